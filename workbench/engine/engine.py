@@ -3,7 +3,8 @@
 import atexit
 import logging
 import weakref
-from collections.abc import AsyncIterable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterable, Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Self
 
 from workbench.defaults import DEFAULT_LANGUAGE_MODEL
@@ -26,7 +27,7 @@ from workbench.models.writer.runner import loadable
 from workbench.planning.profiles import choose_profile
 from workbench.planning.settings import Settings
 from workbench.scheduler.chunks import Ramp
-from workbench.scheduler.records import Record, StepRecord
+from workbench.scheduler.records import Record, StepRecord, renumbered
 from workbench.scheduler.scheduler import MAX_REQUESTS, Scheduler
 from workbench.text.segmenter import Segmenter, check_length
 from workbench.voicebank.bank import PathName, VoiceBank
@@ -338,6 +339,26 @@ class Engine:
         """What has happened since `cursor`, and the cursor for the next call."""
         with self._loop.lock:
             return self._loop.scheduler.journal.since(cursor)
+
+    @contextmanager
+    def listening(self, listener: Callable[[Record], None]) -> Iterator[None]:
+        """Each new record goes to `listener`, which holds up the loop and so must be quick."""
+        listeners = self._loop.scheduler.journal.listeners
+        with self._loop.lock:
+            listeners.append(listener)
+        try:
+            yield
+        finally:
+            with self._loop.lock:
+                listeners.remove(listener)
+
+    def adopt(self, records: Iterable[Record], serial: int | None = None) -> int:
+        """Take in the records of one request that runs in another process, and give its serial."""
+        with self._loop.lock:
+            serial = serial or next(self._loop.scheduler.serials)
+            for record in records:
+                self._loop.scheduler.journal.append(renumbered(record, serial))
+            return serial
 
     def voices(self, model: str | None = None) -> list[Voice]:
         return self.bank.list(model)

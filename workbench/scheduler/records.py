@@ -1,8 +1,8 @@
 """What happened, as plain data. Every graph and benchmark reads these, and nothing else."""
 
 from collections import deque
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Literal
 
@@ -62,16 +62,26 @@ class MemoryWait:
 Record = Arrival | StepRecord | MemoryWait | Departure
 
 
+def renumbered(record: Record, serial: int) -> Record:
+    """The record of a request that ran alone, under another serial number."""
+    if isinstance(record, StepRecord):
+        return replace(record, rows=tuple(replace(row, serial=serial) for row in record.rows))
+    return replace(record, serial=serial)
+
+
 class Journal:
     """The latest records. Each reader keeps a cursor of its own, so none can hold any up."""
 
     def __init__(self, capacity: int = 8192) -> None:
         self._records: deque[Record] = deque(maxlen=capacity)
         self._written = 0
+        self.listeners: list[Callable[[Record], None]] = []  # for totals, which may miss none
 
     def append(self, record: Record) -> None:
         self._records.append(record)
         self._written += 1
+        for listener in self.listeners:
+            listener(record)
 
     def since(self, cursor: int) -> tuple[list[Record], int]:
         """The records after `cursor` that are still kept, and the next cursor. Start at 0."""

@@ -65,7 +65,7 @@ class Scheduler:
         self._users: Counter[RunnerSpec] = Counter()
         self._stepping: list[RunnerSpec] = []
         self._ceilings: dict[tuple[RunnerSpec, Phase], tuple[int, float]] = {}
-        self._serials = count(1)
+        self.serials = count(1)
         self._turns = count()
         self._background_served_s = 0.0
 
@@ -78,7 +78,7 @@ class Scheduler:
         """So that a warm-up shows in no figure."""
         self.journal = Journal()
         self.batch_sizes.clear()
-        self._serials = count(1)
+        self.serials = count(1)
 
     def check_room(self) -> None:
         if len(self.requests) >= self.max_requests:
@@ -93,7 +93,7 @@ class Scheduler:
         `costs` belongs to the weights, so that what was learned outlives their requests.
         """
         self.check_room()
-        request = Request(next(self._serials), spec, realtime, now_s, turn=next(self._turns))
+        request = Request(next(self.serials), spec, realtime, now_s, turn=next(self._turns))
         self.requests[request.serial] = request
         self._costs[spec] = costs
         self._users[spec] += 1
