@@ -27,10 +27,16 @@ class AudioChunk:
     samples: Samples  # mono, between -1 and 1
     sample_rate: int
     words: tuple[WordTime, ...] = ()  # those that start in this chunk
+    is_noise: bool = False  # dummy weights made it
 
     @property
     def duration_s(self) -> float:
         return len(self.samples) / self.sample_rate
+
+    def _repr_html_(self) -> str:
+        from workbench.audio.display import player
+
+        return player(self)
 
 
 def time_word(word: Word, start_s: float, end_s: float) -> WordTime:

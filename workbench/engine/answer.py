@@ -1,10 +1,12 @@
 """The caller's handle on what a language model writes."""
 
+import asyncio
 import weakref
 from collections.abc import AsyncIterator, Generator, Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
+from workbench.engine.cells import claim
 from workbench.engine.job import Job
 from workbench.engine.loop import Loop
 from workbench.errors import WorkbenchError
@@ -19,12 +21,13 @@ class Answer:
     """Iterate for pieces of text as they come, or hand it to `speak`. Each reader gets them all."""
 
     def __init__(self, owner: object, loop: Loop, job: Job, stream: "WriterStream") -> None:
-        self._owner = owner  # an engine closes when nothing refers to it
+        self._lease = loop.lease(job, owner)
         self._loop, self._job, self._stream = loop, job, stream
         self._pieces = stream.text.pieces
         self.id = job.id
         self.serial = job.request.serial
         weakref.finalize(self, loop.reader_vanished, job).atexit = False
+        claim(loop, job)
 
     def __repr__(self) -> str:
         return f"<Answer {self.id!r}: {self.finish_reason or 'running'}>"
@@ -47,6 +50,7 @@ class Answer:
         return self._stream.usage
 
     def __iter__(self) -> Iterator[str]:
+        claim(self._loop, self._job)
         count = 0
         while True:
             self._loop.block(self._job, partial(self._has_news, count))
@@ -56,6 +60,7 @@ class Answer:
             count += 1
 
     async def __aiter__(self) -> AsyncIterator[str]:
+        claim(self._loop, self._job)
         count = 0
         while True:
             await self._job.changed.wait_async(partial(self._has_news, count))
@@ -70,7 +75,11 @@ class Answer:
 
     def __await__(self) -> Generator[object, None, str]:
         async def collect() -> str:
-            return self._whole("".join([piece async for piece in self]))
+            try:
+                return self._whole("".join([piece async for piece in self]))
+            except asyncio.CancelledError:
+                self._loop.end(self._job)
+                raise
 
         return collect().__await__()
 

@@ -3,12 +3,14 @@
 import atexit
 import logging
 import weakref
-from collections.abc import AsyncIterable, Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Self
+from collections.abc import AsyncIterable, Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import TYPE_CHECKING, Self
 
 from workbench.defaults import DEFAULT_LANGUAGE_MODEL
 from workbench.engine.answer import Answer
+from workbench.engine.cells import follow_cells
 from workbench.engine.checks import check_id, check_options, check_stops
 from workbench.engine.feed import TextFeed
 from workbench.engine.job import Job
@@ -22,7 +24,7 @@ from workbench.files import as_name
 from workbench.models.catalog import DEFAULT_MODEL
 from workbench.models.contract import Stream, Voice
 from workbench.models.devices import choose_placement
-from workbench.models.memory import read_memory
+from workbench.models.memory import give_back_memory, read_memory
 from workbench.models.writer.runner import loadable
 from workbench.planning.profiles import choose_profile
 from workbench.planning.settings import Settings
@@ -31,6 +33,9 @@ from workbench.scheduler.records import Record, StepRecord, renumbered
 from workbench.scheduler.scheduler import MAX_REQUESTS, Scheduler
 from workbench.text.segmenter import Segmenter, check_length
 from workbench.voicebank.bank import PathName, VoiceBank
+
+if TYPE_CHECKING:
+    from workbench.ui.widget import View
 
 _log = logging.getLogger(__name__)
 _WARM_UP_FRAMES = 6
@@ -46,6 +51,15 @@ def _close_all() -> None:
     for loop in list(_loops):
         loop.close()
         loop.join()
+
+
+def _unload(residents: Residents) -> None:
+    """Requests that have ended still refer to their runners, and a notebook keeps them for good."""
+    for resident in list(residents.loaded.values()):
+        if not residents.is_busy(resident):
+            resident.runner.unload()
+    residents.clear()
+    give_back_memory()
 
 
 class Engine:
@@ -115,8 +129,14 @@ class Engine:
         if given.voice is not None:
             default.model.default_voice = given.voice
 
+        self._view: View | None = None
+        follow_cells()
         _loops.add(self._loop)
         weakref.finalize(self, self._loop.close_soon).atexit = False
+        unload = partial(
+            _unload, self._residents
+        )  # the bank may outlive the engine, and needs them
+        weakref.finalize(self.bank, self._loop.when_stopped, unload).atexit = False
         if threaded:
             self._loop.start()
         try:
@@ -138,6 +158,7 @@ class Engine:
         """Abort every request, stop the loop and let the weights go."""
         self._loop.close()
         self._loop.join()
+        _unload(self._residents)
         self.bank.unload()
 
     @property
@@ -250,8 +271,8 @@ class Engine:
                 raise
         if isinstance(text, Answer):
             text.stop_with(self._loop, job)
-        pump = None if isinstance(text, str) else Pump(self._loop, job, text)
-        return Speech(self, self._loop, job, pump)
+        source = text if isinstance(text, str) else Pump(self._loop, job, text)
+        return Speech(self, self._loop, job, source, baker.name in self.bank.models.dummies)
 
     def ask(
         self,
@@ -335,22 +356,29 @@ class Engine:
                 self._loop.scheduler, self._residents, self.entries, memory, voices_bytes
             )
 
+    def view(self) -> "View":
+        """The live graphs and a player, for a notebook. It is the same one until that is closed."""
+        from workbench.ui.widget import View
+
+        if not self.is_running:
+            raise WorkbenchError("The engine is closed. Create a new one.")
+        if self._view is None or self._view.comm is None:
+            self._view = View(self)
+        return self._view
+
+    def has_made(self, speech: Speech) -> bool:
+        return speech.runs_on(self._loop)
+
     def records(self, cursor: int = 0) -> tuple[list[Record], int]:
         """What has happened since `cursor`, and the cursor for the next call."""
         with self._loop.lock:
             return self._loop.scheduler.journal.since(cursor)
 
-    @contextmanager
-    def listening(self, listener: Callable[[Record], None]) -> Iterator[None]:
+    def listening(
+        self, listener: Callable[[Record], None], on_close: Callable[[], None] = lambda: None
+    ) -> AbstractContextManager[None]:
         """Each new record goes to `listener`, which holds up the loop and so must be quick."""
-        listeners = self._loop.scheduler.journal.listeners
-        with self._loop.lock:
-            listeners.append(listener)
-        try:
-            yield
-        finally:
-            with self._loop.lock:
-                listeners.remove(listener)
+        return self._loop.listening(listener, on_close)
 
     def adopt(self, records: Iterable[Record], serial: int | None = None) -> int:
         """Take in the records of one request that runs in another process, and give its serial."""

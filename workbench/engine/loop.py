@@ -2,8 +2,11 @@
 
 import threading
 import time
+import weakref
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial
 
@@ -17,7 +20,7 @@ from workbench.errors import WorkbenchError
 from workbench.models.contract import Stream
 from workbench.models.memory import HeapTrimmer
 from workbench.models.threads import ThreadGovernor
-from workbench.scheduler.records import FinishReason, StepRecord
+from workbench.scheduler.records import FinishReason, Record, StepRecord
 from workbench.scheduler.scheduler import Progress, Scheduler
 
 _RECENT_IDS = 4096
@@ -29,6 +32,13 @@ class AbortResult(Enum):
     DONE = auto()
     NOT_FOUND = auto()
     NO_OP = auto()  # it ended recently
+
+
+@dataclass(eq=False)
+class Lease:
+    """An engine closes when nothing refers to it, so a request's handle does until it has ended."""
+
+    engine: object
 
 
 class Loop:
@@ -46,6 +56,9 @@ class Loop:
         self._by_serial: dict[int, Job] = {}
         self._recent: OrderedDict[str, None] = OrderedDict()
         self._orphans: list[Job] = []
+        self._leases = weakref.WeakValueDictionary[int, Lease]()
+        self._on_close: list[Callable[[], None]] = []
+        self._on_stop: list[Callable[[], None]] | None = None  # None unless its thread is serving
         self._closed = False
 
     @property
@@ -57,6 +70,7 @@ class Loop:
         self.thread = threading.Thread(target=serve, name="workbench-engine", daemon=True)
         self.workers.are_allowed = True
         self._governor = ThreadGovernor()
+        self._on_stop = []
         self.thread.start()
 
     def close(self) -> None:
@@ -64,6 +78,8 @@ class Loop:
             self._closed = True
             for job in list(self.jobs.values()):
                 self._end(job, "aborted")
+            for callback in self._on_close:
+                callback()
             self.lock.notify_all()
 
     def join(self) -> None:
@@ -77,6 +93,33 @@ class Loop:
         self._closed = True
         with self.lock:
             self.lock.notify_all()
+
+    def when_stopped(self, callback: Callable[[], None]) -> None:
+        """Call it once no step of a closed loop is running, and do not wait for that."""
+        with self.lock:
+            if self._on_stop is not None:
+                self._on_stop.append(callback)
+                return
+        callback()
+
+    @contextmanager
+    def listening(
+        self, listener: Callable[[Record], None], on_close: Callable[[], None]
+    ) -> Iterator[None]:
+        with self.lock:
+            self.scheduler.journal.listeners.append(listener)
+            self._on_close.append(on_close)
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.scheduler.journal.listeners.remove(listener)
+                self._on_close.remove(on_close)
+
+    def lease(self, job: Job, engine: object) -> Lease:
+        with self.lock:
+            lease = self._leases[job.request.serial] = Lease(None if job.finish_reason else engine)
+            return lease
 
     def check_room(self, request_id: str) -> None:
         if self._closed:
@@ -154,8 +197,17 @@ class Loop:
                 self.advance(lambda: self._closed, elastic)
         finally:  # after a fault of the loop's own, readers must not wait for ever
             self.close()
-            if self._governor and not elastic:
-                self._governor.restore()
+            if not elastic:
+                self._stop()
+
+    def _stop(self) -> None:
+        if self._governor:
+            self._governor.restore()
+        self.workers.join()
+        with self.lock:
+            callbacks, self._on_stop = self._on_stop or [], None
+        for callback in callbacks:
+            callback()
 
     def advance(self, until: Callable[[], object], elastic: bool | None = None) -> None:
         """Run a step. If there is none, sleep until there may be one, or `until` holds."""
@@ -255,3 +307,5 @@ class Loop:
         if job.source:
             self._end(job.source, "aborted")
         self.lock.notify_all()  # others may be waiting for its room
+        if lease := self._leases.pop(job.request.serial, None):
+            lease.engine = None

@@ -1,6 +1,7 @@
 """Reads a caller's iterator of text, away from the engine's thread, which it could block."""
 
 import asyncio
+import io
 import threading
 from collections.abc import AsyncIterable, Iterable
 from contextlib import suppress
@@ -10,11 +11,30 @@ from workbench.engine.loop import Loop
 from workbench.errors import WorkbenchError, one_line
 
 
+class Transcript:
+    """A request's text so far. One thread adds to it, and others may read."""
+
+    def __init__(self, text: str = "") -> None:
+        self._buffer = io.StringIO(text, newline="")
+        self._lock = threading.Lock()
+
+    def add(self, piece: str) -> None:
+        with self._lock:
+            self._buffer.seek(0, io.SEEK_END)
+            self._buffer.write(piece)
+
+    def between(self, start: int, end: int) -> str:
+        with self._lock:
+            self._buffer.seek(start)
+            return self._buffer.read(max(0, end - start))
+
+
 class Pump:
     """A plain iterator gets a thread. An async one stays on the caller's event loop, if any."""
 
     def __init__(self, loop: Loop, job: Job, source: Iterable[str] | AsyncIterable[str]) -> None:
         self._loop, self._job, self._source = loop, job, source
+        self.transcript = Transcript()
         self._task: asyncio.Task[None] | None = None
         self._started = False
         if isinstance(source, AsyncIterable) and (event_loop := _running_loop()):
@@ -79,6 +99,7 @@ class Pump:
 
     def _push(self, piece: str, *, last: bool = False) -> None:
         self._job.feed.push(piece, last=last)
+        self.transcript.add(piece)
         self._loop.text_arrived(self._job)
 
     def _may_go_on(self) -> bool:

@@ -1,18 +1,23 @@
 """The caller's handle on one request."""
 
+import asyncio
 import os
 import weakref
-from collections.abc import Generator, Iterator
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import AsyncIterator, Generator, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from workbench.audio.chunk import AudioChunk
+from workbench.audio.display import SHOWN_S, caption, player
 from workbench.audio.files import write_speech
+from workbench.engine.cells import claim
 from workbench.engine.job import Job
 from workbench.engine.loop import Loop
-from workbench.engine.pump import Pump
+from workbench.engine.pump import Pump, Transcript
 from workbench.errors import WorkbenchError
 from workbench.files import as_path
 from workbench.models.contract import Usage
@@ -40,9 +45,15 @@ class Speech:
     After an abort, iteration just stops. After a failure it gives the audio so far, then raises.
     """
 
-    def __init__(self, owner: object, loop: Loop, job: Job, pump: Pump | None) -> None:
-        self._owner = owner  # an engine closes when nothing refers to it
-        self._loop, self._job, self._pump = loop, job, pump
+    def __init__(
+        self, owner: object, loop: Loop, job: Job, text: str | Pump, is_noise: bool
+    ) -> None:
+        self._lease = loop.lease(job, owner)
+        self._loop, self._job = loop, job
+        self._pump = None if isinstance(text, str) else text
+        self.transcript = Transcript(text) if isinstance(text, str) else text.transcript
+        self.is_noise = is_noise
+        self._ahead: deque[AudioChunk] = deque()  # taken for display, and still unread
         self._kept: list[AudioChunk] = []
         self._read_s = 0.0
         self.id = job.id
@@ -50,9 +61,33 @@ class Speech:
         self.sample_rate = job.stream.runner.sample_rate
         self.language = job.stream.text_rules.language
         weakref.finalize(self, loop.reader_vanished, job).atexit = False
+        claim(loop, job)
 
     def __repr__(self) -> str:
         return f"<Speech {self.id!r}: {self.finish_reason or 'running'}>"
+
+    def _repr_html_(self) -> str:
+        """A player. It waits for the audio that it shows, and reads none of it away."""
+        problem = ""
+        try:
+            self._look_ahead()
+        except WorkbenchError as error:
+            problem = str(error)
+        self._lease.engine = None  # a notebook keeps all that it has shown
+        if self._read_s > _KEPT_S:
+            return caption(f"It has been read, and audio is kept only up to {_KEPT_S:.0f} s.")
+        if self.finish_reason == "aborted":
+            problem = "It was aborted."
+        audio, first_s = self._join([*self._kept, *self._ahead]), self.metrics.first_audio_s
+        is_partial = self.finish_reason is None or bool(self._job.chunks)
+        return player(
+            audio,
+            "" if first_s is None else f"First audio after {first_s * 1000:.0f} ms.",
+            "Use save() for all of it." * (audio.duration_s > SHOWN_S),
+            *self.notes,
+            problem,
+            is_partial=is_partial,
+        )
 
     @property
     def finish_reason(self) -> FinishReason | None:
@@ -74,6 +109,11 @@ class Speech:
         return tuple(self._job.feed.warnings)
 
     @property
+    def notes(self) -> tuple[str, ...]:
+        """What a listener should be told."""
+        return self.warnings + ("It was cut off at its limit.",) * (self.finish_reason == "length")
+
+    @property
     def metrics(self) -> Metrics:
         request = self._job.request
         started_s, ended_s = request.playback.started_s, request.ended_s
@@ -88,18 +128,32 @@ class Speech:
         return self
 
     def __next__(self) -> AudioChunk:
+        claim(self._loop, self._job)
         while True:
-            self._block()
+            if not self._ahead:
+                self._block()
             ended = self._job.finish_reason is not None
             if chunk := self._take(ended):
                 return chunk
             if ended:
                 raise StopIteration
 
-    def __aiter__(self) -> "Speech":
-        return self
+    async def __aiter__(self) -> AsyncIterator[AudioChunk]:
+        """A cancellation that comes while it waits aborts the request, as Ctrl-C does."""
+        while True:
+            try:
+                if self._has_news():  # a reader who is never kept waiting could not be cancelled
+                    await asyncio.sleep(0)
+                chunk = await anext(self, None)
+            except asyncio.CancelledError:
+                self.abort()
+                raise
+            if chunk is None:
+                return
+            yield chunk
 
     async def __anext__(self) -> AudioChunk:
+        claim(self._loop, self._job)
         while True:
             await self._job.changed.wait_async(self._has_news)
             ended = self._job.finish_reason is not None
@@ -110,7 +164,7 @@ class Speech:
 
     def result(self) -> AudioChunk:
         """Wait for the end, and return all of the audio with all of its word times."""
-        return self._join(list(self._from_start()))
+        return self._join(list(self._whole()))
 
     def __await__(self) -> Generator[object, None, AudioChunk]:
         async def collect() -> AudioChunk:
@@ -129,19 +183,52 @@ class Speech:
         """
         target = as_path(path, "The path")
         beside = None if subtitles is None else as_path(subtitles, "subtitles")
-        write_speech(target, self._from_start(), self.sample_rate, beside)
+        write_speech(target, self._whole(), self.sample_rate, beside)
         return target
 
+    def from_start(self) -> Iterator[AudioChunk]:
+        """What has been read already, then the rest."""
+        return chain(self._already_read(), self)
+
+    def abort(self) -> None:
+        self._loop.end(self._job)
+
+    def runs_on(self, loop: Loop) -> bool:
+        return loop is self._loop
+
     def _has_news(self) -> bool:
+        return bool(self._ahead) or self._job_has_news()
+
+    def _job_has_news(self) -> bool:
         return bool(self._job.chunks or self._job.finish_reason)
 
     def _block(self) -> None:
-        if self._pump and not self._has_news():
+        if self._pump and not self._job_has_news():
             self._pump.before_blocking()
-        self._loop.block(self._job, self._has_news)
+        self._loop.block(self._job, self._job_has_news)
+
+    def _look_ahead(self) -> None:
+        claim(self._loop, self._job)
+        taken_s = self._read_s + sum(chunk.duration_s for chunk in self._ahead)
+        while taken_s <= SHOWN_S:
+            self._block()
+            ended = self._job.finish_reason is not None
+            if chunk := self._read():
+                self._ahead.append(chunk)
+                taken_s += chunk.duration_s
+            elif self._job.error and ended:
+                raise self._job.error
+            elif ended:
+                return
+
+    def _read(self) -> AudioChunk | None:
+        chunk = self._loop.read(self._job)
+        return replace(chunk, is_noise=True) if chunk and self.is_noise else chunk
 
     def _take(self, ended: bool) -> AudioChunk | None:
-        chunk = self._loop.read(self._job)
+        if self.finish_reason == "aborted":
+            self._ahead.clear()
+        chunk = self._ahead.popleft() if self._ahead else self._read()
         if chunk is None:
             if ended and self._job.error:
                 raise self._job.error
@@ -161,9 +248,8 @@ class Speech:
             )
         return list(self._kept)
 
-    def _from_start(self) -> Iterator[AudioChunk]:
-        yield from self._already_read()
-        yield from self
+    def _whole(self) -> Iterator[AudioChunk]:
+        yield from self.from_start()
         self._check_whole()
 
     def _check_whole(self) -> None:
@@ -175,4 +261,4 @@ class Speech:
     def _join(self, chunks: list[AudioChunk]) -> AudioChunk:
         samples = np.concatenate([np.empty(0, np.float32), *(chunk.samples for chunk in chunks)])
         words = tuple(word for chunk in chunks for word in chunk.words)
-        return AudioChunk(samples, self.sample_rate, words)
+        return AudioChunk(samples, self.sample_rate, words, self.is_noise)

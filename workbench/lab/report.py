@@ -1,20 +1,17 @@
 """A result for the page's modules to show, and one HTML file that carries both."""
 
-import base64
 import json
 import re
-from importlib.resources import files
 from typing import Any
 
+from workbench.lab.assets import STATIC, data_url, module_url, read_plotly, read_styles
 from workbench.lab.clips import pack
 from workbench.lab.results import Capacity, Result
 from workbench.lab.run import Run
 from workbench.lab.tables import duration
 from workbench.scheduler.playback import SMOOTH_UNDERRUN_S
 
-_STATIC = files("workbench") / "ui" / "static"
 _STYLES = ("theme", "page", "live-view", "lab", "narrow")
-_IMPORT = re.compile(r'(?<=from ")\./([\w-]+\.js)(?=")')
 
 
 def view(result: Result) -> dict[str, Any]:
@@ -53,7 +50,7 @@ def _run(run: Run) -> dict[str, Any]:
             else summary,
             "spans": list(served.spans()),
             "chunks": served.chunks,
-            "audio": _data_url("audio/flac", pack(audio)),
+            "audio": data_url("audio/flac", pack(audio)),
         }
     }
 
@@ -61,28 +58,11 @@ def _run(run: Run) -> dict[str, Any]:
 def to_html(result: Result) -> bytes:
     """It asks no host for anything. Users' text is only ever in the JSON."""
     data = json.dumps(view(result), separators=(",", ":")).replace("<", "\\u003c")
-    styles = "".join((_STATIC / f"{name}.css").read_text("utf-8") for name in _STYLES)
-    plotly = (files("plotly") / "package_data" / "plotly.min.js").read_bytes()
     parts = {
-        "styles": f"<style>{styles}</style>",
+        "styles": f"<style>{read_styles(*_STYLES)}</style>",
         "scripts": f'<script type="application/json" id="result">{data}</script>'
-        f'<script src="{_data_url("text/javascript", plotly)}"></script>'
-        f'<script type="importmap">{json.dumps({"imports": _modules("report.js", {})})}</script>'
-        '<script type="module">import "report.js";</script>',
+        f'<script src="{data_url("text/javascript", read_plotly())}"></script>'
+        f'<script type="module" src="{module_url("report.js")}"></script>',
     }
-    page = (_STATIC / "report.html").read_text("utf-8")
+    page = (STATIC / "report.html").read_text("utf-8")
     return re.sub(r"<!-- (\w+) -->", lambda match: parts[match[1]], page).encode()
-
-
-def _modules(name: str, found: dict[str, str]) -> dict[str, str]:
-    """It and all that it imports, each as an address that holds its own source."""
-    source = (_STATIC / name).read_text("utf-8")
-    found[name] = _data_url("text/javascript", _IMPORT.sub(r"\1", source).encode())
-    for other in _IMPORT.findall(source):
-        if other not in found:
-            _modules(other, found)
-    return found
-
-
-def _data_url(kind: str, data: bytes) -> str:
-    return f"data:{kind};base64,{base64.b64encode(data).decode()}"

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from workbench.defaults import DEFAULT_WHISPER
 from workbench.files import as_path
@@ -16,6 +16,10 @@ from workbench.lab.control import Control, OnProgress
 from workbench.lab.listening import check_runs
 from workbench.lab.run import Run
 from workbench.lab.tables import Table, duration, share
+
+if TYPE_CHECKING:
+    import pandas
+    import plotly.graph_objects as go
 
 SMOOTH_SHARE = 0.99
 _WIDE_GAP = 1.1
@@ -67,6 +71,28 @@ class Result(ABC):
                 pairs = zip(self.notable, said, strict=True)
                 lines += [f"{run.name}: {line}" for run, each in pairs for line in each]
         return lines
+
+    def to_dataframe(self) -> "pandas.DataFrame":
+        """A row for each scored request of each run. A time that never came is infinite."""
+        from workbench.lab.display import to_dataframe
+
+        return to_dataframe(self)
+
+    def plot(self) -> "go.Figure":
+        """First audio against load for a capacity, and otherwise each listener's wait."""
+        from workbench.lab.display import to_figure
+
+        return to_figure(self)
+
+    def _ipython_display_(self) -> None:
+        from workbench.lab.display import show
+
+        show(self)
+
+    def _repr_html_(self) -> str:
+        from workbench.lab.display import to_table
+
+        return to_table(self)
 
     def check_listening(
         self,

@@ -19,6 +19,15 @@ export class Player {
     this.#context.resume();
   }
 
+  get isRunning() {
+    return this.#context?.state === "running";
+  }
+
+  close() {
+    this.#context?.close();
+    this.#context = null;
+  }
+
   add(samples) {
     const context = this.#context;
     const rate = context.sampleRate;

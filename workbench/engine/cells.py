@@ -1,0 +1,68 @@
+"""Interrupting a notebook's cell aborts the requests that it started or was reading.
+
+The interrupt can land anywhere, as in the body of `for chunk in speech`, where no code of ours is
+on the stack. So IPython is asked how each cell ended.
+"""
+
+import asyncio
+import sys
+import traceback
+import weakref
+from contextvars import ContextVar
+from typing import Any
+
+from workbench.engine.job import Job
+from workbench.engine.loop import Loop
+
+_Requests = weakref.WeakKeyDictionary[Job, Loop]
+
+# A task belongs to the cell that made it, and a server's thread to none.
+_of_this_context: ContextVar[_Requests | None] = ContextVar("workbench_cell", default=None)
+_of_running_cell = _Requests()
+
+
+def follow_cells() -> None:
+    """Outside IPython this does nothing, and does not import it."""
+    shell = _find_shell()
+    if shell is not None and _end_cell not in shell.events.callbacks["post_run_cell"]:
+        shell.events.register("pre_run_cell", _begin_cell)
+        shell.events.register("post_run_cell", _end_cell)
+        _begin_cell(None)
+
+
+def claim(loop: Loop, job: Job) -> None:
+    if (requests := _of_this_context.get()) is not None and job.finish_reason is None:
+        requests[job] = loop
+
+
+def _find_shell() -> Any:
+    return getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+
+
+def _begin_cell(_info: object) -> None:
+    global _of_running_cell
+    _of_running_cell = _Requests()
+    _of_this_context.set(_of_running_cell)
+
+
+def _end_cell(result: Any) -> None:
+    error = getattr(result, "error_in_exec", None)
+    if isinstance(error, KeyboardInterrupt | asyncio.CancelledError):
+        for reference in _of_running_cell.keyrefs():  # a copy, as other threads may add to it
+            if job := reference():
+                _of_running_cell[job].end(job)
+        _forget_locals(error)
+        # If it came while a Speech was being shown, ipykernel would report that later cells with
+        # an `await` had failed.
+        shell = _find_shell()
+        shell.displayhook.msg, shell._last_traceback_during_displayhook = None, False
+
+
+def _forget_locals(error: BaseException | None) -> None:
+    """IPython keeps the last traceback, and our frames in it would keep a dropped engine loaded."""
+    while error is not None:
+        for frame, _ in traceback.walk_tb(error.__traceback__):
+            if frame.f_globals.get("__name__", "").startswith("workbench."):
+                frame.clear()
+                _ = frame.f_locals  # before Python 3.13 this is a copy, and reading it renews it
+        error = error.__context__

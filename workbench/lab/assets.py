@@ -1,0 +1,31 @@
+"""The page's modules and styles, for documents that must ask no host for them."""
+
+import base64
+import re
+from functools import cache
+from importlib.resources import files
+
+STATIC = files("workbench") / "ui" / "static"
+_IMPORT = re.compile(r'(?<=from ")\./([\w.-]+\.js)(?=")')
+
+
+@cache
+def read_module(name: str) -> str:
+    """Its source, in which each import is an address that holds that module's own."""
+    return _IMPORT.sub(lambda match: module_url(match[1]), (STATIC / name).read_text("utf-8"))
+
+
+def module_url(name: str) -> str:
+    return data_url("text/javascript", read_module(name).encode())
+
+
+def read_styles(*names: str) -> str:
+    return "".join((STATIC / f"{name}.css").read_text("utf-8") for name in names)
+
+
+def read_plotly() -> bytes:
+    return (files("plotly") / "package_data" / "plotly.min.js").read_bytes()
+
+
+def data_url(kind: str, data: bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(data).decode()}"
