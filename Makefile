@@ -11,7 +11,7 @@ run: $(VENV)/.app
 test: $(VENV)/.dev
 	$(BIN)/pytest $(ARGS)
 
-test-full: $(VENV)/.dev test-vllm
+test-full: $(VENV)/.full .venv-clients/.ready test-vllm
 	$(BIN)/pytest -m 'not real_weights' $(ARGS)
 
 test-vllm: .venv-vllm/.ready
@@ -45,6 +45,15 @@ $(VENV)/.app: requirements.txt pyproject.toml | $(BIN)/pip
 
 $(VENV)/.dev: requirements-dev.txt $(VENV)/.app
 	$(BIN)/pip install -r requirements-dev.txt
+	touch $@
+
+$(VENV)/.full: requirements-full.txt $(VENV)/.dev
+	$(BIN)/pip install -r requirements-full.txt
+	touch $@
+
+.venv-clients/.ready: tests/clients/requirements.txt
+	$(PYTHON) -m venv .venv-clients
+	.venv-clients/bin/pip install --quiet -r $<
 	touch $@
 
 .venv-vllm/.ready: tests/vllm/install.py pyproject.toml

@@ -1,4 +1,5 @@
 import shutil
+from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
@@ -52,12 +53,8 @@ def kokoro(voices_dir):
 
 @pytest.fixture(scope="session")
 def _server(piper):
-    from workbench.ui.app import launch
-
-    port = free_port()
-    app = launch(piper, "127.0.0.1", port)
-    yield f"127.0.0.1:{port}"
-    app.close(verbose=False)
+    with workbench.launch(piper, port=(port := free_port())):
+        yield f"127.0.0.1:{port}"
 
 
 @pytest.fixture
@@ -65,6 +62,20 @@ def address(_server, piper):
     """Where the page of `piper` is served. Whoever leaves it must leave no request behind."""
     yield _server
     piper.policy, piper.memory = "deadline", None
+    wait_until(lambda: piper.snapshot().active == 0)
+
+
+@pytest.fixture
+def serve(piper):
+    """Serves `piper`, or another engine, with the options of `launch`. It gives the address."""
+    with ExitStack() as stack:
+
+        def serve_(engine=piper, **options):
+            port = free_port()
+            stack.enter_context(workbench.launch(engine, port=port, **options))
+            return f"127.0.0.1:{port}"
+
+        yield serve_
     wait_until(lambda: piper.snapshot().active == 0)
 
 

@@ -18,12 +18,14 @@ if TYPE_CHECKING:
     from workbench.lab.load import Load
     from workbench.lab.results import Result
     from workbench.text.preview import spoken
+    from workbench.ui.app import App, launch
     from workbench.voicebank.bank import VoiceBank
 
 __version__ = VERSION
 __all__ = [
     "AbortResult",
     "Answer",
+    "App",
     "AudioChunk",
     "Endpoint",
     "Engine",
@@ -37,6 +39,7 @@ __all__ = [
     "bench",
     "capacity",
     "compare",
+    "launch",
     "spoken",
 ]
 
@@ -44,6 +47,7 @@ __all__ = [
 _HOMES = {
     "AbortResult": "engine.loop",
     "Answer": "engine.answer",
+    "App": "ui.app",
     "AudioChunk": "audio.chunk",
     "Endpoint": "lab.endpoint",
     "Engine": "engine.engine",
@@ -57,6 +61,7 @@ _HOMES = {
     "bench": "lab.bench",
     "capacity": "lab.capacity",
     "compare": "lab.bench",
+    "launch": "ui.app",
     "spoken": "text.preview",
 }
 

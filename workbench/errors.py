@@ -8,9 +8,17 @@ from rapidfuzz import fuzz, process, utils
 class WorkbenchError(Exception):
     """The base of every error that Workbench raises on purpose."""
 
+    subject: str | None = None  # the kind of thing that was named wrongly, if one was
+
 
 class QueueFullError(WorkbenchError):
     """The engine holds as many requests as it may. The same request can succeed later."""
+
+    retry_after_s = 1.0
+
+
+class FaultError(WorkbenchError):
+    """The request was sound, and the machine, the network or a model failed it."""
 
 
 class VoiceExistsError(WorkbenchError):
@@ -27,7 +35,10 @@ def unknown_name(kind: str, name: str, known: Iterable[str], hint: str = "") -> 
             name[:200], choices, scorer=fuzz.WRatio, processor=utils.default_process, limit=3
         )
         advice = f"Nearest: {', '.join(match for match, _, _ in nearest)}."
-    return WorkbenchError(" ".join(filter(None, [f"Unknown {kind} {name[:200]!r}.", advice, hint])))
+    parts = [f"Unknown {kind} {name[:200]!r}.", advice, hint]
+    error = WorkbenchError(" ".join(filter(None, parts)))
+    error.subject = kind
+    return error
 
 
 def one_line(error: BaseException) -> str:

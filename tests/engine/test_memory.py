@@ -10,7 +10,7 @@ import workbench
 from tests.helpers import TEXT, assert_empty, run_dry, runner_of, snr_db
 from tests.models.qwen3_tts import tiny
 from tests.test_rules import METHODS
-from workbench import WorkbenchError
+from workbench import WorkbenchError, container
 from workbench.engine import rehearsal
 from workbench.lab.prompts import PROMPTS
 from workbench.models import memory
@@ -220,8 +220,8 @@ def test_a_containers_limit_is_the_size_of_its_ram(tmp_path, monkeypatch, line, 
     for name, content in {"membership": line, **files}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{content}\n")
-    monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
-    monkeypatch.setattr(memory, "_MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(container, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(container, "_MEMBERSHIP", tmp_path / "membership")
     assert (memory._total_ram_bytes.__wrapped__(), memory.free_bytes("cpu")) == (GIB, GIB - MIB)
 
 

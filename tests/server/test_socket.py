@@ -1,34 +1,11 @@
 import json
-import socket
 from urllib.request import urlopen
 
 import pytest
 from websockets.exceptions import InvalidStatus
-from websockets.sync.client import connect
 
 from tests.helpers import TEXT, wait_until
-
-SPEAK = {"type": "speak", "utterance": 7, "model": "piper", "voice": "en_US-ljspeech-medium"}
-
-
-def visit(address, host=None, **options):
-    ip, port = address.split(":")
-    line = socket.create_connection((ip, int(port)))
-    return connect(f"ws://{host or ip}:{port}/workbench/live", sock=line, **options)
-
-
-def send(visitor, **message):
-    visitor.send(json.dumps(message))
-
-
-def read_until(visitor, kind, having=lambda message: True):
-    """All that comes, up to and with the first such message."""
-    seen = []
-    while True:
-        raw = visitor.recv(timeout=30)
-        seen.append({"type": "audio", "data": raw} if isinstance(raw, bytes) else json.loads(raw))
-        if seen[-1]["type"] == kind and having(seen[-1]):
-            return seen
+from tests.server.clients import SPEAK, read_until, send, visit
 
 
 def test_health(address):
@@ -85,9 +62,10 @@ def test_visitors_share_graphs_but_not_text_audio_or_stop(address):
 
 
 @pytest.mark.parametrize("relay", [{"X-Forwarded-For": "127.0.0.1"}, {"Forwarded": "for=x"}, None])
-def test_only_the_owner_sets_the_budget(address, piper, monkeypatch, relay):
+def test_only_the_owner_sets_the_budget(address, serve, piper, monkeypatch, relay):
     if relay is None:
         monkeypatch.setenv("SPACE_ID", "some/space")
+        address = serve()
     before = piper.memory
     with visit(address, additional_headers=relay) as visitor:
         assert read_until(visitor, "hello")[-1]["is_owner"] is False

@@ -37,22 +37,24 @@ def browser():
 @pytest.fixture
 def open_page(browser, address):
     """Every page must load without an error, and ask no other host for anything."""
-    contexts, faults = [], []
+    contexts, faults, allowed = [], [], ["blob:", "data:"]
 
     def check_host(route):
-        if route.request.url.startswith((f"http://{address}/", "blob:", "data:")):
+        if route.request.url.startswith(tuple(allowed)):
             route.continue_()
         else:
             faults.append(route.request.url)
             route.abort()
 
-    def open_(width=1440, height=900, **options):
+    def open_(width=1440, height=900, url=f"http://{address}/", before=None, **options):
+        """`before` is given the page, and loads it in place of the usual way."""
+        allowed.append("/".join([*url.split("/")[:3], ""]))
         contexts.append(browser.new_context(viewport={"width": width, "height": height}, **options))
         page = contexts[-1].new_page()
         page.add_init_script(LISTEN)
         page.route("**/*", check_host)
         page.on("pageerror", lambda error: faults.append(error))
-        page.goto(f"http://{address}/")
+        before(page) if before else page.goto(url)
         expect(page.get_by_role("button", name="Speak")).to_be_enabled()
         return page
 

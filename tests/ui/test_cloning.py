@@ -2,21 +2,16 @@ import pytest
 from playwright.sync_api import expect
 
 import workbench
-from tests.helpers import free_port
 from tests.models.qwen3_tts import tiny
 from tests.ui.test_chat import highest
-from workbench.ui.app import launch
 from workbench.voicebank.files import read_voice
 
 
 @pytest.fixture
-def address(tmp_path, request):
+def address(tmp_path, request, serve):
     tiny.write_settings(tmp_path / "model", *tiny.configs(request.param))
     with workbench.Engine(tmp_path / "model", load_format="dummy", device="cpu") as engine:
-        port = free_port()
-        app = launch(engine, "127.0.0.1", port)
-        yield f"127.0.0.1:{port}"
-        app.close(verbose=False)
+        yield serve(engine)
 
 
 @pytest.mark.parametrize("address", ["1.7B-VoiceDesign"], indirect=True)

@@ -1,16 +1,10 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.helpers import free_port
-from workbench.ui.app import launch
-
 
 @pytest.fixture
-def address(kokoro):
-    port = free_port()
-    app = launch(kokoro, "127.0.0.1", port)
-    yield f"127.0.0.1:{port}"
-    app.close(verbose=False)
+def address(kokoro, serve):
+    return serve(kokoro)
 
 
 def test_filter_preview_blend_and_save(open_page, kokoro):

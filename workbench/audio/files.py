@@ -3,42 +3,22 @@
 import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, cast
+from typing import BinaryIO
 
-import av
-
-from workbench.audio.chunk import AudioChunk, to_pcm16
+from workbench.audio.chunk import AudioChunk
+from workbench.audio.encoder import FORMATS, Encoder
 from workbench.audio.subtitles import SUBTITLE_FORMATS, Subtitles
 from workbench.errors import WorkbenchError
 from workbench.files import replacing
 
-
-class _Format(NamedTuple):
-    container: str
-    codec: str
-    sample_rate: int | None = None  # for a codec that takes few rates
-    bit_rate: int | None = None
-
-
-_FORMATS = {
-    ".wav": _Format("wav", "pcm_s16le"),
-    ".flac": _Format("flac", "flac"),
-    ".mp3": _Format("mp3", "libmp3lame", bit_rate=96_000),
-    ".ogg": _Format("ogg", "libopus", 48_000, 64_000),
-    ".opus": _Format("ogg", "libopus", 48_000, 64_000),
-    ".m4a": _Format("ipod", "aac", bit_rate=96_000),
-    ".aac": _Format("adts", "aac", bit_rate=96_000),
-}
-
-
-AUDIO_SUFFIXES = tuple(_FORMATS)
+AUDIO_SUFFIXES = tuple(f".{name}" for name in FORMATS if name != "pcm")
 
 
 def check_paths(path: Path, subtitles: Path | None = None) -> None:
     """Refuse what `write_speech` could not write, before any work is spent on it."""
-    check_path(path, "an audio", [*_FORMATS, *SUBTITLE_FORMATS] if not subtitles else [*_FORMATS])
+    check_path(path, "an audio", [*AUDIO_SUFFIXES, *(() if subtitles else SUBTITLE_FORMATS)])
     if subtitles:
         check_path(subtitles, "a subtitle", SUBTITLE_FORMATS)
 
@@ -83,17 +63,8 @@ def _subtitled(chunks: Iterable[AudioChunk], file: BinaryIO, suffix: str) -> Ite
 def encode_audio(
     file: BinaryIO, suffix: str, chunks: Iterable[AudioChunk], sample_rate: int
 ) -> None:
-    form = _FORMATS[suffix.lower()]
-    options = {"rf64": "auto"} if form.container == "wav" else {}  # plain WAV ends at 4 GB
-    with av.open(file, "w", form.container, options) as container:
-        rate = form.sample_rate or sample_rate
-        stream = cast(av.AudioStream, container.add_stream(form.codec, rate, layout="mono"))
-        if form.bit_rate:
-            stream.bit_rate = form.bit_rate
-        written = 0
+    name = suffix.lower()[1:]
+    options = {"rf64": "auto"} if name == "wav" else {}  # plain WAV ends at 4 GB
+    with closing(Encoder(file, name, sample_rate, sample_rate, options)) as encoder:
         for chunk in chunks:
-            frame = av.AudioFrame.from_ndarray(to_pcm16(chunk.samples)[None], "s16", "mono")
-            frame.sample_rate, frame.pts = sample_rate, written
-            written += len(chunk.samples)
-            container.mux(stream.encode(frame))
-        container.mux(stream.encode(None))
+            encoder.add(chunk.samples)

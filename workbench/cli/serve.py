@@ -18,6 +18,12 @@ def serve(
         str, Option(envvar="GRADIO_SERVER_NAME", help="0.0.0.0 opens the page to other machines.")
     ] = "127.0.0.1",
     port: Annotated[int, Option(envvar="GRADIO_SERVER_PORT", min=1, max=65535)] = 7860,
+    api_key: Annotated[
+        str | None, Option(envvar="WORKBENCH_API_KEY", help="Guards the page and every route.")
+    ] = None,
+    public: Annotated[bool, Option("--public", help="Limit what each visitor may do.")] = False,
+    share: Annotated[bool, Option("--share", help="Make a public link. Implies --public.")] = False,
+    metrics: Annotated[bool, Option(help="Serve /metrics for Prometheus.")] = True,
     model: options.Model = None,
     profile: options.Profile = None,
     memory: options.Memory = None,
@@ -49,6 +55,7 @@ def serve(
 
     check_address(host, port)
     from workbench.ui.app import launch  # first, so that the memory budget counts Gradio
+    from workbench.ui.zero_gpu import is_zero_gpu
 
     with workbench.Engine(
         model,
@@ -56,20 +63,22 @@ def serve(
         memory=memory,
         voice=voice,
         voices_dir=voices_dir,
-        device=device,
+        device="cpu" if is_zero_gpu() else device,
         dtype=dtype,
         policy=policy,
         load_format=load_format,
         backend=backend,
         language_model=language_model,
     ) as engine:
-        app = launch(engine, f"[{host}]" if ":" in host else host, port)
-        print(f"TTS Workbench is at {app.local_url} (Ctrl-C stops it)", flush=True)
+        app = launch(
+            engine, host, port, api_key=api_key, public=public, share=share, metrics=metrics
+        )
+        print(f"TTS Workbench is at {app.url} (Ctrl-C stops it)", flush=True)
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with suppress(KeyboardInterrupt):
             while True:
                 time.sleep(3600)
-        app.close(verbose=False)
+        app.close()
 
 
 def _source(context: typer.Context, name: str) -> str:

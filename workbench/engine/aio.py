@@ -7,6 +7,7 @@ cancellation that comes before it exists.
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextvars import copy_context
 from typing import Any, TypeVar
 
 from workbench.engine.answer import Answer
@@ -32,7 +33,7 @@ async def _holding(engine: Engine, start: Callable[[], _Handle]) -> AsyncIterato
         if not done.cancelled() and done.exception() is None:
             engine.abort(done.result().id)
 
-    submission = asyncio.get_running_loop().run_in_executor(None, start)
+    submission = asyncio.get_running_loop().run_in_executor(None, copy_context().run, start)
     try:
         yield await asyncio.shield(submission)
     finally:

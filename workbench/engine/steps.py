@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from workbench.audio.chunk import AudioChunk
 from workbench.engine.job import Job
-from workbench.errors import WorkbenchError, one_line
+from workbench.errors import FaultError, WorkbenchError, one_line
 from workbench.models.memory import give_back_memory, is_out_of_memory
 from workbench.scheduler.scheduler import Plan
 from workbench.scheduler.work import Phase
@@ -101,13 +101,13 @@ def _run(phase: Phase, work: Batch) -> Sequence[Outcome]:
 def _as_failure(error: Exception, where: str) -> WorkbenchError:
     """A new error, because the original's traceback would keep the step's tensors alive."""
     if isinstance(error, WorkbenchError):
-        return WorkbenchError(str(error))
+        return type(error)(str(error))
     if is_out_of_memory(error):
-        return WorkbenchError(
+        return FaultError(
             f"Memory ran out in {where}, even with the request alone. "
             "Free some, or lower the memory budget to what the device really has."
         )
     _log.error("A request failed in %s", where, exc_info=error)
-    return WorkbenchError(
+    return FaultError(
         f"The request failed in {where}: {one_line(error)}. Other requests go on; try it again."
     )

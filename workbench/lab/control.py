@@ -4,6 +4,7 @@ import asyncio
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -35,7 +36,7 @@ class Control:
         """On an event loop of its own, since the caller's thread may have one, as in Jupyter."""
         with ThreadPoolExecutor(1, "workbench-lab") as thread:
             try:
-                return thread.submit(asyncio.run, work).result()
+                return thread.submit(copy_context().run, asyncio.run, work).result()
             except KeyboardInterrupt:
                 self._interrupted.set()
                 raise

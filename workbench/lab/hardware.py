@@ -1,14 +1,14 @@
 """The machine that a run was made on."""
 
-import os
 import platform
 from pathlib import Path
 
 import psutil
 
+from workbench.container import usable_cores
 from workbench.version import VERSION
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+CORES = usable_cores()
 
 
 def describe_machine() -> str:

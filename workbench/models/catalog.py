@@ -20,6 +20,7 @@ class Entry:
     licence: str
     verified: str  # shown wherever the model can be picked
     implementation: str  # module:class
+    wants_gpu: bool = False  # it is slower than real time on a few cores
 
     @property
     def family_name(self) -> str:
@@ -40,6 +41,7 @@ def _qwen(suffix: str, variant: str, gist: str) -> Entry:
         licence="Apache-2.0",
         verified="random weights only, against the makers' code; not on real weights or a GPU",
         implementation="workbench.models.qwen3_tts.model:Qwen3Tts",
+        wants_gpu=True,
     )
 
 

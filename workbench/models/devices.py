@@ -8,9 +8,10 @@ import torch
 from torch import Tensor
 
 from workbench.audio.chunk import Samples
-from workbench.errors import WorkbenchError, unknown_name
+from workbench.errors import FaultError, WorkbenchError, unknown_name
 from workbench.models.contract import Placement
 from workbench.models.kernels import winograd
+from workbench.models.threads import keep_to_quota
 
 _BACKENDS = ("native", "vllm")
 _DTYPES = ("float32", "bfloat16")
@@ -18,6 +19,7 @@ _DTYPES = ("float32", "bfloat16")
 
 def choose_placement(device: str | None, dtype: str | None, backend: str = "native") -> Placement:
     """CUDA when present; bfloat16 where it is the faster."""
+    keep_to_quota()
     if device in (None, "auto"):
         device = "cuda" if torch.cuda.is_available() else "cpu"
     kind, _, index = str(device).partition(":")
@@ -52,7 +54,7 @@ def _prefers_bfloat16(device: str) -> bool:
 
 def check_finite(x: Tensor) -> None:
     if not x.isfinite().all():
-        raise WorkbenchError(
+        raise FaultError(
             "The model gave values that are not numbers, so its file or the voice's is corrupt. "
             "Replace it."
         )

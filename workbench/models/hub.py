@@ -9,7 +9,7 @@ from pathlib import Path
 import huggingface_hub
 from huggingface_hub import constants
 
-from workbench.errors import WorkbenchError, one_line
+from workbench.errors import FaultError, WorkbenchError, one_line
 
 Locate = Callable[[str], Path]  # from a file's name in a repo or a folder
 _REPO = re.compile(r"\w[\w.-]*/\w[\w.-]*")
@@ -59,6 +59,11 @@ def fetch(repo: str, filename: str) -> Path:
     return cached(repo, filename) or download(repo, filename)
 
 
+def fetch_all(repo: str) -> None:
+    for filename in list_files(repo):
+        fetch(repo, filename)
+
+
 def download(repo: str, filename: str) -> Path:
     """The newest version, with a progress bar if it has to be transferred."""
     try:
@@ -66,7 +71,7 @@ def download(repo: str, filename: str) -> Path:
         huggingface_hub.get_hf_file_metadata(huggingface_hub.hf_hub_url(repo, filename))
         return Path(huggingface_hub.hf_hub_download(repo, filename))
     except Exception as error:  # the hub raises its HTTP client's errors as well as its own
-        raise WorkbenchError(
+        raise FaultError(
             f"Could not download {filename} from {repo}: {one_line(error.__cause__ or error)}. "
             "Check the connection and the free disk space, or give a local file."
         ) from error

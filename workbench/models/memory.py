@@ -2,18 +2,17 @@
 
 import ctypes
 import math
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
 import psutil
 import torch
 
-_CGROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+from workbench.container import memory_limits
+
 _TRIM_CHECK_S, _TRIM_SLACK_BYTES = 0.25, 32 << 20
 _OUT_OF_MEMORY = (
     "allocate memory",
@@ -49,32 +48,14 @@ def free_bytes(device: str) -> int:
     """What neither this process nor any other has taken."""
     if device != "cpu":
         return torch.cuda.mem_get_info(device)[0]
-    return min([psutil.virtual_memory().available, *(most - used for most, used in _cgroups())])
+    return min(
+        [psutil.virtual_memory().available, *(most - used for most, used in memory_limits())]
+    )
 
 
 @cache
 def _total_ram_bytes() -> int:
-    return min([psutil.virtual_memory().total, *(most for most, _ in _cgroups())])
-
-
-def _cgroups() -> Iterator[tuple[int, int]]:
-    """The limit of each group that this process is inside, and its use without cached files."""
-    with suppress(OSError):
-        for line in _MEMBERSHIP.read_text().splitlines():
-            _, controllers, name = line.split(":", 2)
-            if not controllers:  # version 2
-                root, limit, keys = _CGROUPS, "memory.max", ("anon", "shmem")
-            elif "memory" in controllers.split(","):
-                root, limit = _CGROUPS / "memory", "memory.limit_in_bytes"
-                keys = ("total_rss", "total_shmem")
-            else:
-                continue
-            own = Path(name.lstrip("/"))
-            for folder in (root / each for each in (own, *own.parents)):
-                with suppress(OSError, ValueError):  # a container sees only its own, as the root
-                    most, stat = int((folder / limit).read_text()), folder / "memory.stat"
-                    rows = map(str.split, stat.read_text().splitlines() if stat.exists() else [])
-                    yield most, sum(int(value) for key, value in rows if key in keys)
+    return min([psutil.virtual_memory().total, *(most for most, _ in memory_limits())])
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -12,8 +12,16 @@ import time
 import psutil
 import torch
 
+from workbench.container import usable_cores
+
 _SAMPLE_S = 0.3
 _TO_KEEP, _TO_ADD = 0.6, 0.75  # the free part of a core that is worth a thread
+
+
+def keep_to_quota() -> None:
+    """torch counts the host's cores."""
+    if (cores := usable_cores()) < torch.get_num_threads():
+        torch.set_num_threads(cores)
 
 
 class ThreadGovernor:

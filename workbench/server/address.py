@@ -14,7 +14,7 @@ def check_address(host: str, port: int) -> None:
             if os.name == "posix":  # on Windows this option would let a taken port pass
                 probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             probe.bind(address)
-    except (OSError, UnicodeError) as error:
+    except (OSError, UnicodeError, OverflowError) as error:
         if getattr(error, "errno", None) == errno.EADDRINUSE:
             raise WorkbenchError(
                 f"Port {port} is already in use. Free it, or choose another with --port."

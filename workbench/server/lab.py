@@ -7,7 +7,7 @@ import json
 import logging
 import tempfile
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -26,19 +26,18 @@ from workbench.lab.results import Result
 from workbench.scheduler.policies import POLICIES
 from workbench.server import messages
 from workbench.server.room import Room
+from workbench.server.service import Service
 from workbench.text.files import decode_text
 
 _log = logging.getLogger(__name__)
-_MAX_REQUESTS, _MAX_ARRIVALS_S = 1000, 600
-_MAX_UNPACKED_BYTES = 128 << 20
+_MAX_ARRIVALS_S = 600
 _PROGRESS_S = 0.25
 
 
 class Lab:
-    def __init__(
-        self, room: Room, socket: WebSocket, models: Collection[str], is_owner: bool
-    ) -> None:
-        self._room, self._socket, self._models, self._is_owner = room, socket, models, is_owner
+    def __init__(self, service: Service, room: Room, socket: WebSocket) -> None:
+        self._service, self._room, self._socket = service, room, socket
+        self._is_owner = service.is_owner(socket)
         self._cancel, self._progress = threading.Event(), (0.0, "")
         self._result: Result | None = None
         self._upload = io.BytesIO()
@@ -62,25 +61,31 @@ class Lab:
     async def _take_part(self, part: messages.LabOpen) -> None:
         file, name = io.BytesIO() if part.first else self._upload, repr(part.name)
         self._upload = io.BytesIO()
-        if file.tell() + len(part.data) > messages.MAX_RUN_BYTES:
+        if file.tell() + len(part.data) > (most := self._service.limits.run_bytes):
             raise WorkbenchError(f"{name} is too large for the page. Use `workbench replay`.")
         file.write(part.data)
         if part.last:
-            result = await asyncio.to_thread(archive.read, file, name, _MAX_UNPACKED_BYTES)
+            result = await asyncio.to_thread(archive.read, file, name, 2 * most)
             await self._socket.send_text(await asyncio.to_thread(self._keep, result))
         else:
             self._upload = file
 
     def _plan(self, ask: messages.LabStart) -> Callable[..., Result]:
+        service = self._service
         if not self._is_owner and (ask.server or ask.tune):
             raise WorkbenchError("Only a page on the server's own machine tunes, or drives others.")
         # A name can be a path or an address, which only the owner may give.
         for name in () if self._is_owner else ask.contenders:
-            if name not in (*POLICIES, *self._models):
-                raise unknown_name("policy or model", name, [*POLICIES, *self._models])
-        if ask.model not in self._models:
-            raise unknown_name("model", ask.model, self._models)
-        engine, load = self._room.engine, _make_load(ask)
+            if name not in (*POLICIES, *service.models):
+                raise unknown_name("policy or model", name, [*POLICIES, *service.models])
+        service.check_model(ask.model)
+        for name in {ask.model, *ask.contenders} & service.models.keys():
+            if service.borrows_gpu(name):
+                raise WorkbenchError(
+                    f"This GPU takes one request at a time, so {name} cannot be put under load. "
+                    "Choose a CPU model."
+                )
+        engine, load = self._room.engine, self._make_load(ask)
         server = Endpoint(**dict(ask.server)) if ask.server else None
         target, model = (server, None) if server else (engine, ask.model)
 
@@ -106,7 +111,6 @@ class Lab:
         return self._result
 
     def _start(self, work: Callable[..., Result]) -> None:
-        self._room.check_idle()
         self._room.crowd.resize(0)
         self._cancel, self._progress = threading.Event(), (0.0, "starting")
         self._room.lab_job = asyncio.create_task(self._attend(work))
@@ -151,18 +155,19 @@ class Lab:
             data = base64.b64encode(path.read_bytes()).decode()
         return {"type": "lab file", "name": path.name, "data": data}
 
-
-def _make_load(ask: messages.LabStart) -> Load:
-    given = dict(ask.load)
-    if file := ask.prompts:
-        text = decode_text(file.data, repr(file.name))
-        messages.check_page_length(len(text))
-        given["prompts"] = parse_prompts(text, repr(file.name))
-    load = Load(**given)
-    count = load.requests + load.warm_up
-    if count > _MAX_REQUESTS or count / (load.rate or count) > _MAX_ARRIVALS_S:
-        raise WorkbenchError(
-            f"The page makes at most {_MAX_REQUESTS:,} requests, arriving over at most "
-            f"{_MAX_ARRIVALS_S} s. Use `workbench bench` for more."
-        )
-    return load
+    def _make_load(self, ask: messages.LabStart) -> Load:
+        given, most = dict(ask.load), self._service.limits.lab_requests
+        if file := ask.prompts:
+            given["prompts"] = parse_prompts(
+                decode_text(file.data, repr(file.name)), repr(file.name)
+            )
+        load = Load(**given)
+        if "prompts" in given:
+            self._service.account(self._socket).check_length(sum(map(len, load.prompts)))
+        count = load.requests + load.warm_up
+        if max(count, load.burst) > most or count / (load.rate or count) > _MAX_ARRIVALS_S:
+            raise WorkbenchError(
+                f"The page makes at most {most:,} requests, arriving over at most "
+                f"{_MAX_ARRIVALS_S} s. Use `workbench bench` for more."
+            )
+        return load

@@ -2,14 +2,12 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Base64Bytes, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import Base64Bytes, BaseModel, ConfigDict, Field, TypeAdapter
 
 from workbench.defaults import TARGET_S
-from workbench.errors import WorkbenchError
 from workbench.lab.crowd import MAX_LISTENERS
+from workbench.server.wire import parse_json
 
-MAX_TEXT_CHARS = 100_000
-MAX_RUN_BYTES = 64 << 20
 MAX_CLIP_BYTES = 12_000_000  # as base64, it must fit in one WebSocket message of 16 MiB
 
 
@@ -47,6 +45,13 @@ class Text(_Message):
     type: Literal["text"]
     text: str
     last: bool = False
+
+
+class Identify(_Message):
+    """The browser's secret, which opens the voices that it saved on a public server."""
+
+    type: Literal["identify"]
+    token: Annotated[str, Field(min_length=32, max_length=128)]
 
 
 class Stop(_Message):
@@ -154,6 +159,7 @@ LabMessage = LabStart | LabCancel | LabListen | LabOpen | LabExport
 Message = (
     Speak
     | Text
+    | Identify
     | Stop
     | SetCrowd
     | SetPolicy
@@ -168,18 +174,5 @@ Message = (
 _adapter: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="type")])
 
 
-def check_page_length(num_chars: int) -> None:
-    if num_chars > MAX_TEXT_CHARS:
-        raise WorkbenchError(
-            f"The page speaks at most {MAX_TEXT_CHARS:,} characters at a time. "
-            "Use `workbench say --file` for longer texts."
-        )
-
-
 def parse(raw: str | bytes) -> Message:
-    try:
-        return _adapter.validate_json(raw)
-    except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"]))[:60] or "message"
-        raise WorkbenchError(f"Bad {where}: {first['msg'][:200]}.") from None
+    return parse_json(_adapter, raw, "message")

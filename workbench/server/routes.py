@@ -1,30 +1,64 @@
 """The routes that share the page's port."""
 
+from starlette.exceptions import HTTPException
+from starlette.middleware.exceptions import ExceptionMiddleware
 from starlette.requests import Request
-from starlette.responses import JSONResponse
-from starlette.routing import BaseRoute, Route, WebSocketRoute
-from starlette.status import WS_1008_POLICY_VIOLATION
+from starlette.responses import JSONResponse, Response
+from starlette.routing import BaseRoute, Route, Router, WebSocketRoute
+from starlette.types import ASGIApp
 from starlette.websockets import WebSocket
 
-from workbench.engine.engine import Engine
-from workbench.server.origin import is_same_origin
+from workbench.errors import WorkbenchError
+from workbench.server.fallback import Fallback
+from workbench.server.floor import Floor
+from workbench.server.guard import Key
+from workbench.server.metrics import Metrics
+from workbench.server.omni import OmniSession
+from workbench.server.openai import OpenAiRoutes
 from workbench.server.room import Room
+from workbench.server.service import Service
 from workbench.server.visitor import Visitor
+from workbench.server.wire import RefusalError, refuse
 
 
-def engine_routes(engine: Engine) -> list[BaseRoute]:
+def make_router(
+    service: Service, key: Key | None, metrics: Metrics | None, more: list[BaseRoute]
+) -> ASGIApp:
+    engine = service.engine
     room = Room(engine)
+    floor = Floor(room) if service.is_public else None
 
-    async def health(_: Request) -> JSONResponse:
+    async def health(request: Request) -> JSONResponse:
+        """It needs no key, since a load balancer has none, and tells little without it."""
         if not engine.is_running:
             return JSONResponse({"status": "stopped"}, status_code=503)
+        if key and not key.admits(request):
+            return JSONResponse({"status": "ok"})
         figures = {"device": engine.device, "dtype": engine.dtype}
         return JSONResponse({"status": "ok", **figures, "active": engine.snapshot().active})
 
     async def live(socket: WebSocket) -> None:
-        if is_same_origin(socket):
-            await Visitor(room, socket).serve()
-        else:
-            await socket.close(WS_1008_POLICY_VIOLATION)
+        await Visitor(service, room, floor, socket).serve()
 
-    return [Route("/health", health), WebSocketRoute("/workbench/live", live)]
+    async def omni(socket: WebSocket) -> None:
+        await OmniSession(service, socket).serve()
+
+    routes = [
+        Route("/health", health),
+        *([Route("/metrics", metrics.serve)] if metrics else []),
+        WebSocketRoute("/v1/audio/speech/stream", omni),
+        *OpenAiRoutes(service).routes(),
+        WebSocketRoute("/workbench/live", live),
+        *Fallback(live).routes("/workbench/live"),
+        *more,
+    ]
+    handlers = dict.fromkeys([WorkbenchError, HTTPException], _refuse)
+    return ExceptionMiddleware(Router(routes, redirect_slashes=False), handlers)
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        asked = f"{request.method} {request.url.path[:100]}"
+        error = RefusalError(f"{error.detail}: {asked}. Check the address.", error.status_code)
+    assert isinstance(error, WorkbenchError)
+    return refuse(error)

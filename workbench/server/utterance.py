@@ -1,7 +1,6 @@
 """One request from a visitor: text in, and audio out as binary frames."""
 
 import asyncio
-import queue
 import struct
 import time
 from collections.abc import Iterable
@@ -13,53 +12,55 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from workbench.audio.chunk import WordTime, to_pcm16
 from workbench.audio.subtitles import SUBTITLE_FORMATS, Subtitles
-from workbench.engine.aio import asking, speaking
+from workbench.engine.aio import asking
 from workbench.engine.answer import Answer
-from workbench.engine.engine import Engine
-from workbench.engine.speech import Speech
 from workbench.errors import WorkbenchError
-from workbench.server.messages import Speak, check_page_length
+from workbench.server.inbox import Inbox
+from workbench.server.messages import Speak
+from workbench.server.service import Service, Spoken
 from workbench.text.dictionary import parse_pronunciations
 
 _MAX_LEAD_S = 20.0  # audio sent ahead of its playing time
+_ANSWER_CHARS = 1000  # what an answer costs a visitor
 
 
 class Utterance:
-    def __init__(self, engine: Engine, socket: WebSocket, ask: Speak) -> None:
-        self._socket, self._number = socket, ask.utterance
-        self._pieces: queue.SimpleQueue[str | None] = queue.SimpleQueue()
-        self._is_open = ask.text is None and ask.chat is None
+    def __init__(self, service: Service, socket: WebSocket, ask: Speak) -> None:
+        self._service, self._socket, self._number = service, socket, ask.utterance
+        self._inbox = Inbox(account := service.account(socket))
+        if ask.chat:
+            account.check_length(len(ask.text or ""))
+            account.pay(len(ask.text or "") + _ANSWER_CHARS)
+        if ask.text is not None or ask.chat:
+            self._inbox.close()
         self._reported = (0, 0)
-        self._speech: Speech | None = None
+        self._speech: Spoken | None = None
         self._writing: asyncio.Task[None] | None = None
-        check_page_length(len(ask.text or ""))
         self._received_chars = 0 if ask.chat else len(ask.text or "")
-        self._task = asyncio.create_task(self._run(engine, ask))
-        self._task.add_done_callback(lambda _: self._close_text())
+        self._task = asyncio.create_task(self._run(ask))
+        self._task.add_done_callback(lambda _: self._inbox.close())
 
     def add_text(self, text: str, last: bool) -> None:
-        if self._is_open and text:
-            check_page_length(self._received_chars + len(text))
-            self._received_chars += len(text)
-            self._pieces.put(text)
+        try:
+            self._inbox.add(text)
+        except WorkbenchError:  # what has come so far is still spoken
+            self._inbox.close()
+            raise
         if last:
-            self._close_text()
+            self._inbox.close()
 
     def stop(self) -> None:
         self._task.cancel()
 
     async def report_progress(self) -> None:
-        progress = (self._received_chars, self._speech.committed_chars if self._speech else 0)
+        received = self._received_chars + self._inbox.num_chars
+        progress = (received, self._speech.committed_chars if self._speech else 0)
         if progress != self._reported:
             self._reported = progress
             await self._send("progress", received=progress[0], committed=progress[1])
 
-    def _close_text(self) -> None:
-        self._is_open = False
-        self._pieces.put(None)
-
-    async def _run(self, engine: Engine, ask: Speak) -> None:
-        text: Iterable[str] = iter(self._pieces.get, None) if ask.text is None else ask.text
+    async def _run(self, ask: Speak) -> None:
+        text: Iterable[str] = self._inbox if ask.text is None else ask.text
         options = ask.model_dump(include={"model", "voice", "speed", "normalize", "instructions"})
         with suppress(WebSocketDisconnect, RuntimeError):  # the socket closed under a send
             try:
@@ -69,12 +70,12 @@ class Utterance:
                 async with AsyncExitStack() as stack:
                     if ask.chat:
                         text = answer = await stack.enter_async_context(
-                            asking(engine, ask.text or "", **ask.chat.model_dump())
+                            asking(self._service.engine, ask.text or "", **ask.chat.model_dump())
                         )
                         self._writing = asyncio.create_task(self._relay_answer(answer))
                         stack.callback(self._writing.cancel)
                     self._speech = await stack.enter_async_context(
-                        speaking(engine, text, **options)
+                        self._service.speaking(self._socket, text, **options)
                     )
                     await self._relay(self._speech)
             except WorkbenchError as error:
@@ -89,7 +90,7 @@ class Utterance:
                 self._received_chars += len(piece)
             await self._send("answered", reason=answer.finish_reason)
 
-    async def _relay(self, speech: Speech) -> None:
+    async def _relay(self, speech: Spoken) -> None:
         await self._send("started", serial=speech.serial, sample_rate=speech.sample_rate)
         heard_by_s = 0.0
         words: list[WordTime] = []

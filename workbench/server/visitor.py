@@ -1,6 +1,7 @@
 """One open page. It can reach its own utterance and the shared room, and nothing else."""
 
 import asyncio
+import secrets
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -8,59 +9,89 @@ from pathlib import Path
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from workbench.audio import clips
-from workbench.errors import VoiceExistsError, WorkbenchError, unknown_name
-from workbench.lab.crowd import MAX_LISTENERS
-from workbench.models.catalog import CATALOG
+from workbench.errors import QueueFullError, VoiceExistsError, WorkbenchError
 from workbench.models.plan_only import HUB_IDS
 from workbench.scheduler.playback import SMOOTH_UNDERRUN_S
 from workbench.scheduler.policies import POLICIES
 from workbench.server import messages
+from workbench.server.floor import Floor
 from workbench.server.lab import Lab
 from workbench.server.memory import answer_export, answer_plan
-from workbench.server.origin import is_owner
 from workbench.server.room import Room
+from workbench.server.service import Service
 from workbench.server.utterance import Utterance
 from workbench.text.files import decode_text
 
+_SHARED_CHANGES = (messages.SetCrowd, messages.SetPolicy, messages.LabStart, messages.LabListen)
+_SAVE_CHARS = 1000  # what baking a voice costs a visitor
+
 
 class Visitor:
-    def __init__(self, room: Room, socket: WebSocket) -> None:
-        self._room, self._engine, self._socket = room, room.engine, socket
-        # A model can be a path, so a visitor may name only those that the owner has chosen.
-        self._models = {**room.engine.entries, **CATALOG}
-        self._is_owner = is_owner(socket)
+    def __init__(
+        self, service: Service, room: Room, floor: Floor | None, socket: WebSocket
+    ) -> None:
+        self._service, self._room, self._floor, self._socket = service, room, floor, socket
+        self._engine, self._account = service.engine, service.account(socket)
+        self._is_owner = service.is_owner(socket)
         self._utterance: Utterance | None = None
-        self._lab = Lab(room, socket, self._models, self._is_owner)
+        self._lab = Lab(service, room, socket)
+        self._notice: str | None = None  # goes out after the next frame
 
     async def serve(self) -> None:
         await self._socket.accept()
-        with self._room.watching() as frames, suppress(WebSocketDisconnect, RuntimeError):
-            await self._greet()
-            sender = asyncio.create_task(self._send_frames(frames))
+        with suppress(WebSocketDisconnect, RuntimeError):
             try:
-                while (event := await self._socket.receive())["type"] == "websocket.receive":
-                    await self._handle(event.get("text") or event.get("bytes") or "")
-            finally:
-                sender.cancel()
-                self._lab.cancel()
-                self._stop()
+                with self._account.sockets.holding(), self._room.watching() as frames:
+                    await self._attend(frames)
+            except QueueFullError as error:
+                await self._socket.send_json({"type": "error", "message": str(error)})
+                await self._socket.close()
+
+    async def _attend(self, frames: asyncio.Queue[str]) -> None:
+        if self._service.lockers:
+            self._service.lockers.open(secrets.token_hex())
+        await self._greet()
+        sender = asyncio.create_task(self._send_frames(frames))
+        try:
+            while (event := await self._socket.receive())["type"] == "websocket.receive":
+                await self._handle(event.get("text") or event.get("bytes") or "")
+        finally:
+            sender.cancel()
+            self._stop()
+            self._leave_floor()
+
+    def _take_floor(self) -> None:
+        def time_out() -> None:
+            self._notice = "Your time with the crowd and the lab is up, and the settings are back."
+            self._leave_floor()
+
+        self._room.check_idle()
+        if self._floor:
+            self._floor.take(self, self._account.floor_s, time_out)
+
+    def _leave_floor(self) -> None:
+        self._lab.cancel()
+        if self._floor:
+            self._floor.leave(self)
 
     async def _greet(self) -> None:
+        models, limits = self._service.models, self._service.limits
         await self._socket.send_json(
             {
                 "type": "hello",
-                "models": [{"name": n, "verified": e.verified} for n, e in self._models.items()],
+                "models": [{"name": n, "verified": e.verified} for n, e in models.items()],
                 "model": self._engine.model,
                 "device": self._engine.device,
                 "dtype": self._engine.dtype,
                 "is_owner": self._is_owner,
+                "is_public": self._service.is_public,
                 "most_memory_bytes": self._room.most_memory_bytes,
-                "plannable": [*self._models, *HUB_IDS],
+                "plannable": [*models, *HUB_IDS],
                 "policies": list(POLICIES),
-                "max_listeners": MAX_LISTENERS,
-                "max_chars": messages.MAX_TEXT_CHARS,
+                "max_listeners": limits.listeners,
+                "max_chars": limits.text_chars,
                 "max_clip_bytes": messages.MAX_CLIP_BYTES,
-                "max_run_bytes": messages.MAX_RUN_BYTES,
+                "max_run_bytes": limits.run_bytes,
                 "max_clip_s": clips.MAX_S,
                 "language_model": Path(self._engine.language_model).name,
                 "smooth_underrun_s": SMOOTH_UNDERRUN_S,
@@ -73,6 +104,11 @@ class Visitor:
                 await self._socket.send_text(await frames.get())
                 if self._utterance:
                     await self._utterance.report_progress()
+                if self._floor:
+                    self._floor.leave_if_unused(self)
+                if notice := self._notice:
+                    self._notice = None
+                    await self._socket.send_json({"type": "error", "message": notice})
 
     async def _handle(self, raw: str | bytes) -> None:
         message = None
@@ -92,33 +128,39 @@ class Visitor:
             await self._socket.send_json(reply)
 
     async def _obey(self, message: messages.Message) -> None:
-        if isinstance(message, messages.SetCrowd | messages.SetPolicy | messages.SetBudget):
-            self._room.check_idle()
+        if isinstance(message, _SHARED_CHANGES):
+            self._take_floor()
         if isinstance(message, messages.LabMessage):
             await self._lab.obey(message)
         match message:
             case messages.Speak():
                 self._stop()
-                self._check_model(message.model)
+                self._service.check_model(message.model)
                 if message.rush:
+                    self._take_floor()
                     await self._room.crowd.restart()
-                self._utterance = Utterance(self._engine, self._socket, message)
+                self._utterance = Utterance(self._service, self._socket, message)
             case messages.Text() if self._utterance:
                 self._utterance.add_text(message.text, message.last)
                 await self._utterance.report_progress()
+            case messages.Identify() if self._service.lockers:
+                self._service.lockers.open(message.token)
             case messages.Stop():
                 self._stop()
             case messages.SetCrowd():
-                self._room.crowd.resize(message.size)
+                self._room.crowd.resize(min(message.size, self._service.limits.listeners))
             case messages.SetPolicy():
                 self._engine.policy = message.name
                 await self._room.crowd.restart()  # the same traffic again, for a fair comparison
             case messages.OpenFile():
                 text = await asyncio.to_thread(decode_text, message.data, repr(message.name))
-                messages.check_page_length(len(text))
+                self._account.check_length(len(text))
                 await self._socket.send_json({"type": "file", "name": message.name, "text": text})
             case messages.SaveVoice():
-                self._check_model(message.model)
+                self._service.check_model(message.model)
+                if self._service.lockers:
+                    self._account.pay(_SAVE_CHARS)
+                    self._service.lockers.make_room(message.name)
                 details = message.model_dump(include={"model", "description", "overwrite"})
                 given = message.source
                 source = given if isinstance(given, str) else clips.Clip(**dict(given))
@@ -129,15 +171,16 @@ class Visitor:
             case messages.SetBudget():
                 if not self._is_owner:
                     raise WorkbenchError("Only a page on the server's own machine sets its budget.")
+                self._room.check_idle()
                 await asyncio.to_thread(self._room.squeeze, message.bytes)
             case messages.Plan():
-                plan = await asyncio.to_thread(answer_plan, message, self._models)
+                plan = await asyncio.to_thread(answer_plan, message, self._service.models)
                 await self._socket.send_json(plan)
             case messages.ExportProfile():
-                self._check_model(message.model)
+                self._service.check_model(message.model)
                 await self._socket.send_json(answer_export(message, self._engine, self._is_owner))
             case messages.ListVoices():
-                self._check_model(message.model)
+                self._service.check_model(message.model)
                 await self._list_voices(message.model)
 
     async def _list_voices(self, model: str, saved: str | None = None) -> None:
@@ -155,10 +198,6 @@ class Visitor:
                 "saved": saved,
             }
         )
-
-    def _check_model(self, name: str) -> None:
-        if name not in self._models:
-            raise unknown_name("model", name, self._models)
 
     def _stop(self) -> None:
         if self._utterance:

@@ -21,6 +21,10 @@ _LANGUAGE_SWITCH = re.compile(r"\([^)]*\)")
 _CONTROL = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")  # \x01 would start an embedded command
 
 _lock = threading.Lock()
+if hasattr(os, "register_at_fork"):  # a worker must not start with another thread's call half done
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
 
 
 class _Library:

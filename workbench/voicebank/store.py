@@ -3,6 +3,9 @@
 import os
 import re
 import unicodedata
+from collections.abc import Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass
 from pathlib import Path
 
 import platformdirs
@@ -14,7 +17,25 @@ _NAME = re.compile(r"\w(?:[\w -]{0,58}\w)?")
 _DEVICES = re.compile(r"con|prn|aux|nul|(?:com|lpt)\d", re.I)  # Windows opens no such file
 
 
+@dataclass(frozen=True, slots=True)
+class Locker:
+    """One visitor's voices, which take the place of the user's."""
+
+    folder: Path
+    lent: Mapping[str, Path]  # those of the user's that the visitor may hear too
+
+
+# Every route of a public server sets it, and it follows the request into tasks and threads.
+locker: ContextVar[Locker | None] = ContextVar("locker", default=None)
+
+
+def _lent() -> Mapping[str, Path]:
+    return own.lent if (own := locker.get()) else {}
+
+
 def _folder() -> Path:
+    if own := locker.get():
+        return own.folder
     home = os.environ.get("WORKBENCH_HOME")
     root = Path(home).expanduser() if home else platformdirs.user_data_path("tts-workbench")
     return root / "voices"
@@ -37,13 +58,13 @@ def check_name(name: object) -> str:
 
 def saved() -> dict[str, Path]:
     names = {unicodedata.normalize("NFC", p.stem): p for p in sorted(_folder().glob(f"*{SUFFIX}"))}
-    return {name: path for name, path in names.items() if _is_name(name)}
+    return {**_lent(), **{name: path for name, path in names.items() if _is_name(name)}}
 
 
 def find(name: str) -> Path | None:
     name = unicodedata.normalize("NFC", name)
     path = _folder() / f"{name}{SUFFIX}"
-    return path if _is_name(name) and os.path.isfile(path) else None
+    return path if _is_name(name) and os.path.isfile(path) else _lent().get(name)
 
 
 def place_for(name: str) -> Path:

@@ -1,17 +1,23 @@
-// The page's one WebSocket. JSON messages are events by their `type`; binary ones are `audio`.
+// The page's one connection. JSON messages are events by their `type`; binary ones are `audio`.
+import { openHttpLine, openSocket } from "./lines.js";
+
 const RETRY_MS = 1000;
+const TOKEN = "workbench-visitor";
 
 export class Connection {
   #listeners = new Map();
-  #socket;
+  #token = visitorToken();
+  #send = null;
+
+  /** Whether it runs over plain HTTP, because no WebSocket got through. */
+  isFallback = false;
 
   constructor(url) {
-    url.protocol = url.protocol.replace("http", "ws");
-    this.#open(url);
+    this.#keepOpen(url);
   }
 
   get isOpen() {
-    return this.#socket.readyState === WebSocket.OPEN;
+    return this.#send !== null;
   }
 
   on(type, listener) {
@@ -19,26 +25,48 @@ export class Connection {
   }
 
   send(message) {
-    if (this.isOpen) this.#socket.send(JSON.stringify(message));
+    this.#send?.(JSON.stringify(message));
   }
 
-  #open(url) {
-    this.#socket = Object.assign(new WebSocket(url), { binaryType: "arraybuffer" });
-    this.#socket.onmessage = ({ data }) => {
-      if (typeof data === "string") {
-        this.#emit(JSON.parse(data));
-      } else {
-        const utterance = new DataView(data).getUint32(0, true);
-        this.#emit({ type: "audio", utterance, samples: new Int16Array(data, 4) });
+  /** Each kind of line is tried in turn, so that a restart does not leave the page on the slower. */
+  async #keepOpen(url) {
+    for (;;) {
+      for (const open of [openSocket, openHttpLine]) {
+        this.isFallback = open === openHttpLine;
+        await open(url, (data, send) => this.#receive(data, send));
+        if (this.isOpen) break;
       }
-    };
-    this.#socket.onclose = () => {
+      this.#send = null;
       this.#emit({ type: "closed" });
-      setTimeout(() => this.#open(url), RETRY_MS);
-    };
+      await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+    }
+  }
+
+  #receive(data, send) {
+    if (send && !this.isOpen) {
+      this.#send = send;
+      this.send({ type: "identify", token: this.#token });
+    }
+    if (typeof data === "string") {
+      this.#emit(JSON.parse(data));
+    } else {
+      const utterance = new DataView(data).getUint32(0, true);
+      this.#emit({ type: "audio", utterance, samples: new Int16Array(data, 4) });
+    }
   }
 
   #emit(message) {
     for (const listener of this.#listeners.get(message.type) ?? []) listener(message);
+  }
+}
+
+function visitorToken() {
+  const bytes = [...crypto.getRandomValues(new Uint8Array(16))];
+  const fresh = bytes.map((byte) => byte.toString(16).padStart(2, "0")).join("");
+  try {
+    if (!localStorage.getItem(TOKEN)) localStorage.setItem(TOKEN, fresh);
+    return localStorage.getItem(TOKEN);
+  } catch {
+    return fresh; // a frame on another site may have no storage
   }
 }

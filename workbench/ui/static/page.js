@@ -73,6 +73,8 @@ export async function start(root) {
   connection.on("hello", (hello) => {
     ui.machine.textContent = `${hello.device} · ${hello.dtype}`;
     ui.machine.classList.add("live");
+    ui.machine.title = connection.isFallback ? "Over plain HTTP: no WebSocket got through" : "";
+    ui.publicNote.hidden = !hello.is_public;
     ui.crowd.max = hello.max_listeners;
     ui.policy.replaceChildren(...hello.policies.map(policyChoice));
     view.reset(hello);

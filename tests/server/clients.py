@@ -1,0 +1,46 @@
+"""Clients of the page's socket and of the speech route."""
+
+import json
+import socket
+
+import httpx
+from websockets.sync.client import connect
+
+from workbench.scheduler.records import Departure
+
+ASK = {"model": "tts-1", "voice": "alloy", "input": "Hello there.", "response_format": "pcm"}
+SPEAK = {"type": "speak", "utterance": 7, "model": "piper", "voice": "en_US-ljspeech-medium"}
+
+
+def visit(address, host=None, **options):
+    ip, port = address.split(":")
+    line = socket.create_connection((ip, int(port)))
+    return connect(f"ws://{host or ip}:{port}/workbench/live", sock=line, **options)
+
+
+def send(visitor, **message):
+    visitor.send(json.dumps(message))
+
+
+def read_until(visitor, kind, having=lambda message: True):
+    """All that comes, up to and with the first such message."""
+    seen = []
+    while True:
+        raw = visitor.recv(timeout=30)
+        seen.append({"type": "audio", "data": raw} if isinstance(raw, bytes) else json.loads(raw))
+        if seen[-1]["type"] == kind and having(seen[-1]):
+            return seen
+
+
+def post(address, headers=None, **fields):
+    url = f"http://{address}/v1/audio/speech"
+    return httpx.post(url, json=ASK | fields, headers=headers, timeout=60)
+
+
+def streaming(address, headers=None, **fields):
+    url = f"http://{address}/v1/audio/speech"
+    return httpx.stream("POST", url, json=ASK | fields, headers=headers, timeout=60)
+
+
+def endings(engine, cursor):
+    return [r.reason for r in engine.records(cursor)[0] if isinstance(r, Departure)]

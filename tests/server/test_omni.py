@@ -1,0 +1,164 @@
+import base64
+import io
+import json
+import wave
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+from websockets.exceptions import ConnectionClosedError, ConnectionClosedOK
+from websockets.sync.client import connect
+
+from tests.helpers import TEXT, snr_db, wait_until
+from tests.server.clients import endings, post, read_until, send
+from workbench.server import inbox, omni
+
+PCM = {"response_format": "pcm", "stream_audio": True}
+
+
+@contextmanager
+def session(address, **config):
+    with connect(f"ws://{address}/v1/audio/speech/stream", max_queue=None) as socket:
+        if config:
+            send(socket, type="session.config", **config)
+        yield socket
+
+
+def say(socket, *pieces):
+    for piece in pieces:
+        send(socket, type="input.text", text=piece)
+    send(socket, type="input.done")
+
+
+def kinds(seen):
+    return [*dict.fromkeys(message["type"] for message in seen)]
+
+
+def audio_of(seen):
+    return b"".join(message["data"] for message in seen if message["type"] == "audio")
+
+
+def test_audio_starts_before_the_text_ends_and_equals_the_routes(address):
+    with session(address, model="tts-1", voice="alloy", seed=4, language="Auto", **PCM) as socket:
+        for start in range(0, 78, 3):
+            send(socket, type="input.text", text=TEXT[start : start + 3])
+        seen = read_until(socket, "audio")
+        say(socket, TEXT[78:])
+        seen += read_until(socket, "session.done")
+    assert kinds(seen) == ["audio.start", "audio", "audio.done", "session.done"]
+    assert seen[0].items() >= {"format": "pcm", "sample_rate": 24_000, "sentence_index": 0}.items()
+    assert (seen[-2]["total_bytes"], seen[-2]["error"]) == (len(audio_of(seen)), False)
+    assert seen[-1] == {"type": "session.done", "utterance_index": 0, "total_sentences": 1}
+    whole = post(address, input=TEXT, seed=4).content
+    assert snr_db(np.frombuffer(whole, "<i2"), np.frombuffer(audio_of(seen), "<i2")) > 60
+
+
+def test_utterances_are_answered_in_turn_each_with_its_config_and_then_it_closes(address):
+    with session(address, speaker="alloy", split_granularity="none") as socket:
+        say(socket, "One ", "here.")
+        say(socket, "  ")
+        send(socket, type="session.config", response_format="mp3", speed=2, ref_audio=None)
+        say(socket, "Two.")
+        send(socket, type="session.close")
+        first, blank, second = (read_until(socket, "session.done") for _ in range(3))
+        with pytest.raises(ConnectionClosedOK):
+            socket.recv(30)
+    assert first[0]["sentence_text"] == "One here."
+    with wave.open(io.BytesIO(first[1]["data"])) as file:
+        assert 2 * file.getnframes() == len(first[1]["data"]) - 44
+    assert blank == [{"type": "session.done", "utterance_index": 1, "total_sentences": 0}]
+    assert (second[0]["format"], second[0]["utterance_index"]) == ("mp3", 2)
+
+
+def test_word_times_come_with_the_audio_and_again_at_the_end(address):
+    with session(address, word_timestamps=True, **PCM) as socket:
+        say(socket, "It costs $5. Pay now.")
+        _, *chunks, last, _, _ = read_until(socket, "session.done")
+    times = last["timestamps"]
+    assert [each["word"] for each in times] == ["It", "costs", "$5.", "Pay", "now."]
+    assert [word for chunk in chunks for word in chunk["words"]] == times
+    length_ms = sum(len(base64.b64decode(chunk["audio_b64"])) for chunk in chunks) / 48
+    assert times[-1]["start_ms"] < times[-1]["end_ms"] <= last["chunk_end_ms"] == round(length_ms)
+
+
+def test_cancel_ends_all_that_was_asked_and_the_session_goes_on(address, piper):
+    _, cursor = piper.records()
+    with session(address, **PCM) as socket:
+        say(socket, f"{TEXT} " * 500)
+        send(socket, type="input.text", text="Never spoken. ")
+        read_until(socket, "audio")
+        send(socket, type="input.cancel")
+        seen = read_until(socket, "input.cancelled")
+        assert [m["cancelled"] for m in seen if m["type"] == "session.done"] == [True, True]
+        say(socket, "Hello.")
+        after = read_until(socket, "session.done")
+    assert (after[0]["type"], after[0]["sentence_text"]) == ("audio.start", "Hello.")
+    assert endings(piper, cursor) == ["aborted", "finished"]
+
+
+@pytest.mark.parametrize("is_whole", [True, False])
+def test_a_disconnect_aborts(address, piper, is_whole):
+    _, cursor = piper.records()
+    with session(address, **PCM) as socket:
+        send(socket, type="input.text", text=f"{TEXT} " * (500 if is_whole else 1))
+        if is_whole:
+            send(socket, type="input.done")
+        read_until(socket, "audio")
+    assert wait_until(lambda: endings(piper, cursor)) == ["aborted"]
+
+
+@pytest.mark.parametrize(
+    ("first", "words"),
+    [
+        ({"type": "input.text", "text": "Hi"}, "Expected session.config"),
+        ({"type": "session.config", "model": "./tests"}, "Unknown model"),
+        ({"type": "session.config", "ref_audio": "clip.wav"}, "Bad ref_audio"),
+        ({"type": "session.config", "word_timestamps": True}, "response_format pcm"),
+        (None, "No message came"),
+    ],
+)
+def test_a_bad_start_gets_an_error_and_is_closed(address, monkeypatch, first, words):
+    monkeypatch.setattr(omni, "CONFIG_S", 10 if first else 0.1)
+    with session(address) as socket:
+        if first:
+            send(socket, **first)
+        assert words in read_until(socket, "error")[-1]["message"]
+        with pytest.raises(ConnectionClosedError):
+            socket.recv(30)
+
+
+def test_later_mistakes_get_an_error_and_the_session_goes_on(address):
+    with session(address, voice="nobody", **PCM) as socket:
+        for raw, words in [
+            ("{", "Bad message"),
+            (b"\xff", "Bad message"),
+            ("[]", "Bad message"),
+            ('{"type": "input.stop"}', "input.cancel"),
+            ('{"type": "input.text", "text": 1}', "Bad text"),
+            (" " * 3_000_000, "at most 2,097,152"),
+        ]:
+            socket.send(raw)
+            assert words in json.loads(socket.recv(30))["message"]
+        for text, words in [("Hello.", "Unknown voice"), ("a " * 50_001, "at most 100,000")]:
+            say(socket, text, "more")
+            error, _ = read_until(socket, "session.done")
+            assert words in error["message"]
+            send(socket, type="session.config", **PCM)
+        say(socket, "Hello.")
+        assert audio_of(read_until(socket, "session.done"))
+
+
+@pytest.mark.parametrize(("module", "limit"), [(omni, "IDLE_S"), (inbox, "TEXT_IDLE_S")])
+def test_text_that_never_ends_is_given_up(address, piper, monkeypatch, module, limit):
+    monkeypatch.setattr(module, limit, 0.3)
+    with session(address, **PCM) as socket:
+        send(socket, type="input.text", text="And then")
+        assert " came for 0 s" in read_until(socket, "error")[-1]["message"]
+        wait_until(lambda: piper.snapshot().active == 0)
+
+
+def test_a_long_answer_is_not_idleness(address, monkeypatch):
+    monkeypatch.setattr(omni, "IDLE_S", 0.2)
+    with session(address, **PCM) as socket:
+        say(socket, f"{TEXT} " * 6)
+        assert "error" not in kinds(read_until(socket, "session.done"))

@@ -1,0 +1,45 @@
+"""A request's audio as bytes. Codecs run in threads, so that they hold no other listener up."""
+
+import asyncio
+import tempfile
+from collections.abc import AsyncIterator
+from typing import BinaryIO, cast
+
+from workbench.audio.chunk import AudioChunk
+from workbench.audio.encoder import StreamEncoder, StreamFormat, for_clients
+from workbench.errors import FaultError
+from workbench.server.service import Spoken
+
+_PART_BYTES = 1 << 20  # the largest message that the usual WebSocket clients take
+
+
+async def encoded(
+    speech: Spoken, name: StreamFormat
+) -> AsyncIterator[tuple[bytes, AudioChunk | None]]:
+    """As it comes, with the chunk that went in. The last bytes have none."""
+    encoder = StreamEncoder(name, speech.sample_rate)
+    async for chunk in speech:
+        if name in ("pcm", "wav"):
+            yield encoder.add(chunk.samples), chunk
+        else:
+            yield await asyncio.to_thread(encoder.add, chunk.samples), chunk
+    _check_whole(speech)
+    yield encoder.finish(), None
+
+
+async def encoded_whole(speech: Spoken, name: StreamFormat) -> AsyncIterator[bytes]:
+    """A finished file, whose header has its length."""
+    with tempfile.SpooledTemporaryFile(_PART_BYTES) as file:
+        encoder = for_clients(cast(BinaryIO, file), name, speech.sample_rate)
+        async for chunk in speech:
+            await asyncio.to_thread(encoder.add, chunk.samples)
+        _check_whole(speech)
+        encoder.close()
+        file.seek(0)
+        while part := file.read(_PART_BYTES):
+            yield part
+
+
+def _check_whole(speech: Spoken) -> None:
+    if speech.finish_reason == "aborted":
+        raise FaultError("The engine stopped before the speech was whole. Try it again.")

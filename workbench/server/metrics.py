@@ -1,0 +1,110 @@
+"""`/metrics` for Prometheus: totals of the engine's records, and its state when it is scraped."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import PurePath
+
+from prometheus_client import (
+    CONTENT_TYPE_LATEST,
+    CollectorRegistry,
+    Counter,
+    Histogram,
+    ProcessCollector,
+    generate_latest,
+)
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+from starlette.requests import Request
+from starlette.responses import Response
+
+from workbench.engine.engine import Engine
+from workbench.scheduler.playback import SMOOTH_UNDERRUN_S
+from workbench.scheduler.records import Arrival, Departure, Record, StepRecord
+
+_SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75, 1, 2, 5, 10, 30)
+_SIZES = (1, 2, 4, 8, 16, 32, 64, 128)
+
+
+@dataclass(slots=True)
+class _Request:
+    model: str
+    arrived_s: float
+    is_heard: bool = False
+    underrun_s: float = 0.0
+
+
+class Metrics(Collector):
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._requests = engine, dict[int, _Request]()
+        self._registry = registry = CollectorRegistry()
+        registry.register(self)
+        ProcessCollector(registry=registry)
+
+        def counter(name: str, about: str, *labels: str) -> Counter:
+            return Counter(name, about, ["model", *labels], "workbench", registry=registry)
+
+        def histogram(name: str, about: str, edges: tuple[float, ...], *labels: str) -> Histogram:
+            names = ["model", *labels]
+            return Histogram(name, about, names, "workbench", registry=registry, buckets=edges)
+
+        self._ended = counter("requests", "Requests that have ended", "reason")
+        self._stuttered = counter("stuttered_requests", "Ended, with over 100 ms of underruns")
+        self._audio = counter("audio_seconds", "Audio that has been made")
+        self._underrun = counter("underrun_seconds", "Time that players would have waited")
+        self._first = histogram("first_audio_seconds", "From submission to first chunk", _SECONDS)
+        self._step = histogram("step_seconds", "The time of a step", _SECONDS, "phase")
+        self._batch = histogram("batch_size", "Requests in a step", _SIZES, "phase")
+
+    def serve(self, _: Request) -> Response:
+        return Response(generate_latest(self._registry), media_type=CONTENT_TYPE_LATEST)
+
+    def note(self, record: Record) -> None:
+        if isinstance(record, Arrival):
+            self._requests[record.serial] = _Request(_label(record.model), record.at_s)
+        elif isinstance(record, StepRecord):
+            self._note_step(record)
+        elif isinstance(record, Departure) and (ended := self._requests.pop(record.serial, None)):
+            self._ended.labels(ended.model, record.reason).inc()
+            self._stuttered.labels(ended.model).inc(ended.underrun_s > SMOOTH_UNDERRUN_S)
+
+    def _note_step(self, step: StepRecord) -> None:
+        model = _label(step.model)
+        self._step.labels(model, step.phase.value).observe(step.end_s - step.start_s)
+        self._batch.labels(model, step.phase.value).observe(len(step.rows))
+        if not (heard := [row for row in step.rows if row.audio_s]):
+            return
+        self._audio.labels(model).inc(sum(row.audio_s for row in heard))
+        self._underrun.labels(model).inc(sum(row.underrun_s for row in heard))
+        for row in heard:
+            if request := self._requests.get(row.serial):
+                if not request.is_heard:
+                    self._first.labels(model).observe(step.end_s - request.arrived_s)
+                request.is_heard = True
+                request.underrun_s += row.underrun_s
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        state = self._engine.snapshot()
+        figures = {
+            "requests_active": ("Unfinished requests", state.active),
+            "requests_waiting_for_memory": ("Of those, held back", state.waiting_for_memory),
+            "memory_budget_bytes": ("The engine's budget", state.budget.total_bytes),
+            "memory_reserved_bytes": ("Held for requests", state.reserved_bytes),
+        }
+        if state.memory.kind == "gpu":  # RAM is process_resident_memory_bytes
+            figures["gpu_allocated_bytes"] = "In torch's tensors", state.memory.allocated_bytes
+        for name, (about, value) in figures.items():
+            yield GaugeMetricFamily(f"workbench_{name}", about, value)
+        queue = GaugeMetricFamily(
+            "workbench_queue_depth", "Requests by their next step", labels=["model", "phase"]
+        )
+        kv = GaugeMetricFamily("workbench_kv_tokens", "Of the KV pool", labels=["model", "state"])
+        for model, each in {_label(name): each for name, each in state.models.items()}.items():
+            for phase, now in each.phases.items():
+                queue.add_metric([model, phase], now.queue_depth)
+            for kind in ("used", "reserved", "total") if each.kv else ():
+                kv.add_metric([model, kind], getattr(each.kv, f"{kind}_tokens"))
+        yield from (queue, kv)
+
+
+def _label(model: str) -> str:
+    return PurePath(model).name

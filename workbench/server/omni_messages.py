@@ -1,0 +1,59 @@
+"""What a client of `/v1/audio/speech/stream` may send. The names are vLLM-Omni's."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, Field, TypeAdapter, model_validator
+
+from workbench.audio.encoder import StreamFormat
+from workbench.errors import WorkbenchError
+from workbench.server.choices import Choices
+from workbench.server.service import Service
+from workbench.server.wire import MAX_BODY_BYTES, parse_json
+
+
+class Config(Choices):
+    type: Literal["session.config"]
+    speaker: Annotated[str, Field(min_length=1, max_length=1000)] | None = None
+    response_format: StreamFormat = "wav"
+    stream_audio: bool = False
+    word_timestamps: bool = False
+    split_granularity: Literal["none", "sentence", "clause"] | None = None
+    max_new_tokens: Annotated[int, Field(ge=1)] | None = None
+    # The model settles the first, and the scheduler the second.
+    task_type: Literal["CustomVoice", "VoiceDesign", "Base"] | None = None
+    initial_codec_chunk_frames: int | None = None
+
+    @model_validator(mode="after")
+    def _settle(self) -> Self:
+        if self.word_timestamps and self.response_format != "pcm":
+            raise ValueError("word_timestamps needs the response_format pcm")
+        self.voice = self.voice or self.speaker
+        return self
+
+    @property
+    def is_streamed(self) -> bool:
+        """Raw samples are the same whole or in parts."""
+        is_split = self.split_granularity in ("sentence", "clause")
+        return self.stream_audio or is_split or self.response_format == "pcm"
+
+    async def options(self, service: Service) -> dict[str, Any]:
+        return await super().options(service) | {"max_frames": self.max_new_tokens}
+
+
+class Text(BaseModel):
+    type: Literal["input.text"]
+    text: str = ""
+
+
+class Signal(BaseModel):
+    type: Literal["input.done", "input.cancel", "session.close"]
+
+
+Message = Config | Text | Signal
+_adapter: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="type")])
+
+
+def parse(raw: str | bytes) -> Message:
+    if len(raw) > MAX_BODY_BYTES:
+        raise WorkbenchError(f"A message has at most {MAX_BODY_BYTES:,} bytes. Send less.")
+    return parse_json(_adapter, raw, "message", skip=1)

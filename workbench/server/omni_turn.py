@@ -1,0 +1,150 @@
+"""One utterance on the Omni socket, from its first text to `session.done`."""
+
+import asyncio
+import base64
+from contextlib import suppress
+from typing import Any
+
+from starlette.websockets import WebSocket, WebSocketDisconnect
+
+from workbench.audio.chunk import WordTime
+from workbench.audio.encoder import STREAM_RATE
+from workbench.errors import WorkbenchError
+from workbench.server.encoding import encoded, encoded_whole
+from workbench.server.inbox import Inbox
+from workbench.server.omni_messages import Config
+from workbench.server.service import Service, Spoken
+from workbench.server.wire import describe
+
+_PCM_BYTES_PER_MS = 2 * STREAM_RATE // 1000
+
+
+def error_message(error: WorkbenchError, **more: object) -> dict[str, object]:
+    body = describe(error)[1]
+    return {"type": "error", "message": body["message"], "code": body["code"], **more}
+
+
+class Turn:
+    """All of its text is one request, so the voice does not start afresh with each sentence."""
+
+    def __init__(self, service: Service, socket: WebSocket, config: Config, index: int) -> None:
+        self._service, self._socket, self._config, self._index = service, socket, config, index
+        self._inbox, self._pieces = Inbox(service.account(socket)), list[str]()
+        self._has_words, self._has_ended = asyncio.Event(), asyncio.Event()
+        self._speaking: asyncio.Task[None] | None = None
+        self._error: WorkbenchError | None = None
+        self._is_cancelled = self._has_started = False
+        self._sent_bytes = self._sent_chunks = 0
+
+    def add_text(self, text: str) -> None:
+        if not (self._error or self._has_ended.is_set()):
+            try:
+                self._inbox.add(text)
+            except WorkbenchError as error:
+                self._error = error
+                self._halt()
+                return
+            self._pieces.append(text)
+            if text.strip() and self._config.split_granularity != "none":
+                self._has_words.set()
+
+    def end_text(self) -> None:
+        self._inbox.close()
+        self._has_words.set()
+        self._has_ended.set()
+
+    def cancel(self) -> None:
+        self._is_cancelled = True
+        self._halt()
+        self._has_ended.set()
+
+    async def run(self) -> None:
+        await self._has_words.wait()
+        text = "".join(self._pieces)
+        if text.strip() and not (self._is_cancelled or self._error):
+            self._speaking = asyncio.create_task(self._speak(text))
+            await asyncio.wait([self._speaking])
+            if not self._speaking.cancelled():
+                self._speaking.result()
+        self._inbox.close()
+        if self._error:
+            more = {"utterance_index": self._index, "partial_audio": self._sent_bytes > 0}
+            await self._socket.send_json(error_message(self._error, **more))
+        if self._has_started:
+            await self._send("audio.done", total_bytes=self._sent_bytes, error=bool(self._error))
+        await self._has_ended.wait()
+        await self._socket.send_json(
+            {
+                "type": "session.done",
+                "utterance_index": self._index,
+                "total_sentences": int(self._has_started),
+                **({"cancelled": True} if self._is_cancelled else {}),
+            }
+        )
+
+    def _halt(self) -> None:
+        if self._speaking:
+            self._speaking.cancel()
+        self._has_words.set()
+
+    async def _speak(self, text_so_far: str) -> None:
+        try:
+            options = await self._config.options(self._service)
+            is_whole = self._has_ended.is_set() and len(text_so_far) == self._inbox.num_chars
+            text = text_so_far if is_whole else self._inbox
+            async with self._service.speaking(
+                self._socket, text, is_paid=True, **options
+            ) as speech:
+                with suppress(WebSocketDisconnect, RuntimeError):  # it closed under a send
+                    await self._relay(speech)
+        except WorkbenchError as error:
+            self._error = error
+
+    async def _relay(self, speech: Spoken) -> None:
+        config, words = self._config, list[WordTime]()
+        if not config.is_streamed:
+            async for data in encoded_whole(speech, config.response_format):
+                await self._send_audio(data)
+            return
+        async for data, chunk in encoded(speech, config.response_format):
+            new = chunk.words if chunk and config.word_timestamps else ()
+            words += new
+            if data or new:
+                await self._send_audio(data, timestamps=None, words=[*map(_timestamp, new)])
+        if config.word_timestamps:
+            await self._send_audio(b"", timestamps=[*map(_timestamp, words)], chunk_start_ms=0)
+
+    async def _send_audio(self, data: bytes, **times: object) -> None:
+        config = self._config
+        if not self._has_started:
+            self._has_started = True
+            await self._send(
+                "audio.start",
+                sentence_text="".join(self._pieces).strip(),
+                format=config.response_format,
+                sample_rate=STREAM_RATE,
+                word_timestamps=config.word_timestamps,
+            )
+        if config.word_timestamps:
+            place = {
+                "chunk_id": self._sent_chunks,
+                "chunk_start_ms": round(self._sent_bytes / _PCM_BYTES_PER_MS),
+                "chunk_end_ms": round((self._sent_bytes + len(data)) / _PCM_BYTES_PER_MS),
+            }
+            audio = base64.b64encode(data).decode()
+            await self._send(
+                "audio.chunk", sample_rate=STREAM_RATE, audio_b64=audio, **place | times
+            )
+        else:
+            await self._socket.send_bytes(data)
+        self._sent_bytes += len(data)
+        self._sent_chunks += 1
+
+    async def _send(self, kind: str, **fields: Any) -> None:
+        place = {"utterance_index": self._index, "sentence_index": 0}
+        await self._socket.send_json({"type": kind, **place, **fields})
+
+
+def _timestamp(word: WordTime) -> dict[str, object]:
+    start_ms, end_ms = round(1000 * word.start_s), round(1000 * word.end_s)
+    return {"word": word.text, "start_ms": start_ms, "end_ms": end_ms}

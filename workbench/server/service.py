@@ -1,0 +1,72 @@
+"""The engine as callers may use it. Every route starts speech here."""
+
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from typing import Any
+
+from starlette.requests import HTTPConnection
+
+from workbench.engine.aio import speaking
+from workbench.engine.engine import Engine
+from workbench.engine.speech import Speech
+from workbench.errors import FaultError, unknown_name
+from workbench.models.catalog import CATALOG, Entry
+from workbench.server.borrowed import BorrowedGpu, BorrowedSpeech
+from workbench.server.limits import PUBLIC, Account, Accounts, Limits
+from workbench.server.lockers import Lockers
+from workbench.server.origin import client_address, is_owner
+
+Spoken = Speech | BorrowedSpeech
+
+
+class Service:
+    def __init__(self, engine: Engine, is_public: bool, gpu: BorrowedGpu | None = None) -> None:
+        self.engine, self.is_public, self._gpu = engine, is_public, gpu
+        self.limits = PUBLIC if is_public else Limits()
+        self.lockers = Lockers(engine.settings.voice) if is_public else None
+        self._accounts = Accounts(self.limits)
+
+    @property
+    def models(self) -> dict[str, Entry]:
+        """A model can be a path, so a caller may name only these."""
+        chosen = [self.engine.model] if self.is_public else list(self.engine.entries)
+        return {name: self.engine.entries[name] for name in chosen} | CATALOG
+
+    def check_model(self, name: str) -> None:
+        if name not in self.models:
+            raise unknown_name("model", name, self.models)
+
+    def borrows_gpu(self, model: str) -> bool:
+        return bool(self._gpu and self.models[model].wants_gpu)
+
+    def account(self, connection: HTTPConnection) -> Account:
+        return self._accounts.of(client_address(connection))
+
+    def is_owner(self, connection: HTTPConnection) -> bool:
+        return not self.is_public and is_owner(connection)
+
+    @asynccontextmanager
+    async def speaking(
+        self,
+        connection: HTTPConnection,
+        text: Iterable[str],
+        model: str,
+        is_paid: bool = False,
+        **options: Any,
+    ) -> AsyncIterator[Spoken]:
+        """Leaving the block aborts it. Text that came through an `Inbox` has been paid for."""
+        self.check_model(model)
+        if not self.engine.is_running:
+            raise FaultError("The engine has stopped. Start the server again.")
+        account = self.account(connection)
+        with account.streams.holding():
+            if isinstance(text, str) and not is_paid:
+                account.check_length(len(text))
+                account.pay(len(text))
+            if self._gpu and self.borrows_gpu(model):
+                async with BorrowedSpeech(self.engine, self._gpu, connection) as borrowed:
+                    await borrowed.start(text, model, options)
+                    yield borrowed
+            else:
+                async with speaking(self.engine, text, model=model, **options) as speech:
+                    yield speech
