@@ -61,6 +61,12 @@ def test_an_interrupt_aborts_the_cells_request(kernel, wait):
     assert len(sent(messages, "stopped")) == (wait == "play")
 
 
+def test_an_interrupt_reaches_a_view_that_plays_in_a_thread(kernel):
+    kernel.run("view, speech = engine.view(), engine.speak(endless())")
+    kernel.run(f"{SOON}await asyncio.to_thread(view.play, speech)", interrupt=True)
+    kernel.run(f"assert speech.finish_reason == 'aborted', speech\n{STILL_WORKS}")
+
+
 def test_an_interrupt_takes_what_the_cell_reads_and_spares_the_rest(kernel):
     kernel.run(f"read, other, heard = {BOOK}, {BOOK}, engine.speak(endless())")
     kernel.run("task = asyncio.ensure_future(heard)")
@@ -103,6 +109,17 @@ try:
 finally:
     gc.enable()
 """)
+
+
+@pytest.mark.slow
+def test_a_real_models_memory_is_given_back_at_each_rerun(kernel):
+    cell = 'engine = workbench.Engine("piper", device="cpu")\nengine.view()\nengine.speak(TEXT)'
+    note = "wait_until(lambda: len(our_threads()) == 2)\nsizes.append(Process().memory_info().rss)"
+    kernel.run("from psutil import Process\nsizes = []")
+    for _ in range(6):
+        kernel.run(cell)
+        kernel.run(note)
+    kernel.run("assert sizes[-1] - sizes[1] < 100 << 20, sizes  # four models' weights are more")
 
 
 def test_a_view_moves_while_a_cell_blocks_and_is_quiet_when_idle(kernel):

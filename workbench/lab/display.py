@@ -14,7 +14,7 @@ from workbench.lab.tables import duration
 # A figure cannot tell the notebook's theme, so these read on both light and dark.
 _GOOD, _BAD, _MUTED, _GRID = "#12a37f", "#e5383b", "#7d859c", "rgba(125, 133, 156, 0.25)"
 _RUN_COLOURS = [_GOOD, "#e59a12", "#9b5cf0", "#1683dc", "#d6409f", "#a8683a", _BAD, _MUTED]
-_TICKS_S = [0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100]
+_TICKS_S = [step * 10.0**power for power in range(-3, 3) for step in (1, 2, 5)]
 _TIMES = ("planned_s", "first_audio_s", "first_audible_s", "underrun_s", "wait_s", "audio_s")
 _FACTS = ("is_smooth", "outcome", "error", "voice", "text")
 
@@ -66,7 +66,7 @@ def to_figure(result: Result) -> go.Figure:
         "template": "none",
         "title": {"text": title, "x": 0, "xref": "paper", "font": {"size": 14}},
         "xaxis": {**axis, "title": {"text": across}, "rangemode": "tozero"},
-        "yaxis": {**axis, **ticks, "type": "log", "hoverformat": ".3f"},
+        "yaxis": {**axis, **ticks, "type": "log", "hoverformat": ".3f", "ticklabelstandoff": 6},
         "colorway": _RUN_COLOURS,
         "font": {"color": _MUTED},
         "paper_bgcolor": "rgba(0,0,0,0)",

@@ -79,6 +79,20 @@ export class LiveView {
   }
 
   add(frame) {
+    this.#take(frame);
+    for (const serial of this.#ownSerials) {
+      if (serial !== this.#own.hearing) silence(this.#lanes.get(serial), frame.now_s);
+    }
+    this.redraw();
+  }
+
+  /** Frames of the past, in which what is no longer being heard may still have been. */
+  catchUp(frames) {
+    for (const frame of frames) this.#take(frame);
+    this.redraw();
+  }
+
+  #take(frame) {
     this.#lanes.add(frame);
     this.#frames.push(frame);
     while (this.#frames[0].now_s < frame.now_s - WINDOW_S - 0.2) this.#frames.shift();
@@ -86,10 +100,6 @@ export class LiveView {
     // What only some models have stays out of view until one of them runs.
     if (Object.keys(frame.kv).length) this.#root.classList.add("has-kv");
     if (frame.batch.language) this.#root.classList.add("has-language", "has-kv");
-    for (const serial of this.#ownSerials) {
-      if (serial !== this.#own.hearing) silence(this.#lanes.get(serial), frame.now_s);
-    }
-    this.redraw();
   }
 
   redraw() {

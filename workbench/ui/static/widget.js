@@ -61,7 +61,7 @@ class Panel {
   start(plotly, frames) {
     this.#view = new LiveView(this.#ui.view, plotly, this.#listener);
     this.#view.reset({ smooth_underrun_s: this.#model.get("_smooth_underrun_s") });
-    for (const frame of frames) this.#view.add(frame);
+    this.#view.catchUp(frames);
     this.#stops.push(() => {
       for (const plot of this.#ui.view.querySelectorAll(".js-plotly-plot")) plotly.purge(plot);
     });

@@ -42,7 +42,9 @@ export class Listener {
     this.#player.prepare();
   }
 
+  /** A kernel that is running a cell may not read this until the cell has ended. */
   stop() {
+    this.utterance.note = `${this.utterance.note} Stopped. If its cell is still running, interrupt it.`;
     this.#onStop(
       this.#deferred.findLast(([{ type }]) => type === "started")?.[0].serial ?? this.serial,
     );

@@ -1,0 +1,61 @@
+"""Every notebook runs as it is committed, on real weights."""
+
+import os
+import shutil
+import time
+from pathlib import Path
+
+import nbformat
+import pytest
+from huggingface_hub import constants
+from nbclient import NotebookClient
+
+from workbench.models import hub
+from workbench.models.kokoro.model import HUB_ID
+
+NOTEBOOKS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
+PLAYER, VIEW = "<audio controls", "application/vnd.jupyter.widget-view+json"
+FIGURE = "application/vnd.plotly.v1+json"
+SHOWS = {
+    "1-first-speech": [PLAYER, VIEW, "<iframe", "first_audio_s="],
+    "2-inside-the-scheduler": [VIEW, FIGURE, "waiting for vocoder", "Your first audio came"],
+    "3-voices": [PLAYER, "a baked one: first audio", "between samples is 0."],
+    "4-memory-planning": [VIEW, FIGURE, "mem_fraction_static", "What is loaded needs"],
+    "5-capacity": [VIEW, FIGURE, "99% of streams smooth", "within 0.25 s"],
+}
+
+
+@pytest.fixture
+def hub_with_voices(kokoro, voices_dir, tmp_path_factory, monkeypatch):
+    """A hub cache with Kokoro's weights and voices: a mirror of the hub may lack the voices."""
+    cache = tmp_path_factory.mktemp("hub")
+    folder = cache / hub.cache_folder(HUB_ID).relative_to(constants.HF_HUB_CACHE) / "snapshots"
+    for snapshot in hub.snapshots(HUB_ID):
+        shutil.copytree(snapshot, folder / snapshot.name, copy_function=os.symlink)
+    shutil.copytree(voices_dir, folder / "voices" / "voices", copy_function=os.symlink)
+    monkeypatch.setenv("HF_HUB_CACHE", str(cache))
+
+
+def test_notebooks_are_committed_without_outputs():
+    assert [path.stem for path in NOTEBOOKS] == list(SHOWS)
+    for path in NOTEBOOKS:
+        notebook = nbformat.read(path, 4)
+        assert "widgets" not in notebook.metadata
+        assert not any(
+            cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells
+        )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_a_notebook_runs_in_two_minutes_and_leaves_nothing(path, home, tmp_path, request):
+    if "voices" in path.stem:
+        request.getfixturevalue("hub_with_voices")
+    notebook, start_s = nbformat.read(path, 4), time.monotonic()
+    NotebookClient(notebook, timeout=120, resources={"metadata": {"path": tmp_path}}).execute()
+    assert time.monotonic() - start_s < 120
+
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert [part for part in SHOWS[path.stem] if part not in str(outputs)] == []
+    assert len(nbformat.writes(notebook)) < 2_000_000  # plotly.js alone is twice that
+    assert [each for folder in (home, tmp_path) for each in folder.rglob("*")] == []
