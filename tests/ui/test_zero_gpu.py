@@ -21,8 +21,15 @@ from workbench.models.catalog import CATALOG
 pytestmark = pytest.mark.slow
 MODEL = "qwen3-tts"
 APP = """
-import runpy, spaces.zero.torch
-spaces.zero.torch.init = spaces.zero.torch.move = lambda *_, **__: None
+import os, runpy, sys, torch
+
+def skip_cuda():
+    if module := sys.modules.get("spaces.zero.torch"):
+        module.init = module.move = lambda *_, **__: None
+
+if not torch.version.cuda:  # `spaces` looks for these
+    torch.version.cuda, torch._C._cuda_init, torch.cuda._is_in_bad_fork = "13.0", None, bool
+os.register_at_fork(after_in_child=skip_cuda)
 runpy.run_module("app", run_name="__main__")
 """
 
@@ -82,6 +89,7 @@ def test_it_starts_and_a_cpu_model_takes_no_gpu(space):
 def test_a_gpu_model_runs_in_a_forked_worker_and_gives_the_engines_audio(space, hub):
     address, calls = space
     reply = post(address, {"x-ip-token": "a.e30.c"}, model=MODEL, seed=5)
+    assert reply.is_success, reply.text
     queries = dict(calls)
     assert queries["/schedule"]["token"] == "a.e30.c"
     worker = psutil.Process(int(queries["/allow"]["pid"]))

@@ -82,5 +82,5 @@ def list_files(repo: str) -> list[str]:
     try:
         return huggingface_hub.list_repo_files(repo)
     except Exception:
-        files = {p.relative_to(s).as_posix() for s in snapshots(repo) for p in s.rglob("*")}
-        return sorted(files)
+        found = [(s, p) for s in snapshots(repo) for p in s.rglob("*") if p.is_file()]
+        return sorted({p.relative_to(s).as_posix() for s, p in found})
