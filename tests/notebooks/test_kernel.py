@@ -11,7 +11,7 @@ WAITS = {
     "the loop's body": f"speech = {BOOK}\nfor chunk in speech: time.sleep(60)",
     "await": "speech = engine.speak(endless())\nawait speech",
     "async for": "speech = engine.speak(endless())\nasync for chunk in speech: pass",
-    "the async body": f"speech = {BOOK}\nasync for chunk in speech: await asyncio.sleep(0.1)",
+    "the async body": f"speech = {BOOK}\nasync for chunk in speech: await asyncio.sleep(60)",
     "a blocking async body": f"speech = {BOOK}\nasync for chunk in speech: time.sleep(0.1)",
     "display": "speech = engine.speak(iter(lambda: time.sleep(0.02) or ' ', None))\nspeech",
     "play": f"speech = {BOOK}\nview.play(speech)",
@@ -144,6 +144,7 @@ def test_plotly_is_sent_once_and_is_in_no_widgets_state(kernel):
     assert not sent(messages, "plotly")
 
 
+@pytest.mark.slow
 def test_a_result_shows_a_table_and_a_figure(kernel):
     table, figure = kernel.show("workbench.bench(engine, workbench.Load(requests=3))")
     assert "<td>Smooth streams</td>" in table["text/html"]

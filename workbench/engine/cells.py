@@ -8,6 +8,7 @@ import asyncio
 import sys
 import traceback
 import weakref
+from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any
 
@@ -19,6 +20,8 @@ _Requests = weakref.WeakKeyDictionary[Job, Loop]
 # A task belongs to the cell that made it, and a server's thread to none.
 _of_this_context: ContextVar[_Requests | None] = ContextVar("workbench_cell", default=None)
 _of_running_cell = _Requests()
+_pulses: list[asyncio.TimerHandle] = []
+_PULSE_S = 0.1
 
 
 def follow_cells() -> None:
@@ -43,9 +46,23 @@ def _begin_cell(_info: object) -> None:
     global _of_running_cell
     _of_running_cell = _Requests()
     _of_this_context.set(_of_running_cell)
+    with suppress(RuntimeError):  # a terminal's IPython has no running event loop
+        _pulse(asyncio.get_running_loop())
+
+
+def _pulse(event_loop: asyncio.AbstractEventLoop) -> None:
+    """ipykernel acts on an interrupt of an `await` only when something wakes its event loop."""
+    _stop_pulse()
+    _pulses.append(event_loop.call_later(_PULSE_S, _pulse, event_loop))
+
+
+def _stop_pulse() -> None:
+    while _pulses:
+        _pulses.pop().cancel()
 
 
 def _end_cell(result: Any) -> None:
+    _stop_pulse()
     error = getattr(result, "error_in_exec", None)
     if isinstance(error, KeyboardInterrupt | asyncio.CancelledError):
         for reference in _of_running_cell.keyrefs():  # a copy, as other threads may add to it
