@@ -33,7 +33,7 @@ class Kernel:
         messages = []
 
         def note(message):
-            if interrupt and message["msg_type"] == "stream":
+            if interrupt and "now" in message["content"].get("text", ""):
                 self.manager.interrupt_kernel()
             messages.append(message)
 
