@@ -1,6 +1,7 @@
 """Errors that a user can cause. Each message names the cause and the remedy on one line."""
 
 from collections.abc import Iterable
+from typing import Self
 
 from rapidfuzz import fuzz, process, utils
 
@@ -9,6 +10,10 @@ class WorkbenchError(Exception):
     """The base of every error that Workbench raises on purpose."""
 
     subject: str | None = None  # the kind of thing that was named wrongly, if one was
+
+    def about(self, subject: str | None) -> Self:
+        self.subject = subject
+        return self
 
 
 class QueueFullError(WorkbenchError):
@@ -36,9 +41,7 @@ def unknown_name(kind: str, name: str, known: Iterable[str], hint: str = "") -> 
         )
         advice = f"Nearest: {', '.join(match for match, _, _ in nearest)}."
     parts = [f"Unknown {kind} {name[:200]!r}.", advice, hint]
-    error = WorkbenchError(" ".join(filter(None, parts)))
-    error.subject = kind
-    return error
+    return WorkbenchError(" ".join(filter(None, parts))).about(kind)
 
 
 def one_line(error: BaseException) -> str:

@@ -1,6 +1,7 @@
 import base64
 import io
 import json
+import time
 import wave
 from contextlib import contextmanager
 
@@ -158,7 +159,16 @@ def test_text_that_never_ends_is_given_up(address, piper, monkeypatch, module, l
 
 
 def test_a_long_answer_is_not_idleness(address, monkeypatch):
-    monkeypatch.setattr(omni, "IDLE_S", 0.2)
+    monkeypatch.setattr(omni, "IDLE_S", 1)
     with session(address, **PCM) as socket:
-        say(socket, f"{TEXT} " * 6)
-        assert "error" not in kinds(read_until(socket, "session.done"))
+        send(socket, type="input.text", text=f"{TEXT} " * 200)
+        until_s = time.monotonic() + 1.5
+        assert "error" not in kinds(
+            read_until(socket, "audio", lambda _: time.monotonic() > until_s)
+        )
+        send(socket, type="input.done")
+        send(socket, type="session.close")
+        send(socket, type="input.cancel")
+        assert "error" not in kinds(read_until(socket, "input.cancelled"))
+        with pytest.raises(ConnectionClosedOK):
+            socket.recv(30)

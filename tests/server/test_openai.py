@@ -23,7 +23,7 @@ from tests import toy
 from tests.helpers import TEXT, cut_snr_db, snr_db, wait_until
 from tests.server.clients import ASK, endings, post, read_until, streaming, visit
 from workbench.server import connections, wire
-from workbench.server.choices import VOICE_ALIASES
+from workbench.server.aliases import VOICE_ALIASES
 from workbench.server.openai import SpeechRequest
 
 BOOK = f"{TEXT} " * 1100
@@ -130,7 +130,7 @@ def test_models_and_voices_are_listed(client, address):
     [
         ({"input": None}, 400, "input", "required"),
         ({"input": 5}, 400, "input", "string"),
-        ({"input": " \n"}, 400, None, "empty"),
+        ({"input": " \n"}, 400, "input", "empty"),
         ({"input": "a" * 100_001}, 400, "input", "at most 100,000"),
         ({"input": "\U0001f600" * 100_001}, 400, "input", "at most 100,000"),
         ({"input": "a" * 3_000_000}, 413, None, "at most 2,097,152 bytes"),
@@ -146,10 +146,10 @@ def test_models_and_voices_are_listed(client, address):
         ({"seed": True}, 400, "seed", "integer"),
         ({"response_format": "ogg"}, 400, "response_format", "'opus'"),
         ({"stream_format": "json"}, 400, "stream_format", "'sse'"),
-        ({"instructions": "Whisper."}, 400, None, "no instructions"),
+        ({"instructions": "Whisper."}, 400, "instructions", "no instructions"),
         ({"language": "de"}, 400, None, "not 'de'"),
         ({"ref_audio": "clip.wav"}, 400, "ref_audio", "no such option"),
-        ({"request_id": "a\r\nX: y"}, 400, "request_id", "pattern"),
+        ({"request_id": "a\r\nX: y"}, 400, "request_id", "characters"),
         ({"request_id": "x" * 257}, 400, "request_id", "256"),
     ],
 )
@@ -249,6 +249,21 @@ def test_overload_is_a_429_that_says_when_to_come_back(serve, make_toy):
     reply = post(address)
     assert (reply.status_code, reply.headers["retry-after"]) == (429, "1")
     engine.abort(speech.id)
+    assert post(address).is_success
+
+
+def test_so_is_a_queue_that_has_stopped_moving(serve, make_toy, monkeypatch):
+    monkeypatch.setattr("workbench.server.openai.OVERLOADED_S", 0.05)
+    address, gate = serve(engine := make_toy()), threading.Event()
+    condition = toy.ToyRunner.condition
+    monkeypatch.setattr(toy.ToyRunner, "condition", lambda *a: gate.wait(30) and condition(*a))
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(post, address)
+        wait_until(lambda: engine.snapshot().active == 1)
+        time.sleep(0.3)
+        assert "waiting over" in post(address).text
+        gate.set()
+        assert first.result().is_success
     assert post(address).is_success
 
 

@@ -51,6 +51,7 @@ def test_only_the_catalogs_models_are_offered(serve, voice_files):
 def test_text_and_streams_are_limited_for_each_visitor(public):
     address = public(streams=1, period_chars=2100, sockets=1)
     assert "at most 2,000" in post(address, ONE, input="a" * 2001).text
+    assert "Unknown voice" in post(address, ONE, input="a" * 2000, voice="typo").text  # it is free
     with streaming(address, ONE, input=f"{TEXT} " * 22, speed=0.25):
         assert "1 streams at once" in post(address, ONE).text
         assert post(address, OTHER).is_success
@@ -96,8 +97,8 @@ def test_a_demonstration_is_one_visitors_and_ends_when_they_leave(public, piper)
 def test_the_lab_stops_when_a_visitors_time_is_up_and_the_policy_is_put_back(public, piper):
     with visit(public(period_floor_s=1), additional_headers=ONE) as visitor:
         send(visitor, type="policy", name="round-robin")
-        assert "at most 200" in complaint(visitor, "lab failed", **LAB, load={"requests": 201})
-        send(visitor, **LAB, contenders=["fcfs", "deadline"], load={"requests": 200})
+        assert "at most 32" in complaint(visitor, "lab failed", **LAB, load={"requests": 33})
+        send(visitor, **LAB, contenders=["fcfs", "deadline"], load={"requests": 32})
         assert "cancelled" in read_until(visitor, "lab result")[-1]["verdict"]
         wait_until(lambda: piper.policy == "deadline")
         time.sleep(0.2)

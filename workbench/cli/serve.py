@@ -37,6 +37,9 @@ def serve(
         str | None, Option(help="The hub id or folder of the model that answers questions.")
     ] = None,
     policy: options.Policy = None,
+    max_requests: Annotated[
+        int | None, Option(min=1, help="Unfinished requests, past which one is refused.")
+    ] = None,
     version: Annotated[bool, Option("--version", help="Print the version.")] = False,
 ) -> None:
     """Stream speech, and watch the scheduler work. With no command, serve the page."""
@@ -69,6 +72,7 @@ def serve(
         load_format=load_format,
         backend=backend,
         language_model=language_model,
+        max_requests=max_requests,
     ) as engine:
         app = launch(
             engine, host, port, api_key=api_key, public=public, share=share, metrics=metrics

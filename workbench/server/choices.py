@@ -1,28 +1,24 @@
-"""What the OpenAI route and the Omni socket both let a caller choose, and OpenAI's names."""
+"""What the OpenAI route and the Omni socket both let a caller choose."""
 
 import asyncio
-import re
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from workbench.errors import WorkbenchError
 from workbench.models.catalog import canonical_name
+from workbench.server.aliases import is_model_alias
 from workbench.server.service import Service
 from workbench.server.wire import RefusalError
-from workbench.text.segments import primary_language
 
-MODEL_ALIASES = ("tts-1", "tts-1-hd", "gpt-4o-mini-tts")
-VOICE_ALIASES = "alloy ash ballad cedar coral echo fable marin nova onyx sage shimmer verse".split()
-_DATE = re.compile(r"-(\d{4}-\d\d-\d\d|\d{4})$")
-_Name = Annotated[str, Field(min_length=1, max_length=1000)]
+Name = Annotated[str, Field(min_length=1, max_length=1000)]
 
 
 class Choices(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
-    model: _Name | None = None
-    voice: _Name | None = None
+    model: Name | None = None
+    voice: Name | None = None
     instructions: Annotated[str, Field(max_length=4096)] = ""
     speed: Annotated[float, Field(ge=0.25, le=4)] = 1
     language: Annotated[str, Field(max_length=40)] = ""
@@ -40,42 +36,33 @@ class Choices(BaseModel):
     def _take_id(cls, given: object) -> object:
         return given["id"] if isinstance(given, dict) and given.keys() == {"id"} else given
 
-    async def options(self, service: Service) -> dict[str, Any]:
-        """For `Service.speaking`. Clients send the defaults too, which ask nothing of a model."""
-        model = choose_model(service, self.model)
-        asked = {
-            "instructions": self.instructions.strip() or None,
-            "speed": None if self.speed == 1 else self.speed,
-            "language": None if self.language.lower() in ("", "auto") else self.language,
-            "seed": self.seed,
+    def _asked(self) -> dict[str, tuple[str, object]]:
+        """By field, the engine's option. Clients send the defaults too, which ask for nothing."""
+        is_auto = self.language.lower() in ("", "auto")
+        return {
+            "instructions": ("instructions", self.instructions.strip() or None),
+            "speed": ("speed", None if self.speed == 1 else self.speed),
+            "language": ("language", None if is_auto else self.language),
+            "seed": ("seed", self.seed),
         }
-        voice = self.voice
-        if voice in VOICE_ALIASES:
-            voice = await asyncio.to_thread(_voice_for, service, model, voice)
-        return {"model": model, "voice": voice, **asked}
+
+    async def options(self, service: Service) -> dict[str, Any]:
+        """For `Service.speaking`."""
+        name, bank = choose_model(service, self.model), service.engine.bank
+        if name not in service.engine.entries:  # its first use imports its family
+            await asyncio.to_thread(bank.baker, name)
+        for field, (option, value) in self._asked().items():
+            if value is not None and option not in bank.baker(name).model.options:
+                raise WorkbenchError(f"The model {name} has no {field}. Leave it out.").about(field)
+        voice = service.aliases.voice_for(name, self.voice)
+        return {"model": name, "voice": voice, **dict(self._asked().values())}
 
 
 def choose_model(service: Service, name: str | None) -> str:
-    if name is None or _DATE.sub("", name) in MODEL_ALIASES:
+    if name is None or is_model_alias(name):
         return service.engine.model
     try:
         service.check_model(name := canonical_name(name))
     except WorkbenchError as unknown:
-        error = RefusalError(str(unknown), 404, "model_not_found")
-        error.subject = "model"
-        raise error from None
+        raise RefusalError(str(unknown), 404, "model_not_found").about("model") from None
     return name
-
-
-def _voice_for(service: Service, model: str, alias: str) -> str | None:
-    """A voice of that very name; else Kokoro's `af_alloy` and the like; else the default."""
-    engine = service.engine
-    languages = {
-        v.name: primary_language(v.language) for v in engine.voices(model) if not v.problem
-    }
-    if alias in languages:
-        return alias
-    if engine.settings.voice and model == engine.model:
-        return None
-    wanted = languages.get(engine.bank.baker(model).model.default_voice)
-    return next((n for n in languages if n.endswith(f"_{alias}") and languages[n] == wanted), None)

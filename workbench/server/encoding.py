@@ -3,26 +3,30 @@
 import asyncio
 import tempfile
 from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import BinaryIO, cast
 
 from workbench.audio.chunk import AudioChunk
 from workbench.audio.encoder import StreamEncoder, StreamFormat, for_clients
+from workbench.container import usable_cores
 from workbench.errors import FaultError
 from workbench.server.service import Spoken
 
 _PART_BYTES = 1 << 20  # the largest message that the usual WebSocket clients take
+# Not the default pool, whose threads may all be waiting for a download.
+_codecs = ThreadPoolExecutor(usable_cores(), "workbench-codec")
 
 
 async def encoded(
     speech: Spoken, name: StreamFormat
 ) -> AsyncIterator[tuple[bytes, AudioChunk | None]]:
     """As it comes, with the chunk that went in. The last bytes have none."""
-    encoder = StreamEncoder(name, speech.sample_rate)
+    encoder, loop = StreamEncoder(name, speech.sample_rate), asyncio.get_running_loop()
     async for chunk in speech:
         if name in ("pcm", "wav"):
             yield encoder.add(chunk.samples), chunk
         else:
-            yield await asyncio.to_thread(encoder.add, chunk.samples), chunk
+            yield await loop.run_in_executor(_codecs, encoder.add, chunk.samples), chunk
     _check_whole(speech)
     yield encoder.finish(), None
 
@@ -32,7 +36,7 @@ async def encoded_whole(speech: Spoken, name: StreamFormat) -> AsyncIterator[byt
     with tempfile.SpooledTemporaryFile(_PART_BYTES) as file:
         encoder = for_clients(cast(BinaryIO, file), name, speech.sample_rate)
         async for chunk in speech:
-            await asyncio.to_thread(encoder.add, chunk.samples)
+            await asyncio.get_running_loop().run_in_executor(_codecs, encoder.add, chunk.samples)
         _check_whole(speech)
         encoder.close()
         file.seek(0)

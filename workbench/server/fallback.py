@@ -7,24 +7,22 @@ import asyncio
 import base64
 import io
 import secrets
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
-from starlette.types import Message, Receive, Scope, Send
-from starlette.websockets import WebSocket, WebSocketDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.websockets import WebSocketDisconnect
 
 from workbench.server.limits import Slots
-from workbench.server.wire import STREAM_HEADERS, RefusalError, read_body
+from workbench.server.wire import RefusalError, read_body, stream_start
 
 MAX_POST_BYTES = 16 << 20  # as in one WebSocket message
-Serve = Callable[[WebSocket], Awaitable[None]]
 
 
 class Fallback:
-    def __init__(self, serve: Serve) -> None:
+    def __init__(self, serve: ASGIApp) -> None:
         self._serve, self._lines = serve, dict[str, _Line]()
 
     def routes(self, path: str) -> list[BaseRoute]:
@@ -49,7 +47,7 @@ class Fallback:
 class _Line(Response):
     """To whoever serves it, it is a WebSocket."""
 
-    def __init__(self, serve: Serve, lines: dict[str, "_Line"]) -> None:
+    def __init__(self, serve: ASGIApp, lines: dict[str, "_Line"]) -> None:
         self._serve, self._lines, self._token = serve, lines, secrets.token_urlsafe()
         self._events: asyncio.Queue[Message] = asyncio.Queue()
         self._taken, self._is_gone = asyncio.Event(), False
@@ -70,7 +68,7 @@ class _Line(Response):
         hang_up = asyncio.ensure_future(receive())
         hang_up.add_done_callback(lambda _: self._leave())
         try:
-            await self._serve(WebSocket({**scope, "type": "websocket"}, self._receive, self._send))
+            await self._serve({**scope, "type": "websocket"}, self._receive, self._send)
             with suppress(WebSocketDisconnect):
                 await self._write(None)
         finally:
@@ -89,9 +87,7 @@ class _Line(Response):
 
     async def _send(self, event: Message) -> None:
         if event["type"] == "websocket.accept":
-            headers = STREAM_HEADERS | {"content-type": "text/event-stream", "x-line": self._token}
-            raw = [(name.encode(), value.encode()) for name, value in headers.items()]
-            await self._out({"type": "http.response.start", "status": 200, "headers": raw})
+            await self._out(stream_start("text/event-stream", {"x-line": self._token}))
         elif event["type"] == "websocket.send":  # JSON starts with a brace, which base64 never does
             await self._write(event.get("text") or base64.b64encode(event["bytes"]).decode())
 

@@ -140,7 +140,7 @@ class Lab:
         await self._send(job.result())
 
     async def _send(self, text: str) -> None:
-        with suppress(WebSocketDisconnect, RuntimeError):
+        with suppress(WebSocketDisconnect):
             await self._socket.send_text(text)
 
     def _keep(self, result: Result) -> str:

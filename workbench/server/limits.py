@@ -27,7 +27,16 @@ class Limits:
     period_floor_s: float = math.inf
 
 
-PUBLIC = Limits(2000, 32, 200, 8 << 20, 4, 8, 30_000, 240)
+PUBLIC = Limits(
+    text_chars=2000,
+    listeners=32,
+    lab_requests=32,
+    run_bytes=8 << 20,
+    streams=4,
+    sockets=8,
+    period_chars=30_000,
+    period_floor_s=240,
+)
 
 
 def try_later(problem: str, after_s: float) -> QueueFullError:
@@ -90,16 +99,24 @@ class Account:
 
     def check_length(self, num_chars: int) -> None:
         if num_chars > (most := self._limits.text_chars):
-            error = WorkbenchError(
+            raise WorkbenchError(
                 f"This server speaks at most {most:,} characters at a time. "
                 "Send the text in parts, or use `workbench say --file`."
-            )
-            error.subject = "input"
-            raise error
+            ).about("input")
 
     def pay(self, num_chars: int) -> None:
         self.chars.check(num_chars)
         self.chars.spend(num_chars)
+
+    @contextmanager
+    def paying(self, num_chars: int) -> Iterator[None]:
+        """What the block refuses costs nothing."""
+        self.pay(num_chars)
+        try:
+            yield
+        except WorkbenchError:
+            self.chars.spend(-num_chars)
+            raise
 
 
 class Accounts:

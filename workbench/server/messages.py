@@ -37,7 +37,7 @@ class Speak(_Message):
     chat: Chat | None = None
     text: str | None = None
     normalize: bool = True
-    pronunciations: str = ""  # in the form of a dictionary file
+    pronunciations: Annotated[str, Field(max_length=100_000)] = ""  # as in a dictionary file
     rush: bool = False  # the whole crowd asks first
 
 

@@ -31,14 +31,12 @@ class OmniSession:
         self._active_s = 0.0
 
     async def serve(self) -> None:
-        await self._socket.accept()
-        with suppress(WebSocketDisconnect, RuntimeError):
-            try:
-                with self._service.account(self._socket).sockets.holding():
-                    await self._converse()
-            except WorkbenchError as error:
-                await self._socket.send_json(error_message(error))
-                await self._socket.close(WS_1008_POLICY_VIOLATION)
+        try:
+            with self._service.account(self._socket).sockets.holding():
+                await self._converse()
+        except WorkbenchError as error:
+            await self._socket.send_json(error_message(error))
+            await self._socket.close(WS_1008_POLICY_VIOLATION)
 
     async def _converse(self) -> None:
         try:
@@ -56,7 +54,7 @@ class OmniSession:
                 self._answering.cancel()
 
     async def _receive(self) -> str | bytes | None:
-        """None when the client has gone. Time spent answering a whole text is not idle."""
+        """None when the client has gone. Time spent answering is not idle."""
         loop, limit_s = asyncio.get_running_loop(), IDLE_S if self._config else CONFIG_S
         self._active_s = loop.time()
         while True:
@@ -66,7 +64,9 @@ class OmniSession:
             except TimeoutError:
                 if self._turns and self._turns[0] is not self._open:
                     self._active_s = loop.time()
-                elif loop.time() >= self._active_s + limit_s:
+                elif self._open:
+                    self._active_s = max(self._active_s, self._open.sent_at_s)
+                if loop.time() >= self._active_s + limit_s:
                     raise WorkbenchError(
                         f"No message came for {limit_s:.0f} s. Connect again when there is text."
                     ) from None
@@ -76,7 +76,7 @@ class OmniSession:
 
     async def _obey(self, message: omni_messages.Message) -> None:
         match message:
-            case _ if self._is_closing:
+            case _ if self._is_closing and message.type != "input.cancel":
                 pass
             case Config():
                 if self._open:
@@ -94,9 +94,12 @@ class OmniSession:
                 for turn in self._turns:
                     turn.cancel()
                 self._open = None
+                is_closing, self._is_closing = self._is_closing, False
                 if self._answering:
                     await self._answering
                 await self._socket.send_json({"type": "input.cancelled"})
+                if is_closing:
+                    await self._obey(Signal(type="session.close"))
             case Signal(type="session.close"):  # what has been ended is still answered
                 self._is_closing = True
                 if self._open:
@@ -120,7 +123,7 @@ class OmniSession:
             self._answering = asyncio.create_task(self._answer_in_turn())
 
     async def _answer_in_turn(self) -> None:
-        with suppress(WebSocketDisconnect, RuntimeError):
+        with suppress(WebSocketDisconnect):
             while self._turns:
                 await self._turns[0].run()
                 self._turns.popleft()

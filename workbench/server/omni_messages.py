@@ -1,19 +1,18 @@
 """What a client of `/v1/audio/speech/stream` may send. The names are vLLM-Omni's."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field, TypeAdapter, model_validator
 
 from workbench.audio.encoder import StreamFormat
 from workbench.errors import WorkbenchError
-from workbench.server.choices import Choices
-from workbench.server.service import Service
+from workbench.server.choices import Choices, Name
 from workbench.server.wire import MAX_BODY_BYTES, parse_json
 
 
 class Config(Choices):
     type: Literal["session.config"]
-    speaker: Annotated[str, Field(min_length=1, max_length=1000)] | None = None
+    speaker: Name | None = None
     response_format: StreamFormat = "wav"
     stream_audio: bool = False
     word_timestamps: bool = False
@@ -36,8 +35,8 @@ class Config(Choices):
         is_split = self.split_granularity in ("sentence", "clause")
         return self.stream_audio or is_split or self.response_format == "pcm"
 
-    async def options(self, service: Service) -> dict[str, Any]:
-        return await super().options(service) | {"max_frames": self.max_new_tokens}
+    def _asked(self) -> dict[str, tuple[str, object]]:
+        return super()._asked() | {"max_new_tokens": ("max_frames", self.max_new_tokens)}
 
 
 class Text(BaseModel):
@@ -54,6 +53,6 @@ _adapter: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discrimina
 
 
 def parse(raw: str | bytes) -> Message:
-    if len(raw) > MAX_BODY_BYTES:
+    if len(raw.encode() if isinstance(raw, str) else raw) > MAX_BODY_BYTES:
         raise WorkbenchError(f"A message has at most {MAX_BODY_BYTES:,} bytes. Send less.")
     return parse_json(_adapter, raw, "message", skip=1)

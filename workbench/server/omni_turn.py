@@ -35,6 +35,7 @@ class Turn:
         self._error: WorkbenchError | None = None
         self._is_cancelled = self._has_started = False
         self._sent_bytes = self._sent_chunks = 0
+        self.sent_at_s = 0.0
 
     def add_text(self, text: str) -> None:
         if not (self._error or self._has_ended.is_set()):
@@ -95,7 +96,7 @@ class Turn:
             async with self._service.speaking(
                 self._socket, text, is_paid=True, **options
             ) as speech:
-                with suppress(WebSocketDisconnect, RuntimeError):  # it closed under a send
+                with suppress(WebSocketDisconnect):  # it closed under a send
                     await self._relay(speech)
         except WorkbenchError as error:
             self._error = error
@@ -139,6 +140,7 @@ class Turn:
             await self._socket.send_bytes(data)
         self._sent_bytes += len(data)
         self._sent_chunks += 1
+        self.sent_at_s = asyncio.get_running_loop().time()
 
     async def _send(self, kind: str, **fields: Any) -> None:
         place = {"utterance_index": self._index, "sentence_index": 0}

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import json
 import math
+import time
 import uuid
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
@@ -19,28 +20,31 @@ from starlette.types import Receive, Scope, Send
 
 from workbench.audio.encoder import FORMATS, StreamFormat
 from workbench.errors import WorkbenchError
-from workbench.server.choices import MODEL_ALIASES, Choices, choose_model
+from workbench.server.aliases import MODEL_ALIASES
+from workbench.server.choices import Choices, Name, choose_model
 from workbench.server.connections import cut_off
 from workbench.server.encoding import encoded
+from workbench.server.limits import try_later
 from workbench.server.origin import client_address
 from workbench.server.service import Service, Spoken
 from workbench.server.wire import (
-    STREAM_HEADERS,
     RefusalError,
     describe,
     parse_json,
     read_body,
     refuse,
+    stream_start,
 )
 
+OVERLOADED_S = 5.0
 _FRAME_S = 0.08  # counted as a token of a model that has none
 _Key = tuple[str, str, str]  # the caller's address and key, and the request's id
 
 
 class SpeechRequest(Choices):
-    model: Annotated[str, Field(max_length=1000)]
-    input: str
-    voice: Annotated[str, Field(min_length=1, max_length=1000)]
+    model: Name
+    input: Annotated[str, Field(pattern=r"\S")]
+    voice: Name
     response_format: StreamFormat = "mp3"
     stream_format: Literal["audio", "sse"] = "audio"
     stream: bool = True  # other servers need it, and every answer here streams
@@ -53,7 +57,7 @@ _REQUEST = TypeAdapter(SpeechRequest)
 class OpenAiRoutes:
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._running: dict[_Key, asyncio.Task[None]] = {}
+        self._running: dict[_Key, _Reply] = {}
 
     def routes(self) -> list[BaseRoute]:
         return [
@@ -67,16 +71,21 @@ class OpenAiRoutes:
 
     async def _speak(self, request: Request) -> Response:
         ask = parse_json(_REQUEST, await read_body(request), "body")
+        oldest_s = min((reply.queued_s for reply in self._running.values()), default=math.inf)
+        if time.monotonic() - oldest_s > OVERLOADED_S:
+            raise try_later(
+                f"Requests are waiting over {OVERLOADED_S:.0f} s for audio.", OVERLOADED_S
+            )
         key = _key(request, ask.request_id or uuid.uuid4().hex)
         return _Reply(self._service, request, ask, key, self._running)
 
     async def _abort(self, request: Request) -> Response:
         name = request.path_params["id"]
-        if not (task := self._running.get(_key(request, name))):
+        if not (reply := self._running.get(_key(request, name))):
             raise RefusalError(
                 f"No request of yours named {name[:256]!r} is running.", 404, "request_not_found"
             )
-        task.cancel()
+        reply.work.cancel()
         return JSONResponse({"id": name, "aborted": True})
 
     async def _list_models(self, _: Request) -> Response:
@@ -117,19 +126,19 @@ class _Reply(Response):
         request: Request,
         ask: SpeechRequest,
         key: _Key,
-        running: dict[_Key, asyncio.Task[None]],
+        running: dict[_Key, "_Reply"],
     ) -> None:
         self._service, self._request, self._ask = service, request, ask
         self._key, self._running = key, running
         self._is_sse, self._has_started = ask.stream_format == "sse", False
+        self.queued_s = math.inf  # since when the engine has had it, until its first audio
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         name, self._send = self._key[-1], send
         try:
             if self._key in self._running:
-                error = WorkbenchError(f"The request id {name!r} is in use. Choose another.")
-                error.subject = "request_id"
-                raise error
+                problem = f"The request id {name!r} is in use. Choose another."
+                raise WorkbenchError(problem).about("request_id")
             await self._run_while_wanted(receive)
         except WorkbenchError as error:
             if not self._has_started:
@@ -140,7 +149,8 @@ class _Reply(Response):
                 await cut_off(scope, receive)  # the only way left to say that it is not whole
 
     async def _run_while_wanted(self, receive: Receive) -> None:
-        work = self._running[self._key] = asyncio.create_task(self._stream())
+        work = self.work = asyncio.create_task(self._stream())
+        self._running[self._key] = self
         hang_up = asyncio.ensure_future(receive())
         try:
             await asyncio.wait([work, hang_up], return_when=asyncio.FIRST_COMPLETED)
@@ -163,7 +173,9 @@ class _Reply(Response):
             self._service.speaking(self._request, ask.input, **options) as speech,
             aclosing(self._body(speech)) as parts,
         ):
+            self.queued_s = time.monotonic()
             async for part in parts:
+                self.queued_s = math.inf
                 await self._write(part)
         await self._write(b"", is_last=True)
 
@@ -188,12 +200,8 @@ class _Reply(Response):
         if not self._has_started:
             self._has_started = True
             kind = FORMATS[self._ask.response_format].media_type
-            headers = STREAM_HEADERS | {
-                "content-type": "text/event-stream" if self._is_sse else kind,
-                "x-request-id": quote(self._key[-1], safe=""),
-            }
-            raw = [(name.encode(), value.encode()) for name, value in headers.items()]
-            await self._send({"type": "http.response.start", "status": 200, "headers": raw})
+            named = {"x-request-id": quote(self._key[-1], safe="")}
+            await self._send(stream_start("text/event-stream" if self._is_sse else kind, named))
         await self._send({"type": "http.response.body", "body": data, "more_body": not is_last})
 
 

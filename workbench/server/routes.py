@@ -17,6 +17,7 @@ from workbench.server.omni import OmniSession
 from workbench.server.openai import OpenAiRoutes
 from workbench.server.room import Room
 from workbench.server.service import Service
+from workbench.server.sockets import SocketApp
 from workbench.server.visitor import Visitor
 from workbench.server.wire import RefusalError, refuse
 
@@ -46,10 +47,10 @@ def make_router(
     routes = [
         Route("/health", health),
         *([Route("/metrics", metrics.serve)] if metrics else []),
-        WebSocketRoute("/v1/audio/speech/stream", omni),
+        WebSocketRoute("/v1/audio/speech/stream", SocketApp(omni)),
         *OpenAiRoutes(service).routes(),
-        WebSocketRoute("/workbench/live", live),
-        *Fallback(live).routes("/workbench/live"),
+        WebSocketRoute("/workbench/live", SocketApp(live)),
+        *Fallback(SocketApp(live)).routes("/workbench/live"),
         *more,
     ]
     handlers = dict.fromkeys([WorkbenchError, HTTPException], _refuse)

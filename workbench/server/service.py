@@ -1,7 +1,7 @@
 """The engine as callers may use it. Every route starts speech here."""
 
 from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
 from starlette.requests import HTTPConnection
@@ -11,6 +11,7 @@ from workbench.engine.engine import Engine
 from workbench.engine.speech import Speech
 from workbench.errors import FaultError, unknown_name
 from workbench.models.catalog import CATALOG, Entry
+from workbench.server.aliases import Aliases
 from workbench.server.borrowed import BorrowedGpu, BorrowedSpeech
 from workbench.server.limits import PUBLIC, Account, Accounts, Limits
 from workbench.server.lockers import Lockers
@@ -24,6 +25,7 @@ class Service:
         self.engine, self.is_public, self._gpu = engine, is_public, gpu
         self.limits = PUBLIC if is_public else Limits()
         self.lockers = Lockers(engine.settings.voice) if is_public else None
+        self.aliases = Aliases(engine)
         self._accounts = Accounts(self.limits)
 
     @property
@@ -59,14 +61,16 @@ class Service:
         if not self.engine.is_running:
             raise FaultError("The engine has stopped. Start the server again.")
         account = self.account(connection)
-        with account.streams.holding():
-            if isinstance(text, str) and not is_paid:
-                account.check_length(len(text))
-                account.pay(len(text))
-            if self._gpu and self.borrows_gpu(model):
-                async with BorrowedSpeech(self.engine, self._gpu, connection) as borrowed:
+        price = len(text) if isinstance(text, str) and not is_paid else 0
+        account.check_length(price)
+        async with AsyncExitStack() as stack:
+            stack.enter_context(account.streams.holding())
+            with account.paying(price):
+                if self._gpu and self.borrows_gpu(model):
+                    borrowed = BorrowedSpeech(self.engine, self._gpu, connection)
+                    speech: Spoken = await stack.enter_async_context(borrowed)
                     await borrowed.start(text, model, options)
-                    yield borrowed
-            else:
-                async with speaking(self.engine, text, model=model, **options) as speech:
-                    yield speech
+                else:
+                    own = speaking(self.engine, text, model=model, **options)
+                    speech = await stack.enter_async_context(own)
+            yield speech

@@ -62,10 +62,10 @@ class Utterance:
     async def _run(self, ask: Speak) -> None:
         text: Iterable[str] = self._inbox if ask.text is None else ask.text
         options = ask.model_dump(include={"model", "voice", "speed", "normalize", "instructions"})
-        with suppress(WebSocketDisconnect, RuntimeError):  # the socket closed under a send
+        with suppress(WebSocketDisconnect):  # the socket closed under a send
             try:
-                options["pronunciations"] = parse_pronunciations(
-                    ask.pronunciations, "the pronunciations"
+                options["pronunciations"] = await asyncio.to_thread(
+                    parse_pronunciations, ask.pronunciations, "the pronunciations"
                 )
                 async with AsyncExitStack() as stack:
                     if ask.chat:
@@ -83,7 +83,7 @@ class Utterance:
 
     async def _relay_answer(self, answer: Answer) -> None:
         # Its failure is also the speech's, which reports it.
-        with suppress(WebSocketDisconnect, RuntimeError, WorkbenchError):
+        with suppress(WebSocketDisconnect, WorkbenchError):
             await self._send("answering", serial=answer.serial)
             async for piece in answer:
                 await self._send("written", text=piece)

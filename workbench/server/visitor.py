@@ -38,14 +38,12 @@ class Visitor:
         self._notice: str | None = None  # goes out after the next frame
 
     async def serve(self) -> None:
-        await self._socket.accept()
-        with suppress(WebSocketDisconnect, RuntimeError):
-            try:
-                with self._account.sockets.holding(), self._room.watching() as frames:
-                    await self._attend(frames)
-            except QueueFullError as error:
-                await self._socket.send_json({"type": "error", "message": str(error)})
-                await self._socket.close()
+        try:
+            with self._account.sockets.holding(), self._room.watching() as frames:
+                await self._attend(frames)
+        except QueueFullError as error:
+            await self._socket.send_json({"type": "error", "message": str(error)})
+            await self._socket.close()
 
     async def _attend(self, frames: asyncio.Queue[str]) -> None:
         if self._service.lockers:
@@ -99,7 +97,7 @@ class Visitor:
         )
 
     async def _send_frames(self, frames: asyncio.Queue[str]) -> None:
-        with suppress(WebSocketDisconnect, RuntimeError):
+        with suppress(WebSocketDisconnect):
             while True:
                 await self._socket.send_text(await frames.get())
                 if self._utterance:
@@ -159,14 +157,13 @@ class Visitor:
             case messages.SaveVoice():
                 self._service.check_model(message.model)
                 if self._service.lockers:
-                    self._account.pay(_SAVE_CHARS)
                     self._service.lockers.make_room(message.name)
                 details = message.model_dump(include={"model", "description", "overwrite"})
                 given = message.source
                 source = given if isinstance(given, str) else clips.Clip(**dict(given))
-                voice = await asyncio.to_thread(
-                    self._engine.bank.bake, message.name, source, **details
-                )
+                with self._account.paying(_SAVE_CHARS):
+                    bake = self._engine.bank.bake
+                    voice = await asyncio.to_thread(bake, message.name, source, **details)
                 await self._list_voices(message.model, saved=voice.name)
             case messages.SetBudget():
                 if not self._is_owner:

@@ -5,15 +5,15 @@ import math
 from typing import TypeVar
 
 from pydantic import TypeAdapter, ValidationError
+from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
+from starlette.types import Message
 
 from workbench.errors import FaultError, QueueFullError, WorkbenchError
 
 BODY_S = 60.0
 MAX_BODY_BYTES = 2 << 20  # 100,000 characters fit, however JSON escapes them
-# nginx would otherwise hold a stream back until its buffer is full.
-STREAM_HEADERS = {"cache-control": "no-store, no-transform", "x-accel-buffering": "no"}
 _T = TypeVar("_T")
 
 
@@ -49,11 +49,19 @@ def parse_json(adapter: TypeAdapter[_T], raw: str | bytes, whole: str, skip: int
         first = invalid.errors()[0]
         place = ".".join(map(str, first["loc"][skip:]))[:60]
         problem = first["msg"][:200].removeprefix("Value error, ")
-        if first["type"] == "extra_forbidden":
+        if first["type"] == "string_pattern_mismatch":
+            problem = "it is empty, or has characters that it may not"
+        elif first["type"] == "extra_forbidden":
             problem = "this server has no such option. Leave it out"
-        error = WorkbenchError(f"Bad {place or whole}: {problem}.")
-        error.subject = place.partition(".")[0] or None
-        raise error from None
+        field = place.partition(".")[0] or None
+        raise WorkbenchError(f"Bad {place or whole}: {problem}.").about(field) from None
+
+
+def stream_start(media_type: str, more: dict[str, str]) -> Message:
+    # nginx would otherwise hold a stream back until its buffer is full.
+    headers = {"cache-control": "no-store, no-transform", "x-accel-buffering": "no", **more}
+    raw = Headers({"content-type": media_type, **headers}).raw
+    return {"type": "http.response.start", "status": 200, "headers": raw}
 
 
 def describe(error: WorkbenchError) -> tuple[int, dict[str, str | None]]:

@@ -23,7 +23,10 @@ const root = window.gradio_config.root.replace(/\\/?$/, "/");
 import(`${root}workbench/static/page.js`).then((page) => page.start(element));
 """
 # Gradio guesses its address from headers, which say nothing of a proxy's prefix. The browser knows.
-_FIND_ROOT = b"<script>gradio_config.root = new URL('.', location).href.slice(0, -1)</script>"
+# And on a Space, it would load a banner and fonts from other hosts.
+_FIND_ROOT = b"""<script>
+Object.assign(gradio_config, { root: new URL(".", location).href.slice(0, -1), space_id: null });
+</script>"""
 STARTUP_PATH = "/gradio_api/startup-events"  # Gradio asks itself for this as it starts
 _GRADIO_FILES = r"/(assets|static|svelte)/.*|/(theme\.css|favicon\.ico|manifest\.json|robots\.txt)"
 _GRADIO_PATHS = re.compile(rf"{_GRADIO_FILES}|/|/config/?|{STARTUP_PATH}")

@@ -17,13 +17,13 @@ def record_codes(engine, monkeypatch):
     runner, codes = loaded_runner(engine), {}
     vocode = type(runner).vocode
 
-    def recording(batch):
+    def recording(_, batch):
         for stream, count in batch:
             passage = stream.passages[0]
             codes.setdefault(stream, []).extend(passage.codes[passage.vocoded :][:count])
         return vocode(runner, batch)
 
-    monkeypatch.setattr(runner, "vocode", recording)
+    monkeypatch.setattr(type(runner), "vocode", recording)
     return codes
 
 

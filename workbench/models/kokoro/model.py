@@ -75,7 +75,7 @@ class Kokoro(Model):
         try:
             path = self._local.get(name) or hub.fetch(HUB_ID, f"voices/{name}.bin")
         except WorkbenchError as error:
-            raise WorkbenchError(
+            raise type(error)(
                 f"The Kokoro voice {name} could not be fetched from {HUB_ID} "
                 f"({one_line(error.__cause__ or error)[:80]}). Put the makers' {name}.bin or "
                 f"{name}.pt in a folder, and give that as voices_dir (--voices-dir)."

@@ -1,0 +1,34 @@
+"""OpenAI's names for models and voices, which some clients cannot be told to change."""
+
+import re
+
+from workbench.engine.engine import Engine
+from workbench.text.segments import primary_language
+from workbench.voicebank import store
+
+MODEL_ALIASES = ("tts-1", "tts-1-hd", "gpt-4o-mini-tts")
+VOICE_ALIASES = "alloy ash ballad cedar coral echo fable marin nova onyx sage shimmer verse".split()
+_DATE = re.compile(r"-(\d{4}-\d\d-\d\d|\d{4})$")
+
+
+def is_model_alias(name: str) -> bool:
+    return _DATE.sub("", name) in MODEL_ALIASES
+
+
+class Aliases:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._namesakes: dict[str, dict[str, str]] = {}  # for each model
+
+    def voice_for(self, model: str, name: str | None) -> str | None:
+        """A saved voice of that name; else Kokoro's `af_alloy` and the like; else the default."""
+        if name not in VOICE_ALIASES or store.find(name):
+            return name
+        if self._engine.settings.voice and model == self._engine.model:
+            return None
+        if model not in self._namesakes:
+            found = self._engine.bank.baker(model).model
+            languages = {voice.name: primary_language(voice.language) for voice in found.voices()}
+            usual = [n for n in languages if languages[n] == languages.get(found.default_voice)]
+            self._namesakes[model] = {each.rpartition("_")[2]: each for each in reversed(usual)}
+        return self._namesakes[model].get(name)

@@ -1,0 +1,25 @@
+"""A WebSocket on which sending after the close has one outcome, however it closed."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from starlette.types import Message, Receive, Scope, Send
+from starlette.websockets import WebSocket, WebSocketDisconnect
+
+
+class _Socket(WebSocket):
+    async def send(self, message: Message) -> None:
+        try:
+            await super().send(message)
+        except RuntimeError:
+            raise WebSocketDisconnect from None
+
+
+class SocketApp:
+    def __init__(self, serve: Callable[[WebSocket], Awaitable[None]]) -> None:
+        self._serve = serve
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with suppress(WebSocketDisconnect):
+            await (socket := _Socket(scope, receive, send)).accept()
+            await self._serve(socket)
