@@ -17,13 +17,15 @@ test-full: $(VENV)/.full .venv-clients/.ready test-vllm
 test-vllm: .venv-vllm/.ready
 	.venv-vllm/bin/pytest --confcutdir tests/vllm tests/vllm/test_*.py $(ARGS)
 
-goldens: .venv-qwen/.ready
-	.venv-qwen/bin/python -m tests.models.qwen3_tts.make_goldens
+goldens: $(patsubst tests/models/%/make_goldens.py,goldens-%,$(wildcard tests/models/*/make_goldens.py))
+
+goldens-%: .venv-makers-%/.ready
+	$(<D)/bin/python -m tests.models.$*.make_goldens
 
 bench-language: .venv-vllm/.ready
 	.venv-vllm/bin/python -m benchmarks.language $(ARGS)
 
-bench-qwen: $(VENV)/.dev .venv-qwen/.ready
+bench-qwen: $(VENV)/.dev .venv-makers-qwen3_tts/.ready
 	$(BIN)/python -m benchmarks.qwen $(ARGS)
 
 lint: $(VENV)/.dev
@@ -61,10 +63,11 @@ $(VENV)/.full: requirements-full.txt $(VENV)/.dev
 	.venv-vllm/bin/python tests/vllm/install.py
 	touch $@
 
-# torchaudio's own library wants CUDA's torch, and the makers' code imports it but does not use it.
-.venv-qwen/.ready: tests/models/qwen3_tts/reference.txt
-	$(PYTHON) -m venv .venv-qwen
-	.venv-qwen/bin/pip install --quiet -r $<
-	.venv-qwen/bin/pip install --quiet --no-deps qwen-tts==0.1.1 torchaudio==2.11.0
-	rm -f .venv-qwen/lib/*/site-packages/torchaudio/lib/*.so
+# The makers' code of one family, with its own pins. torchaudio's library wants CUDA's torch.
+.PRECIOUS: .venv-makers-%/.ready
+.venv-makers-%/.ready: tests/models/%/reference.txt tests/models/%/reference-bare.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --no-compile -r $<
+	$(@D)/bin/pip install --quiet --no-compile --no-deps -r $(lastword $^)
+	rm -f $(@D)/lib/*/site-packages/torchaudio/lib/*.so
 	touch $@

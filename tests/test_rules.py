@@ -3,6 +3,7 @@
 import gc
 import itertools
 import random
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -10,7 +11,6 @@ import pytest
 import workbench
 from tests import toy
 from tests.helpers import TEXT, assert_empty, cut_snr_db, run_dry, runner_of, snr_db, wait_until
-from tests.models.qwen3_tts import tiny
 from workbench.lab.prompts import PROMPTS
 from workbench.models.catalog import CATALOG
 from workbench.scheduler.policies import POLICIES
@@ -28,8 +28,11 @@ def engine(request, tmp_path_factory):
     model, options = request.param, {"device": "cpu", "dtype": "float32", "threaded": False}
     if model == "kokoro":
         options["voices_dir"] = request.getfixturevalue("voices_dir")
-    elif model == "qwen3-tts":
-        model = tiny.build(tmp_path_factory.mktemp("qwen"), "0.6B-Base")
+    elif model in CATALOG and model != "piper":
+        folder = CATALOG[model].implementation.split(".")[2]
+        model = import_module(f"tests.models.{folder}.tiny").for_rules(
+            tmp_path_factory.mktemp(folder)
+        )
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(CATALOG, "toy", toy.ENTRY)
         engine = workbench.Engine(model, **options)

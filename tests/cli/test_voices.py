@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests.models.drawn import write_clip
 from tests.models.qwen3_tts import tiny
 
 
@@ -24,7 +25,7 @@ def test_a_voice_is_baked_exported_removed_imported_and_spoken(run, refusal, voi
 @pytest.mark.slow
 def test_a_clip_is_cloned_and_dummy_weights_say_that_they_are_noise(run, refusal, tmp_path):
     tiny.write_settings(tmp_path / "qwen", *tiny.configs("0.6B-Base"))
-    model, clip = ["--model", "qwen", "--load-format", "dummy"], tiny.write_clip(tmp_path / "a.wav")
+    model, clip = ["--model", "qwen", "--load-format", "dummy"], write_clip(tmp_path / "a.wav")
     assert "such as qwen3-tts-base" in refusal("voices", "bake", "me", clip)
     clip = clip.rename(tmp_path / "memo")
     run("voices", "bake", "me", clip, "--transcript", "The tide.", *model)

@@ -8,6 +8,7 @@ import torch
 
 import workbench
 from tests.helpers import TEXT, assert_empty, run_dry, runner_of, snr_db
+from tests.models.drawn import write_clip
 from tests.models.qwen3_tts import tiny
 from tests.test_rules import METHODS
 from workbench import WorkbenchError, container
@@ -104,7 +105,7 @@ def test_an_explicit_pool_is_reserved_in_full_and_a_greedy_one_fails_at_the_star
         workbench.Engine(profile, **OPTIONS)
     profile.write_text(text.format("max_total_tokens: 2304, max_running_requests: 2"))
     with workbench.Engine(profile, **OPTIONS) as engine:
-        voice = engine.bank.bake("me", tiny.write_clip(tmp_path / "a.wav"), transcript="x" * 99)
+        voice = engine.bank.bake("me", write_clip(tmp_path / "a.wav"), transcript="x" * 99)
         with pytest.raises(WorkbenchError, match="KV pool has 2,304"):
             engine.speak("Hi.", voice=voice.name)
         speeches = [engine.speak("Hi.", max_frames=5) for _ in range(5)]

@@ -5,13 +5,12 @@ from hypothesis import strategies as st
 from workbench import WorkbenchError
 from workbench.models import hub
 from workbench.models.catalog import CATALOG
-from workbench.models.plan_only import HUB_IDS
 from workbench.planning.planner import Streams, make_plan
 from workbench.planning.profiles import choose_profile, read_profile, shipped
 from workbench.planning.yaml_files import parse_yaml
 from workbench.sizes import GIB
 
-LARGE = [*(name for name in CATALOG if "qwen" in name), *HUB_IDS]
+LARGE = [name for name, entry in CATALOG.items() if entry.wants_gpu]
 
 
 @pytest.fixture(autouse=True)
@@ -103,7 +102,7 @@ def test_it_names_a_better_setting(fraction, key):
 
 @settings(max_examples=60)
 @given(
-    st.sampled_from([*CATALOG, *HUB_IDS]),
+    st.sampled_from([*CATALOG]),
     st.sampled_from([0.2, 0.6, 1, 3, 4, 6, 8, 12, 16, 24, 80]),
     st.sampled_from(["cpu", "cuda"]),
     st.sampled_from([None, 0.05, 0.5, 0.95]),

@@ -2,6 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 import workbench
+from tests.models.drawn import write_clip
 from tests.models.qwen3_tts import tiny
 from tests.ui.test_chat import highest
 from workbench.voicebank.files import read_voice
@@ -49,7 +50,7 @@ def test_a_voice_is_cloned_from_a_file_and_from_the_microphone(open_page, tmp_pa
     upload.set_input_files({"name": "big.wav", "mimeType": "", "buffer": bytes(12_000_000)})
     save("me")
     expect(status).to_contain_text("'big.wav' is not audio")
-    upload.set_input_files(tiny.write_clip(tmp_path / "clip.wav"))
+    upload.set_input_files(write_clip(tmp_path / "clip.wav"))
     page.get_by_label("Transcript").fill("The tide.")
     save("me")
     expect(page.get_by_label("Voice", exact=True)).to_have_value("me")

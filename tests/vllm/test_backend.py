@@ -10,6 +10,8 @@ from transformers import AutoModelForCausalLM
 import workbench
 from tests import toy
 from tests.helpers import assert_empty, loaded_runner, run_dry, wait_until
+from tests.models import parity
+from tests.models.drawn import write_clip
 from tests.models.qwen3_tts import goldens, tiny
 from tests.models.writer import tiny as writers
 from workbench.defaults import DEFAULT_LANGUAGE_MODEL
@@ -34,7 +36,7 @@ def assert_all_given_back(engine, backend):
 
 @pytest.mark.parametrize("variant", tiny.VARIANTS)
 def test_the_talker_gives_the_goldens(variant, tmp_path, monkeypatch):
-    clip = tiny.write_clip(tmp_path / "clip.wav")
+    clip = write_clip(tmp_path / "clip.wav")
     with workbench.Engine(tiny.build(tmp_path, variant), **OPTIONS) as engine:
         goldens.check_alone_and_batched(engine, variant, clip, monkeypatch)
         assert_all_given_back(engine, loaded_runner(engine).backend)
@@ -43,7 +45,7 @@ def test_the_talker_gives_the_goldens(variant, tmp_path, monkeypatch):
 def test_late_text_abort_and_settings(tmp_path, monkeypatch):
     with workbench.Engine(tiny.build(tmp_path, "0.6B-CustomVoice"), **OPTIONS) as engine:
         backend, pieces = loaded_runner(engine).backend, queue.SimpleQueue()
-        codes = goldens.record_codes(engine, monkeypatch)
+        codes = parity.record_frames(engine, monkeypatch)
         late = goldens.start(engine, "preset streamed", None, iter(pieces.get, None))
         pieces.put("The tide is ")
         wait_until(lambda: late.committed_chars == 11)

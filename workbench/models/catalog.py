@@ -8,7 +8,6 @@ from pathlib import Path
 
 from workbench.errors import WorkbenchError, unknown_name
 from workbench.models.contract import Model, Placement
-from workbench.models.plan_only import HUB_IDS
 from workbench.models.shelf import Shelf
 
 
@@ -21,6 +20,7 @@ class Entry:
     verified: str  # shown wherever the model can be picked
     implementation: str  # module:class
     wants_gpu: bool = False  # it is slower than real time on a few cores
+    is_commercial: bool = True  # whether its weights' licence is known to allow that use
 
     @property
     def family_name(self) -> str:
@@ -43,6 +43,11 @@ def _qwen(suffix: str, variant: str, gist: str) -> Entry:
         implementation="workbench.models.qwen3_tts.model:Qwen3Tts",
         wants_gpu=True,
     )
+
+
+def _experimental(name: str, where: str, hub_id: str, licence: str) -> Entry:
+    where, is_commercial = f"workbench.models.{where}", licence == "Apache-2.0"
+    return Entry(name, name, hub_id, licence, "random weights only", where, True, is_commercial)
 
 
 CATALOG = {
@@ -69,6 +74,15 @@ CATALOG = {
         _qwen("-1.7b", "1.7B-CustomVoice", "preset speakers that follow instructions"),
         _qwen("-1.7b-base", "1.7B-Base", "clones a voice from a clip"),
         _qwen("-1.7b-design", "1.7B-VoiceDesign", "makes a voice from a description"),
+        _experimental("xtts-v2", "xtts.model:Xtts", "coqui/XTTS-v2", "Coqui Public Model License"),
+        _experimental("chattts", "chattts.model:ChatTts", "2Noise/ChatTTS", "CC BY-NC 4.0"),
+        _experimental(
+            "voxtral-tts", "voxtral.model:Voxtral", "mistralai/Voxtral-4B-TTS-2603", "CC BY-NC 4.0"
+        ),
+        _experimental("moss-tts", "moss.model:Moss", "OpenMOSS-Team/MOSS-TTS-v1.5", "Apache-2.0"),
+        _experimental(
+            "easymagpie", "easymagpie.model:EasyMagpie", "nvidia/easymagpietts_NEXT", "unknown"
+        ),
     ]
 }
 DEFAULT_MODEL = "piper"
@@ -76,7 +90,7 @@ _LOAD_FORMATS = ("auto", "dummy")
 
 
 def hub_ids() -> dict[str, str]:
-    return {entry.name: entry.hub_id for entry in CATALOG.values()} | HUB_IDS
+    return {entry.name: entry.hub_id for entry in CATALOG.values()}
 
 
 def canonical_name(source: str) -> str:
@@ -97,8 +111,6 @@ def find_model(source: str, voices_dir: Path | None = None) -> tuple[Entry, Mode
 def find_entry(source: str) -> Entry:
     if entry := CATALOG.get(canonical_name(source)):
         return entry
-    if (name := canonical_name(source)) in HUB_IDS:
-        raise WorkbenchError(f"{name} does not run here. `workbench plan {name}` plans its memory.")
     for entry in reversed(CATALOG.values()):  # Piper claims any ONNX file, so it is asked last
         if entry.name == entry.family_name and entry.family().claims(source):
             return entry

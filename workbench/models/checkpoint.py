@@ -3,8 +3,8 @@
 import copy
 import math
 import zlib
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Iterable, Mapping
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import safetensors
@@ -24,11 +24,12 @@ class Checkpoint:
 
     _untidy = 0  # values that have been read since the heap was trimmed
 
-    def __init__(self, locate: Locate, device: torch.device, folder: str = "") -> None:
+    def __init__(self, locate: Locate, device: torch.device, stem: str = "model") -> None:
+        """Of `STEM.safetensors`, or of the shards that its index names."""
         self.device = device
         self._files: dict[str, Any] = {}
         self._taken: set[str] = set()
-        paths = _shards(locate, folder)
+        paths = _shards(locate, stem)
         self._name = repr(str(paths[0]))
         for path in paths:
             try:
@@ -42,11 +43,15 @@ class Checkpoint:
     def __contains__(self, name: str) -> bool:
         return name in self._files
 
-    def check(self, name: str, *shape: int) -> None:
-        """Count a tensor as known, without reading it."""
+    def shape_of(self, name: str) -> tuple[int, ...]:
         if name not in self._files:
             raise self._mismatch(f"lacks the tensor {name}")
-        if (found := tuple(self._files[name].get_slice(name).get_shape())) != shape:
+        held = self._files[name]
+        return tuple(held.shape if isinstance(held, Tensor) else held.get_slice(name).get_shape())
+
+    def check(self, name: str, *shape: int) -> None:
+        """Count a tensor as known, without reading it."""
+        if (found := self.shape_of(name)) != shape:
             raise self._mismatch(f"has {name} in the shape {found}, not {shape}")
         self._taken.add(name)
 
@@ -54,7 +59,8 @@ class Checkpoint:
         """With no `dtype`, as it is stored."""
         self.check(name, *shape)
         self._tidy(shape)
-        tensor: Tensor = self._files[name].get_tensor(name)
+        held = self._files[name]
+        tensor: Tensor = held if isinstance(held, Tensor) else held.get_tensor(name)
         return tensor.to(self.device, dtype or tensor.dtype, copy=True)  # so the file is let go
 
     def _tidy(self, shape: tuple[int, ...]) -> None:
@@ -85,6 +91,14 @@ class Checkpoint:
         )
 
 
+class HeldCheckpoint(Checkpoint):
+    """Of tensors that have come from a pickle at `path`."""
+
+    def __init__(self, tensors: Mapping[str, Tensor], path: Path, device: torch.device) -> None:
+        self.device, self._files, self._taken = device, dict(tensors), set()
+        self._name = repr(str(path))
+
+
 class DummyCheckpoint(Checkpoint):
     """Random weights of any shape that is asked for, at a scale that keeps values finite."""
 
@@ -108,15 +122,15 @@ class DummyCheckpoint(Checkpoint):
         return values.view(shape).bfloat16().to(self.device, dtype or torch.bfloat16)
 
 
-def _shards(locate: Locate, folder: str) -> list[Path]:
+def _shards(locate: Locate, stem: str) -> list[Path]:
     try:
-        return [locate(f"{folder}model.safetensors")]
+        return [locate(f"{stem}.safetensors")]
     except WorkbenchError as missing:
         try:
-            index = locate(f"{folder}model.safetensors.index.json")
+            index = locate(f"{stem}.safetensors.index.json")
         except WorkbenchError:
             raise missing from None
     names = {Path(str(name)).name for name in dict(read_json(index).get("weight_map", {})).values()}
     if not names:
         raise WorkbenchError(f"{str(index)!r} names no files. Fetch it again.")
-    return [locate(folder + name) for name in sorted(names)]
+    return [locate(str(PurePosixPath(stem).with_name(name))) for name in sorted(names)]

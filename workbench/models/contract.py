@@ -175,7 +175,7 @@ class Runner(ABC, Generic[StreamT]):
         self,
         model: str,
         sample_rate: int,
-        samples_per_frame: int,
+        samples_per_frame: float,
         frame_multiple: int,
         limits: Mapping[Phase, Limits],
         pool: Pool | None = None,
@@ -226,6 +226,9 @@ class Model(ABC):
     default_voice: str
     shelf: Shelf  # the catalog sets it
     voices_bytes: ClassVar[int] = MIB  # its loaded voices are kept up to here
+    dummy_caveat = (
+        ""  # how its dummy weights differ in size from the real ones, once they are loaded
+    )
     takes_clips = False  # whether `embed` clones a `Clip`
 
     @abstractmethod

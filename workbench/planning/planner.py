@@ -8,7 +8,6 @@ from itertools import product
 import torch
 
 from workbench.errors import WorkbenchError, unknown_name
-from workbench.models import plan_only
 from workbench.models.catalog import DEFAULT_MODEL, canonical_name, find_entry
 from workbench.models.contract import Placement
 from workbench.models.devices import choose_placement
@@ -120,7 +119,7 @@ def make_plan(profile: Profile, load: Streams, fraction: float | None = None) ->
         total,
         fits,
         found.problem,
-        _parts(found, is_described=name not in plan_only.HUB_IDS),
+        _parts(found),
         tenant.pool_tokens,
         {phase.value: limits[phase].max_requests * fits for phase in Phase},
         [Streams(length_s, _count(found, length_s)) for length_s in _LENGTHS_S],
@@ -135,11 +134,9 @@ def make_plan(profile: Profile, load: Streams, fraction: float | None = None) ->
 def _place(profile: Profile, name: str, is_any_machine: bool) -> tuple[Placement, Footprint]:
     """Given only a size, a large model is planned for a GPU and a small one for this machine."""
     given = profile.settings
-    entry = None if name in plan_only.HUB_IDS else find_entry(name)
+    entry = find_entry(name)
 
     def estimate(placement: Placement) -> Footprint:
-        if entry is None:
-            return plan_only.estimate(name, placement)
         return entry.family().estimate(
             entry.hub_id if name == entry.name else name, placement, given.voice or ""
         )
@@ -157,10 +154,10 @@ def _place(profile: Profile, name: str, is_any_machine: bool) -> tuple[Placement
     return here, estimate(here)
 
 
-def _parts(found: Split, is_described: bool) -> list[Part]:
+def _parts(found: Split) -> list[Part]:
     """Only a backbone whose config is known has weights that arithmetic gives."""
     [tenant], footprint = found.tenants, found.tenants[0].footprint
-    is_exact = {Phase.GENERATION: is_described and footprint.kv is not None}
+    is_exact = {Phase.GENERATION: footprint.kv is not None}
     parts = [
         Part("runtime", found.budget.runtime_bytes, True),
         *(Part(f"{p} weights", footprint.weights[p], not is_exact.get(p)) for p in Phase),
@@ -237,6 +234,4 @@ def _warnings(profile: Profile, tenant: Tenant) -> list[str]:
             "With no mem_fraction_static, SGLang-Omni's pool can take nearly all of the card, and "
             f"leave its vocoder no room. Workbench stops at {GPU_STATIC_SHARE:.2f}."
         )
-    if tenant.name in plan_only.HUB_IDS:
-        warnings.append(f"{tenant.name} does not run here, so none of its sizes has been measured.")
     return [warning for warning in warnings if warning]

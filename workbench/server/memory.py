@@ -7,7 +7,6 @@ from typing import Any
 from workbench.engine.engine import Engine
 from workbench.errors import unknown_name
 from workbench.models.catalog import DEFAULT_MODEL, canonical_name
-from workbench.models.plan_only import HUB_IDS
 from workbench.planning.exports import export_profile
 from workbench.planning.planner import Streams, make_plan
 from workbench.planning.profiles import choose_profile, read_profile
@@ -27,8 +26,8 @@ def answer_plan(ask: Plan, models: Collection[str]) -> dict[str, Any]:
         written = parse_yaml(decode_text(ask.source.data, label), label)
         profile = read_profile(written, label).overridden(**given)
     # A model can be a path, so a visitor may name only those that the owner has chosen.
-    if (name := canonical_name(profile.settings.model or DEFAULT_MODEL)) not in (*models, *HUB_IDS):
-        raise unknown_name("model", name, [*models, *HUB_IDS])
+    if (name := canonical_name(profile.settings.model or DEFAULT_MODEL)) not in models:
+        raise unknown_name("model", name, models)
     found = make_plan(profile, _LOAD, ask.mem_fraction_static)
     return {"type": "plan", **asdict(found), "verdict": found.verdict, "findings": found.findings}
 

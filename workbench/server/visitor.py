@@ -10,7 +10,6 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from workbench.audio import clips
 from workbench.errors import QueueFullError, VoiceExistsError, WorkbenchError
-from workbench.models.plan_only import HUB_IDS
 from workbench.scheduler.playback import SMOOTH_UNDERRUN_S
 from workbench.scheduler.policies import POLICIES
 from workbench.server import messages
@@ -84,7 +83,7 @@ class Visitor:
                 "is_owner": self._is_owner,
                 "is_public": self._service.is_public,
                 "most_memory_bytes": self._room.most_memory_bytes,
-                "plannable": [*models, *HUB_IDS],
+                "plannable": [*models],
                 "policies": list(POLICIES),
                 "max_listeners": limits.listeners,
                 "max_chars": limits.text_chars,

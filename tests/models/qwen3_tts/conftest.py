@@ -2,12 +2,13 @@ import pytest
 
 import workbench
 from tests.helpers import assert_empty, loaded_runner
+from tests.models.drawn import write_clip
 from tests.models.qwen3_tts import tiny
 
 
 @pytest.fixture
 def clip(tmp_path):
-    return tiny.write_clip(tmp_path / "clip.wav")
+    return write_clip(tmp_path / "clip.wav")
 
 
 @pytest.fixture

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from tests.helpers import loaded_runner, snr_db
+from tests.helpers import snr_db
+from tests.models.parity import alone_and_batched, record_frames
 from tests.models.qwen3_tts import tiny
 
 GOLDENS = np.load(tiny.HERE / "goldens.npz")
@@ -10,21 +11,6 @@ GOLDENS = np.load(tiny.HERE / "goldens.npz")
 
 def cases_of(variant):
     return [name for name, case in tiny.CASES.items() if case[0] == variant]
-
-
-def record_codes(engine, monkeypatch):
-    """Each stream's codes, as they reach the codec."""
-    runner, codes = loaded_runner(engine), {}
-    vocode = type(runner).vocode
-
-    def recording(_, batch):
-        for stream, count in batch:
-            passage = stream.passages[0]
-            codes.setdefault(stream, []).extend(passage.codes[passage.vocoded :][:count])
-        return vocode(runner, batch)
-
-    monkeypatch.setattr(type(runner), "vocode", recording)
-    return codes
 
 
 def start(engine, name, clip, pieces=None, **changes):
@@ -50,17 +36,11 @@ def compare(name, speech, codes):
 
 
 def check_alone_and_batched(engine, variant, clip, monkeypatch):
-    codes, names = record_codes(engine, monkeypatch), cases_of(variant)
-    results = [compare(name, start(engine, name, clip), codes) for name in names]
-    _, cursor = engine.records()
-    engine.policy, speeches = "round-robin", []
-    for name in names * 2:  # each joins late, beside sampling strangers that leave early
-        speeches.append((name, start(engine, name, clip)))
-        stranger = engine.speak("Someone else.", max_frames=7, seed=1)
-        for _ in range(5):
-            engine.step()
-    results += [compare(name, speech, codes) for name, speech in speeches]
-    stranger.result()
+    codes = record_frames(engine, monkeypatch)
+    results = alone_and_batched(
+        engine,
+        cases_of(variant),
+        lambda name: start(engine, name, clip),
+        lambda name, speech: compare(name, speech, codes),
+    )
     assert all(is_equal and db > 60 for is_equal, db in results), results
-    steps = [record for record in engine.records(cursor)[0] if hasattr(record, "rows")]
-    assert {step.phase for step in steps if len(step.rows) > 1} >= {"generation"}

@@ -1,6 +1,5 @@
-"""Runs the makers' `qwen-tts` on the tiny checkpoints, greedily. Use `make goldens`."""
+"""Runs the makers' `qwen-tts` on the tiny checkpoints, greedily. Use `make goldens-qwen3_tts`."""
 
-import json
 import tempfile
 from pathlib import Path
 from unittest.mock import patch
@@ -10,23 +9,19 @@ from qwen_tts import Qwen3TTSModel
 from qwen_tts.core import Qwen3TTSTokenizerV2Config, Qwen3TTSTokenizerV2Model
 from qwen_tts.core.models import Qwen3TTSConfig, Qwen3TTSForConditionalGeneration
 
+from tests.models.drawn import shapes_of, write_clip, write_shapes
 from tests.models.qwen3_tts import tiny
 
 GREEDY = {"do_sample": False, "subtalker_dosample": False, "max_new_tokens": tiny.FRAMES + 1}
 
 
-def shapes_of(network):
-    return {name: list(tensor.shape) for name, tensor in network.state_dict().items()}
-
-
-def write_shapes():
+def write_layouts():
     shapes = {}
     for variant in tiny.VARIANTS:
         model, codec = tiny.configs(variant)
         shapes[variant] = shapes_of(Qwen3TTSForConditionalGeneration(Qwen3TTSConfig(**model)))
     shapes["codec"] = shapes_of(Qwen3TTSTokenizerV2Model(Qwen3TTSTokenizerV2Config(**codec)))
-    lines = (f"{json.dumps(name)}: {json.dumps(each)}" for name, each in shapes.items())
-    (tiny.HERE / "shapes.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    write_shapes(tiny.HERE / "shapes.json", shapes)
 
 
 def speak(model, text, options, clip):
@@ -42,8 +37,8 @@ def speak(model, text, options, clip):
 
 
 def main(folder):
-    write_shapes()
-    clip, goldens = tiny.write_clip(folder / "clip.wav"), {}
+    write_layouts()
+    clip, goldens = write_clip(folder / "clip.wav"), {}
     for name, (variant, text, options) in tiny.CASES.items():
         model = Qwen3TTSModel.from_pretrained(str(tiny.build(folder / variant, variant)))
         codec = model.model.speech_tokenizer

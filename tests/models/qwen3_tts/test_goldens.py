@@ -1,10 +1,9 @@
 """Every variant against the makers' code, on tiny random checkpoints."""
 
 import pytest
-import torch
-from torch.fx.experimental.proxy_tensor import make_fx
 
 from tests.helpers import loaded_runner
+from tests.models import parity
 from tests.models.qwen3_tts import goldens, tiny
 from workbench.models.decoder import graphs
 from workbench.voicebank.files import read_voice
@@ -12,9 +11,7 @@ from workbench.voicebank.files import read_voice
 
 @pytest.fixture
 def _torch_kernels(monkeypatch):
-    """As on a GPU."""
-    for kernel in ("winograd", "snake", "attention"):
-        monkeypatch.setattr(f"workbench.models.kernels.{kernel}.library", lambda: None)
+    parity.use_torch_kernels(monkeypatch)
 
 
 @pytest.mark.parametrize("variant", tiny.VARIANTS)
@@ -36,7 +33,7 @@ def test_a_clips_codes_equal_the_makers(make_qwen, clip, home):
 )
 def test_the_comparison_can_fail(make_qwen, clip, monkeypatch, change):
     engine = make_qwen()
-    codes = goldens.record_codes(engine, monkeypatch)
+    codes = parity.record_frames(engine, monkeypatch)
     is_equal, db = goldens.compare("preset", goldens.start(engine, "preset", clip, **change), codes)
     assert not is_equal
     assert db < 30
@@ -57,27 +54,8 @@ def test_with_padded_buckets_and_fixed_buffers_as_graphs_have(
 def test_a_whole_step_traces_as_one_graph_with_no_host_sync(make_qwen, monkeypatch):
     monkeypatch.setattr(graphs, "uses_graphs", lambda _: True)
     engine = make_qwen("1.7B-CustomVoice", policy="round-robin")
-    backend, calls = loaded_runner(engine).backend, []
-    monkeypatch.setattr(
-        backend, "_run", lambda *inputs: calls.append(inputs) or backend.whole_step(*inputs)
-    )
     options = [{"temperature": 0.7, "top_p": 0.8}, {"temperature": 0}]
-    speeches = [engine.speak(tiny.TEXT, seed=1, max_frames=20, **each) for each in options]
-    assert all(speech.result().duration_s for speech in speeches)
-    first, *_, last = (inputs for inputs in calls if len(inputs[0]) == 2)
-
-    def trace(step):
-        """Fake tensors have no values, so reading one on the host raises."""
-        return make_fx(step, tracing_mode="fake", _allow_non_fake_inputs=True)(*first)
-
-    with torch.inference_mode():
-        whole = torch.compile(backend.whole_step, fullgraph=True, backend="eager")
-        expected = backend.whole_step(*last)
-        for traced in (trace(backend.whole_step), whole):  # traced on one step, and run on another
-            torch.testing.assert_close(traced(*last), expected, rtol=0, atol=0)
-        assert not torch.equal(expected[0], backend.whole_step(*first)[0])
-        with pytest.raises(Exception, match=r"data-dependent|_local_scalar_dense"):
-            trace(lambda *inputs: backend.whole_step(*inputs) if inputs[0].sum() > 0 else None)
+    parity.check_step_is_one_graph(engine, monkeypatch, tiny.TEXT, options)
 
 
 @pytest.mark.gpu

@@ -7,11 +7,12 @@ from safetensors.numpy import load_file, save_file
 
 import workbench
 from tests.helpers import cut_snr_db, run_dry, runner_of, snr_db, wait_until
+from tests.models import parity
 from tests.models.qwen3_tts import goldens, tiny
 from workbench import WorkbenchError
 from workbench.lab.prompts import PROMPTS
 from workbench.models import hub
-from workbench.models.qwen3_tts.passage import frame_cap
+from workbench.models.passages.passage import frame_cap
 
 
 def never_end(engine, monkeypatch):
@@ -21,7 +22,7 @@ def never_end(engine, monkeypatch):
 
 def test_late_text_is_waited_for_a_token_a_frame(make_qwen, clip, monkeypatch):
     engine, pieces = make_qwen(), queue.SimpleQueue()
-    codes = goldens.record_codes(engine, monkeypatch)
+    codes = parity.record_frames(engine, monkeypatch)
     speech = goldens.start(engine, "preset streamed", clip, iter(pieces.get, None))
     pieces.put("The tide is ")
     wait_until(lambda: speech.committed_chars == 11)
@@ -55,12 +56,12 @@ def test_finish_reasons_and_usage(make_qwen, clip, monkeypatch):
     runaway = never_end(engine, monkeypatch).speak("The tide is in")
     runaway.result()
     assert runaway.finish_reason == "length"
-    assert (runaway.usage.input_tokens, runaway.usage.output_tokens) == (4, frame_cap(14))
+    assert (runaway.usage.input_tokens, runaway.usage.output_tokens) == (4, frame_cap(14, 0.08))
 
 
 def test_a_long_text_is_spoken_in_passages_with_its_pauses(make_qwen, monkeypatch):
     monkeypatch.setattr(
-        "workbench.models.qwen3_tts.stream.frame_cap", lambda weight, _: weight // 50 + 2
+        "workbench.models.passages.stream.frame_cap", lambda weight, *_: weight // 50 + 2
     )
     engine = never_end(make_qwen(), monkeypatch)
     text = f"# Title\n{' '.join(PROMPTS)} [pause 2s] The **end**."

@@ -5,12 +5,12 @@ at scales that make every tensor count: the makers start codebooks and layer sca
 """
 
 import json
-import wave
-import zlib
 from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import save_file
+
+from tests.models.drawn import normal
 
 HERE = Path(__file__).parent
 EVERY = 23  # of the waveform's samples are kept, which meets every phase of its upsampling
@@ -125,9 +125,7 @@ def write_settings(folder, model, codec):
 
 
 def _draw(name, shape):
-    values = np.random.RandomState(zlib.crc32(name.encode())).standard_normal(
-        shape
-    )  # frozen by numpy
+    values = normal(name, shape)
     if name.endswith(("usage", "initialized")) or (len(shape) == 1 and name.endswith("weight")):
         return 1 + 0.2 * values.clip(-2, 2)
     if len(shape) == 1:
@@ -157,12 +155,5 @@ def build(folder, variant):
     return folder
 
 
-def write_clip(path):
-    """1.7 s of a wavering tone in noise, which ends inside a frame."""
-    time = np.arange(41_000) / 24_000
-    tone = np.sin(900 * time + 40 * np.sin(5 * time)) * np.sin(7 * time)
-    samples = 0.4 * tone + 0.1 * np.random.RandomState(0).standard_normal(len(time))
-    with wave.open(str(path), "wb") as file:
-        file.setparams((1, 2, 24_000, 0, "NONE", ""))
-        file.writeframes((samples * 32767).astype("<i2").tobytes())
-    return path
+def for_rules(folder):
+    return build(folder, "0.6B-Base")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -10,6 +11,11 @@ from torch import Tensor
 from workbench.models.checkpoint import Checkpoint
 from workbench.models.decoder.shape import Shape
 from workbench.models.kernels.conv import Conv, make_conv
+
+_WEIGHT_NORMS = (
+    ("weight_g", "weight_v"),
+    ("parametrizations.weight.original0", "parametrizations.weight.original1"),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +79,17 @@ class Reader:
     def affine(self, name: str, *shape: int, biased: bool = True) -> tuple[Tensor, Tensor]:
         weight = self.take(f"{name}.weight", *shape)
         return weight, self.take(f"{name}.bias", shape[0]) if biased else weight.new_zeros(shape[0])
+
+    def normed(self, name: str, *shape: int) -> Tensor:
+        """A weight, in whichever way its weight norm was stored, or without one."""
+        for gain, direction in _WEIGHT_NORMS:
+            if f"{self._prefix}{name}.{gain}" in self._checkpoint:
+                take = partial(self._checkpoint.take, dtype=torch.float32)
+                gains = take(f"{self._prefix}{name}.{gain}", shape[0], *[1] * (len(shape) - 1))
+                weight = take(f"{self._prefix}{name}.{direction}", *shape)
+                norms: Tensor = weight.flatten(1).norm(dim=1).view_as(gains)
+                return (weight * gains / norms).to(self.dtype)
+        return self.take(f"{name}.weight", *shape)
 
     def linear(self, name: str, out: int, size: int, biased: bool = False) -> Conv:
         return to_linear(self.affine(name, out, size, biased=biased))

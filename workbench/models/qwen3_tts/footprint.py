@@ -1,29 +1,27 @@
 """What Qwen3-TTS needs: the talker by arithmetic, and the codec from measurements."""
 
-from workbench.models.contract import MAX_SEQUENCES, Placement
+from workbench.models.contract import Placement
 from workbench.models.decoder import footprint as decoder
 from workbench.models.footprint import Footprint, by_phase
+from workbench.models.passages.passage import frame_cap
+from workbench.models.passages.runner import passage_limits
+from workbench.models.passages.stream import PassageStream
 from workbench.models.qwen3_tts.codec import MAX_CHUNK_FRAMES
 from workbench.models.qwen3_tts.config import Configs
-from workbench.models.qwen3_tts.passage import MAX_WEIGHT, frame_cap
 from workbench.scheduler.work import Limits, Phase
 from workbench.sizes import MIB
 
+MAX_WEIGHT = PassageStream.max_weight
 MAX_SETTING_ROWS = 2000  # of an instruction, or of an example with its transcript
-PASSAGE_TOKENS = MAX_WEIGHT + frame_cap(MAX_WEIGHT)  # its text and its frames, at most
+PASSAGE_TOKENS = MAX_WEIGHT + frame_cap(MAX_WEIGHT, 0.08)  # its text and its frames, at most
 MOST_TOKENS = MAX_SETTING_ROWS + MAX_WEIGHT + PASSAGE_TOKENS
 VOICES_BYTES = 64 * MIB
-_PLAIN_SETTING_ROWS, _PREFILL_ROWS = 24, 48
+_PLAIN_SETTING_ROWS = 24
 _CODEC_WIDTH, _CODEC_PARAMETERS, _ENCODER_BYTES = 1536, 114e6, 104e6  # as released
 
 
 def limits(placement: Placement) -> dict[Phase, Limits]:
-    scale = 1 if placement.is_cpu else 16
-    return {
-        Phase.CONDITIONING: Limits(MAX_SEQUENCES, 2 * _PREFILL_ROWS * scale, _PREFILL_ROWS * scale),
-        Phase.GENERATION: Limits(MAX_SEQUENCES, MAX_SEQUENCES, 1),
-        Phase.VOCODER: Limits(MAX_SEQUENCES, 2 * MAX_CHUNK_FRAMES * scale, MAX_CHUNK_FRAMES, 1),
-    }
+    return passage_limits(placement, MAX_CHUNK_FRAMES)
 
 
 def estimate(configs: Configs, placement: Placement) -> Footprint:

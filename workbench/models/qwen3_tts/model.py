@@ -5,7 +5,7 @@ import random
 import re
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -15,12 +15,12 @@ from workbench.audio.clips import Clip
 from workbench.errors import WorkbenchError
 from workbench.models import hub
 from workbench.models.aside import in_own_thread
-from workbench.models.catalog import CATALOG
 from workbench.models.configs import read_json
-from workbench.models.contract import Model, Placement, SpeechOptions, Stream, Voice, VoiceData
+from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, VoiceData
 from workbench.models.devices import check_finite, inference
 from workbench.models.embeddings import to_array
 from workbench.models.footprint import Footprint
+from workbench.models.passages.model import SAMPLING, PassageModel
 from workbench.models.qwen3_tts.config import Configs
 from workbench.models.qwen3_tts.footprint import MAX_SETTING_ROWS, VOICES_BYTES, estimate
 from workbench.models.qwen3_tts.prompt import Example, QwenVoice, Setting
@@ -34,40 +34,35 @@ from workbench.models.qwen3_tts.released import (
 from workbench.models.qwen3_tts.runner import QwenRunner
 from workbench.models.qwen3_tts.speaker import CLIP_RATE
 from workbench.models.qwen3_tts.stream import QwenStream
-from workbench.models.shelf import Loadable
 from workbench.text.segments import TextRules, primary_language
 
 _NO_SPEAKER = "default"
 _MAX_TRANSCRIPT_CHARS = 1500
 _MAX_WORD_CHARS = 100
-_SAMPLING = {"temperature", "top_k", "top_p", "repetition_penalty", "max_frames"}
 
 
-class Qwen3Tts(Model):
+class Qwen3Tts(PassageModel[QwenRunner]):
     """A preset speaker is a row of the talker's table, so its voice is a `mix` of those rows."""
 
     voices_bytes = VOICES_BYTES
 
     def __init__(self, name: str, source: str | None, voices_dir: Path | None) -> None:
-        self._name, self._source = name, source or CATALOG[name].hub_id
-        self._is_dummy = False
+        super().__init__(name, source, voices_dir)
         # A released model is described with no download. Its own files are read when it loads.
-        self._known = _released(self._source) or self._own_configs
+        self._known = _released(self.source) or self._own_configs
         config = self._known.model
         self._kind, self._talker = config.tts_model_type, config.talker_config
         self._speakers = {name.lower(): n for name, n in (self._talker.spk_id or {}).items()}
-        self._network = f"{self._kind}, {self._talker.hidden_size} wide"
+        self.network = f"{self._kind}, {self._talker.hidden_size} wide"
         self.default_voice = next(iter(self._speakers), _NO_SPEAKER)
         self.takes_clips = self._kind == "base"
         is_small = config.tts_model_size == "0b6"
         is_deaf = self._kind == "base" or (self._kind == "custom_voice" and is_small)
-        self.options = frozenset(
-            {"language", "seed", *_SAMPLING, *["instructions"] * (not is_deaf)}
-        )
+        self.options = frozenset({"language", "seed", *SAMPLING, *["instructions"] * (not is_deaf)})
 
     @cached_property
     def _own_configs(self) -> Configs:
-        return Configs.read(hub.locator(self._source))
+        return Configs.read(hub.locator(self.source))
 
     @classmethod
     def claims(cls, source: str) -> bool:
@@ -83,18 +78,13 @@ class Qwen3Tts(Model):
             return os.path.isdir(os.path.join(os.path.expanduser(source), "speech_tokenizer"))
         return False
 
-    def use_dummy_weights(self) -> bool:
-        self._is_dummy = True
-        self._network += ", dummy"  # what is baked on noise is of no use to the real weights
-        return True
-
     @classmethod
     def estimate(cls, source: str, placement: Placement, voice: str = "") -> Footprint:
         return estimate(_released(source) or Configs.read(hub.locator(source)), placement)
 
     def voices(self) -> list[Voice]:
-        is_here = self._is_dummy or hub.cached(self._source, "model.safetensors")
-        size = 0 if is_here else download_bytes(self._source)
+        is_here = self.is_dummy or hub.cached(self.source, "model.safetensors")
+        size = 0 if is_here else download_bytes(self.source)
         return [
             Voice(name, native_language(name), download_bytes=size)
             for name in self._speakers or [_NO_SPEAKER]
@@ -105,10 +95,10 @@ class Qwen3Tts(Model):
 
     def read_voice(self, name: str) -> VoiceData:
         if not self._speakers:
-            return VoiceData({}, "", self._network)
+            return VoiceData({}, "", self.network)
         mix = np.zeros(self._talker.vocab_size, np.float32)
         mix[self._speakers[name.lower()]] = 1
-        return VoiceData({"mix": mix}, "", self._network)
+        return VoiceData({"mix": mix}, "", self.network)
 
     def draw(self, rng: random.Random) -> list[str]:
         return sorted(self._speakers) or super().draw(rng)
@@ -118,17 +108,17 @@ class Qwen3Tts(Model):
             given = Clip.from_file(given)
         if not isinstance(given, Clip):
             data = VoiceData(
-                {"speaker": to_array(given, "The voice's embedding")}, "", self._network
+                {"speaker": to_array(given, "The voice's embedding")}, "", self.network
             )
             if data.tensors["speaker"].shape != (self._talker.hidden_size,):
                 raise WorkbenchError(
                     f"The voice's embedding has the shape {data.tensors['speaker'].shape}. "
-                    f"{self._name} needs ({self._talker.hidden_size},)."
+                    f"{self.name} needs ({self._talker.hidden_size},)."
                 )
             return data
         if not self.takes_clips:
             raise WorkbenchError(
-                f"{self._name} cannot clone a voice. Use a Base model, such as qwen3-tts-base."
+                f"{self.name} cannot clone a voice. Use a Base model, such as qwen3-tts-base."
             )
         if len(given.transcript) > _MAX_TRANSCRIPT_CHARS:
             raise WorkbenchError(
@@ -137,13 +127,13 @@ class Qwen3Tts(Model):
             )
         words = np.frombuffer(" ".join(given.transcript.split()).encode(errors="ignore"), np.uint8)
         return VoiceData(
-            {"clip": given.samples(CLIP_RATE), "transcript": words.astype("f4")}, "", self._network
+            {"clip": given.samples(CLIP_RATE), "transcript": words.astype("f4")}, "", self.network
         )
 
     def bake(self, data: VoiceData, placement: Placement) -> VoiceData:
         if "clip" not in data.tensors:
             return data
-        runner = self._runner(placement)
+        runner = self.runner(placement)
 
         def encode() -> VoiceData:
             with inference(runner.device):
@@ -172,9 +162,6 @@ class Qwen3Tts(Model):
             raise WorkbenchError("its tensors are not a speaker, with or without an example")
         return replace(baked, tensors={k: v for k, v in tensors.items() if k in ("mix", "speaker")})
 
-    def is_for(self, baked: VoiceData) -> bool:
-        return baked.network == self._network
-
     def check_language(self, voice_language: str, asked: str) -> str:
         spoken = [
             code
@@ -186,17 +173,13 @@ class Qwen3Tts(Model):
         )
         if code not in (*spoken, "auto", ""):
             raise WorkbenchError(
-                f"{self._name} cannot speak {asked[:40]!r}. It speaks: {', '.join(spoken)}."
+                f"{self.name} cannot speak {asked[:40]!r}. It speaks: {', '.join(spoken)}."
             )
         return code.replace("auto", "")
 
     def load_voice(self, baked: VoiceData, placement: Placement) -> object:
-        if not self.is_for(baked):
-            raise WorkbenchError(
-                f"The voice is for another Qwen3-TTS model ({baked.network[:60]}), "
-                f"not {self._name} ({self._network}). Bake it again with this one."
-            )
-        runner = self._runner(placement)
+        self.check_is_for(baked)
+        runner = self.runner(placement)
 
         def load() -> QwenVoice:
             with inference(runner.device):
@@ -215,7 +198,7 @@ class Qwen3Tts(Model):
         if any(tensors[k].shape[-1] != n for k, n in sizes.items() if k in tensors) or not (
             0 <= codes.min() <= codes.max() < book and len(codes) < MAX_SETTING_ROWS
         ):
-            raise WorkbenchError(f"The voice's tensors do not fit {self._name}. Bake it again.")
+            raise WorkbenchError(f"The voice's tensors do not fit {self.name}. Bake it again.")
         if "mix" in tensors:
             lead = next(
                 (name for name, n in self._speakers.items() if n == tensors["mix"].argmax()), ""
@@ -239,7 +222,7 @@ class Qwen3Tts(Model):
 
     def open(self, voice: object, options: SpeechOptions, placement: Placement) -> Stream:
         assert isinstance(voice, QwenVoice)
-        runner = self._runner(placement)
+        runner = self.runner(placement)
         code = self.check_language(voice.language, options.language or voice.language)
         name = voice.dialect if voice.dialect and code in ("", "zh") else LANGUAGES.get(code, "")
         lead = runner.tokenizer.role()
@@ -262,14 +245,13 @@ class Qwen3Tts(Model):
         )
         return QwenStream(runner, rules, setting, options)
 
-    def _runner(self, placement: Placement) -> QwenRunner:
-        def load(where: Placement) -> QwenRunner:
-            if self._is_dummy:
-                return QwenRunner(self._name, self._known, None, where)
-            return QwenRunner(self._name, self._own_configs, hub.locator(self._source), where)
+    def footprint(self, placement: Placement) -> Footprint:
+        return estimate(self._known, placement)
 
-        sizes = partial(estimate, self._known)
-        return self.shelf.runner(Loadable(self._name, placement, sizes, load))
+    def load(self, locate: hub.Locate | None, placement: Placement) -> QwenRunner:
+        return QwenRunner(
+            self.name, self._own_configs if locate else self._known, locate, placement
+        )
 
 
 def _released(source: str) -> Configs | None:

@@ -3,32 +3,33 @@
 from collections.abc import Sequence as Batch
 
 import torch
+from torch import Tensor
 
-from workbench.audio.chunk import AudioChunk
 from workbench.models.checkpoint import Checkpoint, DummyCheckpoint
-from workbench.models.contract import Placement, Runner, SpeechOptions
+from workbench.models.contract import Placement, SpeechOptions
 from workbench.models.decoder.backend import Sequence, make_backend
 from workbench.models.decoder.layers import Reader
 from workbench.models.decoder.sampling import draw_noise, to_ranks, to_settings
-from workbench.models.devices import check_finite, inference, to_samples
+from workbench.models.devices import check_finite, inference
 from workbench.models.hub import Locate
-from workbench.models.qwen3_tts.codec import Codec
+from workbench.models.passages.passage import Made, Passage
+from workbench.models.passages.runner import PassageRunner
+from workbench.models.qwen3_tts.codec import Codec, State
 from workbench.models.qwen3_tts.config import Configs
-from workbench.models.qwen3_tts.footprint import MOST_TOKENS, limits
+from workbench.models.qwen3_tts.footprint import MAX_WEIGHT, MOST_TOKENS, limits
 from workbench.models.qwen3_tts.mimi import MimiEncoder
-from workbench.models.qwen3_tts.passage import MAX_WEIGHT
 from workbench.models.qwen3_tts.prompt import QwenVoice, Setting, build_prompt
 from workbench.models.qwen3_tts.speaker import SpeakerEncoder
 from workbench.models.qwen3_tts.stream import QwenStream
 from workbench.models.qwen3_tts.talker import Talker
 from workbench.models.qwen3_tts.tokenizer import DummyTokenizer, MakersTokenizer, TextTokenizer
 from workbench.scheduler.work import Phase
-from workbench.text.segments import Segment, TextRules
+from workbench.text.segments import TextRules
 
 _LEAST_FRAMES = 2
 
 
-class QwenRunner(Runner[QwenStream]):
+class QwenRunner(PassageRunner[QwenStream]):
     def __init__(
         self, name: str, configs: Configs, locate: Locate | None, placement: Placement
     ) -> None:
@@ -40,8 +41,8 @@ class QwenRunner(Runner[QwenStream]):
             MakersTokenizer(config, locate) if locate else DummyTokenizer(config)
         )
         main, speech = (
-            Checkpoint(locate, self.device, folder) if locate else DummyCheckpoint(self.device)
-            for folder in ("", "speech_tokenizer/")
+            Checkpoint(locate, self.device, stem) if locate else DummyCheckpoint(self.device)
+            for stem in ("model", "speech_tokenizer/model")
         )
         with inference(self.device):
             self.talker = Talker(Reader(main, "talker.", dtype), talker, placement.sequences)
@@ -74,66 +75,28 @@ class QwenRunner(Runner[QwenStream]):
     def rehearse(self) -> QwenStream:
         setting = Setting(QwenVoice(""), self.tokenizer.role(), None)
         dearest = SpeechOptions(top_k=0, seed=0)
-        stream = QwenStream(self, TextRules("en", MAX_WEIGHT), setting, dearest)
+        stream = QwenStream(self, TextRules("en", MAX_WEIGHT, by_word=True), setting, dearest)
         stream.is_whole = True
         return stream
 
-    def condition(self, batch: Batch[tuple[QwenStream, Segment]]) -> None:
-        for stream, segment in batch:
-            for word in segment.words:
-                stream.add(word)
+    def prompt(self, stream: QwenStream, passage: Passage) -> Tensor:
+        config, is_whole = self.configs.model, stream.is_whole
+        return build_prompt(self.talker, config, stream.setting, passage.tokens, is_whole=is_whole)
 
-    def prefill(self, batch: Batch[tuple[QwenStream, int]]) -> None:
-        work = []
-        with inference(self.device):
-            for stream, count in batch:
-                passage, setting = stream.passages[0], stream.setting
-                if passage.sequence is None:
-                    tokens, is_whole = passage.tokens, stream.is_whole
-                    rows = build_prompt(
-                        self.talker, self.configs.model, setting, tokens, is_whole=is_whole
-                    )
-                    passage.sequence = Sequence(rows)
-                    passage.taken = len(tokens) if is_whole else setting.streamed_rows
-                work.append((passage.sequence, min(count, passage.sequence.to_prefill)))
-            self.backend.prefill(work)
+    def step(self, streams: list[QwenStream], sequences: list[Sequence], x: Tensor) -> list[Made]:
+        """A frame goes back in with the next text token, which may have come since."""
+        if later := [n for n, stream in enumerate(streams) if stream.passages[0].steps]:
+            tokens = [streams[n].next_token(streams[n].passages[0]) for n in later]
+            x[later] += self.talker.embed_text(tokens)
+        codes, rows, sums = self.backend.step(sequences, x, *self._choices(streams))
+        check_finite(sums)
+        end = self.talker.config.codec_eos_token_id
+        return [
+            Made(None, is_last=True) if frame[0] == end else Made(frame, row)
+            for frame, row in zip(codes.tolist(), rows, strict=True)
+        ]
 
-    def generate(self, batch: Batch[tuple[QwenStream, int]]) -> None:
-        streams = [stream for stream, _ in batch]
-        passages = [stream.passages[0] for stream in streams]
-        sequences = [passage.sequence for passage in passages if passage.sequence]
-        with inference(self.device):
-            codes, rows, sums = self.backend.step(
-                sequences, self._inputs(streams), *self._choices(streams)
-            )
-            check_finite(sums)
-        results = zip(streams, passages, sequences, codes.tolist(), rows, strict=True)
-        for stream, passage, sequence, frame, row in results:
-            sequence.length += 1
-            if frame[0] == self.talker.config.codec_eos_token_id:
-                passage.is_generated = True
-            else:
-                passage.codes.append(frame)
-                passage.next_row = row
-                stream.frames += 1
-            stream.settle()
-
-    def _inputs(self, streams: list[QwenStream]) -> torch.Tensor:
-        """The last frame with the next text token, or else the prompt's last row."""
-        passages, pad = (
-            [stream.passages[0] for stream in streams],
-            self.configs.model.tts_pad_token_id,
-        )
-        tokens = [[*p.tokens[p.taken + len(p.codes) - 1 :][:1], pad][0] for p in passages]
-        rows = []
-        for passage, text in zip(passages, self.talker.embed_text(tokens), strict=True):
-            assert passage.sequence
-            rows.append(
-                passage.sequence.prompt[-1] if passage.next_row is None else passage.next_row + text
-            )
-        return torch.stack(rows)
-
-    def _choices(self, streams: list[QwenStream]) -> tuple[torch.Tensor, ...]:
+    def _choices(self, streams: list[QwenStream]) -> tuple[Tensor, ...]:
         """The rest of what `Talker.frame` takes."""
         config = self.talker.config
         size, groups = (
@@ -143,7 +106,7 @@ class QwenRunner(Runner[QwenStream]):
         samplings = [sampling for stream in streams for sampling in stream.samplings]
         penalties, may_end = torch.ones(len(streams), config.vocab_size), []
         for row, stream in enumerate(streams):
-            seen = [frame[0] for frame in stream.passages[0].codes]
+            seen = [frame[0] for frame in stream.passages[0].frames]
             penalties[row, seen] = stream.samplings[0].repetition_penalty
             may_end.append([len(seen) >= _LEAST_FRAMES and not self.is_dummy])
         return (
@@ -154,32 +117,13 @@ class QwenRunner(Runner[QwenStream]):
             torch.stack([draw_noise([s.seed, s.frames], groups, size) for s in streams]),
         )
 
-    def vocode(self, batch: Batch[tuple[QwenStream, int]]) -> list[AudioChunk]:
+    def decode(self, batch: Batch[tuple[QwenStream, int]]) -> tuple[list[Tensor], list[State]]:
         codes, states = [], []
-        with inference(self.device):
-            for stream, count in batch:
-                passage, example = stream.passages[0], stream.setting.voice.example
-                passage.codec = passage.codec or self.codec.open(
-                    example.primer if example else None
-                )
-                codes.append(torch.tensor(passage.codes[passage.vocoded : passage.vocoded + count]))
-                states.append(passage.codec)
-            pieces, states = self.codec(codes, states)
-            samples = to_samples(pieces)
-        chunks, frame_s = [], self.spec.frame_s
-        for (stream, count), piece, state in zip(batch, samples, states, strict=True):
-            passage = stream.passages[0]
-            passage.codec, passage.vocoded = state, passage.vocoded + count
-            stream.frames_spoken += count
-            stream.settle()
-            start_s, end_s = (
-                (stream.frames_spoken - passage.vocoded) * frame_s,
-                stream.frames_spoken * frame_s,
+        for stream, count in batch:
+            passage, example = stream.passages[0], stream.setting.voice.example
+            passage.vocoder = passage.vocoder or self.codec.open(
+                example.primer if example else None
             )
-            is_over = passage not in stream.passages and not stream.is_cut_short
-            chunks.append(
-                AudioChunk(
-                    piece, self.sample_rate, passage.word_times(start_s, end_s) if is_over else ()
-                )
-            )
-        return chunks
+            codes.append(torch.tensor(passage.frames[passage.vocoded :][:count]))
+            states.append(passage.vocoder)
+        return self.codec(codes, states)

@@ -1,29 +1,27 @@
-"""A stretch of text that the talker speaks as one sequence."""
+"""A stretch of text that a backbone speaks as one sequence."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from torch import Tensor
 
 from workbench.audio.chunk import WordTime, time_word
 from workbench.models.decoder.backend import Sequence
-from workbench.models.qwen3_tts.codec import State
-from workbench.text.segments import Stop, Word
+from workbench.scheduler.work import CHARS_PER_S
+from workbench.text.segments import Word
 
-# Lengths are weights, in which a Latin letter is 1, and a Chinese character or a digit is 3.
-MAX_WEIGHT = 600
-_ENOUGH_WEIGHT = 400  # from here on, the end of a sentence ends the passage
-_SPARE_FRAMES, _MOST_FRAMES_EACH, _USUAL_FRAMES_EACH = 50, 2.5, 0.83
+_SPARE_S, _SLOWEST = 4.0, 3
 
 
 def weigh(text: str) -> int:
+    """Its length, where a Latin letter is 1, and a Chinese character or a digit is 3."""
     return len(text.encode(errors="ignore")) + 2 * sum(map(str.isdecimal, text))
 
 
-def frame_cap(weight: int, is_dummy: bool = False) -> int:
+def frame_cap(weight: int, frame_s: float, is_dummy: bool = False) -> int:
     """About three times what speech takes. Dummy weights never end, so they get the usual."""
-    if is_dummy:
-        return max(1, round(_USUAL_FRAMES_EACH * weight))
-    return _SPARE_FRAMES + round(_MOST_FRAMES_EACH * weight)
+    usual_s = weight / CHARS_PER_S
+    return max(1, round((usual_s if is_dummy else _SPARE_S + _SLOWEST * usual_s) / frame_s))
 
 
 @dataclass(eq=False)
@@ -31,28 +29,25 @@ class Passage:
     words: list[Word] = field(default_factory=list)
     text: str = ""
     is_closed: bool = False
-    tokens: list[int] = field(default_factory=list)  # settled; after an example's, and with the end
+    tokens: list[int] = field(default_factory=list)  # those that more text cannot change
 
     sequence: Sequence | None = None
-    taken: int = 0  # tokens in its prompt
-    next_row: Tensor | None = None  # the last frame, embedded
-    codes: list[list[int]] = field(default_factory=list)
+    steps: int = 0
+    next_row: Tensor | None = None  # what the last step made, embedded
+    state: Any = None  # whatever else a family carries from step to step
+    frames: list[Any] = field(default_factory=list)  # codes or hidden states
     is_generated: bool = False
 
-    codec: State | None = None
-    vocoded: int = 0
+    vocoder: Any = None  # its state between two chunks
+    vocoded: int = 0  # frames
+    start_s: float | None = None  # in the request's audio
 
-    def fits(self, word: Word) -> bool:
-        return not self.words or weigh(self.text) + 1 + weigh(word.spoken) <= MAX_WEIGHT
-
-    def add(self, word: Word) -> bool:
-        """Whether that is a good place to close it."""
+    def add(self, word: Word) -> None:
         is_apart = (
             bool(self.words) and word.start > self.words[-1].end and word.spoken[0] not in ".,"
         )
         self.text += " " * is_apart + word.spoken
         self.words.append(word)
-        return word.stop is Stop.SENTENCE and weigh(self.text) >= _ENOUGH_WEIGHT
 
     def word_times(self, start_s: float, end_s: float) -> tuple[WordTime, ...]:
         """The model gives no alignment, so its time is shared out by the words' lengths."""
@@ -63,3 +58,13 @@ class Passage:
                 times.append(time_word(word, start_s, min(end_s, start_s + weight * unit_s)))
             start_s += weight * unit_s
         return tuple(times)
+
+
+@dataclass(frozen=True, slots=True)
+class Made:
+    """By one step, for one passage."""
+
+    frame: Any | None  # None if this step completes no frame
+    next_row: Tensor | None = None
+    state: Any = None
+    is_last: bool = False

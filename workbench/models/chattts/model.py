@@ -1,0 +1,4 @@
+class ChatTts:
+    @classmethod
+    def claims(cls, source: str) -> bool:
+        return False

@@ -1,0 +1,4 @@
+class EasyMagpie:
+    @classmethod
+    def claims(cls, source: str) -> bool:
+        return False

@@ -1,0 +1,1 @@
+"""Layers that the vocoders and encoders of several families have."""

@@ -1,0 +1,4 @@
+class Moss:
+    @classmethod
+    def claims(cls, source: str) -> bool:
+        return False

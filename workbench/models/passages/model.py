@@ -1,0 +1,51 @@
+"""The front door of a family with one set of weights, from the hub, from a folder or made up."""
+
+from abc import abstractmethod
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from workbench.errors import WorkbenchError
+from workbench.models import hub
+from workbench.models.catalog import CATALOG
+from workbench.models.contract import Model, Placement, Runner, VoiceData
+from workbench.models.footprint import Footprint
+from workbench.models.shelf import Loadable
+
+SAMPLING = frozenset({"temperature", "top_k", "top_p", "repetition_penalty", "max_frames"})
+RunnerT = TypeVar("RunnerT", bound=Runner[Any])
+
+
+class PassageModel(Model, Generic[RunnerT]):
+    network: str  # says which weights a baked voice is for
+
+    def __init__(self, name: str, source: str | None, voices_dir: Path | None) -> None:
+        self.name, self.source = name, source or CATALOG[name].hub_id
+        self.is_dummy = False
+
+    @abstractmethod
+    def footprint(self, placement: Placement) -> Footprint: ...
+
+    @abstractmethod
+    def load(self, locate: hub.Locate | None, placement: Placement) -> RunnerT:
+        """With nowhere to `locate` files, the weights are random."""
+
+    def runner(self, placement: Placement) -> RunnerT:
+        def load(where: Placement) -> RunnerT:
+            return self.load(None if self.is_dummy else hub.locator(self.source), where)
+
+        return self.shelf.runner(Loadable(self.name, placement, self.footprint, load))
+
+    def use_dummy_weights(self) -> bool:
+        self.is_dummy = True
+        self.network += ", dummy"  # what is baked on noise is of no use to the real weights
+        return True
+
+    def is_for(self, baked: VoiceData) -> bool:
+        return baked.network == self.network
+
+    def check_is_for(self, baked: VoiceData) -> None:
+        if not self.is_for(baked):
+            raise WorkbenchError(
+                f"The voice is for another model of this family ({baked.network[:60]}), "
+                f"not {self.name} ({self.network}). Bake it again with this one."
+            )

@@ -1,0 +1,4 @@
+class Voxtral:
+    @classmethod
+    def claims(cls, source: str) -> bool:
+        return False

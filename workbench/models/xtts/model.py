@@ -1,0 +1,4 @@
+class Xtts:
+    @classmethod
+    def claims(cls, source: str) -> bool:
+        return False
