@@ -99,6 +99,8 @@ def remarks(run: Run) -> Iterator[str]:
         yield "The route takes whole texts, so first audio includes the time to write all of each."
     if run.is_noise:
         yield "The weights are dummies: the times are real, and the audio is noise."
+    if caveat := run.settings.get("dummy_caveat"):
+        yield str(caveat)
     for error, count in figures["errors"].items():
         yield f"{count} failed: {error}"
     if count := figures.get("other_requests"):

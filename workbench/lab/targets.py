@@ -87,7 +87,9 @@ class EngineTarget(Target):
             yield Reply(whole(), speech.serial, speech.language)
 
     def settings(self) -> dict[str, Any]:
+        caveat = self.engine.bank.baker(self.model).model.dummy_caveat
         return self.profile(without=("voices_dir", "language_model")) | {
+            **({"dummy_caveat": caveat} if caveat else {}),
             "policy": self.engine.policy,
             "device": self.engine.device,
             "dtype": self.engine.dtype,

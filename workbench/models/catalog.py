@@ -23,6 +23,11 @@ class Entry:
     is_commercial: bool = True  # whether its weights' licence is known to allow that use
 
     @property
+    def licence_notice(self) -> str:
+        caution = "" if self.is_commercial else " That does not allow commercial use."
+        return f"Its weights' licence: {self.licence}.{caution}"
+
+    @property
     def family_name(self) -> str:
         """That of its first entry. Saved voices and cards go by it."""
         return next(e.name for e in CATALOG.values() if e.implementation == self.implementation)

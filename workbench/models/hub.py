@@ -1,16 +1,19 @@
 """Files from the Hugging Face hub. The cache comes first, so a warm start needs no network."""
 
+import logging
 import os
 import re
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import huggingface_hub
 from huggingface_hub import constants
 
 from workbench.errors import FaultError, WorkbenchError, one_line
+from workbench.models.catalog import CATALOG, canonical_name
 
+_log = logging.getLogger(__name__)
 Locate = Callable[[str], Path]  # from a file's name in a repo or a folder
 _REPO = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
@@ -66,6 +69,7 @@ def fetch_all(repo: str) -> None:
 
 def download(repo: str, filename: str) -> Path:
     """The newest version, with a progress bar if it has to be transferred."""
+    _warn_of_licence(repo)
     try:
         # With no connection this fails at once, where the download would retry for half a minute.
         huggingface_hub.get_hf_file_metadata(huggingface_hub.hf_hub_url(repo, filename))
@@ -75,6 +79,12 @@ def download(repo: str, filename: str) -> Path:
             f"Could not download {filename} from {repo}: {one_line(error.__cause__ or error)}. "
             "Check the connection and the free disk space, or give a local file."
         ) from error
+
+
+@cache
+def _warn_of_licence(repo: str) -> None:
+    if (entry := CATALOG.get(canonical_name(repo))) and not entry.is_commercial:
+        _log.warning("%s is about to be downloaded. %s", entry.name, entry.licence_notice)
 
 
 def list_files(repo: str) -> list[str]:

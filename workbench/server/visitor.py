@@ -76,14 +76,21 @@ class Visitor:
         await self._socket.send_json(
             {
                 "type": "hello",
-                "models": [{"name": n, "verified": e.verified} for n, e in models.items()],
+                "models": [
+                    {
+                        "name": name,
+                        "verified": e.verified,
+                        "licence": e.licence_notice,
+                        "is_commercial": e.is_commercial,
+                    }
+                    for name, e in models.items()
+                ],
                 "model": self._engine.model,
                 "device": self._engine.device,
                 "dtype": self._engine.dtype,
                 "is_owner": self._is_owner,
                 "is_public": self._service.is_public,
                 "most_memory_bytes": self._room.most_memory_bytes,
-                "plannable": [*models],
                 "policies": list(POLICIES),
                 "max_listeners": limits.listeners,
                 "max_chars": limits.text_chars,
@@ -190,6 +197,7 @@ class Visitor:
                 "options": sorted(baker.model.options),
                 "takes_clips": baker.model.takes_clips,
                 "is_noise": baker.name in self._engine.bank.models.dummies,
+                "dummy_caveat": baker.model.dummy_caveat,
                 "voices": [asdict(voice) for voice in voices],
                 "saved": saved,
             }

@@ -1,5 +1,6 @@
 """The front door of a family with one set of weights, from the hub, from a folder or made up."""
 
+import logging
 from abc import abstractmethod
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -11,6 +12,7 @@ from workbench.models.contract import Model, Placement, Runner, VoiceData
 from workbench.models.footprint import Footprint
 from workbench.models.shelf import Loadable
 
+_log = logging.getLogger(__name__)
 SAMPLING = frozenset({"temperature", "top_k", "top_p", "repetition_penalty", "max_frames"})
 RunnerT = TypeVar("RunnerT", bound=Runner[Any])
 
@@ -31,7 +33,10 @@ class PassageModel(Model, Generic[RunnerT]):
 
     def runner(self, placement: Placement) -> RunnerT:
         def load(where: Placement) -> RunnerT:
-            return self.load(None if self.is_dummy else hub.locator(self.source), where)
+            runner = self.load(None if self.is_dummy else hub.locator(self.source), where)
+            if self.dummy_caveat:
+                _log.warning("%s runs on dummy weights. %s", self.name, self.dummy_caveat)
+            return runner
 
         return self.shelf.runner(Loadable(self.name, placement, self.footprint, load))
 

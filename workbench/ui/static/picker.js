@@ -6,7 +6,7 @@ export class VoicePicker {
   #connection;
   #models = [];
   #voices = [];
-  #isNoise = false;
+  #dummyNote = "";
 
   constructor(ui, connection) {
     this.#ui = ui;
@@ -50,11 +50,12 @@ export class VoicePicker {
     return this.#voices.find(({ name }) => name === this.#ui.voice.value);
   }
 
-  #list({ voices: listed, default: fallback, saved, options, is_noise }) {
+  #list({ voices: listed, default: fallback, saved, options, is_noise, dummy_caveat }) {
     const { voice: select, speaker, speed, instructions } = this.#ui;
     speed.disabled = !options.includes("speed");
     instructions.hidden = !options.includes("instructions");
-    this.#isNoise = is_noise;
+    const size = dummy_caveat || "Its cost and memory are the real model's.";
+    this.#dummyNote = is_noise ? `Dummy weights: the sound is noise, not speech. ${size}` : "";
     const voices = listed.filter(({ problem }) => !problem);
     const has = (wanted) => voices.some(({ name }) => name === wanted);
     const isRecipe = /[+(]/.test(fallback) || !has(fallback.split(":")[0]);
@@ -86,15 +87,13 @@ export class VoicePicker {
     const speakers = this.#voice?.speakers ?? [];
     speaker.replaceChildren(...speakers.map((name) => new Option(name)));
     speaker.parentElement.hidden = speakers.length === 0;
-    const tested = this.#models.find(({ name }) => name === model.value).verified;
+    const entry = this.#models.find(({ name }) => name === model.value);
     const caveat =
       this.#voice?.verified || this.#voice?.kind === "saved"
         ? ""
         : " This voice was not among those tested.";
-    verified.textContent = this.#isNoise
-      ? "Dummy weights: the sound is noise, not speech. Its cost and memory are the real model's."
-      : `Tested on ${tested}.${caveat}`;
-    verified.classList.toggle("warning", this.#isNoise);
+    verified.textContent = this.#dummyNote || `Tested on ${entry.verified}.${caveat} ${entry.licence}`;
+    verified.classList.toggle("warning", Boolean(this.#dummyNote) || !entry.is_commercial);
   }
 }
 

@@ -25,9 +25,9 @@ export class MemoryTab {
   constructor(ui, connection, picker) {
     this.#ui = ui;
     this.#connection = connection;
-    connection.on("hello", ({ plannable }) => {
+    connection.on("hello", ({ models }) => {
       if (ui.planModel.length) return;
-      ui.planModel.append(...plannable.map((name) => new Option(name)));
+      ui.planModel.append(...models.map(({ name }) => new Option(name)));
       ui.planModel.value = "qwen3-tts";
     });
     connection.on("plan", (plan) => this.#show(plan));
