@@ -1,0 +1,1 @@
+"""Voxtral TTS: a Mistral backbone, a flow-matching head and a causal codec."""

@@ -1,0 +1,111 @@
+"""Against mistral-common, transformers and vllm-omni, on a tiny random checkpoint."""
+
+import pytest
+import torch
+
+from tests.helpers import loaded_runner, snr_db
+from tests.models import parity
+from tests.models.voxtral import goldens, tiny
+from workbench.models.decoder import graphs
+from workbench.models.voxtral import codec, head, layout
+from workbench.models.voxtral.tokenizer import Tekken
+
+
+@pytest.fixture
+def _as_on_a_gpu(monkeypatch):
+    parity.use_torch_kernels(monkeypatch)
+    monkeypatch.setattr(graphs, "uses_graphs", lambda _: True)
+
+
+def test_codes_and_waveform_alone_and_batched(make_voxtral, monkeypatch):
+    goldens.check_alone_and_batched(make_voxtral(), monkeypatch)
+
+
+def test_tokens(folder):
+    tokenizer = Tekken(folder / "tekken.json", tiny.VOCABULARY)
+    for n, text in enumerate(tiny.TOKENISED):
+        assert tokenizer.encode(text) == goldens.GOLDENS[f"tokens {n}"].tolist()
+
+
+def test_the_comparison_can_fail(make_voxtral, monkeypatch):
+    engine = make_voxtral()
+    codes = parity.record_frames(engine, monkeypatch)
+
+    def differs(**changes):
+        is_equal, db = goldens.compare("french", goldens.start(engine, "french", **changes), codes)
+        return not is_equal and db < 30
+
+    assert not differs()
+    assert differs(voice="fr_female")
+    assert differs(seed=9)
+    monkeypatch.setattr(head, "GUIDANCE", 1.0)
+    assert differs()
+
+
+def test_the_other_rope_fails(make_voxtral, monkeypatch):
+    monkeypatch.setattr(  # a head of one pair is the same in both orders
+        "workbench.models.voxtral.runner.MistralCheckpoint",
+        lambda locate, device, _: layout.MistralCheckpoint(locate, device, 2),
+    )
+    engine = make_voxtral()
+    codes = parity.record_frames(engine, monkeypatch)
+    assert not goldens.compare("english", goldens.start(engine, "english"), codes)[0]
+
+
+def decode_in_chunks(engine, names, sizes, *, forgets=False):
+    """The golden codes of those cases side by side. It gives each one's nearness."""
+    decode, found = loaded_runner(engine).codec, {name: [] for name in names}
+    left = {
+        name: list(torch.tensor(goldens.GOLDENS[f"{name}: codes"]).long().split(size))
+        for name, size in zip(names, sizes, strict=True)
+    }
+    states = dict.fromkeys(names, codec.State())
+    while batch := [name for name in names if left[name]]:
+        pieces, after = decode([left[name].pop(0) for name in batch], [states[n] for n in batch])
+        for name, piece, state in zip(batch, pieces, after, strict=True):
+            found[name].append(piece.float())
+            states[name] = codec.State() if forgets else state
+    return [
+        snr_db(goldens.GOLDENS[f"{name}: samples"], torch.cat(pieces)[:: tiny.EVERY])
+        for name, pieces in found.items()
+    ]
+
+
+def test_chunks_of_any_size_equal_the_references_whole_decode(make_voxtral):
+    engine = make_voxtral()
+    for sizes in ([1, 5, 99], [99, 1, 2], [3, 3, 1]):
+        assert min(decode_in_chunks(engine, [*tiny.CASES], sizes)) > 80
+    assert decode_in_chunks(engine, ["english"], [5], forgets=True)[0] < 20
+
+
+@pytest.mark.slow
+def test_bfloat16_is_near(make_voxtral, monkeypatch):
+    """A rounding that differs changes all that follows, so only the first frame compares."""
+    engine = make_voxtral(dtype="bfloat16")
+    assert min(decode_in_chunks(engine, [*tiny.CASES], [1, 5, 99])) > 20
+    codes = parity.record_frames(engine, monkeypatch)
+    (speech := goldens.start(engine, "english")).result()
+    assert abs(goldens.GOLDENS["english: codes"][0] - codes[speech._job.stream][0]).max() <= 1
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("_as_on_a_gpu")
+def test_with_padded_buckets_and_fixed_buffers_as_graphs_have(make_voxtral, monkeypatch):
+    engine = make_voxtral()
+    goldens.check_alone_and_batched(engine, monkeypatch)
+    assert {key[0] for key in loaded_runner(engine).backend._run._graphs} >= {1, 2, 4}
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("_as_on_a_gpu")
+def test_a_whole_step_traces_as_one_graph_with_no_host_sync(make_voxtral, monkeypatch):
+    options = [{"voice": "neutral_female"}, {"voice": "hi_female"}]
+    engine = make_voxtral(policy="round-robin")
+    parity.check_step_is_one_graph(engine, monkeypatch, tiny.TEXT, options)
+
+
+@pytest.mark.gpu
+def test_cuda_graphs_give_the_goldens(make_voxtral, monkeypatch):
+    engine = make_voxtral(device="cuda")
+    goldens.check_alone_and_batched(engine, monkeypatch)
+    assert loaded_runner(engine).backend._run._graphs
