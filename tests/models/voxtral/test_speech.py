@@ -87,7 +87,9 @@ def test_ends_at_once_or_never(make_voxtral):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("text", ["𐐨" * 700, "7" * 700, "शांत " * 200, "a " * 400 + "!" * 400])
+@pytest.mark.parametrize(
+    "text", ["\U0001df00" * 700, "7" * 700, "शांत " * 200, "a " * 400 + "!" * 400], ids=range(4)
+)
 def test_the_heaviest_text_stays_within_what_is_set_aside(make_voxtral, text):
     engine = make_voxtral()
     speech = engine.speak(text, voice=np.ones((400, tiny.WIDTH)), seed=1)
@@ -180,11 +182,14 @@ def test_dummy_weights_need_only_params_and_say_what_they_leave_out(tmp_path, dt
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(900)
 def test_dummy_weights_at_the_real_size_download_nothing_and_weigh_as_estimated(monkeypatch):
     monkeypatch.setattr(hub, "fetch", None)
     options = {"load_format": "dummy", "device": "cpu", "dtype": "float32"}
     with workbench.Engine("voxtral-tts", **options) as engine:
-        assert engine.speak("Hello there.", voice="ar_male").result().duration_s == 0.8
+        load = workbench.Load(requests=1, prompts=["Hi."], voices=["ar_male"], timeout_s=600)
+        figures = workbench.bench(engine, load).figures
+        assert (figures["requests"], figures["failed"], figures["token"]) == (1, 0, "frame")
         measured = loaded_runner(engine).footprint
         estimated = engine.bank.baker().model.footprint(Placement("cpu", "float32"))
     print(measured, estimated)

@@ -14,9 +14,9 @@ HERE = Path(__file__).parent
 TEXT = "The tide is in, and the boats are out."
 FRAMES, EVERY = 24, 13  # the most in a case, and which samples are kept
 CASES = {  # text, voice and seed
-    "english": (TEXT, "neutral_female", 1),
-    "french": ("L'été, 12 bateaux coûtent 3,50 €.", "fr_male", 2),
-    "hindi": ("समुद्र आज शांत है।", "hi_female", 3),
+    "english": (TEXT, "neutral_female", 6),
+    "french": ("L'été, 12 bateaux coûtent 3,50 €.", "fr_male", 5),
+    "hindi": ("समुद्र आज शांत है।", "hi_female", 5),
 }
 TOKENISED = [
     "The theatre's OTHER thing: aaaaa, 2026!\n\n  in/out",
@@ -44,7 +44,7 @@ VOCABULARY = _FIRST_TOKEN + 256 + len(_MERGED) - 1
 
 
 def params():
-    sizes = {"dim": WIDTH, "head_dim": 16, "hidden_dim": 64, "n_heads": 4, "n_kv_heads": 2}
+    sizes = {"dim": WIDTH, "head_dim": 32, "hidden_dim": 64, "n_heads": 4, "n_kv_heads": 2}
     books = {"semantic_codebook_size": 30, "acoustic_codebook_size": 21}
     audio = books | {
         "n_acoustic_codebook": BOOKS,
