@@ -192,8 +192,7 @@ def test_dummy_weights_at_the_real_size_download_nothing_and_weigh_as_estimated(
         assert (figures["requests"], figures["failed"], figures["token"]) == (1, 0, "frame")
         measured = loaded_runner(engine).footprint
         estimated = engine.bank.baker().model.footprint(Placement("cpu", "float32"))
-    print(measured, estimated)
-    for phase, error in ((Phase.GENERATION, 0.01), (Phase.VOCODER, 0.2)):
+    for phase, error in ((Phase.GENERATION, 0.01), (Phase.VOCODER, 0.05)):
         assert estimated.weights[phase] == pytest.approx(measured.weights[phase], rel=error)
 
 

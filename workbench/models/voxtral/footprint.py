@@ -46,7 +46,7 @@ def estimate(params: Params, placement: Placement) -> Footprint:
         weights=by_phase(
             0,
             matrices * decoder.matrix_bytes(placement) + 2 * tables,
-            _codec_parameters(codec, audio.semantic_codebook_size) * size,
+            _codec_bytes(codec, audio.semantic_codebook_size, placement),
         ),
         unit_bytes=by_phase(
             row_bytes,
@@ -71,11 +71,14 @@ def estimate(params: Params, placement: Placement) -> Footprint:
     )
 
 
-def _codec_parameters(codec: CodecConfig, codes: int) -> int:
-    ends = codec.taps[0] * codec.semantic_dim + codec.patch_taps * codec.patch
-    convolutions = (ends + sum(codec.taps[1:]) * codec.dim) * codec.dim
-    layers = decoder.parameters(to_shape(codec, sum(codec.depths)))
-    return layers + convolutions + codes * codec.semantic_dim
+def _codec_bytes(codec: CodecConfig, codes: int, placement: Placement) -> int:
+    size, stored = decoder.value_bytes(placement), decoder.matrix_bytes(placement)
+    ends = (codec.taps[0] * codec.semantic_dim + codec.patch_taps * codec.patch) * codec.dim
+    upsampling = sum(codec.taps[1:]) * codec.dim**2 * (size // stored)  # the CPU transforms them
+    # A matrix that has taken in its layer's scale is no longer as it was stored.
+    scaled = sum(codec.depths) * codec.dim * (codec.n_heads * codec.head_dim + codec.hidden_dim)
+    plain = decoder.parameters(to_shape(codec, sum(codec.depths))) - scaled
+    return plain * stored + (scaled + ends + upsampling + codes * codec.semantic_dim) * size
 
 
 def for_dummy_weights(params: Params, placement: Placement) -> Params:
