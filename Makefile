@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Two processes, in which torch's idle threads must sleep and not spin.
+PYTEST := OMP_WAIT_POLICY=passive $(BIN)/pytest -n 2 --dist loadfile
 BIOME := npx --yes @biomejs/biome@2.6.11
 
 .PHONY: run test test-full test-vllm goldens bench-language bench-qwen lint lint-web
@@ -9,10 +11,10 @@ run: $(VENV)/.app
 	$(BIN)/workbench $(ARGS)
 
 test: $(VENV)/.dev
-	$(BIN)/pytest $(ARGS)
+	$(PYTEST) $(ARGS)
 
 test-full: $(VENV)/.full .venv-clients/.ready test-vllm
-	$(BIN)/pytest -m 'not real_weights' $(ARGS)
+	$(PYTEST) -m 'not real_weights' $(ARGS)
 
 test-vllm: .venv-vllm/.ready
 	.venv-vllm/bin/pytest --confcutdir tests/vllm tests/vllm/test_*.py $(ARGS)

@@ -6,6 +6,7 @@ They are the hub's files, and they arrive where a mirror of the hub has the weig
 import subprocess
 import tarfile
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
@@ -23,5 +24,6 @@ def kokoro_voices() -> Path:
                 for member in archive:
                     if member.name.endswith(".bin") and (file := archive.extractfile(member)):
                         (voices / Path(member.name).name).write_bytes(file.read())
-            voices.rename(target)
+            with suppress(OSError):  # another process got there first
+                voices.rename(target)
     return target

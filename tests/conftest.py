@@ -95,6 +95,7 @@ def make_toy(monkeypatch):
         return engines[-1]
 
     yield make
+    monkeypatch.undo()  # closing empties the runners, which a test may have patched
     for engine in engines:
         engine.close()
 

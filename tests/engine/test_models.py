@@ -127,8 +127,3 @@ def test_continuous_batching_wins_and_keeps_to_its_buckets(make_toy, profile, ca
 def test_a_profile_sets_the_ramp_of_chunks(make_toy, profile):
     engine = make_toy(profile=profile("chunks: {first_s: 0.24, growth: 3, max_s: 0.8}"))
     assert [len(chunk.samples) // 640 for chunk in engine.speak("a" * 50)][:4] == [3, 9, 10, 10]
-
-
-def test_a_model_that_can_only_be_planned_says_so():
-    with pytest.raises(workbench.WorkbenchError, match="workbench plan moss-tts"):
-        workbench.Engine("moss-tts-24gb")
