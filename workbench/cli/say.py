@@ -60,6 +60,9 @@ def say(
     instructions: Annotated[
         str | None, Option(help="How to speak, for a model that takes instructions.")
     ] = None,
+    refine: Annotated[
+        bool, Option("--refine", help="Let ChatTTS add pauses and fillers to the text first.")
+    ] = False,
     voices_dir: options.VoicesDir = None,
     device: options.Device = None,
     dtype: options.Dtype = None,
@@ -106,6 +109,7 @@ def say(
             speed=speed,
             seed=seed,
             instructions=instructions,
+            refine=refine or None,
             realtime=False,
             normalize=normalize,
             pronunciations=entries,

@@ -221,12 +221,14 @@ class Engine:
         top_p: float | None = None,
         repetition_penalty: float | None = None,
         max_frames: int | None = None,
+        refine: bool | None = None,
     ) -> Speech:
         """Start speaking, and return at once. Only a voice's first use waits, to load or bake it.
 
         `voice` is a name, a blend, `seed:N` or a raw embedding.
         `realtime=False` is for work that nobody is listening to, which yields to listeners.
         `normalize=False` leaves numbers, abbreviations and markup as they were typed.
+        `refine=True` lets a model that can do so rewrite the text first, with pauses and fillers.
         """
         submitted_s = clock()
         if not isinstance(text, Iterable | AsyncIterable) or isinstance(text, bytes | Mapping):
@@ -245,6 +247,7 @@ class Engine:
             top_p=top_p,
             repetition_penalty=repetition_penalty,
             max_frames=max_frames,
+            refine=refine,
         )
         request_id = check_id(request_id)
         self._loop.check_room(request_id)  # before any download

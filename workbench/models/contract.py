@@ -42,6 +42,7 @@ class SpeechOptions(BaseModel):
     top_p: Annotated[float, Field(gt=0, le=1)] | None = None
     repetition_penalty: Annotated[float, Field(gt=0)] | None = None
     max_frames: Annotated[int, Field(ge=1)] | None = None
+    refine: bool | None = None
 
 
 @dataclass(frozen=True, slots=True)
