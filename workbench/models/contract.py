@@ -231,6 +231,7 @@ class Model(ABC):
         ""  # how its dummy weights differ in size from the real ones, once they are loaded
     )
     takes_clips = False  # whether `embed` clones a `Clip`
+    takes_any_name = False  # whether `read_voice` makes one up for a name that it does not have
 
     @abstractmethod
     def __init__(self, name: str, source: str | None, voices_dir: Path | None) -> None:

@@ -100,6 +100,8 @@ class Baker:
             return self._blend(drawn, is_users=False)
         if recipes.is_blend(recipe):
             return self._blend(recipes.parse_blend(recipe), is_users)
+        if self.model.takes_any_name:
+            return self.model.read_voice(store.check_name(recipe))
         if (card := read_cards().get(recipe)) and card.model != self.family:
             raise self._for_another(recipe, card.model)
         known = [*(voice.name for voice in self.model.voices()), *self.cards(), *store.saved()]
