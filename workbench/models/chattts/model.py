@@ -1,4 +1,133 @@
-class ChatTts:
+"""ChatTTS's front door. It has no speakers of its own: every name stands for one."""
+
+import os
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from workbench.audio.clips import Clip
+from workbench.errors import WorkbenchError
+from workbench.models import hub
+from workbench.models.chattts.config import (
+    CONFIG_FILE,
+    DOWNLOAD_BYTES,
+    describe,
+    is_released,
+    read_config,
+)
+from workbench.models.chattts.footprint import estimate
+from workbench.models.chattts.runner import ChatRunner
+from workbench.models.chattts.speakers import SEED, Speakers, read_speakers, seed_of
+from workbench.models.chattts.stream import LANGUAGES, ChatStream
+from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, VoiceData
+from workbench.models.embeddings import to_array
+from workbench.models.footprint import Footprint
+from workbench.models.passages.model import SAMPLING, PassageModel
+from workbench.models.pickles import load_pickle
+from workbench.text.segments import primary_language
+
+_EXAMPLES = ("default", "alder", "birch", "hazel", "rowan", "willow")  # for pickers to offer
+_HUB_ID = re.compile(r"(?i)\w[\w.-]*/chat-?tts")
+_OWN_FILES = (CONFIG_FILE, "asset/Embed.safetensors", "asset/GPT.pt")  # the last is the old layout
+
+
+@dataclass(frozen=True, slots=True)
+class ChatVoice:
+    speaker: Tensor  # of length one
+    language: str
+
+
+class ChatTts(PassageModel[ChatRunner]):
+    options = frozenset({"language", "speed", "seed", "refine", *SAMPLING})
+    default_voice = _EXAMPLES[0]
+    takes_any_name = True
+
+    def __init__(self, name: str, source: str | None, voices_dir: Path | None) -> None:
+        super().__init__(name, source, voices_dir)
+        self._config = describe(self.source)
+        self._size = self._config.hidden_size
+        self.network = f"{self._size} wide"
+
     @classmethod
     def claims(cls, source: str) -> bool:
-        return False
+        if os.path.exists(path := os.path.expanduser(source)):
+            return any(os.path.isfile(os.path.join(path, name)) for name in _OWN_FILES)
+        return bool(_HUB_ID.fullmatch(source))
+
+    @classmethod
+    def estimate(cls, source: str, placement: Placement, voice: str = "") -> Footprint:
+        return estimate(describe(source), placement)
+
+    def voices(self) -> list[Voice]:
+        is_here = self.is_dummy or hub.cached(self.source, "asset/gpt/model.safetensors")
+        size = DOWNLOAD_BYTES if is_released(self.source) and not is_here else 0
+        about = "Drawn from its name. Any other name is a speaker too."
+        return [Voice(name, "", download_bytes=size, description=about) for name in _EXAMPLES]
+
+    def has_voice(self, name: str) -> bool:
+        """A seed is one draw. The bank's blend of several would be nearer to the mean speaker."""
+        return name in _EXAMPLES or bool(SEED.fullmatch(name))
+
+    def read_voice(self, name: str) -> VoiceData:
+        return VoiceData({"speaker": self._speakers.draw(seed_of(name))}, "", self.network)
+
+    @cached_property
+    def _speakers(self) -> Speakers:
+        if self.is_dummy:
+            return Speakers(torch.ones(self._size), torch.zeros(self._size))
+        return read_speakers(hub.locator(self.source), self._size)
+
+    def embed(self, given: object) -> VoiceData:
+        if isinstance(given, Clip) or (isinstance(given, Path) and given.suffix != ".pt"):
+            raise WorkbenchError(
+                f"{self.name} cannot make a voice from {given.name}. "
+                "Give any name, seed:N, or a speaker's tensor or its .pt file."
+            )
+        values = load_pickle(given) if isinstance(given, Path) else given
+        speaker = to_array(values, "The voice's embedding")
+        if speaker.shape != (self._size,):
+            raise WorkbenchError(
+                f"The voice's embedding has the shape {speaker.shape}. "
+                f"{self.name} needs ({self._size},)."
+            )
+        return VoiceData({"speaker": speaker}, "", self.network)
+
+    def essence(self, baked: VoiceData) -> VoiceData:
+        if set(baked.tensors) != {"speaker"} or baked.tensors["speaker"].ndim != 1:
+            raise WorkbenchError("its tensors are not one speaker")
+        return baked
+
+    def check_language(self, voice_language: str, asked: str) -> str:
+        if (code := primary_language(asked)) not in (*LANGUAGES, "auto", ""):
+            raise WorkbenchError(
+                f"{self.name} cannot speak {asked[:40]!r}. It speaks: {', '.join(LANGUAGES)}."
+            )
+        return code.replace("auto", "")
+
+    def load_voice(self, baked: VoiceData, placement: Placement) -> object:
+        self.check_is_for(baked)
+        speaker = baked.tensors["speaker"]
+        length = np.linalg.norm(speaker)
+        if speaker.shape != (self._size,) or not 0 < length < np.inf:
+            raise WorkbenchError(
+                f"The voice is all zeros, or does not fit {self.name}. Choose or bake another."
+            )
+        dtype = getattr(torch, placement.dtype)
+        return ChatVoice(torch.tensor(speaker / length).to(placement.device, dtype), baked.language)
+
+    def open(self, voice: object, options: SpeechOptions, placement: Placement) -> Stream:
+        assert isinstance(voice, ChatVoice)
+        language = self.check_language(voice.language, options.language or voice.language)
+        return ChatStream(self.runner(placement), voice.speaker, language or "en", options)
+
+    def footprint(self, placement: Placement) -> Footprint:
+        return estimate(self._config, placement)
+
+    def load(self, locate: hub.Locate | None, placement: Placement) -> ChatRunner:
+        config = read_config(locate) if locate else self._config
+        return ChatRunner(self.name, config, locate, placement)

@@ -1,0 +1,121 @@
+"""Against the makers' code, on a tiny random checkpoint. Both sample, with the same noise."""
+
+from collections import defaultdict
+from itertools import pairwise
+
+import numpy as np
+import pytest
+import torch
+
+from tests.helpers import cut_snr_db, loaded_runner, snr_db
+from tests.models import parity
+from tests.models.chattts import tiny
+from workbench.models.chattts.stream import ChatStream
+from workbench.models.chattts.vocoder import FRAME_SAMPLES, LOOKAHEAD_FRAMES, Chunk
+from workbench.models.decoder import graphs
+
+GOLDENS = np.load(tiny.HERE / "goldens.npz")
+SAME_DB = 80
+
+
+@pytest.fixture
+def codes(monkeypatch):
+    """Each stream's, as they are made with the goldens' noise."""
+    made, accept = defaultdict(list), ChatStream.accept
+
+    def recording(stream, step):
+        if step.frame is not None:
+            made[stream].append(step.state[-1])
+        accept(stream, step)
+
+    monkeypatch.setattr(ChatStream, "accept", recording)
+    monkeypatch.setattr("workbench.models.chattts.runner.draw_noise", tiny.noise)
+    return made
+
+
+@pytest.fixture
+def _as_on_a_gpu(monkeypatch):
+    parity.use_torch_kernels(monkeypatch)
+    monkeypatch.setattr(graphs, "uses_graphs", lambda _: True)
+
+
+def start(engine, name, **changes):
+    text, _, options = tiny.CASES[name]
+    options = {"voice": f"seed:{options['seed']}", "max_frames": tiny.FRAMES, **options, **changes}
+    return engine.speak(text, **options)
+
+
+def compare(name, speech, codes):
+    """Whether the codes are equal, and how near the waveform is."""
+    samples, expected = speech.result().samples[:: tiny.EVERY], GOLDENS[f"{name}: samples"]
+    is_equal = codes[speech._job.stream] == GOLDENS[f"{name}: codes"].tolist()
+    return is_equal and len(samples) == len(expected), cut_snr_db(expected, samples)
+
+
+def check(engine, names, codes):
+    results = parity.alone_and_batched(
+        engine, names, lambda name: start(engine, name), lambda *case: compare(*case, codes)
+    )
+    assert all(is_equal and db > SAME_DB for is_equal, db in results), results
+
+
+def test_codes_and_waveform_alone_and_batched(make_chat, codes):
+    check(make_chat(), [*tiny.CASES], codes)
+
+
+def test_the_comparison_can_fail(make_chat, codes):
+    engine = make_chat()
+    for name, change in [
+        ("plain", {"voice": "seed:2"}),
+        ("plain", {"speed": 1.2}),
+        ("plain", {"top_p": 0.9}),
+        ("hot", {"repetition_penalty": 1}),
+        ("refined", {"refine": False}),
+    ]:
+        is_equal, db = compare(name, start(engine, name, **change), codes)
+        assert not is_equal, change
+        assert db < 30, change
+
+
+def test_a_seed_is_the_makers_speaker_of_that_seed(make_chat):
+    baker = make_chat().bank.baker()
+    for name, (_, _, options) in tiny.CASES.items():
+        speaker = baker.bake(f"seed:{options['seed']}").tensors["speaker"]
+        np.testing.assert_allclose(speaker, GOLDENS[f"{name}: speaker"], atol=4e-3)
+
+
+@torch.inference_mode()
+def test_the_vocoder_in_chunks_equals_the_makers_whole_decode(make_chat):
+    vocoder, states = loaded_runner(make_chat()).vocoder, tiny.long_states()
+    first, pieces, tails = LOOKAHEAD_FRAMES + 1, [], ()
+    cuts = [0, first, first + 1, first + 8, 131, len(states), len(states)]
+    for n, (begin, end) in enumerate(pairwise(cuts)):
+        chunk = Chunk(states[begin:end], tails, is_last=n == len(cuts) - 2)
+        (short, _), (piece, tails) = vocoder([Chunk(states[:1], (), is_last=True), chunk])
+        assert snr_db(GOLDENS["vocoder: 1"], short[:: tiny.EVERY]) > SAME_DB
+        pieces.append(piece)
+    assert len(pieces[0]) == FRAME_SAMPLES  # so the lookahead is no longer than it must be
+    assert snr_db(GOLDENS[f"vocoder: {len(states)}"], torch.cat(pieces)[:: tiny.EVERY]) > SAME_DB
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("_as_on_a_gpu")
+def test_with_padded_buckets_and_fixed_buffers_as_graphs_have(make_chat, codes):
+    check(engine := make_chat(), [*tiny.CASES], codes)
+    assert {key[0] for key in loaded_runner(engine).backend._run._graphs} >= {1, 2, 4}
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("_as_on_a_gpu")
+@pytest.mark.parametrize("refine", [False, True])
+def test_a_whole_step_traces_as_one_graph_with_no_host_sync(make_chat, monkeypatch, refine):
+    # Dummy weights refine for a step a token, and so for as long as the other request speaks.
+    engine = make_chat(policy="round-robin", load_format="dummy" if refine else "auto")
+    options = [{"temperature": 0.7, "top_p": 0.8}, {"temperature": 0, "refine": refine}]
+    parity.check_step_is_one_graph(engine, monkeypatch, "a b c d e f g h i j k l " * 3, options)
+
+
+@pytest.mark.gpu
+def test_cuda_graphs_give_the_goldens(make_chat, codes):
+    check(engine := make_chat(device="cuda"), [*tiny.CASES], codes)
+    assert loaded_runner(engine).backend._run._graphs
