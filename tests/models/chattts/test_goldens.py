@@ -60,6 +60,11 @@ def check(engine, names, codes):
 
 
 def test_codes_and_waveform_alone_and_batched(make_chat, codes):
+    check(make_chat(), ["narrow", "refined"], codes)
+
+
+@pytest.mark.slow
+def test_every_case_alone_and_batched(make_chat, codes):
     check(make_chat(), [*tiny.CASES], codes)
 
 

@@ -63,15 +63,14 @@ def test_a_refinement_that_runs_on_leaves_the_text_as_it_was(make_chat, monkeypa
     assert refined._job.stream.steps > plain._job.stream.steps + 16
 
 
-def test_audio_comes_before_generation_ends_and_equals_the_whole(make_chat):
-    engine = make_chat(load_format="dummy")
-    text = TEXT[:44]
-    speech = engine.speak(text, seed=1)
+def test_audio_comes_before_generation_ends_and_equals_the_whole(make_chat, tmp_path):
+    engine = make_chat(tiny.build(tmp_path, end_gain=0.01))
+    speech = engine.speak(tiny.TEXT, seed=1, max_frames=110)
     chunks = [next(speech)]
     assert (early := speech.usage.output_tokens) > LOOKAHEAD_FRAMES
     chunks += speech
     assert early < speech.usage.output_tokens
-    stream = (whole := engine.speak(text, seed=1))._job.stream
+    stream = (whole := engine.speak(tiny.TEXT, seed=1, max_frames=110))._job.stream
     while not stream.to_generate:
         engine.step()
     while stream.to_generate:
@@ -83,7 +82,7 @@ def test_audio_comes_before_generation_ends_and_equals_the_whole(make_chat):
 
 def test_a_passage_with_nothing_to_read_is_left_out(make_chat):
     engine = make_chat()
-    speech = engine.speak("π [pause 1s] Go.", normalize=True, pronunciations={"π": "ω"}, seed=1)
+    speech = engine.speak("π [pause 1s] Go.", pronunciations={"π": "ω"}, seed=1)
     lone = engine.speak("π", normalize=False)
     run_dry(engine)
     assert [word.text for word in speech.result().words] == ["Go."]

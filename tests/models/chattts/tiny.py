@@ -43,7 +43,7 @@ _PIECES = [
     *_BERT,
     *string.ascii_lowercase,
     *(f"##{letter}" for letter in string.ascii_lowercase),
-    *"the is in at on no ##de ##st".split(),
+    *"the is in at on no was and that quiet morning boats still ##de ##st".split(),
     *",.，。、你好世界一二三十0123456789",
 ]
 TOKENS = _PIECES + _CONTROLS

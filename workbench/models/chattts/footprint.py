@@ -1,4 +1,4 @@
-"""What ChatTTS needs, by arithmetic. The vocoder is taken to scale with the backbone."""
+"""What ChatTTS needs: the backbone by arithmetic, and the vocoder from measurements."""
 
 from workbench.models.chattts.config import RELEASED, ChatConfig
 from workbench.models.chattts.text import FRAMING_TOKENS
@@ -13,7 +13,7 @@ MAX_WEIGHT = 300  # about 20 s of speech, which leaves a slow speaker room withi
 MAX_FRAMES, MAX_REFINED_TOKENS = 2048, 384  # the makers' limits
 MOST_TOKENS = FRAMING_TOKENS + MAX_REFINED_TOKENS + MAX_FRAMES
 _CHUNK_FRAMES, _CONTEXT_FRAMES = 48, 6
-_VOCODER_BYTES, _TAIL_BYTES, _FRAME_WORK_BYTES = 157e6, 400e3, 200e3  # as released
+_VOCODER_BYTES, _TAIL_BYTES, _FRAME_WORK_BYTES = 158e6, 540e3, 210e3  # as released
 
 
 def limits(placement: Placement) -> dict[Phase, Limits]:
@@ -31,7 +31,7 @@ def estimate(config: ChatConfig, placement: Placement) -> Footprint:
         weights=by_phase(
             0, (decoder.parameters(shape) + 2 * table) * size, _VOCODER_BYTES * scale**2
         ),
-        unit_bytes=by_phase(row_bytes, row_bytes + 48 * config.num_text_tokens, _FRAME_WORK_BYTES),
+        unit_bytes=by_phase(row_bytes, row_bytes + 64 * config.num_text_tokens, _FRAME_WORK_BYTES),
         limits=limits(placement),
         frame_s=frame_s,
         segment_chars=MAX_WEIGHT,
