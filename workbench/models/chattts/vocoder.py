@@ -125,7 +125,7 @@ class Vocoder:
 
         # The window's energy goes beside each wave, so it too is zero beyond the ends.
         both = torch.cat([waves, self._window.square().expand_as(waves)], 1)
-        windows = run.windows(both, _OVERLAP).unflatten(1, (2, _OVERLAP, _HOP))
+        windows = run.windows(both, _OVERLAP).view(-1, 2, _OVERLAP, _HOP, _OVERLAP)
         sums = torch.stack([windows[:, :, -1 - n, :, n] for n in range(_OVERLAP)]).sum(0)
         pieces = torch.split(sums[:, 0] / sums[:, 1], run.lengths)
         return [(x.flatten(), tuple(tails)) for x, tails in zip(pieces, run.tails, strict=True)]
