@@ -84,7 +84,8 @@ def _rehearse(runner: Runner[Any], chars: int) -> dict[Phase, int]:
             runner.generate([(stream, 1)])
         if units := largest(Phase.GENERATION, stream.to_generate):
             run(Phase.GENERATION, runner.generate, units, units)
-        while stream.to_generate and 0 < stream.to_vocode < limits[Phase.VOCODER].max_units_each:
+        wanted = limits[Phase.VOCODER].max_units_each * runner.spec.speaks
+        while stream.to_generate and stream.to_vocode < wanted:
             runner.generate([(stream, largest(Phase.GENERATION, stream.to_generate))])
         if units := largest(Phase.VOCODER, stream.to_vocode):
             run(Phase.VOCODER, runner.vocode, units, units)

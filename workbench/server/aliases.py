@@ -26,8 +26,9 @@ class Aliases:
             return name
         if self._engine.settings.voice and model == self._engine.model:
             return None
+        if (found := self._engine.bank.baker(model).model).takes_any_name:
+            return name
         if model not in self._namesakes:
-            found = self._engine.bank.baker(model).model
             languages = {voice.name: primary_language(voice.language) for voice in found.voices()}
             usual = [n for n in languages if languages[n] == languages.get(found.default_voice)]
             self._namesakes[model] = {each.rpartition("_")[2]: each for each in reversed(usual)}
