@@ -1,29 +1,15 @@
 """A clip's x-vector, from an ECAPA network. It runs only when a voice is baked."""
 
-import math
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from workbench.models.decoder.layers import Reader
+from workbench.models.layers.mel import mel_bands
 from workbench.models.qwen3_tts.config import SpeakerConfig
 
 CLIP_RATE = 24_000
 _FFT, _HOP, _BANDS = 1024, 256, 128
-
-
-def _mel_bands() -> Tensor:
-    """Slaney's: linear up to 1 kHz and logarithmic above, each of unit area."""
-    step = math.log(6.4) / 27
-    mels = torch.linspace(
-        0, 15 + math.log(CLIP_RATE / 2000) / step, _BANDS + 2, dtype=torch.float64
-    )
-    edges = torch.where(mels < 15, mels * 200 / 3, 1000 * ((mels - 15) * step).exp())[:, None]
-    low, peak, high = edges[:-2], edges[1:-1], edges[2:]
-    hertz = torch.linspace(0, CLIP_RATE / 2, _FFT // 2 + 1, dtype=torch.float64)
-    shape = torch.minimum((hertz - low) / (peak - low), (high - hertz) / (high - peak))
-    return (shape.clamp(min=0) * 2 / (high - low)).float()
 
 
 class _Conv:
@@ -79,7 +65,8 @@ class SpeakerEncoder:
         padded = F.pad(samples[None], ((_FFT - _HOP) // 2,) * 2, "reflect")[0]
         window = torch.hann_window(_FFT, device=samples.device)
         spectrum = torch.stft(padded, _FFT, _HOP, window=window, center=False, return_complex=True)
-        mels = _mel_bands().to(samples.device) @ (spectrum.abs().square() + 1e-9).sqrt()
+        bands = mel_bands(CLIP_RATE, _FFT, _BANDS, CLIP_RATE / 2, "slaney")
+        mels = bands.to(samples.device) @ (spectrum.abs().square() + 1e-9).sqrt()
         levels = [self._enter(mels.clamp(min=1e-5).log()).relu()]
         for block in self._blocks:
             levels.append(block(levels[-1]))

@@ -1,0 +1,139 @@
+"""HiFi-GAN on windows of latents. A window's audio equals that part of the whole decode.
+
+A window needs about a dozen frames of context, but the last and costliest stage needs only a
+fraction of one. So context is trimmed before each stage to what the remaining layers can see.
+"""
+
+from collections.abc import Iterable
+from itertools import accumulate
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from workbench.models.kernels.conv import Conv, Upsample, make_conv
+from workbench.models.packing import Packing
+from workbench.models.windows import Window, lay_out, repack, rows_between
+
+_SLOPE = 0.1
+_FLOAT32_CHANNELS = 256  # rounding a stage this wide to bfloat16 costs Piper's `high` 15 dB
+_Affine = tuple[Tensor, Tensor]
+
+
+class Filter(NamedTuple):
+    weight: Tensor
+    bias: Tensor
+    spacing: int  # its dilation, or its stride if it is transposed
+
+
+class StageWeights(NamedTuple):
+    upsample: Filter
+    blocks: list[list[tuple[Filter, ...]]]  # each has residual steps, of one convolution or two
+    speaker: _Affine | None = None  # a linear layer, whose result is added after upsampling
+
+
+class HifiGan:
+    def __init__(
+        self,
+        pre: _Affine,
+        speaker: _Affine | None,
+        stages: Iterable[StageWeights],
+        post: Tensor,
+        dtype: torch.dtype,
+    ) -> None:
+        """From weights in float32."""
+        self._pre, self._speaker = make_conv(*pre), speaker
+        self._stages: list[_Stage] = []
+        summed = 1
+        for weights in stages:
+            self._stages.append(_Stage(weights, summed, dtype))
+            summed = len(weights.blocks)
+        self._post = post[0].T.contiguous() / summed  # [taps, channels]
+
+        self._rates = [*accumulate([1, *(s.upsample.stride for s in self._stages)], int.__mul__)]
+        self._margins = self._derive_margins()
+        self.samples_per_frame = self._rates[-1]
+        self.context = self._margins[0]  # frames on each side of a window that make it exact
+
+    def _derive_margins(self) -> list[int]:
+        """Rows of context on each side at the input, and after each upsampling."""
+        margins, needed = [], len(self._post) // 2
+        for stage in reversed(self._stages):
+            margins.append(needed + stage.reach)
+            needed = -(-(margins[-1] + stage.upsample.offset) // stage.upsample.stride)
+        return [needed + self._pre.reach, *reversed(margins)]
+
+    def __call__(
+        self, windows: list[Window], latents: list[Tensor], speakers: Tensor | None
+    ) -> list[Tensor]:
+        """Samples for each window, in float32. Its segment's latents are valid to its context."""
+        packing = self._lay_out(windows, level=0)
+        x = packing.pack(
+            [
+                rows_between(z, w.start - self.context, w.stop + self.context)
+                for w, z in zip(windows, latents, strict=True)
+            ]
+        )
+        x = self._pre(x)
+        if self._speaker is not None and speakers is not None:
+            x += packing.spread(F.linear(speakers, *self._speaker))
+        packing.clear(x)
+
+        for level, stage in enumerate(self._stages, start=1):
+            x = stage.upsample(x.to(stage.dtype), _SLOPE)
+            stride, offset = stage.upsample.stride, stage.upsample.offset
+            spare = self._margins[level - 1] * stride - self._margins[level]
+            starts = [span.start * stride + offset + spare for span in packing.spans]
+            packing = self._lay_out(windows, level)
+            x = repack(x, starts, packing)
+            if stage.speaker is not None and speakers is not None:
+                packing.clear(x.add_(packing.spread(F.linear(speakers, *stage.speaker))))
+            x = stage(x, packing)
+
+        # One output channel would leave a convolution kernel's vector lanes idle.
+        by_tap = self._post @ F.leaky_relu_(x).float().T  # [taps, rows]
+        taps, rows = by_tap.shape
+        samples = by_tap.as_strided((taps, rows - taps + 1), (rows + 1, 1)).sum(0).tanh_()
+        margin, half = self._margins[-1], taps // 2
+        return [samples[s.start + margin - half : s.stop - margin - half] for s in packing.spans]
+
+    def _lay_out(self, windows: list[Window], level: int) -> Packing:
+        return lay_out(windows, self._rates[level], self._margins[level], self._post.device)
+
+
+class _Stage:
+    """Upsampling, then the mean of some residual blocks.
+
+    It gives their sum: the weights of the layer that follows are divided by their number.
+    """
+
+    def __init__(self, weights: StageWeights, summed: int, dtype: torch.dtype) -> None:
+        weight, bias, stride = weights.upsample
+        self.dtype = torch.float32 if len(bias) >= _FLOAT32_CHANNELS else dtype
+        self.upsample = Upsample((weight / summed).to(self.dtype), bias.to(self.dtype), stride)
+        self.speaker = weights.speaker
+        self._blocks = [[tuple(map(self._conv, s)) for s in block] for block in weights.blocks]
+        self.reach = max(sum(c.reach for step in block for c in step) for block in self._blocks)
+
+    def _conv(self, given: Filter) -> Conv:
+        return make_conv(given.weight.to(self.dtype), given.bias.to(self.dtype), given.spacing)
+
+    def __call__(self, x: Tensor, packing: Packing) -> Tensor:
+        total = None
+        for *steps, last in self._blocks:
+            y = x
+            for step in steps:
+                y = _residual(step, y, packing)
+            total = _residual(last, y, packing, onto=total)
+        assert total is not None
+        return total
+
+
+def _residual(
+    convs: tuple[Conv, ...], x: Tensor, packing: Packing, onto: Tensor | None = None
+) -> Tensor:
+    y = x
+    for conv in convs[:-1]:
+        y = packing.clear(conv(y, _SLOPE))
+    return packing.clear(convs[-1](y, _SLOPE, add=x, onto=onto))
