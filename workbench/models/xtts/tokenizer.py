@@ -1,0 +1,45 @@
+"""Cleaned text to tokens."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+
+from tokenizers import Tokenizer
+
+from workbench.errors import WorkbenchError, one_line
+
+_DUMMY_CHARS = 2  # to a token
+
+
+class TextTokenizer(ABC):
+    size: int
+    start: int
+    stop: int
+
+    @abstractmethod
+    def encode(self, text: str, tag: str) -> list[int]:
+        """`tag` names the language."""
+
+
+class MakersTokenizer(TextTokenizer):
+    def __init__(self, path: Path) -> None:
+        try:
+            self._tokenizer = Tokenizer.from_file(str(path))
+        except Exception as error:  # it raises nothing narrower
+            raise WorkbenchError(
+                f"Cannot read {str(path)!r}: {one_line(error)}. Fetch it again."
+            ) from error
+        ids = self._tokenizer.get_vocab()
+        if missing := sorted({"[START]", "[STOP]", "[SPACE]"} - ids.keys()):
+            raise WorkbenchError(f"{str(path)!r} lacks {missing[0]}. Use XTTS's own vocab.json.")
+        self.size, self.start, self.stop = max(ids.values()) + 1, ids["[START]"], ids["[STOP]"]
+
+    def encode(self, text: str, tag: str) -> list[int]:
+        return list(self._tokenizer.encode(f"[{tag}]{text.replace(' ', '[SPACE]')}").ids)
+
+
+class DummyTokenizer(TextTokenizer):
+    def __init__(self, size: int) -> None:
+        self.size, self.start, self.stop = size, 0, 0
+
+    def encode(self, text: str, tag: str) -> list[int]:
+        return [0, *(ord(letter) % self.size for letter in text[::_DUMMY_CHARS])]
