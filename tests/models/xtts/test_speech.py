@@ -16,6 +16,7 @@ from workbench.lab.prompts import PROMPTS
 from workbench.models import hub
 from workbench.models.contract import Placement
 from workbench.models.windows import Window
+from workbench.models.xtts.cleaning import Cleaner
 from workbench.models.xtts.model import Xtts
 from workbench.models.xtts.runner import XttsRunner
 from workbench.models.xtts.vocoder import Stretch
@@ -66,6 +67,18 @@ def test_a_sentence_that_grows_when_spelled_out_is_divided(make_xtts, monkeypatc
     assert all(len(passage.tokens) < 402 for passage in seen)
 
 
+@pytest.mark.parametrize(
+    ("code", "text", "spelled"),
+    [
+        ("fr", "20 €", "vingt euros"),
+        ("cs", "Rok 3.", "rok tři."),
+        ("pl", "£1 1€", "funt jeden jeden euro"),
+    ],
+)
+def test_readings_that_the_makers_lack(code, text, spelled):
+    assert Cleaner(code).spell(text) == spelled
+
+
 def test_refusals(make_xtts, clip, monkeypatch):
     engine = make_xtts()
     monkeypatch.setitem(sys.modules, "pypinyin", None)
@@ -111,17 +124,15 @@ def test_voices_are_listed_blended_and_saved(make_xtts):
 
 
 @pytest.mark.slow
-def test_a_trainers_checkpoint_loads_and_has_only_cloned_voices(make_xtts, folder, clip):
+def test_a_trainers_checkpoint_loads_if_it_has_speakers(make_xtts, folder):
     tensors = {f"xtts.{name}": tensor for name, tensor in tiny.weights().items()}
     for name in ("dvae.codebook.embed", "xtts.gpt.gpt_inference.embeddings.weight"):
         tensors[name] = torch.ones(1)
     tiny.write_weights(folder, tensors, pickles_config=False)
+    assert snr_db(audio(make_xtts()), audio(make_xtts(folder))) > 70
     (folder / "speakers_xtts.pth").unlink()
-    engine = make_xtts(folder)
-    with pytest.raises(WorkbenchError, match="Bake a voice from a clip"):
-        engine.speak("Hi.")
-    engine.bank.bake("me", clip)
-    assert snr_db(audio(make_xtts(), voice="me"), audio(engine, voice="me")) > 70
+    with pytest.raises(WorkbenchError, match="Copy the one from coqui/XTTS-v2"):
+        workbench.Engine(folder)
 
 
 @pytest.mark.parametrize(
@@ -179,9 +190,9 @@ def test_dummy_weights_at_the_real_size_download_nothing(monkeypatch, clip):
     with workbench.Engine("xtts-v2", load_format="dummy", device="cpu", dtype="float32") as engine:
         speech = engine.speak("Hello there.", voice=engine.bank.bake("me", clip).name)
         assert speech.result().duration_s == pytest.approx(0.8, abs=0.05)
-        measured = runner_of(speech).footprint.weights
+        measured = runner_of(speech).footprint
     estimate = Xtts.estimate("coqui/XTTS-v2", Placement("cpu", "float32"))
-    assert sum(estimate.weights.values()) == pytest.approx(sum(measured.values()), rel=0.1)
+    assert sum(estimate.weights.values()) == pytest.approx(sum(measured.weights.values()), rel=0.1)
 
 
 @pytest.mark.real_weights

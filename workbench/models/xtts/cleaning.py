@@ -51,6 +51,7 @@ class Cleaner:
     def _spell_numbers(self, text: str) -> str:
         mark = "," if self.code in ("en", "ru") else "."
         text = re.sub(rf"\b\d{{1,3}}(?:[{mark}]\d{{3}})+\b", lambda m: m[0].replace(mark, ""), text)
+        text = re.sub("(?<=[0-9]) €(?![0-9])", "€", text)  # alone, it has no reading
         text = _MONEY.sub(self._money, _SERIAL.sub(lambda m: " ".join(m[0]), text))
         if self.code != "tr":
             text = re.sub("[0-9]+[.,][0-9]+", lambda m: self._number(m[0]), text)

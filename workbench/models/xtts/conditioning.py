@@ -1,5 +1,7 @@
 """A clip's latents, which open the prompt. It runs only when a voice is baked."""
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -16,8 +18,8 @@ _LEAST_PIECE_S = 0.33
 
 def _attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     """From `[rows, heads, size]` to `[rows, heads * size]`."""
-    by_head = (x.transpose(0, 1)[None] for x in (queries, keys, values))
-    return F.scaled_dot_product_attention(*by_head)[0].transpose(0, 1).flatten(1)
+    queries, keys, values = (x.transpose(0, 1)[None] for x in (queries, keys, values))
+    return F.scaled_dot_product_attention(queries, keys, values)[0].transpose(0, 1).flatten(1)
 
 
 def _pointwise(read: Reader, name: str, out: int, size: int) -> tuple[Tensor, Tensor]:
@@ -64,13 +66,13 @@ class ConditioningEncoder:
         read = read.under("gpt.conditioning_perceiver")
         self._seeds = read.take("latents", VOICE_ROWS, hidden)
         self._layers = [_PerceiverLayer(read.under(f"layers.{n}"), hidden) for n in range(_LAYERS)]
-        self._gain = read.take("norm.gamma", hidden) * hidden**0.5
+        self._gain = read.take("norm.gamma", hidden) * math.sqrt(hidden)
 
     def __call__(self, samples: Tensor) -> Tensor:
         """The mean over the clip's pieces."""
         if self._config.gpt_cond_len > 0:
             samples = samples[: self._config.gpt_cond_len * CLIP_RATE]
-        pieces = samples.split(self._config.gpt_cond_chunk_len * CLIP_RATE)
+        pieces = torch.split(samples, self._config.gpt_cond_chunk_len * CLIP_RATE)
         kept = [piece for piece in pieces if len(piece) >= _LEAST_PIECE_S * CLIP_RATE]
         return torch.stack([self._encode(piece) for piece in kept]).mean(0)
 

@@ -36,7 +36,7 @@ from workbench.text.segments import primary_language
 
 _SPEAKERS_FILE, _NO_SPEAKER = "speakers_xtts.pth", "default"
 _LATENTS, _SPEAKER = "gpt_cond_latent", "speaker_embedding"  # as the makers name them
-_NO_SPEAKERS = f"This model has no {_SPEAKERS_FILE}. Bake a voice from a clip, and name it."
+_NO_SPEAKERS = f"This model has no {_SPEAKERS_FILE}. Copy the one from coqui/XTTS-v2 beside it."
 _NORMED_PEAK = 0.75
 
 
@@ -64,7 +64,7 @@ class Xtts(PassageModel[XttsRunner]):
         except WorkbenchError:
             if _is_released(self.source):
                 raise
-            return {}  # fine-tuned models often come without it
+            return {}  # dummy weights do without it, and so does a saved default voice
         return read_speakers(path)
 
     @classmethod
