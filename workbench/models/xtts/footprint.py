@@ -13,7 +13,7 @@ from workbench.sizes import MIB
 VOICES_BYTES = 8 * MIB
 _CHUNK_FRAMES, _CONTEXT_FRAMES = 32, 1
 _TEXT_TOKENS_PER_S = 10
-_ENCODER_MATRICES, _SPEAKER_BYTES = 45, 32e6  # the first in squares of the hidden size
+_ENCODER_MATRICES, _SPEAKER_BYTES = 45, 29e6  # the first in squares of the hidden size
 
 
 def limits(placement: Placement) -> dict[Phase, Limits]:
@@ -31,9 +31,9 @@ def estimate(args: Arguments, placement: Placement) -> Footprint:
             # Only baking uses the encoders, so they stay on the CPU.
             (4 * _ENCODER_MATRICES * shape.hidden**2 + _SPEAKER_BYTES) * placement.is_cpu,
             (decoder.parameters(shape) + rows * shape.hidden) * size,
-            170e6 if placement.is_cpu else 70e6,  # the CPU's kernels keep them transformed
+            140e6 if placement.is_cpu else 70e6,  # the CPU's kernels keep them transformed
         ),
-        unit_bytes=by_phase(decoder.row_bytes(shape, placement), 200e3, 2e6),
+        unit_bytes=by_phase(decoder.row_bytes(shape, placement), 140e3, 2.25e6),
         limits=limits(placement),
         frame_s=frame_s,
         segment_chars=chars,
