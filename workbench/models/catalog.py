@@ -24,7 +24,7 @@ class Entry:
 
     @property
     def licence_notice(self) -> str:
-        caution = "" if self.is_commercial else " That does not allow commercial use."
+        caution = "" if self.is_commercial else " It gives no leave for commercial use."
         return f"Its weights' licence: {self.licence}.{caution}"
 
     @property
@@ -50,9 +50,19 @@ def _qwen(suffix: str, variant: str, gist: str) -> Entry:
     )
 
 
-def _experimental(name: str, where: str, hub_id: str, licence: str) -> Entry:
-    where, is_commercial = f"workbench.models.{where}", licence == "Apache-2.0"
-    return Entry(name, name, hub_id, licence, "random weights only", where, True, is_commercial)
+def _experimental(
+    name: str, where: str, description: str, hub_id: str, licence: str, reference: str
+) -> Entry:
+    return Entry(
+        name=name,
+        description=f"{description} (experimental)",
+        hub_id=hub_id,
+        licence=licence,
+        verified=f"random weights only, {reference}; not on real weights or a GPU, so experimental",
+        implementation=f"workbench.models.{where}",
+        wants_gpu=True,
+        is_commercial=licence == "Apache-2.0",
+    )
 
 
 CATALOG = {
@@ -79,14 +89,45 @@ CATALOG = {
         _qwen("-1.7b", "1.7B-CustomVoice", "preset speakers that follow instructions"),
         _qwen("-1.7b-base", "1.7B-Base", "clones a voice from a clip"),
         _qwen("-1.7b-design", "1.7B-VoiceDesign", "makes a voice from a description"),
-        _experimental("xtts-v2", "xtts.model:Xtts", "coqui/XTTS-v2", "Coqui Public Model License"),
-        _experimental("chattts", "chattts.model:ChatTts", "2Noise/ChatTTS", "CC BY-NC 4.0"),
         _experimental(
-            "voxtral-tts", "voxtral.model:Voxtral", "mistralai/Voxtral-4B-TTS-2603", "CC BY-NC 4.0"
+            "xtts-v2",
+            "xtts.model:Xtts",
+            "XTTS-v2: 58 speakers and cloning from a clip, in 17 languages",
+            "coqui/XTTS-v2",
+            "Coqui Public Model License",
+            "end to end against coqui-tts",
         ),
-        _experimental("moss-tts", "moss.model:Moss", "OpenMOSS-Team/MOSS-TTS-v1.5", "Apache-2.0"),
         _experimental(
-            "easymagpie", "easymagpie.model:EasyMagpie", "nvidia/easymagpietts_NEXT", "unknown"
+            "chattts",
+            "chattts.model:ChatTts",
+            "ChatTTS: conversational English and Chinese, where any name is a voice",
+            "2Noise/ChatTTS",
+            "CC BY-NC 4.0",
+            "against the makers' modules",
+        ),
+        _experimental(
+            "voxtral-tts",
+            "voxtral.model:Voxtral",
+            "Voxtral 4B TTS: twenty preset voices in nine languages",
+            "mistralai/Voxtral-4B-TTS-2603",
+            "CC BY-NC 4.0",
+            "against vllm-omni's modules and mistral-common",
+        ),
+        _experimental(
+            "moss-tts",
+            "moss.model:Moss",
+            "MOSS-TTS v1.5, 8B: clones a voice from a clip",
+            "OpenMOSS-Team/MOSS-TTS-v1.5",
+            "Apache-2.0",
+            "MOSSREF",
+        ),
+        _experimental(
+            "easymagpie",
+            "easymagpie.model:EasyMagpie",
+            "EasyMagpie: reads text token by token, from your own converted checkpoint",
+            "nvidia/easymagpietts_NEXT",
+            "unknown",
+            "against NeMo",
         ),
     ]
 }
@@ -123,7 +164,8 @@ def find_entry(source: str) -> Entry:
         raise WorkbenchError(
             f"{source!r} holds no model that Workbench knows. "
             "A Piper voice is NAME.onnx with NAME.onnx.json beside it, "
-            "and Kokoro is onnx/model.onnx with tokenizer.json. Qwen3-TTS has config.json."
+            "and Kokoro is onnx/model.onnx with tokenizer.json. "
+            "The others need the whole folder, as their makers publish it."
         )
     raise unknown_name(
         "model", source, CATALOG, "A model can also be a hub id, or a file or folder that exists."

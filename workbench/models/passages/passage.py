@@ -43,10 +43,11 @@ class Passage:
     start_s: float | None = None  # in the request's audio
 
     def add(self, word: Word) -> None:
-        is_apart = (
-            bool(self.words) and word.start > self.words[-1].end and word.spoken[0] not in ".,"
-        )
-        self.text += " " * is_apart + word.spoken
+        if self.words and word.spoken[0] not in ".,":
+            last = self.words[-1]
+            is_wrapped = " " in last.spoken  # a long reading comes in parts, which touch as typed
+            self.text += " " * (word.start > last.end or (is_wrapped and word.spoken[0].isalnum()))
+        self.text += word.spoken
         self.words.append(word)
 
     def word_times(self, start_s: float, end_s: float) -> tuple[WordTime, ...]:

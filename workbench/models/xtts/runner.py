@@ -83,7 +83,6 @@ class XttsRunner(PassageRunner[XttsStream]):
         dearest = SpeechOptions(top_k=0, seed=0, speed=SLOWEST)
         stream = XttsStream(self, voice, Cleaner("en"), dearest)
         stream.may_stop = False
-        stream.lookahead_frames = 0  # a rehearsal vocodes only if its first frames can be
         return stream
 
     def condition(self, batch: Batch[tuple[XttsStream, Segment]]) -> None:
