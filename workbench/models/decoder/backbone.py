@@ -16,6 +16,7 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "gelu": F.gelu,
     "gelu_new": partial(F.gelu, approximate="tanh"),
 }
+_Attend = Callable[[int, Tensor, Tensor, Tensor], Tensor]  # of a layer's queries, keys and values
 
 
 class Backbone:
@@ -50,20 +51,45 @@ class Backbone:
 
     def __call__(self, x: Tensor, rows: Rows, cache: Tensor) -> Tensor:
         """From embeddings to hidden states, both `[rows, hidden]`."""
-        shape, count = self.shape, len(x)
+        return self._pass(x, rows.positions, self._attention(rows, cache))
+
+    def apart(self, x: Tensor, runs: list[tuple[int, int, Tensor]]) -> Tensor:
+        """From each sequence's first position, number of rows, and a cache that is its alone."""
+        each, positions, counts = [], [], [count for _, count, _ in runs]
+        for first, count, cache in runs:
+            rows = make_rows([(first, count, [*range(cache.shape[2] // PAGE)])], x.device)
+            each.append(self._attention(rows, cache))
+            positions.append(rows.positions)
+
+        def attend(layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+            parts = zip(*(torch.split(t, counts) for t in (queries, keys, values)), strict=True)
+            return torch.cat([own(layer, *part) for own, part in zip(each, parts, strict=True)])
+
+        return self._pass(x, torch.cat(positions), attend)
+
+    def _attention(self, rows: Rows, cache: Tensor) -> _Attend:
         slots = rows.slots(rows.positions[:, None])[:, 0]
+
+        def attend(layer: int, queries: Tensor, new_keys: Tensor, new_values: Tensor) -> Tensor:
+            keys, values = cache[layer, 0], cache[layer, 1]
+            keys[slots], values[slots] = new_keys, new_values
+            return self._attend(queries, keys, values, rows)
+
+        return attend
+
+    def _pass(self, x: Tensor, positions: Tensor, attend: _Attend) -> Tensor:
+        shape, count = self.shape, len(x)
         if self._positions is not None:
-            x = x + self._positions[rows.positions]
-        rotate = self._rotation(rows.positions, x.dtype)
+            x = x + self._positions[positions]
+        rotate = self._rotation(positions, x.dtype)
         activation = _ACTIVATIONS[shape.activation]
         for index, layer in enumerate(self._layers):
-            keys, values = cache[index, 0], cache[index, 1]
             heads = layer.qkv(layer.attention_norm(x)).view(count, -1, shape.head_size)
             turned = heads[:, : -shape.kv_heads]
             turned = rotate(layer.head_norm(turned) if layer.head_norm else turned)
-            keys[slots], values[slots] = turned[:, shape.heads :], heads[:, -shape.kv_heads :]
+            keys, values = turned[:, shape.heads :], heads[:, -shape.kv_heads :]
             queries = turned[:, : shape.heads].view(count, shape.kv_heads, -1, shape.head_size)
-            x = layer.merge(self._attend(queries, keys, values, rows).reshape(count, -1), add=x)
+            x = layer.merge(attend(index, queries, keys, values).reshape(count, -1), add=x)
 
             wide = layer.expand(layer.mlp_norm(x))
             inner = activation(wide[:, : shape.inner])

@@ -1,24 +1,12 @@
 """Text to tokens. A user's text never gives a control token."""
 
-import zlib
 from abc import ABC, abstractmethod
 from contextlib import suppress
 
-import regex
-from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
-
-from workbench.errors import WorkbenchError, one_line
 from workbench.models.configs import read_json
 from workbench.models.hub import Locate
 from workbench.models.qwen3_tts.config import ModelConfig
-
-# Qwen's own split. No token crosses it, so text before the last piece is settled.
-_PIECE = (
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}"
-    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
-)
-_PIECES = regex.compile(_PIECE)
-_SURROGATE = regex.compile("[\ud800-\udfff]")
+from workbench.models.qwen_bpe import PIECES, QwenBpe, dummy_tokens
 
 
 class TextTokenizer(ABC):
@@ -30,7 +18,7 @@ class TextTokenizer(ABC):
 
     def settled(self, text: str) -> list[int]:
         """The tokens that more text cannot change."""
-        return self.encode("".join(_PIECES.findall(text)[:-1]))
+        return self.encode("".join(PIECES.findall(text)[:-1]))
 
     def role(self) -> list[int]:
         return [self.start, *self.encode("assistant\n")]
@@ -42,36 +30,20 @@ class TextTokenizer(ABC):
 class MakersTokenizer(TextTokenizer):
     def __init__(self, config: ModelConfig, locate: Locate) -> None:
         super().__init__(config)
-        vocabulary, merges = locate("vocab.json"), locate("merges.txt")
-        try:
-            self._tokenizer = Tokenizer(models.BPE.from_file(str(vocabulary), str(merges)))
-        except Exception as error:  # it raises nothing narrower
-            raise WorkbenchError(
-                f"Cannot read {str(vocabulary)!r} or merges.txt: {one_line(error)}."
-            ) from error
-        self._tokenizer.normalizer = normalizers.NFC()
-        self._tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
-            [
-                pre_tokenizers.Split(Regex(_PIECE), "isolated"),
-                pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
-            ]
-        )
+        self._bpe = QwenBpe(locate)
         with suppress(AttributeError, KeyError, TypeError, ValueError):
             added = read_json(locate("tokenizer_config.json"))["added_tokens_decoder"]
             ids = {token["content"]: int(number) for number, token in added.items()}
             self.start, self.end = ids["<|im_start|>"], ids["<|im_end|>"]
 
     def encode(self, text: str) -> list[int]:
-        return list(self._tokenizer.encode(_SURROGATE.sub("", text)).ids)
+        return self._bpe.encode(text)
 
 
 class DummyTokenizer(TextTokenizer):
-    """A token for each piece, which is about as many as the real one gives."""
-
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config)
         self.start = self.end = config.talker_config.text_vocab_size - 1
 
     def encode(self, text: str) -> list[int]:
-        pieces = _PIECES.findall(text)
-        return [zlib.crc32(piece.encode(errors="ignore")) % self.start for piece in pieces]
+        return dummy_tokens(text, self.start)
