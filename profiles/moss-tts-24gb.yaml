@@ -5,4 +5,4 @@ stages:
   generation:
     engine:
       mem_fraction_static: 0.70
-      max_running_requests: 4
+      max_running_requests: 8

@@ -37,7 +37,7 @@ def parts(found):
     [
         ("qwen3-tts", 1.81, 114_688),
         ("qwen3-tts-1.7b-design", 3.83, 114_688),
-        ("OpenMOSS-Team/MOSS-TTS-v1.5", 17.0, 147_456),
+        ("OpenMOSS-Team/MOSS-TTS-v1.5", 17.0 - 1.28, 147_456),  # less its text head
         ("voxtral-tts", 7.7, 106_496),
     ],
 )
@@ -46,7 +46,7 @@ def test_it_knows_the_published_sizes(model, weights_gb, token_bytes):
     assert parts(found)["generation weights"] == pytest.approx(weights_gb * 1e9, rel=0.02)
     assert parts(found)["KV pool"] == found.pool_tokens * token_bytes
     estimated = {part.name for part in found.parts if part.is_estimate}
-    assert ("generation weights" in estimated) == ("qwen" not in model)
+    assert estimated & {"generation weights", "vocoder weights"} == {"vocoder weights"}
 
 
 @pytest.mark.parametrize("model", LARGE)

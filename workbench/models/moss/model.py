@@ -1,4 +1,185 @@
-class Moss:
+"""MOSS-TTS's front door. Whatever needs torch is imported once it is used."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.audio.clips import Clip
+from workbench.errors import WorkbenchError
+from workbench.models import hub
+from workbench.models.aside import in_own_thread
+from workbench.models.configs import read_json
+from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, VoiceData
+from workbench.models.footprint import Footprint
+from workbench.models.moss.released import (
+    CODEC_HUB_ID,
+    DOWNLOAD_BYTES,
+    HUB_ID,
+    LANGUAGES,
+    SAMPLE_RATE,
+    codec_source,
+)
+from workbench.models.passages.model import SAMPLING, PassageModel
+from workbench.text.segments import primary_language
+
+if TYPE_CHECKING:
+    from workbench.models.moss.config import Configs
+    from workbench.models.moss.runner import MossRunner
+
+
+@dataclass(frozen=True, slots=True)
+class MossVoice:
+    language: str
+    example: NDArray[np.int64] | None  # [frames, codebooks]
+
+
+class Moss(PassageModel["MossRunner"]):
+    """A voice is a clip's codes. The default one has none, and its speaker comes from the seed."""
+
+    options = frozenset({"language", "seed", *SAMPLING})
+    more_repos = (CODEC_HUB_ID,)
+    network = "MOSS-Audio-Tokenizer"
+    default_voice = "default"
+    takes_clips = True
+    bake_version = 1
+
     @classmethod
     def claims(cls, source: str) -> bool:
-        return False
+        if os.path.isdir(os.path.expanduser(source)):
+            with suppress(WorkbenchError):
+                config = read_json(hub.locator(source)("config.json"))
+                return config.get("model_type") == "moss_tts_delay"
+        return source == HUB_ID
+
+    @classmethod
+    def estimate(cls, source: str, placement: Placement, voice: str = "") -> Footprint:
+        from workbench.models.moss.config import Configs
+        from workbench.models.moss.footprint import estimate
+
+        return estimate(Configs.read(source, downloads=False), placement)
+
+    def voices(self) -> list[Voice]:
+        repos = (
+            [] if self.is_dummy else {self.source, codec_source(self.source)} & {*DOWNLOAD_BYTES}
+        )
+        # The sizes are round figures, so a repo that is nearly as large counts as whole.
+        size = sum(
+            DOWNLOAD_BYTES[repo] - here
+            for repo in repos
+            if (here := hub.downloaded_bytes(repo)) < 0.98 * DOWNLOAD_BYTES[repo]
+        )
+        return [Voice(self.default_voice, "", download_bytes=size)]
+
+    def has_voice(self, name: str) -> bool:
+        return name == self.default_voice
+
+    def read_voice(self, name: str) -> VoiceData:
+        return VoiceData({}, "", self.network)
+
+    def embed(self, given: object) -> VoiceData:
+        if isinstance(given, Path):
+            given = Clip.from_file(given)
+        if not isinstance(given, Clip):
+            raise WorkbenchError(f"{self.name} has no speaker embeddings. Give it a clip to clone.")
+        if given.transcript.strip():
+            raise WorkbenchError(
+                f"{self.name} clones from the clip alone. Leave the transcript out."
+            )
+        return VoiceData({"clip": given.samples(SAMPLE_RATE)}, "", self.network)
+
+    def bake(self, data: VoiceData, placement: Placement) -> VoiceData:
+        if "codes" in data.tensors:  # they come here only as the mean of several voices' codes
+            raise WorkbenchError(
+                f"The voices of {self.name} are recordings, and cannot be blended. Name one."
+            )
+        if "clip" not in data.tensors:
+            return data
+        codes = in_own_thread(lambda: self._encode(data.tensors["clip"]))
+        return replace(data, tensors={"codes": codes})
+
+    def _encode(self, clip: NDArray[np.float32]) -> NDArray[np.float32]:
+        """It needs only the codec. On the CPU it takes nothing from the streams on a GPU."""
+        import torch
+
+        from workbench.models.devices import inference
+        from workbench.models.moss.codec import encode_clip
+        from workbench.models.moss.config import read_codec_config
+        from workbench.models.moss.runner import open_checkpoint
+
+        config = read_codec_config(self.source, downloads=not self.is_dummy)
+        with inference(cpu := torch.device("cpu")):
+            checkpoint = open_checkpoint(self._locate_codec(), cpu)
+            return encode_clip(checkpoint, config, torch.tensor(clip)).float().numpy()
+
+    def essence(self, baked: VoiceData) -> VoiceData:
+        if any(k != "codes" or t.ndim != 2 or not t.size for k, t in baked.tensors.items()):
+            raise WorkbenchError("its tensors are not the codes of a clip")
+        return baked
+
+    def check_language(self, voice_language: str, asked: str) -> str:
+        names = {name.lower().split()[0]: code for code, name in LANGUAGES.items()}
+        code = names.get(asked.lower(), primary_language(asked))
+        if code not in (*LANGUAGES, "auto", ""):
+            raise WorkbenchError(
+                f"{self.name} cannot speak {asked[:40]!r}. It speaks: {', '.join(LANGUAGES)}."
+            )
+        return code.replace("auto", "")
+
+    def load_voice(self, baked: VoiceData, placement: Placement) -> object:
+        from workbench.models.moss.footprint import most_example_frames
+
+        self.check_is_for(baked)
+        configs = self.runner(placement).configs
+        if (codes := baked.tensors.get("codes")) is None:
+            return MossVoice(baked.language, None)
+        if (
+            codes.shape[1] != configs.model.n_vq
+            or len(codes) > most_example_frames(configs)
+            or not np.isin(codes, np.arange(configs.model.audio_vocab_size)).all()
+        ):
+            raise WorkbenchError(f"The voice's codes do not fit {self.name}. Bake it again.")
+        return MossVoice(baked.language, codes.astype(np.int64))
+
+    def open(self, voice: object, options: SpeechOptions, placement: Placement) -> Stream:
+        from workbench.models.moss.stream import MossStream
+
+        assert isinstance(voice, MossVoice)
+        language = self.check_language(voice.language, options.language or voice.language)
+        return MossStream(self.runner(placement), voice.example, language, options)
+
+    def footprint(self, placement: Placement) -> Footprint:
+        from workbench.models.moss.footprint import estimate
+
+        return estimate(self._known_configs(placement), placement)
+
+    def load(self, locate: hub.Locate | None, placement: Placement) -> "MossRunner":
+        from workbench.models.moss.config import Configs
+        from workbench.models.moss.runner import MossRunner
+
+        configs = Configs.read(self.source) if locate else self._known_configs(placement)
+        return MossRunner(self.name, configs, locate, self._locate_codec(), placement)
+
+    def _locate_codec(self) -> hub.Locate | None:
+        return None if self.is_dummy else hub.locator(codec_source(self.source))
+
+    def _known_configs(self, placement: Placement) -> "Configs":
+        """With no download, and for dummy weights at a depth that fits."""
+        from workbench.models.moss.config import Configs
+        from workbench.models.moss.footprint import estimate
+        from workbench.models.passages.dummy import depth_caveat, dummy_depth
+
+        configs = Configs.read(self.source, downloads=False)
+        if not self.is_dummy:
+            return configs
+        one, two = (
+            sum(estimate(configs.with_layers(n), placement).weights.values()) for n in (1, 2)
+        )
+        layers = configs.model.backbone().layers
+        kept = dummy_depth(layers, two - one, 2 * one - two, placement)
+        self.dummy_caveat = depth_caveat(kept, layers)
+        return configs.with_layers(kept)

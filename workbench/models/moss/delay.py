@@ -1,0 +1,55 @@
+"""The delay pattern: codebook `k` of frame `t` is made by step `t + k`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Codes = NDArray[np.int64]
+
+
+def delayed(frames: Codes, pad: int) -> Codes:
+    """From `[frames, codebooks]` to a row for each step."""
+    count, books = frames.shape
+    rows = np.full((count + books - 1, books), pad)
+    rows[np.arange(count)[:, None] + np.arange(books), np.arange(books)] = frames
+    return rows
+
+
+@dataclass(frozen=True, slots=True)
+class Delay:
+    """Where one sequence is in the pattern. A step gives a new one, so it can be tried again."""
+
+    recent: Codes  # the latest steps' rows, as many as there are codebooks
+    # The codes so far, of the first codebook and of all the others, as the makers penalise them.
+    seen: NDArray[np.bool_]
+    steps: int = 0
+    length: int | None = None  # in frames, once the model has chosen its last
+
+    @classmethod
+    def start(cls, example: Codes, pad: int) -> "Delay":
+        books, seen = example.shape[1], np.zeros((2, pad + 1), bool)
+        seen[0, example[:, 0]] = seen[1, example[:, 1:]] = True
+        return cls(np.full((books, books), pad), seen)
+
+    @property
+    def speaking(self) -> NDArray[np.bool_]:
+        """The codebooks that the next step makes. The rest have yet to start, or have ended."""
+        frames = self.steps - np.arange(len(self.recent))
+        return (frames >= 0) & (frames < (self.length or self.steps + 1))
+
+    def after(self, row: Codes, is_ending: bool) -> "Delay":
+        seen = self.seen.copy()
+        seen[0, row[0]] = seen[1, row[1:]] = True
+        length = self.length or (self.steps + 1 if is_ending else None)
+        return Delay(np.vstack([self.recent[1:], row]), seen, self.steps + 1, length)
+
+    @property
+    def frame(self) -> list[int] | None:
+        """The one that the latest step completed."""
+        codes: list[int] = self.recent.diagonal().tolist()
+        return codes if self.steps >= len(codes) else None
+
+    @property
+    def is_over(self) -> bool:
+        return self.steps - len(self.recent) + 1 == self.length
