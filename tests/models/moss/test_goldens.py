@@ -62,6 +62,7 @@ def test_a_clips_codes_equal_the_references(make_moss, home):
     assert len(set(codes.ravel())) > 200
 
 
+@pytest.mark.slow
 def test_with_no_voice_a_second_passage_clones_the_first(make_moss, monkeypatch):
     engine = make_moss()
     codes = parity.record_frames(engine, monkeypatch)
@@ -74,8 +75,12 @@ def test_with_no_voice_a_second_passage_clones_the_first(make_moss, monkeypatch)
 def test_the_comparison_can_fail(make_moss, monkeypatch):
     engine = make_moss()
     codes = parity.record_frames(engine, monkeypatch)
+    frames = len(GOLDENS["cloned: codes"])
+    assert compare("cloned", start(engine, "cloned", max_frames=frames), codes)[0]
     for change in ({"voice": "default"}, {"language": "fr"}, {"repetition_penalty": 1.3}):
-        is_equal, db = compare("cloned", start(engine, "cloned", **change), codes)
+        is_equal, db = compare(
+            "cloned", start(engine, "cloned", max_frames=frames, **change), codes
+        )
         assert not is_equal
         assert db < 30
 

@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+import wave
 
 import numpy as np
 import pytest
@@ -23,7 +24,7 @@ from workbench.scheduler.work import Phase
 
 def test_audio_comes_once_the_delay_has_passed_and_before_the_end(make_moss):
     engine = make_moss()
-    speech = engine.speak(tiny.TEXT, temperature=0, max_frames=tiny.FRAMES)
+    speech = engine.speak(tiny.TEXT, temperature=0, max_frames=30)
     stream = speech._job.stream
     while not stream.samples:
         assert engine.step()
@@ -119,6 +120,21 @@ def test_the_form_is_within_its_bound_and_text_gives_no_control_token(make_moss)
     request = bytewise.request("", max(LANGUAGES.values(), key=len))
     assert bytewise.count_rows(1, request) - 33 <= FORM_ROWS
     assert not {*runner.prompter.encode(" ".join(tiny.CONTROLS))} & {*tiny.CONTROLS.values()}
+
+
+@pytest.mark.slow
+def test_the_longest_clip_and_passage_stay_within_what_is_set_aside(make_moss, tmp_path):
+    with wave.open(str(tmp_path / "long.wav"), "wb") as file:
+        file.setparams((1, 2, 24_000, 0, "NONE", ""))
+        file.writeframes(np.random.default_rng(0).integers(-3000, 3000, 60 * 24_000, "<i2"))
+    engine = make_moss()
+    speech = engine.speak("qz " * 250, voice=tmp_path / "long.wav", language="fa", seed=0)
+    job, most = speech._job, 0
+    while engine.step():
+        assert job.stream.kv_tokens <= job.request.kv_reserved <= job.stream.kv_most
+        most = max(most, job.stream.kv_tokens)
+    assert most > 750 + 600
+    assert speech.result().duration_s
 
 
 @pytest.mark.slow

@@ -93,7 +93,7 @@ def encode_clip(checkpoint: Checkpoint, config: CodecConfig, samples: Tensor) ->
     x, row_samples = x[: len(x) - len(x) % config.frame_samples, None], 1
     for index, module in enumerate(config.encoder_kwargs):
         if isinstance(module, Patch):
-            x = x.unflatten(0, (-1, module.patch_size)).transpose(1, 2).flatten(1).contiguous()
+            x = torch.unflatten(x, 0, (-1, module.patch_size)).transpose(1, 2).flatten(1)
             row_samples *= module.patch_size
             continue
         read = Reader(checkpoint, f"encoder.{index}.", torch.float32)
@@ -164,7 +164,7 @@ class Decoder:
         x = self._quantizer.decode(torch.cat(codes).to(self._device)).to(self._dtype)
         for module in self._modules:
             if isinstance(module, Patch):
-                x = x.unflatten(1, (-1, module.patch_size)).transpose(1, 2).flatten(0, 1)
+                x = torch.unflatten(x, 1, (-1, module.patch_size)).transpose(1, 2).flatten(0, 1)
             else:
                 x = module(x.contiguous(), [*zip(firsts, counts, next(rings), strict=True)])
         frames = x.float().clamp(-1, 1).reshape(sum(counts), -1)
