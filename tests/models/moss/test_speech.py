@@ -171,7 +171,10 @@ def test_dummy_weights_at_the_real_width_download_nothing_and_meet_the_estimate(
         layers = runner.configs.model.backbone().layers
         assert (f"{layers} of the real model's 36" in model.dummy_caveat) == (layers < 36)
         estimate = model.footprint(engine.bank.models.placement)
-        assert runner.footprint.weights == pytest.approx(estimate.weights, rel=0.15)
+        measured, expected = runner.footprint.weights, estimate.weights
+        assert measured[Phase.GENERATION] == pytest.approx(expected[Phase.GENERATION], rel=0.02)
+        # Dummy weights are exact in bfloat16, so the CPU's kernel keeps some of them as that.
+        assert 0.7 < measured[Phase.VOCODER] / expected[Phase.VOCODER] < 1.02
         with torch.inference_mode():
             rings = sum(ring.nbytes for ring in runner.codec.open().rings)
         assert rings < estimate.stream_bytes < 1.2 * rings
