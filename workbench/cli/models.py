@@ -26,7 +26,10 @@ def models(as_json: options.Json = False) -> None:
     rows = [*([getattr(e, key) for key in _KEYS] for e in CATALOG.values()), _LANGUAGE_MODEL]
     records: list[dict[str, Any]] = [dict(zip(_KEYS, row, strict=True)) for row in rows]
     for record in records:
-        size = record["downloaded_bytes"] = hub.downloaded_bytes(record["hub_id"])
+        more = CATALOG[record["name"]].more_repos if record["name"] in CATALOG else ()
+        size = record["downloaded_bytes"] = sum(
+            map(hub.downloaded_bytes, [record["hub_id"], *more])
+        )
         record["path"] = str(hub.cache_folder(record["hub_id"])) if size else None
     if as_json:
         print(json.dumps(records, indent=2))

@@ -21,6 +21,7 @@ class Entry:
     implementation: str  # module:class
     wants_gpu: bool = False  # it is slower than real time on a few cores
     is_commercial: bool = True  # whether its weights' licence is known to allow that use
+    more_repos: tuple[str, ...] = ()  # that it needs too, such as a codec's
 
     @property
     def licence_notice(self) -> str:
@@ -51,7 +52,13 @@ def _qwen(suffix: str, variant: str, gist: str) -> Entry:
 
 
 def _experimental(
-    name: str, where: str, description: str, hub_id: str, licence: str, reference: str
+    name: str,
+    where: str,
+    description: str,
+    hub_id: str,
+    licence: str,
+    reference: str,
+    *more_repos: str,
 ) -> Entry:
     return Entry(
         name=name,
@@ -62,6 +69,7 @@ def _experimental(
         implementation=f"workbench.models.{where}",
         wants_gpu=True,
         is_commercial=licence == "Apache-2.0",
+        more_repos=more_repos,
     )
 
 
@@ -116,10 +124,11 @@ CATALOG = {
         _experimental(
             "moss-tts",
             "moss.model:Moss",
-            "MOSS-TTS v1.5, 8B: clones a voice from a clip",
+            "MOSS-TTS v1.5, 8B: clones a voice from a clip, in 31 languages",
             "OpenMOSS-Team/MOSS-TTS-v1.5",
             "Apache-2.0",
-            "MOSSREF",
+            "against ports, and once the makers' code",
+            "OpenMOSS-Team/MOSS-Audio-Tokenizer",
         ),
         _experimental(
             "easymagpie",

@@ -230,6 +230,7 @@ class Model(ABC):
     dummy_caveat = (
         ""  # how its dummy weights differ in size from the real ones, once they are loaded
     )
+    blends = True  # false where a voice is a recording, so that the mean of two is no voice
     takes_clips = False  # whether `embed` clones a `Clip`
     takes_any_name = False  # whether `read_voice` makes one up for a name that it does not have
 

@@ -105,6 +105,7 @@ class BorrowedSpeech:
         """All that can be done before the GPU is taken. A call's arguments go in once, whole."""
         is_dummy = model in self._engine.bank.models.dummies
         if not is_dummy and model in CATALOG:
-            hub.fetch_all(self._engine.entries[model].hub_id)
+            for repo in (CATALOG[model].hub_id, *CATALOG[model].more_repos):
+                hub.fetch_all(repo)
         load_format = "dummy" if is_dummy else "auto"
         return Order("".join(text), model, options, load_format, store.locker.get())

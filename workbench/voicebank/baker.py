@@ -110,6 +110,10 @@ class Baker:
         )
 
     def _blend(self, parts: recipes.Parts, is_users: bool) -> VoiceData:
+        if not self.model.blends:
+            raise WorkbenchError(
+                f"The voices of {self.name} are recordings, and cannot be blended. Name one."
+            )
         return recipes.blend([(self._mix(name, is_users), weight) for name, weight in parts])
 
     def _for_another(self, name: str, model: str) -> WorkbenchError:

@@ -17,7 +17,6 @@ from workbench.models.configs import read_json
 from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, VoiceData
 from workbench.models.footprint import Footprint
 from workbench.models.moss.released import (
-    CODEC_HUB_ID,
     DOWNLOAD_BYTES,
     HUB_ID,
     LANGUAGES,
@@ -42,7 +41,7 @@ class Moss(PassageModel["MossRunner"]):
     """A voice is a clip's codes. The default one has none, and its speaker comes from the seed."""
 
     options = frozenset({"language", "seed", *SAMPLING})
-    more_repos = (CODEC_HUB_ID,)
+    blends = False
     network = "MOSS-Audio-Tokenizer"
     default_voice = "default"
     takes_clips = True
@@ -93,10 +92,6 @@ class Moss(PassageModel["MossRunner"]):
         return VoiceData({"clip": given.samples(SAMPLE_RATE)}, "", self.network)
 
     def bake(self, data: VoiceData, placement: Placement) -> VoiceData:
-        if "codes" in data.tensors:  # they come here only as the mean of several voices' codes
-            raise WorkbenchError(
-                f"The voices of {self.name} are recordings, and cannot be blended. Name one."
-            )
         if "clip" not in data.tensors:
             return data
         codes = in_own_thread(lambda: self._encode(data.tensors["clip"]))

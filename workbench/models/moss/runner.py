@@ -67,11 +67,7 @@ class MossRunner(PassageRunner[MossStream]):
         return {Phase.GENERATION: (self.heads, self.backend.weights), Phase.VOCODER: self.codec}
 
     def rehearse(self) -> MossStream:
-        """It starts with a chunk of frames, which would otherwise take the whole delay to come."""
-        frames = np.zeros((MAX_CHUNK_FRAMES, self.configs.model.n_vq), np.int64)
-        stream = MossStream(self, frames, "", SpeechOptions(top_k=0, seed=0))
-        stream.passages.append(Passage(frames=frames.tolist()))
-        return stream
+        return MossStream(self, None, "", SpeechOptions(top_k=0, seed=0))
 
     def prompt(self, stream: MossStream, passage: Passage) -> Tensor:
         ids = self.prompter.ids(stream.example(passage), passage.tokens)

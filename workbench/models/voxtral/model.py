@@ -37,6 +37,7 @@ _DEFAULT_VOICE = "neutral_female"
 class Voxtral(PassageModel["VoxtralRunner"]):
     options = frozenset({"language", "seed", "max_frames"})  # the makers never sample a code
     voices_bytes = VOICES_BYTES
+    blends = False
 
     def __init__(self, name: str, source: str | None, voices_dir: Path | None) -> None:
         super().__init__(name, source, voices_dir)

@@ -17,8 +17,7 @@ Rows = NDArray[np.float32]
 
 
 def to_voice(rows: Rows, language: str, network: str) -> VoiceData:
-    """The mean of two recordings is no voice. The bank blends only tensors of the same name."""
-    return VoiceData({f"rows {zlib.crc32(rows.tobytes()):08x}": rows}, language, network)
+    return VoiceData({"rows": rows}, language, network)
 
 
 def rows_of(voice: VoiceData) -> Rows:
