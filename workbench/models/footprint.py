@@ -15,6 +15,7 @@ class KvShape:
     most_tokens: int  # with the longest prompt that is allowed
     tokens_per_s: float  # of speech, with those of its text
     graph_bytes: int  # of CUDA graphs' buffers, for each sequence
+    state_bytes: int = 0  # of a recurrent state's slot, preallocated for each sequence
 
 
 @dataclass(frozen=True, slots=True)

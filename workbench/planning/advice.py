@@ -32,7 +32,7 @@ def find_remedy(budget: Budget, tenant: Tenant, profile: Profile) -> Remedy:
         if not alone(budget, under(changed, tenant)).problem:
             return Remedy(f"It fits {describe(changes)}.", changed)
     changes = _drop(tenant, _POOL_SIZES + _SHARES)
-    if tenant.sequences > MAX_SEQUENCES and tenant.graph_bytes:
+    if tenant.sequences > MAX_SEQUENCES and (tenant.graph_bytes or tenant.state_bytes):
         changes.append((Phase.GENERATION, SEQUENCES, MAX_SEQUENCES))
     if tenant.workers > 1:
         changes.append((None, _WORKERS, 1))
@@ -61,7 +61,7 @@ def _candidates(tenant: Tenant) -> Iterator[list[Change]]:
     yield _drop(tenant, _SHARES)
     yield (plain := _drop(tenant, _POOL_SIZES + _SHARES))
     for count in (128, 64, 32, 16, 8, 4, 2, 1):
-        if tenant.graph_bytes and count < tenant.sequences:  # graphs grow with the batch
+        if (tenant.graph_bytes or tenant.state_bytes) and count < tenant.sequences:
             yield [*plain, (Phase.GENERATION, SEQUENCES, count)]
         if count < tenant.workers:
             yield [*plain, (None, _WORKERS, count)]

@@ -163,6 +163,7 @@ def _parts(found: Split) -> list[Part]:
         *(Part(f"{p} weights", footprint.weights[p], not is_exact.get(p)) for p in Phase),
         Part("voices", footprint.voices_bytes, False),
         Part("KV pool", tenant.pool_bytes, False),
+        Part("state pool", tenant.state_bytes, False),
         Part("CUDA graphs", tenant.graph_bytes, True),
         *(Part(f"{phase} working memory", found.working_bytes(phase), True) for phase in Phase),
         Part("requests", max(found.request_bytes, footprint.worst_bytes()), False),
@@ -202,6 +203,7 @@ def _peak_bytes(found: Split, load: Streams) -> int:
     if kv := footprint.kv:  # RAM is committed only as it is written
         used = running * (_PROMPT_TOKENS + segment_s * kv.tokens_per_s) * kv.token_bytes
         total += tenant.pool_bytes if tenant.is_gpu else min(tenant.pool_bytes, round(used))
+        total += tenant.state_bytes if tenant.is_gpu else running * kv.state_bytes
     return max(total, idle + footprint.loading_bytes)
 
 

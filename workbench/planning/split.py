@@ -122,6 +122,7 @@ def _shortfall(budget: Budget, tenants: Sequence[Tenant], request: int, short: i
         "the runtime": budget.runtime_bytes,
         "weights": sum(sum(tenant.footprint.weights.values()) for tenant in tenants),
         "the KV pool": sum(tenant.pool_bytes for tenant in tenants),
+        "the state pool": sum(tenant.state_bytes for tenant in tenants),
         "CUDA graphs": sum(tenant.graph_bytes for tenant in tenants),
         "voices": sum(tenant.footprint.voices_bytes for tenant in tenants),
         "headroom": budget.headroom_bytes,

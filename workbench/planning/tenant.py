@@ -68,6 +68,10 @@ class Tenant:
         return self.pool_tokens * self.footprint.kv.token_bytes if self.footprint.kv else 0
 
     @property
+    def state_bytes(self) -> int:
+        return self.sequences * self.footprint.kv.state_bytes if self.footprint.kv else 0
+
+    @property
     def graph_bytes(self) -> int:
         if not (self.is_gpu and self.footprint.kv):
             return 0
@@ -76,8 +80,8 @@ class Tenant:
 
     def static_bytes(self, phase: Phase) -> int:
         """What a stage holds even when it is idle."""
-        pooled = self.pool_bytes + self.graph_bytes if phase is Phase.GENERATION else 0
-        return self.footprint.weights[phase] + pooled
+        pooled = self.pool_bytes + self.state_bytes + self.graph_bytes
+        return self.footprint.weights[phase] + pooled * (phase is Phase.GENERATION)
 
     def limits(self, phase: Phase, scale: float = 1.0) -> Limits:
         """From one request at 0, to all that the settings allow at 1."""
