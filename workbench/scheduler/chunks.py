@@ -29,6 +29,8 @@ def first_chunk_frames(spec: RunnerSpec, costs: RunnerCosts, cohort: int, delay_
 
     `cohort` requests start together, and other work may hold them up for `delay_s`.
     """
+    if spec.first_frames and cohort == 1 and not delay_s:
+        return spec.first_frames
     largest = spec.limits[Phase.VOCODER].max_units_each
     for frames in range(spec.frame_multiple, largest, spec.frame_multiple):
         needed_s = _BLIND_FIRST_CHUNK_S

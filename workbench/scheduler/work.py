@@ -50,6 +50,7 @@ class RunnerSpec:
     speaks: bool = True  # false for a language model
     workers: int = 0  # if it is elastic: its requests run unbatched, on so many threads
     audio_bytes_per_s: int = 0  # of unread audio that counts against the budget
+    first_frames: int = 0  # if any, the first chunk of a request that has the machine to itself
 
     @property
     def is_autoregressive(self) -> bool:
