@@ -58,35 +58,24 @@ class Backend(ABC):
         """From any thread, even during a step of others."""
 
 
-class NativeBackend(Backend):
-    def __init__(self, backbone: Backbone, head: Step, placement: Placement) -> None:
-        super().__init__(backbone.shape, placement)
-        self.weights = backbone
-        self._backbone, self._head, self._device = backbone, head, backbone.device
-        self._cache = backbone.new_cache(self.capacity // PAGE)
+class PagedBackend(Backend):
+    """Hands out the pages of a KV cache."""
+
+    def __init__(self, shape: Shape, placement: Placement, device: torch.device) -> None:
+        super().__init__(shape, placement)
+        self._device = device
         self.free_pages = list(reversed(range(self.capacity // PAGE)))  # the latest used goes first
-        self._run = graphs.runnable(self.whole_step, self._device, placement.buckets)
 
-    def whole_step(
-        self, x: Tensor, positions: Tensor, tables: Tensor, *inputs: Tensor
-    ) -> tuple[Tensor, ...]:
-        """All that a graph replays."""
-        return self._head(self._backbone(x, Rows(positions, tables), self._cache), *inputs)
-
-    def prefill(self, batch: list[tuple[Sequence, int]]) -> None:
+    def _prefill_rows(self, batch: list[tuple[Sequence, int]]) -> tuple[Tensor, Rows]:
         rows = make_rows([self._grow(sequence, count) for sequence, count in batch], self._device)
-        x = torch.cat([s.prompt[s.length : s.length + count] for s, count in batch])
-        self._backbone(x, rows, self._cache)
-        for sequence, count in batch:
-            sequence.length += count
+        return torch.cat([s.prompt[s.length : s.length + count] for s, count in batch]), rows
 
-    def step(self, sequences: list[Sequence], x: Tensor, *inputs: Tensor) -> tuple[Tensor, ...]:
+    def _step_rows(self, sequences: list[Sequence]) -> Rows:
         runs = [self._grow(sequence, 1) for sequence in sequences]
         width = max(len(sequence.pages) for sequence in sequences)
         if graphs.uses_graphs(self._device):
             width = max(_LEAST_GRAPH_PAGES, 1 << (width - 1).bit_length())
-        rows = make_rows(runs, self._device, width)
-        return self._run(x, rows.positions, rows.tables, *inputs)
+        return make_rows(runs, self._device, width)
 
     def _grow(self, sequence: Sequence, count: int) -> tuple[int, int, list[int]]:
         while len(sequence.pages) * PAGE < sequence.length + count:
@@ -96,6 +85,30 @@ class NativeBackend(Backend):
     def release(self, sequence: Sequence) -> None:
         self.free_pages.extend(sequence.pages[::-1])
         sequence.pages = []
+
+
+class NativeBackend(PagedBackend):
+    def __init__(self, backbone: Backbone, head: Step, placement: Placement) -> None:
+        super().__init__(backbone.shape, placement, backbone.device)
+        self.weights = backbone
+        self._backbone, self._head = backbone, head
+        self._cache = backbone.new_cache(self.capacity // PAGE)
+        self._run = graphs.runnable(self.whole_step, self._device, placement.buckets)
+
+    def whole_step(
+        self, x: Tensor, positions: Tensor, tables: Tensor, *inputs: Tensor
+    ) -> tuple[Tensor, ...]:
+        """All that a graph replays."""
+        return self._head(self._backbone(x, Rows(positions, tables), self._cache), *inputs)
+
+    def prefill(self, batch: list[tuple[Sequence, int]]) -> None:
+        self._backbone(*self._prefill_rows(batch), self._cache)
+        for sequence, count in batch:
+            sequence.length += count
+
+    def step(self, sequences: list[Sequence], x: Tensor, *inputs: Tensor) -> tuple[Tensor, ...]:
+        rows = self._step_rows(sequences)
+        return self._run(x, rows.positions, rows.tables, *inputs)
 
 
 def make_backend(

@@ -1,0 +1,89 @@
+"""Nemotron-H's feed-forward layers: a plain one, and a mixture of them."""
+
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from workbench.models.decoder import graphs
+from workbench.models.decoder.hybrid_shape import HybridConfig
+from workbench.models.decoder.layers import Reader, to_linear
+
+_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "silu": F.silu,
+    "swish": F.silu,
+    "gelu": F.gelu,
+    "relu": F.relu,
+}
+
+
+class Mlp:
+    def __init__(self, read: Reader, config: HybridConfig, inner: int) -> None:
+        self._up = read.linear("up_proj", inner, config.hidden_size, config.mlp_bias)
+        self._down = read.linear("down_proj", config.hidden_size, inner, config.mlp_bias)
+        self._activation = _ACTIVATIONS[config.mlp_hidden_act]
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return self._down(self._activation(self._up(x)))
+
+
+class _Chosen:
+    """Runs each expert on its own rows. The host has to know which those are."""
+
+    def __init__(self, readers: list[Reader], config: HybridConfig) -> None:
+        self._experts = [Mlp(read, config, config.moe_intermediate_size) for read in readers]
+
+    def __call__(self, x: Tensor, picks: Tensor, shares: Tensor) -> Tensor:
+        order = picks.flatten().argsort()
+        rows, counts = order // picks.shape[1], picks.flatten().bincount().tolist()
+        groups = zip(self._experts, torch.split(x[rows], counts), strict=False)
+        y = torch.cat([expert(group) for expert, group in groups if len(group)])
+        return shares.new_zeros(x.shape).index_add_(0, rows, y * shares.flatten()[order, None])
+
+
+class _All:
+    """Runs every expert, in two products of fixed shape, which a graph can replay.
+
+    A step's cost is the reading of weights, and a batch of a few rows picks most experts anyway.
+    """
+
+    def __init__(self, readers: list[Reader], config: HybridConfig) -> None:
+        hidden, inner, biased = config.hidden_size, config.moe_intermediate_size, config.mlp_bias
+        self._up = to_linear(*(r.affine("up_proj", inner, hidden, biased=biased) for r in readers))
+        downs = [read.affine("down_proj", hidden, inner, biased=biased) for read in readers]
+        self._down = torch.cat([weight.T for weight, _ in downs])
+        self._biases = torch.stack([bias for _, bias in downs])
+        self._activation = _ACTIVATIONS[config.mlp_hidden_act]
+
+    def __call__(self, x: Tensor, picks: Tensor, shares: Tensor) -> Tensor:
+        every = x.new_zeros(len(x), len(self._biases)).scatter(1, picks, shares.to(x.dtype))
+        inner = self._activation(self._up(x)).view(*every.shape, -1) * every[..., None]
+        return torch.addmm(every @ self._biases, inner.flatten(1), self._down)
+
+
+class Mixture:
+    def __init__(self, read: Reader, exact: Reader, config: HybridConfig) -> None:
+        """`exact` reads the same tensors in float32."""
+        self._config, count = config, config.n_routed_experts
+        self._router = exact.take("gate.weight", count, config.hidden_size)
+        self._favour = exact.take("gate.e_score_correction_bias", count)
+        kind = _All if graphs.uses_graphs(self._router.device) else _Chosen
+        self._routed = kind([read.under(f"experts.{n}") for n in range(count)], config)
+        wide = config.moe_shared_expert_intermediate_size
+        self._shared = Mlp(read.under("shared_experts"), config, wide)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        config = self._config
+        scores = F.linear(x.float(), self._router).sigmoid()
+        merits = scores + self._favour
+        if config.topk_group < config.n_group:
+            groups = merits.view(len(x), config.n_group, -1)
+            best = groups.topk(2).values.sum(2).topk(config.topk_group).indices
+            is_kept = torch.zeros_like(groups[..., 0]).scatter(1, best, 1.0)
+            merits = (groups * is_kept[..., None]).flatten(1)
+        picks = merits.topk(config.num_experts_per_tok).indices
+        shares = scores.gather(1, picks)
+        if config.norm_topk_prob:
+            shares = shares / (shares.sum(1, keepdim=True) + 1e-20)
+        return self._routed(x, picks, shares * config.routed_scaling_factor) + self._shared(x)
