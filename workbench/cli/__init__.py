@@ -7,6 +7,7 @@ import sys
 import typer
 
 from workbench.cli import lab, voices
+from workbench.cli.convert import convert
 from workbench.cli.models import models
 from workbench.cli.plan import plan
 from workbench.cli.replay import replay
@@ -18,6 +19,7 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 app.callback(invoke_without_command=True)(serve)
 app.command()(say)
 app.command()(models)
+app.command()(convert)
 app.command()(plan)
 app.command()(lab.bench)
 app.command()(lab.capacity)

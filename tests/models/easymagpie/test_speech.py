@@ -1,0 +1,193 @@
+import os
+import queue
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+import workbench
+from tests.helpers import cut_snr_db, loaded_runner, run_dry, runner_of, snr_db, wait_until
+from tests.models import parity
+from tests.models.drawn import write_clip
+from tests.models.easymagpie import goldens, tiny
+from workbench import WorkbenchError
+from workbench.lab.prompts import PROMPTS
+from workbench.models import hub
+from workbench.models.contract import Placement
+from workbench.models.easymagpie.model import EasyMagpie
+from workbench.scheduler.work import Phase
+
+slow = pytest.mark.slow
+SLOT_BYTES = 2 * 3 * 4 * (48 * 4 + 3 * 64)  # two copies of three layers' state and window
+
+
+@pytest.mark.parametrize("group", [1, 4])
+def test_text_comes_token_by_token_or_in_groups(make_magpie, monkeypatch, group):
+    engine, pieces, words = make_magpie(), queue.SimpleQueue(), tiny.TEXT.split()[:-1]
+    frames = parity.record_frames(engine, monkeypatch)
+    speech, counts = goldens.start(engine, "named", iter(pieces.get, None)), []
+    for end in range(group, 9, group):
+        pieces.put(" ".join(words[end - group : end]) + " ")
+        wait_until(lambda end=end: speech.committed_chars == len(" ".join(words[:end])))
+        run_dry(engine)
+        counts.append(speech.usage.output_tokens)
+    # Speech is five tokens behind, the last token could still grow, and the comma is one.
+    assert counts == [0, 0, 0, 0, 0, 1, 2, 3][group - 1 :: group]
+    pieces.put("boats lay still.")
+    pieces.put(None)
+    assert goldens.compare("named", speech, frames)[0]
+
+
+def test_the_first_chunk_is_one_frame(make_magpie):
+    speech = goldens.start(make_magpie(), "named")
+    assert (len(next(speech).samples), speech.usage.output_tokens) == (1764, 1)
+    speech.result()
+
+
+def test_mamba_state_is_in_the_plan_and_in_the_ledger(make_magpie):
+    engine = make_magpie()
+    runner, [tenant] = loaded_runner(engine), engine._residents.split.tenants
+    states = runner.backend._caches.states.values()
+    allocated = sum(each.windows.nbytes + each.memories.nbytes for each in states)
+    planned = tenant.static_bytes(Phase.GENERATION) - tenant.footprint.weights[Phase.GENERATION]
+    assert allocated == planned - tenant.pool_bytes == 32 * SLOT_BYTES
+
+    speech = goldens.start(engine, "named")
+    while not (tokens := speech._job.stream.kv_tokens):
+        engine.step()
+    assert engine.snapshot().reserved_bytes == SLOT_BYTES + tokens * runner.backend.token_bytes
+    engine.abort(speech.id)
+
+
+def test_a_batch_that_fails_after_its_pass_is_retried(make_magpie, monkeypatch):
+    engine, failures = make_magpie(policy="round-robin"), []
+    frames = parity.record_frames(engine, monkeypatch)
+
+    def fail_together(sums):
+        if len(sums) > 1:
+            failures.append(len(sums))
+            raise RuntimeError("after the state was written")
+
+    monkeypatch.setattr("workbench.models.easymagpie.runner.check_finite", fail_together)
+    speeches = {name: goldens.start(engine, name) for name in ("named", "no clip")}
+    assert all(goldens.compare(name, speech, frames)[0] for name, speech in speeches.items())
+    assert failures
+
+
+def test_a_speaker_by_id_raw_or_saved(make_magpie, folders, monkeypatch, tmp_path):
+    engine = make_magpie()
+    frames = parity.record_frames(engine, monkeypatch)
+    assert [voice.name for voice in engine.voices()] == ["default", "eng"]
+    engine.bank.bake("me", folders["served"] / "speaker_embeddings" / "eng.pt")
+    for voice in (tiny.speaker(), "me"):
+        assert goldens.compare("named", goldens.start(engine, "named", voice=voice), frames)[0]
+
+    engine.bank.bake("you", -tiny.speaker())
+    for options, complaint in [
+        ({"voice": "me+you"}, "cannot be blended"),
+        ({"voice": "enk"}, "Unknown voice 'enk'.*eng"),
+        ({"voice": np.ones((4, 31))}, "1 to 512 rows of 32"),
+        ({"voice": np.ones((513, 32))}, "1 to 512 rows of 32"),
+        ({"language": "fi"}, "cannot speak 'fi'.*en, de"),
+        ({"repetition_penalty": 2}, "has no repetition_penalty"),
+    ]:
+        with pytest.raises(WorkbenchError, match=complaint):
+            engine.speak("Hi.", **options)
+    with pytest.raises(WorkbenchError, match="cannot clone"):
+        engine.bank.bake("clone", write_clip(tmp_path / "clip.wav"))
+
+
+@slow
+def test_sampling_defaults_are_the_makers(make_magpie, tmp_path):
+    engine = make_magpie(tiny.for_rules(tmp_path))
+
+    def audio(**options):
+        return engine.speak(tiny.TEXT, seed=1, **options).result().samples
+
+    assert snr_db(audio(), audio(temperature=0.7, top_k=80, top_p=1)) > 70
+    assert cut_snr_db(audio(), audio(temperature=1)) < 30
+    assert snr_db(audio(temperature=0), audio(top_k=1)) > 70
+
+
+@slow
+@pytest.mark.parametrize(
+    ("part", "damage", "complaint"),
+    [
+        ("", lambda t: t.pop("decoder.layers.0.mixer.D"), "lacks the tensor decoder.layers.0"),
+        ("", lambda t: t.update(extra=torch.ones(1)), "unknown tensor extra"),
+        ("", lambda t: t.update({"decoder.norm_f.weight": torch.ones(3)}), r"\(3,\), not \(32,\)"),
+        ("codec_native", lambda t: t.update(extra=torch.ones(1)), "unknown tensor extra"),
+    ],
+)
+def test_loading_is_strict(folders, tmp_path, part, damage, complaint):
+    folder = shutil.copytree(folders["served"], tmp_path / "copy")
+    damage(tensors := load_file(folder / part / "model.safetensors"))
+    save_file(tensors, folder / part / "model.safetensors")
+    with pytest.raises(WorkbenchError, match=complaint):
+        workbench.Engine(folder)
+
+
+@slow
+def test_nvidias_layout_loads_from_a_hub_id(make_magpie, folders, tmp_path, monkeypatch):
+    """It keeps kernel-1 convolutions and a placeholder table, and folds the codec's norms."""
+    folder = shutil.copytree(folders["served"], tmp_path / "copy")
+    tensors = load_file(folder / "model.safetensors")
+    for name in [name for name in tensors if ".pos_ff." in name]:
+        tensors[name.replace(".weight", ".conv.weight")] = tensors.pop(name)[:, :, None]
+    tensors["decoder.embeddings.weight"] = torch.zeros(2, tiny.HIDDEN)
+    save_file(tensors, folder / "model.safetensors")
+    tensors = load_file(path := folder / "codec_native" / "model.safetensors")
+    for name in [name for name in tensors if name.endswith("original0")]:
+        gain, direction = tensors.pop(name), tensors.pop(name.replace("original0", "original1"))
+        tensors[name.partition("parametrizations")[0] + "weight"] = torch._weight_norm(
+            direction, gain
+        )
+    save_file(tensors, path)
+
+    monkeypatch.setattr(hub, "fetch", lambda repo, name: folder / name)
+    monkeypatch.setattr(hub, "list_files", lambda repo: ["speaker_embeddings/eng.pt"])
+    engine = make_magpie("someone/easymagpie-converted")
+    frames = parity.record_frames(engine, monkeypatch)
+    assert goldens.compare("named", goldens.start(engine, "named"), frames)[0]
+
+
+def test_the_catalog_entry_needs_no_download_and_says_to_convert(monkeypatch, tmp_path):
+    def missing(repo, name):
+        raise WorkbenchError("Not found.")
+
+    monkeypatch.setattr(hub, "fetch", None)
+    model, gpu = EasyMagpie("easymagpie", None, None), Placement("cuda:0", "bfloat16")
+    assert [voice.name for voice in model.voices()] == ["eng"]
+    kv = model.estimate(model.source, gpu).kv
+    assert (kv.token_bytes, kv.state_bytes) == (16_384, 2 * 24 * 4 * (1536 * 128 + 3 * 3584))
+    assert not any(map(model.claims, [str(tmp_path), "Qwen/Qwen3-0.6B", "voice.onnx"]))
+    monkeypatch.setattr(hub, "fetch", missing)
+    for source in ("easymagpie", "some/where/model.nemo"):
+        with pytest.raises(WorkbenchError, match="workbench convert"):
+            workbench.Engine(source)
+
+
+@slow
+def test_dummy_weights_download_nothing_and_say_what_size_they_are(monkeypatch):
+    monkeypatch.setattr(hub, "fetch", None)
+    monkeypatch.setattr("workbench.models.passages.dummy._SHARE", 0.1)
+    with workbench.Engine("easymagpie", load_format="dummy", device="cpu") as engine:
+        speech = engine.speak("Hello there.")
+        assert speech.result().duration_s == pytest.approx(0.8)
+        assert 0 < speech.result().samples.std() < 1
+        model, measured = engine._models.find("easymagpie")[1], runner_of(speech).footprint
+        estimated = model.footprint(engine._models.placement)
+    assert "example config" in model.dummy_caveat
+    assert estimated.weights == pytest.approx(measured.weights, rel=0.1)
+
+
+@pytest.mark.real_weights
+@pytest.mark.timeout(3600)
+def test_whisper_understands_the_real_weights(word_error_rate):
+    """EASYMAGPIE_FOLDER names a converted model."""
+    with workbench.Engine(os.environ.get("EASYMAGPIE_FOLDER", "easymagpie")) as engine:
+        texts = [PROMPTS[0], iter(PROMPTS[1])]
+        clips = [engine.speak(text, language="en", seed=0).result() for text in texts]
+    assert word_error_rate(PROMPTS[:2], clips) < 0.1

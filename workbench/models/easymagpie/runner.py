@@ -1,0 +1,100 @@
+"""One EasyMagpie model's weights, and its three phases."""
+
+from collections.abc import Sequence as Batch
+
+import torch
+from torch import Tensor
+
+from workbench.errors import WorkbenchError
+from workbench.models.checkpoint import Checkpoint, DummyCheckpoint
+from workbench.models.contract import Placement, SpeechOptions
+from workbench.models.decoder.backend import Sequence
+from workbench.models.decoder.hybrid import Hybrid, HybridBackend
+from workbench.models.decoder.layers import Reader
+from workbench.models.decoder.sampling import draw_noise, to_ranks, to_settings
+from workbench.models.devices import check_finite, inference
+from workbench.models.easymagpie.codec import Codec
+from workbench.models.easymagpie.config import CODEC_FOLDER, Configs
+from workbench.models.easymagpie.footprint import MAX_WEIGHT, limits
+from workbench.models.easymagpie.stream import MagpieStream
+from workbench.models.easymagpie.talker import Talker, Tokens
+from workbench.models.easymagpie.tokenizer import DummyTokenizer, TextTokenizer
+from workbench.models.hub import Locate
+from workbench.models.layers.causal import Tails
+from workbench.models.passages.passage import Made, Passage
+from workbench.models.passages.runner import PassageRunner
+from workbench.scheduler.work import Phase
+from workbench.text.segments import TextRules
+
+_REHEARSAL_ROWS = 64
+
+
+class MagpieRunner(PassageRunner[MagpieStream]):
+    def __init__(
+        self, name: str, configs: Configs, locate: Locate | None, placement: Placement
+    ) -> None:
+        """With nowhere to `locate` files, its weights are random."""
+        if placement.backend != "native":
+            raise WorkbenchError(f"{name} does not run on vLLM. Use the backend 'native'.")
+        self.configs, self.is_dummy, config = configs, locate is None, configs.model
+        self.device, dtype = torch.device(placement.device), getattr(torch, placement.dtype)
+        self.slot_bytes, size = config.state_bytes, config.text_vocab_size
+        self.tokenizer = (
+            TextTokenizer(locate("tokenizer.json"), size) if locate else DummyTokenizer(size)
+        )
+        main, speech = (
+            Checkpoint(locate, self.device, stem) if locate else DummyCheckpoint(self.device)
+            for stem in ("model", f"{CODEC_FOLDER}/model")
+        )
+        with inference(self.device):
+            read = Reader(speech, "audio_decoder.", torch.float32)  # NVIDIA finds 16 bits audible
+            self.codec = Codec(read, configs.codec, self.device)
+            speech.finish()
+            self.talker = Talker(main, dtype, config, placement.sequences, not self.is_dummy)
+            backbone = Hybrid(Reader(main, "decoder.", dtype), config)
+            self.backend = HybridBackend(backbone, self.talker.frame, placement)
+            main.skip(["decoder.embeddings.weight"])  # a placeholder, in NVIDIA's folders
+            main.finish()
+
+        rate, frame = configs.codec.output_sample_rate, configs.step_samples
+        super().__init__(name, rate, frame, 1, limits(placement), self.backend.pool)
+        self.spec.first_frames = 1
+
+    def weights(self) -> dict[Phase, object]:
+        return {Phase.GENERATION: (self.talker, self.backend.weights), Phase.VOCODER: self.codec}
+
+    def rehearse(self) -> MagpieStream:
+        speaker = self.talker.task.new_ones(_REHEARSAL_ROWS, self.configs.model.hidden_size)
+        rules = TextRules("en", MAX_WEIGHT, by_word=True)
+        return MagpieStream(self, rules, speaker, SpeechOptions(top_k=0, seed=0))
+
+    def prompt(self, stream: MagpieStream, passage: Passage) -> Tensor:
+        positions = [Tokens([token]) for token in stream.context]
+        positions += [stream.tokens_at(passage, n) for n in range(self.configs.model.lead + 1)]
+        return torch.cat([self.talker.task, stream.speaker, self.talker.embed(positions)])
+
+    def step(self, streams: list[MagpieStream], sequences: list[Sequence], x: Tensor) -> list[Made]:
+        """Its input is embedded only now, since its text token may have come after the last."""
+        config, given = self.configs.model, [stream.next_tokens() for stream in streams]
+        size, samplings = config.audio_vocabulary, [stream.sampling for stream in streams]
+        codes, phonemes, sums = self.backend.step(
+            sequences,
+            self.talker.embed(given),
+            to_settings(samplings, size),
+            to_ranks(samplings, size, len(streams)),
+            torch.stack(
+                [draw_noise([s.seed, s.steps], config.codes_per_step, size) for s in streams]
+            ),
+        )
+        check_finite(sums)
+        results = zip(streams, given, codes.tolist(), phonemes.tolist(), strict=True)
+        return [stream.made_of(*result) for stream, *result in results]
+
+    def decode(self, batch: Batch[tuple[MagpieStream, int]]) -> tuple[list[Tensor], list[Tails]]:
+        codes, tails = [], []
+        for stream, count in batch:
+            passage = stream.passages[0]
+            frames = passage.frames[passage.vocoded :][:count]
+            codes.append(torch.tensor([row for frame in frames for row in frame]))
+            tails.append(passage.vocoder or ())
+        return self.codec(codes, tails)
