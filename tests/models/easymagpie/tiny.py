@@ -164,13 +164,15 @@ def draw(name, shape):
     if name.endswith("causal_mask"):
         values = np.tril(np.ones(shape))
     elif name.endswith("original0"):
-        values = (0.15 if "post_conv" in name else 0.7) * (1 + 0.2 * values)
+        values = (0.15 if "post_conv" in name else 1) * (1 + 0.2 * values)
     elif name.endswith(("alpha", ".D")) or (len(shape) == 1 and name.endswith("weight")):
         values = 1 + 0.2 * values
     elif name.endswith("dt_bias"):
         values = values - 2  # so that the state lasts for many steps
     elif name.endswith("bias"):
-        values = 0.1 * values
+        values = values * (0.01 if name.startswith("audio_decoder") else 0.1)
+        if name.startswith("local_transformer_out_projections"):
+            values[_END] = -1.2  # so that some cases end, and others go on past their text
         if name.startswith("phoneme_final_proj"):
             values[_PHONEME_END] = 1.2  # so that phonemes end within some cases
     elif len(shape) > 1 and not name.endswith("embed_tokens.weight") and "embedding" not in name:

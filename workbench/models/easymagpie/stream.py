@@ -85,7 +85,9 @@ class MagpieStream(PassageStream):
         return passage.is_closed or len(passage.tokens) > self._config.lead
 
     def steps_with_text(self, passage: Passage) -> int:
-        return len(passage.tokens) - self._config.lead
+        """No step is taken until there is text enough for a frame."""
+        steps = len(passage.tokens) - self._config.lead
+        return steps if steps > self.spare_steps else 0
 
     def prompt_rows(self, passage: Passage) -> int:
         fixed = len(self.runner.talker.task) + len(self.speaker) + len(self.context)
