@@ -169,6 +169,11 @@ def test_the_catalog_entry_needs_no_download_and_says_to_convert(monkeypatch, tm
             workbench.Engine(source)
 
 
+def test_vllm_is_refused():
+    with pytest.raises(WorkbenchError, match=r"does not run on vLLM.*'native'"):
+        EasyMagpie("easymagpie", None, None).load(None, Placement("cpu", "float32", "vllm"))
+
+
 @slow
 def test_dummy_weights_download_nothing_and_say_what_size_they_are(monkeypatch):
     monkeypatch.setattr(hub, "fetch", None)

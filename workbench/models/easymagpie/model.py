@@ -106,7 +106,7 @@ class EasyMagpie(PassageModel[MagpieRunner]):
         if self.is_dummy:
             shape = _DUMMY_SPEAKER_ROWS, self._known.model.hidden_size
             return self.embed(np.random.default_rng([*name.encode()]).standard_normal(shape))
-        self._known = self._own_configs
+        self._known = self._own_configs  # real rows need not be as wide as the example's
         return self.embed(hub.locator(self.source)(f"{SPEAKERS_FOLDER}/{name}.pt"))
 
     def embed(self, given: object) -> VoiceData:
