@@ -16,6 +16,7 @@ from workbench import WorkbenchError
 from workbench.lab.prompts import PROMPTS
 from workbench.models import hub
 from workbench.models.contract import Placement
+from workbench.models.easymagpie.footprint import estimate
 from workbench.models.easymagpie.model import EasyMagpie
 from workbench.scheduler.work import Phase
 
@@ -175,16 +176,18 @@ def test_vllm_is_refused():
 
 
 @slow
-def test_dummy_weights_download_nothing_and_say_what_size_they_are(monkeypatch):
+def test_dummy_weights_download_nothing_and_are_of_the_size_estimated(monkeypatch):
     monkeypatch.setattr(hub, "fetch", None)
     monkeypatch.setattr("workbench.models.passages.dummy._SHARE", 0.1)
-    with workbench.Engine("easymagpie", load_format="dummy", device="cpu") as engine:
+    with workbench.Engine(
+        "easymagpie", load_format="dummy", device="cpu", dtype="float32"
+    ) as engine:
         speech = engine.speak("Hello there.")
         assert speech.result().duration_s == pytest.approx(0.8)
         assert 0 < speech.result().samples.std() < 1
-        model, measured = engine._models.find("easymagpie")[1], runner_of(speech).footprint
-        estimated = model.footprint(engine._models.placement)
-    assert "example config" in model.dummy_caveat
+        runner, measured = runner_of(speech), runner_of(speech).footprint
+        estimated = estimate(runner.configs, Placement("cpu", "float32"))
+        assert "example config" in engine.bank._models.find("easymagpie")[1].dummy_caveat
     assert estimated.weights == pytest.approx(measured.weights, rel=0.1)
 
 

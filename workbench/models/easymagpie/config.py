@@ -24,7 +24,9 @@ Few = Annotated[int, Field(gt=0, le=64)]
 
 class ModelConfig(HybridConfig):
     model_type: Literal["nemotron_h"] = "nemotron_h"
-    torch_dtype: str = Field("float32", validation_alias=AliasChoices("torch_dtype", "dtype"))
+    torch_dtype: str = Field(
+        default="float32", validation_alias=AliasChoices("torch_dtype", "dtype")
+    )
     # Later kinds of checkpoint, for which there is no reference to compare with.
     acoustic_predictor_type: Literal["local_transformer"] = "local_transformer"
     use_multiturn_dataset: Literal[False] = False
@@ -32,7 +34,7 @@ class ModelConfig(HybridConfig):
     text_vocab_size: Size
     text_eos_id: Count | None = None
     add_language_to_context_text: bool = True  # NVIDIA's server takes it for granted
-    context_tokens: dict[str, list[Count]] = Field({})  # where a context has rows of its own
+    context_tokens: dict[str, list[Count]] = Field(default={})  # if they have rows of their own
     num_task_embeddings: Count = 0
 
     audio_embedding_dim: Size

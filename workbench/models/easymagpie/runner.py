@@ -91,7 +91,7 @@ class MagpieRunner(PassageRunner[MagpieStream]):
         )
         check_finite(sums)
         results = zip(streams, given, codes.tolist(), phonemes.tolist(), strict=True)
-        return [stream.made_of(*result) for stream, *result in results]
+        return [stream.made_of(tokens, made, said) for stream, tokens, made, said in results]
 
     def decode(self, batch: Batch[tuple[MagpieStream, int]]) -> tuple[list[Tensor], list[Tails]]:
         codes, tails = [], []
