@@ -187,7 +187,7 @@ def test_dummy_weights_download_nothing_and_are_of_the_size_estimated(monkeypatc
         assert 0 < speech.result().samples.std() < 1
         runner, measured = runner_of(speech), runner_of(speech).footprint
         estimated = estimate(runner.configs, Placement("cpu", "float32"))
-        assert "example config" in engine.bank._models.find("easymagpie")[1].dummy_caveat
+        assert "example config" in engine.bank.models.find("easymagpie")[1].dummy_caveat
     assert estimated.weights == pytest.approx(measured.weights, rel=0.1)
 
 
