@@ -46,7 +46,7 @@ def test_it_knows_the_published_sizes(model, weights_gb, token_bytes):
     assert parts(found)["generation weights"] == pytest.approx(weights_gb * 1e9, rel=0.02)
     assert parts(found)["KV pool"] == found.pool_tokens * token_bytes
     estimated = {part.name for part in found.parts if part.is_estimate}
-    assert estimated & {"generation weights", "vocoder weights"} == {"vocoder weights"}
+    assert ("generation weights" in estimated) == ("qwen" not in model.lower())
 
 
 @pytest.mark.parametrize("model", LARGE)

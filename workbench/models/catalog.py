@@ -22,6 +22,7 @@ class Entry:
     wants_gpu: bool = False  # it is slower than real time on a few cores
     is_commercial: bool = True  # whether its weights' licence is known to allow that use
     more_repos: tuple[str, ...] = ()  # that it needs too, such as a codec's
+    sizes_from: str = ""  # if its released config has not been seen
 
     @property
     def licence_notice(self) -> str:
@@ -58,7 +59,8 @@ def _experimental(
     hub_id: str,
     licence: str,
     reference: str,
-    *more_repos: str,
+    sizes_from: str = "third parties' ports",
+    more_repos: tuple[str, ...] = (),
 ) -> Entry:
     return Entry(
         name=name,
@@ -70,6 +72,7 @@ def _experimental(
         wants_gpu=True,
         is_commercial=licence == "Apache-2.0",
         more_repos=more_repos,
+        sizes_from=sizes_from,
     )
 
 
@@ -112,6 +115,7 @@ CATALOG = {
             "2Noise/ChatTTS",
             "CC BY-NC 4.0",
             "against the makers' modules",
+            sizes_from="",
         ),
         _experimental(
             "voxtral-tts",
@@ -128,15 +132,16 @@ CATALOG = {
             "OpenMOSS-Team/MOSS-TTS-v1.5",
             "Apache-2.0",
             "against ports, and once the makers' code",
-            "OpenMOSS-Team/MOSS-Audio-Tokenizer",
+            more_repos=("OpenMOSS-Team/MOSS-Audio-Tokenizer",),
         ),
         _experimental(
             "easymagpie",
             "easymagpie.model:EasyMagpie",
-            "EasyMagpie: reads text token by token, from your own converted checkpoint",
+            "EasyMagpie: speaks as text arrives. Convert NVIDIA's .nemo archives first",
             "nvidia/easymagpietts_NEXT",
             "unknown",
-            "against NeMo",
+            "end to end against NeMo",
+            sizes_from="an example config of NeMo's",
         ),
     ]
 }

@@ -11,7 +11,7 @@ import huggingface_hub
 from huggingface_hub import constants
 
 from workbench.errors import FaultError, WorkbenchError, one_line
-from workbench.models.catalog import CATALOG, canonical_name
+from workbench.models.catalog import CATALOG
 
 _log = logging.getLogger(__name__)
 Locate = Callable[[str], Path]  # from a file's name in a repo or a folder
@@ -83,8 +83,9 @@ def download(repo: str, filename: str) -> Path:
 
 @cache
 def _warn_of_licence(repo: str) -> None:
-    if (entry := CATALOG.get(canonical_name(repo))) and not entry.is_commercial:
-        _log.warning("%s is about to be downloaded. %s", entry.name, entry.licence_notice)
+    for entry in CATALOG.values():  # a copy under another owner has the same licence
+        if not entry.is_commercial and repo.split("/")[-1] == entry.hub_id.split("/")[-1]:
+            _log.warning("%s is about to be downloaded. %s", entry.name, entry.licence_notice)
 
 
 def list_files(repo: str) -> list[str]:

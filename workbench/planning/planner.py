@@ -8,7 +8,7 @@ from itertools import product
 import torch
 
 from workbench.errors import WorkbenchError, unknown_name
-from workbench.models.catalog import DEFAULT_MODEL, canonical_name, find_entry
+from workbench.models.catalog import CATALOG, DEFAULT_MODEL, canonical_name, find_entry
 from workbench.models.contract import Placement
 from workbench.models.devices import choose_placement
 from workbench.models.footprint import Footprint
@@ -157,7 +157,7 @@ def _place(profile: Profile, name: str, is_any_machine: bool) -> tuple[Placement
 def _parts(found: Split) -> list[Part]:
     """Only a backbone whose config is known has weights that arithmetic gives."""
     [tenant], footprint = found.tenants, found.tenants[0].footprint
-    is_exact = {Phase.GENERATION: footprint.kv is not None}
+    is_exact = {Phase.GENERATION: footprint.kv is not None and not _sizes_from(tenant)}
     parts = [
         Part("runtime", found.budget.runtime_bytes, True),
         *(Part(f"{p} weights", footprint.weights[p], not is_exact.get(p)) for p in Phase),
@@ -236,4 +236,11 @@ def _warnings(profile: Profile, tenant: Tenant) -> list[str]:
             "With no mem_fraction_static, SGLang-Omni's pool can take nearly all of the card, and "
             f"leave its vocoder no room. Workbench stops at {GPU_STATIC_SHARE:.2f}."
         )
+    if source := _sizes_from(tenant):
+        warnings.append(f"The sizes of {tenant.name} are from {source}, not its own files.")
     return [warning for warning in warnings if warning]
+
+
+def _sizes_from(tenant: Tenant) -> str:
+    """A folder is planned from its own config."""
+    return CATALOG[tenant.name].sizes_from if tenant.name in CATALOG else ""

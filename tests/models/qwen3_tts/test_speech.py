@@ -121,7 +121,7 @@ def test_a_cloned_voice_belongs_to_its_model(make_qwen, clip):
     small.bank.bake("me", clip, transcript="The tide.")
     assert small.speak("Hi.", voice="me+me(2)", max_frames=2).result().duration_s
     assert "me" not in [voice.name for voice in large.voices()]
-    with pytest.raises(WorkbenchError, match="another Qwen3-TTS model"):
+    with pytest.raises(WorkbenchError, match="another model of this family"):
         large.speak("Hi.", voice="me")
     with pytest.raises(WorkbenchError, match="cannot clone"):
         preset.bank.bake("you", clip)

@@ -1,6 +1,5 @@
 """EasyMagpie's front door, for folders that `workbench convert` or NVIDIA's converter has made."""
 
-import hashlib
 import os
 import re
 from contextlib import suppress
@@ -52,6 +51,7 @@ class EasyMagpie(PassageModel[MagpieRunner]):
 
     options = frozenset({"language", "seed", *SAMPLING}) - {"repetition_penalty"}
     voices_bytes = VOICES_BYTES
+    blends = False
     converts = (".nemo",)
     convert = staticmethod(convert)
 
@@ -126,9 +126,7 @@ class EasyMagpie(PassageModel[MagpieRunner]):
                 f"The voice's embedding has the shape {rows.shape}. {self.name} needs "
                 f"1 to {MAX_SPEAKER_ROWS} rows of {self._known.model.hidden_size}."
             )
-        # The rows of two clips do not line up, and the bank blends only tensors of one name.
-        name = f"speaker {hashlib.sha256(rows.tobytes()).hexdigest()[:16]}"
-        return VoiceData({name: rows}, "", self.network)
+        return VoiceData({"speaker": rows}, "", self.network)
 
     def _fits(self, shape: tuple[int, ...]) -> bool:
         return shape[1:] == (self._known.model.hidden_size,) and 0 < shape[0] <= MAX_SPEAKER_ROWS

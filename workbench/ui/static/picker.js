@@ -92,7 +92,8 @@ export class VoicePicker {
       this.#voice?.verified || this.#voice?.kind === "saved"
         ? ""
         : " This voice was not among those tested.";
-    verified.textContent = this.#dummyNote || `Tested on ${entry.verified}.${caveat} ${entry.licence}`;
+    verified.textContent =
+      this.#dummyNote || `Tested on ${entry.verified}.${caveat} ${entry.licence}`;
     verified.classList.toggle("warning", Boolean(this.#dummyNote) || !entry.is_commercial);
   }
 }

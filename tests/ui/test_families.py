@@ -1,0 +1,39 @@
+from importlib import import_module
+
+import pytest
+from playwright.sync_api import expect
+
+import workbench
+from tests.helpers import assert_empty
+from tests.server.clients import post
+from tests.ui.test_page import speak, traces
+from workbench.models.catalog import CATALOG
+
+LARGE = [name for name, e in CATALOG.items() if e.wants_gpu and e.family_name == name]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", LARGE)
+def test_each_large_family_works_in_the_page_the_route_and_the_lab(
+    name, open_page, serve, tmp_path
+):
+    tiny = import_module(f"tests.models.{CATALOG[name].implementation.split('.')[2]}.tiny")
+    with workbench.Engine(tiny.for_rules(tmp_path), device="cpu") as engine:
+        page = open_page(url=f"http://{(address := serve(engine))}/")
+        expect(page.locator(".wb-speak .wb-note")).to_contain_text("random weights only")
+        speak(page, "Hello there.", "Token by token")
+        expect(page.get_by_role("link", name="Download")).to_be_visible()
+        page.wait_for_function(f"{traces('kv')}.length")
+        page.close()
+        assert post(address).is_success
+        result = workbench.bench(engine, workbench.Load(requests=3, concurrency=3, prompts=["Hi."]))
+        assert all(request.chunks for request in result.runs[0].requests)
+        assert_empty(engine)
+
+
+def test_the_picker_gives_the_licence_before_anything_is_downloaded(open_page):
+    page = open_page()
+    page.get_by_label("Model", exact=True).select_option("voxtral-tts")
+    note = page.locator(".wb-speak .wb-note.warning")
+    expect(note).to_contain_text("CC BY-NC 4.0. It gives no leave for commercial use")
+    expect(note).to_contain_text("experimental")
