@@ -75,6 +75,7 @@ def test_a_stages_own_share_unloads_nobody_and_bounds_the_least_budget(profile):
             engine.memory = least - 1000
 
 
+@pytest.mark.slow
 def test_threads_that_keep_switching_model_lose_no_request(make_toy, tmp_path, monkeypatch):
     monkeypatch.setattr("workbench.engine.residents._MOST_IDLE", 1)
     monkeypatch.setattr("workbench.engine.residents.give_back_memory", lambda: None)

@@ -28,6 +28,6 @@ def test_a_licence_that_bars_commercial_use_is_told_before_any_download(name, mo
     hub._warn_of_licence.cache_clear()
     monkeypatch.setattr(hub.huggingface_hub, "get_hf_file_metadata", refuse)
     with caplog.at_level(logging.WARNING), pytest.raises(workbench.WorkbenchError):
-        hub.download(CATALOG[name].hub_id, "config.json")
+        hub.download(CATALOG[name].hub_id.lower(), "config.json")
     is_barred = name in ("xtts-v2", "chattts", "voxtral-tts", "easymagpie")
     assert ["commercial" in message for message in told] == [True] * is_barred

@@ -1,3 +1,4 @@
+import pytest
 from playwright.sync_api import expect
 
 from tests.helpers import wait_until
@@ -13,6 +14,7 @@ def highest(page, chart, name):
     )
 
 
+@pytest.mark.slow
 def test_a_question_is_answered_aloud_and_remembered(open_page, piper, monkeypatch):
     asked, ask = [], piper.ask
     monkeypatch.setattr(piper, "ask", lambda q, **how: asked.append(how) or ask(q, **how))

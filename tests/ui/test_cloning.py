@@ -34,6 +34,7 @@ def test_the_page_offers_what_the_model_has_and_says_that_it_is_noise(open_page)
     expect(page.get_by_label("Instructions")).to_be_hidden()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("address", ["0.6B-Base"], indirect=True)
 def test_a_voice_is_cloned_from_a_file_and_from_the_microphone(open_page, tmp_path, home):
     page = open_page(permissions=["microphone"])

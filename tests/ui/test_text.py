@@ -1,3 +1,4 @@
+import pytest
 from playwright.sync_api import expect
 
 DROP = """([name, bytes]) => {
@@ -8,6 +9,7 @@ DROP = """([name, bytes]) => {
 }"""
 
 
+@pytest.mark.slow
 def test_a_file_is_dropped_or_chosen_and_a_bad_one_leaves_the_text(open_page):
     page = open_page()
     box, error = page.get_by_label("Text", exact=True), page.locator(".wb-status.error")

@@ -33,6 +33,7 @@ def mine(bank, home):
     return home / "voices" / "mine.safetensors"
 
 
+@pytest.mark.slow
 def test_a_blend_is_the_same_typed_saved_or_as_an_embedding(kokoro, bank, voices_dir, home):
     heart, adam = (read_table(voices_dir / f"{name}.bin") for name in ("af_heart", "am_adam"))
     typed = audio(kokoro, BLEND)
@@ -186,4 +187,5 @@ def test_every_card_names_voices_that_exist_and_every_model_has_cards(bank):
         assert (listed[name].kind, listed[name].model) == ("curated", card.model)
         for part, _ in recipes.parse_blend(card.recipe or name):
             assert bank.baker(card.model).model.has_voice(part)
-    assert {card.model for card in read_cards().values()} == families
+    unpublished = {"chattts", "moss-tts", "easymagpie"}  # their makers name no voices
+    assert {card.model for card in read_cards().values()} == families - unpublished

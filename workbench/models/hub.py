@@ -83,8 +83,9 @@ def download(repo: str, filename: str) -> Path:
 
 @cache
 def _warn_of_licence(repo: str) -> None:
+    name = repo.lower().split("/")[-1]
     for entry in CATALOG.values():  # a copy under another owner has the same licence
-        if not entry.is_commercial and repo.split("/")[-1] == entry.hub_id.split("/")[-1]:
+        if not entry.is_commercial and name == entry.hub_id.lower().split("/")[-1]:
             _log.warning("%s is about to be downloaded. %s", entry.name, entry.licence_notice)
 
 

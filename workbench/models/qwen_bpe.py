@@ -7,6 +7,7 @@ from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 
 from workbench.errors import WorkbenchError, one_line
 from workbench.models.hub import Locate
+from workbench.models.tokenizer_file import SURROGATE
 
 # Qwen's own split. No token crosses it, so text before the last piece is settled.
 _PIECE = (
@@ -14,7 +15,6 @@ _PIECE = (
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
 PIECES = regex.compile(_PIECE)
-_SURROGATE = regex.compile("[\ud800-\udfff]")
 
 
 class QwenBpe:
@@ -35,7 +35,7 @@ class QwenBpe:
         )
 
     def encode(self, text: str) -> list[int]:
-        return list(self._tokenizer.encode(_SURROGATE.sub("", text)).ids)
+        return list(self._tokenizer.encode(SURROGATE.sub("", text)).ids)
 
 
 def dummy_tokens(text: str, vocabulary: int) -> list[int]:

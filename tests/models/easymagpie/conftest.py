@@ -1,7 +1,5 @@
 import pytest
 
-import workbench
-from tests.helpers import assert_empty, loaded_runner
 from tests.models.easymagpie import tiny
 
 
@@ -11,19 +9,5 @@ def folders(tmp_path_factory):
 
 
 @pytest.fixture
-def make_magpie(folders):
-    """Whoever uses one must leave its pools whole."""
-    engines = []
-
-    def make(variant="served", **options):
-        options = {"device": "cpu", "dtype": "float32", "threaded": False, **options}
-        engines.append(workbench.Engine(folders.get(variant, variant), **options))
-        return engines[-1]
-
-    yield make
-    for engine in engines:
-        backend = loaded_runner(engine).backend
-        assert_empty(engine)
-        assert sorted(backend.free_pages) == [*range(backend.capacity // 16)]
-        assert sorted(backend.free_slots) == [*range(backend.pool.sequences)]
-        engine.close()
+def make_magpie(make_pooled, folders):
+    return lambda variant="served", **options: make_pooled(folders.get(variant, variant), **options)

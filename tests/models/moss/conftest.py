@@ -1,7 +1,5 @@
 import pytest
 
-import workbench
-from tests.helpers import assert_empty, loaded_runner
 from tests.models.drawn import write_clip
 from tests.models.moss import tiny
 
@@ -17,19 +15,12 @@ def clip(tmp_path):
 
 
 @pytest.fixture
-def make_moss(moss_folder, clip):
-    """With the clip baked as `me`. Whoever uses one must leave its pool whole."""
-    engines = []
+def make_moss(make_pooled, moss_folder, clip):
+    """With the clip baked as `me`."""
 
     def make(**options):
-        options = {"device": "cpu", "dtype": "float32", "threaded": False, **options}
-        engines.append(workbench.Engine(moss_folder, **options))
-        engines[-1].bank.bake("me", clip, overwrite=True)
-        return engines[-1]
+        engine = make_pooled(moss_folder, **options)
+        engine.bank.bake("me", clip, overwrite=True)
+        return engine
 
-    yield make
-    for engine in engines:
-        backend = loaded_runner(engine).backend
-        assert_empty(engine)
-        assert sorted(backend.free_pages) == [*range(backend.capacity // 16)]
-        engine.close()
+    return make

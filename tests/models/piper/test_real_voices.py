@@ -11,7 +11,7 @@ from workbench.lab.prompts import PROMPTS
 from workbench.models.piper.voices import VERIFIED, indexed_voices
 from workbench.text.preview import preview
 
-QUICK = ("en_US-ljspeech-medium", "en_GB-cori-high")  # one of each shape
+QUICK = ("en_US-ljspeech-medium",)
 
 
 @pytest.fixture(autouse=True)

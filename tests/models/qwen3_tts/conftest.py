@@ -1,7 +1,5 @@
 import pytest
 
-import workbench
-from tests.helpers import assert_empty, loaded_runner
 from tests.models.drawn import write_clip
 from tests.models.qwen3_tts import tiny
 
@@ -12,18 +10,8 @@ def clip(tmp_path):
 
 
 @pytest.fixture
-def make_qwen(tmp_path):
-    """Whoever uses one must leave its pool whole."""
-    engines = []
-
+def make_qwen(make_pooled, tmp_path):
     def make(variant="0.6B-CustomVoice", **options):
-        options = {"device": "cpu", "dtype": "float32", "threaded": False, **options}
-        engines.append(workbench.Engine(tiny.build(tmp_path / variant, variant), **options))
-        return engines[-1]
+        return make_pooled(tiny.build(tmp_path / variant, variant), **options)
 
-    yield make
-    for engine in engines:
-        backend = loaded_runner(engine).backend
-        assert_empty(engine)
-        assert sorted(backend.free_pages) == [*range(backend.capacity // 16)]
-        engine.close()
+    return make

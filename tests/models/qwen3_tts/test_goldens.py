@@ -51,6 +51,18 @@ def test_with_padded_buckets_and_fixed_buffers_as_graphs_have(
 
 
 @pytest.mark.usefixtures("_torch_kernels")
+def test_a_bucket_may_be_larger_than_the_pools_sequences(make_qwen, tmp_path, monkeypatch):
+    monkeypatch.setattr(graphs, "uses_graphs", lambda _: True)
+    (profile := tmp_path / "profile.yaml").write_text(
+        "continuous_batch_sizes: [1, 16]\nstages: {generation: {engine: {max_running_requests: 4}}}"
+    )
+    engine = make_qwen(profile=profile, policy="round-robin")
+    speeches = [engine.speak("Hi.", max_frames=9, repetition_penalty=1e39) for _ in range(2)]
+    assert all(speech.result().duration_s for speech in speeches)
+    assert 16 in {key[0] for key in loaded_runner(engine).backend._run._graphs}
+
+
+@pytest.mark.usefixtures("_torch_kernels")
 def test_a_whole_step_traces_as_one_graph_with_no_host_sync(make_qwen, monkeypatch):
     monkeypatch.setattr(graphs, "uses_graphs", lambda _: True)
     engine = make_qwen("1.7B-CustomVoice", policy="round-robin")

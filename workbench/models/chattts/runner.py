@@ -107,7 +107,7 @@ class ChatRunner(PassageRunner[ChatStream]):
             noise[n] = draw_noise(seed, groups, codes)
             if passage.state:  # a code is penalised once for each time that it came lately
                 latest = torch.tensor(passage.state).T
-                penalty = min(max(stream.sampling.repetition_penalty, 1e-2), 1e2)  # or it overflows
+                penalty = stream.sampling.repetition_penalty
                 penalties[n].scatter_(1, latest, penalty, reduce="multiply")
         samplings, size = [stream.sampling for stream in streams], max(codes, words)
         choices = [to_settings(samplings, size), to_ranks(samplings, size, count)]

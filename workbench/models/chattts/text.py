@@ -4,11 +4,11 @@ import zlib
 from abc import ABC, abstractmethod
 
 import regex
-from tokenizers import Tokenizer
 
-from workbench.errors import WorkbenchError, one_line
-from workbench.models.chattts.numerals import spell_in_chinese
+from workbench.errors import WorkbenchError
 from workbench.models.hub import Locate
+from workbench.models.tokenizer_file import read_tokenizer
+from workbench.text.chinese import spell_in_chinese
 
 SPEAKER_ROW = 1  # of a prompt for speech
 FRAMING_TOKENS = 4  # around its text
@@ -66,15 +66,8 @@ class Prompter(ABC):
 
 class MakersPrompter(Prompter):
     def __init__(self, locate: Locate, vocabulary: int) -> None:
-        path = str(locate("asset/tokenizer/tokenizer.json"))
-        try:
-            self._tokenizer = Tokenizer.from_file(path)
-        except Exception as error:  # it raises nothing narrower
-            raise WorkbenchError(
-                f"Cannot read {path!r}: {one_line(error)}. Fetch it again."
-            ) from error
-        self._tokenizer.no_padding()  # the file asks for exactly 256 tokens
-        self._tokenizer.no_truncation()
+        path = str(found := locate("asset/tokenizer/tokenizer.json"))
+        self._tokenizer = read_tokenizer(found)
         ids = self._tokenizer.get_vocab()
         if not ids.keys() >= set(_CONTROLS) or max(ids.values()) >= vocabulary:
             raise WorkbenchError(

@@ -14,6 +14,11 @@ def bucket_of(size: int, buckets: Sequence[int]) -> int:
     return min((bucket for bucket in buckets if bucket >= size), default=usual)
 
 
+def most_rows(sequences: int, buckets: Sequence[int]) -> int:
+    """That a step may be padded to, and so that a head's own cache must hold."""
+    return max(bucket_of(size, buckets) for size in range(1, sequences + 1))
+
+
 class Replayer:
     """Spare rows repeat the last one. They write what it writes, so they need no page."""
 

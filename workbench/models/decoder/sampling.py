@@ -20,7 +20,9 @@ class Sampling:
     repetition_penalty: float = 1.0
 
     def overridden(self, options: SpeechOptions) -> "Sampling":
-        return replace(self, **options.model_dump(include=set(self.__slots__), exclude_none=True))
+        given = replace(self, **options.model_dump(include=set(self.__slots__), exclude_none=True))
+        # Far beyond these, logits would overflow.
+        return replace(given, repetition_penalty=min(max(given.repetition_penalty, 1e-2), 1e2))
 
     def width(self, vocabulary: int) -> int:
         """How many candidates can matter."""

@@ -1,4 +1,4 @@
-"""A `.nemo` archive, read without NeMo. Nothing in it is run, and no name in it becomes a path."""
+"""A `.nemo` archive, read without NeMo. Nothing in it is run, or unpacked under its own name."""
 
 import shutil
 import tarfile

@@ -31,7 +31,7 @@ from workbench.models.easymagpie.config import (
     Configs,
     ModelConfig,
 )
-from workbench.models.easymagpie.tokenizer import read_tokenizer
+from workbench.models.easymagpie.tokenizer import read_words
 
 _KEPT = (
     "decoder.layers.",
@@ -78,7 +78,7 @@ def _write(
     codec_settings = archive.read_settings(CodecSettings, codec)
     [named] = settings.text_tokenizers.values()
     locate = hub.locator(tokenizer or named.pretrained_model)
-    words = read_tokenizer(locate("tokenizer.json"))
+    words = read_words(locate("tokenizer.json"))
 
     tensors = _as_linear(archive.read_weights(source, made.parent))
     checkpoint = HeldCheckpoint(tensors, source, device)

@@ -9,6 +9,7 @@ from workbench.errors import WorkbenchError
 from workbench.models.checkpoint import Checkpoint, DummyCheckpoint
 from workbench.models.contract import Placement, SpeechOptions
 from workbench.models.decoder.backend import Sequence
+from workbench.models.decoder.graphs import most_rows
 from workbench.models.decoder.hybrid import Hybrid, HybridBackend
 from workbench.models.decoder.layers import Reader
 from workbench.models.decoder.sampling import draw_noise, to_ranks, to_settings
@@ -53,7 +54,8 @@ class MagpieRunner(PassageRunner[MagpieStream]):
             read = Reader(speech, "audio_decoder.", torch.float32)  # NVIDIA finds 16 bits audible
             self.codec = Codec(read, configs.codec, self.device)
             speech.finish()
-            self.talker = Talker(main, dtype, config, placement.sequences, not self.is_dummy)
+            rows = most_rows(placement.sequences, placement.buckets)
+            self.talker = Talker(main, dtype, config, rows, not self.is_dummy)
             backbone = Hybrid(Reader(main, "decoder.", dtype), config)
             self.backend = HybridBackend(backbone, self.talker.frame, placement)
             main.skip(["decoder.embeddings.weight"])  # a placeholder, in NVIDIA's folders

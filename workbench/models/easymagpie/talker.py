@@ -14,7 +14,6 @@ from workbench.models.decoder.shape import Shape
 from workbench.models.easymagpie.config import AUDIO_END, ModelConfig
 from workbench.models.kernels.attention import PAGE, Rows
 from workbench.models.kernels.conv import Conv
-from workbench.models.packing import round_up
 
 _LARGEST_LOGIT = 100
 
@@ -70,7 +69,7 @@ class Talker:
         checkpoint: Checkpoint,
         dtype: torch.dtype,
         config: ModelConfig,
-        sequences: int,
+        most_rows: int,
         may_end: bool,
     ) -> None:
         read, self._config, self._dtype = Reader(checkpoint, "", dtype), config, dtype
@@ -102,8 +101,7 @@ class Talker:
             read.linear(f"local_transformer_out_projections.{n}", size, audio, True) for n in books
         ]
         self._pages = -(-config.codes_per_step // PAGE)
-        # It lasts for one step, and a graph's batch may be padded to a multiple of 8.
-        self._cache = self._local.new_cache(round_up(sequences, 8) * self._pages)
+        self._cache = self._local.new_cache(most_rows * self._pages)  # for one step
         self._is_banned = torch.arange(size, device=self.device) >= config.codebook_size
         self._is_banned[config.codebook_size + AUDIO_END] = not may_end
 

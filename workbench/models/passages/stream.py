@@ -139,7 +139,7 @@ class PassageStream(Stream):
             return 0
         passage = self.passages[0]
         # Word times go with the last chunk, so a frame is kept for it where the end may be near.
-        kept = self.lookahead_frames or int(passage.is_closed and passage.vocoded > 0)
+        kept = self.lookahead_frames or int(passage.is_closed and len(passage.frames) > 1)
         return max(0, len(passage.frames) - passage.vocoded - kept * (not passage.is_generated))
 
     @property

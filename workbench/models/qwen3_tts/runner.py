@@ -8,6 +8,7 @@ from torch import Tensor
 from workbench.models.checkpoint import Checkpoint, DummyCheckpoint
 from workbench.models.contract import Placement, SpeechOptions
 from workbench.models.decoder.backend import Sequence, make_backend
+from workbench.models.decoder.graphs import most_rows
 from workbench.models.decoder.layers import Reader
 from workbench.models.decoder.sampling import draw_noise, to_ranks, to_settings
 from workbench.models.devices import check_finite, inference
@@ -45,7 +46,8 @@ class QwenRunner(PassageRunner[QwenStream]):
             for stem in ("model", "speech_tokenizer/model")
         )
         with inference(self.device):
-            self.talker = Talker(Reader(main, "talker.", dtype), talker, placement.sequences)
+            rows = most_rows(placement.sequences, placement.buckets)
+            self.talker = Talker(Reader(main, "talker.", dtype), talker, rows)
             self.codec = Codec(
                 Reader(speech, "decoder.", dtype), configs.codec.decoder_config, placement.sequences
             )

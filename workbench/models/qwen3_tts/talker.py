@@ -8,14 +8,13 @@ from workbench.models.decoder.backbone import Backbone
 from workbench.models.decoder.layers import Reader
 from workbench.models.decoder.sampling import penalise, sample
 from workbench.models.kernels.attention import PAGE, Rows
-from workbench.models.packing import round_up
 from workbench.models.qwen3_tts.config import TalkerConfig
 
 _CONTROL_CODES = 1024  # at the top of the vocabulary
 
 
 class Talker:
-    def __init__(self, read: Reader, config: TalkerConfig, sequences: int) -> None:
+    def __init__(self, read: Reader, config: TalkerConfig, most_rows: int) -> None:
         inner, hidden, wide = (
             config.code_predictor_config,
             config.hidden_size,
@@ -44,8 +43,7 @@ class Talker:
                 "small_to_mtp_projection", inner.hidden_size, hidden, biased=True
             )
         self._pages = -(-self.groups // PAGE)
-        # It lasts for one frame, and a graph's batch may be padded to a multiple of 8.
-        self._cache = self._predictor.new_cache(round_up(sequences, 8) * self._pages)
+        self._cache = self._predictor.new_cache(most_rows * self._pages)  # for one frame
 
         ids = torch.arange(config.vocab_size, device=self.device)
         self._is_end = ids == config.codec_eos_token_id

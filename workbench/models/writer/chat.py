@@ -8,15 +8,14 @@ from typing import Any, NoReturn
 
 import jinja2
 from jinja2.sandbox import ImmutableSandboxedEnvironment
-from tokenizers import Tokenizer
 
 from workbench.errors import WorkbenchError, one_line
 from workbench.models.configs import read_json
 from workbench.models.hub import Locate
+from workbench.models.tokenizer_file import SURROGATE, read_tokenizer
 
 _ROLES = ("system", "user", "assistant")
 _MAX_CHARS = 200_000
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def _refuse(message: str) -> NoReturn:
@@ -25,13 +24,7 @@ def _refuse(message: str) -> NoReturn:
 
 class Chat:
     def __init__(self, locate: Locate) -> None:
-        path = locate("tokenizer.json")
-        try:
-            self.tokenizer = Tokenizer.from_file(str(path))
-        except Exception as error:  # it raises nothing narrower
-            raise WorkbenchError(f"Cannot read {str(path)!r}: {one_line(error)}.") from error
-        self.tokenizer.no_truncation()
-        self.tokenizer.no_padding()
+        self.tokenizer = read_tokenizer(locate("tokenizer.json"))
         settings: dict[str, Any] = {}
         with suppress(WorkbenchError):
             settings = read_json(locate("tokenizer_config.json"))
@@ -89,7 +82,7 @@ def _defuse(match: re.Match[str]) -> str:
 def _checked(message: object) -> dict[str, str]:
     content = message.get("content") if isinstance(message, Mapping) else None
     if isinstance(message, Mapping) and message.get("role") in _ROLES and isinstance(content, str):
-        return {"role": message["role"], "content": _SURROGATE.sub("\ufffd", content)}
+        return {"role": message["role"], "content": SURROGATE.sub("\ufffd", content)}
     raise WorkbenchError(
         f"Bad message {repr(message)[:60]}. "
         f"Give a 'role' of {', '.join(_ROLES)}, and a str as 'content'."

@@ -7,13 +7,14 @@ from importlib import import_module
 from num2words import num2words
 
 from workbench.errors import WorkbenchError
+from workbench.models.tokenizer_file import SURROGATE
 from workbench.models.xtts.languages import LANGUAGES, SYMBOLS
+from workbench.text.chinese import spell_in_chinese
 
 _CURRENCIES = {"£": "GBP", "$": "USD", "€": "EUR"}
 _AMOUNT = "[0-9.,]*[0-9]"
 _MONEY = re.compile(f"[£$€]{_AMOUNT}|{_AMOUNT}[£$€]")
 _SERIAL = re.compile("[0-9]{16,}")  # as one number, it would outlast a passage
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _CHINESE_MARK = re.compile(r"[!-/:-@\[-`{-~！-－／：-＠［-｀｛-､、-〃〈-】〔-〟〰〾〿–—‘’‛-‟…‧﹏·]")
 _PACKAGES = {"ja": "cutlet unidic-lite", "ko": "ko-speech-tools", "zh": "pypinyin"}
 
@@ -31,15 +32,13 @@ class Cleaner:
             ) from error
 
     def spell(self, text: str) -> str:
-        text = _SURROGATE.sub("", text).strip()
+        text = SURROGATE.sub("", text).strip()
         text = (text.replace("İ", "i") if self.code == "tr" else text).lower()
         if self.code == "ja":
             return text
         text = text.replace('"', "")
         if self.code == "zh":
-            if digits := re.search(r"\d+", text):  # their reading depends on what they count
-                raise self._unreadable(digits[0])
-            text = _CHINESE_MARK.sub(",", text)
+            text = _CHINESE_MARK.sub(",", spell_in_chinese(text))
         else:
             text = self._spell_numbers(text)
         for entry in filter(None, self._language.titles.split(",")):

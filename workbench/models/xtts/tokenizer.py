@@ -3,9 +3,8 @@
 from abc import ABC, abstractmethod
 from pathlib import Path
 
-from tokenizers import Tokenizer
-
-from workbench.errors import WorkbenchError, one_line
+from workbench.errors import WorkbenchError
+from workbench.models.tokenizer_file import read_tokenizer
 
 _DUMMY_CHARS = 2  # to a token
 
@@ -22,12 +21,7 @@ class TextTokenizer(ABC):
 
 class MakersTokenizer(TextTokenizer):
     def __init__(self, path: Path) -> None:
-        try:
-            self._tokenizer = Tokenizer.from_file(str(path))
-        except Exception as error:  # it raises nothing narrower
-            raise WorkbenchError(
-                f"Cannot read {str(path)!r}: {one_line(error)}. Fetch it again."
-            ) from error
+        self._tokenizer = read_tokenizer(path)
         ids = self._tokenizer.get_vocab()
         if missing := sorted({"[START]", "[STOP]", "[SPACE]"} - ids.keys()):
             raise WorkbenchError(f"{str(path)!r} lacks {missing[0]}. Use XTTS's own vocab.json.")

@@ -1,4 +1,4 @@
-"""Numbers in Chinese characters. The front end has no such reader, and the model reads no digit."""
+"""Numbers in Chinese characters, for models that read no digit."""
 
 import re
 
