@@ -83,7 +83,7 @@ def test_a_hub_id_loads_from_both_repos(moss_folder, clip, monkeypatch):
     monkeypatch.setattr(hub, "fetch", fetch)
     bank = workbench.VoiceBank(HUB_ID, device="cpu")
     bank.bake("me", clip)
-    assert asked == set(Moss.more_repos)
+    assert asked == {CODEC_HUB_ID}
     assert bank.baker().model.runner(Placement("cpu", "float32", pool_tokens=64)).sample_rate
     assert asked == set(folders)
 
