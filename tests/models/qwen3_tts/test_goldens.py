@@ -54,7 +54,7 @@ def test_with_padded_buckets_and_fixed_buffers_as_graphs_have(
 def test_a_bucket_may_be_larger_than_the_pools_sequences(make_qwen, tmp_path, monkeypatch):
     monkeypatch.setattr(graphs, "uses_graphs", lambda _: True)
     (profile := tmp_path / "profile.yaml").write_text(
-        "continuous_batch_sizes: [1, 16]\nstages: {generation: {engine: {max_running_requests: 4}}}"
+        "continuous_batch_sizes: [16]\nstages: {generation: {engine: {max_running_requests: 4}}}"
     )
     engine = make_qwen(profile=profile, policy="round-robin")
     speeches = [engine.speak("Hi.", max_frames=9, repetition_penalty=1e39) for _ in range(2)]
