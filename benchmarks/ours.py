@@ -19,7 +19,9 @@ class Workbench:
             os.environ["WORKBENCH_NATIVE_KERNELS"] = "0"
         self._engine = Engine(model, **options)
         self._scheduling_s = 0.0
-        for owner, name in ((self._engine._loop.scheduler, "plan"), (self._engine._loop, "_apply")):
+        loop: Any = self._engine._roster
+        is_local = "replicas" not in options
+        for owner, name in ((loop.scheduler, "plan"), (loop, "_apply")) if is_local else ():
             setattr(owner, name, partial(self._timed, getattr(owner, name)))
 
     def _timed(self, call: Callable[..., object], *arguments: object) -> object:

@@ -51,7 +51,7 @@ def runner_of(speech):
 
 
 def loaded_runner(engine, model=None):
-    return engine._residents.loaded[model or engine.model, ""].runner
+    return engine._executor.residents.loaded[model or engine.model, ""].runner
 
 
 def assert_empty(engine):

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from workbench.audio.chunk import AudioChunk, WordTime
     from workbench.engine.answer import Answer
     from workbench.engine.engine import Engine
-    from workbench.engine.loop import AbortResult
+    from workbench.engine.roster import AbortResult
     from workbench.engine.speech import Speech
     from workbench.errors import QueueFullError, WorkbenchError
     from workbench.lab.bench import bench, compare
@@ -45,7 +45,7 @@ __all__ = [
 
 # Loaded on first use, so that importing the package does not import torch.
 _HOMES = {
-    "AbortResult": "engine.loop",
+    "AbortResult": "engine.roster",
     "Answer": "engine.answer",
     "App": "ui.app",
     "AudioChunk": "audio.chunk",

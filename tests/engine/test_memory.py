@@ -64,7 +64,7 @@ def test_long_requests_that_are_read_one_by_one_do_not_lock_each_other_out(engin
     speeches = [engine.speak(" ".join(PROMPTS[:8])) for _ in range(4)]
     for speech in reversed(speeches):
         while speech.finish_reason is None:  # reading would block for ever, where this fails
-            assert speech._loop.read(speech._job) or engine.step()
+            assert speech._job.read() or engine.step()
 
 
 def test_a_request_that_can_never_fit_is_refused_at_once(engine):

@@ -90,9 +90,9 @@ def test_a_policy_holds_from_the_next_step_and_each_step_has_its_reason(make_toy
 def test_an_idle_engine_never_wakes(make_toy, monkeypatch):
     engine = make_toy()
     time.sleep(0.1)
-    plan, calls = engine._loop.scheduler.plan, []
+    plan, calls = engine._roster.scheduler.plan, []
     monkeypatch.setattr(
-        engine._loop.scheduler, "plan", lambda *when: calls.append(when) or plan(*when)
+        engine._roster.scheduler, "plan", lambda *when: calls.append(when) or plan(*when)
     )
     time.sleep(0.5)
     assert not calls

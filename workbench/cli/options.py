@@ -24,3 +24,10 @@ Policy = Annotated[str | None, Option(help="deadline (the default), round-robin 
 Memory = Annotated[str | None, Option(help="The budget, such as 8GiB or 0.5. All if not given.")]
 Force = Annotated[bool, Option("--force", help="Replace one that exists.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Replicas = Annotated[
+    int | None,
+    Option(min=1, help="Run this many engines on Ray, each with a GPU if there are any."),
+]
+RayAddress = Annotated[
+    str | None, Option(help="HOST:PORT or auto, for replicas on a Ray cluster that is running.")
+]

@@ -40,6 +40,8 @@ def serve(
     max_requests: Annotated[
         int | None, Option(min=1, help="Unfinished requests, past which one is refused.")
     ] = None,
+    replicas: options.Replicas = None,
+    ray_address: options.RayAddress = None,
     version: Annotated[bool, Option("--version", help="Print the version.")] = False,
 ) -> None:
     """Stream speech, and watch the scheduler work. With no command, serve the page."""
@@ -73,6 +75,8 @@ def serve(
         backend=backend,
         language_model=language_model,
         max_requests=max_requests,
+        replicas=replicas,
+        ray_address=ray_address,
     ) as engine:
         app = launch(
             engine, host, port, api_key=api_key, public=public, share=share, metrics=metrics

@@ -4,30 +4,23 @@ import asyncio
 import weakref
 from collections.abc import AsyncIterator, Generator, Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
 from workbench.engine.cells import claim
 from workbench.engine.job import Job
-from workbench.engine.loop import Loop
 from workbench.errors import WorkbenchError
 from workbench.models.contract import Usage
 from workbench.scheduler.records import FinishReason
-
-if TYPE_CHECKING:
-    from workbench.models.writer.runner import WriterStream
 
 
 class Answer:
     """Iterate for pieces of text as they come, or hand it to `speak`. Each reader gets them all."""
 
-    def __init__(self, owner: object, loop: Loop, job: Job, stream: "WriterStream") -> None:
-        self._lease = loop.lease(job, owner)
-        self._loop, self._job, self._stream = loop, job, stream
-        self._pieces = stream.text.pieces
-        self.id = job.id
-        self.serial = job.request.serial
-        weakref.finalize(self, loop.reader_vanished, job).atexit = False
-        claim(loop, job)
+    def __init__(self, owner: object, job: Job) -> None:
+        self._lease = job.lease(owner)
+        self._job, self._pieces = job, job.pieces
+        self.id, self.serial = job.id, job.serial
+        weakref.finalize(self, job.reader_vanished).atexit = False
+        claim(job)
 
     def __repr__(self) -> str:
         return f"<Answer {self.id!r}: {self.finish_reason or 'running'}>"
@@ -43,24 +36,24 @@ class Answer:
 
     @property
     def tokens(self) -> list[int]:
-        return list(self._stream.tokens)
+        return list(self._job.tokens)
 
     @property
     def usage(self) -> Usage:
-        return self._stream.usage
+        return self._job.status.usage or Usage(0, 0)
 
     def __iter__(self) -> Iterator[str]:
-        claim(self._loop, self._job)
+        claim(self._job)
         count = 0
         while True:
-            self._loop.block(self._job, partial(self._has_news, count))
+            self._job.block(partial(self._has_news, count))
             if self._is_over(count):
                 return
             yield self._pieces[count]
             count += 1
 
     async def __aiter__(self) -> AsyncIterator[str]:
-        claim(self._loop, self._job)
+        claim(self._job)
         count = 0
         while True:
             await self._job.changed.wait_async(partial(self._has_news, count))
@@ -78,14 +71,14 @@ class Answer:
             try:
                 return self._whole("".join([piece async for piece in self]))
             except asyncio.CancelledError:
-                self._loop.end(self._job)
+                self._job.end()
                 raise
 
         return collect().__await__()
 
-    def stop_with(self, loop: Loop, speech: Job) -> None:
+    def stop_with(self, speech: Job) -> None:
         """Stop writing when that speech ends, if it is of the same engine."""
-        if loop is self._loop:
+        if speech.roster is self._job.roster:
             speech.source = self._job
 
     def _has_news(self, count: int) -> bool:

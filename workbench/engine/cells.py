@@ -13,9 +13,8 @@ from contextvars import ContextVar
 from typing import Any
 
 from workbench.engine.job import Job
-from workbench.engine.loop import Loop
 
-_Requests = weakref.WeakKeyDictionary[Job, Loop]
+_Requests = weakref.WeakKeyDictionary[Job, None]
 
 # A task belongs to the cell that made it, and a server's thread to none.
 _of_this_context: ContextVar[_Requests | None] = ContextVar("workbench_cell", default=None)
@@ -33,9 +32,9 @@ def follow_cells() -> None:
         _begin_cell(None)
 
 
-def claim(loop: Loop, job: Job) -> None:
+def claim(job: Job) -> None:
     if (requests := _of_this_context.get()) is not None and job.finish_reason is None:
-        requests[job] = loop
+        requests[job] = None
 
 
 def _find_shell() -> Any:
@@ -67,7 +66,7 @@ def _end_cell(result: Any) -> None:
     if isinstance(error, KeyboardInterrupt | asyncio.CancelledError):
         for reference in _of_running_cell.keyrefs():  # a copy, as other threads may add to it
             if job := reference():
-                _of_running_cell[job].end(job)
+                job.end()
         _forget_locals(error)
         # If it came while a Speech was being shown, ipykernel would report that later cells with
         # an `await` had failed.

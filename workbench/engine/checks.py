@@ -22,6 +22,12 @@ def check_options(**given: object) -> SpeechOptions:
         ) from None
 
 
+def check_count(given: object, name: str) -> int:
+    if not isinstance(given, int) or given < 1:
+        raise WorkbenchError(f"{name} is {repr(given)[:40]}. Give a whole number from 1.")
+    return given
+
+
 def check_stops(stop: object) -> list[str]:
     stops: list[Any] = list(stop) if isinstance(stop, list | tuple) else [stop]
     if len(stops) > _MAX_STOPS or not all(

@@ -4,14 +4,12 @@ import threading
 from collections import deque
 
 from workbench.engine.signals import Signal
-from workbench.errors import WorkbenchError
 from workbench.text.segmenter import Segmenter, check_length, empty_text, is_blank
 from workbench.text.segments import Segment, TextRules
 
 _SLICE_CHARS = 128  # text is cut lazily, so a book starts as soon as a sentence does
 _SEGMENTS_AHEAD = 16
 _CHARS_A_TURN = 1024  # so that a long stretch with nothing to say holds nobody else up
-_MAX_WAITING_CHARS = 16_384  # above this, an iterator is not asked for more
 
 
 class TextFeed:
@@ -49,15 +47,7 @@ class TextFeed:
         """If all of the text has been cut."""
         return max((len(s.text) for s in self.segments), default=None) if self._all_cut else None
 
-    @property
-    def has_room(self) -> bool:
-        return self.received_chars - self.cut_chars < _MAX_WAITING_CHARS
-
-    def push(self, piece: object, *, last: bool = False) -> None:
-        if not isinstance(piece, str):
-            raise WorkbenchError(
-                f"Each piece of text must be a str, not {type(piece).__name__}. Convert it first."
-            )
+    def push(self, piece: str, *, last: bool = False) -> None:
         with self._lock:
             check_length(self.received_chars + len(piece))
             self._has_text = self._has_text or not is_blank(piece)

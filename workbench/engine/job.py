@@ -1,88 +1,121 @@
-"""Everything that the engine holds for one request."""
+"""One request as its caller's handle sees it, whether it runs here or on a replica."""
 
-import math
+import weakref
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from workbench.audio.chunk import AudioChunk
-from workbench.engine.feed import TextFeed
-from workbench.engine.pauses import Pauses
 from workbench.engine.signals import Signal
 from workbench.errors import WorkbenchError
-from workbench.models.contract import Stream
+from workbench.models.contract import Usage
+from workbench.scheduler.playback import SMOOTH_UNDERRUN_S
 from workbench.scheduler.records import FinishReason
-from workbench.scheduler.request import Request
-from workbench.scheduler.work import CHARS_PER_S, Backlog, Phase
-from workbench.text.segments import Segment
+
+MAX_WAITING_CHARS = 16_384  # above this, an iterator is not asked for more
+
+
+@dataclass(frozen=True, slots=True)
+class Metrics:
+    first_audio_s: float | None  # from submission to the first chunk
+    total_s: float | None  # from submission to the end
+    audio_s: float
+    underrun_s: float
+
+    @property
+    def smooth(self) -> bool:
+        return self.underrun_s <= SMOOTH_UNDERRUN_S
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    cut_chars: int = 0  # of its text, handed to the segmenter
+    committed_chars: int = 0
+    warnings: tuple[str, ...] = ()
+    usage: Usage | None = None
 
 
 @dataclass(eq=False)
-class Job:
-    id: str
-    request: Request
-    stream: Stream
-    feed: TextFeed
-    pauses: Pauses
-    speed: float
-    worst_bytes: int  # the most that any of its segments could need
-    chunks: deque[AudioChunk] = field(default_factory=deque)  # unread
-    unread_bytes: int = 0
-    changed: Signal = field(default_factory=Signal)  # a chunk came, or the job ended
-    finish_reason: FinishReason | None = None
-    error: WorkbenchError | None = None
-    text_ended: bool = False
-    has_reader: bool = True
-    stop_text: Callable[[], object] | None = None  # cancels whatever is reading the caller's text
-    source: "Job | None" = None  # the language model's request that writes its text
+class Lease:
+    """An engine closes when nothing refers to it, so a request's handle does until it has ended."""
+
+    engine: object
+
+
+class Job(ABC):
+    sample_rate: int
+    language: str
+
+    def __init__(self, request_id: str, serial: int, roster: object, room: Signal) -> None:
+        self.id, self.serial, self.roster = request_id, serial, roster
+        self.room = room  # more text may be wanted
+        self.changed = Signal()  # a chunk or a piece came, or the job ended
+        self.chunks: deque[AudioChunk] = deque()  # unread
+        self.pieces: list[str] = []  # what a language model has written
+        self.tokens: list[int] = []
+        self.finish_reason: FinishReason | None = None
+        self.error: WorkbenchError | None = None
+        self.has_reader = True
+        self.stop_text: Callable[[], object] | None = None  # cancels the reading of its text
+        self.source: Job | None = None  # the language model's request that writes its text
+        self._lease: weakref.ref[Lease] | None = None
 
     @property
-    def needs_model(self) -> bool:
-        """Whether its next step is more than a pause."""
-        if self.request.phase is Phase.CONDITIONING:
-            return bool(self.stream.to_prefill or self.feed.segments[0].words)
-        return not self.pauses.frames_left
+    @abstractmethod
+    def status(self) -> Status: ...
 
     @property
-    def is_typical(self) -> bool:
-        """Whether its next step says anything of what steps cost."""
-        is_noting = self.request.phase is Phase.CONDITIONING and self.stream.wants_text
-        return self.needs_model and not (is_noting and not self.stream.to_prefill)
+    @abstractmethod
+    def metrics(self) -> Metrics: ...
 
-    def backlog(self) -> Backlog:
-        stream, feed = self.stream, self.feed
-        self.text_ended = feed.exhausted or stream.is_cut_short
-        following = None if self.text_ended or not feed.segments else feed.segments[0]
-        if self.text_ended or (following and following.pause_s):
-            stream.flush()
-        to_generate, to_vocode = stream.to_generate, stream.to_vocode + self.pauses.frames_left
-        remaining_s = math.inf
-        if not feed.is_open:
-            remaining_s = (to_generate + to_vocode) * self.request.spec.frame_s
-            remaining_s += (feed.received_chars - feed.taken_chars) / (CHARS_PER_S * self.speed)
-        to_prefill = min(
-            stream.to_prefill, self.request.spec.limits[Phase.CONDITIONING].max_units_each
-        )
-        held_bytes, kv_needed = stream.held_bytes, stream.kv_needed
-        return Backlog(
-            to_condition=to_prefill or (max(1, len(following.text)) if following else 0),
-            to_generate=to_generate,
-            to_vocode=to_vocode,
-            remaining_s=remaining_s,
-            held_bytes=held_bytes + self.unread_bytes,
-            needed_bytes=self._needed_bytes(held_bytes, kv_needed, following),
-            is_started=held_bytes > 0,
-            kv_needed=kv_needed,
-            kv_tokens=stream.kv_tokens,
-        )
+    @property
+    @abstractmethod
+    def has_room(self) -> bool:
+        """Whether its iterator should be asked for more text."""
 
-    def _needed_bytes(self, held_bytes: int, kv_needed: int, following: Segment | None) -> int:
-        """A segment's length is a bound until it has been conditioned, and known from then on."""
-        stream, footprint = self.stream, self.stream.runner.footprint
-        if footprint.kv:  # its frames are in the pool, which has its own count
-            return self.worst_bytes if kv_needed else 0
-        if held_bytes:
-            return held_bytes + footprint.passing_bytes(stream.to_generate, stream.to_vocode)
-        if following is None or not following.words or self.pauses.frames_left:
-            return 0
-        return min(self.worst_bytes, footprint.worst_bytes(self.speed, len(following.text)))
+    @abstractmethod
+    def push(self, piece: str, *, last: bool = False) -> None: ...
+
+    @abstractmethod
+    def read(self) -> AudioChunk | None:
+        """The next chunk, if one is ready."""
+
+    @abstractmethod
+    def end(self, error: WorkbenchError | None = None) -> None:
+        """Abort this very job, or fail it with `error`. Its id may have been reused since."""
+
+    @abstractmethod
+    def reader_vanished(self) -> None:
+        """The garbage collector calls this, at any point of any thread, so it only leaves word."""
+
+    def block(self, until: Callable[[], bool]) -> None:
+        """Wait for news. Ctrl-C aborts the job."""
+        try:
+            self._wait(until)
+        except KeyboardInterrupt:
+            self.end()
+            raise
+
+    def _wait(self, until: Callable[[], bool]) -> None:
+        self.changed.wait(until)
+
+    def lease(self, engine: object) -> Lease:
+        self._lease = weakref.ref(lease := Lease(engine))
+        if self.finish_reason:
+            lease.engine = None
+        return lease
+
+    def settle(self, reason: FinishReason, error: WorkbenchError | None) -> None:
+        """Tell everyone who waits on it. Its roster calls this once."""
+        if reason == "aborted":
+            self.chunks.clear()
+        self.error, self.finish_reason = error, reason
+        if self.stop_text:
+            self.stop_text()
+        self.room.fire()
+        self.changed.fire()
+        if self.source:
+            self.source.end()
+        if lease := self._lease and self._lease():
+            lease.engine = None

@@ -7,7 +7,6 @@ from collections.abc import AsyncIterable, Iterable
 from contextlib import suppress
 
 from workbench.engine.job import Job
-from workbench.engine.loop import Loop
 from workbench.errors import WorkbenchError, one_line
 
 
@@ -32,8 +31,8 @@ class Transcript:
 class Pump:
     """A plain iterator gets a thread. An async one stays on the caller's event loop, if any."""
 
-    def __init__(self, loop: Loop, job: Job, source: Iterable[str] | AsyncIterable[str]) -> None:
-        self._loop, self._job, self._source = loop, job, source
+    def __init__(self, job: Job, source: Iterable[str] | AsyncIterable[str]) -> None:
+        self._job, self._source = job, source
         self.transcript = Transcript()
         self._task: asyncio.Task[None] | None = None
         self._started = False
@@ -66,7 +65,7 @@ class Pump:
         try:
             for piece in self._source:
                 self._push(piece)
-                self._job.feed.room.wait(self._may_go_on)
+                self._job.room.wait(self._may_go_on)
                 if self._job.finish_reason:
                     return
             self._push("", last=True)
@@ -88,22 +87,25 @@ class Pump:
         try:
             async for piece in source:
                 self._push(piece)
-                await self._job.feed.room.wait_async(self._may_go_on)
+                await self._job.room.wait_async(self._may_go_on)
                 await asyncio.sleep(0)  # a source that never waits would starve its own reader
             self._push("", last=True)
         except asyncio.CancelledError:
-            self._loop.end(self._job)
+            self._job.end()
             raise
         except Exception as error:
             self._fail(error)
 
-    def _push(self, piece: str, *, last: bool = False) -> None:
-        self._job.feed.push(piece, last=last)
+    def _push(self, piece: object, *, last: bool = False) -> None:
+        if not isinstance(piece, str):
+            raise WorkbenchError(
+                f"Each piece of text must be a str, not {type(piece).__name__}. Convert it first."
+            )
+        self._job.push(piece, last=last)
         self.transcript.add(piece)
-        self._loop.text_arrived(self._job)
 
     def _may_go_on(self) -> bool:
-        return self._job.feed.has_room or self._job.finish_reason is not None
+        return self._job.has_room or self._job.finish_reason is not None
 
     def _fail(self, error: BaseException) -> None:
         if not isinstance(error, WorkbenchError):
@@ -112,7 +114,7 @@ class Pump:
                 f"The text's iterator raised {type(cause).__name__}: {one_line(cause)}."
             )
             error.__cause__ = cause
-        self._loop.end(self._job, error)
+        self._job.end(error)
 
 
 def _running_loop() -> asyncio.AbstractEventLoop | None:

@@ -51,6 +51,14 @@ class Snapshot:
     models: Mapping[str, ModelState]
     memory: Memory
     budget: BudgetState
+    replicas: tuple["ReplicaState", ...] = ()  # if there are any, the rest is their total
+
+
+@dataclass(frozen=True, slots=True)
+class ReplicaState:
+    state: Snapshot | None  # None while it restarts
+    pid: int | None  # on its own machine
+    restarts: int
 
 
 def take_snapshot(

@@ -5,7 +5,7 @@ import os
 import weakref
 from collections import deque
 from collections.abc import AsyncIterator, Generator, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -15,28 +15,14 @@ from workbench.audio.chunk import AudioChunk
 from workbench.audio.display import SHOWN_S, caption, player
 from workbench.audio.files import write_speech
 from workbench.engine.cells import claim
-from workbench.engine.job import Job
-from workbench.engine.loop import Loop
+from workbench.engine.job import Job, Metrics
 from workbench.engine.pump import Pump, Transcript
 from workbench.errors import WorkbenchError
 from workbench.files import as_path
 from workbench.models.contract import Usage
-from workbench.scheduler.playback import SMOOTH_UNDERRUN_S
 from workbench.scheduler.records import FinishReason
 
 _KEPT_S = 120.0  # audio that has been read is kept up to here, for a later `result` or `save`
-
-
-@dataclass(frozen=True, slots=True)
-class Metrics:
-    first_audio_s: float | None  # from submission to the first chunk
-    total_s: float | None  # from submission to the end
-    audio_s: float
-    underrun_s: float
-
-    @property
-    def smooth(self) -> bool:
-        return self.underrun_s <= SMOOTH_UNDERRUN_S
 
 
 class Speech:
@@ -45,23 +31,19 @@ class Speech:
     After an abort, iteration just stops. After a failure it gives the audio so far, then raises.
     """
 
-    def __init__(
-        self, owner: object, loop: Loop, job: Job, text: str | Pump, is_noise: bool
-    ) -> None:
-        self._lease = loop.lease(job, owner)
-        self._loop, self._job = loop, job
+    def __init__(self, owner: object, job: Job, text: str | Pump, is_noise: bool) -> None:
+        self._lease = job.lease(owner)
+        self._job = job
         self._pump = None if isinstance(text, str) else text
         self.transcript = Transcript(text) if isinstance(text, str) else text.transcript
         self.is_noise = is_noise
         self._ahead: deque[AudioChunk] = deque()  # taken for display, and still unread
         self._kept: list[AudioChunk] = []
         self._read_s = 0.0
-        self.id = job.id
-        self.serial = job.request.serial
-        self.sample_rate = job.stream.runner.sample_rate
-        self.language = job.stream.text_rules.language
-        weakref.finalize(self, loop.reader_vanished, job).atexit = False
-        claim(loop, job)
+        self.id, self.serial = job.id, job.serial
+        self.sample_rate, self.language = job.sample_rate, job.language
+        weakref.finalize(self, job.reader_vanished).atexit = False
+        claim(job)
 
     def __repr__(self) -> str:
         return f"<Speech {self.id!r}: {self.finish_reason or 'running'}>"
@@ -96,17 +78,17 @@ class Speech:
     @property
     def committed_chars(self) -> int:
         """How much of the text has a settled reading."""
-        return self._job.feed.committed_chars
+        return self._job.status.committed_chars
 
     @property
     def usage(self) -> Usage | None:
         """For an autoregressive model: the tokens of its text, and its frames so far."""
-        return self._job.stream.usage
+        return self._job.status.usage
 
     @property
     def warnings(self) -> tuple[str, ...]:
         """What was skipped or changed in the text so far. They are logged too."""
-        return tuple(self._job.feed.warnings)
+        return self._job.status.warnings
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -115,20 +97,13 @@ class Speech:
 
     @property
     def metrics(self) -> Metrics:
-        request = self._job.request
-        started_s, ended_s = request.playback.started_s, request.ended_s
-        return Metrics(
-            None if started_s is None else started_s - request.submitted_s,
-            None if ended_s is None else ended_s - request.submitted_s,
-            request.playback.produced_s,
-            request.playback.underrun_s,
-        )
+        return self._job.metrics
 
     def __iter__(self) -> "Speech":
         return self
 
     def __next__(self) -> AudioChunk:
-        claim(self._loop, self._job)
+        claim(self._job)
         while True:
             if not self._ahead:
                 self._block()
@@ -153,7 +128,7 @@ class Speech:
             yield chunk
 
     async def __anext__(self) -> AudioChunk:
-        claim(self._loop, self._job)
+        claim(self._job)
         while True:
             await self._job.changed.wait_async(self._has_news)
             ended = self._job.finish_reason is not None
@@ -191,10 +166,10 @@ class Speech:
         return chain(self._already_read(), self)
 
     def abort(self) -> None:
-        self._loop.end(self._job)
+        self._job.end()
 
-    def runs_on(self, loop: Loop) -> bool:
-        return loop is self._loop
+    def runs_on(self, roster: object) -> bool:
+        return roster is self._job.roster
 
     def _has_news(self) -> bool:
         return bool(self._ahead) or self._job_has_news()
@@ -205,10 +180,10 @@ class Speech:
     def _block(self) -> None:
         if self._pump and not self._job_has_news():
             self._pump.before_blocking()
-        self._loop.block(self._job, self._job_has_news)
+        self._job.block(self._job_has_news)
 
     def _look_ahead(self) -> None:
-        claim(self._loop, self._job)
+        claim(self._job)
         taken_s = self._read_s + sum(chunk.duration_s for chunk in self._ahead)
         while taken_s <= SHOWN_S:
             self._block()
@@ -222,7 +197,7 @@ class Speech:
                 return
 
     def _read(self) -> AudioChunk | None:
-        chunk = self._loop.read(self._job)
+        chunk = self._job.read()
         return replace(chunk, is_noise=True) if chunk and self.is_noise else chunk
 
     def _take(self, ended: bool) -> AudioChunk | None:

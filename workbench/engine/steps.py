@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 
 from workbench.audio.chunk import AudioChunk
-from workbench.engine.job import Job
+from workbench.engine.local_job import LocalJob
 from workbench.errors import FaultError, WorkbenchError, one_line
 from workbench.models.memory import give_back_memory, is_out_of_memory
 from workbench.scheduler.scheduler import Plan
@@ -14,16 +14,16 @@ _log = logging.getLogger(__name__)
 _RETRIES = 4
 
 Outcome = AudioChunk | WorkbenchError | None
-Batch = list[tuple[Job, int]]  # with the units that each is to do
+Batch = list[tuple[LocalJob, int]]  # with the units that each is to do
 
 
 class Step:
-    def __init__(self, plan: Plan, jobs: list[Job]) -> None:
+    def __init__(self, plan: Plan, jobs: list[LocalJob]) -> None:
         self.plan, self.jobs = plan, jobs
         self.is_typical = all(job.is_typical for job in jobs)
         self.shrunk_to = 0  # the size of batch that it came down to, if memory ran out
 
-    def run(self) -> dict[Job, Outcome]:
+    def run(self) -> dict[LocalJob, Outcome]:
         plan, jobs = self.plan, self.jobs
         is_conditioning = plan.phase is Phase.CONDITIONING
         prompted = [job for job in jobs if is_conditioning and job.stream.to_prefill]
@@ -63,7 +63,7 @@ class Step:
         return self._run_in_parts_if_need_be([(job, units)], retries - 1)
 
 
-def _top_up(job: Job) -> None:
+def _top_up(job: LocalJob) -> None:
     """So that a model which reads text as it generates keeps its place in the batch."""
     stream, feed = job.stream, job.feed
     while (
@@ -76,7 +76,7 @@ def _top_up(job: Job) -> None:
         feed.take()
 
 
-def _pause(plan: Plan, job: Job) -> Outcome:
+def _pause(plan: Plan, job: LocalJob) -> Outcome:
     if plan.phase is Phase.CONDITIONING:
         job.pauses.begin(job.feed.segments[0].pause_s)
         return None

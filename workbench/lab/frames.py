@@ -8,8 +8,8 @@ from dataclasses import asdict
 from pathlib import PurePath
 from typing import Any, cast
 
+from workbench.engine.clock import clock
 from workbench.engine.engine import Engine
-from workbench.engine.loop import clock
 from workbench.engine.snapshot import Snapshot
 from workbench.lab.trace import BudgetReading, Event, Frame, MemoryReading
 from workbench.scheduler.records import Arrival, MemoryWait, Record, StepRecord

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+from workbench.errors import unknown_name
 from workbench.scheduler.admission import demand, fits
 from workbench.scheduler.chunks import CAUTION, JITTER_S
 from workbench.scheduler.costs import RunnerCosts
@@ -146,3 +147,9 @@ POLICIES: dict[str, Callable[[Situation], Choice]] = {
     "round-robin": round_robin,
     "fcfs": fcfs,
 }
+
+
+def check_policy(name: str) -> str:
+    if name not in POLICIES:
+        raise unknown_name("policy", name, POLICIES)
+    return name

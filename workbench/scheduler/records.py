@@ -41,6 +41,7 @@ class StepRecord:
     end_s: float
     rows: tuple[StepRow, ...]
     queue_depths: Mapping[Phase, int]  # of that model, when the step was chosen
+    replica: int | None = None  # which ran it, from 0
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import count, islice
 
-from workbench.errors import QueueFullError, unknown_name
+from workbench.errors import QueueFullError
 from workbench.scheduler import chunks
 from workbench.scheduler.admission import UTILISATION
 from workbench.scheduler.costs import RunnerCosts
 from workbench.scheduler.ledger import Ledger
-from workbench.scheduler.policies import POLICIES, Choice, Reason, Situation
+from workbench.scheduler.policies import POLICIES, Choice, Reason, Situation, check_policy
 from workbench.scheduler.records import (
     Arrival,
     Departure,
@@ -70,9 +70,7 @@ class Scheduler:
         self._background_served_s = 0.0
 
     def set_policy(self, name: str) -> None:
-        if name not in POLICIES:
-            raise unknown_name("policy", name, POLICIES)
-        self.policy = name
+        self.policy = check_policy(name)
 
     def forget_history(self) -> None:
         """So that a warm-up shows in no figure."""
@@ -87,13 +85,18 @@ class Scheduler:
                 "Try again when some have finished, or raise max_requests."
             )
 
-    def add(self, spec: RunnerSpec, costs: RunnerCosts, realtime: bool, now_s: float) -> Request:
+    def add(
+        self, spec: RunnerSpec, costs: RunnerCosts, realtime: bool, now_s: float, serial: int = 0
+    ) -> Request:
         """A new request, with no work until `update` gives it some.
 
         `costs` belongs to the weights, so that what was learned outlives their requests.
+        A replica is given each `serial`, so that they are unique among all replicas.
         """
         self.check_room()
-        request = Request(next(self.serials), spec, realtime, now_s, turn=next(self._turns))
+        request = Request(
+            serial or next(self.serials), spec, realtime, now_s, turn=next(self._turns)
+        )
         self.requests[request.serial] = request
         self._costs[spec] = costs
         self._users[spec] += 1

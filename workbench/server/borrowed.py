@@ -11,8 +11,8 @@ from typing import Any, Self
 from starlette.requests import HTTPConnection
 
 from workbench.audio.chunk import AudioChunk
+from workbench.engine.clock import clock
 from workbench.engine.engine import Engine
-from workbench.engine.loop import clock
 from workbench.engine.worker import Order, Report
 from workbench.errors import FaultError, WorkbenchError, one_line
 from workbench.models import hub

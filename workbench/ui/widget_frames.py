@@ -7,8 +7,8 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
+from workbench.engine.clock import clock
 from workbench.engine.engine import Engine
-from workbench.engine.loop import clock
 from workbench.engine.speech import Speech
 from workbench.lab.frames import FrameMaker
 from workbench.lab.trace import FRAME_S, Frame

@@ -7,7 +7,7 @@ from typing import Any
 
 from workbench.audio.chunk import to_pcm16
 from workbench.audio.display import NOISE
-from workbench.engine.loop import clock
+from workbench.engine.clock import clock
 from workbench.engine.speech import Speech
 from workbench.errors import WorkbenchError
 

@@ -3,9 +3,11 @@
 import os
 import threading
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar, cast
 
 import platformdirs
 
@@ -16,13 +18,39 @@ from workbench.voicebank import files, recipes, store
 from workbench.voicebank.cards import Card, read_cards
 
 _VOICES_KEPT = 64  # on the device, besides those that requests are using
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True, slots=True)
+class Oven:
+    """Bakes in another process, so that this one need load no weights."""
+
+    dtype: str
+    bake: Callable[[str, VoiceData], VoiceData]  # for the model of that name
+
+
+class EmptyParcelError(WorkbenchError):
+    """The voice is not loaded here, so its digest is not enough."""
+
+
+@dataclass(frozen=True, slots=True)
+class Parcel:
+    """A baked voice on its way to another process. One that has it loaded needs only its digest."""
+
+    digest: str
+    data: VoiceData | None = None
+
+    def unpack(self) -> VoiceData:
+        if self.data is None:
+            raise EmptyParcelError
+        return self.data
 
 
 class Baker:
     """For one model. A saved voice goes before the model's own, and that before a card's blend."""
 
-    def __init__(self, models: ModelSet, source: str) -> None:
-        self._models = models
+    def __init__(self, models: ModelSet, source: str, oven: Oven | None = None) -> None:
+        self._models, self.oven = models, oven
         self.name, self.model = models.find(source)
         self.family = models.entries[self.name].family_name
         self._lock, self._bake_lock = threading.Lock(), threading.Lock()
@@ -34,26 +62,47 @@ class Baker:
 
     def load(self, voice: object) -> object:
         """What the model's `open` takes."""
-        key = self._key(voice)
-        with self._lock:
-            if key in self._loaded:
-                self._loaded.move_to_end(key)
-                return self._loaded[key][0]
-        with self._bake_lock:  # so that a crowd with one new voice bakes it once
-            return self._loaded[key][0] if key in self._loaded else self._load_new(key, voice)
+        if isinstance(voice, Parcel):
+            return self._kept(voice.digest, lambda: self._put_on_device(voice.unpack()))
+        return self._kept(self._key(voice), lambda: self._put_on_device(self.bake(voice)))
 
-    def _load_new(self, key: Hashable, voice: object) -> object:
+    def pack(self, voice: object) -> Parcel:
+        """What `load` takes on a machine that has none of this one's files."""
+
+        def make() -> tuple[Parcel, int]:
+            data = self.bake(voice)
+            return Parcel(files.digest(data), data), sum(t.nbytes for t in data.tensors.values())
+
+        return self._kept((Parcel, self._key(voice)), make)
+
+    def _kept(self, key: Hashable, make: Callable[[], tuple[_T, int]]) -> _T:
+        def find() -> _T | None:
+            with self._lock:
+                if key not in self._loaded:
+                    return None
+                self._loaded.move_to_end(key)
+                return cast(_T, self._loaded[key][0])
+
+        if (found := find()) is not None:
+            return found
+        with self._bake_lock:  # so that a crowd with one new voice bakes it once
+            if (found := find()) is not None:
+                return found
+            made, size = make()
+            most = self.model.voices_bytes
+            with self._lock:
+                self._loaded[key] = made, size
+                self.loaded_bytes += size
+                while len(self._loaded) > (1 if self.loaded_bytes > most else _VOICES_KEPT):
+                    self.loaded_bytes -= self._loaded.popitem(last=False)[1][1]
+            return made
+
+    def _put_on_device(self, data: VoiceData) -> tuple[object, int]:
         from workbench.models.tensors import kept_bytes  # listing voices needs no torch
 
         placement = self._models.placement
-        loaded = self.model.load_voice(self.bake(voice), placement)
-        size, most = kept_bytes(loaded, placement.device), self.model.voices_bytes
-        with self._lock:
-            self._loaded[key] = loaded, size
-            self.loaded_bytes += size
-            while len(self._loaded) > (1 if self.loaded_bytes > most else _VOICES_KEPT):
-                self.loaded_bytes -= self._loaded.popitem(last=False)[1][1]
-        return loaded
+        loaded = self.model.load_voice(data, placement)
+        return loaded, kept_bytes(loaded, placement.device)
 
     def _key(self, voice: object) -> Hashable:
         """It changes when a saved voice that it names does."""
@@ -67,7 +116,7 @@ class Baker:
     def bake(self, voice: object) -> VoiceData:
         """A name, a blend, a seed, the path of a file that the model reads, or an embedding."""
         if not isinstance(voice, str):
-            return self.model.bake(self.model.embed(voice), self._models.placement)
+            return self._compute(self.model.embed(voice))
         voice = voice.strip()
         if path := store.find(voice):
             return self.read(path).data
@@ -75,7 +124,12 @@ class Baker:
         is_named = self.model.has_voice(voice) or voice in self.cards()
         if is_named and self.model.bake_version:
             return self._bake_through_cache(voice, data)
-        return self.model.bake(data, self._models.placement) if self.model.bake_version else data
+        return self._compute(data) if self.model.bake_version else data
+
+    def _compute(self, data: VoiceData) -> VoiceData:
+        if oven := self.oven:
+            return oven.bake(self.name, data)
+        return self.model.bake(data, self._models.placement)
 
     def read(self, path: Path) -> files.BakedVoice:
         """A baked voice's file, which must be for this model."""
@@ -124,13 +178,13 @@ class Baker:
 
     def _bake_through_cache(self, name: str, data: VoiceData) -> VoiceData:
         """Only the makers' voices and the cards are kept here, so the folder has a bound."""
-        placement = self._models.placement
-        stem = f"{self.family}-{self.model.bake_version}-{placement.dtype}"
+        dtype = (self.oven or self._models.placement).dtype
+        stem = f"{self.family}-{self.model.bake_version}-{dtype}"
         folder = platformdirs.user_cache_path("tts-workbench") / "voices"
         path = folder / f"{stem}-{files.digest(data)[:24]}{files.SUFFIX}"
         with suppress(WorkbenchError):
             return self.read(path).data
-        baked = self.model.bake(data, placement)
+        baked = self._compute(data)
         with suppress(WorkbenchError, OSError):  # a cache that cannot be written only costs time
             os.makedirs(folder, exist_ok=True)
             voice = files.BakedVoice(files.Details(name=name, model=self.family), baked)

@@ -13,7 +13,7 @@ from workbench.files import as_name, as_path
 from workbench.models.catalog import CATALOG, DEFAULT_MODEL, ModelSet
 from workbench.models.contract import Voice, VoiceData
 from workbench.voicebank import files, store
-from workbench.voicebank.baker import Baker
+from workbench.voicebank.baker import Baker, Oven
 from workbench.voicebank.cards import read_cards
 
 PathName = str | os.PathLike[str]
@@ -38,6 +38,7 @@ class VoiceBank:
         self.models = ModelSet(folder, device, dtype, load_format)
         self._default = as_name(model, "The model")
         self._bakers: dict[str, Baker] = {}
+        self._oven: Oven | None = None
         if load_format == "dummy" and self.baker().name not in self.models.dummies:
             raise WorkbenchError(
                 f"The model {self._default} has no dummy weights. Leave load_format out, "
@@ -46,7 +47,13 @@ class VoiceBank:
 
     def baker(self, model: PathName | None = None) -> Baker:
         name, _ = self.models.find(self._default if model is None else as_name(model, "The model"))
-        return self._bakers.get(name) or self._bakers.setdefault(name, Baker(self.models, name))
+        known = self._bakers.get(name)
+        return known or self._bakers.setdefault(name, Baker(self.models, name, self._oven))
+
+    def bake_elsewhere(self, oven: Oven | None) -> None:
+        self._oven = oven
+        for baker in self._bakers.copy().values():
+            baker.oven = oven
 
     @property
     def loaded_bytes(self) -> int:

@@ -49,7 +49,7 @@ def test_the_first_chunk_is_one_frame(make_magpie):
 
 def test_mamba_state_is_in_the_plan_and_in_the_ledger(make_magpie):
     engine = make_magpie()
-    runner, [tenant] = loaded_runner(engine), engine._residents.split.tenants
+    runner, [tenant] = loaded_runner(engine), engine._executor.residents.split.tenants
     states = runner.backend._caches.states.values()
     allocated = sum(each.windows.nbytes + each.memories.nbytes for each in states)
     planned = tenant.static_bytes(Phase.GENERATION) - tenant.footprint.weights[Phase.GENERATION]

@@ -133,7 +133,7 @@ def test_voices_share_batches_and_keep_their_audio(kokoro, request):
     usual = kokoro.settings  # on a busy machine, one first chunk would fill the vocoder's step
     kokoro.retune(usual.model_copy(update={"policy": "round-robin", "chunks": Chunks(max_s=0.6)}))
     request.addfinalizer(lambda: kokoro.retune(usual))
-    with kokoro._loop._step_lock:
+    with kokoro._roster._step_lock:
         speeches = [kokoro.speak(text, voice=voice, seed=1) for voice in voices]
     for expected, speech in zip(alone, speeches, strict=True):
         assert snr_db(expected, speech.result().samples) > 70

@@ -1,0 +1,196 @@
+"""All that the project asks of Ray: a cluster, room on it, and calls to an actor."""
+
+import logging
+import os
+import signal
+import socket
+import threading
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from workbench.container import usable_cores
+from workbench.engine.replicas.replica import Replica
+from workbench.errors import FaultError, WorkbenchError, one_line
+
+_MOST_THREADS = 8  # that a replica takes of a cluster which others may share
+_CONNECT_S = 3.0
+_OBJECT_STORE_BYTES = 256 << 20  # Ray would set aside a third of the RAM
+_OWN_THREAD = ("news", "obey")
+_OTHER_THREADS = 64
+
+
+class ReplicaLostError(FaultError):
+    """Its message is a clause."""
+
+
+@dataclass(frozen=True, slots=True)
+class Share:
+    """What each replica is given."""
+
+    threads: int
+    cpus: int  # reserved with Ray
+    gpus: int
+    ram_fraction: float  # of its machine's
+
+
+class Actor:
+    """A `Replica` in a process of its own."""
+
+    def __init__(self, ray: Any, share: Share) -> None:
+        if not ray.is_initialized():  # it would start a new cluster by itself
+            raise ReplicaLostError("Ray has been shut down")
+        self._ray = ray
+        kind = ray.remote(concurrency_groups=dict.fromkeys(_OWN_THREAD, 1))(Replica)
+        self._handle = kind.options(
+            num_cpus=share.cpus,
+            num_gpus=share.gpus,
+            max_concurrency=_OTHER_THREADS,
+            scheduling_strategy="SPREAD",
+            enable_task_events=False,  # Ray would keep a record of every call
+        ).remote()
+        self._methods = {
+            name: getattr(self._handle, name).options(concurrency_group=name)
+            for name in _OWN_THREAD
+        }
+
+    def call(self, name: str, *arguments: object, timeout_s: float | None = None) -> Any:
+        """It raises the replica's own `WorkbenchError`, or `ReplicaLostError`."""
+        errors = self._ray.exceptions
+        if not self._ray.is_initialized():
+            raise ReplicaLostError("Ray has been shut down")
+        try:
+            answer = (self._methods.get(name) or getattr(self._handle, name)).remote(*arguments)
+        except TypeError as error:
+            raise WorkbenchError(
+                f"The request cannot be sent to a replica: {one_line(error)}. Give plain values."
+            ) from None
+        try:
+            return self._ray.get(answer, timeout=timeout_s)
+        except errors.GetTimeoutError:
+            raise ReplicaLostError(f"it did not answer for {timeout_s:g} s") from None
+        except errors.RayTaskError as error:
+            if isinstance(error.cause, WorkbenchError):
+                raise error.cause from None
+            raise FaultError(f"A replica failed: {one_line(error.cause)}. Try again.") from error
+        except errors.OutOfMemoryError as error:
+            raise ReplicaLostError("Ray killed it, as its machine ran out of RAM") from error
+        except errors.RayError as error:
+            raise ReplicaLostError("its process ended") from error
+
+    def kill(self) -> None:
+        if self._ray.is_initialized():
+            self._ray.kill(self._handle)
+
+
+class Cluster:
+    """A process has one connection to Ray. It lasts while anyone holds it, if we made it."""
+
+    _lock = threading.Lock()
+    _holders = 0
+    _address: str | None = None
+    _is_ours = False
+
+    def __init__(self, address: str | None) -> None:
+        self._ray = ray = _import_ray(is_local=address is None)
+        with Cluster._lock:
+            if not ray.is_initialized():
+                _connect(ray, address)
+                Cluster._address, Cluster._is_ours = address, True
+            elif Cluster._is_ours and address != Cluster._address:
+                raise WorkbenchError(
+                    "Another engine of this process is on a different Ray cluster. Close it first."
+                )
+            Cluster._holders += 1
+            self._is_private = Cluster._is_ours and address is None
+
+    def release(self) -> None:
+        with Cluster._lock:
+            Cluster._holders -= 1
+            if Cluster._is_ours and not Cluster._holders:
+                Cluster._is_ours = False
+                self._ray.shutdown()
+
+    def actor(self, share: Share) -> Actor:
+        return Actor(self._ray, share)
+
+    def divide(self, count: int | None, device: str | None) -> tuple[int, Share]:
+        """With no `count`, there is one for each GPU, or else for each machine."""
+        nodes = [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
+        free = self._ray.available_resources()
+        return divide(count, device, nodes, free, usable_cores() if self._is_private else None)
+
+
+def divide(
+    count: int | None,
+    device: str | None,
+    nodes: list[dict[str, float]],
+    free: dict[str, float],
+    own_cores: int | None,
+) -> tuple[int, Share]:
+    """`own_cores` is for a cluster of our own, on which nothing needs to be reserved."""
+    gpus = int(device == "cuda" or (device != "cpu" and any(n.get("GPU") for n in nodes)))
+    cores = [int(n.get("CPU", 0)) for n in nodes if n.get("CPU") and (n.get("GPU") or not gpus)]
+    free_gpus, free_cores = int(free.get("GPU", 0)), int(free.get("CPU", 0))
+    count = count or max(1, free_gpus if gpus else len(cores))
+    if gpus * count > free_gpus:
+        raise WorkbenchError(
+            f"Each replica takes a GPU, and Ray has {free_gpus} free for {count}. "
+            "Ask for fewer replicas, or for the device 'cpu'."
+        )
+    if own_cores:
+        return count, Share(max(1, own_cores // count), 0, gpus, 1 / count)
+    for each in range(min(_MOST_THREADS, free_cores // count), 0, -1):
+        if sum(own // each for own in cores) >= count:
+            return count, Share(each, each, gpus, each / max(cores))
+    raise WorkbenchError(
+        f"Each replica takes a CPU, and Ray has {min(free_cores, sum(cores))} free for {count}. "
+        "Ask for fewer replicas."
+    )
+
+
+def _import_ray(is_local: bool) -> Any:
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    if is_local:  # in spite of its name, this is what keeps Ray's ports on loopback anywhere
+        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    try:
+        import ray
+    except ImportError:
+        raise WorkbenchError(
+            "Replicas need Ray. Install it with: pip install 'tts-workbench[ray]'"
+        ) from None
+    return ray
+
+
+def _connect(ray: Any, address: str | None) -> None:
+    own = {"include_dashboard": False, "object_store_memory": _OBJECT_STORE_BYTES}
+    if address is not None and address != "auto":
+        _check_reachable(address)
+    on_term = signal.getsignal(signal.SIGTERM)
+    try:
+        ray.init(address or "local", logging_level=logging.ERROR, **({} if address else own))
+    except Exception as error:
+        ray.shutdown()
+        raise FaultError(
+            f"Cannot {'join' if address else 'start'} Ray: {one_line(error)}. "
+            "To join a cluster, run on one of its machines, with its versions of Ray and Python."
+        ) from error
+    finally:
+        with suppress(ValueError, TypeError):  # Ray takes it over, in the main thread alone
+            signal.signal(signal.SIGTERM, on_term)
+
+
+def _check_reachable(address: str) -> None:
+    """Ray would go on trying for minutes."""
+    host, _, port = address.rpartition(":")
+    if "/" in address or not (host and port.isdecimal() and 0 < int(port) < 2**16):
+        raise WorkbenchError(
+            f"Bad Ray address {address[:80]!r}. Give the head's HOST:PORT, or auto."
+        )
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), _CONNECT_S).close()
+    except (OSError, ValueError) as error:
+        raise FaultError(
+            f"Ray does not answer at {address[:80]}: {one_line(error)}. "
+            "Check the address that `ray start --head` printed."
+        ) from None

@@ -1,0 +1,156 @@
+"""What runs in an actor: an engine's loop, whose callers are in another process."""
+
+import os
+import socket
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import torch
+
+from workbench.engine.clock import clock
+from workbench.engine.local import LocalExecutor
+from workbench.engine.local_job import LocalJob
+from workbench.engine.orders import AnswerOrder, SpeechOrder
+from workbench.engine.replicas.messages import Command, News, Opened, Started, Update
+from workbench.errors import FaultError, WorkbenchError
+from workbench.models.contract import VoiceData
+from workbench.planning.profiles import Profile
+from workbench.planning.settings import Settings
+from workbench.scheduler.records import Departure, Record, StepRecord
+from workbench.version import VERSION
+
+_BUSY_S, _IDLE_S = 0.1, 1.0  # between two messages, at most
+
+
+@dataclass(slots=True)
+class _Sent:
+    """A chunk stays in its job until the front's caller has read it, as if that caller were here.
+
+    So a stalled reader pauses its request, and its audio counts in the ledger.
+    """
+
+    job: LocalJob
+    chunks: int = 0
+    pieces: int = 0
+    tokens: int = 0
+
+
+class Replica:
+    """`news` and `obey` each have a thread of their own. The rest may wait for weights to load."""
+
+    def identify(self) -> tuple[str, str, int]:
+        """Its release, its machine and its process."""
+        return VERSION, socket.gethostname(), os.getpid()
+
+    def start(self, profile: Profile, threads: int, cwd: str) -> Started:
+        with suppress(OSError):  # relative paths then mean what they do at the front
+            os.chdir(cwd)
+        torch.set_num_threads(threads)
+        self._executor = executor = LocalExecutor(profile, threaded=True)
+        self._loop, self._memory = executor.loop, profile.settings.memory
+        self._sent: dict[int, _Sent] = {}
+        self._records: list[Record] = []
+        self._changed: set[int] = set()
+        self._is_urgent = threading.Event()
+        self._snapshot_due_s = 0.0
+        self._loop.journal.listeners.append(self._note)
+        return Started(executor.placement, executor.snapshot())
+
+    def configure(self, settings: Settings) -> int:
+        """Gives the budget in bytes."""
+        if settings.memory != self._memory:
+            self._executor.set_budget(settings.memory)
+            self._memory = settings.memory
+        self._executor.retune(settings)
+        self._snapshot_due_s = 0.0
+        self._is_urgent.set()
+        return self._executor.budget_bytes
+
+    def bake(self, model: str, data: VoiceData) -> VoiceData:
+        with self._executor.residents.pinning():
+            return self._executor.bank.baker(model).model.bake(data, self._executor.placement)
+
+    def open(self, order: SpeechOrder | AnswerOrder, waited_s: float) -> Opened:
+        order = replace(order, submitted_s=clock() - waited_s)
+        executor = self._executor
+        job = executor.speak(order) if isinstance(order, SpeechOrder) else executor.ask(order)
+        with self._loop.lock:
+            self._sent[job.serial] = _Sent(job)
+            self._changed.add(job.serial)
+            if job.chunks or job.pieces or job.finish_reason or len(self._sent) == 1:
+                self._is_urgent.set()
+        return Opened(job.sample_rate, job.language)
+
+    def obey(self, policy: str, commands: list[Command]) -> None:
+        self._executor.set_policy(policy)
+        for command in commands:
+            if sent := self._sent.get(command.serial):
+                self._obey(sent, command)
+
+    def _obey(self, sent: _Sent, command: Command) -> None:
+        job = sent.job
+        if command.has_ended:
+            job.end()
+            return
+        with self._loop.lock:
+            for _ in range(command.chunks_read):
+                job.read()
+            sent.chunks -= command.chunks_read
+        try:
+            for piece, last in command.text:
+                job.push(piece, last=last)
+        except WorkbenchError as error:
+            job.end(error)
+        if command.text:
+            with self._loop.lock:
+                self._changed.add(job.serial)
+        if job.has_reader and not command.has_reader:
+            job.reader_vanished()
+
+    def _note(self, record: Record) -> None:
+        self._records.append(record)
+        if isinstance(record, StepRecord):
+            self._changed.update(row.serial for row in record.rows)
+            is_writing = record.model not in self._executor.bank.models.entries
+            if is_writing or any(row.audio_s for row in record.rows):
+                self._is_urgent.set()
+        elif isinstance(record, Departure):
+            self._changed.add(record.serial)
+            self._snapshot_due_s = 0.0
+            self._is_urgent.set()
+
+    def news(self) -> News:
+        """It waits for something that a caller can use. The rest goes along, or a little later."""
+        self._is_urgent.wait(_BUSY_S if self._sent else _IDLE_S)
+        if not self._loop.is_running:
+            raise FaultError("its loop has stopped")
+        with self._loop.lock:
+            self._is_urgent.clear()
+            records, self._records = self._records, []
+            changed, self._changed = self._changed & self._sent.keys(), set()
+            updates = [self._update(self._sent[serial]) for serial in changed]
+            snapshot = None
+            if clock() >= self._snapshot_due_s:
+                snapshot, self._snapshot_due_s = self._executor.snapshot(), clock() + _BUSY_S / 2
+        return News(clock(), records, updates, snapshot)
+
+    def _update(self, sent: _Sent) -> Update:
+        job = sent.job
+        update = Update(
+            job.serial,
+            list(islice(job.chunks, sent.chunks, None)),
+            job.pieces[sent.pieces :],
+            job.tokens[sent.tokens :],
+            job.status,
+            job.request.playback.underrun_s,
+            job.finish_reason,
+            job.error,
+        )
+        sent.chunks += len(update.chunks)
+        sent.pieces += len(update.pieces)
+        sent.tokens += len(update.tokens)
+        if job.finish_reason:
+            del self._sent[job.serial]
+        return update
