@@ -3,9 +3,11 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # Two processes, in which torch's idle threads must sleep and not spin.
 PYTEST := OMP_WAIT_POLICY=passive $(BIN)/pytest -n 2 --dist loadfile
+# Ray is run with no network but loopback, so whatever it needs is downloaded first.
+ALONE := unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' sh env HF_HUB_OFFLINE=1
 BIOME := npx --yes @biomejs/biome@2.6.11
 
-.PHONY: run test test-full test-vllm goldens bench-language bench-qwen lint lint-web
+.PHONY: run test test-full test-vllm test-ray soak goldens bench-language bench-qwen bench-replicas lint lint-web
 
 run: $(VENV)/.app
 	$(BIN)/workbench $(ARGS)
@@ -13,11 +15,18 @@ run: $(VENV)/.app
 test: $(VENV)/.dev
 	$(PYTEST) $(ARGS)
 
-test-full: $(VENV)/.full .venv-clients/.ready test-vllm
+test-full: $(VENV)/.full .venv-clients/.ready test-vllm test-ray
 	$(PYTEST) -m 'not real_weights' $(ARGS)
 
 test-vllm: .venv-vllm/.ready
 	.venv-vllm/bin/pytest --confcutdir tests/vllm tests/vllm/test_*.py $(ARGS)
+
+test-ray: $(VENV)/.full
+	$(BIN)/python -m tests.replicas.download
+	$(ALONE) OMP_WAIT_POLICY=passive $(BIN)/pytest tests/replicas/test_*.py $(ARGS)
+
+soak: $(VENV)/.dev
+	$(BIN)/python -m tests.soak $(ARGS)
 
 goldens: $(patsubst tests/models/%/make_goldens.py,goldens-%,$(wildcard tests/models/*/make_goldens.py))
 
@@ -29,6 +38,11 @@ bench-language: .venv-vllm/.ready
 
 bench-qwen: $(VENV)/.dev .venv-makers-qwen3_tts/.ready
 	$(BIN)/python -m benchmarks.qwen $(ARGS)
+
+bench-replicas: $(VENV)/.full
+	$(BIN)/workbench say Ready -o $(VENV)/ready.wav
+	$(ALONE) $(BIN)/python -m benchmarks.replicas $(ARGS)
+	$(ALONE) $(BIN)/python -m benchmarks.stopping --replicas
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

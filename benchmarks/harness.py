@@ -5,6 +5,7 @@ Taking turns spreads a noisy machine's slow spells over all of them, and each fi
 
 import multiprocessing
 import queue
+import socket
 import statistics
 import time
 from collections import defaultdict
@@ -74,10 +75,10 @@ def _speaker(
 ) -> Round:
     contestant = factory()
     contestant.serve(bursts[0][:2])
-    return lambda: {name: _measure(contestant, bursts)}
+    return lambda: {name: measure(contestant, bursts)}
 
 
-def _measure(contestant: Contestant, bursts: Sequence[Sequence[str]]) -> Figures:
+def measure(contestant: Contestant, bursts: Sequence[Sequence[str]]) -> Figures:
     start = time.perf_counter()
     results = [contestant.serve(burst) for burst in bursts]
     wall_s = time.perf_counter() - start
@@ -92,6 +93,11 @@ def _measure(contestant: Contestant, bursts: Sequence[Sequence[str]]) -> Figures
         "ram_bytes": peak_ram_bytes(),
         **{key: statistics.mean(more[key] for _, more in results) for key in results[0][1]},
     }
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
 
 
 def peak_ram_bytes() -> int:

@@ -6,7 +6,6 @@ It needs Chromium on the PATH. `--screenshot FILE` also saves the picture for th
 import json
 import multiprocessing
 import shutil
-import socket
 import statistics
 import subprocess
 import sys
@@ -25,7 +24,7 @@ from playwright.sync_api import Page, sync_playwright
 from websockets.sync.client import connect
 
 import workbench
-from benchmarks.harness import Figures
+from benchmarks.harness import Figures, free_port
 from workbench.lab.hardware import describe_machine
 from workbench.lab.prompts import PROMPTS
 from workbench.scheduler.records import StepRecord
@@ -40,13 +39,8 @@ AudioBufferSourceNode.prototype.start = function (at) {
 """
 
 
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
-
-
 def start_and_idle() -> Figures:
-    port, start_s = _free_port(), time.perf_counter()
+    port, start_s = free_port(), time.perf_counter()
     command = [sys.executable, "-m", "workbench", "--port", str(port)]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
         while server.poll() is None:
@@ -137,7 +131,7 @@ def photograph(page: Page, path: Path) -> None:
 def main(rounds: int = 40, screenshot: Path | None = None) -> None:
     from workbench.ui.app import launch
 
-    figures, port = start_and_idle(), _free_port()
+    figures, port = start_and_idle(), free_port()
     with workbench.Engine("piper") as engine:
         launch(engine, "127.0.0.1", port)
         with sync_playwright() as playwright:

@@ -13,6 +13,7 @@ from workbench.cli.plan import plan
 from workbench.cli.replay import replay
 from workbench.cli.say import say
 from workbench.cli.serve import serve
+from workbench.cli.stopping import stop_promptly
 from workbench.errors import WorkbenchError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
@@ -33,6 +34,7 @@ def main() -> None:
         is_ascii = sys.stdout.encoding == "ascii"
         sys.stdout.reconfigure(encoding="utf-8" if is_ascii else None, errors="backslashreplace")
     logging.basicConfig(format="workbench: warning: %(message)s")
+    stop_promptly()
     try:
         app(prog_name="workbench")
     except WorkbenchError as error:

@@ -1,8 +1,6 @@
 """`workbench`: the app."""
 
-import signal
 import time
-from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -10,6 +8,7 @@ from typer import Option
 
 import workbench
 from workbench.cli import options
+from workbench.cli.stopping import until_stopped
 
 
 def serve(
@@ -81,12 +80,10 @@ def serve(
         app = launch(
             engine, host, port, api_key=api_key, public=public, share=share, metrics=metrics
         )
-        print(f"TTS Workbench is at {app.url} (Ctrl-C stops it)", flush=True)
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        with suppress(KeyboardInterrupt):
+        with app, until_stopped():
+            print(f"TTS Workbench is at {app.url} (Ctrl-C stops it)", flush=True)
             while True:
                 time.sleep(3600)
-        app.close()
 
 
 def _source(context: typer.Context, name: str) -> str:

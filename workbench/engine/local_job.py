@@ -31,7 +31,8 @@ class LocalJob(Job):
     ) -> None:
         super().__init__(request_id, request.serial, loop, feed.room)
         self._loop, self.request, self.stream, self.feed = loop, request, stream, feed
-        self.sample_rate, self.language = stream.runner.sample_rate, stream.text_rules.language
+        self.sample_rate = stream.runner.sample_rate
+        self.language = stream.text_rules.language if request.spec.speaks else ""
         self.pauses = Pauses(self.sample_rate, request.spec.frame_s)
         self.speed = speed
         self.worst_bytes = worst_bytes  # the most that any of its segments could need

@@ -53,6 +53,11 @@ class Snapshot:
     budget: BudgetState
     replicas: tuple["ReplicaState", ...] = ()  # if there are any, the rest is their total
 
+    @property
+    def engines(self) -> list["Snapshot"]:
+        """Each replica that is up, or else the one engine."""
+        return [each.state for each in self.replicas if each.state] if self.replicas else [self]
+
 
 @dataclass(frozen=True, slots=True)
 class ReplicaState:

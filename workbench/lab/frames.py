@@ -11,7 +11,15 @@ from typing import Any, cast
 from workbench.engine.clock import clock
 from workbench.engine.engine import Engine
 from workbench.engine.snapshot import Snapshot
-from workbench.lab.trace import BudgetReading, Event, Frame, MemoryReading
+from workbench.lab.trace import (
+    BudgetReading,
+    Event,
+    Frame,
+    MemoryReading,
+    Reading,
+    ReplicaReading,
+    StepEvent,
+)
 from workbench.scheduler.records import Arrival, MemoryWait, Record, StepRecord
 from workbench.scheduler.work import Phase
 
@@ -23,31 +31,26 @@ class FrameMaker:
     def __init__(self, engine: Engine, origin_s: float = 0.0) -> None:
         self._engine, self._origin_s = engine, origin_s
         _, self._cursor = engine.records()
-        self._recent: deque[tuple[float, float, float]] = deque()  # time, busy and audio seconds
+        # For each replica: times, with the busy and audio seconds until each.
+        self._recent: dict[int | None, deque[tuple[float, float, float]]] = defaultdict(deque)
 
     def __call__(self) -> Frame:
         """What happened since the last call."""
         records, self._cursor = self._engine.records(self._cursor)
         state, now_s = self._engine.snapshot(), clock()
         steps = [record for record in records if isinstance(record, StepRecord)]
-
-        busy_s = sum(step.end_s - step.start_s for step in steps)
-        self._recent.append((now_s, busy_s, sum(r.audio_s for step in steps for r in step.rows)))
-        while self._recent[0][0] < now_s - _RATE_WINDOW_S:
-            self._recent.popleft()
-        _, busy_s, audio_s = map(sum, zip(*self._recent, strict=True))
-
-        queue, batch, kv = self._series(state, steps)
-        return {
+        replicas: list[ReplicaReading] = [
+            {
+                "reading": self._read(each.state, steps, now_s, index) if each.state else None,
+                "restarts": each.restarts,
+            }
+            for index, each in enumerate(state.replicas)
+        ]
+        frame: Frame = {
+            **self._read(state, steps, now_s, None),
+            "replicas": replicas,
             "now_s": self._time(now_s),
             "policy": state.policy,
-            "active": state.active,
-            "queue": queue,
-            "batch": batch,
-            "kv": kv,
-            "memory": cast(MemoryReading, asdict(state.memory)),
-            "budget": cast(BudgetReading, asdict(state.budget)),
-            "waiting_for_memory": state.waiting_for_memory,
             "models": [
                 {
                     "name": PurePath(name).name,
@@ -58,9 +61,32 @@ class FrameMaker:
                 for name, each in state.models.items()
                 if each.mode
             ],
+            "events": [self._event(record) for record in records],
+        }
+        if replicas:
+            _add_up(frame, [each["reading"] for each in replicas if each["reading"]])
+        return frame
+
+    def _read(
+        self, state: Snapshot, steps: list[StepRecord], now_s: float, replica: int | None
+    ) -> Reading:
+        steps, recent = [step for step in steps if step.replica == replica], self._recent[replica]
+        busy_s = sum(step.end_s - step.start_s for step in steps)
+        recent.append((now_s, busy_s, sum(row.audio_s for step in steps for row in step.rows)))
+        while recent[0][0] < now_s - _RATE_WINDOW_S:
+            recent.popleft()
+        _, busy_s, audio_s = map(sum, zip(*recent, strict=True))
+        queue, batch, kv = self._series(state, steps)
+        return {
+            "active": state.active,
+            "queue": queue,
+            "batch": batch,
+            "kv": kv,
+            "memory": cast(MemoryReading, asdict(state.memory)),
+            "budget": cast(BudgetReading, asdict(state.budget)),
+            "waiting_for_memory": state.waiting_for_memory,
             "x_realtime": audio_s / busy_s if audio_s else None,
             "busy_share": min(1.0, busy_s / _RATE_WINDOW_S),
-            "events": [self._event(record) for record in records],
         }
 
     def _time(self, clock_s: float) -> float:
@@ -94,7 +120,7 @@ class FrameMaker:
 
     def _event(self, record: Record) -> Event:
         if isinstance(record, StepRecord):
-            return {
+            event: StepEvent = {
                 "kind": "step",
                 "phase": record.phase.value,
                 "writes": record.model not in self._engine.entries,
@@ -112,6 +138,9 @@ class FrameMaker:
                     for row in record.rows
                 ],
             }
+            if record.replica is not None:
+                event["replica"] = record.replica
+            return event
         serial, at_s = record.serial, self._time(record.at_s)
         if isinstance(record, Arrival):
             writes = record.model not in self._engine.entries
@@ -120,3 +149,12 @@ class FrameMaker:
             waits = record.is_waiting
             return {"kind": "memory", "serial": serial, "at_s": at_s, "is_waiting": waits}
         return {"kind": "departure", "serial": serial, "at_s": at_s, "reason": record.reason}
+
+
+def _add_up(total: Reading, each: list[Reading]) -> None:
+    """What comes from steps. A batch is on one replica, so its size is the largest."""
+    for name in total["queue"]:
+        total["queue"][name] = sum(own["queue"][name] for own in each)
+        total["batch"][name] = max(filter(None, (own["batch"][name] for own in each)), default=None)
+    total["x_realtime"] = sum(own["x_realtime"] or 0 for own in each) or None
+    total["busy_share"] = sum(own["busy_share"] for own in each) / max(1, len(each))

@@ -4,7 +4,7 @@ The live view draws these, and saved runs hold them. So a change here is a chang
 """
 
 from collections.abc import Iterable, Iterator
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NotRequired
 
 from pydantic import Field
 from typing_extensions import TypedDict  # pydantic takes typing's only from Python 3.12
@@ -20,6 +20,7 @@ class StepEvent(TypedDict):
     start_s: float
     end_s: float
     rows: list[tuple[int, int, float, float, float]]  # the fields of a `StepRow`
+    replica: NotRequired[int]
 
 
 class ArrivalEvent(TypedDict):
@@ -68,9 +69,9 @@ class LoadedModel(TypedDict):
     max_batch: dict[str, int]
 
 
-class Frame(TypedDict):
-    now_s: float
-    policy: str
+class Reading(TypedDict):
+    """Of one engine, or of all replicas together."""
+
     active: int
     queue: dict[str, int]
     batch: dict[str, int | None]
@@ -78,10 +79,21 @@ class Frame(TypedDict):
     memory: MemoryReading
     budget: BudgetReading
     waiting_for_memory: int
-    models: list[LoadedModel]
     x_realtime: float | None
     busy_share: float
+
+
+class ReplicaReading(TypedDict):
+    reading: Reading | None  # None while it restarts
+    restarts: int
+
+
+class Frame(Reading):
+    now_s: float
+    policy: str
+    models: list[LoadedModel]
     events: list[Event]
+    replicas: NotRequired[list[ReplicaReading]]
 
 
 def steps_in(frames: Iterable[Frame]) -> Iterator[StepEvent]:

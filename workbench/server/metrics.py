@@ -1,6 +1,6 @@
 """`/metrics` for Prometheus: totals of the engine's records, and its state when it is scraped."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
@@ -12,12 +12,13 @@ from prometheus_client import (
     ProcessCollector,
     generate_latest,
 )
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 from starlette.requests import Request
 from starlette.responses import Response
 
 from workbench.engine.engine import Engine
+from workbench.engine.snapshot import ReplicaState
 from workbench.scheduler.playback import SMOOTH_UNDERRUN_S
 from workbench.scheduler.records import Arrival, Departure, Record, StepRecord
 
@@ -82,7 +83,7 @@ class Metrics(Collector):
                 request.is_heard = True
                 request.underrun_s += row.underrun_s
 
-    def collect(self) -> Iterator[GaugeMetricFamily]:
+    def collect(self) -> Iterator[Metric]:
         state = self._engine.snapshot()
         figures = {
             "requests_active": ("Unfinished requests", state.active),
@@ -104,6 +105,27 @@ class Metrics(Collector):
             for kind in ("used", "reserved", "total") if each.kv else ():
                 kv.add_metric([model, kind], getattr(each.kv, f"{kind}_tokens"))
         yield from (queue, kv)
+        if state.replicas:
+            yield from _of_replicas(state.replicas)
+
+
+def _of_replicas(replicas: Sequence[ReplicaState]) -> Iterator[Metric]:
+    up, active, memory = (
+        GaugeMetricFamily(f"workbench_replica_{name}", about, labels=["replica", *labels])
+        for name, about, *labels in [
+            ("up", "1 unless it is restarting"),
+            ("requests_active", "Unfinished requests"),
+            ("memory_bytes", "Its process's RAM, or its tensors on a GPU", "kind"),
+        ]
+    )
+    restarts = CounterMetricFamily("workbench_replica_restarts", "Times lost", labels=["replica"])
+    for number, each in enumerate(replicas, 1):
+        up.add_metric([str(number)], each.state is not None)
+        restarts.add_metric([str(number)], each.restarts)
+        if state := each.state:
+            active.add_metric([str(number)], state.active)
+            memory.add_metric([str(number), state.memory.kind], state.memory.allocated_bytes)
+    yield from (up, restarts, active, memory)
 
 
 def _label(model: str) -> str:

@@ -37,7 +37,8 @@ class Room:
         if num_bytes is None or num_bytes >= self.most_memory_bytes:
             self.engine.memory = self._first_budget
         else:
-            self.engine.memory = max(num_bytes, self.engine.snapshot().budget.least_bytes)
+            least = (each.budget.least_bytes for each in self.engine.snapshot().engines)
+            self.engine.memory = max([num_bytes, *least])
 
     @contextmanager
     def watching(self) -> Iterator[asyncio.Queue[str]]:

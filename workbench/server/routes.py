@@ -33,10 +33,14 @@ def make_router(
         """It needs no key, since a load balancer has none, and tells little without it."""
         if not engine.is_running:
             return JSONResponse({"status": "stopped"}, status_code=503)
+        if not (state := engine.snapshot()).engines:
+            return JSONResponse({"status": "restarting"}, status_code=503)
         if key and not key.admits(request):
             return JSONResponse({"status": "ok"})
-        figures = {"device": engine.device, "dtype": engine.dtype}
-        return JSONResponse({"status": "ok", **figures, "active": engine.snapshot().active})
+        figures = {"device": engine.device, "dtype": engine.dtype, "active": state.active}
+        if state.replicas:
+            figures |= {"replicas": len(state.replicas), "replicas_up": len(state.engines)}
+        return JSONResponse({"status": "ok", **figures})
 
     async def live(socket: WebSocket) -> None:
         await Visitor(service, room, floor, socket).serve()

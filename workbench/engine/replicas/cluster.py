@@ -2,10 +2,9 @@
 
 import logging
 import os
-import signal
 import socket
 import threading
-from contextlib import suppress
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
@@ -83,33 +82,72 @@ class Actor:
             self._ray.kill(self._handle)
 
 
+class _Connection:
+    """Ray's own processes die with the thread that started them, so it has one of its own.
+
+    Off the main thread, Ray also leaves the program's signal handlers alone.
+    """
+
+    def __init__(self, ray: Any, address: str | None) -> None:
+        self.address, self._is_over = address, threading.Event()
+        connected = Future[None]()
+        self._thread = threading.Thread(None, self._hold, "workbench-ray", (ray, connected))
+        self._thread.daemon = True
+        self._thread.start()
+        try:
+            connected.result()
+        except BaseException:
+            self.close()
+            raise
+
+    def _hold(self, ray: Any, connected: Future[None]) -> None:
+        own = {"include_dashboard": False, "object_store_memory": _OBJECT_STORE_BYTES}
+        try:
+            options = {} if self.address else own
+            ray.init(self.address or "local", logging_level=logging.ERROR, **options)
+        except Exception as error:
+            advice = "Run on one of its machines, with its versions of Ray and Python."
+            problem = f"Cannot join Ray: {one_line(error)}. {advice}"
+            if not self.address:
+                problem = f"Cannot start Ray: {one_line(error)}. Its logs say more."
+            connected.set_exception(FaultError(problem))
+        else:
+            connected.set_result(None)
+            self._is_over.wait()
+        ray.shutdown()
+
+    def close(self) -> None:
+        self._is_over.set()
+        self._thread.join()
+
+
 class Cluster:
     """A process has one connection to Ray. It lasts while anyone holds it, if we made it."""
 
     _lock = threading.Lock()
     _holders = 0
-    _address: str | None = None
-    _is_ours = False
+    _ours: _Connection | None = None
 
     def __init__(self, address: str | None) -> None:
+        if address is not None and address != "auto":
+            _check_reachable(address)
         self._ray = ray = _import_ray(is_local=address is None)
         with Cluster._lock:
             if not ray.is_initialized():
-                _connect(ray, address)
-                Cluster._address, Cluster._is_ours = address, True
-            elif Cluster._is_ours and address != Cluster._address:
+                Cluster._ours = _Connection(ray, address)
+            elif Cluster._ours and address != Cluster._ours.address:
                 raise WorkbenchError(
                     "Another engine of this process is on a different Ray cluster. Close it first."
                 )
             Cluster._holders += 1
-            self._is_private = Cluster._is_ours and address is None
+            self._is_private = bool(Cluster._ours) and address is None
 
     def release(self) -> None:
         with Cluster._lock:
             Cluster._holders -= 1
-            if Cluster._is_ours and not Cluster._holders:
-                Cluster._is_ours = False
-                self._ray.shutdown()
+            if Cluster._ours and not Cluster._holders:
+                Cluster._ours.close()
+                Cluster._ours = None
 
     def actor(self, share: Share) -> Actor:
         return Actor(self._ray, share)
@@ -160,24 +198,6 @@ def _import_ray(is_local: bool) -> Any:
             "Replicas need Ray. Install it with: pip install 'tts-workbench[ray]'"
         ) from None
     return ray
-
-
-def _connect(ray: Any, address: str | None) -> None:
-    own = {"include_dashboard": False, "object_store_memory": _OBJECT_STORE_BYTES}
-    if address is not None and address != "auto":
-        _check_reachable(address)
-    on_term = signal.getsignal(signal.SIGTERM)
-    try:
-        ray.init(address or "local", logging_level=logging.ERROR, **({} if address else own))
-    except Exception as error:
-        ray.shutdown()
-        raise FaultError(
-            f"Cannot {'join' if address else 'start'} Ray: {one_line(error)}. "
-            "To join a cluster, run on one of its machines, with its versions of Ray and Python."
-        ) from error
-    finally:
-        with suppress(ValueError, TypeError):  # Ray takes it over, in the main thread alone
-            signal.signal(signal.SIGTERM, on_term)
 
 
 def _check_reachable(address: str) -> None:

@@ -48,7 +48,7 @@ class RayExecutor(Executor):
         self._starting: set[Actor] = set()
         self._cluster = Cluster(None if address is None else as_name(address, "The Ray address"))
         self._keepers: list[threading.Thread] = []
-        self._janitor = threading.Thread(target=self._clean_up, name="workbench-ray", daemon=True)
+        self._janitor = threading.Thread(target=self._clean_up, name="workbench-close", daemon=True)
         self._janitor.start()
         atexit.register(self.close)  # after Ray's own, so that it runs before
         try:

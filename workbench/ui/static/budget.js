@@ -16,9 +16,14 @@ export function wireBudget(ui, connection) {
     most = hello.most_memory_bytes;
     slider.parentElement.hidden = !hello.is_owner;
   });
-  connection.on("frame", ({ budget }) => {
-    least = budget.least_bytes;
-    ui.budgetValue.textContent = showBytes(budget.total_bytes);
+  connection.on("frame", (frame) => {
+    const budgets = (frame.replicas ?? [{ reading: frame }]).flatMap(
+      (r) => r.reading?.budget ?? [],
+    );
+    const [budget] = budgets;
+    if (!budget) return;
+    least = Math.max(...budgets.map(({ least_bytes }) => least_bytes));
+    ui.budgetValue.textContent = showBytes(budget.total_bytes) + (frame.replicas ? " each" : "");
     if (performance.now() - touchedAt < SETTLE_MS) return;
     slider.value = (100 * Math.log1p(Math.max(0, budget.total_bytes - least) / MIB)) / span();
   });

@@ -48,11 +48,12 @@ export class Lanes {
     return lane;
   }
 
-  #addStep({ phase, writes, reason, start_s: startS, end_s: endS, rows }) {
+  #addStep({ phase, writes, reason, start_s: startS, end_s: endS, rows, replica }) {
     for (const [serial, units, audioS, underrunS, dryAtS] of rows) {
       const lane = this.get(serial) ?? this.#open(serial, startS, { writes });
       if (writes) lane.firstStepS ??= startS;
-      lane.steps.push({ phase, reason, startS, endS, units, batch: rows.length });
+      lane.replica = replica;
+      lane.steps.push({ phase, reason, startS, endS, units, batch: rows.length, replica });
       if (!audioS) continue;
       lane.firstAudioS ??= endS;
       const fromS = dryAtS - audioS;

@@ -4,6 +4,7 @@ import { duration } from "./dom.js";
 import { Lanes, silence, WINDOW_S } from "./lanes.js";
 import { BANDS, describeMemory, drawMemory } from "./memory-chart.js";
 import { PHASES, readLook, SERIES } from "./plots.js";
+import { Replicas } from "./replicas.js";
 import { Timeline } from "./timeline.js";
 
 const tile = (name, label) => `
@@ -30,6 +31,7 @@ const markup = (words) => `
     ${tile("first", words.first)}${tile("speed", "× real time")}
     ${tile("smooth", "Smooth streams")}${tile("buffered", "Audio buffered")}
   </div>
+  <div class="wb-replicas" role="group" aria-label="Replicas" hidden></div>
   ${chart("timeline", "Requests", key(["waiting", ["waits for memory", "memory"], ...SERIES, "playback", "underrun"]))}
   <div class="wb-charts">
     ${chart("queue", "Queue depth", key(SERIES))}${chart("batch", "Batch size", key(SERIES))}
@@ -49,6 +51,7 @@ export class LiveView {
   #own;
   #words;
   #timeline;
+  #replicas;
   #ownSerials = new Set();
   #lanes = new Lanes();
   #frames = [];
@@ -68,6 +71,7 @@ export class LiveView {
     tip.innerHTML = "<b></b><span></span><small></small>";
     this.#plot("timeline").after(tip);
     this.#timeline = new Timeline(this.#plot("timeline"), tip, plotly, words);
+    this.#replicas = new Replicas(root.querySelector(".wb-replicas"), () => this.redraw());
   }
 
   reset({ smooth_underrun_s }) {
@@ -120,13 +124,15 @@ export class LiveView {
   }
 
   #draw() {
-    const [frames, plotly, lanes] = [this.#frames, this.#plotly, this.#lanes.all];
-    const latest = frames.at(-1);
+    this.#replicas.draw(this.#frames.at(-1));
+    const frames = this.#frames.map((frame) => this.#replicas.narrow(frame));
+    const lanes = this.#lanes.all.filter((lane) => this.#replicas.shows(lane));
+    const [plotly, latest] = [this.#plotly, frames.at(-1)];
     for (const serial of this.#ownSerials) {
       if (!this.#latestOwn.includes(serial) && !this.#lanes.get(serial))
         this.#ownSerials.delete(serial);
     }
-    // Everything is measured before anything is changed, so that the browser lays out once.
+    // Everything is measured before any graph is changed, so that the browser lays out once.
     const look = readLook(this.#root);
     const [timeline, queue, batch, kv, memory] = ["timeline", "queue", "batch", "kv", "memory"].map(
       (name) => {

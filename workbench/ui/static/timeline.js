@@ -123,7 +123,8 @@ export class Timeline {
     const [title, reason, figures] = this.#tip.children;
     const { lane, own, step } = best;
     const [what, why, work] = describe(step, lane);
-    title.textContent = `${own ? this.#words.request : `Request ${lane.serial}`} · ${what}`;
+    const where = step.replica === undefined ? "" : ` · replica ${step.replica + 1}`;
+    title.textContent = `${own ? this.#words.request : `Request ${lane.serial}`} · ${what}${where}`;
     reason.textContent = `Why: ${why}`;
     figures.textContent =
       work + (lane.underrunS ? `. Underruns so far: ${ms(lane.underrunS)}` : "");

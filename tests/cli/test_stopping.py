@@ -1,0 +1,42 @@
+"""Ctrl-C does not wait for what cannot be interrupted. `benchmarks.stopping` times it."""
+
+import signal
+import subprocess
+import sys
+
+import pytest
+
+STUCK = """
+import threading
+from workbench.cli import stopping
+from workbench.models.aside import in_own_thread
+
+def load():
+    print("loading", flush=True)
+    threading.Event().wait()
+
+{before}
+in_own_thread(load)
+"""
+
+
+def interrupted(before, stop):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    process = subprocess.Popen([sys.executable, "-c", STUCK.format(before=before)], **pipes)
+    assert process.stdout.readline() == b"loading\n"
+    process.send_signal(stop)
+    return process
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_load_that_never_ends_is_not_waited_for(stop):
+    with interrupted("stopping.stop_promptly()", stop) as process:
+        assert process.wait(30) == 130
+
+
+@pytest.mark.slow
+def test_python_by_itself_would_wait():
+    with interrupted("", signal.SIGINT) as process:
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.wait(4)
+        process.kill()

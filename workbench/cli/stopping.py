@@ -1,0 +1,54 @@
+"""Ctrl-C ends a command within two seconds, whatever it is doing."""
+
+import atexit
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from types import FrameType
+
+_GRACE_S = 1.4
+_STOPS = [
+    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
+]
+_status = 128 + int(signal.SIGINT)
+_stopping = threading.Event()
+
+
+def stop_promptly() -> None:
+    """Each signal unwinds the command as Ctrl-C does, so that partial files are removed.
+
+    A download, a load or a large model's step cannot be interrupted, and is not waited for. Nor is
+    the interpreter's own teardown, which takes most of a second with torch and Gradio.
+    """
+    for stop in _STOPS:
+        if signal.getsignal(stop) is not signal.SIG_IGN:  # as under nohup
+            signal.signal(stop, _interrupt)
+    atexit.register(_leave)  # the first, so it runs last
+
+
+@contextmanager
+def until_stopped() -> Iterator[None]:
+    """For a server, whose usual end is Ctrl-C."""
+    global _status
+    _status = 0
+    with suppress(KeyboardInterrupt):
+        yield
+
+
+def _interrupt(_number: int, _frame: FrameType | None) -> None:
+    if not _stopping.is_set():  # a second one would cut the clearing up short
+        _stopping.set()
+        deadline = threading.Timer(_GRACE_S, _leave)
+        deadline.daemon = True
+        deadline.start()
+        raise KeyboardInterrupt
+
+
+def _leave() -> None:
+    if _stopping.is_set():
+        with suppress(OSError, ValueError):
+            sys.stdout.flush()
+        os._exit(_status)

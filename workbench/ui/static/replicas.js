@@ -1,0 +1,83 @@
+// A card for each replica and one for their total. The chosen card is what the graphs show.
+const GIB = 2 ** 30;
+
+export class Replicas {
+  #root;
+  #onChoice;
+  #chosen = null; // null for the total
+
+  constructor(root, onChoice) {
+    this.#root = root;
+    this.#onChoice = onChoice;
+  }
+
+  /** The frame as the chosen replica has it. */
+  narrow(frame) {
+    const replica = frame.replicas?.[this.#chosen];
+    return replica ? { ...frame, ...(replica.reading ?? nothing(frame)) } : frame;
+  }
+
+  shows(lane) {
+    return this.#chosen === null || lane.replica === this.#chosen;
+  }
+
+  draw(frame) {
+    const replicas = frame.replicas ?? [];
+    if (this.#root.hidden && !replicas.length) return;
+    if (this.#root.children.length !== replicas.length + 1) this.#build(replicas.length);
+    const up = replicas.filter(({ reading }) => reading).length;
+    const cards = [
+      [`All replicas · ${up} of ${replicas.length} up`, up ? frame : null],
+      ...replicas.map(({ reading, restarts }, index) => [
+        `Replica ${index + 1}${restarts ? ` · lost ${restarts}×` : ""}`,
+        reading,
+      ]),
+    ];
+    cards.forEach(([title, reading], index) => {
+      const card = this.#root.children[index];
+      const lines = [title, ...describe(reading)];
+      for (const [row, text] of lines.entries()) card.children[row].textContent = text;
+      card.classList.toggle("bad", !reading);
+      card.setAttribute("aria-pressed", index === (this.#chosen ?? -1) + 1);
+    });
+  }
+
+  #build(count) {
+    this.#chosen = null;
+    this.#root.hidden = !count;
+    const cards = Array.from({ length: count + 1 }, (_, index) => {
+      const card = document.createElement("button");
+      card.innerHTML = "<b></b><small></small><small></small>";
+      card.addEventListener("click", () => {
+        this.#chosen = index ? index - 1 : null;
+        this.#onChoice();
+      });
+      return card;
+    });
+    this.#root.replaceChildren(...cards);
+  }
+}
+
+function describe(reading) {
+  if (!reading) return ["restarting", ""];
+  const { active, busy_share, x_realtime, memory } = reading;
+  const used = `${(memory.allocated_bytes / GIB).toFixed(2)} GiB ${memory.kind.toUpperCase()}`;
+  const speed = x_realtime ? `${x_realtime.toFixed(x_realtime < 10 ? 1 : 0)}× real time` : "idle";
+  return [`${active} unfinished · busy ${Math.round(100 * busy_share)}%`, `${speed} · ${used}`];
+}
+
+/** A replica that is down holds nothing. */
+function nothing({ queue, memory, budget }) {
+  const zeros = (counts) => Object.fromEntries(Object.keys(counts).map((name) => [name, 0]));
+  return {
+    active: 0,
+    waiting_for_memory: 0,
+    busy_share: 0,
+    x_realtime: null,
+    queue: zeros(queue),
+    batch: {},
+    kv: {},
+    memory: { ...zeros(memory), kind: memory.kind },
+    budget: { ...zeros(budget), parts: zeros(budget.parts) },
+  };
+}
