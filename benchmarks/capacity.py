@@ -13,6 +13,7 @@ import typer
 from typer import Option
 
 import workbench
+from benchmarks.harness import free_port
 from benchmarks.curve import draw_curves
 from workbench.lab.control import Control
 from workbench.lab.hardware import CORES, describe_machine
@@ -30,8 +31,7 @@ _LOADS = (0.25, 0.5, 0.8, 1.0, 1.15, 1.4)  # of our capacity
 
 @contextmanager
 def plain_server(workers: int, threads: int) -> Iterator[workbench.Endpoint]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     command = [sys.executable, "-m", "benchmarks.plain_server", *map(str, (port, workers, threads))]
     with subprocess.Popen(command) as process:
         try:
