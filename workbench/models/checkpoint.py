@@ -122,6 +122,11 @@ class DummyCheckpoint(Checkpoint):
         return values.view(shape).bfloat16().to(self.device, dtype or torch.bfloat16)
 
 
+def open_checkpoint(locate: Locate | None, device: torch.device, stem: str = "model") -> Checkpoint:
+    """With nowhere to `locate` files, the weights are random."""
+    return Checkpoint(locate, device, stem) if locate else DummyCheckpoint(device)
+
+
 def _shards(locate: Locate, stem: str) -> list[Path]:
     try:
         return [locate(f"{stem}.safetensors")]

@@ -2,13 +2,16 @@
 
 import json
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from workbench.errors import WorkbenchError, one_line
+from workbench.models import hub
 
 T = TypeVar("T", bound=BaseModel)
+Size = Annotated[int, Field(gt=0, le=10**6)]
+Id = Annotated[int, Field(ge=0)]  # of a token or a code
 _MAX_JSON_BYTES = 50_000_000
 
 
@@ -23,6 +26,14 @@ def read_json(path: Path) -> dict[str, Any]:
             f"Cannot read {str(path)!r}: {one_line(error)}. Fetch the file again."
         ) from error
     return data
+
+
+def peek(source: str, filename: str) -> dict[str, Any]:
+    """To tell whose a folder or a repo is. Empty if the file cannot be had or read."""
+    try:
+        return read_json(hub.locator(source)(filename))
+    except WorkbenchError:
+        return {}
 
 
 def parse_config(kind: type[T], path: Path) -> T:

@@ -18,11 +18,14 @@ Locate = Callable[[str], Path]  # from a file's name in a repo or a folder
 _REPO = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
+def is_folder(source: str) -> bool:
+    return os.path.isdir(os.path.expanduser(source))
+
+
 def locator(source: str) -> Locate:
     """For a folder, or else a repo."""
-    folder = Path(os.path.expanduser(source))
-    if source and os.path.isdir(folder):
-        return partial(_in_folder, folder)
+    if is_folder(source):
+        return partial(_in_folder, Path(os.path.expanduser(source)))
     if not _REPO.fullmatch(source):
         raise WorkbenchError(f"{source[:200]!r} is neither a folder nor a hub id like owner/name.")
     return partial(fetch, source)

@@ -1,6 +1,5 @@
 """The byte-level BPE of Qwen's backbones. It knows no control token, so no text can give one."""
 
-import zlib
 
 import regex
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
@@ -36,9 +35,3 @@ class QwenBpe:
 
     def encode(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(SURROGATE.sub("", text)).ids)
-
-
-def dummy_tokens(text: str, vocabulary: int) -> list[int]:
-    """A token for each piece, which is about as many as the real one gives."""
-    pieces = PIECES.findall(text)
-    return [zlib.crc32(piece.encode(errors="ignore")) % vocabulary for piece in pieces]

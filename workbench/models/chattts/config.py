@@ -6,8 +6,8 @@ from typing import Literal
 from pydantic import field_validator
 
 from workbench.models import hub
-from workbench.models.configs import parse_config
-from workbench.models.decoder.shape import DecoderConfig, Size
+from workbench.models.configs import Size, parse_config
+from workbench.models.decoder.shape import DecoderConfig
 
 HUB_ID = "2Noise/ChatTTS"
 CONFIG_FILE = "asset/gpt/config.json"

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 
 from workbench.models.chattts.config import ChatConfig
-from workbench.models.decoder.layers import Reader, to_linear
 from workbench.models.decoder.sampling import penalise
 from workbench.models.kernels.conv import Conv
+from workbench.models.layers.reader import Reader, to_linear
 
 _LEAST_KEPT = 3
 

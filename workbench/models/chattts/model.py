@@ -25,11 +25,9 @@ from workbench.models.chattts.runner import ChatRunner
 from workbench.models.chattts.speakers import SEED, Speakers, read_speakers, seed_of
 from workbench.models.chattts.stream import LANGUAGES, ChatStream
 from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, VoiceData
-from workbench.models.embeddings import to_array
 from workbench.models.footprint import Footprint
 from workbench.models.passages.model import SAMPLING, PassageModel
 from workbench.models.pickles import load_pickle
-from workbench.text.segments import primary_language
 
 _EXAMPLES = ("default", "alder", "birch", "hazel", "rowan", "willow")  # for pickers to offer
 _HUB_ID = re.compile(r"(?i)\w[\w.-]*/chat-?tts")
@@ -45,6 +43,7 @@ class ChatVoice:
 class ChatTts(PassageModel[ChatRunner]):
     options = frozenset({"language", "speed", "seed", "refine", *SAMPLING})
     default_voice = _EXAMPLES[0]
+    languages = LANGUAGES
     takes_any_name = True
 
     def __init__(self, name: str, source: str | None, voices_dir: Path | None) -> None:
@@ -89,25 +88,12 @@ class ChatTts(PassageModel[ChatRunner]):
                 "Give any name, seed:N, or a speaker's tensor or its .pt file."
             )
         values = load_pickle(given) if isinstance(given, Path) else given
-        speaker = to_array(values, "The voice's embedding")
-        if speaker.shape != (self._size,):
-            raise WorkbenchError(
-                f"The voice's embedding has the shape {speaker.shape}. "
-                f"{self.name} needs ({self._size},)."
-            )
-        return VoiceData({"speaker": speaker}, "", self.network)
+        return self.vector_voice(values, self._size)
 
     def essence(self, baked: VoiceData) -> VoiceData:
         if set(baked.tensors) != {"speaker"} or baked.tensors["speaker"].ndim != 1:
             raise WorkbenchError("its tensors are not one speaker")
         return baked
-
-    def check_language(self, voice_language: str, asked: str) -> str:
-        if (code := primary_language(asked)) not in (*LANGUAGES, "auto", ""):
-            raise WorkbenchError(
-                f"{self.name} cannot speak {asked[:40]!r}. It speaks: {', '.join(LANGUAGES)}."
-            )
-        return code.replace("auto", "")
 
     def load_voice(self, baked: VoiceData, placement: Placement) -> object:
         self.check_is_for(baked)

@@ -18,13 +18,13 @@ from workbench.models.chattts.vocoder import (
     Chunk,
     Vocoder,
 )
-from workbench.models.checkpoint import Checkpoint, DummyCheckpoint
+from workbench.models.checkpoint import open_checkpoint
 from workbench.models.contract import Placement, SpeechOptions
 from workbench.models.decoder.backend import Sequence, make_backend
-from workbench.models.decoder.layers import Reader
 from workbench.models.decoder.sampling import draw_noise, to_ranks, to_settings
 from workbench.models.devices import check_finite, inference
 from workbench.models.hub import Locate
+from workbench.models.layers.reader import Reader
 from workbench.models.passages.passage import Made, Passage
 from workbench.models.passages.runner import PassageRunner
 from workbench.scheduler.work import Phase
@@ -43,9 +43,7 @@ class ChatRunner(PassageRunner[ChatStream]):
         self.prompter: Prompter = MakersPrompter(locate, words) if locate else DummyPrompter(words)
         self._text_end = self.prompter.controls["[Ebreak]"]
         files = embed, decoder, vocos, llama = [
-            Checkpoint(locate, self.device, f"asset/{stem}")
-            if locate
-            else DummyCheckpoint(self.device)
+            open_checkpoint(locate, self.device, f"asset/{stem}")
             for stem in ("Embed", "Decoder", "Vocos", "gpt/model")
         ]
         with inference(self.device):

@@ -1,12 +1,12 @@
 """Text to prompts. The model knows letters, Chinese characters, commas and full stops."""
 
-import zlib
 from abc import ABC, abstractmethod
 
 import regex
 
 from workbench.errors import WorkbenchError
 from workbench.models.hub import Locate
+from workbench.models.passages.dummy import dummy_tokens
 from workbench.models.tokenizer_file import read_tokenizer
 from workbench.text.chinese import spell_in_chinese
 
@@ -66,12 +66,12 @@ class Prompter(ABC):
 
 class MakersPrompter(Prompter):
     def __init__(self, locate: Locate, vocabulary: int) -> None:
-        path = str(found := locate("asset/tokenizer/tokenizer.json"))
-        self._tokenizer = read_tokenizer(found)
+        path = locate("asset/tokenizer/tokenizer.json")
+        self._tokenizer = read_tokenizer(path)
         ids = self._tokenizer.get_vocab()
         if not ids.keys() >= set(_CONTROLS) or max(ids.values()) >= vocabulary:
             raise WorkbenchError(
-                f"{path!r} lacks ChatTTS's control tokens, or has over {vocabulary:,} tokens. "
+                f"{str(path)!r} lacks ChatTTS's control tokens, or has over {vocabulary:,} tokens. "
                 "Use the one that came with the weights."
             )
         self.controls = {name: ids[name] for name in _CONTROLS}
@@ -94,7 +94,7 @@ class DummyPrompter(Prompter):
         self.controls = {name: self.encode(name)[0] for name in _CONTROLS}
 
     def encode(self, text: str) -> list[int]:
-        return [zlib.crc32(piece.encode()) % self._vocabulary for piece in _PIECE.findall(text)]
+        return dummy_tokens(_PIECE.findall(text), self._vocabulary)
 
     def reread(self, written: list[int]) -> list[int]:
         return written

@@ -12,8 +12,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from workbench.models.checkpoint import Checkpoint
-from workbench.models.decoder.layers import Reader, to_linear
 from workbench.models.layers.convnext import ConvNext
+from workbench.models.layers.reader import Reader, to_linear
 
 SAMPLE_RATE, FRAME_SAMPLES = 24_000, 512
 _FFT, _HOP, _MELS = 1024, 256, 100
@@ -70,37 +70,29 @@ def _through(blocks: list[ConvNext], x: Tensor, run: _Pass, dilation: int) -> Te
     return x
 
 
-def _width(checkpoint: Checkpoint, bias: str, released: int) -> int:
-    """No config comes with these files. Where the tensor is missing, taking it says so."""
-    return (*checkpoint.shape_of(bias), released)[0] if bias in checkpoint else released
-
-
 class Vocoder:
     def __init__(self, decoder: Checkpoint, vocos: Checkpoint, hidden: int) -> None:
         self._read_decoder(decoder, hidden // 2)
         self._read_vocos(vocos)
 
     def _read_decoder(self, checkpoint: Checkpoint, size: int) -> None:
-        neck = _width(checkpoint, "decoder.conv_in.0.bias", 128)
-        width = _width(checkpoint, "decoder.conv_in.2.bias", 512)
         top = Reader(checkpoint, "", torch.float32)
         read = top.under("decoder")
+        neck, width = read.width("conv_in.0.bias", 128), read.width("conv_in.2.bias", 512)
         self._narrow = _Conv(*read.affine("conv_in.0", neck, size, 3))
         self._widen = _Conv(*read.affine("conv_in.2", width, neck, 3))
         self._decoder = [
             ConvNext(read.under(f"decoder_block.{n}"), width, 4 * width, gain="weight")
             for n in range(_DECODER_BLOCKS)
         ]
-        weight, bias = read.affine("conv_out", size, width, 1, biased=False)
-        self._project = to_linear((weight[:, :, 0], bias))
+        self._project = to_linear(read.pointwise("conv_out", size, width, biased=False))
         weight, bias = top.affine("out_conv", _MELS, size, 3, biased=False)
         self._to_mel = _Conv(weight * top.take("coef", 1, _MELS, 1).view(-1, 1, 1), bias)
 
     def _read_vocos(self, checkpoint: Checkpoint) -> None:
-        width = _width(checkpoint, "backbone.embed.bias", 512)
-        inner = _width(checkpoint, "backbone.convnext.0.pwconv1.bias", 1536)
         top = Reader(checkpoint, "", torch.float32)
         read = top.under("backbone")
+        width, inner = read.width("embed.bias", 512), read.width("convnext.0.pwconv1.bias", 1536)
         self._embed = _Conv(*read.affine("embed", width, _MELS, 7))
         self._first_norm = read.norm("norm", width, 1e-6, biased=True)
         self._vocos = [

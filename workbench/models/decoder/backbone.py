@@ -7,9 +7,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from workbench.models.decoder.layers import Layer, Norm, Reader, gpt2_layer, llama_layer
+from workbench.models.decoder.layers import Layer, gpt2_layer, llama_layer
 from workbench.models.decoder.shape import Shape
 from workbench.models.kernels.attention import PAGE, Attention, Rows
+from workbench.models.layers.reader import Norm, Reader
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "silu": F.silu,

@@ -11,9 +11,9 @@ from workbench.models.decoder import graphs
 from workbench.models.decoder.backbone import Backbone, make_rows
 from workbench.models.decoder.footprint import token_bytes
 from workbench.models.decoder.graphs import Step
-from workbench.models.decoder.layers import Reader
 from workbench.models.decoder.shape import Shape
 from workbench.models.kernels.attention import PAGE, Rows
+from workbench.models.layers.reader import Reader
 from workbench.models.packing import round_up
 from workbench.scheduler.work import Pool
 

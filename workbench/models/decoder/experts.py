@@ -8,7 +8,7 @@ from torch import Tensor
 
 from workbench.models.decoder import graphs
 from workbench.models.decoder.hybrid_shape import HybridConfig
-from workbench.models.decoder.layers import Reader, to_linear
+from workbench.models.layers.reader import Reader, to_linear
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "silu": F.silu,

@@ -12,9 +12,9 @@ from workbench.models.decoder.backend import PagedBackend, Sequence
 from workbench.models.decoder.experts import Mixture, Mlp
 from workbench.models.decoder.graphs import Step
 from workbench.models.decoder.hybrid_shape import ATTENTION, EXPERTS, MAMBA, HybridConfig
-from workbench.models.decoder.layers import Reader, to_linear
 from workbench.models.decoder.mamba import Mamba, States
 from workbench.models.kernels.attention import PAGE, Attention, Rows
+from workbench.models.layers.reader import Reader, to_linear
 
 
 class _SelfAttention:

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from workbench.models.decoder.hybrid_shape import HybridConfig
-from workbench.models.decoder.layers import Reader
+from workbench.models.layers.reader import Reader
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ import torch
 from pydantic import AliasChoices, BaseModel, Field
 from torch import Tensor
 
-Size = Annotated[int, Field(gt=0, le=10**6)]
+from workbench.models.configs import Size
 
 
 def _either(*names: str, default: Any = ...) -> Any:

@@ -27,8 +27,8 @@ from workbench.models.decoder import graphs
 from workbench.models.decoder.backbone import Backbone
 from workbench.models.decoder.backend import Backend, Sequence
 from workbench.models.decoder.graphs import Step
-from workbench.models.decoder.layers import Reader
 from workbench.models.decoder.shape import Shape
+from workbench.models.layers.reader import Reader
 from workbench.models.packing import round_up
 
 _BLOCK = 32  # positions

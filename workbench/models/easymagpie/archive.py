@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field, ValidationError
 from torch import Tensor
 
 from workbench.errors import WorkbenchError, one_line
-from workbench.models.decoder.shape import Size
+from workbench.models.configs import Size
 from workbench.models.pickles import load_pickle
 
 T = TypeVar("T", bound=BaseModel)

@@ -7,9 +7,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from workbench.errors import WorkbenchError
-from workbench.models.decoder.layers import Reader
 from workbench.models.easymagpie.archive import ModelSettings
 from workbench.models.easymagpie.config import CONTEXT_END, CONTEXT_START, ModelConfig
+from workbench.models.layers.reader import Reader
 
 SPECIAL_TOKENS = 3  # after the tokenizer's: the start, the end, and no text
 _SPELLING_HEADS, _SPELLING_POSITIONS, _SPEAKER_POSITIONS = 8, 256, 4096

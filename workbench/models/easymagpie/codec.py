@@ -6,9 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from workbench.models.decoder.layers import Reader
 from workbench.models.easymagpie.config import CodecConfig
 from workbench.models.layers.causal import CausalConv, Chunks, Tails
+from workbench.models.layers.reader import Reader
 
 
 def _conv(read: Reader, name: str, out: int, size: int, taps: int) -> CausalConv:

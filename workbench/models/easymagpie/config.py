@@ -7,9 +7,9 @@ from typing import Annotated, Literal, Self
 from pydantic import AliasChoices, BaseModel, Field, model_validator
 
 from workbench.errors import WorkbenchError
-from workbench.models.configs import parse_config
+from workbench.models.configs import Size, parse_config
 from workbench.models.decoder.hybrid_shape import HybridConfig
-from workbench.models.decoder.shape import Shape, Size
+from workbench.models.decoder.shape import Shape
 from workbench.models.hub import Locate
 
 ARCHITECTURE = "EasyMagpieTTSForConditionalGeneration"

@@ -18,7 +18,6 @@ from workbench.errors import WorkbenchError, one_line
 from workbench.models import hub
 from workbench.models.checkpoint import HeldCheckpoint
 from workbench.models.configs import read_json
-from workbench.models.decoder.layers import Reader
 from workbench.models.devices import choose_placement, inference
 from workbench.models.easymagpie import archive, baking
 from workbench.models.easymagpie.archive import CodecSettings, ModelSettings, checked
@@ -32,6 +31,7 @@ from workbench.models.easymagpie.config import (
     ModelConfig,
 )
 from workbench.models.easymagpie.tokenizer import read_words
+from workbench.models.layers.reader import Reader
 
 _KEPT = (
     "decoder.layers.",

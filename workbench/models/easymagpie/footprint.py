@@ -8,13 +8,11 @@ from workbench.models.decoder.hybrid_shape import ATTENTION, EXPERTS
 from workbench.models.easymagpie.config import CodecConfig, Configs
 from workbench.models.footprint import Footprint, by_phase
 from workbench.models.passages.dummy import dummy_depth
-from workbench.models.passages.passage import frame_cap
+from workbench.models.passages.passage import MAX_WEIGHT, frame_cap
 from workbench.models.passages.runner import passage_limits
-from workbench.models.passages.stream import PassageStream
 from workbench.scheduler.work import Limits, Phase
 from workbench.sizes import MIB
 
-MAX_WEIGHT = PassageStream.max_weight
 PASSAGE_FRAMES = frame_cap(MAX_WEIGHT, 0.08)
 MAX_SPEAKER_ROWS = 512
 MOST_TOKENS = MAX_SPEAKER_ROWS + 128 + PASSAGE_FRAMES  # with the context text and the delays

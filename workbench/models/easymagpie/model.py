@@ -2,7 +2,6 @@
 
 import os
 import re
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
@@ -13,7 +12,7 @@ from workbench.audio.clips import SUFFIXES, Clip
 from workbench.errors import WorkbenchError
 from workbench.models import hub
 from workbench.models.catalog import CATALOG
-from workbench.models.configs import read_json
+from workbench.models.configs import peek
 from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, VoiceData
 from workbench.models.easymagpie.config import (
     ARCHITECTURE,
@@ -35,13 +34,13 @@ from workbench.models.embeddings import to_array
 from workbench.models.footprint import Footprint
 from workbench.models.passages.dummy import depth_caveat
 from workbench.models.passages.model import SAMPLING, PassageModel
+from workbench.models.passages.passage import MAX_WORD_CHARS
 from workbench.models.pickles import load_pickle
-from workbench.text.segments import TextRules, primary_language
+from workbench.text.segments import TextRules
 
 _HUB_ID = re.compile(r"(?i)[\w.-]+/[\w.-]*easy[_-]?magpie[\w.-]*")
 _MAKERS_SPEAKER = "eng"
 _DUMMY_SPEAKER_ROWS = 64  # 5 s
-_MAX_WORD_CHARS = 100
 _CONVERT = "`workbench convert MODEL.nemo FOLDER --codec CODEC.nemo`, and give that folder."
 _EXAMPLE_CAVEAT = "Its size is that of NeMo's example config: the released one's is not published."
 
@@ -51,6 +50,7 @@ class EasyMagpie(PassageModel[MagpieRunner]):
 
     options = frozenset({"language", "seed", *SAMPLING}) - {"repetition_penalty"}
     voices_bytes = VOICES_BYTES
+    languages, detects_language = LANGUAGES, False
     blends = False
     converts = (".nemo",)
     convert = staticmethod(convert)
@@ -85,12 +85,9 @@ class EasyMagpie(PassageModel[MagpieRunner]):
 
     @classmethod
     def claims(cls, source: str) -> bool:
-        if not os.path.isdir(os.path.expanduser(source)):
-            return source.endswith(cls.converts) or bool(_HUB_ID.fullmatch(source))
-        with suppress(WorkbenchError):
-            config = read_json(hub.locator(source)("config.json"))
-            return config.get("architectures") == [ARCHITECTURE]
-        return False
+        if hub.is_folder(source):
+            return peek(source, "config.json").get("architectures") == [ARCHITECTURE]
+        return source.endswith(cls.converts) or bool(_HUB_ID.fullmatch(source))
 
     @classmethod
     def estimate(cls, source: str, placement: Placement, voice: str = "") -> Footprint:
@@ -136,13 +133,6 @@ class EasyMagpie(PassageModel[MagpieRunner]):
             raise WorkbenchError("its tensors are not a speaker's rows")
         return baked
 
-    def check_language(self, voice_language: str, asked: str) -> str:
-        if (code := primary_language(asked)) not in (*LANGUAGES, ""):
-            raise WorkbenchError(
-                f"{self.name} cannot speak {asked[:40]!r}. It speaks: {', '.join(LANGUAGES)}."
-            )
-        return code
-
     def load_voice(self, baked: VoiceData, placement: Placement) -> object:
         self.check_is_for(baked)
         [rows] = baked.tensors.values()
@@ -155,7 +145,7 @@ class EasyMagpie(PassageModel[MagpieRunner]):
         assert isinstance(voice, tuple)
         speaker, language = voice
         code = self.check_language(language, options.language or language)
-        rules = TextRules(code or "en", _MAX_WORD_CHARS, by_word=True)
+        rules = TextRules(code or "en", MAX_WORD_CHARS, by_word=True)
         return MagpieStream(self.runner(placement), rules, speaker, options)
 
     def footprint(self, placement: Placement) -> Footprint:
@@ -173,7 +163,7 @@ class EasyMagpie(PassageModel[MagpieRunner]):
 
 def _describe(source: str) -> Configs:
     """The catalog's own entry is described with no download."""
-    if not os.path.isdir(os.path.expanduser(source)):
+    if not hub.is_folder(source):
         if source == CATALOG["easymagpie"].hub_id:
             return EXAMPLE
         if source.endswith(EasyMagpie.converts):

@@ -6,23 +6,23 @@ import torch
 from torch import Tensor
 
 from workbench.errors import WorkbenchError
-from workbench.models.checkpoint import Checkpoint, DummyCheckpoint
+from workbench.models.checkpoint import open_checkpoint
 from workbench.models.contract import Placement, SpeechOptions
 from workbench.models.decoder.backend import Sequence
 from workbench.models.decoder.graphs import most_rows
 from workbench.models.decoder.hybrid import Hybrid, HybridBackend
-from workbench.models.decoder.layers import Reader
 from workbench.models.decoder.sampling import draw_noise, to_ranks, to_settings
 from workbench.models.devices import check_finite, inference
 from workbench.models.easymagpie.codec import Codec
 from workbench.models.easymagpie.config import CODEC_FOLDER, Configs
-from workbench.models.easymagpie.footprint import MAX_WEIGHT, limits
+from workbench.models.easymagpie.footprint import limits
 from workbench.models.easymagpie.stream import MagpieStream
 from workbench.models.easymagpie.talker import Talker, Tokens
 from workbench.models.easymagpie.tokenizer import DummyTokenizer, TextTokenizer
 from workbench.models.hub import Locate
 from workbench.models.layers.causal import Tails
-from workbench.models.passages.passage import Made, Passage
+from workbench.models.layers.reader import Reader
+from workbench.models.passages.passage import MAX_WEIGHT, Made, Passage
 from workbench.models.passages.runner import PassageRunner
 from workbench.scheduler.work import Phase
 from workbench.text.segments import TextRules
@@ -47,7 +47,7 @@ class MagpieRunner(PassageRunner[MagpieStream]):
             TextTokenizer(locate("tokenizer.json"), size) if locate else DummyTokenizer(size)
         )
         main, speech = (
-            Checkpoint(locate, self.device, stem) if locate else DummyCheckpoint(self.device)
+            open_checkpoint(locate, self.device, stem)
             for stem in ("model", f"{CODEC_FOLDER}/model")
         )
         with inference(self.device):
@@ -99,7 +99,7 @@ class MagpieRunner(PassageRunner[MagpieStream]):
         codes, tails = [], []
         for stream, count in batch:
             passage = stream.passages[0]
-            frames = passage.frames[passage.vocoded :][:count]
+            frames = passage.next_frames(count)
             codes.append(torch.tensor([row for frame in frames for row in frame]))
             tails.append(passage.vocoder or ())
         return self.codec(codes, tails)

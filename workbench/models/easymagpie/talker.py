@@ -8,12 +8,13 @@ from torch import Tensor
 
 from workbench.models.checkpoint import Checkpoint
 from workbench.models.decoder.backbone import Backbone
-from workbench.models.decoder.layers import Layer, Norm, Reader, to_linear
+from workbench.models.decoder.layers import Layer
 from workbench.models.decoder.sampling import sample
 from workbench.models.decoder.shape import Shape
 from workbench.models.easymagpie.config import AUDIO_END, ModelConfig
 from workbench.models.kernels.attention import PAGE, Rows
 from workbench.models.kernels.conv import Conv
+from workbench.models.layers.reader import Norm, Reader, to_linear
 
 _LARGEST_LOGIT = 100
 
@@ -38,8 +39,7 @@ def _local_layer(read: Reader, shape: Shape, has_convolutions: bool) -> Layer:
     def wide(name: str, out: int, size: int) -> Conv:
         if not has_convolutions:
             return read.linear(f"pos_ff.{name}", out, size)
-        weight, bias = read.affine(f"pos_ff.{name}.conv", out, size, 1, biased=False)
-        return to_linear((weight[:, :, 0], bias))
+        return to_linear(read.pointwise(f"pos_ff.{name}.conv", out, size, biased=False))
 
     return Layer(
         norm("norm_self"),

@@ -1,12 +1,12 @@
 """Text to tokens. A user's text never gives a control token."""
 
-import zlib
 from pathlib import Path
 
 import regex
 from tokenizers import Tokenizer
 
 from workbench.errors import WorkbenchError
+from workbench.models.passages.dummy import dummy_tokens
 from workbench.models.tokenizer_file import SURROGATE, read_tokenizer
 
 _PIECES = regex.compile(r" ?\w+|.")
@@ -40,5 +40,4 @@ class DummyTokenizer:
         self._size = size
 
     def encode(self, text: str, is_whole: bool = True) -> list[int]:
-        pieces = _PIECES.findall(text)[: None if is_whole else -1]
-        return [zlib.crc32(piece.encode(errors="ignore")) % self._size for piece in pieces]
+        return dummy_tokens(_PIECES.findall(text)[: None if is_whole else -1], self._size)

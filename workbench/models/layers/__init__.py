@@ -1,1 +1,1 @@
-"""Layers that the vocoders and encoders of several families have."""
+"""Layers that several families have, and the reader of their weights."""

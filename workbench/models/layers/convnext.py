@@ -3,7 +3,7 @@
 import torch.nn.functional as F
 from torch import Tensor
 
-from workbench.models.decoder.layers import Reader, to_linear
+from workbench.models.layers.reader import Reader, to_linear
 
 
 class ConvNext:

@@ -8,11 +8,12 @@ from torch import Tensor
 
 from workbench.models.checkpoint import Checkpoint
 from workbench.models.decoder.backbone import Backbone
-from workbench.models.decoder.layers import Layer, Reader, to_linear
+from workbench.models.decoder.layers import Layer
 from workbench.models.decoder.shape import Shape
 from workbench.models.devices import check_finite
 from workbench.models.kernels.attention import PAGE
 from workbench.models.kernels.conv import Conv
+from workbench.models.layers.reader import Reader, to_linear
 from workbench.models.moss.config import CodecConfig, Patch, QuantizerConfig, Stage
 
 MAX_CHUNK_FRAMES = 16
@@ -54,19 +55,15 @@ def _projections(read: Reader, stage: Stage) -> list[Conv | None]:
     ]
 
 
-def _pointwise(read: Reader, name: str, out: int, size: int) -> tuple[Tensor, Tensor]:
-    return read.normed(name, out, size, 1)[:, :, 0], read.take(f"{name}.bias", out)
-
-
 class _Quantizer:
     def __init__(self, checkpoint: Checkpoint, config: QuantizerConfig) -> None:
         read = Reader(checkpoint, "quantizer.", torch.float32)
         wide, narrow = config.rvq_dim, config.codebook_dim
         each = [read.under(f"quantizers.{n}") for n in range(config.num_quantizers)]
-        self._enter = _pointwise(read, "input_proj", wide, config.input_dim)
-        self._leave = _pointwise(read, "output_proj", config.output_dim, wide)
-        self._downs = [_pointwise(one, "in_proj", narrow, wide) for one in each]
-        self._ups = [_pointwise(one, "out_proj", wide, narrow) for one in each]
+        self._enter = read.pointwise("input_proj", wide, config.input_dim)
+        self._leave = read.pointwise("output_proj", config.output_dim, wide)
+        self._downs = [one.pointwise("in_proj", narrow, wide) for one in each]
+        self._ups = [one.pointwise("out_proj", wide, narrow) for one in each]
         self._books = torch.stack(
             [one.take("codebook.weight", config.codebook_size, narrow) for one in each]
         )

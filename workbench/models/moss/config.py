@@ -8,11 +8,10 @@ from pydantic import BaseModel, Field, model_validator
 
 from workbench.errors import WorkbenchError
 from workbench.models import hub
-from workbench.models.configs import parse_config
-from workbench.models.decoder.shape import DecoderConfig, Shape, Size
+from workbench.models.configs import Id, Size, parse_config
+from workbench.models.decoder.shape import DecoderConfig, Shape
 from workbench.models.moss import released
 
-Id = Annotated[int, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0, le=1e9)]
 
 

@@ -9,12 +9,10 @@ from workbench.models.moss.codec import MAX_CHUNK_FRAMES, ring_pages
 from workbench.models.moss.config import Configs, Stage
 from workbench.models.moss.prompt import FORM_ROWS
 from workbench.models.moss.released import SAMPLE_RATE
-from workbench.models.passages.passage import frame_cap
+from workbench.models.passages.passage import MAX_WEIGHT, frame_cap
 from workbench.models.passages.runner import passage_limits
-from workbench.models.passages.stream import PassageStream
 from workbench.sizes import MIB
 
-MAX_WEIGHT = PassageStream.max_weight
 OWN_EXAMPLE_FRAMES = 125  # of a request's opening, which gives the rest of it its voice
 
 

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from workbench.models.checkpoint import Checkpoint
-from workbench.models.decoder.layers import Reader, to_linear
 from workbench.models.decoder.sampling import penalise, sample
+from workbench.models.layers.reader import Reader, to_linear
 from workbench.models.moss.config import ModelConfig
 
 

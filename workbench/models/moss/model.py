@@ -1,7 +1,5 @@
 """MOSS-TTS's front door. Whatever needs torch is imported once it is used."""
 
-import os
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,7 +11,7 @@ from workbench.audio.clips import Clip
 from workbench.errors import WorkbenchError
 from workbench.models import hub
 from workbench.models.aside import in_own_thread
-from workbench.models.configs import read_json
+from workbench.models.configs import peek
 from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, VoiceData
 from workbench.models.footprint import Footprint
 from workbench.models.moss.released import (
@@ -24,7 +22,6 @@ from workbench.models.moss.released import (
     codec_source,
 )
 from workbench.models.passages.model import SAMPLING, PassageModel
-from workbench.text.segments import primary_language
 
 if TYPE_CHECKING:
     from workbench.models.moss.config import Configs
@@ -45,14 +42,12 @@ class Moss(PassageModel["MossRunner"]):
     network = "MOSS-Audio-Tokenizer"
     default_voice = "default"
     takes_clips = True
-    bake_version = 1
+    languages = LANGUAGES
 
     @classmethod
     def claims(cls, source: str) -> bool:
-        if os.path.isdir(os.path.expanduser(source)):
-            with suppress(WorkbenchError):
-                config = read_json(hub.locator(source)("config.json"))
-                return config.get("model_type") == "moss_tts_delay"
+        if hub.is_folder(source):
+            return peek(source, "config.json").get("model_type") == "moss_tts_delay"
         return source == HUB_ID
 
     @classmethod
@@ -101,10 +96,10 @@ class Moss(PassageModel["MossRunner"]):
         """It needs only the codec. On the CPU it takes nothing from the streams on a GPU."""
         import torch
 
+        from workbench.models.checkpoint import open_checkpoint
         from workbench.models.devices import inference
         from workbench.models.moss.codec import encode_clip
         from workbench.models.moss.config import read_codec_config
-        from workbench.models.moss.runner import open_checkpoint
 
         config = read_codec_config(self.source, downloads=not self.is_dummy)
         with inference(cpu := torch.device("cpu")):
@@ -118,12 +113,7 @@ class Moss(PassageModel["MossRunner"]):
 
     def check_language(self, voice_language: str, asked: str) -> str:
         names = {name.lower().split()[0]: code for code, name in LANGUAGES.items()}
-        code = names.get(asked.lower(), primary_language(asked))
-        if code not in (*LANGUAGES, "auto", ""):
-            raise WorkbenchError(
-                f"{self.name} cannot speak {asked[:40]!r}. It speaks: {', '.join(LANGUAGES)}."
-            )
-        return code.replace("auto", "")
+        return super().check_language(voice_language, names.get(asked.lower(), asked))
 
     def load_voice(self, baked: VoiceData, placement: Placement) -> object:
         from workbench.models.moss.footprint import most_example_frames

@@ -1,19 +1,18 @@
 """One MOSS-TTS model's weights, and its three phases."""
 
 from collections.abc import Sequence as Batch
-from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from workbench.models.checkpoint import Checkpoint, DummyCheckpoint
+from workbench.models.checkpoint import open_checkpoint
 from workbench.models.contract import Placement, SpeechOptions
 from workbench.models.decoder.backend import Sequence, make_backend
-from workbench.models.decoder.layers import Reader
 from workbench.models.decoder.sampling import draw_noise, to_ranks, to_settings
 from workbench.models.devices import check_finite, inference
 from workbench.models.hub import Locate
+from workbench.models.layers.reader import Reader
 from workbench.models.moss.codec import MAX_CHUNK_FRAMES, Decoder, State
 from workbench.models.moss.config import Configs
 from workbench.models.moss.delay import Delay
@@ -22,16 +21,13 @@ from workbench.models.moss.heads import Heads
 from workbench.models.moss.prompt import Prompter
 from workbench.models.moss.released import SAMPLE_RATE
 from workbench.models.moss.stream import MossStream
+from workbench.models.passages.dummy import dummy_tokens
 from workbench.models.passages.passage import Made, Passage
 from workbench.models.passages.runner import PassageRunner, passage_limits
-from workbench.models.qwen_bpe import QwenBpe, dummy_tokens
+from workbench.models.qwen_bpe import PIECES, QwenBpe
 from workbench.scheduler.work import Phase
 
 _EMBEDDED_ROWS = 16  # at a time, since each gathers a row of every codebook's table
-
-
-def open_checkpoint(locate: Locate | None, device: torch.device) -> Checkpoint:
-    return Checkpoint(locate, device) if locate else DummyCheckpoint(device)
 
 
 class MossRunner(PassageRunner[MossStream]):
@@ -46,7 +42,10 @@ class MossRunner(PassageRunner[MossStream]):
         """With nowhere to `locate` files, its weights are random."""
         self.configs, self.is_dummy, config = configs, locate is None, configs.model
         self.device, dtype = torch.device(placement.device), getattr(torch, placement.dtype)
-        made_up = partial(dummy_tokens, vocabulary=config.language_config.vocab_size)
+
+        def made_up(text: str) -> list[int]:
+            return dummy_tokens(PIECES.findall(text), config.language_config.vocab_size)
+
         self.prompter = Prompter(config, QwenBpe(locate).encode if locate else made_up)
         main, codec = (open_checkpoint(each, self.device) for each in (locate, locate_codec))
         longest = most_tokens(configs, most_example_frames(configs))
@@ -108,6 +107,6 @@ class MossRunner(PassageRunner[MossStream]):
     def decode(self, batch: Batch[tuple[MossStream, int]]) -> tuple[list[Tensor], list[State]]:
         chunks = [(stream.passages[0], count) for stream, count in batch]
         return self.codec(
-            [torch.tensor(passage.frames[passage.vocoded :][:count]) for passage, count in chunks],
+            [torch.tensor(passage.next_frames(count)) for passage, count in chunks],
             [passage.vocoder or self.codec.open() for passage, _ in chunks],
         )

@@ -9,7 +9,7 @@ from workbench.models.decoder.sampling import Sampling
 from workbench.models.moss.delay import Codes
 from workbench.models.moss.footprint import OWN_EXAMPLE_FRAMES, most_tokens
 from workbench.models.moss.released import LANGUAGES
-from workbench.models.passages.passage import Made, Passage
+from workbench.models.passages.passage import MAX_WORD_CHARS, Made, Passage
 from workbench.models.passages.stream import PassageStream
 from workbench.text.segments import TextRules
 
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from workbench.models.moss.runner import MossRunner
 
 _CODES, _SLOT_TEMPERATURE = Sampling(temperature=1.7, top_k=25, top_p=0.8), 1.5
-_MAX_WORD_CHARS = 100
 
 
 class MossStream(PassageStream):
@@ -29,7 +28,7 @@ class MossStream(PassageStream):
     ) -> None:
         rules = TextRules(
             language or "en",
-            _MAX_WORD_CHARS,
+            MAX_WORD_CHARS,
             spells_out=False,
             by_word=True,
             also_reads=tuple(LANGUAGES),

@@ -1,9 +1,16 @@
-"""Dummy weights for a model that is larger than the machine."""
+"""For dummy weights: made-up tokens, and a depth that the machine can hold."""
+
+import zlib
+from collections.abc import Iterable
 
 from workbench.models.contract import Placement
 from workbench.models.memory import read_memory
 
 _SHARE = 0.25  # of the device, which leaves room for the pool, for loading, and for other models
+
+
+def dummy_tokens(pieces: Iterable[str], vocabulary: int) -> list[int]:
+    return [zlib.crc32(piece.encode(errors="ignore")) % vocabulary for piece in pieces]
 
 
 def dummy_depth(layers: int, layer_bytes: float, other_bytes: float, placement: Placement) -> int:

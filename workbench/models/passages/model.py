@@ -2,6 +2,7 @@
 
 import logging
 from abc import abstractmethod
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -9,8 +10,10 @@ from workbench.errors import WorkbenchError
 from workbench.models import hub
 from workbench.models.catalog import CATALOG
 from workbench.models.contract import Model, Placement, Runner, VoiceData
+from workbench.models.embeddings import to_array
 from workbench.models.footprint import Footprint
 from workbench.models.shelf import Loadable
+from workbench.text.segments import primary_language
 
 _log = logging.getLogger(__name__)
 SAMPLING = frozenset({"temperature", "top_k", "top_p", "repetition_penalty", "max_frames"})
@@ -19,6 +22,8 @@ RunnerT = TypeVar("RunnerT", bound=Runner[Any])
 
 class PassageModel(Model, Generic[RunnerT]):
     network: str  # says which weights a baked voice is for
+    languages: Collection[str]  # their codes
+    detects_language = True  # so it can be asked for "auto"
 
     def __init__(self, name: str, source: str | None, voices_dir: Path | None) -> None:
         self.name, self.source = name, source or CATALOG[name].hub_id
@@ -44,6 +49,26 @@ class PassageModel(Model, Generic[RunnerT]):
         self.is_dummy = True
         self.network += ", dummy"  # what is baked on noise is of no use to the real weights
         return True
+
+    def check_language(self, voice_language: str, asked: str) -> str:
+        """Empty if none was asked for."""
+        code = primary_language(asked)
+        if code == "auto" and self.detects_language:
+            return ""
+        if asked and code not in self.languages:
+            raise WorkbenchError(
+                f"{self.name} cannot speak {asked[:40]!r}. It speaks: {', '.join(self.languages)}."
+            )
+        return code
+
+    def vector_voice(self, given: object, size: int) -> VoiceData:
+        """For a family whose voice is one vector."""
+        speaker = to_array(given, "The voice's embedding")
+        if speaker.shape != (size,):
+            raise WorkbenchError(
+                f"The voice's embedding has the shape {speaker.shape}. {self.name} needs ({size},)."
+            )
+        return VoiceData({"speaker": speaker}, "", self.network)
 
     def is_for(self, baked: VoiceData) -> bool:
         return baked.network == self.network

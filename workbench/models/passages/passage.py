@@ -10,6 +10,7 @@ from workbench.models.decoder.backend import Sequence
 from workbench.scheduler.work import CHARS_PER_S
 from workbench.text.segments import Word
 
+MAX_WEIGHT, MAX_WORD_CHARS = 600, 100  # where words gather into a passage
 _SPARE_S, _SLOWEST = 4.0, 3
 
 
@@ -49,6 +50,10 @@ class Passage:
             self.text += " " * (word.start > last.end or (is_wrapped and word.spoken[0].isalnum()))
         self.text += word.spoken
         self.words.append(word)
+
+    def next_frames(self, count: int) -> list[Any]:
+        """For the vocoder."""
+        return self.frames[self.vocoded : self.vocoded + count]
 
     def word_times(self, start_s: float, end_s: float) -> tuple[WordTime, ...]:
         """The model gives no alignment, so its time is shared out by the words' lengths."""

@@ -5,7 +5,7 @@ from collections import deque
 from typing import TYPE_CHECKING, Any
 
 from workbench.models.contract import SpeechOptions, Stream, Usage, choose_seed
-from workbench.models.passages.passage import Made, Passage, frame_cap, weigh
+from workbench.models.passages.passage import MAX_WEIGHT, Made, Passage, frame_cap, weigh
 from workbench.text.segments import Segment, Stop, TextRules, Word
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ class PassageStream(Stream):
     """Each segment is a passage, unless its rules are `by_word`. Words then gather into one."""
 
     runner: "PassageRunner[Any]"
-    max_weight, enough_weight = 600, 400  # of gathered words; past the second, a sentence ends it
+    max_weight, enough_weight = MAX_WEIGHT, 400  # past the second, a sentence ends a passage
     spare_steps = 0  # the most steps of a passage that complete no frame
     lookahead_frames = 0  # that the vocoder needs after those that it turns into audio
 

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from workbench.models.decoder.backbone import Backbone, make_rows
-from workbench.models.decoder.layers import Reader
 from workbench.models.kernels.conv import Conv, make_conv
 from workbench.models.kernels.snake import Snake
 from workbench.models.layers.causal import CausalConv, CausalUpsample, Chunks, Tails
 from workbench.models.layers.convnext import ConvNext
+from workbench.models.layers.reader import Reader
 from workbench.models.layers.rings import Rings
 from workbench.models.qwen3_tts.config import CodecDecoderConfig
 
@@ -155,17 +155,11 @@ class Codec:
         return x[:, 0].float().clamp(-1, 1)
 
 
-def read_codebook(read: Reader, sums: str, size: int, width: int) -> Tensor:
-    return read.take(sums, size, width) / read.take("cluster_usage", size).clamp(min=1e-5)[:, None]
-
-
 def _read_quantizer(read: Reader, config: CodecDecoderConfig) -> tuple[Tensor, Conv]:
     tables, mixes, half = [], [], config.codebook_dim // 2
     for name, count in (("rvq_first", 1), ("rvq_rest", config.num_quantizers - 1)):
         books = (read.under(f"{name}.vq.layers.{n}._codebook") for n in range(count))
-        tables += [
-            read_codebook(book, "embedding_sum", config.codebook_size, half) for book in books
-        ]
+        tables += [book.codebook("embedding_sum", config.codebook_size, half) for book in books]
         read.take(f"{name}.input_proj.weight", half, config.codebook_dim, 1)  # for encoding only
         mixes.append(read.take(f"{name}.output_proj.weight", config.codebook_dim, half, 1))
     return torch.stack(tables), make_conv(

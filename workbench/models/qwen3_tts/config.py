@@ -6,12 +6,10 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, model_validator
 
-from workbench.models.configs import parse_config
+from workbench.models.configs import Id, Size, parse_config
 from workbench.models.decoder.sampling import Sampling, SamplingDefaults
-from workbench.models.decoder.shape import DecoderConfig, Shape, Size
+from workbench.models.decoder.shape import DecoderConfig, Shape
 from workbench.models.hub import Locate
-
-Id = Annotated[int, Field(ge=0)]
 
 
 class PredictorConfig(DecoderConfig):

@@ -3,15 +3,13 @@
 from workbench.models.contract import Placement
 from workbench.models.decoder import footprint as decoder
 from workbench.models.footprint import Footprint, by_phase
-from workbench.models.passages.passage import frame_cap
+from workbench.models.passages.passage import MAX_WEIGHT, frame_cap
 from workbench.models.passages.runner import passage_limits
-from workbench.models.passages.stream import PassageStream
 from workbench.models.qwen3_tts.codec import MAX_CHUNK_FRAMES
 from workbench.models.qwen3_tts.config import Configs
 from workbench.scheduler.work import Limits, Phase
 from workbench.sizes import MIB
 
-MAX_WEIGHT = PassageStream.max_weight
 MAX_SETTING_ROWS = 2000  # of an instruction, or of an example with its transcript
 PASSAGE_TOKENS = MAX_WEIGHT + frame_cap(MAX_WEIGHT, 0.08)  # its text and its frames, at most
 MOST_TOKENS = MAX_SETTING_ROWS + MAX_WEIGHT + PASSAGE_TOKENS

@@ -7,8 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from workbench.models.decoder.backbone import Backbone
-from workbench.models.decoder.layers import Reader, llama_layer
-from workbench.models.qwen3_tts.codec import read_codebook
+from workbench.models.decoder.layers import llama_layer
+from workbench.models.layers.reader import Reader
 from workbench.models.qwen3_tts.config import CodecEncoderConfig
 
 Layer = Callable[[Tensor], Tensor]  # of `[channels, time]`
@@ -96,5 +96,5 @@ def _read_quantizer(
     tables = []
     for book in (read.under(f"layers.{n}.codebook") for n in range(books)):
         book.take("initialized", 1)
-        tables.append(read_codebook(book, "embed_sum", config.codebook_size, config.codebook_dim))
+        tables.append(book.codebook("embed_sum", config.codebook_size, config.codebook_dim))
     return projection, tables

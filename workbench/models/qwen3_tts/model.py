@@ -1,9 +1,7 @@
 """Qwen3-TTS's front door, for all five released models and for folders in their layout."""
 
-import os
 import random
 import re
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -15,12 +13,12 @@ from workbench.audio.clips import Clip
 from workbench.errors import WorkbenchError
 from workbench.models import hub
 from workbench.models.aside import in_own_thread
-from workbench.models.configs import read_json
+from workbench.models.configs import peek
 from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, VoiceData
 from workbench.models.devices import check_finite, inference
-from workbench.models.embeddings import to_array
 from workbench.models.footprint import Footprint
 from workbench.models.passages.model import SAMPLING, PassageModel
+from workbench.models.passages.passage import MAX_WORD_CHARS
 from workbench.models.qwen3_tts.config import Configs
 from workbench.models.qwen3_tts.footprint import MAX_SETTING_ROWS, VOICES_BYTES, estimate
 from workbench.models.qwen3_tts.prompt import Example, QwenVoice, Setting
@@ -34,11 +32,10 @@ from workbench.models.qwen3_tts.released import (
 from workbench.models.qwen3_tts.runner import QwenRunner
 from workbench.models.qwen3_tts.speaker import CLIP_RATE
 from workbench.models.qwen3_tts.stream import QwenStream
-from workbench.text.segments import TextRules, primary_language
+from workbench.text.segments import TextRules
 
 _NO_SPEAKER = "default"
 _MAX_TRANSCRIPT_CHARS = 1500
-_MAX_WORD_CHARS = 100
 
 
 class Qwen3Tts(PassageModel[QwenRunner]):
@@ -55,6 +52,8 @@ class Qwen3Tts(PassageModel[QwenRunner]):
         self._speakers = {name.lower(): n for name, n in (self._talker.spk_id or {}).items()}
         self.network = f"{self._kind}, {self._talker.hidden_size} wide"
         self.default_voice = next(iter(self._speakers), _NO_SPEAKER)
+        known = self._talker.codec_language_id or {}
+        self.languages = [code for code, name in LANGUAGES.items() if name in known]
         self.takes_clips = self._kind == "base"
         is_small = config.tts_model_size == "0b6"
         is_deaf = self._kind == "base" or (self._kind == "custom_voice" and is_small)
@@ -66,17 +65,12 @@ class Qwen3Tts(PassageModel[QwenRunner]):
 
     @classmethod
     def claims(cls, source: str) -> bool:
-        if os.path.isdir(os.path.expanduser(source)) or re.fullmatch(
-            r"(?i)[\w.-]+/.*qwen.*", source
-        ):
-            with suppress(WorkbenchError):
-                if HUB_ID.fullmatch(source):
-                    return True
-                return (
-                    read_json(hub.locator(source)("config.json")).get("model_type") == "qwen3_tts"
-                )
-            return os.path.isdir(os.path.join(os.path.expanduser(source), "speech_tokenizer"))
-        return False
+        if HUB_ID.fullmatch(source):
+            return True
+        is_named = re.fullmatch(r"(?i)[\w.-]+/.*qwen.*", source)
+        if (is_named or hub.is_folder(source)) and (config := peek(source, "config.json")):
+            return config.get("model_type") == "qwen3_tts"
+        return hub.is_folder(f"{source}/speech_tokenizer")
 
     @classmethod
     def estimate(cls, source: str, placement: Placement, voice: str = "") -> Footprint:
@@ -107,15 +101,7 @@ class Qwen3Tts(PassageModel[QwenRunner]):
         if isinstance(given, Path):
             given = Clip.from_file(given)
         if not isinstance(given, Clip):
-            data = VoiceData(
-                {"speaker": to_array(given, "The voice's embedding")}, "", self.network
-            )
-            if data.tensors["speaker"].shape != (self._talker.hidden_size,):
-                raise WorkbenchError(
-                    f"The voice's embedding has the shape {data.tensors['speaker'].shape}. "
-                    f"{self.name} needs ({self._talker.hidden_size},)."
-                )
-            return data
+            return self.vector_voice(given, self._talker.hidden_size)
         if not self.takes_clips:
             raise WorkbenchError(
                 f"{self.name} cannot clone a voice. Use a Base model, such as qwen3-tts-base."
@@ -163,19 +149,8 @@ class Qwen3Tts(PassageModel[QwenRunner]):
         return replace(baked, tensors={k: v for k, v in tensors.items() if k in ("mix", "speaker")})
 
     def check_language(self, voice_language: str, asked: str) -> str:
-        spoken = [
-            code
-            for code, name in LANGUAGES.items()
-            if name in (self._talker.codec_language_id or {})
-        ]
-        code = next(
-            (c for c, name in LANGUAGES.items() if name == asked.lower()), primary_language(asked)
-        )
-        if code not in (*spoken, "auto", ""):
-            raise WorkbenchError(
-                f"{self.name} cannot speak {asked[:40]!r}. It speaks: {', '.join(spoken)}."
-            )
-        return code.replace("auto", "")
+        codes = {name: code for code, name in LANGUAGES.items()}
+        return super().check_language(voice_language, codes.get(asked.lower(), asked))
 
     def load_voice(self, baked: VoiceData, placement: Placement) -> object:
         self.check_is_for(baked)
@@ -238,7 +213,7 @@ class Qwen3Tts(PassageModel[QwenRunner]):
             )
         rules = TextRules(
             code or "en",
-            _MAX_WORD_CHARS,
+            MAX_WORD_CHARS,
             spells_out=False,
             by_word=True,
             also_reads=tuple(LANGUAGES),
@@ -255,4 +230,4 @@ class Qwen3Tts(PassageModel[QwenRunner]):
 
 
 def _released(source: str) -> Configs | None:
-    return None if os.path.isdir(os.path.expanduser(source)) else released_configs(source)
+    return None if hub.is_folder(source) else released_configs(source)

@@ -5,19 +5,19 @@ from collections.abc import Sequence as Batch
 import torch
 from torch import Tensor
 
-from workbench.models.checkpoint import Checkpoint, DummyCheckpoint
+from workbench.models.checkpoint import open_checkpoint
 from workbench.models.contract import Placement, SpeechOptions
 from workbench.models.decoder.backend import Sequence, make_backend
 from workbench.models.decoder.graphs import most_rows
-from workbench.models.decoder.layers import Reader
 from workbench.models.decoder.sampling import draw_noise, to_ranks, to_settings
 from workbench.models.devices import check_finite, inference
 from workbench.models.hub import Locate
-from workbench.models.passages.passage import Made, Passage
+from workbench.models.layers.reader import Reader
+from workbench.models.passages.passage import MAX_WEIGHT, Made, Passage
 from workbench.models.passages.runner import PassageRunner
 from workbench.models.qwen3_tts.codec import Codec, State
 from workbench.models.qwen3_tts.config import Configs
-from workbench.models.qwen3_tts.footprint import MAX_WEIGHT, MOST_TOKENS, limits
+from workbench.models.qwen3_tts.footprint import MOST_TOKENS, limits
 from workbench.models.qwen3_tts.mimi import MimiEncoder
 from workbench.models.qwen3_tts.prompt import QwenVoice, Setting, build_prompt
 from workbench.models.qwen3_tts.speaker import SpeakerEncoder
@@ -42,7 +42,7 @@ class QwenRunner(PassageRunner[QwenStream]):
             MakersTokenizer(config, locate) if locate else DummyTokenizer(config)
         )
         main, speech = (
-            Checkpoint(locate, self.device, stem) if locate else DummyCheckpoint(self.device)
+            open_checkpoint(locate, self.device, stem)
             for stem in ("model", "speech_tokenizer/model")
         )
         with inference(self.device):
@@ -126,6 +126,6 @@ class QwenRunner(PassageRunner[QwenStream]):
             passage.vocoder = passage.vocoder or self.codec.open(
                 example.primer if example else None
             )
-            codes.append(torch.tensor(passage.frames[passage.vocoded :][:count]))
+            codes.append(torch.tensor(passage.next_frames(count)))
             states.append(passage.vocoder)
         return self.codec(codes, states)

@@ -4,8 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from workbench.models.decoder.layers import Reader
 from workbench.models.layers.mel import mel_bands
+from workbench.models.layers.reader import Reader
 from workbench.models.qwen3_tts.config import SpeakerConfig
 
 CLIP_RATE = 24_000

@@ -5,9 +5,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from workbench.models.decoder.backbone import Backbone
-from workbench.models.decoder.layers import Reader
 from workbench.models.decoder.sampling import penalise, sample
 from workbench.models.kernels.attention import PAGE, Rows
+from workbench.models.layers.reader import Reader
 from workbench.models.qwen3_tts.config import TalkerConfig
 
 _CONTROL_CODES = 1024  # at the top of the vocabulary

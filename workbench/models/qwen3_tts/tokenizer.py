@@ -5,8 +5,9 @@ from contextlib import suppress
 
 from workbench.models.configs import read_json
 from workbench.models.hub import Locate
+from workbench.models.passages.dummy import dummy_tokens
 from workbench.models.qwen3_tts.config import ModelConfig
-from workbench.models.qwen_bpe import PIECES, QwenBpe, dummy_tokens
+from workbench.models.qwen_bpe import PIECES, QwenBpe
 
 
 class TextTokenizer(ABC):
@@ -46,4 +47,4 @@ class DummyTokenizer(TextTokenizer):
         self.start = self.end = config.talker_config.text_vocab_size - 1
 
     def encode(self, text: str) -> list[int]:
-        return dummy_tokens(text, self.start)
+        return dummy_tokens(PIECES.findall(text), self.start)

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from workbench.models.decoder.layers import Reader, llama_layer
+from workbench.models.decoder.layers import llama_layer
 from workbench.models.layers.causal import CausalConv, CausalUpsample, Chunks, Tails
+from workbench.models.layers.reader import Reader
 from workbench.models.voxtral.config import SPECIAL_CODES, AudioConfig, CodecConfig
 from workbench.models.voxtral.head import feed_forward
 from workbench.models.voxtral.layout import to_shape
@@ -102,8 +103,7 @@ def _reflect(x: Tensor, size: int) -> Tensor:
 class Codec:
     def __init__(self, read: Reader, config: CodecConfig, audio: AudioConfig) -> None:
         book, size = read.under("quantizer.semantic_codebook"), audio.semantic_codebook_size
-        usage = book.take("cluster_usage", size).clamp(min=1e-5)
-        self._semantic = book.take("embedding_sum", size, config.semantic_dim) / usage[:, None]
+        self._semantic = book.codebook("embedding_sum", size, config.semantic_dim)
         self._levels, dim = audio.acoustic_codebook_size, config.dim
 
         blocks, latent = (

@@ -5,7 +5,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
-Size = Annotated[int, Field(gt=0, le=10**6)]
+from workbench.models.configs import Size
+
 Sizes = Annotated[tuple[Size, ...], BeforeValidator(lambda text: str(text).split(","))]
 Positive = Annotated[float, Field(gt=0)]
 

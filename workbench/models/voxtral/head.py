@@ -7,7 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from workbench.models.decoder.layers import Layer, Reader, llama_layer, to_linear
+from workbench.models.decoder.layers import Layer, llama_layer
+from workbench.models.layers.reader import Reader, to_linear
 from workbench.models.packing import round_up
 from workbench.models.voxtral.config import EMPTY, END, SPECIAL_CODES, AudioConfig, Params
 from workbench.models.voxtral.layout import to_shape

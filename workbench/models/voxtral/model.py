@@ -3,7 +3,6 @@
 import os
 import random
 import re
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +11,7 @@ from workbench.errors import WorkbenchError
 from workbench.models import hub
 from workbench.models.aside import in_own_thread
 from workbench.models.catalog import CATALOG
-from workbench.models.configs import parse_config, read_json
+from workbench.models.configs import parse_config, peek
 from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, VoiceData
 from workbench.models.footprint import Footprint
 from workbench.models.passages.model import PassageModel
@@ -26,7 +25,6 @@ from workbench.models.voxtral.voices import (
     to_rows,
     to_voice,
 )
-from workbench.text.segments import primary_language
 
 if TYPE_CHECKING:
     from workbench.models.voxtral.runner import VoxtralRunner
@@ -37,26 +35,24 @@ _DEFAULT_VOICE = "neutral_female"
 class Voxtral(PassageModel["VoxtralRunner"]):
     options = frozenset({"language", "seed", "max_frames"})  # the makers never sample a code
     voices_bytes = VOICES_BYTES
+    languages = released.LANGUAGES
     blends = False
 
     def __init__(self, name: str, source: str | None, voices_dir: Path | None) -> None:
         super().__init__(name, source, voices_dir)
         self._known = _known_params(self.source)
         self._presets = {voice.lower(): voice for voice in self._known.multimodal.codec.voice}
-        self.default_voice = self._presets.get(_DEFAULT_VOICE) or next(iter(self._presets))
+        self.default_voice = self._presets.get(_DEFAULT_VOICE, next(iter(self._presets.values())))
         self.network = f"{self._known.dim} wide"
 
     @classmethod
     def claims(cls, source: str) -> bool:
         if _is_released(source):
             return True
-        folder = os.path.expanduser(source)
-        if os.path.isdir(folder) or re.fullmatch(r"(?i)[\w.-]+/.*voxtral.*tts.*", source):
-            with suppress(WorkbenchError):
-                params = read_json(hub.locator(source)("params.json"))
-                return params.get("model_type") == "voxtral_tts"
-            return os.path.isdir(os.path.join(folder, "voice_embedding"))
-        return False
+        is_named = re.fullmatch(r"(?i)[\w.-]+/.*voxtral.*tts.*", source)
+        if (is_named or hub.is_folder(source)) and (params := peek(source, "params.json")):
+            return params.get("model_type") == "voxtral_tts"
+        return hub.is_folder(f"{source}/voice_embedding")
 
     @classmethod
     def estimate(cls, source: str, placement: Placement, voice: str = "") -> Footprint:
@@ -108,13 +104,7 @@ class Voxtral(PassageModel["VoxtralRunner"]):
 
     def check_language(self, voice_language: str, asked: str) -> str:
         """The model tells the language from the text. This one is for dividing the text."""
-        code = primary_language(asked)
-        if code not in (*released.LANGUAGES, "auto", ""):
-            raise WorkbenchError(
-                f"{self.name} cannot speak {asked[:40]!r}. "
-                f"It speaks: {', '.join(released.LANGUAGES)}."
-            )
-        return code if code in released.LANGUAGES else voice_language
+        return super().check_language(voice_language, asked) or voice_language
 
     def load_voice(self, baked: VoiceData, placement: Placement) -> object:
         import torch

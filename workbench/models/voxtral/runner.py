@@ -9,9 +9,9 @@ from torch import Tensor
 from workbench.models.checkpoint import DummyCheckpoint
 from workbench.models.contract import Placement, SpeechOptions
 from workbench.models.decoder.backend import Sequence, make_backend
-from workbench.models.decoder.layers import Reader
 from workbench.models.devices import check_finite, inference
 from workbench.models.hub import Locate
+from workbench.models.layers.reader import Reader
 from workbench.models.passages.passage import Made, Passage
 from workbench.models.passages.runner import PassageRunner
 from workbench.models.voxtral.codec import Codec, State
@@ -82,6 +82,6 @@ class VoxtralRunner(PassageRunner[VoxtralStream]):
     def decode(self, batch: Batch[tuple[VoxtralStream, int]]) -> tuple[list[Tensor], list[State]]:
         work = [(stream.passages[0], count) for stream, count in batch]
         return self.codec(
-            [torch.tensor(passage.frames[passage.vocoded :][:count]) for passage, count in work],
+            [torch.tensor(passage.next_frames(count)) for passage, count in work],
             [passage.vocoder or State() for passage, _ in work],
         )

@@ -1,6 +1,5 @@
 """Text to tokens, from tekken.json. A user's text never gives a control token."""
 
-import zlib
 from abc import ABC, abstractmethod
 from base64 import b64decode
 from itertools import pairwise
@@ -10,6 +9,7 @@ import regex
 
 from workbench.errors import WorkbenchError, one_line
 from workbench.models.configs import read_json
+from workbench.models.passages.dummy import dummy_tokens
 
 _BEFORE_VOICE = ("<s>", "[BEGIN_AUDIO]")
 _AFTER_VOICE = "[NEXT_AUDIO_TEXT]"
@@ -79,5 +79,4 @@ class DummyTokenizer(TextTokenizer):
         self._markers, self._vocabulary = dict.fromkeys(_MARKERS, 0), vocabulary
 
     def encode(self, text: str) -> list[int]:
-        pieces = regex.findall(r"\p{L}+|\S", text)
-        return [zlib.crc32(piece.encode(errors="ignore")) % self._vocabulary for piece in pieces]
+        return dummy_tokens(regex.findall(r"\p{L}+|\S", text), self._vocabulary)

@@ -2,9 +2,10 @@
 
 from typing import Any, Literal
 
+from workbench.models.configs import Size
 from workbench.models.contract import MAX_SEQUENCES, Placement
 from workbench.models.decoder import footprint as decoder
-from workbench.models.decoder.shape import DecoderConfig, Shape, Size
+from workbench.models.decoder.shape import DecoderConfig, Shape
 from workbench.models.footprint import Footprint, by_phase
 from workbench.scheduler.work import Limits, Phase
 

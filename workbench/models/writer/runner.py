@@ -12,7 +12,6 @@ from workbench.models.checkpoint import Checkpoint
 from workbench.models.configs import parse_config
 from workbench.models.contract import Placement, Runner, SpeechOptions, Stream, Usage, choose_seed
 from workbench.models.decoder.backend import Sequence, make_backend
-from workbench.models.decoder.layers import Reader, to_linear
 from workbench.models.decoder.sampling import (
     SamplingDefaults,
     draw_noise,
@@ -23,6 +22,7 @@ from workbench.models.decoder.sampling import (
 )
 from workbench.models.devices import check_finite, inference
 from workbench.models.hub import Locate, locator
+from workbench.models.layers.reader import Reader, to_linear
 from workbench.models.packing import round_up
 from workbench.models.shelf import Loadable
 from workbench.models.writer.chat import Chat

@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from workbench.models.decoder.layers import Reader
 from workbench.models.layers.mel import mel_bands
+from workbench.models.layers.reader import Reader
 from workbench.models.xtts.config import CLIP_RATE, VOICE_ROWS, Config
 
 _FFT, _WINDOW, _HOP, _BANDS, _TOP_HZ = 2048, 1024, 256, 80, 8000
@@ -22,16 +22,11 @@ def _attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     return F.scaled_dot_product_attention(queries, keys, values)[0].transpose(0, 1).flatten(1)
 
 
-def _pointwise(read: Reader, name: str, out: int, size: int) -> tuple[Tensor, Tensor]:
-    weight, bias = read.affine(name, out, size, 1)
-    return weight[:, :, 0], bias
-
-
 class _Block:
     def __init__(self, read: Reader, hidden: int, heads: int) -> None:
         self._norm, self._heads = read.affine("norm", hidden), heads
-        self._qkv = _pointwise(read, "qkv", 3 * hidden, hidden)
-        self._merge = _pointwise(read, "proj_out", hidden, hidden)
+        self._qkv = read.pointwise("qkv", 3 * hidden, hidden)
+        self._merge = read.pointwise("proj_out", hidden, hidden)
 
     def __call__(self, x: Tensor) -> Tensor:
         x = F.group_norm(x.T[None], _GROUPS, *self._norm)[0].T  # the residual is normed too
@@ -61,7 +56,7 @@ class ConditioningEncoder:
         hidden, heads = config.model_args.gpt_n_model_channels, config.model_args.gpt_n_heads
         self._config, self._mel_scales = config, read.take("mel_stats", _BANDS)
         encoder = read.under("gpt.conditioning_encoder")
-        self._enter = _pointwise(encoder, "init", hidden, _BANDS)
+        self._enter = encoder.pointwise("init", hidden, _BANDS)
         self._blocks = [_Block(encoder.under(f"attn.{n}"), hidden, heads) for n in range(_BLOCKS)]
         read = read.under("gpt.conditioning_perceiver")
         self._seeds = read.take("latents", VOICE_ROWS, hidden)

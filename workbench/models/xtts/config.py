@@ -4,14 +4,14 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
+from workbench.models.configs import Id, Size
 from workbench.models.decoder.sampling import Sampling
-from workbench.models.decoder.shape import DecoderConfig, Shape, Size
+from workbench.models.decoder.shape import DecoderConfig, Shape
 
 VOICE_ROWS, SPEAKER_SIZE = 32, 512
 CLIP_RATE, SAMPLE_RATE = 22_050, 24_000
 CODE_SAMPLES, ROW_SAMPLES = 1024, 256  # a code's at the first rate, a vocoder row's at the second
 FRAME_SAMPLES = CODE_SAMPLES * SAMPLE_RATE / CLIP_RATE
-_Code = Annotated[int, Field(ge=0)]
 
 
 class Arguments(BaseModel):
@@ -23,8 +23,8 @@ class Arguments(BaseModel):
     gpt_max_text_tokens: Annotated[Size, Field(gt=64)] = 402
     gpt_number_text_tokens: Size | None = None  # vocab.json overrules it
     gpt_num_audio_tokens: Annotated[Size, Field(gt=1)] = 8194
-    gpt_start_audio_token: _Code = 8192
-    gpt_stop_audio_token: _Code = 8193
+    gpt_start_audio_token: Id = 8192
+    gpt_stop_audio_token: Id = 8193
     gpt_code_stride_len: Literal[1024] = 1024
     input_sample_rate: Literal[22050] = 22050
     output_sample_rate: Literal[24000] = 24000

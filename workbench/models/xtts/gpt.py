@@ -4,8 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from workbench.models.decoder.layers import Reader, to_linear
 from workbench.models.decoder.sampling import penalise, sample
+from workbench.models.layers.reader import Reader, to_linear
 from workbench.models.xtts.config import Arguments
 
 

@@ -5,7 +5,6 @@ import random
 import re
 import zlib
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +16,7 @@ from workbench.audio.clips import Clip
 from workbench.errors import WorkbenchError
 from workbench.models import hub
 from workbench.models.aside import in_own_thread
-from workbench.models.configs import parse_config, read_json
+from workbench.models.configs import parse_config, peek
 from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, VoiceData
 from workbench.models.devices import check_finite, inference
 from workbench.models.embeddings import to_array
@@ -43,7 +42,7 @@ _NORMED_PEAK = 0.75
 class Xtts(PassageModel[XttsRunner]):
     options = frozenset({"language", "seed", "speed", *SAMPLING})
     voices_bytes = VOICES_BYTES
-    takes_clips = True
+    takes_clips, detects_language = True, False
 
     def __init__(self, name: str, source: str | None, voices_dir: Path | None) -> None:
         super().__init__(name, source, voices_dir)
@@ -52,6 +51,8 @@ class Xtts(PassageModel[XttsRunner]):
         hidden = self._known.model_args.gpt_n_model_channels
         self.network = f"{hidden} wide"
         self._shapes = {_LATENTS: (VOICE_ROWS, hidden), _SPEAKER: (SPEAKER_SIZE,)}
+        listed = {*map(primary_language, self._known.languages or LANGUAGES)}
+        self.languages = [code for code in LANGUAGES if code in listed]
         names = released.SPEAKERS if _is_released(self.source) else self._speakers
         self._names = {_fold(name): name for name in names or [_NO_SPEAKER]}
         self._has_speakers = bool(names)
@@ -72,9 +73,8 @@ class Xtts(PassageModel[XttsRunner]):
         if _is_released(source):
             return True
         is_named = re.fullmatch(r"(?i)[\w.-]+/(?:[\w.-]*[-_.])?xtts[\w.-]*", source)
-        if is_named or os.path.isdir(os.path.expanduser(source)):
-            with suppress(WorkbenchError):
-                return read_json(hub.locator(source)("config.json")).get("model") == "xtts"
+        if (is_named or hub.is_folder(source)) and (config := peek(source, "config.json")):
+            return config.get("model") == "xtts"
         return os.path.isfile(os.path.join(os.path.expanduser(source), _SPEAKERS_FILE))
 
     @classmethod
@@ -147,13 +147,7 @@ class Xtts(PassageModel[XttsRunner]):
         return baked
 
     def check_language(self, voice_language: str, asked: str) -> str:
-        listed = {*map(primary_language, self._known.languages or LANGUAGES)}
-        spoken = [code for code in LANGUAGES if code in listed]
-        if (code := primary_language(asked or voice_language or "en")) not in spoken:
-            raise WorkbenchError(
-                f"{self.name} cannot speak {code[:40]!r}. It speaks: {', '.join(spoken)}."
-            )
-        return code
+        return super().check_language(voice_language, asked or voice_language or "en")
 
     def load_voice(self, baked: VoiceData, placement: Placement) -> object:
         self.check_is_for(baked)

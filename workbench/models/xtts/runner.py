@@ -5,13 +5,12 @@ from collections.abc import Sequence as Batch
 import torch
 from torch import Tensor
 
-from workbench.models.checkpoint import Checkpoint
 from workbench.models.contract import Placement, SpeechOptions
 from workbench.models.decoder.backend import Sequence, make_backend
-from workbench.models.decoder.layers import Reader
 from workbench.models.decoder.sampling import draw_noise, to_ranks, to_settings
 from workbench.models.devices import check_finite, inference
 from workbench.models.hub import Locate
+from workbench.models.layers.reader import Reader
 from workbench.models.passages.passage import Made, Passage
 from workbench.models.passages.runner import PassageRunner
 from workbench.models.xtts import released
@@ -30,7 +29,7 @@ from workbench.models.xtts.speaker import SpeakerEncoder
 from workbench.models.xtts.stream import XttsStream, XttsVoice
 from workbench.models.xtts.tokenizer import DummyTokenizer, MakersTokenizer, TextTokenizer
 from workbench.models.xtts.vocoder import SLOWEST, read_vocoder
-from workbench.models.xtts.weights import Float32Dummy, read_checkpoint, width_of
+from workbench.models.xtts.weights import Float32Dummy, read_checkpoint
 from workbench.scheduler.work import Phase
 from workbench.text.segments import Segment
 
@@ -55,10 +54,11 @@ class XttsRunner(PassageRunner[XttsStream]):
             self.tokenizer = DummyTokenizer(args.gpt_number_text_tokens or released.TEXT_TOKENS)
             checkpoint = Float32Dummy(self.device)
         with inference(self.device):
-            self._read_encoders(checkpoint.on_cpu())  # only baking uses them
-            width = width_of(checkpoint, f"{_VOCODER}conv_pre.bias", released.VOCODER_CHANNELS)
+            on_cpu = checkpoint.on_cpu()  # only baking uses the encoders
+            self.to_speaker = SpeakerEncoder(Reader(on_cpu, _SPEAKER, torch.float32))
+            self.to_latents = ConditioningEncoder(Reader(on_cpu, "", torch.float32), config)
             read = Reader(checkpoint, _VOCODER, torch.float32)
-            self.vocoder = read_vocoder(read, shape.hidden, width, self.dtype)
+            self.vocoder = read_vocoder(read, shape.hidden, self.dtype)
             read = Reader(checkpoint, "gpt.", self.dtype)
             self._gpt = Gpt(read, args, self.tokenizer.size)
             self.backend = make_backend(
@@ -66,11 +66,6 @@ class XttsRunner(PassageRunner[XttsStream]):
             )
             checkpoint.finish()
         super().__init__(name, SAMPLE_RATE, FRAME_SAMPLES, 1, limits(placement), self.backend.pool)
-
-    def _read_encoders(self, checkpoint: Checkpoint) -> None:
-        width = width_of(checkpoint, f"{_SPEAKER}conv1.bias", released.SPEAKER_CHANNELS)
-        self.to_speaker = SpeakerEncoder(Reader(checkpoint, _SPEAKER, torch.float32), width)
-        self.to_latents = ConditioningEncoder(Reader(checkpoint, "", torch.float32), self.config)
 
     def weights(self) -> dict[Phase, object]:
         stages = (self.to_speaker, self.to_latents), (self._gpt, self.backend.weights), self.vocoder

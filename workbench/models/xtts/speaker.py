@@ -6,8 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from workbench.models.decoder.layers import Reader
+from workbench.models.layers.reader import Reader
 from workbench.models.xtts.config import CLIP_RATE, SPEAKER_SIZE
+from workbench.models.xtts.released import SPEAKER_CHANNELS
 
 _RATE, _FFT, _WINDOW, _HOP, _BANDS = 16_000, 512, 400, 160, 64
 _DEPTHS, _SQUEEZE, _ATTENTION_CHANNELS = (3, 4, 6, 3), 8, 128
@@ -65,7 +66,8 @@ class _Block:
 class SpeakerEncoder:
     """A ResNet with attentive pooling."""
 
-    def __init__(self, read: Reader, channels: int) -> None:
+    def __init__(self, read: Reader) -> None:
+        channels = read.width("conv1.bias", SPEAKER_CHANNELS)
         self._emphasis = read.take("torch_spec.0.filter", 1, 1, 2)
         self._window = read.take("torch_spec.1.spectrogram.window", _WINDOW)
         self._bands = read.take("torch_spec.1.mel_scale.fb", _FFT // 2 + 1, _BANDS)

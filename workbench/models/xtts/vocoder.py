@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from workbench.models.decoder.layers import Reader
 from workbench.models.layers.hifigan import Filter, HifiGan, StageWeights
+from workbench.models.layers.reader import Reader
 from workbench.models.windows import Window
 from workbench.models.xtts.config import (
     CLIP_RATE,
@@ -16,15 +16,14 @@ from workbench.models.xtts.config import (
     SAMPLE_RATE,
     SPEAKER_SIZE,
 )
+from workbench.models.xtts.released import VOCODER_CHANNELS
 
 SLOWEST, FASTEST = 0.5, 2.0
 _STRIDES, _TAPS, _DILATIONS, _OUTER_TAPS = (8, 8, 2, 2), (3, 7, 11), (1, 3, 5), 7
 
 
-def read_vocoder(read: Reader, hidden: int, channels: int, dtype: torch.dtype) -> HifiGan:
-    def speaker(name: str, out: int) -> tuple[Tensor, Tensor]:
-        weight, bias = read.affine(name, out, SPEAKER_SIZE, 1)
-        return weight[:, :, 0], bias
+def read_vocoder(read: Reader, hidden: int, dtype: torch.dtype) -> HifiGan:
+    channels = read.width("conv_pre.bias", VOCODER_CHANNELS)
 
     def normed(name: str, first: int, out: int, taps: int, spacing: int) -> Filter:
         return Filter(read.normed(name, first, out, taps), read.take(f"{name}.bias", out), spacing)
@@ -42,11 +41,11 @@ def read_vocoder(read: Reader, hidden: int, channels: int, dtype: torch.dtype) -
             for block, taps in enumerate(_TAPS, start=index * len(_TAPS))
         ]
         upsample = normed(f"ups.{index}", 2 * size, size, 2 * stride, stride)
-        return StageWeights(upsample, blocks, speaker(f"conds.{index}", size))
+        return StageWeights(upsample, blocks, read.pointwise(f"conds.{index}", size, SPEAKER_SIZE))
 
     return HifiGan(
         read.affine("conv_pre", channels, hidden, _OUTER_TAPS),
-        speaker("cond_layer", channels),
+        read.pointwise("cond_layer", channels, SPEAKER_SIZE),
         (stage(index, stride) for index, stride in enumerate(_STRIDES)),
         read.take("conv_post.weight", 1, channels >> len(_STRIDES), _OUTER_TAPS),
         dtype,

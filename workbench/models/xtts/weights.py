@@ -51,10 +51,6 @@ class Float32Dummy(DummyCheckpoint):
         return super().take(name, *shape).mul_(1.001).to(dtype or torch.float32)
 
 
-def width_of(checkpoint: Checkpoint, bias: str, released: int) -> int:
-    return max(checkpoint.shape_of(bias), default=1) if bias in checkpoint else released
-
-
 def read_speakers(path: Path) -> dict[str, object]:
     speakers = load_pickle(path)
     if not isinstance(speakers, Mapping):
