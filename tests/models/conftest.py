@@ -2,6 +2,12 @@ import pytest
 
 import workbench
 from tests.helpers import assert_empty, loaded_runner
+from tests.models.drawn import write_clip
+
+
+@pytest.fixture
+def clip(tmp_path):
+    return write_clip(tmp_path / "clip.wav")
 
 
 @pytest.fixture

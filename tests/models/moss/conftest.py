@@ -1,17 +1,11 @@
 import pytest
 
-from tests.models.drawn import write_clip
 from tests.models.moss import tiny
 
 
 @pytest.fixture(scope="session")
 def moss_folder(tmp_path_factory):
     return tiny.build(tmp_path_factory.mktemp("moss"))
-
-
-@pytest.fixture
-def clip(tmp_path):
-    return write_clip(tmp_path / "clip.wav")
 
 
 @pytest.fixture

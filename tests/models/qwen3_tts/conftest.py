@@ -1,12 +1,6 @@
 import pytest
 
-from tests.models.drawn import write_clip
 from tests.models.qwen3_tts import tiny
-
-
-@pytest.fixture
-def clip(tmp_path):
-    return write_clip(tmp_path / "clip.wav")
 
 
 @pytest.fixture

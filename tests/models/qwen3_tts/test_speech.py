@@ -89,6 +89,15 @@ def test_requests_wait_for_room_in_the_pool_and_all_finish(make_qwen, monkeypatc
     assert all(snr_db(alone, speech.result().samples) > 70 for speech in speeches)
 
 
+def test_a_requests_codec_state_is_within_what_is_planned(make_qwen):
+    engine = make_qwen()
+    speech = engine.speak(tiny.TEXT, seed=1, max_frames=14)
+    runner, stream, most = runner_of(speech), speech._job.stream, 0
+    while engine.step():
+        most = max([most, *map(stream.state_bytes, stream.passages)])
+    assert runner.codec.open().nbytes < most <= runner.footprint.stream_bytes
+
+
 def test_sampling_defaults_are_the_makers(make_qwen):
     engine = make_qwen()
 

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from workbench.models.decoder.footprint import ring_tokens
 from workbench.models.decoder.layers import Layer, gpt2_layer, llama_layer
 from workbench.models.decoder.shape import Shape
 from workbench.models.kernels.attention import PAGE, Attention, Rows
@@ -49,6 +50,10 @@ class Backbone:
         """`[layers, 2, slots, heads, size]`. RAM is committed only as slots are written."""
         shape = self.shape
         return self._like.new_empty(shape.layers, 2, pages * PAGE, shape.kv_heads, shape.head_size)
+
+    def new_ring(self, chunk_rows: int) -> Tensor:
+        """One sequence's cache for `apart`, where the window slides."""
+        return self.new_cache(ring_tokens(self.shape, chunk_rows) // PAGE)
 
     def __call__(self, x: Tensor, rows: Rows, cache: Tensor) -> Tensor:
         """From embeddings to hidden states, both `[rows, hidden]`."""

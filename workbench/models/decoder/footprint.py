@@ -30,6 +30,12 @@ def token_bytes(shape: Shape, placement: Placement) -> int:
     return 2 * shape.layers * shape.kv_heads * shape.head_size * value_bytes(placement)
 
 
+def ring_tokens(shape: Shape, chunk_rows: int) -> int:
+    """Of a window's cache. A chunk overwrites nothing that it reads, so it can be retried."""
+    assert shape.window
+    return round_up(shape.window + chunk_rows, PAGE)
+
+
 def kv_shape(
     shape: Shape, placement: Placement, usual: int, most: int, tokens_per_s: float
 ) -> KvShape:

@@ -11,19 +11,12 @@ from workbench.models.decoder.backbone import Backbone
 from workbench.models.decoder.layers import Layer
 from workbench.models.decoder.shape import Shape
 from workbench.models.devices import check_finite
-from workbench.models.kernels.attention import PAGE
 from workbench.models.kernels.conv import Conv
 from workbench.models.layers.reader import Reader, to_linear
 from workbench.models.moss.config import CodecConfig, Patch, QuantizerConfig, Stage
 
 MAX_CHUNK_FRAMES = 16
 _TARGET_DB, _MOST_GAIN_DB = -20, 3
-
-
-def ring_pages(shape: Shape, frame_rows: int) -> int:
-    """A chunk overwrites nothing that it reads, so one that fails can be tried again."""
-    assert shape.window
-    return -(-(shape.window + MAX_CHUNK_FRAMES * frame_rows) // PAGE)
 
 
 def _layer(read: Reader, shape: Shape, number: int) -> Layer:
@@ -108,7 +101,7 @@ def encode_clip(checkpoint: Checkpoint, config: CodecConfig, samples: Tensor) ->
 
 @dataclass(frozen=True, slots=True)
 class State:
-    """One stream's, between two chunks. At 100 MB or more, it is not set aside in a pool."""
+    """One stream's, between two chunks."""
 
     rings: list[Tensor]  # a KV cache for each transformer
     frames: int = 0
@@ -123,7 +116,7 @@ class _Transformer:
         self._frame_rows = frame_rows
 
     def new_ring(self) -> Tensor:
-        return self._backbone.new_cache(ring_pages(self._backbone.shape, self._frame_rows))
+        return self._backbone.new_ring(MAX_CHUNK_FRAMES * self._frame_rows)
 
     def __call__(self, x: Tensor, chunks: list[tuple[int, int, Tensor]]) -> Tensor:
         """Each chunk is its first frame, its number of frames, and its ring."""

@@ -4,8 +4,7 @@ from workbench.audio.clips import MAX_S
 from workbench.models.contract import Placement
 from workbench.models.decoder import footprint as decoder
 from workbench.models.footprint import Footprint, by_phase
-from workbench.models.kernels.attention import PAGE
-from workbench.models.moss.codec import MAX_CHUNK_FRAMES, ring_pages
+from workbench.models.moss.codec import MAX_CHUNK_FRAMES
 from workbench.models.moss.config import Configs, Stage
 from workbench.models.moss.prompt import FORM_ROWS
 from workbench.models.moss.released import SAMPLE_RATE
@@ -43,7 +42,10 @@ def estimate(configs: Configs, placement: Placement) -> Footprint:
         for stage in configs.codec.decoder_kwargs
         if isinstance(stage, Stage)
     )
-    rings = sum(PAGE * ring_pages(s, n) * decoder.token_bytes(s, placement) for s, n in stages)
+    rings = sum(
+        decoder.ring_tokens(s, MAX_CHUNK_FRAMES * rows) * decoder.token_bytes(s, placement)
+        for s, rows in stages
+    )
     usual = most_tokens(configs, OWN_EXAMPLE_FRAMES)
     most = most_tokens(configs, most_example_frames(configs))
     prompt_rows = FORM_ROWS + MAX_WEIGHT + most_example_frames(configs) + model.n_vq

@@ -1,18 +1,17 @@
 """The codec's decoder. It is causal, so with each stream's state its chunks equal the whole."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from workbench.models.decoder.backbone import Backbone, make_rows
+from workbench.models.decoder.backbone import Backbone
 from workbench.models.kernels.conv import Conv, make_conv
 from workbench.models.kernels.snake import Snake
 from workbench.models.layers.causal import CausalConv, CausalUpsample, Chunks, Tails
 from workbench.models.layers.convnext import ConvNext
 from workbench.models.layers.reader import Reader
-from workbench.models.layers.rings import Rings
 from workbench.models.qwen3_tts.config import CodecDecoderConfig
 
 MAX_CHUNK_FRAMES = 12
@@ -23,21 +22,13 @@ _CONV_FRAMES = 12  # more than the convolutions can see back
 class State:
     """One stream's, between two chunks."""
 
-    pages: list[int]  # a ring for the transformer's window
+    ring: Tensor  # the KV cache of the transformer's window
     frames: int = 0
     tails: Tails = ()
 
     @property
-    def tail_bytes(self) -> int:
-        return sum(tail.nbytes for tail in self.tails)
-
-
-@dataclass(frozen=True, slots=True)
-class Primer:
-    """The state after a voice's example, computed once."""
-
-    cache: Tensor
-    state: State
+    def nbytes(self) -> int:
+        return sum(tensor.nbytes for tensor in (self.ring, *self.tails))
 
 
 def _upsample(read: Reader, size: int, out: int, stride: int, taps: int) -> CausalUpsample:
@@ -78,15 +69,13 @@ class _CausalBlock:
 
 
 class Codec:
-    def __init__(self, read: Reader, config: CodecDecoderConfig, sequences: int) -> None:
+    def __init__(self, read: Reader, config: CodecDecoderConfig) -> None:
         latent, width = config.latent_dim, config.decoder_dim
         self._tables, self._mix = _read_quantizer(read.under("quantizer"), config)
         self._enter = CausalConv(*read.affine("pre_conv.conv", latent, config.codebook_dim, 3))
         inner = read.under("pre_transformer")
         self._into = inner.linear("input_proj", config.hidden_size, latent, biased=True)
-        self._backbone = Backbone.read(
-            inner, config.shape(window=config.sliding_window), scaled=True
-        )
+        self._backbone = Backbone.read(inner, config.backbone(), scaled=True)
         self._out_of = inner.linear("output_proj", latent, config.hidden_size, biased=True)
 
         self._layers: list[Callable[[Tensor, Chunks], Tensor]] = []
@@ -104,50 +93,40 @@ class Codec:
         self._layers.append(_Activation(read.under(f"decoder.{last}"), width))
         self._layers.append(CausalConv(*read.affine(f"decoder.{last + 1}.conv", 1, width, 7)))
 
-        self.rings = Rings(self._backbone, MAX_CHUNK_FRAMES, sequences)
+    def open(self, primed: State | None = None) -> State:
+        if primed is None:
+            return State(self._backbone.new_ring(MAX_CHUNK_FRAMES))
+        return replace(primed, ring=primed.ring.clone())
 
-    @property
-    def weights(self) -> object:
-        return [part for part in vars(self).values() if part is not self.rings]
-
-    def open(self, primer: Primer | None) -> State:
-        if primer is None:
-            return State(self.rings.open())
-        return State(self.rings.open(primer.cache), primer.state.frames, primer.state.tails)
-
-    def prime(self, codes: Tensor) -> Primer:
-        """Only the transformer has to see all of it."""
-        pages = self.rings.pages_each
-        cache, state = self._backbone.new_cache(pages), State([*range(pages)])
-        latents = []
+    def prime(self, codes: Tensor) -> State:
+        """The state after a voice's example. Only the transformer has to see all of it."""
+        state, latents = self.open(), []
         for chunk in torch.split(codes, MAX_CHUNK_FRAMES):
             chunks = Chunks([state.tails], [len(chunk)])
-            latents.append(self._transform([chunk], [state], chunks, cache))
-            state = State(state.pages, state.frames + len(chunk), tuple(chunks.tails[0]))
+            latents.append(self._transform([chunk], [state], chunks))
+            state = State(state.ring, state.frames + len(chunk), tuple(chunks.tails[0]))
         x = torch.cat(latents)[-_CONV_FRAMES:]
         chunks = Chunks([()], [len(x)])
         self._synthesise(x, chunks)
-        return Primer(cache, State([], state.frames, (*state.tails, *chunks.tails[0])))
+        return replace(state, tails=(*state.tails, *chunks.tails[0]))
 
     def __call__(
         self, codes: list[Tensor], states: list[State]
     ) -> tuple[list[Tensor], list[State]]:
         """Samples for each stream's `[frames, groups]`, and its next state."""
         chunks = Chunks([state.tails for state in states], [*map(len, codes)])
-        samples = self._synthesise(self._transform(codes, states, chunks, self.rings.cache), chunks)
+        samples = self._synthesise(self._transform(codes, states, chunks), chunks)
         return list(torch.split(samples, chunks.lengths)), [
-            State(state.pages, state.frames + len(chunk), tuple(tails))
+            State(state.ring, state.frames + len(chunk), tuple(tails))
             for state, chunk, tails in zip(states, codes, chunks.tails, strict=True)
         ]
 
-    def _transform(
-        self, codes: list[Tensor], states: list[State], chunks: Chunks, cache: Tensor
-    ) -> Tensor:
-        ids = torch.cat(codes).to(cache.device)
-        vectors = self._tables[torch.arange(ids.shape[1], device=cache.device), ids]
+    def _transform(self, codes: list[Tensor], states: list[State], chunks: Chunks) -> Tensor:
+        ids = torch.cat(codes).to(self._tables.device)
+        vectors = self._tables[torch.arange(ids.shape[1], device=ids.device), ids]
         x = self._enter(self._mix(torch.cat([vectors[:, 0], vectors[:, 1:].sum(1)], 1)), chunks)
-        runs = [(s.frames, len(chunk), s.pages) for s, chunk in zip(states, codes, strict=True)]
-        return self._out_of(self._backbone(self._into(x), make_rows(runs, cache.device), cache))
+        runs = [(s.frames, len(chunk), s.ring) for s, chunk in zip(states, codes, strict=True)]
+        return self._out_of(self._backbone.apart(self._into(x), runs))
 
     def _synthesise(self, x: Tensor, chunks: Chunks) -> Tensor:
         for layer in self._layers:

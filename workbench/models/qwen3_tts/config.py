@@ -120,6 +120,9 @@ class CodecDecoderConfig(DecoderConfig):
     upsampling_ratios: tuple[Size, ...] = (2, 2)
     decoder_dim: Size = 1536
 
+    def backbone(self) -> Shape:
+        return self.shape(window=self.sliding_window)
+
     @property
     def frame_samples(self) -> int:
         return math.prod(self.upsample_rates + self.upsampling_ratios)

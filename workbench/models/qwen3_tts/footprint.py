@@ -15,7 +15,8 @@ PASSAGE_TOKENS = MAX_WEIGHT + frame_cap(MAX_WEIGHT, 0.08)  # its text and its fr
 MOST_TOKENS = MAX_SETTING_ROWS + MAX_WEIGHT + PASSAGE_TOKENS
 VOICES_BYTES = 64 * MIB
 _PLAIN_SETTING_ROWS = 24
-_CODEC_WIDTH, _CODEC_PARAMETERS, _ENCODER_BYTES = 1536, 114e6, 104e6  # as released
+# As released.
+_CODEC_WIDTH, _CODEC_PARAMETERS, _ENCODER_BYTES, _TAIL_VALUES = 1536, 114e6, 104e6, 230e3
 
 
 def limits(placement: Placement) -> dict[Phase, Limits]:
@@ -34,6 +35,8 @@ def estimate(configs: Configs, placement: Placement) -> Footprint:
     # Only baking uses the encoders, so they stay on the CPU.
     has_encoders = configs.model.tts_model_type == "base" and placement.is_cpu
     frame_s = codec.decoder_config.frame_samples / codec.output_sample_rate
+    window = codec.decoder_config.backbone()
+    ring = decoder.ring_tokens(window, MAX_CHUNK_FRAMES) * decoder.token_bytes(window, placement)
     usual = PASSAGE_TOKENS + _PLAIN_SETTING_ROWS
     return Footprint(
         weights=by_phase(
@@ -47,7 +50,7 @@ def estimate(configs: Configs, placement: Placement) -> Footprint:
         segment_chars=MAX_WEIGHT,
         audio_bytes_per_s=4 * codec.output_sample_rate * placement.is_cpu,
         loading_bytes=round(200e6 * width**2 * placement.is_cpu),
-        stream_bytes=round(1.8e6 * size * width),
+        stream_bytes=ring + round(_TAIL_VALUES * size * width),
         voices_bytes=VOICES_BYTES,
         kv=decoder.kv_shape(shape, placement, usual, MOST_TOKENS, 1 / frame_s + 4),
     )

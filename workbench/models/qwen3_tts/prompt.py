@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from workbench.models.qwen3_tts.codec import Primer
+from workbench.models.qwen3_tts.codec import State
 from workbench.models.qwen3_tts.config import ModelConfig
 from workbench.models.qwen3_tts.talker import Talker
 
@@ -16,7 +16,7 @@ class Example:
 
     tokens: list[int]
     frames: Tensor  # embedded
-    primer: Primer
+    primer: State  # of the codec, once it has heard them
 
 
 @dataclass(frozen=True, slots=True)

@@ -48,9 +48,7 @@ class QwenRunner(PassageRunner[QwenStream]):
         with inference(self.device):
             rows = most_rows(placement.sequences, placement.buckets)
             self.talker = Talker(Reader(main, "talker.", dtype), talker, rows)
-            self.codec = Codec(
-                Reader(speech, "decoder.", dtype), configs.codec.decoder_config, placement.sequences
-            )
+            self.codec = Codec(Reader(speech, "decoder.", dtype), configs.codec.decoder_config)
             self._encoders: tuple[object, ...] = ()
             if config.tts_model_type == "base":  # only baking uses these, so they stay on the CPU
                 read = Reader(main.on_cpu(), "speaker_encoder.", torch.float32)
@@ -71,7 +69,7 @@ class QwenRunner(PassageRunner[QwenStream]):
         super().__init__(name, rate, frame, 1, limits(placement), self.backend.pool)
 
     def weights(self) -> dict[Phase, object]:
-        stages = self._encoders, (self.talker, self.backend.weights), self.codec.weights
+        stages = self._encoders, (self.talker, self.backend.weights), self.codec
         return dict(zip(Phase, stages, strict=True))
 
     def rehearse(self) -> QwenStream:
@@ -123,9 +121,6 @@ class QwenRunner(PassageRunner[QwenStream]):
         codes, states = [], []
         for stream, count in batch:
             passage, example = stream.passages[0], stream.setting.voice.example
-            passage.vocoder = passage.vocoder or self.codec.open(
-                example.primer if example else None
-            )
             codes.append(torch.tensor(passage.next_frames(count)))
-            states.append(passage.vocoder)
+            states.append(passage.vocoder or self.codec.open(example.primer if example else None))
         return self.codec(codes, states)

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 from workbench.models.contract import SpeechOptions
 from workbench.models.passages.passage import Passage
 from workbench.models.passages.stream import PassageStream
-from workbench.models.qwen3_tts.codec import State
 from workbench.models.qwen3_tts.footprint import PASSAGE_TOKENS
 from workbench.models.qwen3_tts.prompt import Setting
 from workbench.text.segments import TextRules
@@ -66,8 +65,4 @@ class QwenStream(PassageStream):
         return self.runner.backend.reservation(rows + PASSAGE_TOKENS + 1)
 
     def state_bytes(self, passage: Passage) -> int:
-        state = passage.vocoder
-        return self.runner.codec.rings.bytes_each + state.tail_bytes if state else 0
-
-    def release_vocoder(self, state: State) -> None:
-        self.runner.codec.rings.release(state.pages)
+        return passage.vocoder.nbytes if passage.vocoder else 0
