@@ -3,8 +3,10 @@ import logging
 import pytest
 
 import workbench
+from tests.helpers import loaded_runner, snr_db
+from tests.models.voxtral import tiny
 from workbench.models import hub
-from workbench.models.catalog import CATALOG
+from workbench.models.catalog import CATALOG, find_model
 from workbench.models.passages.passage import Passage
 from workbench.text.segmenter import Segmenter
 from workbench.text.segments import TextRules
@@ -18,6 +20,52 @@ def test_a_long_reading_keeps_its_spaces_in_a_passage():
     assert passage.text.replace("- ", "-") == " ".join(workbench.spoken(text))
 
 
+def test_text_that_cannot_be_tokenised_fails_its_own_request_only(
+    make_pooled, tmp_path, monkeypatch
+):
+    engine = make_pooled(tiny.build(tmp_path), policy="round-robin")
+    alone, runner = engine.speak("Hi.", seed=1).result().samples, loaded_runner(engine)
+    encode, condition, sizes = runner.tokenizer.encode, type(runner).condition, []
+
+    def fussy(text):
+        if "bad" in text:
+            raise workbench.WorkbenchError("It is unreadable.")
+        return encode(text)
+
+    monkeypatch.setattr(runner.tokenizer, "encode", fussy)
+    monkeypatch.setattr(
+        type(runner), "condition", lambda r, b: sizes.append(len(b)) or condition(r, b)
+    )
+    good, bad = engine.speak("Hi.", seed=1), engine.speak("Too bad.")
+    assert snr_db(alone, good.result().samples) > 70
+    with pytest.raises(workbench.WorkbenchError, match="unreadable"):
+        bad.result()
+    assert sizes == [2, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("name", "asked", "expected"),
+    [
+        ("qwen3-tts", "German", "de"),
+        ("qwen3-tts", "Auto", ""),
+        ("moss-tts", "Cantonese", "yue"),
+        ("chattts", "zh-CN", "zh"),
+        ("voxtral-tts", "auto", "fr"),
+        ("xtts-v2", "", "fr"),
+        ("xtts-v2", "auto", None),
+        ("easymagpie", "auto", None),
+        ("chattts", "-", None),
+    ],
+)
+def test_a_wish_for_a_language_from_a_french_voice(name, asked, expected):
+    _, model = find_model(name)
+    if expected is None:
+        with pytest.raises(workbench.WorkbenchError, match=f"cannot speak '{asked}'.*en"):
+            model.check_language("fr", asked)
+    else:
+        assert model.check_language("fr", asked) == expected
+
+
 @pytest.mark.parametrize("name", [name for name, entry in CATALOG.items() if entry.wants_gpu])
 def test_a_licence_that_bars_commercial_use_is_told_before_any_download(name, monkeypatch, caplog):
     def refuse(_):
@@ -29,5 +77,5 @@ def test_a_licence_that_bars_commercial_use_is_told_before_any_download(name, mo
     monkeypatch.setattr(hub.huggingface_hub, "get_hf_file_metadata", refuse)
     with caplog.at_level(logging.WARNING), pytest.raises(workbench.WorkbenchError):
         hub.download(CATALOG[name].hub_id.lower(), "config.json")
-    is_barred = name in ("xtts-v2", "chattts", "voxtral-tts", "easymagpie")
+    is_barred = CATALOG[name].licence not in ("Apache-2.0", "MIT")
     assert ["commercial" in message for message in told] == [True] * is_barred

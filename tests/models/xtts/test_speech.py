@@ -79,6 +79,23 @@ def test_readings_that_the_makers_lack(code, text, spelled):
     assert Cleaner(code).spell(text) == spelled
 
 
+@pytest.mark.parametrize(
+    ("text", "spelled"),
+    [  # coqui-tts 0.28.0 gives the same for the first five
+        ("有15个人。", "有十五个人,"),
+        ("2024年3月5日", "二零二四年三月五日"),
+        ("约3.05%", "约百分之三点零五"),
+        ("电话13812345678", "电话一三八一二三四五六七八"),
+        ("３个", "三个"),
+        ("15,010个", "一万五千零一十个"),
+        ("1200米", "一千二百米"),
+    ],
+)
+def test_chinese_digits_are_read_before_their_marks_become_commas(text, spelled, monkeypatch):
+    monkeypatch.setattr("workbench.models.xtts.cleaning._romaniser", lambda _: str)
+    assert Cleaner("zh").spell(text) == spelled
+
+
 def test_refusals(make_xtts, clip, monkeypatch):
     engine = make_xtts()
     monkeypatch.setitem(sys.modules, "pypinyin", None)

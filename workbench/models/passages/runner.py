@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence as Batch
+from contextlib import ExitStack
 from typing import Any, TypeVar
 
 import torch
@@ -54,8 +55,12 @@ class PassageRunner(Runner[StreamT]):
         """Samples for that many frames after those `vocoded`, and each one's next `vocoder`."""
 
     def condition(self, batch: Batch[tuple[StreamT, Segment]]) -> None:
-        for stream, segment in batch:
-            stream.add(segment)
+        with ExitStack() as members:  # tokenising may raise, after others have taken their text
+            for stream, segment in batch:
+                members.enter_context(stream.text_undone_on_failure())
+                stream.add(segment)
+        for stream, _ in batch:
+            stream.settle()
 
     def prefill(self, batch: Batch[tuple[StreamT, int]]) -> None:
         work = []

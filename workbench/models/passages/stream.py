@@ -2,6 +2,8 @@
 
 from abc import abstractmethod
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from workbench.models.contract import SpeechOptions, Stream, Usage, choose_seed
@@ -51,36 +53,49 @@ class PassageStream(Stream):
         """What it holds besides its KV pages."""
         return 0
 
-    def release_vocoder(self, state: Any) -> None:
-        """For a state that has a place in a pool."""
-
     @property
     def wants_text(self) -> bool:
         return not self.is_cut_short and (len(self.passages) < 2 or not self.passages[-1].is_closed)
+
+    @contextmanager
+    def text_undone_on_failure(self) -> Iterator[None]:
+        passages, text_tokens = self.passages.copy(), self.text_tokens
+        fields = [vars(passage) | {"words": [*passage.words]} for passage in passages]
+        try:
+            yield
+        except Exception:
+            self.passages, self.text_tokens = passages, text_tokens
+            for passage, before in zip(passages, fields, strict=True):
+                vars(passage).update(before)
+            raise
 
     def add(self, segment: Segment) -> None:
         for word in segment.words:
             self._add_word(word)
         if not self.text_rules.by_word:
-            self.flush()
+            self._close_passage()
 
     def _add_word(self, word: Word) -> None:
         gathers = self.text_rules.by_word
         before = self.passages[-1].text if self.passages else ""
         if gathers and weigh(before) + 1 + weigh(word.spoken) > self.max_weight:
-            self.flush()
+            self._close_passage()
         if not self.passages or self.passages[-1].is_closed:
             self.passages.append(Passage())
         (passage := self.passages[-1]).add(word)
         if gathers and word.stop is Stop.SENTENCE and weigh(passage.text) >= self.enough_weight:
-            self.flush()
+            self._close_passage()
         elif gathers:
             self.tokenise(passage)
 
-    def flush(self) -> None:
+    def _close_passage(self) -> None:
         if self.passages and not (passage := self.passages[-1]).is_closed:
             passage.is_closed = True
             self.tokenise(passage)
+
+    def flush(self) -> None:
+        if self.passages and not self.passages[-1].is_closed:
+            self._close_passage()
             self.settle()
 
     def accept(self, made: Made) -> None:
@@ -144,7 +159,7 @@ class PassageStream(Stream):
 
     @property
     def kv_needed(self) -> int:
-        """It also stands for a place in the vocoder, so it lasts until the passage is heard."""
+        """The vocoder's state is set aside with it, so it lasts until the passage is heard."""
         if not self.passages or not self.can_start(passage := self.passages[0]):
             return 0
         tokens = self.prompt_rows(passage) + self.cap(passage) + self.spare_steps
@@ -174,6 +189,4 @@ class PassageStream(Stream):
     def _give_back(self, passage: Passage) -> None:
         if passage.sequence:
             self.runner.backend.release(passage.sequence)
-        if passage.vocoder is not None:
-            self.release_vocoder(passage.vocoder)
         passage.sequence = passage.vocoder = None

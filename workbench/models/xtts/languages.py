@@ -1,6 +1,7 @@
 """XTTS's languages: how much it takes at once, and the readings that it was trained on.
 
-The values are those that coqui-tts (MPL-2.0) gives. Its odd spellings are what the model has seen.
+These are facts about its training text, as coqui-tts (MPL-2.0) records them. Do not correct an odd
+spelling: it is what the model has seen.
 """
 
 from typing import NamedTuple

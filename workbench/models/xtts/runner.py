@@ -31,7 +31,6 @@ from workbench.models.xtts.tokenizer import DummyTokenizer, MakersTokenizer, Tex
 from workbench.models.xtts.vocoder import SLOWEST, read_vocoder
 from workbench.models.xtts.weights import Float32Dummy, read_checkpoint
 from workbench.scheduler.work import Phase
-from workbench.text.segments import Segment
 
 _PLACEHOLDER_CODE = 1  # the makers fill the prompt's place with it, so it counts as a repeat
 _VOCODER, _SPEAKER = "hifigan_decoder.waveform_decoder.", "hifigan_decoder.speaker_encoder."
@@ -79,11 +78,6 @@ class XttsRunner(PassageRunner[XttsStream]):
         stream = XttsStream(self, voice, Cleaner("en"), dearest)
         stream.may_stop = False
         return stream
-
-    def condition(self, batch: Batch[tuple[XttsStream, Segment]]) -> None:
-        divided = [list(stream.divide(segment.words)) for stream, segment in batch]
-        for (stream, _), passages in zip(batch, divided, strict=True):
-            stream.take(passages)
 
     def prompt(self, stream: XttsStream, passage: Passage) -> Tensor:
         tokens = [self.tokenizer.start, *passage.tokens, self.tokenizer.stop]

@@ -40,8 +40,13 @@ class XttsStream(PassageStream):
         self.stretch = Stretch(options.speed or 1, runner.vocoder.context)
         self.lookahead_frames = self.stretch.lookahead_frames
 
-    def divide(self, words: tuple[Word, ...]) -> Iterator[Passage]:
-        """Into passages within the model's limits. It changes nothing, and may raise."""
+    def add(self, segment: Segment) -> None:
+        for passage in self._divide(segment.words):
+            self.passages.append(passage)
+            self.text_tokens += len(passage.tokens)
+
+    def _divide(self, words: tuple[Word, ...]) -> Iterator[Passage]:
+        """Into passages within the model's limits."""
         text = self._cleaner.spell(Segment(words).text)
         passage = Passage(list(words), text, is_closed=True)
         self.tokenise(passage)
@@ -50,11 +55,7 @@ class XttsStream(PassageStream):
             yield passage
         else:
             for half in _halves(words):
-                yield from self.divide(half)
-
-    def take(self, passages: list[Passage]) -> None:
-        self.passages += passages
-        self.text_tokens += sum(len(passage.tokens) for passage in passages)
+                yield from self._divide(half)
 
     def tokenise(self, passage: Passage) -> None:
         text = self._cleaner.romanise(passage.text)
