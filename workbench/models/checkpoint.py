@@ -135,7 +135,8 @@ def _shards(locate: Locate, stem: str) -> list[Path]:
             index = locate(f"{stem}.safetensors.index.json")
         except WorkbenchError:
             raise missing from None
-    names = {Path(str(name)).name for name in dict(read_json(index).get("weight_map", {})).values()}
-    if not names:
+    places = read_json(index).get("weight_map")
+    if not places or not isinstance(places, dict):
         raise WorkbenchError(f"{str(index)!r} names no files. Fetch it again.")
-    return [locate(str(PurePosixPath(stem).with_name(name))) for name in sorted(names)]
+    names = {PurePosixPath(str(name)).name for name in places.values()}
+    return [locate(str(PurePosixPath(stem).parent / name)) for name in sorted(names)]

@@ -15,7 +15,7 @@ def to_array(given: Any, name: str) -> NDArray[np.float32]:
     try:
         plain = given.detach().cpu().float().numpy() if hasattr(given, "detach") else given
         array = np.array(plain, np.float32).squeeze()
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError, RuntimeError):
         raise WorkbenchError(
             f"{name} is of type {type(given).__name__}. Give a name, or an array of numbers."
         ) from None

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from workbench.errors import WorkbenchError, one_line
+from workbench.models.memory import is_out_of_memory
 
 
 def load_pickle(path: Path, inert: Iterable[str] = ()) -> Any:
@@ -18,5 +19,11 @@ def load_pickle(path: Path, inert: Iterable[str] = ()) -> Any:
         with torch.serialization.safe_globals(stand_ins):
             return torch.load(path, map_location="cpu", weights_only=True, mmap=is_zip)
     except Exception as error:  # pickle and zip each have their own
-        problem = "it holds more than tensors" if "weights_only" in str(error) else one_line(error)
+        if is_out_of_memory(error):
+            raise
+        problem = "it is damaged, or is not a file of torch's"
+        if isinstance(error, OSError):
+            problem = one_line(error)
+        elif "GLOBAL" in str(error):
+            problem = "it holds more than tensors"
         raise WorkbenchError(f"Cannot read {str(path)!r}: {problem}. Fetch it again.") from error

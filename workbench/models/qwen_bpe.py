@@ -1,6 +1,5 @@
 """The byte-level BPE of Qwen's backbones. It knows no control token, so no text can give one."""
 
-
 import regex
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 

@@ -1,3 +1,5 @@
+import tarfile
+
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -57,8 +59,12 @@ def test_what_cannot_be_converted_is_named_and_leaves_nothing(
 
 def test_wrong_arguments(tmp_path):
     (text := tmp_path / "text.nemo").write_text("Not an archive.")
+    (settings := tmp_path / "model_config.yaml").write_text("made: 2026-13-45")
+    with tarfile.open(dated := tmp_path / "dated.nemo", "w") as archive:
+        archive.add(settings, settings.name)
     for arguments, complaint in [
         ([text, tmp_path / "out", "--codec", text], "as a .nemo archive"),
+        ([dated, tmp_path / "out", "--codec", text], "archive: month must be"),
         ([text, tmp_path / "out"], "--codec"),
         ([text, tmp_path, "--codec", text], "exists"),
         ([tmp_path / "model.onnx", tmp_path / "out"], r"needs converting \(.nemo\)"),

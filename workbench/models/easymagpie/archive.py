@@ -124,6 +124,7 @@ def _member(path: Path, name: str) -> Iterator[IO[bytes]]:
         OSError,
         EOFError,
         RecursionError,
+        ValueError,  # YAML's, for a date or a number that cannot be
         tarfile.TarError,
         zlib.error,
         yaml.YAMLError,

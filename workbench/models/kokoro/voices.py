@@ -73,20 +73,20 @@ def read_table(path: Path) -> NDArray[np.float32]:
         if not 0 < path.stat().st_size <= _MAX_BYTES:
             raise ValueError(f"it has {path.stat().st_size:,} bytes")
         if path.suffix.lower() == ".pt":
-            import torch
+            from workbench.models.pickles import load_pickle  # listing voices needs no torch
 
-            data = torch.load(path, map_location="cpu", weights_only=True)
+            data = load_pickle(path)
         elif path.suffix.lower() == ".npy":
             data = np.load(path, allow_pickle=False)
         elif len(raw := path.read_bytes()) == 4 * np.prod(TABLE_SHAPE):
             data = np.frombuffer(raw, "<f4").reshape(TABLE_SHAPE)
         else:
             raise ValueError(f"it has {len(raw):,} bytes, not {4 * np.prod(TABLE_SHAPE):,}")
-    except Exception as error:  # pickle, zip and numpy each have their own
-        is_code = "weights_only" in str(error)
-        problem = "it holds more than tensors" if is_code else one_line(error)
+    except WorkbenchError:
+        raise
+    except Exception as error:  # numpy and zip each have their own
         raise WorkbenchError(
-            f"{name} is damaged, or is not one Kokoro voice ({problem}). Fetch it again."
+            f"{name} is damaged, or is not one Kokoro voice ({one_line(error)}). Fetch it again."
         ) from error
     return to_table(data, name)
 
