@@ -8,21 +8,15 @@ from torch import Tensor
 
 from workbench.models.checkpoint import Checkpoint
 from workbench.models.decoder.backbone import Backbone
-from workbench.models.decoder.layers import Layer, Reader, to_linear
+from workbench.models.decoder.layers import Layer
 from workbench.models.decoder.shape import Shape
 from workbench.models.devices import check_finite
-from workbench.models.kernels.attention import PAGE
 from workbench.models.kernels.conv import Conv
+from workbench.models.layers.reader import Reader, to_linear
 from workbench.models.moss.config import CodecConfig, Patch, QuantizerConfig, Stage
 
 MAX_CHUNK_FRAMES = 16
 _TARGET_DB, _MOST_GAIN_DB = -20, 3
-
-
-def ring_pages(shape: Shape, frame_rows: int) -> int:
-    """A chunk overwrites nothing that it reads, so one that fails can be tried again."""
-    assert shape.window
-    return -(-(shape.window + MAX_CHUNK_FRAMES * frame_rows) // PAGE)
 
 
 def _layer(read: Reader, shape: Shape, number: int) -> Layer:
@@ -54,19 +48,15 @@ def _projections(read: Reader, stage: Stage) -> list[Conv | None]:
     ]
 
 
-def _pointwise(read: Reader, name: str, out: int, size: int) -> tuple[Tensor, Tensor]:
-    return read.normed(name, out, size, 1)[:, :, 0], read.take(f"{name}.bias", out)
-
-
 class _Quantizer:
     def __init__(self, checkpoint: Checkpoint, config: QuantizerConfig) -> None:
         read = Reader(checkpoint, "quantizer.", torch.float32)
         wide, narrow = config.rvq_dim, config.codebook_dim
         each = [read.under(f"quantizers.{n}") for n in range(config.num_quantizers)]
-        self._enter = _pointwise(read, "input_proj", wide, config.input_dim)
-        self._leave = _pointwise(read, "output_proj", config.output_dim, wide)
-        self._downs = [_pointwise(one, "in_proj", narrow, wide) for one in each]
-        self._ups = [_pointwise(one, "out_proj", wide, narrow) for one in each]
+        self._enter = read.pointwise("input_proj", wide, config.input_dim)
+        self._leave = read.pointwise("output_proj", config.output_dim, wide)
+        self._downs = [one.pointwise("in_proj", narrow, wide) for one in each]
+        self._ups = [one.pointwise("out_proj", wide, narrow) for one in each]
         self._books = torch.stack(
             [one.take("codebook.weight", config.codebook_size, narrow) for one in each]
         )
@@ -111,7 +101,7 @@ def encode_clip(checkpoint: Checkpoint, config: CodecConfig, samples: Tensor) ->
 
 @dataclass(frozen=True, slots=True)
 class State:
-    """One stream's, between two chunks. At 100 MB or more, it is not set aside in a pool."""
+    """One stream's, between two chunks."""
 
     rings: list[Tensor]  # a KV cache for each transformer
     frames: int = 0
@@ -126,7 +116,7 @@ class _Transformer:
         self._frame_rows = frame_rows
 
     def new_ring(self) -> Tensor:
-        return self._backbone.new_cache(ring_pages(self._backbone.shape, self._frame_rows))
+        return self._backbone.new_ring(MAX_CHUNK_FRAMES * self._frame_rows)
 
     def __call__(self, x: Tensor, chunks: list[tuple[int, int, Tensor]]) -> Tensor:
         """Each chunk is its first frame, its number of frames, and its ring."""

@@ -5,19 +5,19 @@ from collections.abc import Sequence as Batch
 import torch
 from torch import Tensor
 
-from workbench.models.checkpoint import Checkpoint, DummyCheckpoint
+from workbench.models.checkpoint import open_checkpoint
 from workbench.models.contract import Placement, SpeechOptions
 from workbench.models.decoder.backend import Sequence, make_backend
 from workbench.models.decoder.graphs import most_rows
-from workbench.models.decoder.layers import Reader
 from workbench.models.decoder.sampling import draw_noise, to_ranks, to_settings
 from workbench.models.devices import check_finite, inference
 from workbench.models.hub import Locate
-from workbench.models.passages.passage import Made, Passage
+from workbench.models.layers.reader import Reader
+from workbench.models.passages.passage import MAX_WEIGHT, Made, Passage
 from workbench.models.passages.runner import PassageRunner
 from workbench.models.qwen3_tts.codec import Codec, State
 from workbench.models.qwen3_tts.config import Configs
-from workbench.models.qwen3_tts.footprint import MAX_WEIGHT, MOST_TOKENS, limits
+from workbench.models.qwen3_tts.footprint import MOST_TOKENS, limits
 from workbench.models.qwen3_tts.mimi import MimiEncoder
 from workbench.models.qwen3_tts.prompt import QwenVoice, Setting, build_prompt
 from workbench.models.qwen3_tts.speaker import SpeakerEncoder
@@ -42,15 +42,13 @@ class QwenRunner(PassageRunner[QwenStream]):
             MakersTokenizer(config, locate) if locate else DummyTokenizer(config)
         )
         main, speech = (
-            Checkpoint(locate, self.device, stem) if locate else DummyCheckpoint(self.device)
+            open_checkpoint(locate, self.device, stem)
             for stem in ("model", "speech_tokenizer/model")
         )
         with inference(self.device):
             rows = most_rows(placement.sequences, placement.buckets)
             self.talker = Talker(Reader(main, "talker.", dtype), talker, rows)
-            self.codec = Codec(
-                Reader(speech, "decoder.", dtype), configs.codec.decoder_config, placement.sequences
-            )
+            self.codec = Codec(Reader(speech, "decoder.", dtype), configs.codec.decoder_config)
             self._encoders: tuple[object, ...] = ()
             if config.tts_model_type == "base":  # only baking uses these, so they stay on the CPU
                 read = Reader(main.on_cpu(), "speaker_encoder.", torch.float32)
@@ -71,7 +69,7 @@ class QwenRunner(PassageRunner[QwenStream]):
         super().__init__(name, rate, frame, 1, limits(placement), self.backend.pool)
 
     def weights(self) -> dict[Phase, object]:
-        stages = self._encoders, (self.talker, self.backend.weights), self.codec.weights
+        stages = self._encoders, (self.talker, self.backend.weights), self.codec
         return dict(zip(Phase, stages, strict=True))
 
     def rehearse(self) -> QwenStream:
@@ -123,9 +121,6 @@ class QwenRunner(PassageRunner[QwenStream]):
         codes, states = [], []
         for stream, count in batch:
             passage, example = stream.passages[0], stream.setting.voice.example
-            passage.vocoder = passage.vocoder or self.codec.open(
-                example.primer if example else None
-            )
-            codes.append(torch.tensor(passage.frames[passage.vocoded :][:count]))
-            states.append(passage.vocoder)
+            codes.append(torch.tensor(passage.next_frames(count)))
+            states.append(passage.vocoder or self.codec.open(example.primer if example else None))
         return self.codec(codes, states)
