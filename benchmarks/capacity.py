@@ -13,8 +13,8 @@ import typer
 from typer import Option
 
 import workbench
-from benchmarks.harness import free_port
 from benchmarks.curve import draw_curves
+from benchmarks.harness import free_port
 from workbench.lab.control import Control
 from workbench.lab.hardware import CORES, describe_machine
 from workbench.lab.results import Capacity, p95

@@ -150,8 +150,8 @@ def test_5_a_failure_ends_one_request(engine, alone, phase, monkeypatch):
 
 
 def test_6_a_request_holds_no_more_than_was_set_aside_for_it(engine):
-    job, claims = (speech := engine.speak(TEXT))._job, []
-    while engine.step():
+    job, claims = (speech := engine.speak(TEXT, seed=1))._job, []
+    while engine.step() or next(speech, None):
         if not job.stream.runner.spec.pool:
             assert job.stream.held_bytes <= job.request.claimed_bytes
         assert job.stream.kv_tokens <= job.request.kv_reserved <= job.stream.kv_most

@@ -86,7 +86,7 @@ class Toy(Model):
         return False
 
     @classmethod
-    def estimate(cls, source, placement):
+    def estimate(cls, source, placement, voice=""):
         nothing = by_phase(0, 0, 0)
         return Footprint(nothing, nothing, LIMITS, 0.08, 300, 4 * SAMPLE_RATE, frame_bytes=8)
 

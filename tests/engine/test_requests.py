@@ -135,3 +135,20 @@ def test_bad_requests_are_refused_by_name(piper, text, options, message):
     with pytest.raises(WorkbenchError, match=message):
         piper.speak(text, **options)
     assert_empty(piper)
+
+
+@pytest.mark.parametrize("is_in_a_step", [False, True])
+def test_a_model_that_fails_between_steps_ends_that_request_alone(make_toy, is_in_a_step):
+    engine, go = make_toy(threaded=False), threading.Event()
+
+    def text():
+        go.wait()
+        yield TEXT
+
+    good, bad = engine.speak(TEXT), engine.speak(TEXT if is_in_a_step else text())
+    bad._job.stream.flush = lambda: 1 / 0
+    go.set()
+    with pytest.raises(WorkbenchError, match="front end: division by zero"):
+        bad.result()
+    assert good.result().duration_s > 0
+    assert_empty(engine)

@@ -28,6 +28,7 @@ def loads(engine):
 
 def wait_until_settled(engine):
     wait_until(lambda: set(loads(engine)) == {0}, timeout_s=180)
+    wait_until(lambda: not engine.snapshot().budget.parts["requests"])  # a last step may be running
 
 
 def replicas_of(engine, handle, cursor=0):

@@ -63,6 +63,11 @@ class LocalJob(Job):
         self.feed.push(piece, last=last)
         self._loop.text_arrived(self)
 
+    def keep(self, chunk: AudioChunk) -> None:
+        if not self.finish_reason:
+            self.chunks.append(chunk)
+            self.unread_bytes += chunk.samples.nbytes
+
     def read(self) -> AudioChunk | None:
         return self._loop.read(self)
 

@@ -10,7 +10,7 @@ from workbench.engine.feed import TextFeed
 from workbench.engine.local_job import LocalJob
 from workbench.engine.orders import Order
 from workbench.engine.roster import Roster
-from workbench.engine.steps import Outcome, Step
+from workbench.engine.steps import Outcome, Step, as_failure
 from workbench.engine.workers import Workers
 from workbench.errors import WorkbenchError
 from workbench.models.contract import Stream
@@ -18,6 +18,7 @@ from workbench.models.memory import HeapTrimmer
 from workbench.models.threads import ThreadGovernor
 from workbench.scheduler.records import FinishReason, Journal, StepRecord
 from workbench.scheduler.scheduler import Progress, Scheduler
+from workbench.scheduler.work import Backlog
 
 
 class Loop(Roster[LocalJob]):
@@ -83,8 +84,8 @@ class Loop(Roster[LocalJob]):
 
     def text_arrived(self, job: LocalJob) -> None:
         with self.lock:
-            if job.finish_reason is None and not job.request.in_flight:
-                self.scheduler.update(job.request, job.backlog(), clock())
+            if not job.request.in_flight and (backlog := self._backlog(job)):
+                self.scheduler.update(job.request, backlog, clock())
                 self._end_if_done(job)
                 if job.request.phase:
                     self.lock.notify_all()
@@ -164,14 +165,13 @@ class Loop(Roster[LocalJob]):
                     self.end(job, "aborted")
                 elif isinstance(outcome, WorkbenchError):
                     self.end(job, "failed", outcome)
-                if job.finish_reason is not None:
-                    job.stream.close()  # put off by `end`, since the step was using it
                 elif isinstance(outcome, AudioChunk) and len(outcome.samples):
-                    job.chunks.append(outcome)
-                    job.unread_bytes += outcome.samples.nbytes
-                    progress[job.request] = Progress(job.backlog(), outcome.duration_s)
+                    job.keep(outcome)
+                if backlog := self._backlog(job):
+                    audio_s = outcome.duration_s if isinstance(outcome, AudioChunk) else 0.0
+                    progress[job.request] = Progress(backlog, audio_s)
                 else:
-                    progress[job.request] = Progress(job.backlog())
+                    job.stream.close()  # put off by `end`, since the step was using it
             if step.shrunk_to:
                 self.scheduler.shrink_batches(plan, step.shrunk_to, end_s)
             record = self.scheduler.apply(plan, progress, start_s, end_s, step.is_typical)
@@ -181,6 +181,14 @@ class Loop(Roster[LocalJob]):
                     job.changed.fire()
             self.lock.notify_all()
             return record
+
+    def _backlog(self, job: LocalJob) -> Backlog | None:
+        """None if it has ended. A model's code runs here too, and may fail it."""
+        try:
+            return None if job.finish_reason else job.backlog()
+        except Exception as error:
+            job.end(as_failure(error, "the text front end"))
+            return None
 
     def _end_if_done(self, job: LocalJob) -> None:
         if job.text_ended and job.request.phase is None:

@@ -39,7 +39,7 @@ class Step:
                 _top_up(job)
             except Exception as error:
                 if not isinstance(outcomes[job], WorkbenchError):
-                    outcomes[job] = _as_failure(error, "the text front end")
+                    outcomes[job] = as_failure(error, "the text front end")
         return outcomes
 
     def _run_in_parts_if_need_be(self, batch: Batch, retries: int = _RETRIES) -> Sequence[Outcome]:
@@ -50,7 +50,7 @@ class Step:
         except Exception as error:
             is_short = is_out_of_memory(error)
             if len(batch) == 1 and not (is_short and retries):
-                return [_as_failure(error, phase)]
+                return [as_failure(error, phase)]
         self.is_typical, half = False, len(batch) // 2
         if is_short:  # outside the handler, whose traceback holds the step's tensors
             give_back_memory()
@@ -98,7 +98,7 @@ def _run(phase: Phase, work: Batch) -> Sequence[Outcome]:
     return [None] * len(jobs)
 
 
-def _as_failure(error: Exception, where: str) -> WorkbenchError:
+def as_failure(error: Exception, where: str) -> WorkbenchError:
     """A new error, because the original's traceback would keep the step's tensors alive."""
     if isinstance(error, WorkbenchError):
         return type(error)(str(error))

@@ -1,4 +1,4 @@
-"""What a model family implements. `docs/architecture.md` walks through it.
+"""What a model family implements. `docs/adding-a-model.md` walks through it.
 
 A `Model` knows its voices and opens a `Stream` for each request. A `Runner` is one set of loaded
 weights, and runs one phase on a batch of streams. None of them knows of queues or threads.

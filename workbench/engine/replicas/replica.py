@@ -116,6 +116,9 @@ class Replica:
             is_writing = record.model not in self._executor.bank.models.entries
             if is_writing or any(row.audio_s for row in record.rows):
                 self._is_urgent.set()
+            if not self._sent:  # its requests were aborted, and their room is free only now
+                self._snapshot_due_s = 0.0
+                self._is_urgent.set()
         elif isinstance(record, Departure):
             self._changed.add(record.serial)
             self._snapshot_due_s = 0.0
