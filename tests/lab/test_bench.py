@@ -8,7 +8,9 @@ import workbench
 from tests.helpers import assert_empty
 from workbench import Load, WorkbenchError
 from workbench.lab import driver
+from workbench.lab.control import Control
 from workbench.lab.prompts import PROMPTS
+from workbench.lab.targets import as_target
 from workbench.lab.trace import steps_in
 
 SHORT = ["The boats lay still.", "It costs $5 at the harbour."]
@@ -43,6 +45,13 @@ def test_an_autoregressive_model_is_timed_by_the_frame_and_little_audio_is_kept(
     assert run.requests[run.worst].wait_s == max(each.wait_s for each in run.requests)
 
 
+def test_a_run_that_keeps_no_audio_is_still_scored(make_toy):
+    load = Load(requests=2, prompts=SHORT)
+    run = driver.measure(as_target(make_toy()), load, Control(), keeps_audio=False)
+    assert (run.clips, run.figures["failed"]) == ({}, 0)
+    assert run.figures["first_audible_s"]["p95"] > 0
+
+
 def test_a_full_queue_counts_as_failures(make_toy):
     load = Load(requests=12, concurrency=12, prompts=SHORT, tokens_per_s=20)
     f = workbench.bench(make_toy(max_requests=4), load).figures
@@ -72,6 +81,7 @@ def test_it_runs_inside_an_event_loop_and_mistakes_show_at_once(make_toy):
     for target, load, words in [
         (engine, Load(voices=["plain", "nobody"], requests=10_000), "nobody"),
         (engine, {"requests": 1}, "workbench.Load"),
+        (engine, Load(burst=2), "open loop"),
         ("piper", None, "Engine or an Endpoint"),
         (make_toy(threaded=False), None, "threaded"),
     ]:

@@ -20,7 +20,7 @@ def pretend(monkeypatch):
     """Beyond `holds()` requests a second, first audio is late or streams stutter."""
 
     def pretend_(holds, alone_s=0.1, stutters=False):
-        def measure(target, load, control, name):
+        def measure(target, load, control, name, keeps_audio=True):
             control.report(1)
             load_share = (load.rate or 0) / holds()
             wait_s = alone_s * (1 + load_share) + 2 * (load_share > 1 and not stutters)
@@ -63,6 +63,8 @@ def test_it_says_when_it_found_no_limit_or_no_capacity(pretend):
     assert workbench.capacity(NOWHERE).figures["capacity_per_s"] > 700
     coarse = workbench.capacity(NOWHERE, trials=3)
     assert ("at least" in coarse.verdict, "It misses at" in coarse.findings[0]) == (True, True)
+    pretend(lambda: 0.01)
+    assert "the lightest load tried" in workbench.capacity(NOWHERE, trials=1).findings[0]
     pretend(lambda: 5, alone_s=0.6)
     result = workbench.capacity(NOWHERE)
     assert (result.figures["capacity_per_s"], len(result.runs)) == (0, 1)

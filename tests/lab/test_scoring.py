@@ -2,10 +2,12 @@ import math
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from workbench import AudioChunk
 from workbench.lab.clips import as_heard
-from workbench.lab.listener import opening_silence_s
+from workbench.lab.listener import _Tape, opening_silence_s
 from workbench.lab.scoring import percentiles, score_requests
 from workbench.lab.served import Served
 
@@ -62,3 +64,13 @@ def test_audible_is_two_windows_above_minus_45_db():
     assert opening_silence_s(AudioChunk(samples, 8000)) is None
     samples[4000:] = 10 ** (-44 / 20)
     assert opening_silence_s(AudioChunk(samples, 8000)) == pytest.approx(0.5)
+
+
+@given(st.integers(0, 2000), st.integers(0, 300), st.lists(st.integers(0, 2000), max_size=30))
+def test_the_opening_silence_is_the_same_however_the_audio_is_cut(start, length, cuts):
+    samples = np.zeros(2000, np.float32)
+    samples[start : start + length] = 0.1
+    tape = _Tape(0, kept=None)
+    for piece in np.split(samples, sorted(cuts)):
+        tape.add(AudioChunk(piece, 8000))
+    assert tape.silence_s == pytest.approx(opening_silence_s(AudioChunk(samples, 8000)))

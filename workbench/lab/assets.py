@@ -6,6 +6,7 @@ from functools import cache
 from importlib.resources import files
 
 STATIC = files("workbench") / "ui" / "static"
+PLOTLY = files("plotly") / "package_data" / "plotly.min.js"
 _IMPORT = re.compile(r'(?<=from ")\./([\w.-]+\.js)(?=")')
 
 
@@ -24,7 +25,7 @@ def read_styles(*names: str) -> str:
 
 
 def read_plotly() -> bytes:
-    return (files("plotly") / "package_data" / "plotly.min.js").read_bytes()
+    return PLOTLY.read_bytes()
 
 
 def data_url(kind: str, data: bytes) -> str:

@@ -34,7 +34,8 @@ def bench(
     cancel: threading.Event | None = None,
 ) -> Result:
     """Put a load on an engine or a server, and score how its listeners were served."""
-    run = measure(as_target(target, model), load or Load(), Control(progress, cancel))
+    load = _runnable(load or Load())
+    run = measure(as_target(target, model), load, Control(progress, cancel))
     return Bench([run], run.is_cancelled)
 
 
@@ -58,6 +59,7 @@ def compare(
         raise WorkbenchError(
             f"Give 2 to {MAX_CONTENDERS} things to compare, such as deadline and fcfs."
         )
+    load = _runnable(load or RUSH)
     options = {key: value for key, value in options.items() if value is not None}
     entries = [_Entry(each, engine, options) for each in contenders]  # mistakes show at once
     control, result = Control(progress, cancel), Comparison([])
@@ -68,7 +70,7 @@ def compare(
         part.report(0, "loading")
         try:
             with entry.ready() as target:
-                result.runs.append(measure(target, load or RUSH, part, name))
+                result.runs.append(measure(target, load, part, name))
         except WorkbenchError as error:
             if not result.runs:
                 raise
@@ -82,6 +84,13 @@ def compare(
 
 def is_url(name: str) -> bool:
     return name.lower().startswith(("http://", "https://"))
+
+
+def _runnable(load: object) -> Load:
+    if not isinstance(load, Load):
+        raise WorkbenchError(f"The load is {repr(load)[:60]}. Give a workbench.Load.")
+    load.check_burst()
+    return load
 
 
 class _Entry:

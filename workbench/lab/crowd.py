@@ -4,11 +4,12 @@ import asyncio
 import logging
 import random
 
+from workbench.clock import clock
 from workbench.engine.engine import Engine
 from workbench.lab.listener import listen
 from workbench.lab.load import Load
 from workbench.lab.prompts import PROMPTS
-from workbench.lab.targets import EngineTarget, clock
+from workbench.lab.targets import EngineTarget
 
 MAX_LISTENERS = 64
 _log = logging.getLogger(__name__)
@@ -43,7 +44,7 @@ class Crowd:
     async def _listen(self, seed: int) -> None:
         rng = random.Random(seed)
         for ask in Load(seed=seed, prompts=_TEXTS, timeout_s=3600).asks():
-            served = (await listen(self._target, ask, clock()))[0]
+            served = await listen(self._target, ask, clock())
             if served.is_failed:
                 _log.warning("A background listener was refused: %s", served.error)
                 heard_by_s = served.ended_s

@@ -7,7 +7,10 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import islice
 
+import numpy as np
+
 from workbench.audio.chunk import AudioChunk
+from workbench.clock import clock
 from workbench.errors import WorkbenchError
 from workbench.lab.clips import pack
 from workbench.lab.control import Control
@@ -17,7 +20,7 @@ from workbench.lab.load import Ask, Load
 from workbench.lab.prompts import PROMPTS
 from workbench.lab.run import Run
 from workbench.lab.served import Served
-from workbench.lab.targets import Target, clock
+from workbench.lab.targets import Target
 from workbench.lab.trace import FRAME_S
 
 KEPT_CLIPS = 24
@@ -25,13 +28,11 @@ _KEPT_FRAMES = 6000
 _PRIMING_CHARS = max(map(len, PROMPTS))
 
 
-def measure(target: Target, load: Load, control: Control, name: str = "") -> Run:
-    if not isinstance(load, Load):
-        raise WorkbenchError(f"The load is {repr(load)[:60]}. Give a workbench.Load.")
-    if load.burst > 1 and not load.rate:
-        raise WorkbenchError("A burst is for an open loop. Give a rate too.")
+def measure(
+    target: Target, load: Load, control: Control, name: str = "", keeps_audio: bool = True
+) -> Run:
     started = datetime.now(UTC).isoformat(timespec="seconds")
-    driver, settings = _Driver(target, load, control), target.settings()
+    driver, settings = _Driver(target, load, control, keeps_audio), target.settings()
     control.run(driver.drive())
     order = sorted(driver.served)
     return Run(
@@ -56,8 +57,9 @@ def measure(target: Target, load: Load, control: Control, name: str = "") -> Run
 
 
 class _Driver:
-    def __init__(self, target: Target, load: Load, control: Control) -> None:
+    def __init__(self, target: Target, load: Load, control: Control, keeps_audio: bool) -> None:
         self._target, self._load, self._control = target, load, control
+        self._keeps_audio = keeps_audio
         self._asks = list(islice(load.asks(), load.warm_up + load.requests))
         self.served: dict[int, Served] = {}
         self.unfinished: dict[int, float] = {}  # when each was planned
@@ -104,7 +106,7 @@ class _Driver:
             ask = replace(self._asks[0], text=text, voice=voice, tokens_per_s=None, hangs_up_s=None)
             if self._target.may_load:
                 ask = replace(ask, timeout_s=3600)
-            served, _ = await listen(self._target, ask, clock())
+            served = await listen(self._target, ask, clock())
             if not served.chunks:
                 raise WorkbenchError(served.error)
 
@@ -129,14 +131,16 @@ class _Driver:
 
     async def _request(self, index: int, ask: Ask, planned_s: float) -> None:
         self.unfinished[index] = planned_s
-        served, audio = await listen(self._target, ask, planned_s, self._origin_s)
+        kept: list[AudioChunk] | None = [] if self._keeps_audio else None
+        served = await listen(self._target, ask, planned_s, self._origin_s, kept)
         del self.unfinished[index]
         self.served[index] = served
-        if audio is None or index < self._load.warm_up:
+        if not kept or index < self._load.warm_up:
             return
         if self._worst is None or served.wait_s > self.served[self._worst].wait_s:
             if self._worst is not None and self._worst not in self._sample:
                 del self.audio[self._worst]
             self._worst = index
         if index == self._worst or index in self._sample:
-            self.audio[index] = audio
+            samples = np.concatenate([chunk.samples for chunk in kept])
+            self.audio[index] = AudioChunk(samples, kept[0].sample_rate)

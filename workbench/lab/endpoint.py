@@ -12,10 +12,11 @@ from typing import Any
 import httpx
 
 from workbench.audio.chunk import AudioChunk
+from workbench.clock import clock
 from workbench.errors import WorkbenchError, one_line
 from workbench.lab.load import Ask
 from workbench.lab.pcm import RATES, PcmReader, not_pcm
-from workbench.lab.targets import Reply, Target, clock
+from workbench.lab.targets import Reply, Target
 
 _ROUTE = "/audio/speech"
 _SOCKETS = 10_000

@@ -8,10 +8,11 @@ from typing import Literal
 import numpy as np
 
 from workbench.audio.chunk import AudioChunk, Samples
+from workbench.clock import clock
 from workbench.errors import WorkbenchError
 from workbench.lab.load import Ask
 from workbench.lab.served import Served
-from workbench.lab.targets import Target, clock
+from workbench.lab.targets import Target
 
 MAX_KEPT_S = 120.0
 _MAX_AUDIO_S = 3600.0  # no prompt is this long, so a server that gets here will never stop
@@ -21,28 +22,42 @@ _AUDIBLE_RMS, _WINDOW_S = 10 ** (-45 / 20), 0.01
 @dataclass
 class _Tape:
     origin_s: float
+    kept: list[AudioChunk] | None
     times: list[tuple[float, float]] = field(default_factory=list)
-    kept: list[Samples] = field(default_factory=list)
     audio_s: float = 0.0
-    sample_rate: int = 0
+    silence_s: float | None = None  # until something is audible
+    _passed: int = 0  # samples before the tail
+    _tail: Samples = field(default_factory=lambda: np.empty(0, np.float32))
 
     def add(self, chunk: AudioChunk) -> None:
         self.times.append((clock() - self.origin_s, chunk.duration_s))
-        if self.audio_s < MAX_KEPT_S:
-            self.kept.append(chunk.samples)
-        self.audio_s, self.sample_rate = self.audio_s + chunk.duration_s, chunk.sample_rate
+        if self.silence_s is None:
+            self._seek_sound(chunk)
+        if self.kept is not None and self.audio_s < MAX_KEPT_S:
+            self.kept.append(chunk)
+        self.audio_s += chunk.duration_s
         if self.audio_s > _MAX_AUDIO_S:
             raise WorkbenchError("Over an hour of audio came, and it had not ended.")
 
-    def audio(self) -> AudioChunk | None:
-        return AudioChunk(np.concatenate(self.kept), self.sample_rate) if self.kept else None
+    def _seek_sound(self, chunk: AudioChunk) -> None:
+        """The last whole window stays, since the sound may start in it."""
+        samples, rate = np.concatenate([self._tail, chunk.samples]), chunk.sample_rate
+        if (found_s := opening_silence_s(AudioChunk(samples, rate))) is not None:
+            self.silence_s = self._passed / rate + found_s
+        size = round(_WINDOW_S * rate)
+        done = max(0, len(samples) // size - 1) * size
+        self._passed, self._tail = self._passed + done, samples[done:].copy()
 
 
 async def listen(
-    target: Target, ask: Ask, planned_s: float, origin_s: float = 0.0
-) -> tuple[Served, AudioChunk | None]:
-    """How it was served, and the start of its audio."""
-    tape, serial, language, error = _Tape(origin_s), None, None, ""
+    target: Target,
+    ask: Ask,
+    planned_s: float,
+    origin_s: float = 0.0,
+    kept: list[AudioChunk] | None = None,
+) -> Served:
+    """How it was served. The start of its audio is added to `kept`."""
+    tape, serial, language, error = _Tape(origin_s, kept), None, None, ""
     now_s, leaves_s = asyncio.get_running_loop().time, math.inf
     written_s = now_s() + ask.tokens()[-1][0]
     try:
@@ -64,9 +79,7 @@ async def listen(
             error = f"No audio came for {ask.timeout_s:g} s. Raise the timeout to wait longer."
     except WorkbenchError as refusal:
         error = str(refusal)
-    ended_s, audio = clock(), tape.audio()
-    silence_s = opening_silence_s(audio) if audio else None
-    if silence_s is None and not (error or ask.hangs_up_s is not None or target.is_noise):
+    if tape.silence_s is None and not (error or ask.hangs_up_s is not None or target.is_noise):
         error = "The audio was silent."
     ending: Literal["finished", "hung up"] = "finished" if ask.hangs_up_s is None else "hung up"
     return Served(
@@ -75,13 +88,13 @@ async def listen(
         language=language,
         serial=serial,
         planned_s=planned_s - origin_s,
-        ended_s=ended_s - origin_s,
+        ended_s=clock() - origin_s,
         left_s=None if error or ask.hangs_up_s is None else tape.times[0][0] + ask.hangs_up_s,
         outcome="failed" if error else ending,
         error=error,
         chunks=tape.times,
-        silence_s=silence_s,
-    ), audio
+        silence_s=tape.silence_s,
+    )
 
 
 def opening_silence_s(audio: AudioChunk) -> float | None:

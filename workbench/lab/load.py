@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from workbench.errors import WorkbenchError, unknown_name
 from workbench.lab.prompts import MAX_PROMPT_CHARS, PROMPTS
+from workbench.lab.words import counted
 
 MAX_REQUESTS = 100_000
 MIN_RATE, MAX_RATE = 0.001, 10_000
@@ -75,20 +76,25 @@ class Load(BaseModel):
             raise WorkbenchError(
                 "A load has a concurrency (a closed loop) or a rate (an open one). Give only one."
             )
-        if self.burst > 1 and self.concurrency:
-            raise WorkbenchError("A burst is for an open loop. Give a rate, not a concurrency.")
+        if self.concurrency:
+            self.check_burst()
         return self
+
+    def check_burst(self) -> None:
+        """For a load that is to run as it is. One for a search has no pace yet."""
+        if self.burst > 1 and not self.rate:
+            raise WorkbenchError("A burst is for an open loop. Give a rate, or no burst.")
 
     def changed(self, **given: Any) -> "Load":
         return Load(**dict(self) | given)
 
     def describe(self) -> str:
         if self.rate is None:
-            pace = f"{self.concurrency or 1} at a time"
+            pace = f"{min(self.concurrency or 1, self.requests)} at a time"
         else:
             groups = f"in bursts of {self.burst}" if self.burst > 1 else "Poisson"
             pace = f"{self.rate:.3g} a second, {groups}"
-        parts = [f"{self.requests} requests", pace]
+        parts = [counted(self.requests, "request"), pace]
         parts += [f"{self.tokens_per_s:g} tokens a second"] if self.tokens_per_s else []
         parts += [f"{len(self.voices)} voices"] if len(self.voices) > 1 else []
         parts += [f"{self.hang_up:.0%} hang up"] if self.hang_up else []

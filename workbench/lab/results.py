@@ -9,13 +9,14 @@ from pathlib import Path
 from statistics import median
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from workbench.defaults import DEFAULT_WHISPER
+from workbench.defaults import DEFAULT_WHISPER, TARGET_S
 from workbench.files import as_path
 from workbench.lab import tables
 from workbench.lab.control import Control, OnProgress
 from workbench.lab.listening import check_runs
 from workbench.lab.run import Run
 from workbench.lab.tables import Table, duration, share
+from workbench.lab.words import counted
 
 if TYPE_CHECKING:
     import pandas
@@ -157,7 +158,7 @@ class Capacity(Result):
     """Its runs are the trials, from the lightest load. The first has one request at a time."""
 
     kind = "capacity"
-    target_s: float = 0.5
+    target_s: float = TARGET_S
     profile: str | None = None  # the best that tuning found
     untuned_rate: float | None = None
 
@@ -225,12 +226,13 @@ class Capacity(Result):
     def verdict(self) -> str:
         target = f"p95 first audio within {duration(self.target_s)} and 99% of streams smooth"
         if not self.best:
-            cause = "It was cancelled, and no load so far" if self.is_cancelled else "No load"
-            return f"{cause} had {target}."
+            cause = "It was cancelled before any" if self.is_cancelled else "No"
+            return f"{cause} rate of arrivals met the target: {target}."
         least = "" if self._is_close else "at least "
+        listeners = round(self.figures["listeners"])
+        crowd = f"about {counted(listeners, 'listener')}" if listeners else "less than one listener"
         return (
-            f"It holds {least}{self.rate:.3g} requests a second, or about "
-            f"{self.figures['listeners']:.0f} listeners at once, with {target}."
+            f"It holds {least}{self.rate:.3g} requests a second, or {crowd} at once, with {target}."
         )
 
     @property
@@ -251,6 +253,8 @@ class Capacity(Result):
         run = self.limit or self.best
         if run and not run.load.rate:
             yield "Even a request that is alone misses the target."
+        elif run and not self.best and not self.is_cancelled and self.passes(self.runs[0]):
+            yield f"Requests meet it alone, and miss it at {run.name}, the lightest load tried."
         if self.bottleneck == "memory":
             yield "The bottleneck is memory: requests waited for it. Raise the budget."
         elif run and self.bottleneck:

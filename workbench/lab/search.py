@@ -71,7 +71,7 @@ class Search:
                 rate, step = rate * step if passed else rate / step, min(4.0, step**1.6)
         return found
 
-    def trial(self, rate: float, control: Control) -> Run:
+    def trial(self, rate: float, control: Control, keeps_audio: bool = True) -> Run:
         """Its first part only fills the machine, which would else be flattered by starting idle."""
         most = MAX_REQUESTS // 2
         requests = round(rate * self.trial_s / (1 + _WARM_UP_SHARE))
@@ -79,7 +79,7 @@ class Search:
         warm_up = round(_WARM_UP_SHARE * requests)
         load = self.load.changed(rate=rate, requests=requests, warm_up=warm_up)
         name = f"{rate:g} a second"
-        return measure(self.target, load, control.part(0, 1, name), name)
+        return measure(self.target, load, control.part(0, 1, name), name, keeps_audio)
 
     def _is_hopeless(self, alone: Run) -> bool:
         """Most requests miss the target with the machine to themselves."""

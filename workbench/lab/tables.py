@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from workbench.lab.run import Run
+from workbench.lab.words import counted
 from workbench.scheduler.work import Phase
 from workbench.sizes import show
 
@@ -66,11 +67,11 @@ def _cells(f: Figures) -> Iterator[tuple[str, str]]:
     yield "Requests, failed, hung up", f"{f['requests']}, {f['failed']}, {f['hung_up']}"
     for label, key in _TIMES.items():
         yield f"{label}, p50 / p95 / p99", spread(key)
-    yield "Smooth streams", f"{share(f['smooth_share'])} ({f['underruns']} underruns)"
+    yield "Smooth streams", f"{share(f['smooth_share'])} ({counted(f['underruns'], 'underrun')})"
     yield "× real time", f"{f['x_realtime']:.1f}"
     yield "Requests a second", f"{f['requests_per_s']:.3g}"
     if f["inter_token_s"]["p50"] is not None:
-        yield f"Inter-token latency ({f['token']}s)", spread("inter_token_s")
+        yield f"Inter-token latency ({f['token']}s), p50 / p95 / p99", spread("inter_token_s")
     for phase in Phase if f["phases"] else ():
         p = f["phases"][phase]
         yield f"{phase.title()} batch, mean / max", f"{p['mean_batch']:.1f} / {p['max_batch']}"
@@ -92,8 +93,8 @@ def remarks(run: Run) -> Iterator[str]:
     figures = run.figures
     if ages_s := run.unfinished_s:
         yield (
-            f"It was cancelled, and the figures leave out {len(ages_s)} unfinished requests, "
-            f"which were up to {duration(max(ages_s))} old."
+            "It was cancelled, and the figures leave out "
+            f"{counted(len(ages_s), 'unfinished request')}, up to {duration(max(ages_s))} old."
         )
     if run.load.tokens_per_s and "url" in run.settings:
         yield "The route takes whole texts, so first audio includes the time to write all of each."
@@ -104,12 +105,13 @@ def remarks(run: Run) -> Iterator[str]:
     for error, count in figures["errors"].items():
         yield f"{count} failed: {error}"
     if count := figures.get("other_requests"):
-        yield f"{count} other requests used the engine meanwhile."
+        yield f"{counted(count, 'other request')} used the engine meanwhile."
     if count := figures.get("waited_for_memory"):
-        yield f"{count} requests waited for memory."
+        yield f"{counted(count, 'request')} waited for memory."
     if heard := run.listening:
-        clips = f"{heard.words} words of {len(heard.transcripts)} clips"
-        yield f"{heard.model} heard {heard.errors} errors in {clips}, or {heard.rate:.1%}."
+        errors = f"{counted(heard.errors, 'error')} in {counted(heard.words, 'word')}"
+        clips = counted(len(heard.transcripts), "clip")
+        yield f"{heard.model} heard {errors} of {clips}, or {heard.rate:.1%}."
 
 
 def conditions(run: Run) -> str:

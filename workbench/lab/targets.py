@@ -9,6 +9,7 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from workbench.audio.chunk import AudioChunk
+from workbench.clock import clock
 from workbench.errors import WorkbenchError
 from workbench.files import as_name
 from workbench.lab.load import Ask
@@ -16,8 +17,6 @@ from workbench.lab.trace import Frame
 
 if TYPE_CHECKING:
     from workbench.engine.engine import Engine
-
-clock = time.perf_counter  # the engine's own
 
 
 @dataclass(frozen=True, slots=True)

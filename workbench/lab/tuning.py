@@ -1,6 +1,5 @@
 """The search for better settings: one at a time, at a load that the present ones cannot hold."""
 
-import copy
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -42,7 +41,7 @@ def tune(search: Search, target: EngineTarget, control: Control) -> Capacity:
             span = (0.25 + 0.5 * n / len(changes) for n in (done, done + 1))
             label = f"{'.'.join(path[3:] or path)} {value}"
             use(keys := _changed(best, path, value))
-            run = search.trial(rate, control.part(next(span), next(span), label))
+            run = search.trial(rate, control.part(next(span), next(span), label), keeps_audio=False)
             if run.is_cancelled:
                 return replace(before, is_cancelled=True)
             if (cost := _cost(run, search.target_s)) < _CLEARLY * best_cost:
@@ -84,8 +83,5 @@ def _changes(target: EngineTarget) -> Iterator[Change]:
 
 
 def _changed(keys: Keys, path: tuple[str, ...], value: object) -> Keys:
-    part = changed = copy.deepcopy(keys)
-    for name in path[:-1]:
-        part = part.setdefault(name, {})
-    part[path[-1]] = value
-    return changed
+    name, rest = path[0], path[1:]
+    return keys | {name: _changed(keys.get(name, {}), rest, value) if rest else value}

@@ -3,7 +3,6 @@
 import mimetypes
 import re
 from functools import partial
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +14,11 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from workbench.lab.assets import PLOTLY, STATIC
+
 # In rising weight.
 _STYLES = ("theme", "page", "speaker", "live-view", "bank", "planner", "lab", "narrow")
-_STATIC = Path(__file__).with_name("static")
+_STATIC = Path(str(STATIC))
 _LOADER = """
 const root = window.gradio_config.root.replace(/\\/?$/, "/");
 import(`${root}workbench/static/page.js`).then((page) => page.start(element));
@@ -55,7 +56,7 @@ def file_routes() -> list[BaseRoute]:
     mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say otherwise
 
     async def plotly(_: Request) -> FileResponse:
-        return FileResponse(str(files("plotly") / "package_data" / "plotly.min.js"))
+        return FileResponse(str(PLOTLY))
 
     return [
         Route("/workbench/plotly.min.js", plotly),
