@@ -57,6 +57,10 @@ def test_ctrl_c_keeps_what_was_measured(start, tmp_path):
     ("arguments", "words"),
     [
         ("bench --rate 1 --concurrency 2", "Give only one"),
+        ("bench --burst 3 --model no/such/folder", "open loop"),
+        ("bench --sample-rate 8000", "--sample-rate needs --url"),
+        ("compare deadline fcfs --extra-body {}", "--extra-body needs a server"),
+        ("compare http://127.0.0.1:1 http://127.0.0.1:1 --model m", "--server-model"),
         ("bench -o old.csv", "--force"),
         ("bench --prompts none.txt", "Cannot read"),
         ("bench --url http://127.0.0.1:1 --policy fcfs", "--policy has no effect"),

@@ -19,12 +19,12 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 app.callback(invoke_without_command=True)(serve)
 app.command()(say)
 app.command()(models)
-app.command()(convert)
 app.command()(plan)
 app.command()(lab.bench)
 app.command()(lab.capacity)
 app.command()(lab.compare)
 app.command()(replay)
+app.command()(convert)
 app.add_typer(voices.app, name="voices")
 
 

@@ -22,7 +22,7 @@ class Converter(Protocol):
 def convert(
     source: Annotated[Path, Argument(help="The makers' checkpoint, such as a .nemo archive.")],
     folder: Annotated[Path, Argument(help="The folder to make. It must not exist.")],
-    codec: Annotated[Path | None, Option(help="The codec's checkpoint, if it is apart.")] = None,
+    codec: Annotated[Path | None, Option(help="The codec's checkpoint, if it has its own.")] = None,
     tokenizer: Annotated[
         str | None, Option(help="A folder or a hub id. The one that it names if not given.")
     ] = None,

@@ -4,99 +4,130 @@ import json
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 import workbench
+from workbench.cli import options
+from workbench.cli.groups import Group
+from workbench.defaults import DEFAULT_WHISPER
 from workbench.errors import WorkbenchError
 from workbench.text.files import read_stream, read_text
 
 if TYPE_CHECKING:
     from workbench import Endpoint, Engine, Load
 
-_ENGINE_KEYS = "model profile policy memory voices_dir device dtype load_format backend".split()
-_SERVER_KEYS = ("sample_rate", "extra_body")
-
-
-def _traffic(text: str, *names: str) -> Any:
-    return Option(*names, help=text, rich_help_panel="Traffic")
-
-
-def _server(text: str, **more: Any) -> Any:
-    return Option(help=text, rich_help_panel="Another server", **more)
-
-
-Requests = Annotated[int, _traffic("How many are scored.")]
-Concurrency = Annotated[int | None, _traffic("A closed loop: so many at a time.")]
-Rate = Annotated[float | None, _traffic("An open loop: Poisson arrivals a second.")]
-Burst = Annotated[int, _traffic("In an open loop, so many arrive together.")]
-Seed = Annotated[int, _traffic("The same seed gives the same traffic.")]
-TokensPerS = Annotated[float | None, _traffic("Stream each text at this pace, not whole.")]
-Voices = Annotated[list[str] | None, _traffic("Repeat it to mix voices.", "--voice")]
-Language = Annotated[str | None, _traffic("An ISO code such as en.")]
-HangUp = Annotated[float, _traffic("The share who hang up early, from 0 to 1.")]
-Prompts = Annotated[Path | None, _traffic("A file with one a line. Built in if not given.")]
-WarmUp = Annotated[int, _traffic("Further requests that go first, and are not scored.")]
-TimeoutS = Annotated[float, _traffic("A request fails after so long with no audio.")]
-
-Url = Annotated[str | None, _server("An OpenAI-compatible server. --model is then its model.")]
-ApiKey = Annotated[str | None, _server("Sent as a bearer token.", envvar="WORKBENCH_API_KEY")]
-SampleRate = Annotated[int | None, _server("Of its raw PCM. 24000 if it does not say.")]
-ExtraBody = Annotated[str | None, _server('JSON for each request, such as {"stream": true}.')]
-
-Outputs = Annotated[
-    list[Path] | None,
+SERVER_PANEL = "Another server"
+Url = Annotated[
+    str | None,
     Option(
-        "--output",
-        "-o",
-        help="Repeatable. .wbrun to replay, .html, .csv, .json, .trace.json for Perfetto, or "
-        ".wav for the worst-served request with its gaps.",
+        help="An OpenAI-compatible server. --model is then its model.", rich_help_panel=SERVER_PANEL
     ),
 ]
-Listen = Annotated[bool, Option("--listen", help="Have Whisper give the word error rate.")]
-WhisperModel = Annotated[str, Option(help="Its hub id or folder.")]
-
-Given = Mapping[str, Any]  # a command's arguments, by name
 
 
-def make_load(given: Given) -> "Load":
-    chosen = {key: given[key] for key in workbench.Load.model_fields if given.get(key) is not None}
-    if path := chosen.pop("prompts", None):
-        from workbench.lab.prompts import parse_prompts
-
-        if str(path) == "-":
-            text = read_stream(sys.stdin.buffer, name := "standard input")
-        else:
-            text, name = read_text(path), repr(str(path))
-        chosen["prompts"] = parse_prompts(text, name)
-    return workbench.Load(**chosen)
+@dataclass(frozen=True)
+class Pace(Group):
+    panel = "Traffic"
+    requests: Annotated[int, Option(help="How many are scored.")] = 32
+    concurrency: Annotated[int | None, Option(help="A closed loop: so many at a time.")] = None
+    rate: Annotated[float | None, Option(help="An open loop: Poisson arrivals a second.")] = None
+    warm_up: Annotated[int, Option(help="Further requests that go first, unscored.")] = 0
 
 
-def engine_options(given: Given) -> dict[str, Any]:
-    return {key: given[key] for key in _ENGINE_KEYS if given.get(key) is not None}
+@dataclass(frozen=True)
+class Traffic(Group):
+    panel = "Traffic"
+    burst: Annotated[int, Option(help="In an open loop, so many arrive together.")] = 1
+    seed: Annotated[int, Option(help="The same seed gives the same traffic.")] = 0
+    tokens_per_s: Annotated[float | None, Option(help="Stream each text at this pace.")] = None
+    voices: Annotated[list[str] | None, Option("--voice", help="Repeat it to mix voices.")] = None
+    language: options.Language = None
+    hang_up: Annotated[float, Option(help="The share who hang up early, from 0 to 1.")] = 0
+    prompts: Annotated[Path | None, Option(help="A file of texts, one a line.")] = None
+    timeout_s: Annotated[float, Option(help="A request fails after so long with no audio.")] = 60
+
+    def load(self, **pace: Any) -> "Load":
+        chosen = self.given() | pace
+        if path := self.prompts:
+            from workbench.lab.prompts import parse_prompts
+
+            if str(path) == "-":
+                text = read_stream(sys.stdin.buffer, name := "standard input")
+            else:
+                text, name = read_text(path), repr(str(path))
+            chosen["prompts"] = parse_prompts(text, name)
+        return workbench.Load(**chosen)
 
 
-def make_endpoint(url: str, given: Given, model: str | None) -> "Endpoint":
-    try:
-        body = json.loads(given["extra_body"] or "{}")
-    except (ValueError, RecursionError):
-        body = [None]  # which Endpoint refuses
-    rate = {} if given["sample_rate"] is None else {"sample_rate": given["sample_rate"]}
-    return workbench.Endpoint(url, model=model, api_key=given["api_key"], extra_body=body, **rate)
+@dataclass(frozen=True)
+class LabEngine(options.EngineOptions):
+    policy: options.Policy = None
+
+
+@dataclass(frozen=True)
+class Server(Group):
+    panel = SERVER_PANEL
+    api_key: Annotated[
+        str | None, Option(help="Sent as a bearer token.", envvar="WORKBENCH_API_KEY")
+    ] = None
+    sample_rate: Annotated[int | None, Option(help="Of its raw PCM. 24000 if it does not say.")] = (
+        None
+    )
+    extra_body: Annotated[
+        str | None, Option(help='JSON for each request, such as {"stream": true}.')
+    ] = None
+
+    def endpoint(self, url: str, model: str | None) -> "Endpoint":
+        try:
+            body = json.loads(self.extra_body or "{}")
+        except (ValueError, RecursionError):
+            body = [None]  # which Endpoint refuses
+        return workbench.Endpoint(url, model=model, **self.given() | {"extra_body": body})
+
+    def check_unused(self, why: str) -> None:
+        """The key may be in the environment for the app's sake, so it is let pass."""
+        refuse_given({**vars(self), "api_key": None}, why)
+
+
+@dataclass(frozen=True)
+class Output(Group):
+    panel = "Results"
+    outputs: Annotated[
+        list[Path] | None,
+        Option(
+            "--output",
+            "-o",
+            help="Repeatable. .wbrun to replay, .html, .csv, .json, .trace.json for Perfetto, or "
+            ".wav for the worst-served request with its gaps.",
+        ),
+    ] = None
+    force: options.Force = False
+    listen: Annotated[bool, Option("--listen", help="Have Whisper give the word error rate.")] = (
+        False
+    )
+    whisper_model: Annotated[str, Option(help="Whisper's hub id or folder.")] = DEFAULT_WHISPER
+    as_json: options.Json = False
+
+
+def refuse_given(unusable: Mapping[str, object], why: str) -> None:
+    """An option that the target cannot honour is an error."""
+    for name, value in unusable.items():
+        if value is not None:
+            raise WorkbenchError(f"--{name.replace('_', '-')} {why}. Leave it out.")
 
 
 @contextmanager
-def open_target(given: Given) -> "Iterator[Engine | Endpoint]":
-    """An option that the target cannot honour is an error."""
-    is_server = given["url"] is not None
-    for key in _ENGINE_KEYS[1:] if is_server else _SERVER_KEYS:
-        if given[key] is not None:
-            needs = "has no effect on a server" if is_server else "needs --url"
-            raise WorkbenchError(f"--{key.replace('_', '-')} {needs}. Leave it out.")
-    if is_server:
-        yield make_endpoint(given["url"], given, given["model"])
+def open_target(
+    url: str | None, server: Server, engine: LabEngine
+) -> "Iterator[Engine | Endpoint]":
+    if url is None:
+        server.check_unused("needs --url")
+        with workbench.Engine(**engine.given()) as ours:
+            yield ours
     else:
-        with workbench.Engine(**engine_options(given)) as engine:
-            yield engine
+        refuse_given({**vars(engine), "model": None}, "has no effect on a server")
+        yield server.endpoint(url, engine.model)

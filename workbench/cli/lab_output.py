@@ -13,7 +13,7 @@ import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-from workbench.cli.lab_options import Given
+from workbench.cli.lab_options import Output
 from workbench.cli.tables import plain, print_table
 from workbench.errors import WorkbenchError
 
@@ -23,15 +23,15 @@ if TYPE_CHECKING:
 _CURVE_WIDTH = 44
 
 
-def check_outputs(given: Given, has_profile: bool = False) -> None:
+def check_outputs(output: Output, has_profile: bool = False) -> None:
     from workbench.lab.listening import check_installed
     from workbench.lab.saving import PROFILE_SUFFIXES, check_output, no_profile
 
-    for path in given["outputs"] or ():
-        check_output(path, given["force"])
+    for path in output.outputs or ():
+        check_output(path, output.force)
         if path.suffix.lower() in PROFILE_SUFFIXES and not has_profile:
             raise no_profile()
-    if given["listen"]:
+    if output.listen:
         check_installed()
 
 
@@ -65,27 +65,27 @@ def attended() -> Iterator[dict[str, Any]]:
             signal.signal(stop, handler)
 
 
-def finish(result: "Result", given: Given, is_new: bool = True) -> None:
+def finish(result: "Result", output: Output, is_new: bool = True) -> None:
     """What was measured is saved and printed, even if a part of that fails."""
     from workbench.lab.saving import PROFILE_SUFFIXES
 
     problems, written, is_cancelled = [], [], False
-    if given["listen"] and not (result.is_cancelled and is_new):
+    if output.listen and not (result.is_cancelled and is_new):
         try:
             with attended() as control:
-                result.check_listening(given["whisper_model"], **control)
+                result.check_listening(output.whisper_model, **control)
             is_cancelled = control["cancel"].is_set()
         except KeyboardInterrupt:
             is_cancelled = True
         except WorkbenchError as error:
             problems.append(str(error))
-    for path in given["outputs"] or ():
+    for path in output.outputs or ():
         try:
-            written += result.save(path, overwrite=given["force"])
+            written += result.save(path, overwrite=output.force)
         except WorkbenchError as error:
             if not (result.is_cancelled and path.suffix.lower() in PROFILE_SUFFIXES):
                 problems.append(str(error))
-    if given["as_json"]:
+    if output.as_json:
         print(json.dumps(result.figures, indent=2))
     else:
         _print(result)

@@ -1,10 +1,11 @@
 """`workbench models`."""
 
 import json
+import shutil
+import textwrap
 from typing import Any
 
 from workbench.cli import options
-from workbench.cli.tables import print_table
 from workbench.defaults import DEFAULT_LANGUAGE_MODEL
 from workbench.sizes import show
 
@@ -34,8 +35,20 @@ def models(as_json: options.Json = False) -> None:
     if as_json:
         print(json.dumps(records, indent=2))
         return
-    columns = ["Model", "Description", "Source", "Licence", "Tested on"]
-    print_table(columns, [[record[key] for key in _KEYS] for record in records])
-    here = [[r["name"], show(r["downloaded_bytes"]), r["path"]] for r in records if r["path"]]
+    for record in records:
+        _describe(record)
+
+
+def _describe(record: dict[str, Any]) -> None:
+    """In lines, since sentences in five columns do not fit a terminal."""
+    lines = [
+        f"{record['description']}.",
+        f"From {record['hub_id']}. Licence: {record['licence']}.",
+        f"Tested on {record['verified']}.",
+    ]
+    width, indent = max(40, shutil.get_terminal_size().columns), "    "
+    wrapper = textwrap.TextWrapper(width, indent, indent, break_on_hyphens=False)
+    print(record["name"], *map(wrapper.fill, lines), sep="\n")
+    if record["path"]:  # on one line, to copy
+        print(f"{indent}Downloaded: {show(record['downloaded_bytes'])}, in {record['path']}")
     print()
-    print_table(["Downloaded", "Size", "Folder"], here or [["nothing yet", "", ""]])

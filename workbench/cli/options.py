@@ -1,9 +1,12 @@
 """Options that several commands share."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
+
+from workbench.cli.groups import Group
 
 Model = Annotated[
     str | None,
@@ -14,7 +17,7 @@ Voice = Annotated[
 ]
 VoicesDir = Annotated[Path | None, Option(help="A folder with more voices.")]
 Device = Annotated[str | None, Option(help="cpu, cuda or cuda:N. CUDA if there is one.")]
-Dtype = Annotated[str | None, Option(help="float32 or bfloat16. The faster if not given.")]
+Dtype = Annotated[str | None, Option(help="float32 or bfloat16. Chosen for the device.")]
 LoadFormat = Annotated[
     str | None, Option(help="dummy runs random weights, with no download. Its sound is noise.")
 ]
@@ -22,5 +25,21 @@ Backend = Annotated[str | None, Option(help="native or vllm, for autoregressive 
 Profile = Annotated[str | None, Option(help="A YAML file, or one such as latency or throughput.")]
 Policy = Annotated[str | None, Option(help="deadline (the default), round-robin or fcfs.")]
 Memory = Annotated[str | None, Option(help="The budget, such as 8GiB or 0.5. All if not given.")]
-Force = Annotated[bool, Option("--force", help="Replace one that exists.")]
+Force = Annotated[bool, Option("--force", help="Replace what already has that name.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Language = Annotated[str | None, Option(help="An ISO code such as en.")]
+
+
+@dataclass(frozen=True)
+class EngineOptions(Group):
+    """Arguments of `Engine`, by their names there."""
+
+    panel = "Engine"
+    model: Model = None
+    profile: Profile = None
+    memory: Memory = None
+    voices_dir: VoicesDir = None
+    device: Device = None
+    dtype: Dtype = None
+    load_format: LoadFormat = None
+    backend: Backend = None

@@ -1,7 +1,7 @@
 """`workbench plan`."""
 
 import json
-import sys
+import logging
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def plan(
-    model: Annotated[str, Argument(help="A model, or a profile.")],
+    model: Annotated[str, Argument(help="A name from `workbench models`, or a profile.")],
     memory: Annotated[
         str | None, Option(help="Such as 24GiB. This machine's if neither it nor the profile says.")
     ] = None,
@@ -31,8 +31,12 @@ def plan(
     mem_fraction_static: Annotated[
         float | None, Option(help="The share for the autoregressive stage's weights and KV pool.")
     ] = None,
-    streams: Annotated[int, Option(min=1, max=10**6, help="Predict the peak for so many.")] = 16,
-    seconds: Annotated[int, Option(min=1, max=10**6, help="Of speech in each of them.")] = 10,
+    streams: Annotated[
+        int, Option(min=1, max=10**6, help="Predict the peak for so many streams.")
+    ] = 16,
+    seconds: Annotated[
+        int, Option(min=1, max=10**6, help="Seconds of speech in each stream.")
+    ] = 10,
     output: Annotated[
         Path | None, Option("--output", "-o", help="Write a profile with the advice taken.")
     ] = None,
@@ -49,7 +53,7 @@ def plan(
         with replacing(output, overwrite=force) as file:
             file.write(found.profile.encode())
     for warning in found.warnings:
-        print(f"workbench: warning: {warning}", file=sys.stderr)
+        logging.warning("%s", warning)
     if as_json:
         print(json.dumps(asdict(found), indent=2))
     else:

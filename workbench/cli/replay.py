@@ -9,32 +9,28 @@ from typing import Annotated
 from typer import Argument, Option
 
 import workbench
-from workbench.cli import lab_options as lab
-from workbench.cli import options
+from workbench.cli.groups import with_groups
+from workbench.cli.lab_options import Output
 from workbench.cli.lab_output import check_outputs, finish
-from workbench.defaults import DEFAULT_WHISPER
 from workbench.server.address import check_address
 
 _HOST = "127.0.0.1"
 
 
+@with_groups
 def replay(
-    file: Annotated[Path, Argument(help="A .wbrun file.")],
-    port: Annotated[int, Option(min=1, max=65535)] = 7861,
-    outputs: lab.Outputs = None,
-    force: options.Force = False,
-    listen: lab.Listen = False,
-    whisper_model: lab.WhisperModel = DEFAULT_WHISPER,
-    as_json: options.Json = False,
+    file: Annotated[Path, Argument(help="A .wbrun file, from the -o of a lab command.")],
+    *,
+    port: Annotated[int, Option(min=1, max=65535, help="Where the replay is served.")] = 7861,
+    output: Output,
 ) -> None:
     """Replay a recorded run in the browser, with no model. -o, --json or --listen skip the page."""
-    given = dict(locals())
     from workbench.lab.report import to_html
 
     result = workbench.Result.open(file)
-    check_outputs(given, has_profile=True)
-    if outputs or as_json or listen:
-        finish(result, given, is_new=False)
+    check_outputs(output, has_profile=True)
+    if output.outputs or output.as_json or output.listen:
+        finish(result, output, is_new=False)
     else:
         _serve(to_html(result), port)
 

@@ -18,6 +18,7 @@ from typer import Argument, Option
 
 import workbench
 from workbench.cli import options
+from workbench.cli.groups import with_groups
 from workbench.errors import WorkbenchError
 from workbench.text.dictionary import parse_pronunciations
 from workbench.text.files import decode_text, read_stream, read_text
@@ -32,9 +33,11 @@ _LONG_TEXT_CHARS = 1000
 _LANGUAGE_IN_NAME = re.compile(r"\b[a-z]{2,3}_[A-Z]{2}(?=-)")
 
 
+@with_groups
 def say(
     text: Annotated[
-        list[str] | None, Argument(help="Standard input if there is none.", show_default=False)
+        list[str] | None,
+        Argument(help="What to say. Standard input if there is none.", show_default=False),
     ] = None,
     file: Annotated[Path | None, Option("--file", "-f", help="Read the text from a file.")] = None,
     output: Annotated[
@@ -50,11 +53,8 @@ def say(
     normalize: Annotated[
         bool, Option(help="Spell out numbers and abbreviations, and take markup out.")
     ] = True,
-    model: options.Model = None,
-    profile: options.Profile = None,
-    memory: options.Memory = None,
     voice: options.Voice = None,
-    language: Annotated[str | None, Option(help="An ISO code such as en.")] = None,
+    language: options.Language = None,
     speed: Annotated[float | None, Option(help="From 0.25 to 4.")] = None,
     seed: Annotated[int | None, Option(help="The same seed gives the same audio.")] = None,
     instructions: Annotated[
@@ -63,14 +63,11 @@ def say(
     refine: Annotated[
         bool, Option("--refine", help="Let ChatTTS add pauses and fillers to the text first.")
     ] = False,
-    voices_dir: options.VoicesDir = None,
-    device: options.Device = None,
-    dtype: options.Dtype = None,
-    load_format: options.LoadFormat = None,
-    backend: options.Backend = None,
     as_json: options.Json = False,
+    *,
+    chosen: options.EngineOptions,
 ) -> None:
-    """Speak a text into an audio file."""
+    """Speak a text into an audio file, as in: workbench say "Hello." -o hello.wav"""
     from workbench.audio.files import check_paths, write_speech
 
     if output is not None and not dry_run:
@@ -86,23 +83,13 @@ def say(
     if is_blank(source):
         raise empty_text()
     if output is None or dry_run:
-        language = language or _language_of(voice or model or "")
+        language = language or _language_of(voice or chosen.model or "")
         _print_words(preview(source, language, normalize, entries), as_json)
         return
     for stop in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
         if signal.getsignal(stop) is not signal.SIG_IGN:  # as under nohup
             signal.signal(stop, signal.default_int_handler)  # so that the partial file goes too
-    with workbench.Engine(
-        model,
-        profile=profile,
-        memory=memory,
-        voice=voice,
-        voices_dir=voices_dir,
-        device=device,
-        dtype=dtype,
-        load_format=load_format,
-        backend=backend,
-    ) as engine:
+    with workbench.Engine(voice=voice, **chosen.given()) as engine:
         speech = engine.speak(
             source,
             language=language,

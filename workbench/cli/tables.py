@@ -3,7 +3,7 @@
 import re
 
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f]")  # a shared file's text must not steer the terminal
 
@@ -13,8 +13,9 @@ def plain(text: str) -> str:
 
 
 def print_table(columns: list[str], rows: list[list[str]]) -> None:
-    table = Table(*map(plain, columns), box=None)
-    table.columns[0].no_wrap = True
+    """On a terminal that is too narrow for it, cells wrap. None is cut short."""
+    table = Table(*(Column(plain(name), overflow="fold") for name in columns), box=None)
+    table.columns[0].no_wrap = not any(" " in row[0] for row in rows)  # names stay whole, to copy
     for row in rows:
         table.add_row(*map(plain, row))
     console = Console(markup=False, emoji=False)

@@ -1,11 +1,11 @@
 """`workbench voices`."""
 
 import json
+import logging
 import os
-import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
@@ -13,6 +13,10 @@ from typer import Argument, Option
 import workbench
 from workbench.cli import options
 from workbench.cli.tables import print_table
+from workbench.text.segments import primary_language
+
+if TYPE_CHECKING:
+    from workbench.models.contract import Voice
 
 app = typer.Typer(help="List, bake, remove, export and import voices.", no_args_is_help=True)
 
@@ -36,24 +40,34 @@ def list_(
         except workbench.WorkbenchError as error:
             if model or not (voices_dir is None or voices_dir.is_dir()):
                 raise
-            print(f"workbench: warning: {name}'s voices are left out. {error}", file=sys.stderr)
+            logging.warning("%s's voices are left out. %s", name, error)
     wanted = language.lower().replace("-", "_")
-    found = [voice for voice in found if voice.language.lower().startswith(wanted)]
+    codes = sorted({primary_language(voice.language) for voice in found if voice.language})
+    found = [voice for voice in found if _speaks(voice.language, wanted)]
+    if language and not found:
+        logging.warning("No voice has the language %r. Give one of: %s.", language, " ".join(codes))
     if as_json:
         print(json.dumps([asdict(voice) for voice in found], indent=2))
         return
-    rows = [
-        [
-            voice.name + f" ({len(voice.speakers)} speakers)" * bool(voice.speakers),
-            voice.model,
-            voice.language,
-            voice.kind,
-            f"{voice.download_bytes / 1e6:.0f} MB" if voice.download_bytes else "",
-            voice.problem or voice.description,
-        ]
-        for voice in found
+    for name in dict.fromkeys(voice.model for voice in found):
+        rows = [[v.name, v.language, _about(v)] for v in found if v.model == name]
+        print_table([f"Voices of {name}", "Language", "About"], rows)
+        print()
+
+
+def _about(voice: "Voice") -> str:
+    facts = [
+        voice.kind,
+        voice.speakers and f"{len(voice.speakers)} speakers",
+        voice.download_bytes and f"{voice.download_bytes / 1e6:.0f} MB to download",
+        voice.problem or voice.description,
     ]
-    print_table(["Voice", "Model", "Language", "Kind", "Download", "Description"], rows)
+    return "; ".join(str(fact) for fact in facts if fact)
+
+
+def _speaks(language: str, wanted: str) -> bool:
+    """By whole parts, so that `ka` is not `kab`."""
+    return not wanted or f"{language.lower().replace('-', '_')}_".startswith(f"{wanted}_")
 
 
 @app.command()
@@ -65,8 +79,8 @@ def bake(
         str, Option(help="The clip's words. With them, the model also copies its manner.")
     ] = "",
     language: Annotated[str | None, Option(help="That of the source if not given.")] = None,
-    description: str = "",
-    licence: str = "",
+    description: Annotated[str, Option(help="Shown in lists of voices.")] = "",
+    licence: Annotated[str, Option(help="The terms of its use, kept in its file.")] = "",
     force: options.Force = False,
     voices_dir: options.VoicesDir = None,
     device: options.Device = None,
@@ -92,7 +106,7 @@ def bake(
 
 
 @app.command()
-def remove(name: str) -> None:
+def remove(name: Annotated[str, Argument(help="A saved voice.")]) -> None:
     """Delete a saved voice."""
     workbench.VoiceBank().remove(name)
     print(f"Removed {name}.")
@@ -100,8 +114,8 @@ def remove(name: str) -> None:
 
 @app.command()
 def export(
-    name: str,
-    file: Path,
+    name: Annotated[str, Argument(help="A name from `workbench voices list`.")],
+    file: Annotated[Path, Argument(help="The .safetensors file to write.")],
     model: Annotated[str | None, Option(help="For a voice that is not saved or curated.")] = None,
     force: options.Force = False,
     voices_dir: options.VoicesDir = None,
@@ -113,7 +127,7 @@ def export(
 
 @app.command("import")
 def import_(
-    file: Path,
+    file: Annotated[Path, Argument(help="A file from `workbench voices export`.")],
     name: Annotated[str | None, Option(help="The name in the file if not given.")] = None,
     force: options.Force = False,
 ) -> None:
