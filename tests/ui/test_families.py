@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 import workbench
 from tests.helpers import assert_empty
+from tests.models.chattts import tiny as chattts
 from tests.server.clients import post
 from tests.ui.test_page import speak, traces
 from workbench.models.catalog import CATALOG
@@ -37,3 +38,31 @@ def test_the_picker_gives_the_licence_before_anything_is_downloaded(open_page):
     note = page.locator(".wb-speak .wb-note.warning")
     expect(note).to_contain_text("CC BY-NC 4.0. It gives no leave for commercial use")
     expect(note).to_contain_text("experimental")
+    expect(note).not_to_contain_text("This voice")
+    page.get_by_label("Model", exact=True).select_option("piper")
+    expect(note := page.locator(".wb-speak .wb-note")).to_contain_text("Licence: Public domain.")
+    page.get_by_label("Voice", exact=True).select_option("ar_JO-kareem-low")
+    expect(note).to_contain_text("This voice is untested. Its weights' licence: differs by voice")
+
+
+@pytest.mark.slow
+def test_refining_is_offered_and_sent_only_for_a_model_that_has_it(
+    open_page, serve, tmp_path, monkeypatch
+):
+    with workbench.Engine(chattts.for_rules(tmp_path), device="cpu") as engine:
+        asked, real = [], engine.speak
+
+        def noting(text, **options):
+            asked.append(options.get("refine"))
+            return real(text, **options)
+
+        monkeypatch.setattr(engine, "speak", noting)
+        page = open_page(url=f"http://{serve(engine)}/")
+        (refine := page.get_by_label("Add pauses and fillers")).check()
+        speak(page, "Hello there.")
+        expect(page.get_by_role("link", name="Download")).to_be_visible()
+        page.get_by_label("Model", exact=True).select_option("piper")
+        expect(refine).to_be_hidden()
+        speak(page, "Hello there.")
+        expect(page.get_by_role("link", name="Download")).to_be_visible()
+        assert asked == [True, None]

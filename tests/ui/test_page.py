@@ -125,3 +125,33 @@ def test_it_works_on_a_phone(open_page):
     page.get_by_role("button", name="Speak").tap()
     page.wait_for_function("played.length > 0")
     assert page.evaluate("document.documentElement.scrollWidth") == 390
+    for tab, region in [("Lab", "Lab"), ("Voices", "Voice bank"), ("Memory", "Planner")]:
+        page.get_by_role("tab", name=tab).tap()
+        assert page.get_by_role("region", name=region).bounding_box()["y"] < 200
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
+    lines = """(cell) => {
+      const range = new Range();
+      range.selectNodeContents(cell);
+      return range.getClientRects().length;
+    }"""
+    assert page.get_by_role("cell", name="estimated").first.evaluate(lines) == 1
+
+
+def test_the_tabs_are_one_stop_and_follow_the_arrow_keys(open_page):
+    page = open_page()
+    page.get_by_role("tab", name="Live").focus()
+    for key, tab in [("ArrowLeft", "Memory"), ("ArrowRight", "Live"), ("ArrowRight", "Lab")]:
+        page.keyboard.press(key)
+        expect(page.get_by_role("tab", name=tab, selected=True)).to_be_focused()
+    expect(page.get_by_role("region", name="Lab")).to_be_visible()
+    page.keyboard.press("Tab")
+    expect(page.get_by_label("Model", exact=True)).to_be_focused()
+
+
+def test_a_blend_that_fails_says_so_beside_its_button(open_page):
+    page = open_page()
+    page.get_by_role("tab", name="Voices").click()
+    for voice in ("en_US-ljspeech-medium", "en_US-john-medium"):
+        page.get_by_label(f"Add {voice}").click()
+    page.get_by_role("button", name="Preview blend").click()
+    expect(page.locator(".wb-blend .error")).to_contain_text("cannot be blended")

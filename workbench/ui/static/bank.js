@@ -6,17 +6,17 @@ import { languageName } from "./picker.js";
 export class BankTab {
   #ui;
   #connection;
-  #preview;
+  #speak;
   #clips;
   #model;
   #voices = [];
   #weights = new Map();
   #request; // the save that awaits an answer
 
-  constructor(ui, connection, preview) {
+  constructor(ui, connection, speak) {
     this.#ui = ui;
     this.#connection = connection;
-    this.#preview = preview;
+    this.#speak = speak;
     const say = (...news) => this.#finish(...news);
     this.#clips = new ClipPicker(ui, connection, say, () => {
       // A voice is made from the clip or from the recipe, whichever was given last.
@@ -34,12 +34,12 @@ export class BankTab {
     }
     ui.recipe.addEventListener("input", () => this.#clearParts());
     ui.hearBlend.addEventListener("click", () => {
-      if (ui.recipe.reportValidity() && ui.recipe.value) preview(ui.recipe.value);
+      if (ui.recipe.reportValidity() && ui.recipe.value) this.#previewRecipe();
     });
     ui.draw.addEventListener("click", () => {
       this.#clearParts();
       ui.recipe.value = `seed:${Math.floor(Math.random() * 1e6)}`;
-      preview(ui.recipe.value);
+      this.#previewRecipe();
     });
     ui.blend.addEventListener("submit", (event) => {
       event.preventDefault();
@@ -58,6 +58,23 @@ export class BankTab {
     return isInView;
   }
 
+  #preview(voice) {
+    this.#showFailure("");
+    this.#speak(voice, (message) => this.#showFailure(message));
+  }
+
+  #showFailure(message) {
+    const status = this.#ui.previewStatus;
+    Object.assign(status, { textContent: message, hidden: !message });
+    status.classList.toggle("error", Boolean(message));
+  }
+
+  #previewRecipe() {
+    const say = (...news) => this.#request || this.#finish(...news); // a save has the last word
+    say("");
+    this.#speak(this.#ui.recipe.value, (message) => say(message, true));
+  }
+
   #take({ model, voices, saved, takes_clips }) {
     const ui = this.#ui;
     if (saved) this.#finish(`Saved ${saved}. It is now the voice in the picker.`);
@@ -65,7 +82,10 @@ export class BankTab {
     if (model !== this.#model) {
       this.#clearParts();
       ui.recipe.value = "";
+      this.#showFailure("");
+      if (!saved && !this.#request) this.#finish("");
     }
+    ui.search.placeholder = `Filter the voices of ${model}`;
     ui.clone.hidden = !takes_clips;
     [this.#model, this.#voices] = [model, voices];
     const chosen = ui.language.value;

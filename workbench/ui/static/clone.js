@@ -1,5 +1,5 @@
 // A clip to clone a voice from: a file, or the microphone. The server decodes and checks it.
-import { toBase64 } from "./files.js";
+import { onChosen, upload } from "./files.js";
 
 export class ClipPicker {
   #ui;
@@ -16,11 +16,7 @@ export class ClipPicker {
     connection.on("hello", (hello) => {
       this.#limits = hello;
     });
-    ui.chooseClip.addEventListener("click", () => ui.clipFile.click());
-    ui.clipFile.addEventListener("change", () => {
-      if (ui.clipFile.files.length) this.take(ui.clipFile.files[0]);
-      ui.clipFile.value = "";
-    });
+    onChosen(ui.chooseClip, ui.clipFile, (file) => this.take(file));
     ui.record.addEventListener("click", () => {
       if (this.#recorder) this.#recorder.stop();
       else this.#record();
@@ -46,7 +42,7 @@ export class ClipPicker {
       return this.#say(`${file.name} has over ${most / 1e6} MB. ${advice}`, true);
     }
     try {
-      this.#clip = { name: file.name.toWellFormed(), data: await toBase64(file) };
+      this.#clip = await upload(file);
     } catch {
       return this.#say(`Cannot read ${file.name}. Give an audio file.`, true);
     }

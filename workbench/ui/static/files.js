@@ -1,10 +1,29 @@
-// A text file, dropped or chosen, goes to the server to be decoded and comes back as the text.
+// Files that are dropped or chosen. A text goes to the server to be decoded, and comes back.
 const MAX_BYTES_A_CHAR = 4;
 
-export function toBase64(blob) {
+/** A file, or a part of it, as a message carries it. */
+export async function upload(file, start = 0, bytes = file.size) {
+  return { name: file.name.toWellFormed(), data: await toBase64(file.slice(start, start + bytes)) };
+}
+
+/** One character more than the limit, for a byte order mark, and one to show that it is over. */
+export function uploadText(file, maxChars) {
+  return upload(file, 0, MAX_BYTES_A_CHAR * (maxChars + 2));
+}
+
+function toBase64(blob) {
   return new Promise((resolve, onerror) => {
     const onload = ({ target }) => resolve(blob.size ? target.result.split(",").at(-1) : "");
     Object.assign(new FileReader(), { onload, onerror }).readAsDataURL(blob);
+  });
+}
+
+/** The button opens the hidden input. The same file can be chosen twice in a row. */
+export function onChosen(button, input, take) {
+  button.addEventListener("click", () => input.click());
+  input.addEventListener("change", () => {
+    if (input.files.length) take(input.files[0]);
+    input.value = "";
   });
 }
 
@@ -20,20 +39,13 @@ export function acceptFiles(root, ui, connection, say, takeOther) {
     say(`Opened ${name}.`);
   });
 
-  const open = (file) => {
-    // One character more than the limit, for a byte order mark, and one to show that it is over.
-    const head = file.slice(0, MAX_BYTES_A_CHAR * (maxChars + 2));
-    toBase64(head).then(
-      (data) => connection.send({ type: "file", name: file.name.toWellFormed(), data }),
+  const open = (file) =>
+    uploadText(file, maxChars).then(
+      (content) => connection.send({ type: "file", ...content }),
       () => say(`Cannot read ${file.name}. Give a text file.`, true),
     );
-  };
 
-  ui.open.addEventListener("click", () => ui.file.click());
-  ui.file.addEventListener("change", () => {
-    if (ui.file.files.length) open(ui.file.files[0]);
-    ui.file.value = "";
-  });
+  onChosen(ui.open, ui.file, open);
   root.addEventListener("dragover", (event) => {
     if (event.dataTransfer.types.includes("Files")) event.preventDefault();
   });

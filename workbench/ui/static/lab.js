@@ -1,12 +1,12 @@
 // The Lab tab: its form, the job's progress, and the files of the result.
 import { download, make, showBytes } from "./dom.js";
-import { toBase64 } from "./files.js";
+import { onChosen, upload, uploadText } from "./files.js";
 import { ResultView } from "./result.js";
 
 const HINTS = {
-  capacity: "How many listeners can the model on the left hold? It takes a few minutes",
-  compare: "The same traffic for each, and then hear the worst of each",
-  bench: "One load, and every figure",
+  capacity: "How many listeners can the chosen model hold? It takes a few minutes.",
+  compare: "Each gets the same traffic. Then hear its worst request.",
+  bench: "One load, and every figure.",
 };
 const PART_BYTES = 4_000_000;
 const PRESETS = ["latency", "throughput", "elastic"];
@@ -55,11 +55,7 @@ export class LabTab {
     ui.labExports.addEventListener("click", ({ target: { value: suffix } }) => {
       if (suffix) connection.send({ type: "lab export", suffix });
     });
-    ui.labOpen.addEventListener("click", () => ui.labFile.click());
-    ui.labFile.addEventListener("change", () => {
-      if (ui.labFile.files.length) this.takeFile(ui.labFile.files[0]);
-      ui.labFile.value = "";
-    });
+    onChosen(ui.labOpen, ui.labFile, (file) => this.takeFile(file));
   }
 
   /** Says whether it took the file, which it does while the tab is in view. */
@@ -88,13 +84,18 @@ export class LabTab {
   #greet(hello) {
     this.#hello = hello;
     const { contenders } = this.#ui;
-    const choice = (value, checked, title = "") =>
-      make("label", { title }, make("input", { type: "checkbox", value, checked }), value);
+    const choice = (value, checked) =>
+      make("label", {}, make("input", { type: "checkbox", value, checked }), value);
+    const row = (title, names, checked = false) =>
+      names.length
+        ? [make("h2", {}, title), make("div", {}, ...names.map((name) => choice(name, checked)))]
+        : [];
+    const models = hello.models.map(({ name }) => name);
     if (!contenders.children.length) {
       contenders.append(
-        ...hello.policies.map((name) => choice(name, true)),
-        ...(hello.is_owner ? PRESETS : []).map((name) => choice(name, false)),
-        ...hello.models.map(({ name, verified }) => choice(name, false, verified)),
+        ...row("Policies", hello.policies, true),
+        ...row("Profiles", hello.is_owner ? PRESETS : []),
+        ...row("Models", models),
       );
     }
     this.#showFields();
@@ -108,7 +109,10 @@ export class LabTab {
       part.hidden = !isForTask || ("owner" in part.dataset && !this.#hello.is_owner);
       for (const input of part.querySelectorAll("input")) input.disabled = part.hidden;
     }
-    this.#fields.burst.disabled = task !== "capacity" && this.#fields.loop.value !== "rate";
+    const isOpen = this.#fields.loop.value === "rate";
+    this.#fields.burst.disabled = task !== "capacity" && !isOpen;
+    this.#ui.paceName.textContent = isOpen ? "Arrivals a second" : "At a time";
+    Object.assign(this.#fields.pace, isOpen ? { min: 0.01, step: "any" } : { min: 1, step: 1 });
   }
 
   async #start() {
@@ -118,7 +122,7 @@ export class LabTab {
     const checked = [...this.#ui.contenders.querySelectorAll(":checked:enabled")];
     const contenders = [...checked.map(({ value }) => value), text("other")].filter(Boolean);
     const { model, voice } = this.#picker.choice;
-    // The voice on the left is of one model, so it serves only where that model alone speaks.
+    // The chosen voice is of one model, so it serves only where that model alone speaks.
     const others = contenders.filter(
       (name) => ![...this.#hello.policies, ...PRESETS].includes(name),
     );
@@ -137,7 +141,7 @@ export class LabTab {
         hang_up: (number("hang_up") ?? 0) / 100,
         voices: voices.filter(Boolean),
       },
-      prompts: prompts && (await upload(prompts, 0, 4 * (this.#hello.max_chars + 2))),
+      prompts: prompts && (await uploadText(prompts, this.#hello.max_chars)),
       contenders,
       server: text("url")
         ? { url: text("url"), model: text("server_model"), api_key: text("api_key") }
@@ -162,8 +166,4 @@ export class LabTab {
     ui.labCancel.disabled = ui.labProgress.hidden = !isWorking;
     Object.assign(ui.labStatus, { textContent: message, className: isError ? "error" : "" });
   }
-}
-
-async function upload(file, at, bytes) {
-  return { name: file.name.toWellFormed(), data: await toBase64(file.slice(at, at + bytes)) };
 }

@@ -1,4 +1,6 @@
-// The model, voice and speaker pickers.
+// The model, voice and speaker pickers, and the options that only some models have.
+import { make } from "./dom.js";
+
 const languageNames = new Intl.DisplayNames(["en"], { type: "language" });
 
 export class VoicePicker {
@@ -6,6 +8,7 @@ export class VoicePicker {
   #connection;
   #models = [];
   #voices = [];
+  #loaded = [];
   #dummyNote = "";
 
   constructor(ui, connection) {
@@ -22,6 +25,9 @@ export class VoicePicker {
     connection.on("voices", (message) => {
       if (message.model === ui.model.value) this.#list(message);
     });
+    connection.on("frame", ({ models }) => {
+      this.#loaded = models.map(({ name }) => name);
+    });
     ui.model.addEventListener("change", () => this.refresh());
     ui.voice.addEventListener("change", () => this.#describe());
   }
@@ -32,12 +38,13 @@ export class VoicePicker {
 
   /** With only the options that the model honours. */
   get choice() {
-    const { model, voice, speaker, speed, instructions } = this.#ui;
+    const { model, voice, speaker, speed, instructions, refine } = this.#ui;
     return {
       model: model.value,
       voice: voice.value + (speaker.value && `:${speaker.value}`),
       speed: speed.disabled ? null : Number(speed.value),
       instructions: (!instructions.hidden && instructions.value.toWellFormed()) || null,
+      refine: (!refine.disabled && refine.checked) || undefined,
     };
   }
 
@@ -46,14 +53,21 @@ export class VoicePicker {
     return megabytes(this.#voice);
   }
 
+  /** The chosen model's name, if it has yet to load. The records leave out a model's folder. */
+  get unloadedModel() {
+    const name = this.#ui.model.value.split(/[\\/]/).at(-1);
+    return this.#loaded.includes(name) ? "" : name;
+  }
+
   get #voice() {
     return this.#voices.find(({ name }) => name === this.#ui.voice.value);
   }
 
   #list({ voices: listed, default: fallback, saved, options, is_noise, dummy_caveat }) {
-    const { voice: select, speaker, speed, instructions } = this.#ui;
+    const { voice: select, speaker, speed, instructions, refine } = this.#ui;
     speed.disabled = !options.includes("speed");
     instructions.hidden = !options.includes("instructions");
+    refine.disabled = refine.closest("div").hidden = !options.includes("refine");
     const size = dummy_caveat || "Its cost and memory are the real model's.";
     this.#dummyNote = is_noise ? `Dummy weights: the sound is noise, not speech. ${size}` : "";
     const voices = listed.filter(({ problem }) => !problem);
@@ -73,9 +87,7 @@ export class VoicePicker {
     }
     select.replaceChildren();
     for (const [label, members] of groups) {
-      const group = Object.assign(document.createElement("optgroup"), { label });
-      group.append(...members);
-      if (members.length) select.append(group);
+      if (members.length) select.append(make("optgroup", { label }, ...members));
     }
     select.value = name;
     this.#describe();
@@ -88,12 +100,18 @@ export class VoicePicker {
     speaker.replaceChildren(...speakers.map((name) => new Option(name)));
     speaker.parentElement.hidden = speakers.length === 0;
     const entry = this.#models.find(({ name }) => name === model.value);
-    const caveat =
-      this.#voice?.verified || this.#voice?.kind === "saved"
-        ? ""
-        : " This voice was not among those tested.";
-    verified.textContent =
-      this.#dummyNote || `Tested on ${entry.verified}.${caveat} ${entry.licence}`;
+    const voice = this.#voice ?? {};
+    // Where no voice has been tested, the model's own line says all that there is to say.
+    const isUntested =
+      !voice.verified && voice.kind !== "saved" && this.#voices.some((each) => each.verified);
+    // A card gives its own voice's licence, but must not hide a model's limit on commercial use.
+    const hasOwnLicence = voice.kind === "curated" && voice.licence && entry.is_commercial;
+    const lines = [
+      `Tested on ${entry.verified}.`,
+      isUntested && "This voice is untested.",
+      hasOwnLicence ? `Licence: ${voice.licence}.` : entry.licence,
+    ];
+    verified.textContent = this.#dummyNote || lines.filter(Boolean).join(" ");
     verified.classList.toggle("warning", Boolean(this.#dummyNote) || !entry.is_commercial);
   }
 }

@@ -1,6 +1,6 @@
 // The Memory tab: the planner, what is loaded now, and the settings as a profile.
 import { download, make, showBytes } from "./dom.js";
-import { toBase64 } from "./files.js";
+import { onChosen, upload } from "./files.js";
 
 const MAX_PROFILE_BYTES = 400_000;
 const COLOURS = {
@@ -41,11 +41,7 @@ export class MemoryTab {
     for (const select of [ui.planModel, ui.planDevice]) {
       select.addEventListener("change", () => this.ask());
     }
-    ui.openProfile.addEventListener("click", () => ui.profileFile.click());
-    ui.profileFile.addEventListener("change", () => {
-      if (ui.profileFile.files.length) this.takeProfile(ui.profileFile.files[0]);
-      ui.profileFile.value = "";
-    });
+    onChosen(ui.openProfile, ui.profileFile, (file) => this.takeProfile(file));
     ui.savePlan.addEventListener("click", () => download("planned.yaml", this.#plan.profile));
     ui.exportProfile.addEventListener("click", () => {
       const { model, voice } = picker.choice;
@@ -68,9 +64,9 @@ export class MemoryTab {
   takeProfile(file) {
     const { planModel: select, planFraction } = this.#ui;
     if (!select.checkVisibility()) return false;
-    toBase64(file.slice(0, MAX_PROFILE_BYTES + 8)).then(
-      (data) => {
-        this.#file = { name: file.name.toWellFormed(), data };
+    upload(file, 0, MAX_PROFILE_BYTES + 8).then(
+      (content) => {
+        this.#file = content;
         select.querySelector("[value='']")?.remove();
         select.prepend(new Option(file.name, "", true, true));
         planFraction.value = "";

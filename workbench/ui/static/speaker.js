@@ -90,7 +90,8 @@ export class Speaker {
     return this.#player.bufferedS;
   }
 
-  speak({ rush = false, voice = null } = {}) {
+  /** With `onError`, a failure is also shown where the speech was asked for. */
+  speak({ rush = false, voice = null, onError = null } = {}) {
     const ui = this.#ui;
     const mode = rush || voice ? "whole" : this.#mode;
     const isAsked = mode === "ask";
@@ -111,11 +112,11 @@ export class Speaker {
     const hint = mode === "typing" ? "Type on. Enter ends the text." : "";
     const timer = setInterval(() => this.#follow(), REDRAW_MS);
     this.#current = { received: 0, committed: 0, heard: 0, words: [], downloading, hint, timer };
-    this.say(downloading ? `Downloading the voice (${downloading})…` : "Preparing the voice…");
-    if (isAsked) {
-      Object.assign(this.#current, { question: text, answer: "" });
-      this.say(`Loading ${this.#languageModel}. Its first use downloads it…`);
-    }
+    this.#current.onError = onError;
+    if (isAsked) Object.assign(this.#current, { question: text, answer: "" });
+    const loading = isAsked ? this.#languageModel : !downloading && this.#picker.unloadedModel;
+    if (loading) this.say(`Loading ${loading}. Its first use downloads it…`);
+    else this.say(downloading ? `Downloading the voice (${downloading})…` : "Preparing the voice…");
     this.#connection.send({
       type: "speak",
       utterance: ++this.#count,
@@ -154,6 +155,7 @@ export class Speaker {
       this.#finish();
       this.say("Stopped.");
     });
+    ui.model.addEventListener("change", () => this.#current || this.say(""));
     ui.clip.querySelector("audio").addEventListener("play", () => this.#finish());
     for (const name of ["rate", "speed"]) {
       ui[name].addEventListener("input", () => {
@@ -214,6 +216,7 @@ export class Speaker {
   }
 
   #fail(message) {
+    this.#current.onError?.(message);
     this.#offerClip(); // whatever was made before the fault
     this.#finish();
     this.say(message, true);

@@ -1,4 +1,6 @@
 // The token strip: each token as the server receives it, commits it, and as it is heard.
+import { make } from "./dom.js";
+
 const SHOWN = 600;
 
 /** Cuts text about as a language model would: a space goes with the piece that follows it. */
@@ -34,7 +36,7 @@ export class TokenStrip {
   show({ received, committed, heard, word }) {
     const tokens = this.#tokens;
     while (this.#firstUnheard - this.#firstShown > SHOWN / 2) {
-      tokens[this.#firstShown++].node?.remove();
+      tokens[this.#firstShown++].node?.parentElement.remove();
     }
     let current = null;
     const stop = Math.min(tokens.length, this.#firstShown + SHOWN);
@@ -56,9 +58,11 @@ export class TokenStrip {
     if (current) this.#reveal(current);
   }
 
+  /** Its space stays outside its box, or a sliver of the box would end the line before. */
   #append(piece) {
-    const node = Object.assign(document.createElement("span"), { textContent: piece });
-    this.#element.append(node);
+    const word = piece.trimStart();
+    const node = make("span", {}, word);
+    this.#element.append(make("span", {}, piece.slice(0, piece.length - word.length), node));
     return node;
   }
 

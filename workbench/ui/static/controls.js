@@ -1,0 +1,82 @@
+// The Live tab's controls, which all visitors share: the crowd, the policy and the memory budget.
+import { make, showBytes } from "./dom.js";
+
+const MIB = 2 ** 20;
+const SETTLE_MS = 700; // frames already on their way must not undo what the user has just set
+const POLICY_HINTS = {
+  deadline: "Listeners about to run dry, then those with no audio yet, then the rest",
+  "round-robin": "Every request in turn",
+  fcfs: "First come, first served: each request to completion",
+};
+
+/** `onSize` hears of the crowd's size, whoever has set it. */
+export function wireCrowd(ui, connection, onSize) {
+  const show = () => {
+    const size = Number(ui.crowd.value);
+    ui.crowdValue.textContent = `${size} listener${size === 1 ? "" : "s"}`;
+    ui.rush.disabled = size === 0 || !connection.isOpen;
+    onSize(size);
+  };
+  connection.on("hello", ({ max_listeners }) => {
+    ui.crowd.max = max_listeners;
+  });
+  connection.on("closed", show);
+  follow(connection, ui.crowd, ({ crowd }) => {
+    ui.crowd.value = crowd;
+    show();
+  });
+  ui.crowd.addEventListener("input", () => {
+    connection.send({ type: "crowd", size: Number(ui.crowd.value) });
+    show();
+  });
+}
+
+export function wirePolicy(ui, connection) {
+  const choice = (value) => {
+    const input = make("input", { type: "radio", name: "wb-policy", value });
+    return make("label", { title: POLICY_HINTS[value] ?? "" }, input, value);
+  };
+  connection.on("hello", ({ policies }) => ui.policy.replaceChildren(...policies.map(choice)));
+  follow(connection, ui.policy, ({ policy }) => {
+    for (const input of ui.policy.elements) input.checked = input.value === policy;
+  });
+  ui.policy.addEventListener("change", ({ target }) => {
+    connection.send({ type: "policy", name: target.value });
+  });
+}
+
+/** From the least that serves one request, up to the engine's own budget. */
+export function wireBudget(ui, connection) {
+  const slider = ui.budget;
+  let most;
+  let least;
+  // All of the effect is in the last few MiB, so the scale is logarithmic in what is spare.
+  const span = () => Math.log1p(Math.max(1, most - least) / MIB);
+
+  connection.on("hello", (hello) => {
+    most = hello.most_memory_bytes;
+    slider.parentElement.hidden = !hello.is_owner;
+  });
+  connection.on("frame", ({ budget }) => {
+    least = budget.least_bytes;
+    ui.budgetValue.textContent = showBytes(budget.total_bytes);
+  });
+  follow(connection, slider, ({ budget }) => {
+    slider.value = (100 * Math.log1p(Math.max(0, budget.total_bytes - least) / MIB)) / span();
+  });
+  slider.addEventListener("input", () => {
+    const bytes = Math.round(least + MIB * Math.expm1((slider.value / 100) * span()));
+    connection.send({ type: "budget", bytes: slider.value === slider.max ? null : bytes });
+  });
+}
+
+/** Keeps a control at the server's value, except just after the user has moved it. */
+function follow(connection, control, show) {
+  let touchedAt = -Infinity;
+  control.addEventListener("input", () => {
+    touchedAt = performance.now();
+  });
+  connection.on("frame", (frame) => {
+    if (performance.now() - touchedAt >= SETTLE_MS) show(frame);
+  });
+}
