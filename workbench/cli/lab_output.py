@@ -13,7 +13,8 @@ import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-from workbench.cli.lab_options import Given
+from workbench.cli.lab_options import Output
+from workbench.cli.stopping import carry_on
 from workbench.cli.tables import plain, print_table
 from workbench.errors import WorkbenchError
 
@@ -23,15 +24,15 @@ if TYPE_CHECKING:
 _CURVE_WIDTH = 44
 
 
-def check_outputs(given: Given, has_profile: bool = False) -> None:
+def check_outputs(output: Output, has_profile: bool = False) -> None:
     from workbench.lab.listening import check_installed
     from workbench.lab.saving import PROFILE_SUFFIXES, check_output, no_profile
 
-    for path in given["outputs"] or ():
-        check_output(path, given["force"])
+    for path in output.outputs or ():
+        check_output(path, output.force)
         if path.suffix.lower() in PROFILE_SUFFIXES and not has_profile:
             raise no_profile()
-    if given["listen"]:
+    if output.listen:
         check_installed()
 
 
@@ -43,7 +44,11 @@ def attended() -> Iterator[dict[str, Any]]:
 
     def interrupt(*_: object) -> None:
         cancel.set()
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+        restore()
+
+    def restore() -> None:
+        for stop, handler in before.items():
+            signal.signal(stop, handler)
 
     def show(share: float, note: str) -> None:
         nonlocal told
@@ -61,31 +66,31 @@ def attended() -> Iterator[dict[str, Any]]:
             task = bar.add_task("", total=1)
             yield {"progress": show, "cancel": cancel}
     finally:
-        for stop, handler in before.items():
-            signal.signal(stop, handler)
+        restore()
 
 
-def finish(result: "Result", given: Given, is_new: bool = True) -> None:
+def finish(result: "Result", output: Output, is_new: bool = True) -> None:
     """What was measured is saved and printed, even if a part of that fails."""
     from workbench.lab.saving import PROFILE_SUFFIXES
 
     problems, written, is_cancelled = [], [], False
-    if given["listen"] and not (result.is_cancelled and is_new):
+    if output.listen and not (result.is_cancelled and is_new):
         try:
             with attended() as control:
-                result.check_listening(given["whisper_model"], **control)
+                result.check_listening(output.whisper_model, **control)
             is_cancelled = control["cancel"].is_set()
         except KeyboardInterrupt:
+            carry_on()
             is_cancelled = True
         except WorkbenchError as error:
             problems.append(str(error))
-    for path in given["outputs"] or ():
+    for path in output.outputs or ():
         try:
-            written += result.save(path, overwrite=given["force"])
+            written += result.save(path, overwrite=output.force)
         except WorkbenchError as error:
             if not (result.is_cancelled and path.suffix.lower() in PROFILE_SUFFIXES):
                 problems.append(str(error))
-    if given["as_json"]:
+    if output.as_json:
         print(json.dumps(result.figures, indent=2))
     else:
         _print(result)

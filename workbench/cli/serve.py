@@ -1,18 +1,21 @@
 """`workbench`: the app."""
 
 import time
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Option
 
 import workbench
 from workbench.cli import options
+from workbench.cli.groups import with_groups
 from workbench.cli.stopping import until_stopped
 
 
+@with_groups
 def serve(
     context: typer.Context,
+    *,
     host: Annotated[
         str, Option(envvar="GRADIO_SERVER_NAME", help="0.0.0.0 opens the page to other machines.")
     ] = "127.0.0.1",
@@ -23,24 +26,14 @@ def serve(
     public: Annotated[bool, Option("--public", help="Limit what each visitor may do.")] = False,
     share: Annotated[bool, Option("--share", help="Make a public link. Implies --public.")] = False,
     metrics: Annotated[bool, Option(help="Serve /metrics for Prometheus.")] = True,
-    model: options.Model = None,
-    profile: options.Profile = None,
-    memory: options.Memory = None,
     voice: options.Voice = None,
-    voices_dir: options.VoicesDir = None,
-    device: options.Device = None,
-    dtype: options.Dtype = None,
-    load_format: options.LoadFormat = None,
-    backend: options.Backend = None,
     language_model: Annotated[
         str | None, Option(help="The hub id or folder of the model that answers questions.")
     ] = None,
-    policy: options.Policy = None,
     max_requests: Annotated[
         int | None, Option(min=1, help="Unfinished requests, past which one is refused.")
     ] = None,
-    replicas: options.Replicas = None,
-    ray_address: options.RayAddress = None,
+    engine_options: options.ServingOptions,
     version: Annotated[bool, Option("--version", help="Print the version.")] = False,
 ) -> None:
     """Stream speech, and watch the scheduler work. With no command, serve the page."""
@@ -61,22 +54,14 @@ def serve(
     from workbench.ui.app import launch  # first, so that the memory budget counts Gradio
     from workbench.ui.zero_gpu import is_zero_gpu
 
-    with workbench.Engine(
-        model,
-        profile=profile,
-        memory=memory,
-        voice=voice,
-        voices_dir=voices_dir,
-        device="cpu" if is_zero_gpu() else device,
-        dtype=dtype,
-        policy=policy,
-        load_format=load_format,
-        backend=backend,
-        language_model=language_model,
-        max_requests=max_requests,
-        replicas=replicas,
-        ray_address=ray_address,
-    ) as engine:
+    own: dict[str, Any] = {
+        "voice": voice,
+        "language_model": language_model,
+        "max_requests": max_requests,
+    }
+    if is_zero_gpu():
+        own["device"] = "cpu"
+    with workbench.Engine(**engine_options.given() | own) as engine:
         app = launch(
             engine, host, port, api_key=api_key, public=public, share=share, metrics=metrics
         )

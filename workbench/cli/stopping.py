@@ -38,6 +38,11 @@ def until_stopped() -> Iterator[None]:
         yield
 
 
+def carry_on() -> None:
+    """For a command that has caught the interrupt, and has results to save."""
+    _stopping.clear()
+
+
 def _interrupt(_number: int, _frame: FrameType | None) -> None:
     if not _stopping.is_set():  # a second one would cut the clearing up short
         _stopping.set()

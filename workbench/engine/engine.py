@@ -6,11 +6,11 @@ from collections.abc import AsyncIterable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Self
 
+from workbench.clock import clock
 from workbench.defaults import DEFAULT_LANGUAGE_MODEL
 from workbench.engine.answer import Answer
 from workbench.engine.cells import follow_cells
 from workbench.engine.checks import check_count, check_id, check_options, check_stops
-from workbench.engine.clock import clock
 from workbench.engine.executor import Executor
 from workbench.engine.local import LocalExecutor
 from workbench.engine.orders import AnswerOrder, SpeechOrder
@@ -97,6 +97,7 @@ class Engine:
         else:
             raise WorkbenchError("Replicas run by themselves. Leave out threaded=False.")
         self.is_threaded = threaded
+        self.replication = {"replicas": replicas, "ray_address": ray_address}
         self._roster, self.bank = self._executor.roster, self._executor.bank
         self.entries = self.bank.models.entries
         self.model = self.bank.baker().name

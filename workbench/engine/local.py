@@ -4,7 +4,7 @@ import atexit
 import weakref
 from functools import partial
 
-from workbench.engine.clock import clock
+from workbench.clock import clock
 from workbench.engine.executor import Executor, open_bank
 from workbench.engine.feed import TextFeed
 from workbench.engine.local_job import LocalJob

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from workbench.audio.chunk import AudioChunk
-from workbench.engine.clock import clock
+from workbench.clock import clock
 from workbench.engine.feed import TextFeed
 from workbench.engine.local_job import LocalJob
 from workbench.engine.orders import Order

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import PurePath
 from typing import Any, cast
 
-from workbench.engine.clock import clock
+from workbench.clock import clock
 from workbench.engine.engine import Engine
 from workbench.engine.snapshot import Snapshot
 from workbench.lab.trace import (

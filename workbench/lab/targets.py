@@ -9,6 +9,7 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from workbench.audio.chunk import AudioChunk
+from workbench.clock import clock
 from workbench.errors import WorkbenchError
 from workbench.files import as_name
 from workbench.lab.load import Ask
@@ -16,8 +17,6 @@ from workbench.lab.trace import Frame
 
 if TYPE_CHECKING:
     from workbench.engine.engine import Engine
-
-clock = time.perf_counter  # the engine's own
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,8 +87,10 @@ class EngineTarget(Target):
 
     def settings(self) -> dict[str, Any]:
         caveat = self.engine.bank.baker(self.model).model.dummy_caveat
+        replicas = len(self.engine.snapshot().replicas)
         return self.profile(without=("voices_dir", "language_model")) | {
             **({"dummy_caveat": caveat} if caveat else {}),
+            **({"replicas": replicas} if replicas else {}),
             "policy": self.engine.policy,
             "device": self.engine.device,
             "dtype": self.engine.dtype,

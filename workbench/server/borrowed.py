@@ -11,7 +11,7 @@ from typing import Any, Self
 from starlette.requests import HTTPConnection
 
 from workbench.audio.chunk import AudioChunk
-from workbench.engine.clock import clock
+from workbench.clock import clock
 from workbench.engine.engine import Engine
 from workbench.engine.worker import Order, Report
 from workbench.errors import FaultError, WorkbenchError, one_line

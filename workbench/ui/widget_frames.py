@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
-from workbench.engine.clock import clock
+from workbench.clock import clock
 from workbench.engine.engine import Engine
 from workbench.engine.speech import Speech
 from workbench.lab.frames import FrameMaker

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 
-from workbench.engine.clock import clock
+from workbench.clock import clock
 from workbench.engine.orders import AnswerOrder, SpeechOrder
 from workbench.engine.replicas.cluster import ReplicaLostError
 from workbench.engine.replicas.link import Link

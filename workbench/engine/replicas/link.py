@@ -6,7 +6,7 @@ from collections import deque
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from workbench.engine.clock import clock
+from workbench.clock import clock
 from workbench.engine.replicas.cluster import Actor
 from workbench.engine.replicas.messages import Command, News, Started
 from workbench.engine.replicas.remote_job import RemoteJob

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from workbench.audio.chunk import AudioChunk
-from workbench.engine.clock import clock
+from workbench.clock import clock
 from workbench.engine.job import MAX_WAITING_CHARS, Job, Metrics, Status
 from workbench.engine.orders import AnswerOrder, SpeechOrder
 from workbench.engine.replicas.messages import Command, Update

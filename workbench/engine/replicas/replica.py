@@ -9,7 +9,7 @@ from itertools import islice
 
 import torch
 
-from workbench.engine.clock import clock
+from workbench.clock import clock
 from workbench.engine.local import LocalExecutor
 from workbench.engine.local_job import LocalJob
 from workbench.engine.orders import AnswerOrder, SpeechOrder

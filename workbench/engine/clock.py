@@ -1,5 +1,0 @@
-"""The clock that every record and every listener reads."""
-
-import time
-
-clock = time.perf_counter
