@@ -1,81 +1,86 @@
-"""espeak-ng, from its wheel. The library has global state, so all calls share one lock."""
+"""espeak-ng, from its wheel, in a child process: a few characters can overrun its buffers.
+
+The library has global state, so all calls share one process and one lock.
+"""
 
 import atexit
-import ctypes
+import json
 import os
-import re
-import shutil
-import tempfile
+import subprocess
+import sys
 import threading
-from functools import cache
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 
 import espeakng_loader
+import regex
 
-from workbench.errors import WorkbenchError
+from workbench.errors import FaultError, WorkbenchError, one_line
 
 TIE = "\u0361"
-_SYNCHRONOUS, _DO_NOT_EXIT, _UTF8, _IPA = 2, 0x8000, 1, 2
-_TIED = 0x80 | ord(TIE) << 8
-_MAX_PATH_BYTES = 140  # espeak-ng cuts a longer data path short, then cannot find its files
-_LANGUAGE_SWITCH = re.compile(r"\([^)]*\)")
-_CONTROL = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")  # \x01 would start an embedded command
+_SCRIPT = Path(__file__).with_name("espeak_worker.py")
+_VOICE = regex.compile(r"[A-Za-z0-9_+-]{1,39}")
+_LANGUAGE_SWITCH = regex.compile(r"\([^)]*\)")
+_CONTROL = regex.compile(r"[\p{Cc}\p{Cs}]")  # \x01 would start an embedded command
+_HYPHEN_AFTER_SIGN = regex.compile(r"-(?<=[^\x00-\x7f]-)(?<!\p{L}\p{M}*-)")  # a known crash
 
-_lock = threading.Lock()
-if hasattr(os, "register_at_fork"):  # a worker must not start with another thread's call half done
+
+class _Worker:
+    """It starts on first use, and ends when its input closes, however this process ends."""
+
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def ask(self, voice: str, tie: str, texts: Sequence[str]) -> bytes:
+        """Nothing, if it died."""
+        answer = b""
+        try:
+            process = self._process = self._process or _start()
+            assert process.stdin is not None
+            assert process.stdout is not None
+            with suppress(OSError):
+                process.stdin.write(json.dumps([voice, tie, texts]).encode() + b"\n")
+                process.stdin.flush()
+                answer = process.stdout.readline()
+        finally:
+            if not answer.endswith(b"\n"):  # after an interrupt, the next caller would get it
+                self.stop()
+        return answer if self._process else b""
+
+    def stop(self) -> None:
+        """In a fork this only lets go, since `Popen` takes another's child to have ended."""
+        process, self._process = self._process, None
+        if process:
+            with suppress(OSError), process:
+                process.kill()
+
+
+def _start() -> subprocess.Popen[bytes]:
+    try:
+        return subprocess.Popen(
+            [sys.executable, "-P", "-S", _SCRIPT, espeakng_loader.get_library_path()],
+            cwd=espeakng_loader.get_data_path(),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,  # Ctrl-C is not for it
+        )
+    except OSError as error:
+        raise FaultError(f"Cannot start espeak-ng: {one_line(error)}.") from error
+
+
+_worker, _lock = _Worker(), threading.Lock()
+atexit.register(_worker.stop)
+if hasattr(os, "register_at_fork"):  # a fork starts a worker of its own, with no call half done
     os.register_at_fork(
         before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
     )
-
-
-class _Library:
-    def __init__(self) -> None:
-        self._voice = ""
-        self._api = ctypes.CDLL(espeakng_loader.get_library_path())
-        self._api.espeak_TextToPhonemes.restype = ctypes.c_char_p
-        data = espeakng_loader.get_data_path()
-        if len(os.fsencode(data)) > _MAX_PATH_BYTES:
-            folder = tempfile.mkdtemp(prefix="espeak-")
-            atexit.register(shutil.rmtree, folder, ignore_errors=True)
-            data = shutil.copytree(data, f"{folder}/espeak-ng-data")
-        if self._api.espeak_Initialize(_SYNCHRONOUS, 0, os.fsencode(data), _DO_NOT_EXIT) <= 0:
-            raise WorkbenchError("espeak-ng cannot read its data. Reinstall espeakng-loader.")
-
-    def select(self, voice: str) -> None:
-        if voice == self._voice:
-            return
-        self._voice = ""
-        if not re.fullmatch(r"[\w+-]{1,39}", voice) or not self._set_voice(voice.encode()):
-            raise WorkbenchError(
-                f"espeak-ng has no language {voice!r}. Check the voice's settings file."
-            )
-        self._voice = voice
-
-    def _set_voice(self, name: bytes) -> bool:
-        if self._api.espeak_SetVoiceByName(name) == 0:
-            return True
-        by_language = (ctypes.c_char_p * 6)(None, name)  # an espeak_VOICE with `languages` alone
-        return bool(self._api.espeak_SetVoiceByProperties(by_language) == 0)
-
-    def to_ipa(self, text: str, mode: int) -> str:
-        buffer = ctypes.create_string_buffer(_CONTROL.sub(" ", text).encode())
-        cursor = ctypes.c_void_p(ctypes.addressof(buffer))
-        clauses = []
-        while cursor.value:
-            clause = self._api.espeak_TextToPhonemes(ctypes.byref(cursor), _UTF8, mode) or b""
-            clauses += _LANGUAGE_SWITCH.sub("", clause.decode(errors="ignore")).split()
-        return " ".join(clauses)
-
-
-_library = cache(_Library)
+    os.register_at_fork(after_in_child=_worker.stop)
 
 
 def has_language(code: str) -> bool:
-    try:
-        with _lock:
-            _library().select(code)
-    except WorkbenchError:
-        return False
-    return True
+    return _ask(code, "", []) is not None
 
 
 def to_ipa(text: str, voice: str, tied: bool = False) -> str:
@@ -83,6 +88,34 @@ def to_ipa(text: str, voice: str, tied: bool = False) -> str:
 
     With `tied`, `TIE` joins the letters of one phoneme.
     """
+    return each_to_ipa([text], voice, tied)[0]
+
+
+def each_to_ipa(texts: Sequence[str], voice: str, tied: bool) -> list[str]:
+    answers = _ask(voice, TIE * tied, [*map(_harmless, texts)])
+    if answers is None:
+        raise WorkbenchError(
+            f"espeak-ng has no language {voice[:40]!r}. Check the voice's settings file."
+        )
+    return [" ".join(_LANGUAGE_SWITCH.sub("", answer).split()) for answer in answers]
+
+
+def _harmless(text: str) -> str:
+    return _HYPHEN_AFTER_SIGN.sub(" ", _CONTROL.sub(" ", text))
+
+
+def _ask(voice: str, tie: str, texts: Sequence[str]) -> list[str] | None:
+    if not _VOICE.fullmatch(voice):
+        return None
     with _lock:
-        _library().select(voice)
-        return _library().to_ipa(text, _IPA | _TIED * tied)
+        # The first try may find it killed, or harmed by an earlier text.
+        if answer := _worker.ask(voice, tie, texts) or _worker.ask(voice, tie, texts):
+            phonemes: list[str] | None = json.loads(answer)
+            return phonemes
+        if not _worker.ask("en", "", []):
+            raise FaultError("espeak-ng does not start. Reinstall espeakng-loader.")
+    if not texts:
+        return None
+    raise WorkbenchError(
+        f"espeak-ng crashed on {texts[0][:80]!r}. Take out its unusual characters, or respell it."
+    )

@@ -2,10 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, islice
 
 from rapidfuzz.distance import Levenshtein
 
@@ -34,32 +33,34 @@ class Phonemes:
 
 def phonemize(segment: Segment, voice: str, tied: bool = False) -> Phonemes:
     """espeak-ng reads a clause at a time, since a word's sound depends on its neighbours."""
-    symbols, clause = "", []
+    clauses = list(_clauses(segment, voice.startswith("en")))
+    texts = [" ".join(words) for words, _ in clauses]
+    texts += [word for words, _ in clauses for word in words]
+    said = [unicodedata.normalize("NFD", ipa) for ipa in espeak.each_to_ipa(texts, voice, tied)]
+    symbols, alone = "", iter(said[len(clauses) :])
     spans: list[range] = []
+    for (words, ending), ipa in zip(clauses, said, strict=False):
+        places = _align(list(islice(alone, len(words))), ipa)
+        spans += [range(len(symbols) + start, len(symbols) + end) for start, end in places]
+        symbols += ipa + ending
+    return Phonemes(symbols, spans)
+
+
+def _clauses(segment: Segment, is_english: bool) -> Iterator[tuple[list[str], str]]:
+    """The words of each, and the mark and the space that follow it."""
+    words = []
     for count, word in enumerate(segment.words, start=1):
-        clause.append(_name_letters(word) if voice.startswith("en") else word.spoken)
+        words.append(_name_letters(word) if is_english else word.spoken)
         ending = _ENDING.search(word.spoken) if word.stop else None
         if ending or count == len(segment.words):
-            ipa = _ipa(" ".join(clause), voice, tied)
-            alone = [_word_ipa(text, voice, tied) for text in clause]
-            spans += [range(len(symbols) + a, len(symbols) + b) for a, b in _align(alone, ipa)]
             mark = _MARKS[ending[1]] if ending else ""
-            goes_on = mark in (",", ";", ":") or count < len(segment.words)
-            symbols += ipa + mark + " " * goes_on
-            clause = []
-    return Phonemes(symbols, spans)
+            yield words, mark + " " * (mark in (",", ";", ":") or count < len(segment.words))
+            words = []
 
 
 def _name_letters(word: Word) -> str:
     """espeak-ng takes a lone "A" for the article, even in "six A M" or "A. A. Milne"."""
     return word.spoken if word.typed.strip(OPENERS) == "A" else _LONE_A.sub("eigh", word.spoken)
-
-
-def _ipa(text: str, voice: str, tied: bool) -> str:
-    return unicodedata.normalize("NFD", espeak.to_ipa(text, voice, tied))
-
-
-_word_ipa = lru_cache(maxsize=8192)(_ipa)
 
 
 def _align(alone: list[str], together: str) -> list[tuple[int, int]]:
