@@ -1,32 +1,13 @@
-import itertools
-
 import pytest
-from hypothesis import example, given, settings
-from hypothesis import strategies as st
 
-from tests.text.cases import CASES
-from workbench import WorkbenchError
 from workbench.text.segmenter import Segmenter
 from workbench.text.segments import TextRules
 
-FRAGMENTS = sorted({word for _, text, _ in CASES for word in text.split(" ")})
-GLUE = [" "] * 12 + ["", "", "\n", "\r\n", "\n\n", ". ", ", ", "-", "/", "\t"]
-TEXTS = st.one_of(
-    st.lists(st.tuples(st.sampled_from(FRAGMENTS), st.sampled_from(GLUE)), max_size=25).map(
-        lambda pairs: "".join(itertools.chain(*pairs))
-    ),
-    st.text("019.,:-/$%'\"<>[]()*_&#|\\ \n\raAI½²。", max_size=30),
-    st.text(max_size=30),
-)
 
-
-def cut(pieces, language="en", max_chars=80, opening=(40,), normalize=True):
-    segmenter = Segmenter(TextRules(language, max_chars, opening), normalize)
-    try:
-        segments = [segment for piece in pieces for segment in segmenter.feed(piece)]
-        return segments + segmenter.feed("", last=True)
-    except WorkbenchError:
-        return []
+def cut(pieces, language="en", max_chars=80, opening=(40,)):
+    segmenter = Segmenter(TextRules(language, max_chars, opening))
+    segments = [segment for piece in pieces for segment in segmenter.feed(piece)]
+    return segments + segmenter.feed("", last=True)
 
 
 def texts(*arguments, **options):
@@ -35,30 +16,6 @@ def texts(*arguments, **options):
 
 def committed(text):
     return [segment.text for segment in Segmenter(TextRules("en", 300, (120,))).feed(text)]
-
-
-@settings(max_examples=500)
-@given(
-    TEXTS, st.lists(st.integers(0, 200)), st.sampled_from(["en", "en", "de", "zh"]), st.booleans()
-)
-def test_any_cutting_gives_the_same_words_at_the_same_places(text, cuts, language, normalize):
-    edges = [0, *sorted(cuts), 10**6]
-    whole = cut([text], language, normalize=normalize)
-    assert cut(text, language, normalize=normalize) == whole
-    assert (
-        cut([text[a:b] for a, b in itertools.pairwise(edges)], language, normalize=normalize)
-        == whole
-    )
-    assert all(len(segment.text) <= 80 for segment in whole)
-    places = [at for segment in whole for word in segment.words for at in (word.start, word.end)]
-    assert [0, *places, len(text)] == sorted([0, *places, len(text)])
-
-
-@settings(max_examples=300)
-@example("2/a-5 1\U0001ccf7")  # the last is a digit that is newer than Python 3.11
-@given(TEXTS)
-def test_english_leaves_no_digit_unread(text):
-    assert not set("".join(texts([text]))) & set("0123456789")
 
 
 @pytest.mark.parametrize(
@@ -114,6 +71,12 @@ def test_nothing_is_dropped_from_an_endless_sentence(language, text, letters):
 def test_lookahead_is_bounded(opener):
     assert committed(f"Go {opener}" + "and on " * 400)
     assert committed("Go " + opener * 2500 + " and on. And ")
+
+
+def test_a_tag_that_goes_on_and_on_is_text():
+    tag = "<a" + f' b="{"x" * 1990}"' * 5
+    assert committed(f"Go {tag}")
+    assert cut([f"Go {tag}> on"]) == cut([f"Go {tag}"[:7000], f"Go {tag}> on"[7000:]])
 
 
 def test_words_point_into_the_text_as_typed():

@@ -61,7 +61,7 @@ _GERMAN_ENDINGS |= dict.fromkeys("der die das".split(), "")
 _INITIALS = regex.compile(r"\p{Lu}|(?:\p{L}{1,2}\.)+\p{L}|[a-z]")
 _MONEY_FIRST = regex.compile(r"^(\p{Sc})([0-9][0-9.,]*)$")
 _NUMBER = regex.compile(r"(-?)([0-9]{1,3}(?:[.'][0-9]{3})+|[0-9]+)(?:,([0-9]+))?(%|\p{Sc}|°[CF]?)?")
-_SCHEME = regex.compile(r"^https?://(?:www\.)?")
+_UNSAID = regex.compile(r"^https?://(?:www\.)?|(?<=[0-9])\*$")
 
 
 def read_as_typed(context: Context) -> Reading:
@@ -72,7 +72,7 @@ def read_as_typed(context: Context) -> Reading:
 
 def read(context: Context) -> Reading:
     language = primary_language(context.language)
-    core = _MONEY_FIRST.sub(r"\2\1", _SCHEME.sub("", context.core))
+    core = _MONEY_FIRST.sub(r"\2\1", _UNSAID.sub("", context.core))
     if language == "de" and (ordinal := _german_ordinal(context)):
         return Reading(ordinal, takes_period=True)
     if _is_abbreviation(context):

@@ -8,7 +8,7 @@ import regex
 
 Rules = list[tuple[str, regex.Pattern[str]]]
 
-MAX_ADDRESS_CHARS = 2000
+MAX_ADDRESS_CHARS, MAX_MARKUP_CHARS = 2000, 8000
 LINE_ENDS = r"\n\r\x0b\x0c\x85\u2028\u2029"
 NEWLINE = rf"(?:\r\n|[{LINE_ENDS}])"
 EMOJI = regex.compile(
@@ -31,6 +31,7 @@ _HIDDEN_TAGS = ["script", "style"]
 _KNOWN_TAG = "|".join([*_BLOCK_TAGS, *_INLINE_TAGS, *_HIDDEN_TAGS, "td", "th"])
 _LATEX = {"times": "×", "cdot": "×", "div": "÷", "pm": "±", "approx": "≈", "leq": "≤", "geq": "≥"}
 _LATEX |= {"neq": "≠", "pi": "π", "sqrt": "√", "infty": "∞"}
+_RATING = regex.compile(r"""[("'“‘]*(?:[1-6][-–])?[0-7](?:\.[0-9])?""")
 _COMPOUND_STARTS = frozenset(
     """well self half twenty thirty forty fifty sixty seventy eighty ninety two three four five
     long short high full old""".split()
@@ -45,6 +46,7 @@ IN_FENCE = _rules(("fence", rf"(?:`{{3,9}}|~{{3,9}}) ?[\w+#.-]{{0,40}} {{0,9}}{_
 LINE_STARTS = IN_FENCE + _rules(
     ("rule", rf"[-=*_|:+][-=*_|:+ \t]{{2,400}}{_AT_LINE_END}"),
     ("heading", rf"#{{1,6}} {_LABEL}"),
+    ("lettered heading", r"#{1,6} (?=[IVX])"),
     ("heading", r"#{1,6}(?=[ \t])"),
     ("bullet", r"[-*+] \[[ xX]\]"),
     ("bullet", r"[-*+–](?=[ \t])"),
@@ -60,10 +62,12 @@ _ADDRESS = rf"(?:[^\s()]|\([^\s()]{{0,200}}\)){{0,{MAX_ADDRESS_CHARS}}}"
 INLINE: dict[str, Rules] = {
     "*": _rules(
         ("keep", r"(?<=[0-9)])\*\*?(?=[0-9(])"),
-        ("keep", r"(?<=[0-9a-z)])\*(?=[0-9]|[a-z](?!\p{L}))"),
+        ("keep", r"(?<=[0-9a-z)])\*(?=[0-9]|[a-z]\P{L})"),
         ("keep", r"(?<= )\*(?= )"),
-        ("drop", r"\*"),
+        ("star", r"(?<=[0-9])\*(?=[^\w*])"),
+        ("emphasis", r"\*"),
     ),
+    **dict.fromkeys("★☆⭐", _rules(("star", r"(?<=[0-9])."), ("space", "."))),
     "_": _rules(("keep", r"(?<=[^\W_])_(?=[^\W_])"), ("drop", "_")),
     "`": _rules(("keep", r"(?<=\p{L})`(?=(?:t|ll|re|ve)\W)"), ("drop", "`")),
     "~": _rules(("drop", "~~")),
@@ -125,6 +129,11 @@ def plain_form(match: regex.Match[str]) -> str:
         if match.groups()
         else {"**": "^", "<sup>": "^", "`": "'"}.get(match[0], match[0])
     )
+
+
+def is_rating(word: str) -> bool:
+    """Whether a star after it is said. After a price or a year, it points to a footnote."""
+    return bool(_RATING.fullmatch(word))
 
 
 def keeps_hyphen(first_part: str) -> bool:

@@ -8,9 +8,11 @@ import regex
 
 from workbench.text import english, languages
 from workbench.text.dictionary import Dictionary
+from workbench.text.markup import MAX_ADDRESS_CHARS
 from workbench.text.segments import Stop, Word, primary_language
 from workbench.text.tokens import (
     CLAUSE_MARKS,
+    CLOSING_QUOTES,
     SENTENCE_MARKS,
     Break,
     Context,
@@ -20,6 +22,7 @@ from workbench.text.tokens import (
 )
 
 _SAYABLE = regex.compile(r"[\p{L}\p{N}\p{Sc}%&+=@°§×÷]")
+_GLUED_QUOTE = regex.compile(r"""(?<=[=:(,])["'“‘]""")
 _DASH = regex.compile("(?:^|-)-$")
 
 
@@ -31,6 +34,7 @@ class Reader:
             self._read = english.read if primary_language(language) == "en" else languages.read
         self._past: deque[Token] = deque(maxlen=3)
         self._coming: deque[Token | Break] = deque()
+        self._awaited = ""  # the marks that would close the open quotations
 
     def feed(self, items: list[Token | Break]) -> list[Word | Break]:
         """A word with nothing to say has only its punctuation, for the word before it."""
@@ -41,17 +45,19 @@ class Reader:
                 if isinstance(item := self._coming[0], Break):
                     self._coming.popleft()
                     self._past.clear()
+                    self._awaited *= bool(item.pause_s)
                     done.append(item)
                 else:
                     done.append(self._next_word())
         return done
 
     def _next_word(self) -> Word:
-        context = Context(self._past, self._coming, self._language)
+        context = Context(self._past, self._coming, self._language, self._awaited)
         reading = self._dictionary.read(context)
         if reading is None:
             context.core = self._dictionary.respell_parts(context.core)
-            reading = self._read(context)
+            is_ordinary = len(context.core) <= MAX_ADDRESS_CHARS
+            reading = self._read(context) if is_ordinary else Reading(context.core)
         tokens = [context.beyond(index) for index in range(reading.count)]
         for _ in tokens:
             self._coming.popleft()
@@ -60,7 +66,8 @@ class Reader:
         spoken, trail = " ".join(reading.spoken.split()), last.trail
         lead = first.lead
         if marks := reading.takes_mark:
-            lead, trail = lead.rstrip(marks), trail.lstrip(marks)
+            lead, trail = lead.rstrip(marks), trail[trail[:1] in marks :]
+        self._follow_quotes(lead, first.core, trail)
         if reading.takes_period:
             trail = trail.removeprefix(".")
         if first.is_label and not reading.takes_period:
@@ -77,6 +84,12 @@ class Reader:
         spoken = lead + spoken if _SAYABLE.search(spoken) else ""
         typed = " ".join(token.typed for token in tokens)
         return Word(spoken + trail, typed, first.start, last.end, stop)
+
+    def _follow_quotes(self, lead: str, core: str, trail: str) -> None:
+        opened = self._awaited + (lead + "".join(_GLUED_QUOTE.findall(core))).translate(
+            CLOSING_QUOTES
+        )
+        self._awaited = "".join(mark for mark in "'’\"”" if mark in opened and mark not in trail)
 
 
 def is_sayable(word: Word) -> bool:

@@ -1,7 +1,8 @@
 """Cuts arriving characters into tokens and breaks, and takes the markup out.
 
 It acts on a pattern only once no later character could change whether it matches. So patterns here
-end in something definite, have no optional tail, and are bounded in length.
+end in something definite, have no optional tail, and are bounded in length. A negative lookahead
+is not definite: it holds at the end of the text so far.
 """
 
 import html
@@ -13,7 +14,8 @@ from typing import Literal
 import regex
 
 from workbench.text import markup
-from workbench.text.tokens import Break, NeedMore, Token, make_token
+from workbench.text.labels import LETTERED, RomanLabels
+from workbench.text.tokens import OPENERS, Break, NeedMore, Token, make_token
 
 MAX_WORD_CHARS = 100
 MAX_PAUSE_S = 30.0
@@ -46,8 +48,10 @@ class Scanner:
         self._title_words = 0  # in this block so far; too many if it does not look like a title
         self._in_quote = False
         self._line: Literal["start", "plain", "item", "whole"] = "start"
+        self._is_heading = False  # if this line's `#` has been taken, and no more
         self._may_break = False  # if this line starts with a capital
-        self._in_fence = self._in_code = False
+        self._in_fence = self._in_code = self._in_emphasis = False
+        self._roman_labels = RomanLabels()
         self._hidden_until: regex.Pattern[str] | None = None
 
     def feed(self, text: str, last: bool) -> list[Token | Break]:
@@ -65,10 +69,12 @@ class Scanner:
         return found
 
     def _take(self, pattern: regex.Pattern[str]) -> regex.Match[str] | None:
-        match = pattern.match(self._text, self._at, partial=not self._is_last)
+        end = self._at + markup.MAX_MARKUP_CHARS
+        may_go_on = not self._is_last and len(self._text) <= end
+        match = pattern.match(self._text, self._at, end, partial=may_go_on)
         if match is None:
             return None
-        if match.partial or (match.end() == len(self._text) and not self._is_last):
+        if match.partial or (match.end() == len(self._text) and may_go_on):
             raise NeedMore
         self._at = match.end()
         return match
@@ -99,23 +105,42 @@ class Scanner:
             self._punctuation()
 
     def _start_line(self) -> None:
-        kind, match = "", None
+        kind, match, numeral = "", None, None
         if self._reads_markup and not self._text[self._at].isalpha():
             rules = markup.IN_FENCE if self._in_fence else markup.LINE_STARTS
             kind, match = next(((k, m) for k, p in rules if (m := self._take(p))), ("", None))
-        if kind == "quote":
+        if kind in ("quote", "lettered heading"):  # the line starts again after its mark
+            self._is_heading = kind != "quote"
             return
+        if self._reads_markup and not (kind or self._in_fence):
+            numeral = self._roman_label()
+            kind = "heading" if self._is_heading else "label" if numeral else ""
+        self._is_heading = False
         if kind or (self._may_break and self._text[self._at].isupper()):
             self._break()
         self._in_fence ^= kind == "fence"
         if match and (label := match.groupdict().get("label")):
             start = self._offset + match.start("label")
             self._emit(make_token(label, start, start + len(label), is_label=True))
+        elif numeral:
+            self._emit(numeral)
         self._may_break = False
         if kind in ("bullet", "label"):
             self._line = "item"
         else:
             self._line = "whole" if kind or self._in_fence else "plain"
+
+    def _roman_label(self) -> Token | None:
+        """Its core is in digits, which every language reads."""
+        at = self._at
+        if match := self._take(LETTERED):
+            has_ended = self._last_word[-1:] in ".:!?"  # or there is none
+            may_start = has_ended or self._may_break or self._is_heading
+            if value := self._roman_labels.value(match[1], may_start):
+                token = make_token(match[0], self._offset + at, self._offset + self._at, True)
+                return replace(token, core=str(value))
+        self._at = at
+        return None
 
     def _end_line(self) -> None:
         self._end_word()
@@ -140,7 +165,15 @@ class Scanner:
             kind = markup.tag_effect(match)
             if kind == "hide" and self._last_word[-1:].isalpha() and self._text[at - 1] == " ":
                 kind = "name"  # a sentence that speaks of the tag
+        elif kind == "star":
+            is_mark = match[0] == "*"
+            is_said = markup.is_rating(self._word) and not (is_mark and self._in_emphasis)
+            kind = kind if is_said else "emphasis" if is_mark else "space"
         match kind:
+            case "star":
+                self._add("*", at)
+            case "emphasis":
+                self._in_emphasis = not self._word.strip(OPENERS)
             case "space":
                 self._end_word()
             case "break":
@@ -226,3 +259,4 @@ class Scanner:
         if self._last_word:
             self._found.append(Break())
         self._last_word, self._title_words, self._in_quote = "", 0, False
+        self._in_emphasis = False

@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import regex
 
@@ -10,8 +11,9 @@ CLAUSE_MARKS = ",;:—–，、；：،؛"
 SENTENCE_MARKS = ".!?…。！？．｡।॥۔؟։።"
 OPENERS = "\"'“‘„«‹({¿¡「『（《"
 CLOSERS = "\"'”’“»›)}」』）》"
+CLOSING_QUOTES = str.maketrans("“‘", "”’")
 
-_COMPATIBLE = regex.compile(r"[[\p{L}\p{M}\p{Nd}\p{Nl}℃℉％＄＋＝＆＠／㎀-㏟]--[ºª]]+", regex.V1)
+_COMPATIBLE = regex.compile(r"[[\p{L}\p{M}\p{Nd}\p{Nl}℃℉％＄＋＝＆＠／Ⓐ-ⓩ㎀-㏟]--[ºª]]+", regex.V1)
 _OTHER_DIGIT = regex.compile(r"[\d--[0-9]]", regex.V1)
 _INNER_APOSTROPHE = regex.compile(r"(?<=\w)[’ʼ´‘](?=\w)")
 _PLAIN_SIGNS = str.maketrans("−‐‑‒⁄∕", "---–//")
@@ -57,11 +59,17 @@ def make_token(typed: str, start: int = 0, end: int = 0, is_label: bool = False)
     text = typed
     if not text.isascii():
         text = _COMPATIBLE.sub(lambda match: unicodedata.normalize("NFKC", match[0]), text)
-        text = _OTHER_DIGIT.sub(lambda match: str(unicodedata.decimal(match[0], "")), text)
+        text = _OTHER_DIGIT.sub(lambda match: _plain_digit(match[0]), text)
         text = _INNER_APOSTROPHE.sub("'", text).translate(_PLAIN_SIGNS)
     body = text.rstrip(CLAUSE_MARKS + SENTENCE_MARKS + CLOSERS)
     core = body.lstrip(OPENERS + "’")
     return Token(typed, start, end, body.removesuffix(core), core, text[len(body) :], is_label)
+
+
+@cache
+def _plain_digit(digit: str) -> str:
+    """`regex` knows digits that are newer than `unicodedata`."""
+    return next(value for value in "0123456789" if regex.match(rf"\p{{nv={value}}}", digit))
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,11 +83,15 @@ class Reading:
 class Context:
     """One token among its neighbours. A break hides whatever lies beyond it."""
 
-    def __init__(self, past: Sequence[Token], coming: Sequence[Token | Break], language: str):
+    def __init__(
+        self, past: Sequence[Token], coming: Sequence[Token | Break], language: str, awaited: str
+    ) -> None:
         token = coming[0]
         assert isinstance(token, Token)
         self.token, self.core, self.language = token, token.core, language
         self._past, self._coming = past, coming
+        # The marks that would close a quotation that is open here.
+        self.awaited = awaited + token.lead.translate(CLOSING_QUOTES)
 
     @property
     def has_period(self) -> bool:

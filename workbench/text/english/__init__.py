@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from workbench.text.english import abbreviations, addresses, dates, digits, money, roman, units
 from workbench.text.english.quantities import read_number
+from workbench.text.english.sizes import read_marked, read_sides
 from workbench.text.english.symbols import read_mixed, read_operator
 from workbench.text.tokens import Context, Reading
 
@@ -26,6 +27,8 @@ _NUMBER_RULES = (
     dates.read_decade,
     digits.read_version,
     money.read_amount,
+    read_sides,
+    read_marked,
     read_number,
     units.read_unit,
     units.read_duration,

@@ -3,6 +3,7 @@
 import re
 
 from workbench.text.english.dates import SHORT_MONTHS, month_of
+from workbench.text.english.names import AFTER_ROADS, BEFORE_SAINTS, SAINTS, STREETS
 from workbench.text.english.numbers import is_number
 from workbench.text.english.periods import (
     abbreviation,
@@ -11,7 +12,7 @@ from workbench.text.english.periods import (
     is_initial,
     never,
 )
-from workbench.text.tokens import Context, Reading
+from workbench.text.tokens import Context, Reading, Token
 
 
 def _table(entries: str) -> dict[str, str]:
@@ -53,6 +54,7 @@ _FIXED = _table(
     n/a not applicable, WWI World War One, WWII World War Two, PhD P H D"""
 )
 _DOTTED = re.compile(r"(?:[A-Za-z]\.)+[A-Za-z]|(?:Ph|Ed)\.D|[BM]\.Sc|(?:[A-Z]\.-)[A-Z]")
+_ORDINAL = re.compile("[0-9]+(?:st|nd|rd|th)")
 _NO_IS_A_WORD_AFTER = frozenset("said say says was is or answered replied oh".split())
 
 NEVER_LAST = frozenset({*_TITLES, *_BEFORE_NAMES, *_NAME_OR_ROAD, *_LINKS})
@@ -125,9 +127,21 @@ def _name_or_road(context: Context, title: str, road: str) -> Reading:
     follows_a_name = (before.is_capitalised or before.core[:1].isdecimal()) and not before.trail
     is_address = earlier.core.isdecimal() or (road == "Street" and earlier.low in ("on", "down"))
     is_title = _is_before_a_name(context) and context.beyond().core not in NEVER_LAST
+    if follows_a_name and is_title and context.beyond().core.removesuffix("'s") in AFTER_ROADS:
+        return abbreviation(context, road, never)
     if follows_a_name and (is_address or not is_title):
         return abbreviation(context, road, before_any_capital)
+    if follows_a_name and road == "Street" and _is_street(before, earlier, context.beyond()):
+        return abbreviation(context, road, never)
     return abbreviation(context, title, never if not before.core else before_a_starter)
+
+
+def _is_street(before: Token, earlier: Token, after: Token) -> bool:
+    """Between two capitals. A sentence's own, as in "Visit St. Olave", is no sign of a name."""
+    if after.core in SAINTS or after.core.endswith("'s"):
+        return False
+    is_name = bool(earlier.typed) and before.is_capitalised and before.core not in BEFORE_SAINTS
+    return is_name or before.core in STREETS or bool(_ORDINAL.fullmatch(before.core))
 
 
 def _is_before_a_name(context: Context) -> bool:

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from num2words import num2words
 
-VULGAR = "¼-¾⅐-⅞"
+VULGAR = "¼-¾⅐-⅞↉"
 DECIMAL = r"(?:(?:[0-9]{1,3}(?:,[0-9]{2,3})*,[0-9]{3}(?![0-9])|[0-9]+)(?:\.[0-9]+)?|\.[0-9]+)"
 QUANTITY = rf"(?:[-+–±~≈]?(?:[0-9]*[{VULGAR}]|[0-9]+/[0-9]+|{DECIMAL}(?:[eE][-+]?[0-9]+)?))"
 SCALES = ("hundred", "thousand", "million", "billion", "trillion")

@@ -37,9 +37,6 @@ _BEFORE_SCORES = frozenset("rated rating score scored scores it".split())
 
 def read_number(context: Context) -> Reading | str | None:
     core = context.core
-    is_inches = context.token.trail in ('"', "”") and not context.token.lead
-    if is_inches and context.before().low in ("a", "an") and _QUANTITY.fullmatch(core):
-        return Reading(f"{quantity(core)} inch", takes_mark='"”')
     if core in _IDIOMS:
         return _IDIOMS[core]
     if match := _ORDINAL.fullmatch(core):
@@ -69,7 +66,7 @@ def _read_whole(context: Context) -> Reading | str:
     count = 1
     while len(core) <= 3 and count < 5 and re.fullmatch("[0-9]{3}", context.after(count).core):
         count += 1
-    groups = [context.beyond(index).core for index in range(count)]
+    groups = [core, *(context.beyond(index).core for index in range(1, count))]
     if "000" in groups[1:]:  # thousands, set apart with spaces
         return Reading(cardinal("".join(groups)), count)
     cue = context.before(2) if before.low in ("is", "number") else before

@@ -2,8 +2,9 @@
 
 import re
 
+from workbench.text.english.names import GIVEN, RULERS
 from workbench.text.english.numbers import cardinal, ordinal, year
-from workbench.text.english.periods import before_a_starter
+from workbench.text.english.periods import before_a_starter, is_initial
 from workbench.text.tokens import Context, Token
 
 _NUMERAL = re.compile(
@@ -15,12 +16,16 @@ _NUMBERED = frozenset(
     grade level mark option part parts phase psalm round scene schedule section stage step table
     tier title type unit vol volume war""".split()
 )
-_RULERS = frozenset(
-    """Alexander Benedict Catherine Charles Clement Constantine Edward Elizabeth Felipe Ferdinand
-    Francis Frederick George Gregory Henry Innocent Ivan James John Leo Louis Mary Napoleon Nicholas
-    Paul Peter Philip Pius Ramses Richard Wilhelm William""".split()
+# A name after one of these is no verb's object, as it is in "I told Henry I would".
+_BEFORE_RULERS = frozenset(
+    """king queen pope emperor empress tsar of under by then when while after before until but so
+    later meanwhile although though because since once whom""".split()
 )
-_BEFORE_RULERS = frozenset({"", "king", "queen", "pope", "emperor", "tsar", "of", "under"})
+_AFTER_THE_PRONOUN = frozenset(
+    "am have do don't think know hope love want need believe mean feel guess see will can".split()
+)
+_NEVER_AFTER_THE_PRONOUN = frozenset("is has does of in at to from himself herself".split())
+_HONORIFICS = frozenset("Mr Dr Prof Rev Sen Gov Gen Judge Senator".split())
 _NEVER_WORDS = re.compile("II|III|VII|XII|XIV|XVI|XIX|XXI|.{4,}|ii|iii|vii")
 
 
@@ -44,13 +49,12 @@ def read(context: Context) -> str | None:
     if not text.isupper() and not (text.islower() and re.fullmatch("[ivx]{2,}", text)):
         return None
     number = _value(text.upper())
-    is_ruler = before.core in _RULERS and not before.trail and number < 40
+    is_ruler = before.core in RULERS and not before.trail and number < 40
     if text == "I" and not (context.token.trail or suffix):  # most often the pronoun
         is_numbered = is_numbered and before.is_capitalised
-        is_ruler = is_ruler and (
-            context.before(2).low in _BEFORE_RULERS or context.before(2).trail == ","
-        )
-    if is_ruler and not (len(text) == 1 and _is_middle_initial(context)):
+        is_ruler = is_ruler and not _is_pronoun(context)
+    is_heir = text in ("II", "III", "IV") and not is_numbered and _follows_a_full_name(context)
+    if is_heir or (is_ruler and not (len(text) == 1 and _is_middle_initial(context))):
         return f"the {ordinal(number).title()}{suffix}"
     if len(text) > 1 and context.after().low == "century":
         return ordinal(number)
@@ -59,6 +63,25 @@ def read(context: Context) -> str | None:
     if is_numbered or is_sequel or _NEVER_WORDS.fullmatch(text):
         return (year(number) if number > 1100 else cardinal(number)) + suffix
     return None
+
+
+def _is_pronoun(context: Context) -> bool:
+    """Of an "I" that follows a ruler's name."""
+    earlier, after = context.before(2), context.after().low
+    if after in _AFTER_THE_PRONOUN or after in _NEVER_AFTER_THE_PRONOUN:
+        return after in _AFTER_THE_PRONOUN
+    return not (earlier.low in _BEFORE_RULERS or not earlier.typed or earlier.trail == ",")
+
+
+def _follows_a_full_name(context: Context) -> bool:
+    """As in "John Smith III", and not "Final Fantasy III"."""
+    surname, middle, first = (context.before(distance) for distance in (1, 2, 3))
+    if not (surname.is_capitalised and surname.trail in ("", ",") and middle.is_capitalised):
+        return False
+    if is_initial(middle) or middle.core in _HONORIFICS:
+        return True
+    name = middle if middle.core in GIVEN else first
+    return name.core in GIVEN and not (name.trail or middle.trail)
 
 
 def _is_middle_initial(context: Context) -> bool:

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Callable
+from fractions import Fraction
 from functools import partial
 
 import regex
@@ -90,6 +91,14 @@ def _number(match: regex.Match[str]) -> str:
     return numbers.digits(text) if text.isdecimal() and len(text) > 4 else quantity(text)
 
 
+def _other_numeral(match: regex.Match[str]) -> str:
+    value = unicodedata.numeric(match[0], None)
+    if value is None:
+        return ""
+    top, bottom = Fraction(value).limit_denominator(1000).as_integer_ratio()
+    return quantity(f"{top}/{bottom}".removesuffix("/1"))
+
+
 def _money(match: regex.Match[str]) -> str:
     name = {"$": "dollar", "€": "euro", "£": "pound"}[match[1]]
     return f"{quantity(match[2])} {name}{'s' * (match[2] != '1')}"
@@ -107,7 +116,7 @@ _STEPS: list[tuple[str, _Say]] = [
     (r"^[~≈](?=[0-9$€£])", "about"),
     (rf"([$€£])({DECIMAL})(?![\w$])", _money),
     (r"(?<=[\w)])\^(-?[0-9]+)(?![.,][0-9])", _power),
-    (r"(?<=[0-9]|\b\p{L}{1,2}|\))(⁻?[⁰¹²³⁴-⁹]+)", _power),
+    (r"(?<=[0-9]|(?<!\p{L})\p{L}{1,2}|\))(⁻?[⁰¹²³⁴-⁹]+)", _power),
     (r"(?<=[\w)])\^(?=[\w(])", "to the power of"),
     (r"(?<=[\w)])[*·](?=[\w(])", "times"),
     (r"(?<=[0-9])x(?=[0-9].*=)", "times"),
@@ -122,7 +131,8 @@ _STEPS: list[tuple[str, _Say]] = [
     (r"(?<=[0-9])-|-(?=[0-9])", ""),
     (r"(?<=\w)\.(?=[0-9])(?<![0-9]\.)|(?<=\.[0-9]+)\.(?=[0-9])", "point"),
     (rf"[0-9]*[{VULGAR}]|{DECIMAL}", _number),
-    (r"[₀-₉①-⒛]", lambda match: numbers.cardinal(int(unicodedata.numeric(match[0])))),
+    (r"(?<!\p{L}[⁰¹²³⁴-⁹]*)[⁰¹²³⁴-⁹]+", lambda m: quantity(m[0].translate(_SUPERSCRIPTS))),
+    (r"(?![⁰¹²³⁴-⁹])\p{N}", _other_numeral),  # raised after a word, it is a footnote's
     (r"(?<=[\w ])/(?=[\w ])", "slash"),
     (r"(?<![\w.])\.(?=\p{L})|(?<=\w ?)\.(?=\p{Ll}|\p{Lu}{2})", "dot"),
     (r"(?<!\p{Greek})\p{Greek}(?!\p{Greek})", lambda m: unicodedata.name(m[0]).split()[-1].lower()),

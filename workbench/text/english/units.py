@@ -66,10 +66,10 @@ _DURATION = re.compile("([0-9]+)(h|m)([0-9]+)(m|s)")
 _HEIGHT = re.compile(r"([0-9]{1,2})['′]([0-9]{1,2})[″\"]?")
 
 
-def _name(text: str, singular: bool) -> str | None:
+def unit_name(text: str, singular: bool) -> str | None:
     top, slash, bottom = text.partition("/")
     if slash:
-        name = _name(top, singular) if top else ""
+        name = unit_name(top, singular) if top else ""
         is_known = all(part.isalpha() or _POWER.fullmatch(part) for part in bottom.split("/"))
         return f"{name} {per(bottom)}" if name is not None and is_known else None
     if match := _POWER.fullmatch(text):
@@ -79,11 +79,13 @@ def _name(text: str, singular: bool) -> str | None:
 
 
 def per(text: str) -> str:
-    return " ".join(f"per {_name(part, singular=True) or part}" for part in text.split("/") if part)
+    return " ".join(
+        f"per {unit_name(part, singular=True) or part}" for part in text.split("/") if part
+    )
 
 
 def is_unit(text: str) -> bool:
-    return text != "in" and _name(text, singular=False) is not None
+    return text != "in" and unit_name(text, singular=False) is not None
 
 
 def is_counted(context: Context) -> bool:
@@ -106,7 +108,7 @@ def read_unit(context: Context) -> Reading | str | None:
     if before.core.endswith("°") and core in ("C", "F"):
         return "Celsius" if core == "C" else "Fahrenheit"
     if before.core == "per" and len(core) > 1 and is_unit(core):
-        return _name(core, singular=True)
+        return unit_name(core, singular=True)
     if not is_number(number.core) or number.trail:
         return None
     if core in _MODIFIERS:
@@ -117,13 +119,15 @@ def read_unit(context: Context) -> Reading | str | None:
     ):
         return None
     if len(core) == 1 and core.isupper() and context.has_period and context.beyond().is_capitalised:
-        return None if core == "W" else _name(core, singular=is_one(number.core))  # "12 W. Main"
-    if _name(core, singular=False) is None:
+        return (
+            None if core == "W" else unit_name(core, singular=is_one(number.core))
+        )  # "12 W. Main"
+    if unit_name(core, singular=False) is None:
         return None
     if distance == 1 and _PART.fullmatch(number.core) and not is_number(context.before(2).core):
         return _with_period(context, core, _part_of(core))
     singular = (is_one(number.core) and distance == 1) or is_adjective(context, 1, distance + 1)
-    return _with_period(context, core, _name(core, singular) or "")
+    return _with_period(context, core, unit_name(core, singular) or "")
 
 
 def read_duration(context: Context) -> str | None:
@@ -138,7 +142,7 @@ def read_duration(context: Context) -> str | None:
         parts = [match.groups()]
     else:
         return None
-    return " ".join(f"{cardinal(n)} {_name(names[unit], is_one(n))}" for n, unit in parts)
+    return " ".join(f"{cardinal(n)} {unit_name(names[unit], is_one(n))}" for n, unit in parts)
 
 
 def read_measure(context: Context) -> Reading | str | None:
@@ -154,17 +158,21 @@ def read_measure(context: Context) -> Reading | str | None:
     if unit in ("m", "B") and not (hyphen or low) and is_counted(context):
         return f"{quantity(high)} {'million' if unit == 'm' else 'billion'}"
     singular = bool(hyphen) or (is_one(high) and not low)
-    name = None if hyphen and not is_unit(unit) else _JOINED_ONLY.get(unit) or _name(unit, singular)
+    name = (
+        None
+        if hyphen and not is_unit(unit)
+        else _JOINED_ONLY.get(unit) or unit_name(unit, singular)
+    )
     if name is None or low_unit not in (None, "", unit):
         return None
     if is_adjective(context):
-        name = _name(unit, singular=True) or name
+        name = unit_name(unit, singular=True) or name
     start = f"{quantity(low)} to " if low else ""
     return _with_period(context, unit, f"{start}{quantity(high)} {name}")
 
 
 def _part_of(unit: str) -> str:
-    name = _name(unit, singular=True) or ""
+    name = unit_name(unit, singular=True) or ""
     return f"of {'an' if re.match('[aeio]|hour', name) else 'a'} {name}"
 
 

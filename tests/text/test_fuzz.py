@@ -1,0 +1,138 @@
+"""What holds for any text."""
+
+import itertools
+import re
+import sys
+
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from tests.fuzzing import examples
+from tests.text.cases import CASES
+from tests.text.grammar import any_text, expand
+from workbench import WorkbenchError
+from workbench.text.chinese import spell_in_chinese
+from workbench.text.phonemes import phonemize
+from workbench.text.segmenter import Segmenter
+from workbench.text.segments import TextRules
+
+SPELLED = "ca cs da de es fi fr id it nl no pl pt ro ru sv tr uk vi".split()
+OTHERS = "ar bn cmn el fa he hi hu ja ka ko ml mr ne pa ta te th".split()
+ENGLISH = TextRules("en", 80, (40,))
+DICTIONARY = {"nginx": "engine ex", "New York": "Noo Yawk", "東京": "7" * 300, "St.": "Saint"}
+FRAGMENTS = sorted({word for _, text, _ in CASES for word in text.split(" ")})
+GLUE = [" "] * 12 + ["", "", "\n", "\r\n", "\n\n", ". ", ", ", "-", "/", "\t"]
+
+RANDOMS = st.randoms(use_true_random=True)
+TEXTS = st.one_of(
+    RANDOMS.map(any_text),
+    st.lists(st.tuples(st.sampled_from(FRAGMENTS), st.sampled_from(GLUE)), max_size=25).map(
+        lambda pairs: "".join(itertools.chain(*pairs))
+    ),
+    st.text("019.,:-/$%'\"<>[]()*_&#|\\ \n\raAI½²。", max_size=30),
+    st.text(st.characters(exclude_categories=()), max_size=30),  # with lone surrogates
+)
+LANGUAGES = st.sampled_from(["en", "en-GB"]) | st.sampled_from(SPELLED + OTHERS)
+RULES = st.builds(
+    TextRules,
+    LANGUAGES,
+    max_chars=st.sampled_from([80, 20, 300]),
+    opening_chars=st.sampled_from([(15,), ()]),
+    spells_out=st.sampled_from([True, True, True, False]),
+    by_word=st.sampled_from([False, False, True]),
+)
+
+
+def cut(pieces, rules=ENGLISH, normalize=True, pronunciations=None):
+    segmenter = Segmenter(rules, normalize, pronunciations)
+    try:
+        segments = [segment for piece in pieces for segment in segmenter.feed(piece)]
+        return segments + segmenter.feed("", last=True)
+    except WorkbenchError as error:
+        assert "script" in str(error)  # noqa: PT017
+        return []
+
+
+def said(text, rules=ENGLISH):
+    return " ".join(segment.text for segment in cut([text], rules))
+
+
+@examples(500)
+@example("$5*about", [], ENGLISH, True, None)
+@example(f"1/{'東京' * 20}", [], ENGLISH, True, DICTIONARY)  # more digits than `int` takes
+@given(
+    TEXTS,
+    st.lists(st.integers(0, 200)),
+    RULES,
+    st.sampled_from([True, True, False]),
+    st.sampled_from([None, DICTIONARY]),
+)
+def test_any_cutting_gives_the_same_words_at_the_same_places(
+    text, cuts, rules, normalize, pronunciations
+):
+    edges, options = [0, *sorted(cuts), 10**6], (rules, normalize, pronunciations)
+    whole = cut([text], *options)
+    assert cut(text, *options) == whole
+    assert cut([text[a:b] for a, b in itertools.pairwise(edges)], *options) == whole
+    assert all(len(segment.text) <= rules.max_chars for segment in whole)
+    places = [at for segment in whole for word in segment.words for at in (word.start, word.end)]
+    assert [0, *places, len(text)] == sorted([0, *places, len(text)])
+    assert not any(re.search("[0-9\0\ud800-\udfff]", spell_in_chinese(s.text)) for s in whole)
+
+
+@examples(300)
+@example("2/a-5 1\U0001ccf7")  # the last is a digit that is newer than Python 3.11
+@given(TEXTS)
+def test_english_leaves_no_digit_unread(text):
+    assert not set(said(text)) & set("0123456789")
+
+
+@examples(150)
+@given(RANDOMS, LANGUAGES)
+def test_every_digit_and_letter_counts(rng, language):
+    """Markup and an address's query are left out, since they are meant to go unsaid."""
+    kind = rng.choice("name number sum date time money measure phone".split())
+    text, rules = expand(f"Go {{{kind}}}{{glue}}on", rng), TextRules(language, 300)
+    if reading := said(text, rules):
+        for match in re.finditer("[0-9a-z]", text):
+            other = next(c for c in ("76" if match[0].isdigit() else "qz") if c != match[0])
+            assert said(text[: match.start()] + other + text[match.end() :], rules) != reading
+
+
+@examples(200)
+@given(TEXTS, LANGUAGES, st.booleans())
+def test_any_text_has_phonemes_or_a_named_error(text, language, normalize):
+    for segment in cut([text], TextRules(language, 300), normalize):
+        try:
+            phonemes = phonemize(segment, language.lower())
+        except WorkbenchError as error:
+            assert "espeak-ng crashed on" in str(error)  # noqa: PT017
+            continue
+        places = [0, *(at for span in phonemes.spans for at in (span.start, span.stop))]
+        assert [*places, len(phonemes.symbols)] == sorted([*places, len(phonemes.symbols)])
+        assert len(phonemes.spans) == len(segment.words)
+
+
+def work(text):
+    """The calls made, and the characters held after each piece. Neither depends on the machine."""
+    segmenter, calls, held = Segmenter(ENGLISH), itertools.count(), 0
+    sys.setprofile(lambda *_: next(calls))
+    try:
+        for start in range(0, len(text), 128):
+            segmenter.feed(text[start : start + 128])
+            held += len(segmenter._scanner._text) + len(segmenter._reader._coming)
+        segmenter.feed("", last=True)
+    finally:
+        sys.setprofile(None)
+    return next(calls), held
+
+
+@pytest.mark.parametrize(
+    "unit",
+    ["1", "000 ", "$1-", "Dr. ", "a b ", "<a b='", "](", "*", " ,", "\ni. a", "www.", "\u0301"],
+)
+def test_work_grows_linearly(unit):
+    short, long = (work("Go " + unit * (size // len(unit))) for size in (2100, 6300))
+    assert long[0] < 4.5 * short[0]
+    assert long[1] < 4.5 * short[1]
