@@ -1,9 +1,12 @@
+import errno
+import io
+
 import av
 import numpy as np
 import pytest
 
 from workbench import AudioChunk, WorkbenchError
-from workbench.audio.files import write_speech
+from workbench.audio.files import AUDIO_SUFFIXES, encode_audio, write_speech
 
 
 def tone(rate):
@@ -23,6 +26,17 @@ def test_each_format_keeps_the_pitch_and_the_tail(tmp_path, ending, rate):
     assert (loud[-1] - loud[0]) / frames[0].sample_rate == pytest.approx(1, abs=0.01)
     pitch = np.abs(np.fft.rfft(samples)).argmax() * frames[0].sample_rate / len(samples)
     assert pitch == pytest.approx(440, abs=2)
+
+
+@pytest.mark.parametrize("ending", AUDIO_SUFFIXES)
+def test_a_full_disk_gives_its_own_error_and_prints_nothing(ending, capfd):
+    class Full(io.BytesIO):
+        def write(self, _):
+            raise OSError(errno.ENOSPC, "No space")
+
+    with pytest.raises(OSError, match="No space"):
+        encode_audio(Full(), ending, tone(24000) * 5, 24000)
+    assert capfd.readouterr().err == ""
 
 
 def test_an_interrupted_write_leaves_the_old_file(tmp_path):

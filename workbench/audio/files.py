@@ -2,10 +2,10 @@
 
 import os
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from workbench.audio.chunk import AudioChunk
 from workbench.audio.encoder import FORMATS, Encoder
@@ -65,6 +65,35 @@ def encode_audio(
 ) -> None:
     name = suffix.lower()[1:]
     options = {"rf64": "auto"} if name == "wav" else {}  # plain WAV ends at 4 GB
-    with closing(Encoder(file, name, sample_rate, sample_rate, options)) as encoder:
+    output = _Output(file)
+    with closing(
+        Encoder(cast(BinaryIO, output), name, sample_rate, sample_rate, options)
+    ) as encoder:
         for chunk in chunks:
             encoder.add(chunk.samples)
+            output.check()
+    output.check()
+
+
+class _Output:
+    """Keeps a full disk's error from PyAV, which would print it and raise another."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self.tell = file, file.tell
+        self._error: OSError | None = None
+
+    def write(self, data: bytes) -> None:
+        self._attempt(self._file.write, data)
+
+    def seek(self, offset: int, whence: int) -> None:
+        self._attempt(self._file.seek, offset, whence)
+
+    def _attempt(self, call: Callable[..., int], *arguments: object) -> None:
+        try:
+            call(*arguments)
+        except OSError as error:
+            self._error = self._error or error
+
+    def check(self) -> None:
+        if self._error:
+            raise self._error
