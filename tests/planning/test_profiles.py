@@ -3,57 +3,12 @@ import random
 
 import pytest
 
+from tests.planning.samples import THEIRS, VERSION_1
 from workbench import WorkbenchError
 from workbench.planning.exports import export_profile
 from workbench.planning.profiles import choose_profile, settings_for, shipped
 from workbench.scheduler.work import Phase
 from workbench.sizes import GIB, as_setting, parse_amount
-
-THEIRS = """\
-config_cls: VoxtralTTSPipelineConfig
-model_path: mistralai/Voxtral-4B-TTS-2603  # a comment
-name: café
-stages:
-  preprocessing:
-  tts_generation:
-    gpu: 0
-    gpu_memory_fraction: 0.67
-    engine: {mem_fraction_static: 0.60, attention_backend: triton}
-  vocoder:
-    total_reserve_bytes: 4GiB
-    factory: {max_batch_size: 4, max_batch_wait_ms: 2}
-"""
-# Version 1, with every key. Later releases must read it, so it is never edited.
-VERSION_1 = """\
-format: 1
-model: qwen3-tts
-voice: ryan
-voices_dir: /no/such/voices
-language_model: owner/name
-device: cpu
-dtype: float32
-policy: fcfs
-load_format: dummy
-backend: vllm
-memory: 12GiB
-max_requests: 9
-elastic_workers: 3
-chunks: {first_s: 0.5, growth: 3, max_s: 1}
-continuous_batch_sizes: [1, 4]
-stages:
-  conditioning: {factory: {max_batch_size: 2}}
-  generation:
-    gpu_memory_fraction: 0.6
-    engine:
-      mem_fraction_static: 0.5
-      kv_cache_bytes: 2GiB
-      max_total_tokens: 9000
-      max_running_requests: 8
-      cuda_graph_max_bs: 4
-  vocoder: {total_reserve_bytes: 1GiB}
-models:
-  piper: {elastic: true}
-"""
 
 
 @pytest.fixture
@@ -162,8 +117,15 @@ def test_version_1_is_read_whole_and_an_export_keeps_all_of_it(load):
         ("name: &a [*a]", "nested over 20 deep"),
         ("models: {pipr: {elastic: true}}", "Unknown model 'pipr'. Nearest: piper"),
         (b"\x89PNG\0\0\1", "binary"),
+        ("models: {piper: {}, rhasspy/piper-voices: {}}", "'piper' twice under models"),
+        (f"memory: 0x{'f' * 5000}", "line 1: the number is too large"),
+        ("\nmemory: 1" + ":59" * 300 + ".5", "line 2: the value is no float"),
+        ("voice: !!timestamp {=: 1}", "the value is no timestamp"),
+        ('name: "\\ud800"', "not text"),
+        ('voice: "a\\nb"', "voice is 'a.nb'"),
+        (f"name: [&a {'x' * 5000}{', *a' * 5000}]", "aliases make it too long"),
     ],
-    ids=range(21),
+    ids=range(28),
 )
 def test_refusals(load, text, complaint):
     with pytest.raises(WorkbenchError, match=complaint):
@@ -181,6 +143,11 @@ def test_any_damage_gives_settings_or_one_of_our_errors(load):
         except WorkbenchError:
             refused += 1
     assert 200 < refused < 400
+
+
+def test_an_export_keeps_a_no_break_space(load):
+    settings = load('voice: "a\\_b"').settings
+    assert load(export_profile(settings, {})).settings.voice == "a\xa0b"
 
 
 def test_arguments_go_first_and_paths_are_from_the_profiles_folder(load, tmp_path):

@@ -48,9 +48,11 @@ def rewrite_profile(profile: Profile, now: Mapping[str, Any]) -> str:
         )
     if not profile.is_sglang:
         written = {"format": 1, **{k: v for k, v in written.items() if k != "model_path"}}
-        values = {key: getattr(given, key) for key in (*PATH_KEYS, "dtype")} | dict(now)
-        written |= {key: _plain(key, value) for key, value in values.items() if value is not None}
-    elif given.model:
+    values = {key: getattr(given, key) for key in (*PATH_KEYS, "dtype")} | dict(now)
+    for key, value in values.items():
+        if value is not None and (key in written or not profile.is_sglang):
+            written[key] = _plain(key, value)
+    if profile.is_sglang and given.model:
         written["model" if "model" in written else "model_path"] = hub_ids().get(
             given.model, given.model
         )

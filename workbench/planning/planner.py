@@ -94,7 +94,7 @@ def make_plan(profile: Profile, load: Streams, fraction: float | None = None) ->
     total = (
         amount
         if isinstance(amount, int)
-        else to_bytes(amount, read_memory(placement.device).total_bytes)
+        else max(MIB, to_bytes(amount, read_memory(placement.device).total_bytes))
     )
     budget = Budget(total, _RAM_RUNTIME_BYTES if placement.is_cpu else GPU_RUNTIME_BYTES)
     found = alone(

@@ -138,6 +138,9 @@ def _open(name: str) -> Profile:
         return os.path.abspath(path.parent / given) if is_there else given
 
     paths = {key: beside(value) for key in PATH_KEYS if (value := getattr(found.settings, key))}
+    names = [full_name(beside(model)) for model in found.settings.models]
+    if twice := next((model for model in names if names.count(model) > 1), None):
+        raise WorkbenchError(f"{label} has {twice[:200]!r} twice under models. Give it once.")
     models = {beside(model): own for model, own in found.settings.models.items()}
     for model in models:  # a hub id cannot be checked without the hub, and a folder may be an LM
         if "/" not in model and model not in hub_ids() and not os.path.exists(model):

@@ -33,7 +33,7 @@ _Number = BeforeValidator(_no_flag)
 _Size = Annotated[int, BeforeValidator(_size)]
 _Batch = Annotated[int, Field(ge=1, le=1024), _Number]
 _Seconds = Annotated[float, Field(ge=0, le=60), _Number]
-_Name = Annotated[str, Field(min_length=1, max_length=1000, pattern="^[^\0]*$")]
+_Name = Annotated[str, Field(min_length=1, max_length=1000, pattern=r"^\P{Cc}*$")]
 
 
 class Section(BaseModel):
@@ -53,7 +53,7 @@ class BatchSettings(Section):
 
 
 class Stage(Section):
-    gpu_memory_fraction: Annotated[float, Field(gt=0, le=1), _Number] | None = None
+    gpu_memory_fraction: Annotated[float, Field(ge=0.0001, le=1), _Number] | None = None
     total_reserve_bytes: _Size | None = None
     engine: PoolSettings = PoolSettings()
     factory: BatchSettings = BatchSettings()

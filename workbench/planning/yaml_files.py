@@ -1,5 +1,6 @@
 """YAML as plain data, with one-line errors."""
 
+import re
 from typing import Any
 
 import yaml
@@ -7,21 +8,46 @@ import yaml
 from workbench.errors import WorkbenchError, one_line
 
 MAX_CHARS, _MAX_DEPTH = 100_000, 20
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def _refusal(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(None, None, problem, node.start_mark)
 
 
 class _Loader(yaml.SafeLoader):
-    def flatten_mapping(self, node: yaml.MappingNode) -> None:
-        super().flatten_mapping(node)
-        if len(node.value) > MAX_CHARS // 100:  # merges of merges grow without end
-            raise yaml.MarkedYAMLError(None, None, "it has too many keys", node.start_mark)
+    def construct_document(self, node: yaml.Node) -> Any:
+        """Aliases and merge keys can make a short file endless, so it is measured with them."""
+        chars, waiting = 0, [(node, 0)]
+        while waiting:
+            part, depth = waiting.pop()
+            if depth > _MAX_DEPTH:
+                raise _refusal(part, f"it is nested over {_MAX_DEPTH} deep")
+            if (chars := chars + len(part.value) + 1) > 2 * MAX_CHARS:
+                raise _refusal(part, "its aliases make it too long")
+            if isinstance(part, yaml.MappingNode):
+                waiting += [(inner, depth + 1) for pair in part.value for inner in pair]
+            elif isinstance(part, yaml.SequenceNode):
+                waiting += [(inner, depth + 1) for inner in part.value]
+        return super().construct_document(node)
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        try:
+            value = super().construct_object(node, deep)
+        except (ValueError, TypeError, LookupError, AttributeError, OverflowError):
+            raise _refusal(node, f"the value is no {node.tag.rpartition(':')[2]}") from None
+        if isinstance(value, int) and abs(value) >= 2**64:
+            raise _refusal(node, "the number is too large")
+        if isinstance(value, bytes) or (isinstance(value, str) and _SURROGATE.search(value)):
+            raise _refusal(node, "the value is not text")
+        return value
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         """PyYAML would let the later of two equal keys win."""
         node, seen = super().compose_mapping_node(anchor), set()
         for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
             if key.value in seen:
-                problem = f"the key {key.value[:60]!r} comes twice"
-                raise yaml.MarkedYAMLError(None, None, problem, key.start_mark)
+                raise _refusal(key, f"the key {key.value[:60]!r} comes twice")
             seen.add(key.value)
         return node
 
@@ -33,24 +59,17 @@ def parse_yaml(text: str, name: str) -> object:
         documents = [d for d in yaml.load_all(text.replace("\xa0", " "), _Loader) if d is not None]
     except yaml.MarkedYAMLError as error:
         where = f", at line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        problem = "YAML takes spaces, not tabs" if "'\\t'" in str(error.problem) else error.problem
+        problem = str(error.problem)[:200]
+        problem = "YAML takes spaces, not tabs" if "'\\t'" in problem else problem
         raise WorkbenchError(f"{name} is not valid YAML{where}: {problem}.") from None
-    except (yaml.YAMLError, ValueError, LookupError, AttributeError, RecursionError) as error:
+    except (yaml.YAMLError, ValueError, OverflowError, RecursionError) as error:
         raise WorkbenchError(f"{name} is not valid YAML: {one_line(error)}.") from None
     if len(documents) != 1:
         raise WorkbenchError(f"{name} {'has several documents' if documents else 'is empty'}.")
-    level: list[Any] = [documents]
-    for _ in range(_MAX_DEPTH):  # through aliases too, which can nest without end
-        parts = (part.values() if isinstance(part, dict) else part for part in level)
-        level = list(
-            {
-                id(x): x for part in parts for x in part if isinstance(x, dict | list | tuple)
-            }.values()
-        )
-    if level:
-        raise WorkbenchError(f"{name} is nested over {_MAX_DEPTH} deep, so it is not a profile.")
     return documents[0]
 
 
 def to_yaml(data: object) -> str:
-    return yaml.safe_dump(data, sort_keys=False, allow_unicode=True)
+    """With escapes if it has such a character as a no-break space, which reading would change."""
+    text = yaml.safe_dump(data, sort_keys=False, allow_unicode=True)
+    return text if text.replace("\n", "").isprintable() else yaml.safe_dump(data, sort_keys=False)
