@@ -14,7 +14,7 @@ import pytest
 
 from tests.killed_saves import REFUSED
 from workbench import Result, VoiceBank, WorkbenchError, files
-from workbench.files import replacing
+from workbench.files import as_path, replacing
 from workbench.models.contract import VoiceData
 from workbench.voicebank import store
 from workbench.voicebank.files import BakedVoice, Details, digest, read_voice, write_voice
@@ -25,7 +25,7 @@ RUN = Path(__file__).with_name("lab") / "format-1.wbrun"
 
 @pytest.fixture(scope="module")
 def trials(tmp_path_factory):
-    """By the file saved and the way it was cut short: home, exit status, and a whole save's home."""
+    """By the file and the way it was cut short: home, exit status, and a whole save's home."""
     root = tmp_path_factory.mktemp("saves")
     (root / "before/voices").mkdir(parents=True)
     for value, name in enumerate(["before/voices/mine", "before/voices/other", "new"]):
@@ -134,3 +134,9 @@ def test_a_private_file_stays_private_and_a_pipe_is_not_replaced(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     with pytest.raises(WorkbenchError, match="no plain file"):
         write(pipe)
+
+
+@pytest.mark.parametrize("given", ["a\0", "\ud800", None], ids=ascii)
+def test_what_can_be_no_path_is_refused(given):
+    with pytest.raises(WorkbenchError, match="Give a file name"):
+        as_path(given, "It")

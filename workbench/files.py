@@ -1,4 +1,4 @@
-"""Writes a file whole or not at all."""
+"""Users' paths and files, with our errors. A file is written whole or not at all."""
 
 import errno
 import os
@@ -6,7 +6,7 @@ import secrets
 import shutil
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
@@ -22,15 +22,37 @@ _GRACE_S = 60  # a partial file has no lock for a moment at each end of its life
 
 
 def as_path(given: object, what: str) -> Path:
-    if not isinstance(given, str | os.PathLike) or "\0" in str(given):
-        raise WorkbenchError(f"{what} is {repr(given)[:60]}. Give a str or a Path.")
-    return Path(os.path.expanduser(given))
+    with suppress(UnicodeEncodeError):
+        if isinstance(given, str | os.PathLike) and b"\0" not in os.fsencode(given):
+            return Path(os.path.expanduser(os.fsdecode(given)))
+    raise WorkbenchError(f"{what} is {repr(given)[:60]}. Give a file name, as a str or a Path.")
 
 
 def as_name(given: object, what: str) -> str:
     if not isinstance(given, str | os.PathLike):
         raise WorkbenchError(f"{what} is {repr(given)[:60]}. Give a str.")
     return str(os.fspath(given))
+
+
+def check_path(path: Path, kind: str, suffixes: Sequence[str]) -> None:
+    if path.suffix.lower() not in suffixes:
+        raise WorkbenchError(
+            f"Cannot tell {kind} format from {str(path)!r}. "
+            f"End the name with one of: {', '.join(suffixes)}."
+        )
+    if os.path.isdir(path):
+        raise WorkbenchError(f"Cannot write {str(path)!r}: it is a folder. Give a file name.")
+    if not os.path.isdir(path.parent):
+        raise WorkbenchError(f"Cannot write {str(path)!r}: its folder does not exist. Create it.")
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[BinaryIO]:
+    try:
+        with path.open("rb") as file:
+            yield file
+    except OSError as error:
+        raise WorkbenchError(f"Cannot read {str(path)!r}: {one_line(error)}.") from error
 
 
 @contextmanager

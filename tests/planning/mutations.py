@@ -49,10 +49,11 @@ SOUND = {
 }
 ODD = [
     *r"""null yes 0 -1 -0.0 .nan .inf -.inf 1e999 1.0e+999 '' [] {} [[1]] 2031-03-14 1:30 0o7 1_0
-    = << *a "\0" "\ud800" "\udc80" "\Uffffffff" "a\nb" "\x85" "\xa0" ٣ ~nobody/x a/b/c ../x""".split(),
-    *"""&a {}|&a [*a]|{<<: *a}|{<<: [1]}|{1: 2}|{null: 1}|{[a]: 1}|{"a\\nb": 1}|{2031-03-14: 1}|!!set {a}
-    |!!binary cGlwZXI=|!!binary /w==|!!omap [a: 1]|!!pairs [a: 1]|!!int x|!!int ''|!!float ''
-    |!!bool x|!!timestamp x|!!str {}|!!map a|!!seq a|!!null a|!mine a|!!python/tuple [1]
+    = << *a "\0" "\ud800" "\udc80" "\Uffffffff" "a\nb" "\x85" "\xa0"
+    ٣ ~nobody/x a/b/c ../x""".split(),
+    *"""&a {}|&a [*a]|{<<: *a}|{<<: [1]}|{1: 2}|{null: 1}|{[a]: 1}|{"a\\nb": 1}|{2031-03-14: 1}
+    |!!set {a}|!!binary cGlwZXI=|!!binary /w==|!!omap [a: 1]|!!pairs [a: 1]|!!int x|!!int ''
+    |!!float ''|!!bool x|!!timestamp x|!!str {}|!!map a|!!seq a|!!null a|!mine a|!!python/tuple [1]
     |{!!binary cGlwZXI=: {}}|!!int {=: 1}|!!timestamp {=: 1}|2031-03-14 01:02:03 +99""".split("|"),
     "9" * 400,
     "9" * 5000,

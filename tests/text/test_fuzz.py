@@ -3,6 +3,7 @@
 import itertools
 import re
 import sys
+from contextlib import suppress
 
 import pytest
 from hypothesis import example, given
@@ -13,6 +14,7 @@ from tests.text.cases import CASES
 from tests.text.grammar import any_text, expand
 from workbench import WorkbenchError
 from workbench.text.chinese import spell_in_chinese
+from workbench.text.dictionary import Dictionary, parse_pronunciations
 from workbench.text.phonemes import phonemize
 from workbench.text.segmenter import Segmenter
 from workbench.text.segments import TextRules
@@ -112,6 +114,20 @@ def test_any_text_has_phonemes_or_a_named_error(text, language, normalize):
         places = [0, *(at for span in phonemes.spans for at in (span.start, span.stop))]
         assert [*places, len(phonemes.symbols)] == sorted([*places, len(phonemes.symbols)])
         assert len(phonemes.spans) == len(segment.words)
+
+
+@examples(100)
+@given(RANDOMS)
+def test_any_pronunciation_file_is_used_or_refused(rng):
+    words = [expand(rng.choice(["{word}", "{any}"]), rng) for _ in range(rng.randint(1, 3))]
+    mark = rng.choice([" = ", ",", ";", "\t", ": ", "->"])
+    file = "\n".join(word + mark + expand("{any}", rng) for word in words)
+    text = "".join(word + expand("{glue}", rng) for word in words)
+    with suppress(WorkbenchError):
+        entries = parse_pronunciations(file, "It")
+        Dictionary(entries)
+        assert cut(text, pronunciations=entries) == (whole := cut([text], pronunciations=entries))
+        assert all(len(segment.text) <= ENGLISH.max_chars for segment in whole)
 
 
 def work(text):

@@ -41,6 +41,10 @@ def test_the_dictionary_comes_before_every_rule():
         '"a b","c, d"\n,\n',
         "a b;c, d;a note;",
         '{"a b": "c, d"}',
+        'sep=,\nWord,Respelling\na b,"c, d"',
+        "Respelling;Word\nc, d;a b",
+        'a b,"c, d","x = y; z"',
+        'Word,Respelling,Note\na b,"c, d",x = y; z',
     ],
 )
 def test_dictionary_files(text):
@@ -66,6 +70,7 @@ def test_a_bad_dictionary_file_is_named(text, complaint):
         ("Hi", {"language": "xx"}, "Unknown language 'xx'"),
         ("Hi", {"pronunciations": ["a"]}, "must map"),
         ("Hi", {"pronunciations": {"a": 1}}, "Bad pronunciation 'a'"),
+        ("Hi", {"pronunciations": {"a": "b\ud800"}}, "Bad pronunciation 'a'"),
     ],
     ids=lambda value: repr(value)[:20],
 )

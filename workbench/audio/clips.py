@@ -8,7 +8,8 @@ import av
 import numpy as np
 
 from workbench.audio.chunk import Samples
-from workbench.errors import WorkbenchError, one_line
+from workbench.errors import WorkbenchError
+from workbench.files import reading
 
 SUFFIXES = (".wav", ".mp3", ".m4a", ".flac", ".ogg", ".opus", ".webm")  # a hint, and no more
 MIN_S, MAX_S, MAX_BYTES = 1.0, 60.0, 200_000_000
@@ -25,11 +26,8 @@ class Clip:
 
     @classmethod
     def from_file(cls, path: Path, transcript: str = "") -> "Clip":
-        try:
-            with path.open("rb") as file:
-                return cls(path.name, file.read(MAX_BYTES), transcript)
-        except OSError as error:
-            raise WorkbenchError(f"Cannot read {str(path)!r}: {one_line(error)}.") from error
+        with reading(path) as file:
+            return cls(path.name, file.read(MAX_BYTES), transcript)
 
     def samples(self, rate: int) -> Samples:
         """Mono."""

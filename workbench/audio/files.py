@@ -1,8 +1,7 @@
 """Writes audio and subtitle files, a chunk at a time."""
 
-import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import BinaryIO, cast
@@ -10,8 +9,7 @@ from typing import BinaryIO, cast
 from workbench.audio.chunk import AudioChunk
 from workbench.audio.encoder import FORMATS, Encoder
 from workbench.audio.subtitles import SUBTITLE_FORMATS, Subtitles
-from workbench.errors import WorkbenchError
-from workbench.files import replacing
+from workbench.files import check_path, replacing
 
 AUDIO_SUFFIXES = tuple(f".{name}" for name in FORMATS if name != "pcm")
 
@@ -21,18 +19,6 @@ def check_paths(path: Path, subtitles: Path | None = None) -> None:
     check_path(path, "an audio", [*AUDIO_SUFFIXES, *(() if subtitles else SUBTITLE_FORMATS)])
     if subtitles:
         check_path(subtitles, "a subtitle", SUBTITLE_FORMATS)
-
-
-def check_path(path: Path, kind: str, suffixes: Sequence[str]) -> None:
-    if path.suffix.lower() not in suffixes:
-        raise WorkbenchError(
-            f"Cannot tell {kind} format from {str(path)!r}. "
-            f"End the name with one of: {', '.join(suffixes)}."
-        )
-    if os.path.isdir(path):
-        raise WorkbenchError(f"Cannot write {str(path)!r}: it is a folder. Give a file name.")
-    if not os.path.isdir(path.parent):
-        raise WorkbenchError(f"Cannot write {str(path)!r}: its folder does not exist. Create it.")
 
 
 def write_speech(

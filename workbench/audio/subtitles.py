@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Iterable
 
 from workbench.audio.chunk import WordTime
+from workbench.text.segments import join_words
 
 SUBTITLE_FORMATS = (".srt", ".vtt")
 _LINE_CHARS = 42
@@ -12,7 +13,6 @@ _CUE_CHARS = 76  # two lines, wherever the words fall
 _CUE_S = 7.0
 _GAP_S = 0.8
 _CLAUSE_END = re.compile(r"[,;:—，；：]\W*$")
-_UNSPACED = re.compile("(?<=[。，、；：！？」』）]) ")
 _VTT_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 # SubRip has no escapes, and players obey what looks like a tag, a style or a timing line.
 _SRT_MARKUP = re.compile(r"<(?=[\w/])|\{(?=\\)|--(?=>)")
@@ -41,7 +41,7 @@ class Subtitles:
         return text
 
     def _text(self) -> str:
-        return _UNSPACED.sub("", " ".join(word.text for word in self._cue))
+        return join_words(word.text for word in self._cue)
 
     def _is_full(self, word: WordTime) -> bool:
         return (

@@ -8,7 +8,8 @@ from typing import BinaryIO, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationError
 
-from workbench.errors import WorkbenchError, one_line
+from workbench.errors import WorkbenchError
+from workbench.files import reading
 from workbench.lab.results import Bench, Capacity, Comparison, Result
 from workbench.lab.run import Run
 
@@ -47,11 +48,8 @@ def write(result: Result, file: BinaryIO) -> None:
 
 
 def open_file(path: Path) -> Result:
-    try:
-        with path.open("rb") as file:
-            return read(file, repr(str(path)))
-    except OSError as error:
-        raise WorkbenchError(f"Cannot read {str(path)!r}: {one_line(error)}.") from error
+    with reading(path) as file:
+        return read(file, repr(str(path)))
 
 
 def read(file: BinaryIO, name: str, most_bytes: int = MAX_UNPACKED_BYTES) -> Result:

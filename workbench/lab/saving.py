@@ -8,9 +8,9 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from workbench.audio.files import AUDIO_SUFFIXES, check_path, encode_audio
+from workbench.audio.files import AUDIO_SUFFIXES, encode_audio
 from workbench.errors import WorkbenchError
-from workbench.files import replacing
+from workbench.files import check_path, replacing
 from workbench.lab import archive
 from workbench.lab.exports import to_csv, to_trace
 from workbench.lab.report import to_html

@@ -3,7 +3,7 @@
 import csv
 import json
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import regex
 
@@ -14,8 +14,12 @@ MAX_ENTRIES = 10_000
 _MAX_WORDS, _MAX_CHARS = 6, 400
 _PART = regex.compile(r"[^-–/.]+?(?=[-–/.]|'s$|$)")
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}ー]+")
-_HEADER = regex.compile("(?i)respelling|pronunciation|spoken|replacement|say|said|reading")
-_EQUATION = regex.compile(r"(.+?)\s*(?:=>|=|->|→)\s*(.+)")
+_HEADER = regex.compile("(?i:respelling|pronunciation|spoken|replacement|say|said|reading)")
+_SWAPPED_HEADER = regex.compile(f"{_HEADER.pattern},(?i:word|term|phrase|text)")
+_NO_ENTRY = regex.compile("# |sep=.?$")  # a comment, or Excel's note of its separator
+_EQUALS = regex.compile("(?<=.)(?:=>|=|->|→)")
+_QUOTED = regex.compile('"[^"]*"')
+_UNREADABLE = regex.compile(r"[[\p{Cc}\p{Cs}]--\s]", regex.V1)
 
 
 class Dictionary:
@@ -30,9 +34,10 @@ class Dictionary:
         self._unspaced: dict[str, str] = {}
         for key, value in entries.items():
             words = _checked(key, value)
-            self._by_first[words[0].low].append((words, " ".join(value.split())))
+            spoken = " ".join(value.split())
+            self._by_first[words[0].low].append((words, spoken))
             if _UNSPACED.fullmatch(key):
-                self._unspaced[key] = value
+                self._unspaced[key] = spoken
         for choices in self._by_first.values():  # the longest, then the most exact
             choices.sort(key=lambda choice: (-len(choice[0]), choice[0][0].core.islower()))
         self._inside = regex.compile(r"\L<keys>", keys=self._unspaced) if self._unspaced else None
@@ -62,11 +67,12 @@ class Dictionary:
 def _checked(key: object, value: object) -> list[Token]:
     if isinstance(key, str) and isinstance(value, str) and len(key + value) <= _MAX_CHARS:
         words = [make_token(word) for word in key.split()]
-        if 0 < len(words) <= _MAX_WORDS and all(word.core for word in words) and value.strip():
+        is_text = value.strip() and not _UNREADABLE.search(value)
+        if 0 < len(words) <= _MAX_WORDS and all(word.core for word in words) and is_text:
             return words
     raise WorkbenchError(
         f"Bad pronunciation {repr(key)[:60]}: {repr(value)[:60]}. Give 1 to {_MAX_WORDS} words "
-        f"and a respelling, as text of at most {_MAX_CHARS} characters together."
+        f"and a respelling, as plain text of at most {_MAX_CHARS} characters together."
     )
 
 
@@ -88,23 +94,35 @@ def parse_pronunciations(text: str, name: str) -> dict[str, str]:
             return dict(json.loads(text))
         except (ValueError, RecursionError) as error:
             raise WorkbenchError(f"{name} is not valid JSON: {one_line(error)}.") from None
-    entries: dict[str, str] = {}
-    for number, line in enumerate(map(str.strip, text.splitlines()), start=1):
-        if not line.strip(",;") or line.startswith("# "):
-            continue
-        entry = _entry(line) if len(line) <= 2 * _MAX_CHARS else []
-        if len(entry) != 2 or not all(entry):
+    lines = {
+        number: line
+        for number, line in enumerate(map(str.strip, text.splitlines()), start=1)
+        if line.strip(",;") and not _NO_ENTRY.match(line)
+    }
+    shared = _separator(lines.values())
+    rows = [_cells(line, shared or _separator([line])) for line in lines.values()]
+    if rows and _SWAPPED_HEADER.fullmatch(",".join(rows[0])):
+        rows = [row[::-1] for row in rows]
+    if rows and len(rows[0]) == 2 and _HEADER.fullmatch(rows[0][1]):
+        del rows[0], lines[min(lines)]
+    for (number, line), row in zip(lines.items(), rows, strict=True):
+        if len(row) != 2 or not all(row):
             raise WorkbenchError(
                 f"Line {number} of {name}, {line[:40]!r}, is no entry. Write: word = respelling"
             )
-        if entries or not _HEADER.fullmatch(entry[1]):
-            entries[entry[0]] = entry[1]
-    return entries
+    return {row[0]: row[1] for row in rows}
 
 
-def _entry(line: str) -> list[str]:
-    if match := _EQUATION.fullmatch(line):
-        return [part.strip('" ') for part in match.groups()]
-    separator = next((mark for mark in "\t;,:" if mark in line), ",")
+def _separator(lines: Iterable[str]) -> str:
+    """The first that every line has outside quotes, since a cell may hold any of the others."""
+    bare = [_EQUALS.sub("=", _QUOTED.sub("_", line)) for line in lines]
+    return next((mark for mark in "=\t;,:" if all(mark in line for line in bare)), "")
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    if not separator or len(line) > 2 * _MAX_CHARS:
+        return []
+    if separator == "=":
+        return [part.strip().strip('"') for part in _EQUALS.split(line, maxsplit=1)]
     cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     return [cell.strip() for cell in cells[:2]]  # further columns are the user's notes

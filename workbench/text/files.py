@@ -5,7 +5,8 @@ import re
 from pathlib import Path
 from typing import BinaryIO
 
-from workbench.errors import WorkbenchError, one_line
+from workbench.errors import WorkbenchError
+from workbench.files import as_path, reading
 from workbench.text.segmenter import MAX_TEXT_CHARS, check_length
 
 _MAX_BYTES = 4 * MAX_TEXT_CHARS + 4
@@ -22,11 +23,8 @@ _ACCENTS_ONLY = re.compile("[À-ÿ]{4}")
 
 
 def read_text(path: Path) -> str:
-    try:
-        with path.expanduser().open("rb") as file:
-            return read_stream(file, repr(str(path)))
-    except OSError as error:
-        raise WorkbenchError(f"Cannot read {str(path)!r}: {one_line(error)}.") from error
+    with reading(path := as_path(path, "The path")) as file:
+        return read_stream(file, repr(str(path)))
 
 
 def read_stream(file: BinaryIO, name: str) -> str:

@@ -45,7 +45,8 @@ class Reader:
                 if isinstance(item := self._coming[0], Break):
                     self._coming.popleft()
                     self._past.clear()
-                    self._awaited *= bool(item.pause_s)
+                    if not item.pause_s:  # a single quote may have been an elision's, as in 'em
+                        self._awaited = self._awaited.lstrip("'’")
                     done.append(item)
                 else:
                     done.append(self._next_word())

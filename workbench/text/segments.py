@@ -1,6 +1,7 @@
 """What the text front end hands to a model."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -38,7 +39,7 @@ class Segment:
 
     @property
     def text(self) -> str:
-        return _SPACE_AFTER_WIDE_MARK.sub("", " ".join(word.spoken for word in self.words))
+        return join_words(word.spoken for word in self.words)
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +54,10 @@ class TextRules:
     spells_out: bool = True  # false for a model that reads digits and symbols itself
     by_word: bool = False  # each word is a segment, for a model that reads as it speaks
     also_reads: tuple[str, ...] = ()  # more languages, whose scripts it accepts
+
+
+def join_words(words: Iterable[str]) -> str:
+    return _SPACE_AFTER_WIDE_MARK.sub("", " ".join(words))
 
 
 def primary_language(code: str) -> str:

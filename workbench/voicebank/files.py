@@ -74,10 +74,13 @@ def read_voice(path: Path) -> BakedVoice:
             raise ValueError(f"it has more than {MAX_BYTES // 10**6} MB")
         with safetensors.safe_open(path, "numpy") as file:
             header = _read_header(file.metadata() or {}, path)
-            tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+            keys = file.keys()
+            if any(file.get_slice(key).get_dtype() != "F32" for key in keys):
+                raise ValueError("its tensors are not float32")
+            tensors = {key: file.get_tensor(key) for key in keys}
         data = VoiceData(tensors, header.language, header.network)
-        if any(t.dtype != np.float32 or not np.isfinite(t).all() for t in tensors.values()):
-            raise ValueError("its tensors are not finite float32")
+        if not all(np.isfinite(tensor).all() for tensor in tensors.values()):
+            raise ValueError("its tensors are not finite")
         if digest(data) != header.sha256:
             raise ValueError("its checksum does not match")
     except (OSError, ValueError, TypeError, safetensors.SafetensorError) as error:

@@ -3,7 +3,7 @@
 import re
 
 from workbench.text.english.dates import SHORT_MONTHS, month_of
-from workbench.text.english.names import AFTER_ROADS, BEFORE_SAINTS, SAINTS, STREETS
+from workbench.text.english.names import AFTER_STREETS, SAINTS, STREETS
 from workbench.text.english.numbers import is_number
 from workbench.text.english.periods import (
     abbreviation,
@@ -12,7 +12,7 @@ from workbench.text.english.periods import (
     is_initial,
     never,
 )
-from workbench.text.tokens import Context, Reading, Token
+from workbench.text.tokens import Context, Reading
 
 
 def _table(entries: str) -> dict[str, str]:
@@ -127,21 +127,16 @@ def _name_or_road(context: Context, title: str, road: str) -> Reading:
     follows_a_name = (before.is_capitalised or before.core[:1].isdecimal()) and not before.trail
     is_address = earlier.core.isdecimal() or (road == "Street" and earlier.low in ("on", "down"))
     is_title = _is_before_a_name(context) and context.beyond().core not in NEVER_LAST
-    if follows_a_name and is_title and context.beyond().core.removesuffix("'s") in AFTER_ROADS:
+    after = context.beyond().core if is_title else ""
+    is_street = follows_a_name and is_title and road == "Street"
+    if is_street and after.removesuffix("'s") in AFTER_STREETS:
         return abbreviation(context, road, never)
     if follows_a_name and (is_address or not is_title):
         return abbreviation(context, road, before_any_capital)
-    if follows_a_name and road == "Street" and _is_street(before, earlier, context.beyond()):
+    is_saint = after in SAINTS or after.endswith("'s")
+    if is_street and not is_saint and (before.core in STREETS or _ORDINAL.fullmatch(before.core)):
         return abbreviation(context, road, never)
     return abbreviation(context, title, never if not before.core else before_a_starter)
-
-
-def _is_street(before: Token, earlier: Token, after: Token) -> bool:
-    """Between two capitals. A sentence's own, as in "Visit St. Olave", is no sign of a name."""
-    if after.core in SAINTS or after.core.endswith("'s"):
-        return False
-    is_name = bool(earlier.typed) and before.is_capitalised and before.core not in BEFORE_SAINTS
-    return is_name or before.core in STREETS or bool(_ORDINAL.fullmatch(before.core))
 
 
 def _is_before_a_name(context: Context) -> bool:

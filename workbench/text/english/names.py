@@ -19,11 +19,11 @@ SAINTS = GIVEN | frozenset(
     Jerome Joan Johns Jude Kilda Kitts Laurent Lucia Lucie Lucy Luke Malo Margaret Marie Moritz Olaf
     Pancras Pete Petersburg Pierre Regis Sebastian Teresa Tropez Valentine""".split()
 )
-BEFORE_SAINTS = GIVEN | frozenset("Bay Cape East Fort Lake Mount Mt North Port South West".split())
 STREETS = frozenset(
     """Baker Bay Bond Bourbon Broad Canal Church Downing Elm Fleet High King Main Maple Market Mill
     Oak Oxford Park Pine Queen Regent Sesame State Wall Water""".split()
 )
-AFTER_ROADS = frozenset(
-    "Bank Bridge Cafe Church Exit Journal Library Market School Station Theater Theatre".split()
+AFTER_STREETS = frozenset(
+    """Bakery Bank Band Bridge Cafe Center Church Clinic Exit Fair Ferry Gallery Garage Hotel
+    Journal Library Mall Market Park Pier School Station Theater Theatre Tunnel""".split()
 )

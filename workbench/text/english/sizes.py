@@ -4,7 +4,7 @@ import re
 
 from workbench.text.english.numbers import DECIMAL, QUANTITY, is_number, is_one, quantity, year
 from workbench.text.english.quantities import OPERATORS
-from workbench.text.english.units import is_adjective, unit_name
+from workbench.text.english.units import is_adjective, is_unit, unit_name
 from workbench.text.tokens import Context, Reading
 
 _FEET, _INCHES = "'’", '"”'
@@ -14,10 +14,12 @@ _MARKS = {
     "*": ("star", "stars"),
 }
 _MARKED = re.compile(rf"(?:({QUANTITY})[-–])?({QUANTITY})(?:([{''.join(_MARKS)}])(?:-([a-z]+))?)?")
-_SIDE = re.compile(rf"({DECIMAL})([a-z]{{1,2}}|[{_FEET}{_INCHES}′″])?")
+_SIDE = re.compile(rf"({DECIMAL})([kcm]?m|in|ft|yd|px|[{_FEET}{_INCHES}′″])?")
 _TIMES = re.compile("(?<!p)[xX×]")
 _PIXELS = re.compile("[1-9][0-9]{2,3}")
 _VIDEO = re.compile("(240|360|480|576|720|1080|1440|2160|4320)([pi])")
+_VARIABLE = re.compile("[b-z]")
+_YEAR = re.compile("(?:19|20)[0-9]{2}")
 _NOT_NOUNS = frozenset(
     """above across ago and apart are as at away behind below but by deep down each for from high
     if in into is long of off on or out over per so square tall than that the thick to under up was
@@ -44,6 +46,8 @@ def read_sides(context: Context) -> Reading | str | None:
     if None in names:
         return None
     is_picture = all(_PIXELS.fullmatch(side) and unit in ("", "px") for side, unit in sides)
+    if is_picture and (after := context.after(count).core) != "px" and is_unit(after):
+        is_picture = False
     say = year if is_picture else quantity
     words = (f"{say(side)} {name}" for (side, _), name in zip(sides, names, strict=True))
     return Reading(" by ".join(words), count, takes_mark=mark)
@@ -63,7 +67,7 @@ def read_marked(context: Context) -> Reading | None:
         return None
     rest = context.token.trail if joined else context.token.trail[1:]
     after = "" if rest else context.beyond().core
-    if mark == "*" and is_number(after):
+    if mark == "*" and (is_number(after) or _VARIABLE.fullmatch(after)):
         return Reading(f"{quantity(context.core[:-1])} times") if not (low or tail) else None
     names = _MARKS[mark]
     if context.before(1 + (mark in _INCHES + "″")).core.endswith("°"):
@@ -79,7 +83,7 @@ def read_marked(context: Context) -> Reading | None:
 def _closing_mark(context: Context) -> str:
     """The quote after a number, unless it ends a quotation."""
     mark = context.token.trail[:1]
-    if mark not in _MARKS:
+    if mark not in _MARKS or _YEAR.fullmatch(context.core):
         return ""
     is_sized = context.before().low in ("a", "an") and not context.token.lead
     return mark if is_sized or mark not in context.awaited else ""

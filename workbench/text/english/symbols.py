@@ -99,6 +99,10 @@ def _other_numeral(match: regex.Match[str]) -> str:
     return quantity(f"{top}/{bottom}".removesuffix("/1"))
 
 
+def _picture(match: regex.Match[str]) -> str:
+    return " by ".join(map(numbers.year, match.groups()))
+
+
 def _money(match: regex.Match[str]) -> str:
     name = {"$": "dollar", "€": "euro", "£": "pound"}[match[1]]
     return f"{quantity(match[2])} {name}{'s' * (match[2] != '1')}"
@@ -120,6 +124,7 @@ _STEPS: list[tuple[str, _Say]] = [
     (r"(?<=[\w)])\^(?=[\w(])", "to the power of"),
     (r"(?<=[\w)])[*·](?=[\w(])", "times"),
     (r"(?<=[0-9])x(?=[0-9].*=)", "times"),
+    (r"^([1-9][0-9]{2,3})[x×]([1-9][0-9]{2,3})(?=[p@])", _picture),
     (r"(?<=^[0-9.x×]*[1-9][0-9]*)[x×](?=[0-9][^=]*$)", "by"),
     (r"(?<=[\w)])-(?=[\w(].*=)|(?<=[=+].*[\w)])-(?=[\w(])|(?<![\w)])-(?=\.?[0-9])", "minus"),
     (r"(?<=[0-9)])/(?=[0-9(].*=)", "divided by"),
