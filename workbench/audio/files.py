@@ -1,17 +1,15 @@
 """Writes audio and subtitle files, a chunk at a time."""
 
-import os
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from workbench.audio.chunk import AudioChunk
 from workbench.audio.encoder import FORMATS, Encoder
 from workbench.audio.subtitles import SUBTITLE_FORMATS, Subtitles
-from workbench.errors import WorkbenchError
-from workbench.files import replacing
+from workbench.files import check_path, replacing
 
 AUDIO_SUFFIXES = tuple(f".{name}" for name in FORMATS if name != "pcm")
 
@@ -21,18 +19,6 @@ def check_paths(path: Path, subtitles: Path | None = None) -> None:
     check_path(path, "an audio", [*AUDIO_SUFFIXES, *(() if subtitles else SUBTITLE_FORMATS)])
     if subtitles:
         check_path(subtitles, "a subtitle", SUBTITLE_FORMATS)
-
-
-def check_path(path: Path, kind: str, suffixes: Sequence[str]) -> None:
-    if path.suffix.lower() not in suffixes:
-        raise WorkbenchError(
-            f"Cannot tell {kind} format from {str(path)!r}. "
-            f"End the name with one of: {', '.join(suffixes)}."
-        )
-    if os.path.isdir(path):
-        raise WorkbenchError(f"Cannot write {str(path)!r}: it is a folder. Give a file name.")
-    if not os.path.isdir(path.parent):
-        raise WorkbenchError(f"Cannot write {str(path)!r}: its folder does not exist. Create it.")
 
 
 def write_speech(
@@ -65,6 +51,35 @@ def encode_audio(
 ) -> None:
     name = suffix.lower()[1:]
     options = {"rf64": "auto"} if name == "wav" else {}  # plain WAV ends at 4 GB
-    with closing(Encoder(file, name, sample_rate, sample_rate, options)) as encoder:
+    output = _Output(file)
+    with closing(
+        Encoder(cast(BinaryIO, output), name, sample_rate, sample_rate, options)
+    ) as encoder:
         for chunk in chunks:
             encoder.add(chunk.samples)
+            output.check()
+    output.check()
+
+
+class _Output:
+    """Keeps a full disk's error from PyAV, which would print it and raise another."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self.tell = file, file.tell
+        self._error: OSError | None = None
+
+    def write(self, data: bytes) -> None:
+        self._attempt(self._file.write, data)
+
+    def seek(self, offset: int, whence: int) -> None:
+        self._attempt(self._file.seek, offset, whence)
+
+    def _attempt(self, call: Callable[..., int], *arguments: object) -> None:
+        try:
+            call(*arguments)
+        except OSError as error:
+            self._error = self._error or error
+
+    def check(self) -> None:
+        if self._error:
+            raise self._error

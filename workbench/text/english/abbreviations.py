@@ -3,6 +3,7 @@
 import re
 
 from workbench.text.english.dates import SHORT_MONTHS, month_of
+from workbench.text.english.names import AFTER_STREETS, SAINTS, STREETS
 from workbench.text.english.numbers import is_number
 from workbench.text.english.periods import (
     abbreviation,
@@ -53,6 +54,7 @@ _FIXED = _table(
     n/a not applicable, WWI World War One, WWII World War Two, PhD P H D"""
 )
 _DOTTED = re.compile(r"(?:[A-Za-z]\.)+[A-Za-z]|(?:Ph|Ed)\.D|[BM]\.Sc|(?:[A-Z]\.-)[A-Z]")
+_ORDINAL = re.compile("[0-9]+(?:st|nd|rd|th)")
 _NO_IS_A_WORD_AFTER = frozenset("said say says was is or answered replied oh".split())
 
 NEVER_LAST = frozenset({*_TITLES, *_BEFORE_NAMES, *_NAME_OR_ROAD, *_LINKS})
@@ -125,8 +127,15 @@ def _name_or_road(context: Context, title: str, road: str) -> Reading:
     follows_a_name = (before.is_capitalised or before.core[:1].isdecimal()) and not before.trail
     is_address = earlier.core.isdecimal() or (road == "Street" and earlier.low in ("on", "down"))
     is_title = _is_before_a_name(context) and context.beyond().core not in NEVER_LAST
+    after = context.beyond().core if is_title else ""
+    is_street = follows_a_name and is_title and road == "Street"
+    if is_street and after.removesuffix("'s") in AFTER_STREETS:
+        return abbreviation(context, road, never)
     if follows_a_name and (is_address or not is_title):
         return abbreviation(context, road, before_any_capital)
+    is_saint = after in SAINTS or after.endswith("'s")
+    if is_street and not is_saint and (before.core in STREETS or _ORDINAL.fullmatch(before.core)):
+        return abbreviation(context, road, never)
     return abbreviation(context, title, never if not before.core else before_a_starter)
 
 
