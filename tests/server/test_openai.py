@@ -21,6 +21,7 @@ from pydantic import TypeAdapter
 import workbench
 from tests import toy
 from tests.helpers import TEXT, cut_snr_db, snr_db, wait_until
+from tests.models.chattts import tiny as chattts
 from tests.server.clients import ASK, endings, post, read_until, streaming, visit
 from workbench.server import connections, wire
 from workbench.server.aliases import VOICE_ALIASES
@@ -147,6 +148,7 @@ def test_models_and_voices_are_listed(client, address):
         ({"response_format": "ogg"}, 400, "response_format", "'opus'"),
         ({"stream_format": "json"}, 400, "stream_format", "'sse'"),
         ({"instructions": "Whisper."}, 400, "instructions", "no instructions"),
+        ({"refine": True}, 400, "refine", "no refine"),
         ({"language": "de"}, 400, None, "not 'de'"),
         ({"ref_audio": "clip.wav"}, 400, "ref_audio", "no such option"),
         ({"request_id": "a\r\nX: y"}, 400, "request_id", "characters"),
@@ -159,6 +161,16 @@ def test_bad_input_is_refused_in_openais_shape(address, change, status, param, w
     assert (reply.status_code, error["param"]) == (status, param)
     assert error.keys() == {"message", "type", "param", "code"}
     assert words in error["message"]
+
+
+def test_refine_reaches_a_model_that_has_it(serve, tmp_path):
+    with workbench.Engine(chattts.build(tmp_path), device="cpu", dtype="float32") as engine:
+        address = serve(engine)
+        plain, unasked, refined = (
+            post(address, input="Go on.", seed=1, refine=r).raise_for_status().content
+            for r in (None, False, True)
+        )
+    assert plain == unasked != refined
 
 
 @pytest.mark.parametrize(

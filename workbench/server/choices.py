@@ -23,6 +23,7 @@ class Choices(BaseModel):
     speed: Annotated[float, Field(ge=0.25, le=4)] = 1
     language: Annotated[str, Field(max_length=40)] = ""
     seed: int | None = None
+    refine: bool = False
 
     @model_validator(mode="before")
     @classmethod
@@ -44,6 +45,7 @@ class Choices(BaseModel):
             "speed": ("speed", None if self.speed == 1 else self.speed),
             "language": ("language", None if is_auto else self.language),
             "seed": ("seed", self.seed),
+            "refine": ("refine", self.refine or None),
         }
 
     async def options(self, service: Service) -> dict[str, Any]:
@@ -51,6 +53,7 @@ class Choices(BaseModel):
         name, bank = choose_model(service, self.model), service.engine.bank
         if name not in service.engine.entries:  # its first use imports its family
             await asyncio.to_thread(bank.baker, name)
+        # The engine would refuse these too, but not by the name of the caller's field.
         for field, (option, value) in self._asked().items():
             if value is not None and option not in bank.baker(name).model.options:
                 raise WorkbenchError(f"The model {name} has no {field}. Leave it out.").about(field)

@@ -15,13 +15,19 @@ class Inbox:
     def __init__(self, account: Account) -> None:
         self._account = account
         self._pieces: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+        self._so_far: list[str] = []
         self.is_open, self.num_chars = True, 0
+
+    @property
+    def text(self) -> str:
+        return "".join(self._so_far)
 
     def add(self, text: str) -> None:
         if self.is_open and text:
             self._account.check_length(self.num_chars + len(text))
             self._account.pay(len(text))
             self.num_chars += len(text)
+            self._so_far.append(text)
             self._pieces.put(text)
 
     def close(self) -> None:

@@ -29,7 +29,7 @@ class Turn:
 
     def __init__(self, service: Service, socket: WebSocket, config: Config, index: int) -> None:
         self._service, self._socket, self._config, self._index = service, socket, config, index
-        self._inbox, self._pieces = Inbox(service.account(socket)), list[str]()
+        self._inbox = Inbox(service.account(socket))
         self._has_words, self._has_ended = asyncio.Event(), asyncio.Event()
         self._speaking: asyncio.Task[None] | None = None
         self._error: WorkbenchError | None = None
@@ -45,7 +45,6 @@ class Turn:
                 self._error = error
                 self._halt()
                 return
-            self._pieces.append(text)
             if text.strip() and self._config.split_granularity != "none":
                 self._has_words.set()
 
@@ -61,9 +60,8 @@ class Turn:
 
     async def run(self) -> None:
         await self._has_words.wait()
-        text = "".join(self._pieces)
-        if text.strip() and not (self._is_cancelled or self._error):
-            self._speaking = asyncio.create_task(self._speak(text))
+        if self._inbox.text.strip() and not (self._is_cancelled or self._error):
+            self._speaking = asyncio.create_task(self._speak())
             await asyncio.wait([self._speaking])
             if not self._speaking.cancelled():
                 self._speaking.result()
@@ -88,14 +86,10 @@ class Turn:
             self._speaking.cancel()
         self._has_words.set()
 
-    async def _speak(self, text_so_far: str) -> None:
+    async def _speak(self) -> None:
         try:
             options = await self._config.options(self._service)
-            is_whole = self._has_ended.is_set() and len(text_so_far) == self._inbox.num_chars
-            text = text_so_far if is_whole else self._inbox
-            async with self._service.speaking(
-                self._socket, text, is_paid=True, **options
-            ) as speech:
+            async with self._service.speaking(self._socket, self._inbox, **options) as speech:
                 with suppress(WebSocketDisconnect):  # it closed under a send
                     await self._relay(speech)
         except WorkbenchError as error:
@@ -121,7 +115,7 @@ class Turn:
             self._has_started = True
             await self._send(
                 "audio.start",
-                sentence_text="".join(self._pieces).strip(),
+                sentence_text=self._inbox.text.strip(),
                 format=config.response_format,
                 sample_rate=STREAM_RATE,
                 word_timestamps=config.word_timestamps,

@@ -13,6 +13,7 @@ from workbench.errors import FaultError, unknown_name
 from workbench.models.catalog import CATALOG, Entry
 from workbench.server.aliases import Aliases
 from workbench.server.borrowed import BorrowedGpu, BorrowedSpeech
+from workbench.server.inbox import Inbox
 from workbench.server.limits import PUBLIC, Account, Accounts, Limits
 from workbench.server.lockers import Lockers
 from workbench.server.origin import client_address, is_owner
@@ -49,20 +50,17 @@ class Service:
 
     @asynccontextmanager
     async def speaking(
-        self,
-        connection: HTTPConnection,
-        text: Iterable[str],
-        model: str,
-        is_paid: bool = False,
-        **options: Any,
+        self, connection: HTTPConnection, text: Iterable[str], model: str, **options: Any
     ) -> AsyncIterator[Spoken]:
         """Leaving the block aborts it. Text that came through an `Inbox` has been paid for."""
         self.check_model(model)
         if not self.engine.is_running:
             raise FaultError("The engine has stopped. Start the server again.")
         account = self.account(connection)
-        price = len(text) if isinstance(text, str) and not is_paid else 0
+        price = len(text) if isinstance(text, str) else 0
         account.check_length(price)
+        if isinstance(text, Inbox) and not text.is_open:  # a model can do more with a whole text
+            text = text.text
         async with AsyncExitStack() as stack:
             stack.enter_context(account.streams.holding())
             with account.paying(price):

@@ -1,5 +1,5 @@
 // The page's one connection. JSON messages are events by their `type`; binary ones are `audio`.
-import { openHttpLine, openSocket } from "./lines.js";
+import { isServed, openHttpLine, openSocket } from "./lines.js";
 
 const RETRY_MS = 1000;
 const TOKEN = "workbench-visitor";
@@ -24,8 +24,10 @@ export class Connection {
     this.#listeners.set(type, [...(this.#listeners.get(type) ?? []), listener]);
   }
 
+  /** With no line it is dropped, and `closed` comes again, so that nothing waits for an answer. */
   send(message) {
-    this.#send?.(JSON.stringify(message));
+    if (this.#send) this.#send(JSON.stringify(message));
+    else queueMicrotask(() => this.#emit({ type: "closed" }));
   }
 
   /** Each kind of line is tried in turn, so that a restart does not leave the page on the slower. */
@@ -38,7 +40,9 @@ export class Connection {
       }
       this.#send = null;
       this.#emit({ type: "closed" });
-      await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+      // Browsers put off a socket for longer with each failure, until the fallback would win.
+      do await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+      while (!(await isServed(new URL("../health", url))));
     }
   }
 

@@ -1,0 +1,1 @@
+"""A bad day for a real server: `python -m tests.soak --minutes 20`."""

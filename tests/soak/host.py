@@ -1,0 +1,180 @@
+"""The server's process: the real engine and app, with failures put into its models.
+
+It writes what happens to stdout, a JSON object a line, and takes a reading for each line of stdin.
+It ends with its stdin, so it cannot outlive the soak.
+"""
+
+import gc
+import json
+import logging
+import os
+import queue
+import socket
+import sys
+import threading
+import time
+import weakref
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+import workbench
+from benchmarks.kokoro_files import kokoro_voices
+from tests.soak.plan import AFTER_AUDIO, FAILURES, HANG_UPS, SCRIPTS, SEED_SPAN, kind_of
+from workbench.audio.chunk import to_pcm16
+from workbench.audio.encoder import StreamEncoder
+from workbench.models.kokoro.model import Kokoro
+from workbench.models.kokoro.runner import KokoroRunner
+from workbench.models.piper.model import Piper
+from workbench.models.piper.runner import PiperRunner
+from workbench.scheduler.records import Arrival, Departure
+from workbench.scheduler.work import Phase
+from workbench.server import connections, inbox, omni
+
+HOLD_S = 5.0  # the longest that a step waits for its hang-up
+SEND_BUFFER_BYTES = 32 << 10
+
+news = queue.SimpleQueue()
+tickets = weakref.WeakKeyDictionary()  # of streams
+speeches = weakref.WeakValueDictionary()  # by ticket
+voiced = weakref.WeakSet()  # the streams that have given audio
+
+
+class InjectedError(Exception):
+    pass
+
+
+class TicketedEngine(workbench.Engine):
+    def speak(self, text, **options):
+        # The page has no seed to give, so it writes one among its pronunciations.
+        if seed := (options.get("pronunciations") or {}).get("soakseed"):
+            options["seed"] = int(seed)
+        speech = super().speak(text, **options)
+        if ticket := (options.get("seed") or 0) // SEED_SPAN:
+            speeches[ticket] = speech
+            news.put({"is": "taken", "ticket": ticket, "serial": speech.serial})
+        return speech
+
+
+def mark_streams(model):
+    open_stream = model.open
+
+    def open_marked(self, voice, options, placement):
+        stream = open_stream(self, voice, options, placement)
+        tickets[stream] = (options.seed or 0) // SEED_SPAN
+        return stream
+
+    model.open = open_marked
+
+
+def set_traps(runner, method, phase):
+    run = getattr(runner, method)
+
+    def run_trapped(self, batch):
+        for stream, _ in batch:
+            ticket = tickets.get(stream, 0)
+            kind, moment = kind_of(ticket), AFTER_AUDIO if stream in voiced else phase
+            if HANG_UPS.get(kind) == moment:
+                hold(ticket)
+            if FAILURES.get(kind) == moment:
+                news.put({"is": "landed", "ticket": ticket})
+                raise InjectedError(f"injected into {ticket}")
+        result = run(self, batch)
+        if phase is Phase.VOCODER:
+            voiced.update(stream for stream, _ in batch)
+        return result
+
+    setattr(runner, method, run_trapped)
+
+
+def hold(ticket):
+    """Keep the step open until the client's hang-up has reached the engine."""
+    news.put({"is": "held", "ticket": ticket})
+    until_s = time.monotonic() + HOLD_S
+    while time.monotonic() < until_s:
+        if getattr(speeches.get(ticket), "finish_reason", None) == "aborted":
+            news.put({"is": "landed", "ticket": ticket})
+            return
+        time.sleep(0.002)
+
+
+def note(record):
+    if isinstance(record, Arrival):
+        news.put({"is": "arrival", "serial": record.serial})
+    elif isinstance(record, Departure):
+        news.put({"is": "departure", "serial": record.serial, "reason": record.reason})
+
+
+def write_references(engine, path):
+    """Each script spoken alone, as the page gets it and as the other doors do."""
+    found = {}
+    for number, (model, voice, text, seed) in enumerate(SCRIPTS):
+        audio = engine.speak(text, model=model, voice=voice, seed=seed).result()
+        encoder = StreamEncoder("pcm", audio.sample_rate)
+        found[f"page {number}"] = to_pcm16(audio.samples)
+        found[f"wire {number}"] = np.frombuffer(
+            encoder.add(audio.samples) + encoder.finish(), "<i2"
+        )
+    np.savez(path, **found)
+
+
+def narrow_buffers():
+    """Loopback would swallow minutes of audio for a reader who has stalled."""
+    for line in psutil.Process().net_connections():
+        if line.status == psutil.CONN_LISTEN:
+            with socket.socket(fileno=os.dup(line.fd)) as listener:
+                listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SEND_BUFFER_BYTES)
+
+
+def take_reading(engine):
+    gc.collect()
+    state, process = engine.snapshot(), psutil.Process()
+    ledger = {
+        "active": state.active,
+        "waiting_for_memory": state.waiting_for_memory,
+        "reserved_bytes": state.reserved_bytes,
+        "claimed_bytes": state.budget.parts["requests"],
+        "queued": sum(phase.queue_depth for phase in state.phases.values()),
+        "streams_in_memory": sum(map(bool, tickets.values())),
+    }
+    gauges = {
+        "ram_mib": process.memory_info().rss / 2**20,
+        "threads": process.num_threads(),
+        "file_handles": process.num_fds(),
+    }
+    return {"is": "reading", "ledger": ledger, "gauges": gauges}
+
+
+def is_unexpected(record):
+    return not (record.exc_info and isinstance(record.exc_info[1], InjectedError))
+
+
+def tell():
+    while True:
+        print(json.dumps(news.get()), flush=True)
+
+
+def main(port, references):
+    logging.basicConfig()
+    logging.root.handlers[0].addFilter(is_unexpected)
+    # The real limits are minutes, which is longer than a round.
+    omni.IDLE_S, inbox.TEXT_IDLE_S, connections.STALLED_S = 10.0, 12.0, 12.0
+    for model, runner in ((Piper, PiperRunner), (Kokoro, KokoroRunner)):
+        mark_streams(model)
+        for method, phase in zip(("condition", "generate", "vocode"), Phase, strict=True):
+            set_traps(runner, method, phase)
+    threading.Thread(target=tell, daemon=True).start()
+    # Only in float32 is audio the same in any batch.
+    with TicketedEngine(
+        "piper", voices_dir=kokoro_voices(), device="cpu", dtype="float32"
+    ) as engine:
+        write_references(engine, references)
+        with engine.listening(note), workbench.launch(engine, port=port):
+            narrow_buffers()
+            for _ in sys.stdin:
+                news.put(take_reading(engine))
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]), Path(sys.argv[2]))

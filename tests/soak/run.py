@@ -1,0 +1,113 @@
+"""The day itself: measure the capacity, then rounds of traffic with a reading after each."""
+
+import asyncio
+import itertools
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from tests.soak import callers
+from tests.soak.checks import compare_audio
+from tests.soak.page import visiting
+from tests.soak.plan import Dealer
+from tests.soak.server import START_S, serving
+from tests.soak.story import Story
+from workbench.errors import one_line
+
+MIN_ROUNDS = 3  # one to warm up, and two to compare
+CALL_S = 180  # a call that takes longer has hung
+OVERTIME_S = START_S + 600
+_BURSTS_S = (7, 2, 3)  # only a long one is met with refusals
+_AT_ONCE = 6  # while the capacity is measured
+
+
+class Day:
+    def __init__(self, story, server, client, visitor):
+        self._story, self._server, self._client, self._visitor = story, server, client, visitor
+        self._dealer = Dealer(story.seed)
+
+    async def measure_capacity(self):
+        async def keep_busy():
+            while waiting:
+                await self._place(waiting.pop())
+
+        waiting, start_s = self._dealer.mix(), time.monotonic()
+        count = len(waiting)
+        await asyncio.gather(*(keep_busy() for _ in range(_AT_ONCE)))
+        self._story.capacity = count / (time.monotonic() - start_s)
+
+    async def play_round(self, number):
+        story, burst_s = self._story, _BURSTS_S[number % len(_BURSTS_S)]
+        on_page = self._dealer.page_round(number)
+        timed = self._dealer.round(number, story.capacity, burst_s)
+        burst, start_s = [call for _, call in timed if call.kind == "burst"], time.monotonic()
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._place_in_turn(on_page))
+            for at_s, call in timed:
+                await asyncio.sleep(start_s + at_s - time.monotonic())
+                tasks.create_task(self._place(call))
+                if call is burst[-1]:
+                    story.backlogs.append(np.mean([c.endings != ["audio"] for c in burst]))
+        reading = await self._server.read_at_rest()
+        heap_mib = await asyncio.wait_for(self._visitor.heap_mib(), CALL_S)
+        story.ledgers.append(reading["ledger"])
+        story.gauges.append(reading["gauges"] | {"browser_heap_mib": heap_mib})
+
+    async def _place_in_turn(self, calls):
+        for call in calls:
+            await self._place(call)
+
+    async def _place(self, call):
+        server, audio = self._server, bytearray()
+        server.expect(call)
+        try:
+            await asyncio.wait_for(self._listen(call, audio), CALL_S)
+        except TimeoutError:
+            raise RuntimeError(f"{call} had not ended after {CALL_S} s") from None
+        samples = np.frombuffer(audio, "<i2", len(audio) // 2)
+        call.num_samples = len(samples)
+        call.mismatch = compare_audio(samples, server.reference(call), "audio" in call.endings)
+
+    async def _listen(self, call, audio):
+        server = self._server
+        if call.door == "page":
+            await self._visitor.ask(server, call, audio)
+            return
+        if call.door == "omni":
+            listening = callers.over_omni(server, call, audio)
+        else:
+            listening = callers.over_http(self._client, server, call, audio)
+        if await callers.until_hang_up(server, call, listening) and not call.endings:
+            call.endings.append("left")
+
+
+async def soak(minutes, seed):
+    """Whatever goes wrong is in the story that it returns."""
+    story = Story(seed)
+    try:
+        with tempfile.TemporaryDirectory(prefix="workbench-soak-") as folder:
+            await asyncio.wait_for(_run(story, minutes, Path(folder)), 60 * minutes + OVERTIME_S)
+    except* Exception as errors:
+        first = errors.exceptions[0]
+        story.mishaps.append(f"The run ended early: {type(first).__name__}: {one_line(first)}.")
+    return story
+
+
+async def _run(story, minutes, folder):
+    async with (
+        serving(story, folder) as server,
+        callers.http_client() as client,
+        visiting(server, story) as visitor,
+    ):
+        day, start_s = Day(story, server, client, visitor), time.monotonic()
+        await day.measure_capacity()
+        for number in itertools.count():
+            await day.play_round(number)
+            story.minutes = (time.monotonic() - start_s) / 60
+            gauges = ", ".join(f"{name} {value:.0f}" for name, value in story.gauges[-1].items())
+            print(f"{story.minutes:4.1f} min: {len(story.calls)} calls, {gauges}", file=sys.stderr)
+            if story.minutes >= minutes and number + 1 >= MIN_ROUNDS:
+                return
