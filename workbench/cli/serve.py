@@ -1,8 +1,6 @@
 """`workbench`: the app."""
 
-import signal
 import time
-from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -10,6 +8,7 @@ from typer import Option
 
 import workbench
 from workbench.cli import options
+from workbench.cli.stopping import until_stopped
 
 
 def serve(
@@ -40,6 +39,8 @@ def serve(
     max_requests: Annotated[
         int | None, Option(min=1, help="Unfinished requests, past which one is refused.")
     ] = None,
+    replicas: options.Replicas = None,
+    ray_address: options.RayAddress = None,
     version: Annotated[bool, Option("--version", help="Print the version.")] = False,
 ) -> None:
     """Stream speech, and watch the scheduler work. With no command, serve the page."""
@@ -73,16 +74,16 @@ def serve(
         backend=backend,
         language_model=language_model,
         max_requests=max_requests,
+        replicas=replicas,
+        ray_address=ray_address,
     ) as engine:
         app = launch(
             engine, host, port, api_key=api_key, public=public, share=share, metrics=metrics
         )
-        print(f"TTS Workbench is at {app.url} (Ctrl-C stops it)", flush=True)
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        with suppress(KeyboardInterrupt):
+        with app, until_stopped():
+            print(f"TTS Workbench is at {app.url} (Ctrl-C stops it)", flush=True)
             while True:
                 time.sleep(3600)
-        app.close()
 
 
 def _source(context: typer.Context, name: str) -> str:

@@ -51,6 +51,19 @@ class Snapshot:
     models: Mapping[str, ModelState]
     memory: Memory
     budget: BudgetState
+    replicas: tuple["ReplicaState", ...] = ()  # if there are any, the rest is their total
+
+    @property
+    def engines(self) -> list["Snapshot"]:
+        """Each replica that is up, or else the one engine."""
+        return [each.state for each in self.replicas if each.state] if self.replicas else [self]
+
+
+@dataclass(frozen=True, slots=True)
+class ReplicaState:
+    state: Snapshot | None  # None while it restarts
+    pid: int | None  # on its own machine
+    restarts: int
 
 
 def take_snapshot(
