@@ -4,7 +4,13 @@ import json
 
 from hypothesis import strategies as st
 
-_PIECES = [*"a 9.,\n\0\\\"'<>/%{}():+é中😀\u202e\ufeff\ud800\udfff", "Hello. ", "seed:", "../", "1e999"]
+_PIECES = [
+    *"a 9.,\n\0\\\"'<>/%{}():+é中😀\u202e\ufeff\ud800\udfff",
+    "Hello. ",
+    "seed:",
+    "../",
+    "1e999",
+]
 # Not `st.text`, which also draws the source's constants, and so names of things to download.
 _TEXTS = st.lists(st.sampled_from(_PIECES), max_size=6).map("".join) | st.sampled_from(
     ["x" * 300, "9" * 5000, "é" * 100_001, "nan", "inf", "-1", "AAAA"]

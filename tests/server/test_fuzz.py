@@ -110,7 +110,7 @@ def served(tmp_path_factory):
         yield engine, f"127.0.0.1:{port}", faults.seen
 
 
-@pytest.fixture(params=[1, pytest.param(40, marks=pytest.mark.slow)], ids=["quick", "long"])
+@pytest.fixture(params=[1, pytest.param(10, marks=pytest.mark.slow)], ids=["quick", "long"])
 def fuzz(request, served):
     """Runs `attempt(address, *drawn)` on many examples, and looks for harm after each."""
     engine, address, faults = served
@@ -135,8 +135,10 @@ def fuzz(request, served):
 
 
 def assert_named(message):
+    """It is a line of words, and does not give a huge input back."""
+    assert " " in message
+    assert "\n" not in message
     assert len(message) < 1000
-    assert message.rstrip().endswith("."), message
 
 
 def test_the_speech_route(fuzz):

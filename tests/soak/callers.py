@@ -101,7 +101,8 @@ async def over_omni(server, call, audio):
                     _add_audio(call, audio, raw)
                 case {"type": "audio.done", "error": False}:
                     call.endings.append("audio")
-                case {"type": "error"}:
+                # An idle socket is closed with an error too, whatever became of its utterance.
+                case {"type": "error"} if "utterance_index" in message or not call.endings:
                     _note_error(call, message)
     except ConnectionClosedError:
         if not call.endings:
@@ -133,7 +134,7 @@ async def _write(line, call, audio):
 
 def _choices(call):
     model, voice, _, _ = call.script
-    fields = {"model": model, "voice": voice, "seed": call.seed, "response_format": "pcm"}
+    fields = {"model": model, "voice": voice, "seed": call.seed, "response_format": call.format}
     is_bad = call.kind == "bad input"
     return fields | (_BAD_FIELDS[int(call.chance * len(_BAD_FIELDS))] if is_bad else {})
 

@@ -8,7 +8,8 @@ import numpy as np
 from tests.soak.plan import DOORS, FAILURES, HANG_UPS, KINDS, LEAVERS, SHORT, STALLS
 
 MAX_SAMPLE_ERROR = 64  # of 32,768: sums round differently in another batch
-MAX_GROWTH = {"ram_mib": 48, "threads": 2, "file_handles": 2, "browser_heap_mib": 4}
+# Between steps the allocator keeps a varying amount, so RAM is also read once that is given back.
+MAX_GROWTH = {"ram_mib": 128, "trimmed_ram_mib": 32, "threads": 2, "file_handles": 2, "browser_heap_mib": 4}
 _WHOLE, _REFUSED = ("audio", "finished"), ("refused", None)
 # For each kind, the pairs of a client's ending and the engine's that it may come to.
 _OUTCOMES = {
@@ -22,7 +23,7 @@ _OUTCOMES = {
     "text that falls silent": (("error", "aborted"), ("error", "failed")),
 }
 _ERRORS = {
-    "bad input": r"^(Bad|Unknown) |has no|is empty|speaks",
+    "bad input": r"^(Bad|Unknown) |has no|is empty|speak",
     **dict.fromkeys(FAILURES, r"failed in \w+: injected into {ticket}\."),
     "text without end": "at most 100,000 characters",
     "text that falls silent": r"No (message|text) came for \d+ s",

@@ -26,6 +26,7 @@ from workbench.audio.chunk import to_pcm16
 from workbench.audio.encoder import StreamEncoder
 from workbench.models.kokoro.model import Kokoro
 from workbench.models.kokoro.runner import KokoroRunner
+from workbench.models.memory import give_back_memory
 from workbench.models.piper.model import Piper
 from workbench.models.piper.runner import PiperRunner
 from workbench.scheduler.records import Arrival, Departure
@@ -143,6 +144,8 @@ def take_reading(engine):
         "threads": process.num_threads(),
         "file_handles": process.num_fds(),
     }
+    give_back_memory()
+    gauges["trimmed_ram_mib"] = process.memory_info().rss / 2**20
     return {"is": "reading", "ledger": ledger, "gauges": gauges}
 
 

@@ -44,6 +44,7 @@ LEAVERS = (*HANG_UPS, "hang-up at any time")
 STALLS = ("stall and go on", "stall for good")
 UNENDING = ("text without end", "text that falls silent")
 KINDS = ("whole", "burst", "bad input", *LEAVERS, *FAILURES, *STALLS, *UNENDING)
+_CODECS = ("mp3", "opus", "aac", "flac", "wav")
 DOORS = ("http", "sse", "omni")  # and the page, which takes one call at a time
 
 
@@ -70,6 +71,12 @@ class Call:
     def seed(self):
         return self.script.seed + SEED_SPAN * self.ticket
 
+    @property
+    def format(self):
+        """Only `pcm` can be compared with a reference. The rest are there to leave a codec open."""
+        is_coded = self.door != "page" and self.kind == f"hang-up in {AFTER_AUDIO}"
+        return _CODECS[int(self.chance * len(_CODECS))] if is_coded else "pcm"
+
     def __str__(self):
         return f"call {self.ticket} ({self.kind}, {self.door}, {self.script.voice})"
 
@@ -93,7 +100,7 @@ class Dealer:
         return [self.call("whole", script=s) for s in self._rng.sample(scripts, len(scripts))]
 
     def round(self, number, capacity, burst_s):
-        """Every kind, at half the capacity, and a burst on top. Each call comes with its time."""
+        """Every kind, at the capacity, and a burst on top. Each call comes with its time."""
         rng = self._rng
         slow = [self.call(k, DOORS[(number + n) % 3], LONG) for n, k in enumerate(STALLS)]
         slow += [self.call(kind, "omni", LONG) for kind in UNENDING]
@@ -103,7 +110,7 @@ class Dealer:
             for n, door in enumerate(DOORS)
         ]
         rng.shuffle(quick)
-        timed = self._spread(slow + quick, 0, capacity / 2)
+        timed = self._spread(slow + quick, 0, capacity)
         burst = [self.call("burst") for _ in range(round(OVERLOAD * capacity * burst_s) + 1)]
         timed += self._spread(burst, 0.75 * timed[-1][0], OVERLOAD * capacity)
         return sorted(timed, key=lambda pair: pair[0])

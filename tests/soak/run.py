@@ -69,7 +69,8 @@ class Day:
             raise RuntimeError(f"{call} had not ended after {CALL_S} s") from None
         samples = np.frombuffer(audio, "<i2", len(audio) // 2)
         call.num_samples = len(samples)
-        call.mismatch = compare_audio(samples, server.reference(call), "audio" in call.endings)
+        if call.format == "pcm":
+            call.mismatch = compare_audio(samples, server.reference(call), "audio" in call.endings)
 
     async def _listen(self, call, audio):
         server = self._server

@@ -14,6 +14,7 @@ from workbench.server.choices import choose_model
 from workbench.server.omni_messages import Config, Signal, Text
 from workbench.server.omni_turn import Turn, error_message
 from workbench.server.service import Service
+from workbench.server.sockets import next_message
 
 CONFIG_S, IDLE_S = 10.0, 60.0
 MAX_TURNS = 32  # that have not been answered yet
@@ -60,7 +61,7 @@ class OmniSession:
         while True:
             try:
                 async with asyncio.timeout_at(self._active_s + limit_s):
-                    event = await self._socket.receive()
+                    return await next_message(self._socket)
             except TimeoutError:
                 if self._turns and self._turns[0] is not self._open:
                     self._active_s = loop.time()
@@ -70,9 +71,6 @@ class OmniSession:
                     raise WorkbenchError(
                         f"No message came for {limit_s:.0f} s. Connect again when there is text."
                     ) from None
-            else:
-                is_message = event["type"] == "websocket.receive"
-                return (event.get("text") or event.get("bytes") or "") if is_message else None
 
     async def _obey(self, message: omni_messages.Message) -> None:
         match message:

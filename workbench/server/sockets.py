@@ -15,6 +15,14 @@ class _Socket(WebSocket):
             raise WebSocketDisconnect from None
 
 
+async def next_message(socket: WebSocket) -> str | bytes | None:
+    """Text and binary frames are alike. None means that the client has gone."""
+    event = await socket.receive()
+    if event["type"] != "websocket.receive":
+        return None
+    return event.get("text") or event.get("bytes") or ""
+
+
 class SocketApp:
     def __init__(self, serve: Callable[[WebSocket], Awaitable[None]]) -> None:
         self._serve = serve

@@ -38,7 +38,7 @@ class Utterance:
         self._writing: asyncio.Task[None] | None = None
         self._received_chars = 0 if ask.chat else len(ask.text or "")
         self._task = asyncio.create_task(self._run(ask))
-        self._task.add_done_callback(lambda _: self._inbox.close())
+        self._task.add_done_callback(lambda _: self._let_go())
 
     def add_text(self, text: str, last: bool) -> None:
         try:
@@ -54,10 +54,15 @@ class Utterance:
 
     async def report_progress(self) -> None:
         received = self._received_chars + self._inbox.num_chars
-        progress = (received, self._speech.committed_chars if self._speech else 0)
+        progress = (received, self._speech.committed_chars if self._speech else self._reported[1])
         if progress != self._reported:
             self._reported = progress
             await self._send("progress", received=progress[0], committed=progress[1])
+
+    def _let_go(self) -> None:
+        """A page can stay open for days, and a `Speech` keeps its audio."""
+        self._inbox.close()
+        self._speech = None
 
     async def _run(self, ask: Speak) -> None:
         text: Iterable[str] = self._inbox if ask.text is None else ask.text

@@ -18,6 +18,7 @@ from workbench.server.lab import Lab
 from workbench.server.memory import answer_export, answer_plan
 from workbench.server.room import Room
 from workbench.server.service import Service
+from workbench.server.sockets import next_message
 from workbench.server.utterance import Utterance
 from workbench.text.files import decode_text
 
@@ -50,8 +51,8 @@ class Visitor:
         await self._greet()
         sender = asyncio.create_task(self._send_frames(frames))
         try:
-            while (event := await self._socket.receive())["type"] == "websocket.receive":
-                await self._handle(event.get("text") or event.get("bytes") or "")
+            while (raw := await next_message(self._socket)) is not None:
+                await self._handle(raw)
         finally:
             sender.cancel()
             self._stop()
@@ -134,6 +135,8 @@ class Visitor:
     async def _obey(self, message: messages.Message) -> None:
         if isinstance(message, _SHARED_CHANGES):
             self._take_floor()
+        if isinstance(message, messages.SaveVoice | messages.ExportProfile | messages.ListVoices):
+            self._service.check_model(message.model)
         if isinstance(message, messages.LabMessage):
             await self._lab.obey(message)
         match message:
@@ -161,7 +164,6 @@ class Visitor:
                 self._account.check_length(len(text))
                 await self._socket.send_json({"type": "file", "name": message.name, "text": text})
             case messages.SaveVoice():
-                self._service.check_model(message.model)
                 if self._service.lockers:
                     self._service.lockers.make_room(message.name)
                 details = message.model_dump(include={"model", "description", "overwrite"})
@@ -180,10 +182,8 @@ class Visitor:
                 plan = await asyncio.to_thread(answer_plan, message, self._service.models)
                 await self._socket.send_json(plan)
             case messages.ExportProfile():
-                self._service.check_model(message.model)
                 await self._socket.send_json(answer_export(message, self._engine, self._is_owner))
             case messages.ListVoices():
-                self._service.check_model(message.model)
                 await self._list_voices(message.model)
 
     async def _list_voices(self, model: str, saved: str | None = None) -> None:
