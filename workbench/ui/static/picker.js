@@ -8,7 +8,6 @@ export class VoicePicker {
   #connection;
   #models = [];
   #voices = [];
-  #loaded = [];
   #dummyNote = "";
 
   constructor(ui, connection) {
@@ -24,9 +23,6 @@ export class VoicePicker {
     });
     connection.on("voices", (message) => {
       if (message.model === ui.model.value) this.#list(message);
-    });
-    connection.on("frame", ({ models }) => {
-      this.#loaded = models.map(({ name }) => name);
     });
     ui.model.addEventListener("change", () => this.refresh());
     ui.voice.addEventListener("change", () => this.#describe());
@@ -51,12 +47,6 @@ export class VoicePicker {
   /** What is left to download for the chosen voice, such as "63 MB". */
   get download() {
     return megabytes(this.#voice);
-  }
-
-  /** The chosen model's name, if it has yet to load. The records leave out a model's folder. */
-  get unloadedModel() {
-    const name = this.#ui.model.value.split(/[\\/]/).at(-1);
-    return this.#loaded.includes(name) ? "" : name;
   }
 
   get #voice() {
@@ -106,12 +96,10 @@ export class VoicePicker {
       !voice.verified && voice.kind !== "saved" && this.#voices.some((each) => each.verified);
     // A card gives its own voice's licence, but must not hide a model's limit on commercial use.
     const hasOwnLicence = voice.kind === "curated" && voice.licence && entry.is_commercial;
-    const lines = [
-      `Tested on ${entry.verified}.`,
-      isUntested && "This voice is untested.",
-      hasOwnLicence ? `Licence: ${voice.licence}.` : entry.licence,
-    ];
-    verified.textContent = this.#dummyNote || lines.filter(Boolean).join(" ");
+    const tested = `Tested on ${entry.verified}. ${isUntested ? "This voice is untested. " : ""}`;
+    const licence = hasOwnLicence ? `Licence: ${voice.licence}.` : entry.licence;
+    if (this.#dummyNote) verified.textContent = this.#dummyNote;
+    else verified.replaceChildren(make("span", {}, tested), licence);
     verified.classList.toggle("warning", Boolean(this.#dummyNote) || !entry.is_commercial);
   }
 }

@@ -113,10 +113,11 @@ export class Speaker {
     const timer = setInterval(() => this.#follow(), REDRAW_MS);
     this.#current = { received: 0, committed: 0, heard: 0, words: [], downloading, hint, timer };
     this.#current.onError = onError;
-    if (isAsked) Object.assign(this.#current, { question: text, answer: "" });
-    const loading = isAsked ? this.#languageModel : !downloading && this.#picker.unloadedModel;
-    if (loading) this.say(`Loading ${loading}. Its first use downloads it…`);
-    else this.say(downloading ? `Downloading the voice (${downloading})…` : "Preparing the voice…");
+    this.say(downloading ? `Downloading the voice (${downloading})…` : "Preparing the voice…");
+    if (isAsked) {
+      Object.assign(this.#current, { question: text, answer: "" });
+      this.say(`Loading ${this.#languageModel}. Its first use downloads it…`);
+    }
     this.#connection.send({
       type: "speak",
       utterance: ++this.#count,
