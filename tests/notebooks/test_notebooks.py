@@ -19,7 +19,7 @@ FIGURE = "application/vnd.plotly.v1+json"
 SHOWS = {
     "1-first-speech": [PLAYER, VIEW, "<iframe", "first_audio_s="],
     "2-inside-the-scheduler": [VIEW, FIGURE, "waiting for vocoder", "Your first audio came"],
-    "3-voices": [PLAYER, "a baked one: first audio", "between samples is 0."],
+    "3-voices": [PLAYER, "a baked one: first audio", "between samples is 0.000."],
     "4-memory-planning": [VIEW, FIGURE, "mem_fraction_static", "What is loaded needs"],
     "5-capacity": [VIEW, FIGURE, "99% of streams smooth", "within 0.25 s"],
 }
