@@ -9,7 +9,13 @@ from tests.soak.plan import DOORS, FAILURES, HANG_UPS, KINDS, LEAVERS, SHORT, ST
 
 MAX_SAMPLE_ERROR = 64  # of 32,768: sums round differently in another batch
 # Between steps the allocator keeps a varying amount, so RAM is also read once that is given back.
-MAX_GROWTH = {"ram_mib": 128, "trimmed_ram_mib": 32, "threads": 2, "file_handles": 2, "browser_heap_mib": 4}
+MAX_GROWTH = {
+    "ram_mib": 128,
+    "trimmed_ram_mib": 16,
+    "threads": 2,
+    "file_handles": 2,
+    "browser_heap_mib": 4,
+}
 _WHOLE, _REFUSED = ("audio", "finished"), ("refused", None)
 # For each kind, the pairs of a client's ending and the engine's that it may come to.
 _OUTCOMES = {

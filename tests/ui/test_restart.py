@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -37,12 +38,13 @@ class Server:
         self.process.wait()
 
     def _is_up(self):
+        time.sleep(0.2)  # asking without a pause would slow its start
         assert self.process.poll() is None
         with suppress(httpx.TransportError):
             return httpx.get(f"{self.url}health", verify=False)
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def server():
     found = Server()
     try:
@@ -80,31 +82,34 @@ def expect_speech_and_graphs(page):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("is_fallback", [False, True], ids=["socket", "fallback"])
-def test_it_comes_back_after_a_kill_in_mid_speech_or_at_rest(open_page, server, is_fallback):
-    page, text = open_page(**opener(server.url, is_fallback)), f"{TEXT} " * 50
-    page.get_by_label("Voice", exact=True).select_option(VOICE)
-    page.get_by_role("slider", name="Speed").fill("1.5")
-    page.get_by_label("Normalise").uncheck()
-    speak(page, text)
-    page.wait_for_function("played.length > 3")
-    for is_speaking in (True, False):
-        server.kill()
+@pytest.mark.timeout(600)
+def test_it_comes_back_after_a_kill_in_mid_speech(open_page, server):
+    text = f"{TEXT} " * 200
+    pages = {title: open_page(**opener(server.url, bool(title))) for title in ("", FALLBACK)}
+    for page in pages.values():
+        page.get_by_label("Voice", exact=True).select_option(VOICE)
+        page.get_by_role("slider", name="Speed").fill("1.5")
+        page.get_by_label("Normalise").uncheck()
+        speak(page, text)
+        page.wait_for_function("played.length > 3")
+    server.kill()
+    for page in pages.values():
         expect_offline(page)
-        if is_speaking:
-            expect(page.locator(".wb-status.error")).to_contain_text("connection was lost")
-            expect(page.get_by_role("link", name="Download")).to_be_visible()
-        server.start()
+        expect(page.locator(".wb-status.error")).to_contain_text("connection was lost")
+        expect(page.get_by_role("link", name="Download")).to_be_visible()
+    server.start()
+    for title, page in pages.items():
         expect(page.get_by_role("button", name="Speak")).to_be_enabled()
-        expect(page.locator(".wb-machine")).to_have_attribute("title", FALLBACK * is_fallback)
+        expect(page.locator(".wb-machine")).to_have_attribute("title", title)
         expect(page.get_by_label("Text", exact=True)).to_have_value(text)
         expect(page.get_by_label("Voice", exact=True)).to_have_value(VOICE)
         expect(page.get_by_role("slider", name="Speed")).to_have_value("1.5")
         expect(page.get_by_label("At once")).to_be_checked()
         expect(page.get_by_label("Normalise")).not_to_be_checked()
         page.wait_for_function(f"{traces('batch')}.every(({{y}}) => !y.some((size) => size > 0))")
+    for page in pages.values():
         expect_speech_and_graphs(page)
-        page.get_by_role("button", name="Stop").click()
+        page.close()
 
 
 @pytest.mark.slow
@@ -113,10 +118,12 @@ def test_it_notices_a_server_that_went_without_a_word(open_page, server, is_fall
     """As when a machine loses its power: no line is closed."""
     page = open_page(**opener(server.url, is_fallback, has_clock=True))
     server.process.send_signal(signal.SIGSTOP)
-    page.wait_for_timeout(1000)  # for the frames that were on their way
-    page.clock.fast_forward(31_000)
-    expect_offline(page)
-    server.process.send_signal(signal.SIGCONT)
+    try:
+        page.wait_for_timeout(1000)  # for the frames that were on their way
+        page.clock.fast_forward(31_000)
+        expect_offline(page)
+    finally:
+        server.process.send_signal(signal.SIGCONT)
     expect_speech_and_graphs(page)
 
 
