@@ -36,7 +36,7 @@ def test_the_picker_gives_the_licence_before_anything_is_downloaded(open_page):
     page = open_page()
     page.get_by_label("Model", exact=True).select_option("voxtral-tts")
     note = page.locator(".wb-speak .wb-note.warning")
-    expect(note).to_contain_text("CC BY-NC 4.0. It gives no leave for commercial use")
+    expect(note).to_contain_text("CC BY-NC 4.0. Not for commercial use")
     expect(note).to_contain_text("experimental")
     expect(note).not_to_contain_text("This voice")
     page.get_by_label("Model", exact=True).select_option("piper")

@@ -1,5 +1,6 @@
 import itertools
 import re
+import threading
 import wave
 
 import pytest
@@ -155,3 +156,28 @@ def test_a_blend_that_fails_says_so_beside_its_button(open_page):
         page.get_by_label(f"Add {voice}").click()
     page.get_by_role("button", name="Preview blend").click()
     expect(page.locator(".wb-blend .error")).to_contain_text("cannot be blended")
+
+
+def test_an_underrun_shows_while_it_lasts_and_a_wait_for_text_does_not(open_page, piper):
+    page = open_page()
+    smooth = page.locator("[data-tile=smooth] b")
+    red = f"{traces('timeline')}.some(({{ name, x }}) => name === 'underrun' && x.at(-2) === 0)"
+    more = threading.Event()
+
+    def text():
+        yield "Yes. And "
+        more.wait()
+        yield "no."
+
+    speech = piper.speak(text())
+    reader = threading.Thread(target=speech.result)
+    reader.start()
+    wait_until(lambda: speech.metrics.audio_s)
+    page.wait_for_timeout(1000 * (speech.metrics.audio_s + 1))
+    assert not piper.snapshot().dry_s
+    assert not page.evaluate(red)
+    with piper._roster._step_lock:  # the engine is stuck, so no late chunk can tell of it
+        more.set()
+        page.wait_for_function(red)
+        expect(smooth).to_have_text("0 of 1")
+    reader.join()

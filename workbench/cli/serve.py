@@ -19,7 +19,10 @@ def serve(
     host: Annotated[
         str, Option(envvar="GRADIO_SERVER_NAME", help="0.0.0.0 opens the page to other machines.")
     ] = "127.0.0.1",
-    port: Annotated[int, Option(envvar="GRADIO_SERVER_PORT", min=1, max=65535)] = 7860,
+    port: Annotated[
+        int,
+        Option(envvar="GRADIO_SERVER_PORT", min=1, max=65535, help="Of the page and the routes."),
+    ] = 7860,
     api_key: Annotated[
         str | None, Option(envvar="WORKBENCH_API_KEY", help="Guards the page and every route.")
     ] = None,

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from workbench.clock import clock
 from workbench.engine.residents import Resident, Residents
 from workbench.models.memory import Memory
 from workbench.planning.split import Split
@@ -51,6 +52,7 @@ class Snapshot:
     models: Mapping[str, ModelState]
     memory: Memory
     budget: BudgetState
+    dry_s: Mapping[int, float]  # underruns that are still going on, by serial
     replicas: tuple["ReplicaState", ...] = ()  # if there are any, the rest is their total
 
     @property
@@ -73,6 +75,7 @@ def take_snapshot(
     memory: Memory,
     voices_bytes: int,
 ) -> Snapshot:
+    now_s = clock()
     depths, loaded = scheduler.queue_depths(), list(residents.loaded.values())
     models = {}
     for name in dict.fromkeys([*known, *(resident.tenant.name for resident in loaded)]):
@@ -101,6 +104,7 @@ def take_snapshot(
         models,
         memory,
         BudgetState(residents.split.budget.total_bytes, residents.least_bytes, parts),
+        {serial: dry_s for serial, r in scheduler.requests.items() if (dry_s := r.dry_s(now_s))},
     )
 
 

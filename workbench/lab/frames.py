@@ -48,6 +48,7 @@ class FrameMaker:
         ]
         frame: Frame = {
             **self._read(state, steps, now_s, None),
+            "dry": [(serial, round(dry_s, 4)) for serial, dry_s in state.dry_s.items()],
             "replicas": replicas,
             "now_s": self._time(now_s),
             "policy": state.policy,

@@ -93,6 +93,7 @@ class Frame(Reading):
     policy: str
     models: list[LoadedModel]
     events: list[Event]
+    dry: NotRequired[list[tuple[int, float]]]  # underruns that go on: a serial, and seconds so far
     replicas: NotRequired[list[ReplicaReading]]
 
 

@@ -26,7 +26,7 @@ class Entry:
 
     @property
     def licence_notice(self) -> str:
-        caution = "" if self.is_commercial else " It gives no leave for commercial use."
+        caution = "" if self.is_commercial else " Not for commercial use."
         return f"Its weights' licence: {self.licence}.{caution}"
 
     @property

@@ -15,6 +15,7 @@ from torch import Tensor
 # Three-tap kernels work in tiles of two or six rows. A member that starts on a tile is rounded as
 # it would be alone, which matters where a result is then rounded to whole frames.
 _ALIGNMENT = 6
+_FEW_RUNS = 4
 
 
 def round_up(value: int, multiple: int) -> int:
@@ -42,8 +43,6 @@ class Packing:
         self.spans = spans
         self.rows = rows
         self._device, self._runs = device, [run for run in void if run]
-        runs = [torch.arange(run.start, run.stop) for run in self._runs]
-        self._void = torch.cat(runs).to(device) if runs else None
 
     @classmethod
     def with_gaps(
@@ -87,7 +86,15 @@ class Packing:
 
     def clear(self, x: Tensor) -> Tensor:
         """Zero the void rows, in place."""
-        return x if self._void is None else x.index_fill_(0, self._void, 0)
+        if len(self._runs) > _FEW_RUNS or (self._runs and not x.is_cpu):
+            return x.index_fill_(0, self._void, 0)
+        for run in self._runs:  # `index_fill_` writes one number at a time
+            x[run.start : run.stop].zero_()
+        return x
+
+    @cached_property
+    def _void(self) -> Tensor:
+        return torch.cat([torch.arange(run.start, run.stop) for run in self._runs]).to(self._device)
 
     def spread(self, values: Tensor) -> Tensor:
         """One row a member, `[batch, channels]`, as something to add to the packed tensor."""

@@ -45,5 +45,10 @@ class Request:
     def kv_lacking(self) -> int:
         return self.backlog.kv_needed - self.kv_reserved
 
+    def dry_s(self, now_s: float) -> float:
+        """How long its player has been waiting for a chunk that is late."""
+        is_owed = self.playing and self.phase is not None and self.has_listener(now_s)
+        return max(0.0, now_s - self.playback.dry_at_s) if is_owed else 0.0
+
     def has_listener(self, now_s: float) -> bool:
         return self.realtime and self.spec.speaks and not self.playback.reader_stalled(now_s)

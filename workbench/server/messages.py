@@ -34,6 +34,7 @@ class Speak(_Message):
     voice: str
     speed: float | None = None
     instructions: str | None = None
+    refine: bool | None = None
     chat: Chat | None = None
     text: str | None = None
     normalize: bool = True

@@ -33,7 +33,7 @@ class Service:
     def models(self) -> dict[str, Entry]:
         """A model can be a path, so a caller may name only these."""
         chosen = [self.engine.model] if self.is_public else list(self.engine.entries)
-        return {name: self.engine.entries[name] for name in chosen} | CATALOG
+        return CATALOG | {name: self.engine.entries[name] for name in chosen}
 
     def check_model(self, name: str) -> None:
         if name not in self.models:

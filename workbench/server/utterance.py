@@ -66,7 +66,9 @@ class Utterance:
 
     async def _run(self, ask: Speak) -> None:
         text: Iterable[str] = self._inbox if ask.text is None else ask.text
-        options = ask.model_dump(include={"model", "voice", "speed", "normalize", "instructions"})
+        options = ask.model_dump(
+            include={"model", "voice", "speed", "normalize", "instructions", "refine"}
+        )
         with suppress(WebSocketDisconnect):  # the socket closed under a send
             try:
                 options["pronunciations"] = await asyncio.to_thread(

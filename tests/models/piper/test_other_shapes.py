@@ -2,14 +2,16 @@
 
 import json
 import warnings
+from dataclasses import replace
 
 import pytest
 import torch
 from piper.train.vits.models import SynthesizerTrn
 
 import workbench
-from tests.helpers import cut_snr_db, run_dry, snr_db
+from tests.helpers import cut_snr_db, run_dry, runner_of, snr_db
 from tests.models.piper.oracle import SENTENCE, makers_audio, silence_noise
+from workbench.scheduler.work import Phase
 
 SPEAKERS = {"first": 0, "second": 1, "third": 2}
 
@@ -76,6 +78,8 @@ def test_speakers_share_batches_and_each_equals_onnxruntime(make_voice):
         assert engine.voices()[0].speakers == tuple(SPEAKERS)
         names = ["quiet", "quiet:second", "quiet:2"]
         speeches = [engine.speak(SENTENCE, voice=name) for name in names]
+        limits = runner_of(speeches[0]).spec.limits  # a slow machine's first chunks are larger
+        limits[Phase.VOCODER] = replace(limits[Phase.VOCODER], max_units=1024)
         assert len({step.phase for step in run_dry(engine) if len(step.rows) == 3}) == 3
         clips = [speech.result() for speech in speeches]
         with pytest.raises(workbench.WorkbenchError, match=r"first, second, third.*0 to 2"):

@@ -35,6 +35,7 @@ def add_up(
             sum(budget.least_bytes for budget in budgets),
             {part: sum(budget.parts[part] for budget in budgets) for part in like.budget.parts},
         ),
+        {serial: dry_s for state in states for serial, dry_s in state.dry_s.items()},
         tuple(replicas),
     )
 

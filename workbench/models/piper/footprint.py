@@ -5,7 +5,7 @@ from workbench.models.footprint import Footprint, by_phase
 from workbench.scheduler.work import Limits, Phase
 
 MAX_SEGMENT_CHARS = 300
-_SAMPLE_RATE, _FRAME_SAMPLES, _CHANNELS, _FLOW_CONTEXT = 22_050, 256, 192, 32
+_SAMPLE_RATE, _FRAME_SAMPLES, _CHANNELS, _FLOW_CONTEXT = 22_050, 256, 192, 8
 
 
 def limits(placement: Placement, flow_context: int = _FLOW_CONTEXT) -> dict[Phase, Limits]:
@@ -31,6 +31,6 @@ def estimate(is_high: bool, placement: Placement) -> Footprint:
         frame_s=_FRAME_SAMPLES / _SAMPLE_RATE,
         segment_chars=MAX_SEGMENT_CHARS,
         audio_bytes_per_s=4 * _SAMPLE_RATE * placement.is_cpu,
-        frame_bytes=2 * 4 * _CHANNELS,
+        frame_bytes=4 * _CHANNELS,
         voices_bytes=Model.voices_bytes,
     )

@@ -106,7 +106,7 @@ class PiperRunner(Runner[PiperStream]):
                 prior = mean.index_select(0, rows).addcmul_(draw, deviation.index_select(0, rows))
                 results.append((prior, self._time_words(stream, segment, symbols, frames)))
             for stream, (prior, words) in zip(streams, results, strict=True):
-                stream.prior, stream.latents = prior, torch.empty_like(prior)
+                stream.latents = prior
                 stream.begin_segment(words)
 
     def _time_words(
@@ -120,23 +120,18 @@ class PiperRunner(Runner[PiperStream]):
         ]
 
     def generate(self, batch: Sequence[tuple[PiperStream, int]]) -> None:
-        context = self.flow.context
-        windows, wanted = [], []
+        streams, windows = [stream for stream, _ in batch], []
         for stream, frames in batch:
-            start, total = stream.generated, len(stream.prior)
             stop = stream.vocoded + stream.to_vocode + frames + self.vocoder.context
-            if stop + 2 * context >= total:  # the rest costs less than a later window's context
-                stop = total
-            first = max(0, start - context)
-            windows.append(stream.prior[first : stop + context])
-            wanted.append((start - first, stop - first))
+            total = len(stream.latents)
+            is_near_end = stop + self.flow.lookahead >= total
+            windows.append(Window(stream.generated, total if is_near_end else stop, total))
         with inference(self._device):
-            flowed = self.flow(windows, self._embed([stream for stream, _ in batch]))
-            latents = [z[start:stop] for z, (start, stop) in zip(flowed, wanted, strict=True)]
-            check_finite(torch.stack([z.sum() for z in latents]))
-            for (stream, _), z in zip(batch, latents, strict=True):
-                stream.latents[stream.generated : stream.generated + len(z)] = z
-                stream.generated += len(z)
+            flowed = self.flow(windows, [s.latents for s in streams], self._embed(streams))
+            check_finite(torch.stack([z.sum() for z in flowed]))
+            for stream, window, z in zip(streams, windows, flowed, strict=True):
+                stream.latents[window.start : window.start + len(z)] = z
+                stream.generated = window.stop
 
     def vocode(self, batch: Sequence[tuple[PiperStream, int]]) -> list[AudioChunk]:
         windows = [Window(s.vocoded, s.vocoded + frames, len(s.latents)) for s, frames in batch]

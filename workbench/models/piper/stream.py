@@ -27,8 +27,7 @@ class PiperStream(SegmentStream):
     ) -> None:
         super().__init__(runner, text_rules, speed, seed)
         self.speaker = speaker
-        self.prior = _NOTHING  # [frames, channels], sampled
-        self.latents = _NOTHING  # the same shape, filled up to `generated`
+        self.latents = _NOTHING  # [frames, channels]: the prior's sample, flowed up to `generated`
         self.generated = 0
         self.vocoded = 0
 
@@ -39,7 +38,7 @@ class PiperStream(SegmentStream):
 
     @property
     def to_generate(self) -> int:
-        return self.prior.shape[0] - self.generated
+        return self.latents.shape[0] - self.generated
 
     @property
     def to_vocode(self) -> int:
@@ -48,8 +47,8 @@ class PiperStream(SegmentStream):
 
     @property
     def held_bytes(self) -> int:
-        return self.prior.nbytes + self.latents.nbytes
+        return self.latents.nbytes
 
     def close(self) -> None:
-        self.prior = self.latents = _NOTHING
+        self.latents = _NOTHING
         self.generated = self.vocoded = 0

@@ -12,7 +12,7 @@ export class Lanes {
     return this.#bySerial.get(serial);
   }
 
-  add({ events, now_s }) {
+  add({ events, now_s, dry = [] }) {
     for (const event of events) {
       if (event.kind === "arrival") this.#open(event.serial, event.at_s, event).sawArrival = true;
       else if (event.kind === "step") this.#addStep(event);
@@ -20,7 +20,9 @@ export class Lanes {
       else this.#close(event);
     }
     const oldest = now_s - WINDOW_S;
+    const dryS = new Map(dry);
     for (const lane of this.#bySerial.values()) {
+      lane.dryS = dryS.get(lane.serial) ?? 0; // an underrun that is still going on
       if (lastMoment(lane) < oldest) this.#bySerial.delete(lane.serial);
       for (const list of [lane.steps, lane.playback, lane.underruns, lane.memoryWaits]) {
         while (list[0]?.endS < oldest) list.shift();

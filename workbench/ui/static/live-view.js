@@ -168,7 +168,7 @@ export class LiveView {
     this.#fill("speed", x_realtime && `${x_realtime.toFixed(x_realtime < 10 ? 1 : 0)}×`, busy);
 
     const heard = lanes.filter(({ firstAudioS }) => firstAudioS);
-    const smooth = heard.filter(({ underrunS }) => underrunS <= this.#smoothUnderrunS).length;
+    const smooth = heard.filter((l) => l.underrunS + l.dryS <= this.#smoothUnderrunS).length;
     const unheard = lanes.filter((lane) => !lane.firstAudioS && !lane.endedS).length;
     const cause = waiting_for_memory
       ? `${waiting_for_memory} wait for memory`

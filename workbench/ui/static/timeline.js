@@ -65,12 +65,12 @@ export class Timeline {
     bars("waiting", "waiting", 0.3, (lane) => [waiting(lane, nowS)]);
     bars("playback", "playback", 0.52, (lane) => lane.playback);
     bars("waits for memory", "memory", 0.3, (lane) => memoryWaits(lane, nowS));
-    bars("underrun", "underrun", 0.8, (lane) => lane.underruns);
     for (const name of SERIES) {
       bars(name, name, 0.8, ({ steps, writes }) =>
         steps.filter((step) => name === (writes ? "language" : step.phase)),
       );
     }
+    bars("underrun", "underrun", 0.4, (lane) => underruns(lane, nowS));
 
     const layout = baseLayout(look, size, MARGIN);
     const ticks = [-12, -10, -8, -6, -4, -2, 0];
@@ -144,6 +144,10 @@ function describe({ phase, reason, units, batch, startS, endS }, { writes }) {
 
 function ms(seconds) {
   return `${Math.round(seconds * 1000)} ms`;
+}
+
+function underruns({ underruns, dryS }, nowS) {
+  return dryS ? [...underruns, { startS: nowS - dryS, endS: nowS }] : underruns;
 }
 
 function memoryWaits(lane, nowS) {
