@@ -3,6 +3,7 @@
 import base64
 import json
 import logging
+import re
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -183,7 +184,9 @@ def test_the_omni_socket(fuzz):
             if isinstance(raw := socket.recv(timeout=60), str):
                 seen.append(json.loads(raw))
 
-    fuzz(attempt, 25, sound_or_spoiled(OMNI[:3]), st.lists(sound_or_spoiled(OMNI), max_size=8))
+    # Every text is heard to its end, and thousands of digits are half an hour of speech.
+    each = sound_or_spoiled(OMNI).filter(lambda raw: not re.search(r'"text": "9{99}', str(raw)))
+    fuzz(attempt, 25, sound_or_spoiled(OMNI[:3]), st.lists(each, max_size=8))
 
 
 class HttpLine:

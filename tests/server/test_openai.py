@@ -151,6 +151,7 @@ def test_models_and_voices_are_listed(client, address):
         ({"refine": True}, 400, "refine", "no refine"),
         ({"language": "de"}, 400, None, "not 'de'"),
         ({"ref_audio": "clip.wav"}, 400, "ref_audio", "no such option"),
+        ({"a\nb": 1}, 400, "a\nb", "Bad a b: "),
         ({"request_id": "a\r\nX: y"}, 400, "request_id", "characters"),
         ({"request_id": "x" * 257}, 400, "request_id", "256"),
     ],

@@ -54,7 +54,9 @@ def parse_json(adapter: TypeAdapter[_T], raw: str | bytes, whole: str, skip: int
         elif first["type"] == "extra_forbidden":
             problem = "this server has no such option. Leave it out"
         field = place.partition(".")[0] or None
-        raise WorkbenchError(f"Bad {place or whole}: {problem}.").about(field) from None
+        # Both parts can quote the caller, line breaks and all.
+        line = " ".join(f"Bad {place or whole}: {problem}.".split())
+        raise WorkbenchError(line).about(field) from None
 
 
 def stream_start(media_type: str, more: dict[str, str]) -> Message:
