@@ -1,7 +1,9 @@
 import gc
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -152,3 +154,15 @@ def test_a_model_that_fails_between_steps_ends_that_request_alone(make_toy, is_i
         bad.result()
     assert good.result().duration_s > 0
     assert_empty(engine)
+
+
+def test_a_request_whose_failure_was_raised_is_collected(make_toy):
+    def text():
+        raise WorkbenchError("No text.")
+        yield
+
+    speech = make_toy().speak(text())
+    with suppress(WorkbenchError):
+        speech.result()
+    handle, speech = weakref.ref(speech), None
+    wait_until(lambda: gc.collect() >= 0 and handle() is None, timeout_s=10)

@@ -1,7 +1,6 @@
 """The caller's handle on what a language model writes."""
 
 import asyncio
-import weakref
 from collections.abc import AsyncIterator, Generator, Iterator
 from functools import partial
 
@@ -19,7 +18,7 @@ class Answer:
         self._lease = job.lease(owner)
         self._job, self._pieces = job, job.pieces
         self.id, self.serial = job.id, job.serial
-        weakref.finalize(self, job.reader_vanished).atexit = False
+        job.watch_reader(self)
         claim(job)
 
     def __repr__(self) -> str:

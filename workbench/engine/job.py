@@ -85,6 +85,11 @@ class Job(ABC):
     def end(self, error: WorkbenchError | None = None) -> None:
         """Abort this very job, or fail it with `error`. Its id may have been reused since."""
 
+    def watch_reader(self, reader: object) -> None:
+        """The hook holds the job weakly, since a raised error's traceback holds the reader."""
+        own = weakref.ref(self)
+        weakref.finalize(reader, lambda: (job := own()) and job.reader_vanished()).atexit = False
+
     @abstractmethod
     def reader_vanished(self) -> None:
         """The garbage collector calls this, at any point of any thread, so it only leaves word."""

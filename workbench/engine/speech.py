@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import weakref
 from collections import deque
 from collections.abc import AsyncIterator, Generator, Iterator
 from dataclasses import replace
@@ -42,7 +41,7 @@ class Speech:
         self._read_s = 0.0
         self.id, self.serial = job.id, job.serial
         self.sample_rate, self.language = job.sample_rate, job.language
-        weakref.finalize(self, job.reader_vanished).atexit = False
+        job.watch_reader(self)
         claim(job)
 
     def __repr__(self) -> str:
