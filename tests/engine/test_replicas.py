@@ -52,6 +52,13 @@ def test_refusals_name_their_cause(options, message, monkeypatch):
         (3, None, [CPUS, CPUS], None, (3, Share(6, 6, 0, 1 / 2))),  # 8 each would not pack
         (None, None, [CPUS, CPUS], None, (2, Share(8, 8, 0, 2 / 3))),
         (None, None, [CPUS, GPUS, GPUS], None, (4, Share(8, 8, 1, 1 / 2))),
+        (
+            5,
+            None,
+            [{"CPU": 64, "GPU": 1}, {"CPU": 16, "GPU": 4}],
+            None,
+            (5, Share(4, 4, 1, 1 / 16)),
+        ),
     ],
 )
 def test_machines_are_divided_among_replicas(count, device, nodes, own_cores, expected):

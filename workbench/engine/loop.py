@@ -42,6 +42,10 @@ class Loop(Roster[LocalJob]):
     def next_serial(self) -> int:
         return next(self.scheduler.serials)
 
+    @property
+    def is_stepping(self) -> bool:
+        return self._step_lock.locked()
+
     def start(self) -> None:
         serve = partial(self._serve, elastic=False)
         self.thread = threading.Thread(target=serve, name="workbench-engine", daemon=True)

@@ -168,7 +168,8 @@ def divide(
 ) -> tuple[int, Share]:
     """`own_cores` is for a cluster of our own, on which nothing needs to be reserved."""
     gpus = int(device == "cuda" or (device != "cpu" and any(n.get("GPU") for n in nodes)))
-    cores = [int(n.get("CPU", 0)) for n in nodes if n.get("CPU") and (n.get("GPU") or not gpus)]
+    nodes = [n for n in nodes if n.get("CPU") and (n.get("GPU") or not gpus)]
+    cores = [int(n["CPU"]) for n in nodes]
     free_gpus, free_cores = int(free.get("GPU", 0)), int(free.get("CPU", 0))
     count = count or max(1, free_gpus if gpus else len(cores))
     if gpus * count > free_gpus:
@@ -179,7 +180,8 @@ def divide(
     if own_cores:
         return count, Share(max(1, own_cores // count), 0, gpus, 1 / count)
     for each in range(min(_MOST_THREADS, free_cores // count), 0, -1):
-        if sum(own // each for own in cores) >= count:
+        fits = (min(n["CPU"] // each, n["GPU"] if gpus else count) for n in nodes)
+        if sum(fits) >= count:
             return count, Share(each, each, gpus, each / max(cores))
     raise WorkbenchError(
         f"Each replica takes a CPU, and Ray has {min(free_cores, sum(cores))} free for {count}. "

@@ -40,9 +40,11 @@ class RayExecutor(Executor):
     def __init__(self, profile: Profile, count: int | None, address: str | None) -> None:
         given = profile.settings
         _check(given, count)
-        self._profile, self._cwd = profile, os.getcwd()
+        self._profile, self._settings, self._cwd = profile, given, os.getcwd()
         self.bank = open_bank(given)
-        self.bank.baker()  # a wrong name fails before Ray starts
+        default = self.bank.baker()  # a wrong name fails before Ray starts
+        # A replica warms up with a voice that it can find by itself.
+        self._warm_voice = None if default.saved_parts(given.voice or "") else given.voice
         self.roster = self.fleet = Fleet(given.policy)
         self._settings_lock = threading.Lock()
         self._starting: set[Actor] = set()
@@ -55,12 +57,13 @@ class RayExecutor(Executor):
             count, self._share = self._cluster.divide(count, given.device)
             self._restarts = [0] * count
             started = self._start_all(count)
+            self.bank.bake_elsewhere(Oven(started.placement.dtype, self._bake))
+            default.pack(default.model.default_voice)
         except BaseException:
             self.close()
             raise
         self.placement, self._first_state = started.placement, started.snapshot
         self._budget_bytes = started.snapshot.budget.total_bytes
-        self.bank.bake_elsewhere(Oven(self.placement.dtype, self._bake))
 
     def _start_all(self, count: int) -> Started:
         firsts = [Future[Started]() for _ in range(count)]
@@ -103,22 +106,22 @@ class RayExecutor(Executor):
                 self.fleet.lose(link, cause)
 
     def _start(self, index: int) -> tuple[Link, Started]:
-        with self.fleet.lock:
-            if not self.fleet.is_running:
-                raise ReplicaLostError("the engine has closed")
-            self._starting.add(actor := self._cluster.actor(self._share))
+        self._starting.add(actor := self._cluster.actor(self._share))
         try:
+            if not self.fleet.is_running:  # checked once `_clean_up` would find the actor
+                raise ReplicaLostError("the engine has closed")
             version, node, pid = actor.call("identify", timeout_s=_SCHEDULE_S)
             if version != VERSION:
                 raise WorkbenchError(
                     f"A machine of the cluster has tts-workbench {version}, and this one has "
                     f"{VERSION}. Install the same on all."
                 )
-            own = replace(self._profile, settings=self._for_replica(self._profile.settings))
+            settings = self._settings
+            own = replace(self._profile, settings=self._for_replica(settings))
             started = actor.call("start", own, self._share.threads, self._cwd)
-            with self._settings_lock:  # they may have changed meanwhile
-                actor.call("configure", self._for_replica(self._profile.settings))
-                self.fleet.add(link := Link(self.fleet, index, actor, node, pid, started))
+            link = Link(self.fleet, index, actor, node, pid, started)
+            while not self._enlist(link, settings):
+                actor.call("configure", self._for_replica(settings := self._settings))
         except BaseException:
             actor.kill()
             raise
@@ -126,13 +129,20 @@ class RayExecutor(Executor):
             self._starting.discard(actor)
         return link, started
 
+    def _enlist(self, link: Link, settings: Settings) -> bool:
+        """False if the settings have changed since it was given those."""
+        with self.fleet.lock:
+            if is_current := settings is self._settings:
+                self.fleet.add(link)
+            return is_current
+
     def _for_replica(self, settings: Settings) -> Settings:
         """Replicas that share a machine's RAM would each count on all of it."""
         memory, share = settings.memory, self._share
         if memory is None and not share.gpus and share.ram_fraction < 1:
             memory = round(share.ram_fraction, 4)
         device = "cuda" if share.gpus else "cpu"
-        own = {"memory": memory, "device": device, "policy": self.policy}
+        own = {"memory": memory, "device": device, "policy": self.policy, "voice": self._warm_voice}
         return settings.model_copy(update=own)
 
     def _clean_up(self) -> None:
@@ -141,7 +151,7 @@ class RayExecutor(Executor):
         self.fleet.close()
         self.bank.bake_elsewhere(None)
         with self.fleet.lock:
-            actors = [*self._starting, *(link.actor for link in self.fleet.links.values())]
+            actors = [*self._starting.copy(), *(link.actor for link in self.fleet.links.values())]
             self.fleet.links.clear()
         for actor in actors:
             actor.kill()
@@ -170,24 +180,26 @@ class RayExecutor(Executor):
     def set_budget(self, budget: str | float | None) -> None:
         if budget is not None:
             parse_amount(budget)
-        self._configure(self._profile.settings.model_copy(update={"memory": budget}))
+        self._configure(self._settings.model_copy(update={"memory": budget}))
 
     def retune(self, settings: Settings) -> None:
         self.set_policy(settings.policy)
-        self._configure(settings.model_copy(update={"memory": self._profile.settings.memory}))
+        self._configure(settings.model_copy(update={"memory": self._settings.memory}))
 
     def _configure(self, settings: Settings) -> None:
         """If one replica refuses them, all keep what they had."""
         with self._settings_lock:
+            before = self._settings
             try:
                 self._tell_all(settings)
             except WorkbenchError:
-                self._tell_all(self._profile.settings)
+                self._tell_all(before)
                 raise
-            self._profile = replace(self._profile, settings=settings)
 
     def _tell_all(self, settings: Settings) -> None:
-        for link in self.fleet.links.copy().values():
+        with self.fleet.lock:
+            self._settings, links = settings, list(self.fleet.links.values())
+        for link in links:
             with suppress(ReplicaLostError):  # it is told when it has restarted
                 self._budget_bytes = link.actor.call("configure", self._for_replica(settings))
 

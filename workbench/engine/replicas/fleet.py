@@ -13,6 +13,7 @@ from workbench.engine.replicas.link import Link
 from workbench.engine.replicas.messages import News, Opened
 from workbench.engine.replicas.remote_job import RemoteJob
 from workbench.engine.roster import Roster
+from workbench.engine.steps import as_failure
 from workbench.errors import FaultError, QueueFullError, WorkbenchError
 from workbench.scheduler.records import (
     Arrival,
@@ -151,6 +152,7 @@ class Fleet(Roster[RemoteJob]):
     def _remove(self, link: Link) -> None:
         if self.links.get(link.index) is link:
             del self.links[link.index]
+        link.give_up()
 
     def lose(self, link: Link, cause: str) -> None:
         """A job that is not yet open is left to the thread that is opening it."""
@@ -171,8 +173,8 @@ class Fleet(Roster[RemoteJob]):
     def _move(self, job: RemoteJob) -> None:
         try:
             self._place(job)
-        except WorkbenchError as error:
-            job.end(error)
+        except Exception as error:
+            job.end(as_failure(error, "its move to another replica"))
 
     def take_news(self, link: Link, news: News, lag_s: float) -> None:
         with self.lock:

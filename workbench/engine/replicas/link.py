@@ -1,5 +1,6 @@
 """The front's tie to one replica's process, for as long as that lives."""
 
+import logging
 import queue
 import threading
 from collections import deque
@@ -10,11 +11,12 @@ from workbench.clock import clock
 from workbench.engine.replicas.cluster import Actor
 from workbench.engine.replicas.messages import Command, News, Started
 from workbench.engine.replicas.remote_job import RemoteJob
-from workbench.errors import WorkbenchError
+from workbench.errors import WorkbenchError, one_line
 
 if TYPE_CHECKING:
     from workbench.engine.replicas.fleet import Fleet
 
+_log = logging.getLogger(__name__)
 SILENCE_S = 30.0  # after which a replica is taken for dead
 
 
@@ -46,10 +48,18 @@ class Link:
                 self._fleet.take_news(self, news, min(self._lags_s))
         except WorkbenchError as error:
             return str(error)
+        except Exception as error:
+            _log.exception("The news of replica %d could not be taken in", self.index + 1)
+            return f"its news could not be taken in: {one_line(error)}"
         finally:
-            self.is_up = False
-            self.outbox.put(None)
+            self.give_up()
+            self.actor.kill()  # the sender may be waiting for it
             sender.join()
+
+    def give_up(self) -> None:
+        """The sender then kills it, which ends `serve`."""
+        self.is_up = False
+        self.outbox.put(None)
 
     def _send(self) -> None:
         with suppress(WorkbenchError):  # `serve` finds the cause

@@ -14,14 +14,17 @@ from workbench.engine.local import LocalExecutor
 from workbench.engine.local_job import LocalJob
 from workbench.engine.orders import AnswerOrder, SpeechOrder
 from workbench.engine.replicas.messages import Command, News, Opened, Started, Update
-from workbench.errors import FaultError, WorkbenchError
+from workbench.engine.steps import as_failure
+from workbench.errors import FaultError, one_line
 from workbench.models.contract import VoiceData
+from workbench.models.memory import free_bytes
 from workbench.planning.profiles import Profile
 from workbench.planning.settings import Settings
 from workbench.scheduler.records import Departure, Record, StepRecord
 from workbench.version import VERSION
 
 _BUSY_S, _IDLE_S = 0.1, 1.0  # between two messages, at most
+STUCK_S = 300.0
 
 
 @dataclass(slots=True)
@@ -54,7 +57,7 @@ class Replica:
         self._records: list[Record] = []
         self._changed: set[int] = set()
         self._is_urgent = threading.Event()
-        self._snapshot_due_s = 0.0
+        self._snapshot_due_s, self._moved_s = 0.0, clock()
         self._loop.journal.listeners.append(self._note)
         return Started(executor.placement, executor.snapshot())
 
@@ -73,7 +76,8 @@ class Replica:
             return self._executor.bank.baker(model).model.bake(data, self._executor.placement)
 
     def open(self, order: SpeechOrder | AnswerOrder, waited_s: float) -> Opened:
-        order = replace(order, submitted_s=clock() - waited_s)
+        # The caller's id may be used again before the abort of its last request has come.
+        order = replace(order, id=str(order.serial), submitted_s=clock() - waited_s)
         executor = self._executor
         job = executor.speak(order) if isinstance(order, SpeechOrder) else executor.ask(order)
         with self._loop.lock:
@@ -101,8 +105,8 @@ class Replica:
         try:
             for piece, last in command.text:
                 job.push(piece, last=last)
-        except WorkbenchError as error:
-            job.end(error)
+        except Exception as error:
+            job.end(as_failure(error, "the text front end"))
         if command.text:
             with self._loop.lock:
                 self._changed.add(job.serial)
@@ -112,6 +116,7 @@ class Replica:
     def _note(self, record: Record) -> None:
         self._records.append(record)
         if isinstance(record, StepRecord):
+            self._moved_s = record.end_s
             self._changed.update(row.serial for row in record.rows)
             is_writing = record.model not in self._executor.bank.models.entries
             if is_writing or any(row.audio_s for row in record.rows):
@@ -127,8 +132,7 @@ class Replica:
     def news(self) -> News:
         """It waits for something that a caller can use. The rest goes along, or a little later."""
         self._is_urgent.wait(_BUSY_S if self._sent else _IDLE_S)
-        if not self._loop.is_running:
-            raise FaultError("its loop has stopped")
+        self._check_health()
         with self._loop.lock:
             self._is_urgent.clear()
             records, self._records = self._records, []
@@ -138,6 +142,20 @@ class Replica:
             if clock() >= self._snapshot_due_s:
                 snapshot, self._snapshot_due_s = self._executor.snapshot(), clock() + _BUSY_S / 2
         return News(clock(), records, updates, snapshot)
+
+    def _check_health(self) -> None:
+        """One that fails each request at once is the least loaded, and would be given them all."""
+        if not self._loop.is_running:
+            raise FaultError("its loop has stopped")
+        if not self._loop.is_stepping:
+            self._moved_s = clock()
+        elif clock() - self._moved_s > STUCK_S:
+            raise FaultError(f"a step took more than {STUCK_S:g} s")
+        if not (placement := self._executor.placement).is_cpu:
+            try:
+                free_bytes(placement.device)  # after most CUDA errors, every call fails
+            except RuntimeError as error:
+                raise FaultError(f"its GPU failed: {one_line(error)}") from None
 
     def _update(self, sent: _Sent) -> Update:
         job = sent.job

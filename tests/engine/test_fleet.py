@@ -1,0 +1,155 @@
+"""The front and real replicas, with calls in place of Ray, so that faults can be injected."""
+
+import threading
+from dataclasses import replace
+
+import pytest
+import torch
+
+from tests.helpers import TEXT, wait_until
+from tests.replicas.helpers import Typist, loads, replicas_of, story_of
+from workbench.engine.replicas.cluster import ReplicaLostError, Share
+from workbench.engine.replicas.replica import Replica
+from workbench.errors import FaultError, WorkbenchError
+from workbench.scheduler.records import StepRecord
+from workbench.voicebank import store
+
+
+class Actor:
+    def __init__(self):
+        self.replica, self.is_dead, self.before = Replica(), False, {}
+
+    def call(self, name, *arguments, timeout_s=None):
+        self.before.pop(name, lambda: None)()
+        if self.is_dead:
+            raise ReplicaLostError("its process ended")
+        token = store.locker.set(store.Locker(store._folder() / "another machine", {}))
+        try:
+            return getattr(self.replica, name)(*arguments)
+        finally:
+            store.locker.reset(token)
+
+    def kill(self):
+        self.is_dead = True
+        if loop := getattr(self.replica, "_loop", None):
+            loop.close()
+
+
+class Cluster:
+    def __init__(self, _address):
+        pass
+
+    def divide(self, count, _device):
+        return count, Share(torch.get_num_threads(), 0, 0, 1 / count)
+
+    def actor(self, _share):
+        return Actor()
+
+    def release(self):
+        pass
+
+
+@pytest.fixture
+def make_pair(make_toy, monkeypatch):
+    monkeypatch.setattr("workbench.engine.replicas.executor.Cluster", Cluster)
+    return lambda **options: make_toy(replicas=2, **options)
+
+
+def actor_of(engine, index):
+    return engine._roster.links[index].actor
+
+
+def restarts(engine):
+    return [each.restarts if each.state else None for each in engine.snapshot().replicas]
+
+
+def raising(error):
+    def fail(*_, **__):
+        raise error
+
+    return fail
+
+
+def test_an_id_can_be_used_again_before_its_abort_has_arrived(make_pair):
+    engine, arrived = make_pair(), threading.Event()
+    for index in range(2):
+        actor_of(engine, index).before["obey"] = arrived.wait
+    for _ in range(4):
+        engine.speak(Typist(), request_id="same").abort()
+    arrived.set()
+    assert engine.speak(TEXT, request_id="same").result().duration_s > 0
+    wait_until(lambda: loads(engine) == [0, 0])
+
+
+def test_a_replica_that_fails_one_call_is_restarted(make_pair):
+    engine = make_pair()
+    held = engine.speak(Typist())
+    [idle] = [index for index, link in engine._roster.links.items() if not link.jobs]
+    actor_of(engine, idle).before["open"] = raising(ReplicaLostError("it was unavailable"))
+    assert engine.speak(TEXT).result().duration_s > 0
+    wait_until(lambda: restarts(engine) == [idle == 0, idle == 1])
+    assert held.finish_reason is None
+
+
+def test_a_fault_in_one_text_fails_that_request_alone(make_pair, monkeypatch):
+    engine = make_pair()
+    with monkeypatch.context() as patch:
+        patch.setattr("workbench.engine.feed.TextFeed.push", raising(IndexError("odd text")))
+        with pytest.raises(FaultError, match="front end: odd text"):
+            engine.speak(iter([TEXT])).result()
+    assert restarts(engine) == [0, 0]
+
+
+def test_a_fault_at_the_front_ends_no_thread_for_good(make_pair):
+    engine, faults = make_pair(), [ValueError("bad listener")]
+
+    def listener(record):
+        if isinstance(record, StepRecord) and faults:
+            raise faults.pop()
+
+    with engine.listening(listener):
+        assert (speech := engine.speak(TEXT)).result().duration_s > 0
+    assert story_of(engine, speech) == ["arrived", "finished"]
+    wait_until(lambda: set(restarts(engine)) == {0, 1})
+
+
+def test_a_replica_whose_gpu_has_failed_is_restarted(make_pair, monkeypatch, caplog):
+    engine = make_pair()
+    monkeypatch.setattr(torch.cuda, "mem_get_info", raising(RuntimeError("illegal access")))
+    executor = actor_of(engine, 0).replica._executor
+    executor.placement = replace(executor.placement, device="cuda:0")
+    wait_until(lambda: restarts(engine) == [1, 0])
+    assert "its GPU failed: illegal access" in caplog.text
+
+
+def test_a_stuck_step_moves_its_request(make_pair, monkeypatch):
+    engine = make_pair()
+    held = engine.speak(Typist())
+    [idle] = [index for index, link in engine._roster.links.items() if not link.jobs]
+    with actor_of(engine, idle).replica._loop._step_lock:
+        speech = engine.speak(TEXT)
+        monkeypatch.setattr("workbench.engine.replicas.replica.STUCK_S", 4)
+        assert speech.result().duration_s > 0
+    assert replicas_of(engine, speech) == {1 - idle}
+    held.abort()
+
+
+def test_a_restart_takes_new_settings_and_waits_for_no_other_replica(make_pair):
+    engine, loaded = make_pair(), threading.Event()
+    actor_of(engine, 1).before["configure"] = loaded.wait
+    change = threading.Thread(target=setattr, args=(engine, "memory", "3GiB"))
+    change.start()
+    wait_until(lambda: not actor_of(engine, 1).before)
+    actor_of(engine, 0).kill()
+    wait_until(lambda: restarts(engine) == [1, 0])
+    assert engine.snapshot().replicas[0].state.budget.total_bytes == 3 << 30
+    loaded.set()
+    change.join()
+
+
+def test_the_default_voice_may_be_one_that_only_the_front_has(make_pair, make_toy):
+    bank = make_toy().bank
+    bank.bake("mine", bank.baker().model.default_voice)
+    assert make_pair(voice="mine").speak(TEXT).result().duration_s > 0
+    with pytest.raises(WorkbenchError, match="Unknown voice 'yours'"):
+        make_pair(voice="yours")
