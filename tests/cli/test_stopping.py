@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import pytest
 
@@ -20,12 +21,16 @@ in_own_thread(load)
 """
 
 
+@contextmanager
 def interrupted(before, stop):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    process = subprocess.Popen([sys.executable, "-c", STUCK.format(before=before)], **pipes)
-    assert process.stdout.readline() == b"loading\n"
-    process.send_signal(stop)
-    return process
+    with subprocess.Popen([sys.executable, "-c", STUCK.format(before=before)], **pipes) as process:
+        try:
+            assert process.stdout.readline() == b"loading\n"
+            process.send_signal(stop)
+            yield process
+        finally:
+            process.kill()
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
@@ -36,7 +41,5 @@ def test_a_load_that_never_ends_is_not_waited_for(stop):
 
 @pytest.mark.slow
 def test_python_by_itself_would_wait():
-    with interrupted("", signal.SIGINT) as process:
-        with pytest.raises(subprocess.TimeoutExpired):
-            process.wait(4)
-        process.kill()
+    with interrupted("", signal.SIGINT) as process, pytest.raises(subprocess.TimeoutExpired):
+        process.wait(4)

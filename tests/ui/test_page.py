@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.helpers import TEXT, wait_until
+from workbench.models.contract import Placement
 from workbench.scheduler.records import Departure
 
 
@@ -97,7 +98,7 @@ def test_a_crowd_moves_the_graphs_and_the_policy_switches(open_page, piper):
 
 
 def test_gpu_memory_is_drawn_from_the_devices_readings(open_page, piper, fake_gpu, monkeypatch):
-    monkeypatch.setattr(type(piper), "device", "cuda:0")
+    monkeypatch.setattr(piper._executor, "placement", Placement("cuda:0", "float32"))
     page = open_page()
     expect(page.locator("[data-chart=memory] h2")).to_have_text("GPU memory, GiB")
     latest = page.evaluate(f"{traces('memory')}.map(({{name, y}}) => [name, y.at(-1)])")
