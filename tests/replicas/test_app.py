@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 
 from tests.helpers import TEXT, free_port, wait_until
 from tests.server.clients import post, streaming
-from tests.ui.conftest import browser, open_page  # noqa: F401
+from tests.ui.conftest import chromium, open_page  # noqa: F401
 from tests.ui.test_page import speak, traces
 
 
@@ -30,6 +30,11 @@ def server():
             yield process
         finally:
             process.terminate()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    yield from chromium()
 
 
 @pytest.fixture

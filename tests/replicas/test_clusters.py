@@ -16,8 +16,9 @@ from workbench import WorkbenchError
 
 
 def ray_processes():
-    children = psutil.Process().children(recursive=True)
-    return [each for each in children if each.name().startswith(("ray", "gcs"))]
+    ours = psutil.Process().children(recursive=True)
+    every = psutil.process_iter(["name"])  # which passes over those that end meanwhile
+    return [each for each in every if each in ours and each.info["name"].startswith(("ray", "gcs"))]
 
 
 @pytest.fixture

@@ -140,13 +140,19 @@ def take_reading(engine):
         "streams_in_memory": sum(map(bool, tickets.values())),
     }
     gauges = {
-        "ram_mib": process.memory_info().rss / 2**20,
+        "ram_mib": own_mib(process),
         "threads": process.num_threads(),
         "file_handles": process.num_fds(),
     }
     give_back_memory()
-    gauges["trimmed_ram_mib"] = process.memory_info().rss / 2**20
+    gauges["trimmed_ram_mib"] = own_mib(process)
     return {"is": "reading", "ledger": ledger, "gauges": gauges}
+
+
+def own_mib(process):
+    """Without the pages of libraries, which the kernel drops and reads again as it sees fit."""
+    memory = process.memory_info()
+    return (memory.rss - getattr(memory, "shared", 0)) / 2**20
 
 
 def is_unexpected(record):

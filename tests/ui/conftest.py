@@ -24,14 +24,19 @@ AudioBufferSourceNode.prototype.stop = function () {
 """
 
 
-@pytest.fixture(scope="package")
-def browser():
+def chromium():
+    """While it is open, its thread has an event loop running."""
     found = map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])
     path = need(next(filter(None, found), None), "Chromium on the PATH")
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
         flags = ["--disable-quic", "--use-fake-device-for-media-stream"]  # a microphone that beeps
         yield playwright.chromium.launch(executable_path=path, args=flags)
+
+
+@pytest.fixture(scope="package")
+def browser():
+    yield from chromium()
 
 
 @pytest.fixture
