@@ -95,6 +95,13 @@ def measure(contestant: Contestant, bursts: Sequence[Sequence[str]]) -> Figures:
     }
 
 
+def has_bfloat16() -> bool:
+    """Without its instructions, a CPU is many times slower in it."""
+    import torch  # a peer's process does without, which keeps its RAM down
+
+    return bool(torch.cpu._is_avx512_bf16_supported())
+
+
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return int(probe.getsockname()[1])

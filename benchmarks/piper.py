@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from benchmarks.harness import Contestant, Pool, compare
+from benchmarks.harness import Contestant, Pool, compare, has_bfloat16
 from benchmarks.ours import Workbench
 from benchmarks.report import report
 from workbench.lab.hardware import CORES
@@ -85,11 +85,12 @@ def sherpa(threads: int, workers: int, first_sentences_first: bool = False) -> P
 def main(rounds: int = 5, as_json: bool = typer.Option(False, "--json")) -> None:
     alone: dict[str, Callable[[], Contestant]] = {
         "workbench, float32": partial(Workbench, "piper", device="cpu", dtype="float32"),
-        "workbench, bfloat16": partial(Workbench, "piper", device="cpu", dtype="bfloat16"),
         "workbench, float32, no compiler": partial(
             Workbench, "piper", native_kernels=False, device="cpu", dtype="float32"
         ),
     }
+    if has_bfloat16():
+        alone["workbench, bfloat16"] = partial(Workbench, "piper", device="cpu", dtype="bfloat16")
     for profile in ("elastic", "throughput"):
         alone[f"workbench, {profile}"] = partial(Workbench, "piper", device="cpu", profile=profile)
     burst = dict(alone)

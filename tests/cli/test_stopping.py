@@ -39,6 +39,12 @@ def test_a_load_that_never_ends_is_not_waited_for(stop):
         assert process.wait(30) == 130
 
 
+def test_a_worker_process_does_not_outlive_it():
+    worker = "import multiprocessing as m, time; m.Process(None, time.sleep, '', [60]).start()"
+    with interrupted(f"{worker}; stopping.stop_promptly()", signal.SIGINT) as process:
+        assert process.communicate(timeout=30)[0] == b""  # the worker would hold its output open
+
+
 @pytest.mark.slow
 def test_python_by_itself_would_wait():
     with interrupted("", signal.SIGINT) as process, pytest.raises(subprocess.TimeoutExpired):

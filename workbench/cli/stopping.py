@@ -1,6 +1,7 @@
 """Ctrl-C ends a command within two seconds, whatever it is doing."""
 
 import atexit
+import multiprocessing
 import os
 import signal
 import sys
@@ -56,4 +57,6 @@ def _leave() -> None:
     if _stopping.is_set():
         with suppress(OSError, ValueError):
             sys.stdout.flush()
+        for child in multiprocessing.active_children():  # such as ZeroGPU's worker
+            child.kill()
         os._exit(_status)
