@@ -136,3 +136,10 @@ def test_the_owners_default_voice_is_lent_to_visitors(public, piper):
     piper.bank.bake("house", "en_US-ljspeech-medium")
     with workbench.Engine("piper", voice="house") as engine:
         assert post(public(engine)).is_success
+
+
+def test_a_default_voice_may_be_a_file_whose_name_looks_like_a_blend(public, voice_files, tmp_path):
+    for path, suffix in zip(voice_files, (".onnx", ".onnx.json"), strict=True):
+        (tmp_path / f"mine (copy){suffix}").symlink_to(path)
+    with workbench.Engine("piper", voices_dir=tmp_path, voice="mine (copy)") as engine:
+        assert post(public(engine)).is_success

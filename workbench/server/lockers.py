@@ -7,17 +7,17 @@ from collections import OrderedDict
 from pathlib import Path
 
 from workbench.errors import WorkbenchError
-from workbench.voicebank import recipes, store
+from workbench.voicebank import store
 
 MAX_VOICES = 8
 _LOCKERS_KEPT = 500
 
 
 class Lockers:
-    def __init__(self, default_voice: str | None) -> None:
+    def __init__(self, lent: dict[str, Path]) -> None:
         self._root = tempfile.TemporaryDirectory(prefix="workbench-visitors-")
         self._filled: OrderedDict[Path, None] = OrderedDict()
-        self._lent = _saved_parts(default_voice or "")
+        self._lent = lent
 
     def open(self, token: str) -> None:
         """From now on, the calling task's saved voices are those of whoever has this token."""
@@ -37,8 +37,3 @@ class Lockers:
 
     def close(self) -> None:
         self._root.cleanup()
-
-
-def _saved_parts(voice: str) -> dict[str, Path]:
-    names = [name for name, _ in recipes.parse_blend(voice)] if recipes.is_blend(voice) else [voice]
-    return {name.strip(): path for name in names if (path := store.find(name.strip()))}

@@ -25,7 +25,8 @@ class Service:
     def __init__(self, engine: Engine, is_public: bool, gpu: BorrowedGpu | None = None) -> None:
         self.engine, self.is_public, self._gpu = engine, is_public, gpu
         self.limits = PUBLIC if is_public else Limits()
-        self.lockers = Lockers(engine.settings.voice) if is_public else None
+        lent = engine.bank.baker().saved_parts(engine.settings.voice or "")
+        self.lockers = Lockers(lent) if is_public else None
         self.aliases = Aliases(engine)
         self._accounts = Accounts(self.limits)
 

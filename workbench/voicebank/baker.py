@@ -108,14 +108,14 @@ class Baker:
         """It changes when a saved voice that it names does."""
         if not isinstance(voice, str):
             return files.digest(self.model.embed(voice))
-        stats = [path.stat() for path in self.saved_parts(voice)]
+        stats = [path.stat() for path in self.saved_parts(voice).values()]
         return voice, *((stat.st_ino, stat.st_mtime_ns, stat.st_size) for stat in stats)
 
-    def saved_parts(self, voice: str) -> list[Path]:
+    def saved_parts(self, voice: str) -> dict[str, Path]:
         """The files of the saved voices that a name or a blend is made of."""
         is_blend = recipes.is_blend(voice) and not self.model.has_voice(voice)
         names = [name for name, _ in recipes.parse_blend(voice)] if is_blend else [voice.strip()]
-        return [path for path in map(store.find, names) if path]
+        return {name: path for name in names if (path := store.find(name))}
 
     def bake(self, voice: object) -> VoiceData:
         """A name, a blend, a seed, the path of a file that the model reads, or an embedding."""
