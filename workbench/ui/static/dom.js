@@ -15,6 +15,10 @@ export function duration(seconds) {
   return seconds < 1 ? `${Math.round(seconds * 1000)} ms` : `${seconds.toFixed(1)} s`;
 }
 
+export function multiple(factor) {
+  return `${factor.toFixed(factor < 10 ? 1 : 0)}×`;
+}
+
 export function showBytes(bytes) {
   const mib = bytes / 2 ** 20;
   return mib >= 1024 ? `${(mib / 1024).toFixed(2)} GiB` : `${mib.toFixed(mib < 10 ? 1 : 0)} MiB`;

@@ -1,6 +1,6 @@
 // The live view: tiles and graphs, fed with the server's frames.
 import { describeKv, drawKv, drawPhases } from "./charts.js";
-import { duration } from "./dom.js";
+import { duration, multiple } from "./dom.js";
 import { Lanes, silence, WINDOW_S } from "./lanes.js";
 import { BANDS, describeMemory, drawMemory } from "./memory-chart.js";
 import { PHASES, readLook, SERIES } from "./plots.js";
@@ -165,7 +165,7 @@ export class LiveView {
     this.#fill("first", timed(own) && duration(waitS(own)), worst || "from request to first chunk");
 
     const busy = `while working · busy ${Math.round(100 * busy_share)}%`;
-    this.#fill("speed", x_realtime && `${x_realtime.toFixed(x_realtime < 10 ? 1 : 0)}×`, busy);
+    this.#fill("speed", x_realtime && multiple(x_realtime), busy);
 
     const heard = lanes.filter(({ firstAudioS }) => firstAudioS);
     const smooth = heard.filter((l) => l.underrunS + l.dryS <= this.#smoothUnderrunS).length;

@@ -1,5 +1,5 @@
 // A card for each replica and one for their total. The chosen card is what the graphs show.
-const GIB = 2 ** 30;
+import { multiple, showBytes } from "./dom.js";
 
 export class Replicas {
   #root;
@@ -61,8 +61,8 @@ export class Replicas {
 function describe(reading) {
   if (!reading) return ["restarting", ""];
   const { active, busy_share, x_realtime, memory } = reading;
-  const used = `${(memory.allocated_bytes / GIB).toFixed(2)} GiB ${memory.kind.toUpperCase()}`;
-  const speed = x_realtime ? `${x_realtime.toFixed(x_realtime < 10 ? 1 : 0)}× real time` : "idle";
+  const used = `${showBytes(memory.allocated_bytes)} ${memory.kind.toUpperCase()}`;
+  const speed = x_realtime ? `${multiple(x_realtime)} real time` : "idle";
   return [`${active} unfinished · busy ${Math.round(100 * busy_share)}%`, `${speed} · ${used}`];
 }
 
