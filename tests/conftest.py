@@ -8,10 +8,11 @@ import torch
 from hypothesis import HealthCheck, settings
 
 import workbench
+from benchmarks.harness import free_port
 from benchmarks.kokoro_files import kokoro_voices
 from benchmarks.listening import Listener
 from tests import toy
-from tests.helpers import free_port, need, wait_until
+from tests.helpers import need, wait_until
 from workbench.models.catalog import CATALOG
 from workbench.models.piper.model import DEFAULT_VOICE
 from workbench.models.piper.voices import indexed_voices

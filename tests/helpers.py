@@ -1,5 +1,4 @@
 import os
-import socket
 import time
 
 import numpy as np
@@ -33,12 +32,6 @@ def need(thing, what):
     if not thing:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
     return thing
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def run_dry(engine):

@@ -10,7 +10,8 @@ from urllib.request import urlopen
 import psutil
 import pytest
 
-from tests.helpers import TEXT, free_port, wait_until
+from benchmarks.harness import free_port
+from tests.helpers import TEXT, wait_until
 
 
 def test_help_and_the_package_import_neither_torch_nor_gradio():

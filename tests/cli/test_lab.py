@@ -5,7 +5,7 @@ from urllib.request import urlopen
 
 import pytest
 
-from tests.helpers import free_port
+from benchmarks.harness import free_port
 from tests.speech_server import speech_server, tone
 from workbench import Result
 

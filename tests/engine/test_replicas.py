@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import workbench
-from tests.helpers import free_port
+from benchmarks.harness import free_port
 from workbench import WorkbenchError
 from workbench.engine.replicas.cluster import Share, divide
 

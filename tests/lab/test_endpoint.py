@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import workbench
-from tests.helpers import free_port
+from benchmarks.harness import free_port
 from tests.speech_server import event, speech_server, tone, wav
 from workbench import Endpoint, Load, WorkbenchError
 from workbench.lab.pcm import PcmReader

@@ -10,7 +10,8 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
-from tests.helpers import TEXT, free_port, wait_until
+from benchmarks.harness import free_port
+from tests.helpers import TEXT, wait_until
 from tests.server.clients import post, streaming
 from tests.ui.conftest import chromium, open_page  # noqa: F401
 from tests.ui.test_page import speak, traces

@@ -10,7 +10,8 @@ import psutil
 import pytest
 
 import workbench
-from tests.helpers import TEXT, free_port, wait_until
+from benchmarks.harness import free_port
+from tests.helpers import TEXT, wait_until
 from tests.replicas.helpers import loads
 from workbench import WorkbenchError
 

@@ -15,7 +15,8 @@ from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
 import workbench
-from tests.helpers import assert_empty, free_port, wait_until
+from benchmarks.harness import free_port
+from tests.helpers import assert_empty, wait_until
 from tests.models.writer import tiny
 from tests.server.clients import ASK, SPEAK, read_until, send, visit
 from tests.server.junk import sound_or_spoiled, spoiled

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.helpers import free_port
+from benchmarks.harness import free_port
 from tests.soak.plan import SCRIPTS
 
 HOST = (sys.executable, "-m", "tests.soak.host")

@@ -7,7 +7,8 @@ from contextlib import contextmanager, suppress
 
 import httpx
 
-from tests.helpers import free_port, need, wait_until
+from benchmarks.harness import free_port
+from tests.helpers import need, wait_until
 
 # The first is the proxy of docs/deployment.md. The second passes on no WebSocket and no header.
 NGINX = """

@@ -11,7 +11,7 @@ import pytest
 import yaml
 from playwright.sync_api import expect
 
-from tests.helpers import free_port
+from benchmarks.harness import free_port
 from tests.server.clients import post, read_until, visit
 from tests.ui.conftest import LISTEN
 from tests.ui.hosts import nginx, running

@@ -15,7 +15,8 @@ import nbformat
 import pytest
 from playwright.sync_api import expect
 
-from tests.helpers import TEXT, free_port, wait_until
+from benchmarks.harness import free_port
+from tests.helpers import TEXT, wait_until
 from tests.ui.conftest import LISTEN
 
 pytestmark = pytest.mark.slow

@@ -12,7 +12,8 @@ import pytest
 from playwright.sync_api import expect
 
 import workbench
-from tests.helpers import TEXT, free_port, wait_until
+from benchmarks.harness import free_port
+from tests.helpers import TEXT, wait_until
 from tests.ui.test_page import speak, traces
 
 FALLBACK = "Over plain HTTP: no WebSocket got through"

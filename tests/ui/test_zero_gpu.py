@@ -11,7 +11,8 @@ import psutil
 import pytest
 
 import workbench
-from tests.helpers import TEXT, cut_snr_db, free_port, snr_db, wait_until
+from benchmarks.harness import free_port
+from tests.helpers import TEXT, cut_snr_db, snr_db, wait_until
 from tests.models.qwen3_tts import tiny
 from tests.server.clients import post, read_until, send, streaming, visit
 from tests.ui.hosts import running
