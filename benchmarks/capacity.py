@@ -90,8 +90,9 @@ def main(
                 name = f"piper-tts, {workers} workers of {threads} threads"
                 peers.append(_capacity(name, server, trial_s, ours.rate / 4))
         best = max(peers, key=lambda found: found.rate)
-        print(f"Workbench holds {ours.rate / best.rate:.1f} times the best of those.")
-        curves["piper-tts"] = best.runs[1:]
+        if best.rate:  # on a slow machine, it misses the target even alone
+            print(f"Workbench holds {ours.rate / best.rate:.1f} times the best of those.")
+            curves["piper-tts"] = best.runs[1:]
     if curve:
         curve.write_text(draw_curves(curves, TARGET_S), encoding="utf-8")
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import typer
 
-from benchmarks.harness import Figures, Round, take_turns
+from benchmarks.harness import Figures, Round, has_bfloat16, take_turns
 from benchmarks.tokens import Timed, report, score, token_times
 from workbench.defaults import DEFAULT_LANGUAGE_MODEL
 from workbench.lab.hardware import CORES
@@ -122,7 +122,7 @@ def main(rounds: int = 3, as_json: bool = typer.Option(False, "--json")) -> None
         "workbench, float32": partial(ours, "native"),
         "workbench on vLLM, float32": partial(ours, "vllm"),
     }
-    for dtype in ("float32", "bfloat16"):
+    for dtype in ("float32", "bfloat16") if has_bfloat16() else ("float32",):
         contestants[f"vLLM, {dtype}"] = partial(plain_vllm, dtype)
         contestants[f"transformers in turn, {dtype}"] = partial(in_turn, dtype)
     report(take_turns([partial(_warmed, *each) for each in contestants.items()], rounds), as_json)

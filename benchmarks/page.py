@@ -3,19 +3,20 @@
 It needs Chromium on the PATH. `--screenshot FILE` also saves the picture for the README.
 """
 
+import asyncio
 import json
+import math
 import multiprocessing
 import shutil
 import statistics
 import subprocess
 import sys
-import threading
 import time
-from collections import deque
 from contextlib import suppress
-from itertools import cycle
+from itertools import cycle, islice
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Annotated
 from urllib.request import urlopen
 
 import psutil
@@ -29,7 +30,6 @@ from workbench.lab.hardware import describe_machine
 from workbench.lab.prompts import PROMPTS
 from workbench.scheduler.records import StepRecord
 
-_WINDOW_S = 1.5
 _NOTE_FIRST_SOUND = """
 const { start } = AudioBufferSourceNode.prototype;
 AudioBufferSourceNode.prototype.start = function (at) {
@@ -55,48 +55,48 @@ def start_and_idle() -> Figures:
 
 
 def _watch(port: int, orders: Connection) -> None:
-    """Stands in for a page, without a browser's own work: reads frames between two orders."""
-    while orders.recv():
+    """Stands in for a page, without a browser's own work. Each order says whether to be open."""
+    while True:
+        if not orders.recv():
+            orders.send(None)
+            continue
         with connect(f"ws://127.0.0.1:{port}/workbench/live") as page:
-            orders.send(True)
+            orders.send(None)
             while not orders.poll():
                 page.recv()
-        orders.send(orders.recv())
 
 
 def page_cost(engine: "workbench.Engine", port: int, rounds: int) -> Figures:
-    """Throughput with 16 requests always unfinished, in turn with a page and without."""
+    """The time for the same 16 seeded requests, with a page and without.
+
+    A window of time would not do: what happens to fall in it moves the figure more than a page.
+    """
     context = multiprocessing.get_context("spawn")
     orders, theirs = context.Pipe()
-    context.Process(target=_watch, args=(port, theirs), daemon=True).start()
-    done = threading.Event()
+    watcher = context.Process(target=_watch, args=(port, theirs), daemon=True)
+    watcher.start()
 
-    def load() -> None:
-        held: deque[workbench.Speech] = deque()
-        for prompt in cycle(PROMPTS):
-            held.append(engine.speak(prompt))
-            if len(held) == 16:
-                held.popleft().result()
-            if done.is_set():
-                return
+    def serve_s(is_open: bool) -> float:
+        async def listen() -> None:
+            await asyncio.gather(*(engine.speak(p, seed=0) for p in islice(cycle(PROMPTS), 16)))
 
-    def audio_s() -> float:
-        _, cursor = engine.records()
-        time.sleep(_WINDOW_S)
-        steps = [r for r in engine.records(cursor)[0] if isinstance(r, StepRecord)]
-        return sum(row.audio_s for step in steps for row in step.rows)
-
-    loader = threading.Thread(target=load)
-    loader.start()
-    totals = {True: 0.0, False: 0.0}
-    for is_open in [True, False] * rounds:
-        orders.send(True)
+        orders.send(is_open)
         orders.recv()
-        totals[is_open] += audio_s()
-    orders.send(False)
-    done.set()
-    loader.join()
-    return {"throughput_lost_to_a_page": 1 - totals[True] / totals[False]}
+        start_s = time.perf_counter()
+        asyncio.run(listen())
+        return time.perf_counter() - start_s
+
+    serve_s(True)
+    losses = []
+    for number in range(rounds):
+        first = bool(number % 2)  # so that a drift falls on both
+        times_s = {is_open: serve_s(is_open) for is_open in (first, not first)}
+        losses.append(1 - times_s[False] / times_s[True])
+    watcher.kill()
+    return {
+        "throughput_lost_to_a_page": statistics.mean(losses),
+        "its_standard_error": statistics.stdev(losses) / math.sqrt(rounds),
+    }
 
 
 def player_delay(engine: "workbench.Engine", page: Page) -> Figures:
@@ -121,14 +121,14 @@ def player_delay(engine: "workbench.Engine", page: Page) -> Figures:
 
 def photograph(page: Page, path: Path) -> None:
     page.get_by_label("Token by token").check()
-    page.get_by_label("Crowd").fill("16")
+    page.get_by_label("Crowd").fill("12")
     page.wait_for_timeout(10_000)
     page.get_by_role("button", name="Speak").click()
     page.wait_for_timeout(5000)
     page.screenshot(path=path)
 
 
-def main(rounds: int = 40, screenshot: Path | None = None) -> None:
+def main(rounds: Annotated[int, typer.Option(min=2)] = 16, screenshot: Path | None = None) -> None:
     from workbench.ui.app import launch
 
     figures, port = start_and_idle(), free_port()

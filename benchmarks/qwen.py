@@ -10,7 +10,7 @@ from unittest.mock import patch
 
 import typer
 
-from benchmarks.harness import Figures, Round, take_turns
+from benchmarks.harness import Figures, Round, has_bfloat16, take_turns
 from benchmarks.tokens import Timed, report, score, token_times
 
 STREAMS, FRAMES = 8, 24
@@ -79,8 +79,11 @@ def makers(dtype: str) -> Round:
 
 
 def main(
-    rounds: int = 3, peer_dtype: str = "bfloat16", as_json: bool = typer.Option(False, "--json")
+    rounds: int = 3,
+    peer_dtype: str = typer.Option("", help="By default, the faster one on this CPU."),
+    as_json: bool = typer.Option(False, "--json"),
 ) -> None:
+    peer_dtype = peer_dtype or ("bfloat16" if has_bfloat16() else "float32")
     report(take_turns([ours, partial(makers, peer_dtype)], rounds), as_json)
 
 
