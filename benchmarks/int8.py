@@ -6,7 +6,7 @@ To be worth offering they must be faster, and pass the listening check as float3
 import json
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from unittest.mock import patch
 
@@ -74,22 +74,33 @@ def _load(model: str, is_int8: bool) -> "workbench.Engine":
         )
 
 
+def _speed_ratio(engines: dict[str, "workbench.Engine"], texts: Sequence[str]) -> float:
+    """The median of pairs, because one stall of the machine is enough to turn a sum around."""
+    ratios, order = [], list(engines)
+    for text in [*texts, *texts]:
+        spent_s = {}
+        for name in order:
+            start_s = time.perf_counter()
+            _speak(engines[name], text)
+            spent_s[name] = time.perf_counter() - start_s
+        ratios.append(spent_s["float32"] / spent_s["int8"])
+        order.reverse()
+    return statistics.median(ratios)
+
+
+def _speak(engine: "workbench.Engine", text: str) -> "workbench.AudioChunk":
+    return engine.speak(text, seed=0, realtime=False).result()
+
+
 def trial(model: str, count: int, listen: Listener) -> Figures:
     texts = PROMPTS[:count]
-    clips: dict[str, list[workbench.AudioChunk]] = {"float32": [], "int8": []}
-    spent_s = dict.fromkeys(clips, 0.0)
-    engines = {name: _load(model, name == "int8") for name in clips}  # float32 bakes the voice
-    for text in texts:
-        for name, engine in engines.items():
-            for _ in range(2):  # oneDNN builds its kernels for each shape in the first
-                start_s = time.perf_counter()
-                clip = engine.speak(text, seed=0, realtime=False).result()
-            spent_s[name] += time.perf_counter() - start_s
-            clips[name].append(clip)
+    engines = {name: _load(model, name == "int8") for name in ("float32", "int8")}
+    # Before the timing, float32 bakes the voice and oneDNN builds its kernels for each shape.
+    clips = {name: [_speak(engine, text) for text in texts] for name, engine in engines.items()}
     pairs = zip(*clips.values(), strict=True)
     distances = [spectral_distance_db(a.samples, b.samples) for a, b in pairs]
     return {
-        "speed_ratio": spent_s["float32"] / spent_s["int8"],
+        "speed_ratio": _speed_ratio(engines, texts),
         "distance_mean_db": statistics.mean(distances),
         "words": sum(len(text.split()) for text in texts),
         **{f"{name}_word_error_rate": listen(texts, own) for name, own in clips.items()},
