@@ -104,7 +104,7 @@ def test_a_stalled_reader_and_endless_text_hold_bounded_memory(pair):
 
     made_s = wait_until(has_stopped, timeout_s=120)
     assert next(asked) * len("Sentence 1. ") < 2 * MAX_WAITING_CHARS
-    assert pair.snapshot().reserved_bytes >= made_s * speech.sample_rate * 4
+    assert pair.snapshot().reserved_bytes >= round(made_s * speech.sample_rate) * 4
     while speech.metrics.audio_s == made_s:  # reading lets it go on
         next(speech)
     speech = None  # and with no reader it ends
