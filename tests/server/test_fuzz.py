@@ -20,6 +20,7 @@ from tests.helpers import assert_empty, wait_until
 from tests.models.writer import tiny
 from tests.server.clients import ASK, SPEAK, read_until, send, visit
 from tests.server.junk import sound_or_spoiled, spoiled
+from workbench.models.memory import read_memory
 from workbench.server import service
 
 
@@ -55,7 +56,7 @@ PAGE = [
     SAVE | {"source": SPEAK["voice"]},
     SAVE | {"source": upload(b"RIFF") | {"transcript": "Hi."}},
     {"type": "voices", "model": "piper"},
-    {"type": "budget", "bytes": 1 << 32},
+    {"type": "budget", "bytes": read_memory("cpu").total_bytes},  # this process may be large
     PLAN | {"source": "piper"},
     PLAN | {"source": upload(b"model: piper"), "device": "cuda", "mem_fraction_static": 0.5},
     {"type": "export", "model": "piper", "voice": SPEAK["voice"]},
@@ -229,7 +230,7 @@ def read_any(line, kinds):
         seen += read_until(line, "frame")
         if any(message["type"] in kinds for message in seen):
             return seen
-    pytest.fail(f"none of {kinds} came")
+    pytest.fail(f"none of {kinds} came, only {[m for m in seen if m['type'] != 'frame']}")
 
 
 @pytest.mark.parametrize(
