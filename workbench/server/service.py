@@ -25,8 +25,9 @@ class Service:
     def __init__(self, engine: Engine, is_public: bool, gpu: BorrowedGpu | None = None) -> None:
         self.engine, self.is_public, self._gpu = engine, is_public, gpu
         self.limits = PUBLIC if is_public else Limits()
-        lent = engine.bank.baker().saved_parts(engine.settings.voice or "")
-        self.lockers = Lockers(lent) if is_public else None
+        self.lockers: Lockers | None = None
+        if is_public:
+            self.lockers = Lockers(engine.bank.baker().saved_parts(engine.settings.voice or ""))
         self.aliases = Aliases(engine)
         self._accounts = Accounts(self.limits)
 
