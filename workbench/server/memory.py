@@ -1,6 +1,5 @@
 """The page's questions about memory and profiles."""
 
-from collections.abc import Collection
 from dataclasses import asdict
 from typing import Any
 
@@ -12,12 +11,14 @@ from workbench.planning.planner import Streams, make_plan
 from workbench.planning.profiles import choose_profile, read_profile
 from workbench.planning.yaml_files import parse_yaml
 from workbench.server.messages import ExportProfile, Plan
+from workbench.server.service import Service
 from workbench.text.files import decode_text
 
 _LOAD = Streams(10, 16)
 
 
-def answer_plan(ask: Plan, models: Collection[str]) -> dict[str, Any]:
+def answer_plan(ask: Plan, service: Service) -> dict[str, Any]:
+    models = service.models
     given = {"memory": ask.memory or None, "device": ask.device}
     if isinstance(ask.source, str):
         profile = choose_profile(None).overridden(model=ask.source, **given)

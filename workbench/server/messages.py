@@ -40,6 +40,7 @@ class Speak(_Message):
     normalize: bool = True
     pronunciations: Annotated[str, Field(max_length=100_000)] = ""  # as in a dictionary file
     rush: bool = False  # the whole crowd asks first
+    zero_gpu_headers: dict[str, str] = {}  # fresh from the frame that holds a Space's page
 
 
 class Text(_Message):
@@ -91,6 +92,14 @@ class SaveVoice(_Message):
     source: str | Recording  # a recipe, or a clip to clone
     description: str = ""
     overwrite: bool = False
+
+
+class RestoreVoice(_Message):
+    """Bring back the voice that a save replaced."""
+
+    type: Literal["restore"]
+    model: str
+    name: str
 
 
 class ListVoices(_Message):
@@ -166,6 +175,7 @@ Message = (
     | SetPolicy
     | OpenFile
     | SaveVoice
+    | RestoreVoice
     | ListVoices
     | SetBudget
     | Plan

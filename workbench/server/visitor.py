@@ -179,7 +179,7 @@ class Visitor:
                 self._room.check_idle()
                 await asyncio.to_thread(self._room.squeeze, message.bytes)
             case messages.Plan():
-                plan = await asyncio.to_thread(answer_plan, message, self._service.models)
+                plan = await asyncio.to_thread(answer_plan, message, self._service)
                 await self._socket.send_json(plan)
             case messages.ExportProfile():
                 await self._socket.send_json(answer_export(message, self._engine, self._is_owner))
