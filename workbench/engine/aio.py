@@ -1,20 +1,49 @@
-"""Requests from a server's event loop.
-
-Each starts in a thread, since it may load weights. Leaving the block aborts it, and so does a
-cancellation that comes before it exists.
-"""
+"""Requests, and other slow calls, from a server's event loop."""
 
 import asyncio
+import threading
 from collections.abc import AsyncIterator, Callable, Iterable
+from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from contextvars import copy_context
 from typing import Any, TypeVar
 
+from workbench.cancellation import cancelled_when
 from workbench.engine.answer import Answer
 from workbench.engine.engine import Engine
 from workbench.engine.speech import Speech
+from workbench.errors import QueueFullError
 
+_T = TypeVar("_T")
 _Handle = TypeVar("_Handle", Speech, Answer)
+
+
+async def in_thread(work: Callable[[], _T], discard: Callable[[_T], object] = lambda _: None) -> _T:
+    """For a call that may download, load or bake. It has its own thread: a pool could fill up.
+
+    Cancelling stops those at their next check. A result that comes anyway goes to `discard`.
+    """
+    future: Future[_T] = Future()
+    future.set_running_or_notify_cancel()
+    has_gone = threading.Event()
+
+    def run() -> None:
+        try:
+            with cancelled_when(has_gone.is_set):
+                future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    try:
+        threading.Thread(None, copy_context().run, "workbench-call", [run], daemon=True).start()
+    except RuntimeError:
+        raise QueueFullError("The server can start no more threads. Try again soon.") from None
+    try:
+        return await asyncio.wrap_future(future)
+    except asyncio.CancelledError:
+        has_gone.set()
+        future.add_done_callback(lambda done: done.exception() or discard(done.result()))
+        raise
 
 
 def speaking(
@@ -29,15 +58,9 @@ def asking(engine: Engine, question: str, **options: Any) -> AbstractAsyncContex
 
 @asynccontextmanager
 async def _holding(engine: Engine, start: Callable[[], _Handle]) -> AsyncIterator[_Handle]:
-    def abort(done: asyncio.Future[_Handle]) -> None:
-        if not done.cancelled() and done.exception() is None:
-            engine.abort(done.result().id)
-
-    submission = asyncio.get_running_loop().run_in_executor(None, copy_context().run, start)
+    """Leaving the block aborts the request, and so does a cancellation before it exists."""
+    handle = await in_thread(start, discard=lambda late: engine.abort(late.id))
     try:
-        yield await asyncio.shield(submission)
+        yield handle
     finally:
-        if submission.done():
-            abort(submission)
-        else:
-            submission.add_done_callback(abort)
+        engine.abort(handle.id)

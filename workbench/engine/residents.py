@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from workbench.cancellation import acquired
 from workbench.engine.loop import Loop
 from workbench.engine.rehearsal import measure
 from workbench.errors import QueueFullError, WorkbenchError, one_line
@@ -53,6 +54,7 @@ class Residents(Shelf):
         super().__init__()
         self._loop, self._profile, self._is_gpu = loop, profile, device != "cpu"
         self.loaded: OrderedDict[tuple[str, str], Resident] = OrderedDict()  # the stalest first
+        self._load_lock = threading.Lock()
         self._pinned, self._cores = threading.local(), torch.get_num_threads()
         memory = read_memory(device)
         self.device_bytes = memory.total_bytes
@@ -92,9 +94,12 @@ class Residents(Shelf):
         key = wanted.model, wanted.network
         runner: RunnerT | None = self._use(key)
         while runner is None:
-            with self._load_lock:
+            with self._loading.holding(key):
                 if key not in self.loaded:
-                    self._load(wanted)
+                    tenant = self._estimate(wanted)
+                    wanted.download()
+                    with acquired(self._load_lock):
+                        self._load(wanted, tenant)
                 runner = self._use(key)
         return runner
 
@@ -108,12 +113,25 @@ class Residents(Shelf):
                 resident.pins += 1
             return resident.runner
 
-    def _load(self, wanted: Loadable[Any]) -> None:
-        """Room is made by the estimate, before any download, and again by what is measured."""
+    def _estimate(self, wanted: Loadable[Any]) -> Tenant:
+        """A model that could never fit is refused before its download."""
         estimate, given = wanted.estimate(wanted.placement), self._profile.settings
         tenant = Tenant.of(wanted.model, estimate, given, self._is_gpu, self._cores)
         if tenant.warning:
             _log.warning(tenant.warning)
+        self._check_fits_alone(tenant)
+        return tenant
+
+    def _check_fits_alone(self, tenant: Tenant) -> None:
+        budget = self.split.budget
+        sized = tenant if tenant.pool_tokens else with_pool(budget, tenant, [])
+        if problem := split(budget, [sized]).problem:
+            advice = find_remedy(budget, tenant, self._profile).advice
+            raise WorkbenchError(f"{tenant.name} cannot serve one request. {problem} {advice}")
+
+    def _load(self, wanted: Loadable[Any], tenant: Tenant) -> None:
+        """Room is made by the estimate, and again by what is measured."""
+        estimate = tenant.footprint
         try:
             tenant = self._make_room(tenant)
             placement = replace(
@@ -157,11 +175,7 @@ class Residents(Shelf):
         with self._loop.lock:
             kept, idle = list(self.loaded.values()), self._idle()
             busy = [resident for resident in kept if resident not in idle]
-            if (lone := split(budget, [sized([])])).problem:
-                advice = find_remedy(budget, tenant, self._profile).advice
-                raise WorkbenchError(
-                    f"{tenant.name} cannot serve one request. {lone.problem} {advice}"
-                )
+            self._check_fits_alone(tenant)
             if (best := beside(busy)).problem:
                 names = ", ".join(resident.network or resident.tenant.name for resident in busy)
                 raise QueueFullError(

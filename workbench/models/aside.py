@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -14,4 +15,4 @@ def in_own_thread(work: Callable[[], T]) -> T:
     operations once they outnumber the cores. A thread that ends takes its workers with it.
     """
     with ThreadPoolExecutor(1, "workbench-load") as pool:
-        return pool.submit(work).result()
+        return pool.submit(copy_context().run, work).result()

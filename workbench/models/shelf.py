@@ -1,10 +1,10 @@
 """Where loaded weights are kept. An engine has one that holds them to its memory budget."""
 
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from workbench.cancellation import KeyedLock
 from workbench.models.aside import in_own_thread
 from workbench.models.footprint import Footprint
 
@@ -21,6 +21,8 @@ class Loadable(Generic[RunnerT]):
     estimate: Callable[["Placement"], Footprint]
     load: Callable[["Placement"], RunnerT]
     network: str = ""  # in a model that has several
+    # Fetches every file that `load` reads. It runs first, and holds up no other load.
+    download: Callable[[], object] = lambda: None
 
 
 class Shelf:
@@ -28,12 +30,13 @@ class Shelf:
 
     def __init__(self) -> None:
         self._runners: dict[tuple[str, str], Any] = {}
-        self._load_lock = threading.Lock()
+        self._loading = KeyedLock()
 
     def runner(self, wanted: Loadable[RunnerT]) -> RunnerT:
         key = wanted.model, wanted.network
-        with self._load_lock:
+        with self._loading.holding(key):
             if key not in self._runners:
+                wanted.download()
                 self._runners[key] = in_own_thread(lambda: wanted.load(wanted.placement))
             runner: RunnerT = self._runners[key]
         return runner

@@ -11,6 +11,7 @@ from typing import TypeVar, cast
 
 import platformdirs
 
+from workbench.cancellation import KeyedLock, acquired
 from workbench.errors import WorkbenchError, unknown_name
 from workbench.models.catalog import ModelSet
 from workbench.models.contract import VoiceData
@@ -54,6 +55,7 @@ class Baker:
         self.name, self.model = models.find(source)
         self.family = models.entries[self.name].family_name
         self._lock, self._bake_lock = threading.Lock(), threading.Lock()
+        self._making = KeyedLock()
         self._loaded: OrderedDict[Hashable, tuple[object, int]] = OrderedDict()  # with sizes
         self.loaded_bytes = 0
 
@@ -85,7 +87,7 @@ class Baker:
 
         if (found := find()) is not None:
             return found
-        with self._bake_lock:  # so that a crowd with one new voice bakes it once
+        with self._making.holding(key):  # so that a crowd with one new voice bakes it once
             if (found := find()) is not None:
                 return found
             made, size = make()
@@ -131,9 +133,10 @@ class Baker:
         return self._compute(data) if self.model.bake_version else data
 
     def _compute(self, data: VoiceData) -> VoiceData:
-        if oven := self.oven:
-            return oven.bake(self.name, data)
-        return self.model.bake(data, self._models.placement)
+        with acquired(self._bake_lock):  # one at a time, since listeners need the cores
+            if oven := self.oven:
+                return oven.bake(self.name, data)
+            return self.model.bake(data, self._models.placement)
 
     def read(self, path: Path) -> files.BakedVoice:
         """A baked voice's file, which must be for this model."""
