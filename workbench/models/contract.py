@@ -225,6 +225,7 @@ class Model(ABC):
     options: frozenset[str]  # the fields of `SpeechOptions` that it honours
     bake_version: ClassVar[int] = 0  # raised when `bake` changes; 0 if it computes nothing
     default_voice: str
+    network = ""  # set if all its voices need one set of weights; saved voices are filed under it
     shelf: Shelf  # the catalog sets it
     voices_bytes: ClassVar[int] = MIB  # its loaded voices are kept up to here
     dummy_caveat = (
