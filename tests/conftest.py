@@ -1,3 +1,4 @@
+import os
 import shutil
 import signal
 from contextlib import ExitStack
@@ -21,6 +22,7 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+os.environ["WORKBENCH_OWNER_TOKEN"] = "the-token-of-the-tests"
 # A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN:  # likewise under nohup

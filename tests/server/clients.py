@@ -7,15 +7,20 @@ import httpx
 from websockets.sync.client import connect
 
 from workbench.scheduler.records import Departure
+from workbench.server.owner import Owner
 
+OWNER_COOKIE = Owner().cookie.value  # conftest.py gives every server the same token
+OWNER, STRANGER = {"cookie": f"owner={OWNER_COOKIE}"}, {}
 ASK = {"model": "tts-1", "voice": "alloy", "input": "Hello there.", "response_format": "pcm"}
 SPEAK = {"type": "speak", "utterance": 7, "model": "piper", "voice": "en_US-ljspeech-medium"}
 
 
-def visit(address, host=None, **options):
+def visit(address, host=None, additional_headers=OWNER, **options):
+    """As the owner, unless other headers are given."""
     ip, port = address.split(":")
     line = socket.create_connection((ip, int(port)))
-    return connect(f"ws://{host or ip}:{port}/workbench/live", sock=line, **options)
+    url = f"ws://{host or ip}:{port}/workbench/live"
+    return connect(url, sock=line, additional_headers=additional_headers, **options)
 
 
 def send(visitor, **message):

@@ -18,7 +18,7 @@ import workbench
 from benchmarks.harness import free_port
 from tests.helpers import assert_empty, wait_until
 from tests.models.writer import tiny
-from tests.server.clients import ASK, SPEAK, read_until, send, visit
+from tests.server.clients import ASK, OWNER, SPEAK, STRANGER, read_until, send, visit
 from tests.server.junk import sound_or_spoiled, spoiled
 from workbench.models.memory import read_memory
 from workbench.server import service
@@ -238,7 +238,7 @@ def read_any(line, kinds):
 )
 def test_the_pages_line(fuzz, open_line, is_owner):
     def attempt(address, messages, last):
-        headers = {} if is_owner else {"x-forwarded-for": "127.0.0.1"}
+        headers = OWNER if is_owner else STRANGER
         with open_line(address, additional_headers=headers, max_queue=None) as line:
             for raw in (*messages, last):
                 line.send(raw)

@@ -1,16 +1,11 @@
-import logging
-
 import httpx
 import openai
 import pytest
-from starlette.requests import HTTPConnection
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 import workbench
 from tests.server.clients import ASK, post
-from workbench.server.origin import client_address, is_owner
-from workbench.ui import app
 
 KEY = "s3cret key"
 BEARER = {"authorization": f"Bearer {KEY}"}
@@ -59,15 +54,6 @@ def test_a_key_that_no_client_could_send_is_refused(piper, key):
         workbench.launch(piper, api_key=key)
 
 
-@pytest.mark.parametrize(("key", "warnings"), [(None, 1), (KEY, 0)])
-def test_binding_beyond_loopback_without_a_key_warns(serve, monkeypatch, caplog, key, warnings):
-    with caplog.at_level(logging.WARNING):
-        serve(api_key=key)
-        monkeypatch.setattr(app, "is_loopback", lambda _: False)  # tests stay on loopback
-        serve(api_key=key)
-    assert sum("--api-key" in message for message in caplog.messages) == warnings
-
-
 def test_pages_of_other_origins_cannot_make_it_speak(address):
     assert post(address, {"origin": "http://other.example"}).status_code == 403
     assert post(address, {"origin": f"http://{address}"}).is_success
@@ -82,35 +68,10 @@ def test_gradios_routes_for_files_and_addresses_are_shut(address):
             assert web.get(f"/{folder}/..%2Fapp.py").status_code in (403, 404)
 
 
-def connection(peer, **headers):
-    raw = [(name.replace("_", "-").encode(), value.encode()) for name, value in headers.items()]
-    return HTTPConnection({"type": "http", "client": (peer, 1), "headers": raw})
-
-
-@pytest.mark.parametrize(
-    ("peer", "forwarded", "expected"),
-    [
-        ("127.0.0.1", "", "127.0.0.1"),
-        ("11.0.0.1", "11.0.0.2", "11.0.0.1"),  # no proxy, so the header is the client's own
-        ("10.0.0.1", "11.0.0.3, 11.0.0.2, 10.0.0.2", "11.0.0.2"),
-        ("10.0.0.1", "nonsense", "10.0.0.1"),
-        ("::ffff:11.0.0.1", "", "11.0.0.1"),
-        ("2600:1:2:3:4:5:6:7", "", "2600:1:2:3::"),
-    ],
-)
-def test_a_visitor_cannot_choose_their_address(peer, forwarded, expected):
-    assert client_address(connection(peer, x_forwarded_for=forwarded)) == expected
-
-
-def test_a_proxy_that_hides_itself_makes_nobody_the_owner():
-    assert is_owner(connection("127.0.0.1", host="localhost:1", origin="http://localhost:1"))
-    assert not is_owner(connection("127.0.0.1", host="localhost:1", origin="https://site.example"))
-
-
 def test_launching_again_takes_the_place_of_the_last(piper):
     first = workbench.launch(piper, metrics=False)
     with workbench.launch(piper) as second:
         assert httpx.get(f"{first.url}metrics").status_code == 200
-        assert f'<iframe src="{second.url}"' in second._repr_html_()
+        assert f'<iframe src="{second.owner_url}"' in second._repr_html_()
     with pytest.raises(httpx.ConnectError):
         httpx.get(second.url)

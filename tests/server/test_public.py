@@ -19,7 +19,7 @@ LAB = {"type": "lab start", "task": "compare", "model": "piper"}
 def public(serve, monkeypatch):
     def public_(*engine, **changes):
         monkeypatch.setattr(service, "PUBLIC", dataclasses.replace(limits.PUBLIC, **changes))
-        return serve(*engine, public=True)
+        return serve(*engine, public=True, trusted_proxies="127.0.0.1")
 
     return public_
 

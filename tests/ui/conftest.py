@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.helpers import need
+from tests.server.clients import OWNER_COOKIE
 
 # Notes each buffer that Web Audio is given, and when the audio arrived.
 LISTEN = """
@@ -51,10 +52,14 @@ def open_page(browser, address):
             faults.append(route.request.url)
             route.abort()
 
-    def open_(width=1440, height=900, url=f"http://{address}/", before=None, **options):
+    def open_(
+        width=1440, height=900, url=f"http://{address}/", before=None, is_owner=True, **options
+    ):
         """`before` is given the page, and loads it in place of the usual way."""
         allowed.append("/".join([*url.split("/")[:3], ""]))
         contexts.append(browser.new_context(viewport={"width": width, "height": height}, **options))
+        if is_owner:
+            contexts[-1].add_cookies([{"name": "owner", "value": OWNER_COOKIE, "url": url}])
         page = contexts[-1].new_page()
         page.add_init_script(LISTEN)
         page.route("**/*", check_host)

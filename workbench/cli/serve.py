@@ -17,7 +17,11 @@ def serve(
     context: typer.Context,
     *,
     host: Annotated[
-        str, Option(envvar="GRADIO_SERVER_NAME", help="0.0.0.0 opens the page to other machines.")
+        str,
+        Option(
+            envvar="GRADIO_SERVER_NAME",
+            help="0.0.0.0 opens the page to other machines: in public mode, if there is no key.",
+        ),
     ] = "127.0.0.1",
     port: Annotated[
         int,
@@ -28,6 +32,13 @@ def serve(
     ] = None,
     public: Annotated[bool, Option("--public", help="Limit what each visitor may do.")] = False,
     share: Annotated[bool, Option("--share", help="Make a public link. Implies --public.")] = False,
+    trusted_network: Annotated[
+        bool, Option("--trusted-network", help="Serve other machines with no key or public mode.")
+    ] = False,
+    trusted_proxy: Annotated[
+        list[str] | None,
+        Option(help="The IP address or network of a proxy whose X-Forwarded-For is believed."),
+    ] = None,
     metrics: Annotated[bool, Option(help="Serve /metrics for Prometheus.")] = True,
     voice: options.Voice = None,
     language_model: Annotated[
@@ -52,8 +63,10 @@ def serve(
             )
         return
     from workbench.server.address import check_address
+    from workbench.server.origin import parse_proxies
 
     check_address(host, port)
+    parse_proxies(trusted_proxy or ())
     from workbench.ui.app import launch  # first, so that the memory budget counts Gradio
     from workbench.ui.zero_gpu import is_zero_gpu
 
@@ -66,10 +79,18 @@ def serve(
         own["device"] = "cpu"
     with workbench.Engine(**engine_options.given() | own) as engine:
         app = launch(
-            engine, host, port, api_key=api_key, public=public, share=share, metrics=metrics
+            engine,
+            host,
+            port,
+            api_key=api_key,
+            public=public,
+            share=share,
+            metrics=metrics,
+            trusted_network=trusted_network,
+            trusted_proxies=trusted_proxy or (),
         )
         with app, until_stopped():
-            print(f"TTS Workbench is at {app.url} (Ctrl-C stops it)", flush=True)
+            print(f"TTS Workbench is at {app.owner_url} (Ctrl-C stops it)", flush=True)
             while True:
                 time.sleep(3600)
 

@@ -1,7 +1,5 @@
-"""The door that every request passes: the key, the origin, and whose voices it sees."""
+"""Checks every request: the owner's token, the key, the origin, and whose voices it sees."""
 
-import hashlib
-import hmac
 from collections.abc import Callable
 from importlib.resources import files
 from urllib.parse import parse_qs
@@ -11,12 +9,12 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from workbench.errors import WorkbenchError
+from workbench.server.cookies import SecretCookie, is_same
 from workbench.server.origin import is_same_origin
 from workbench.server.service import Service
 from workbench.server.wire import RefusalError, read_body, refuse
 
 _LOGIN = files("workbench.server") / "login.html"
-_COOKIE_S = 30 * 24 * 3600
 
 
 class Key:
@@ -25,33 +23,24 @@ class Key:
             raise WorkbenchError("The API key goes in a header, so write it in printable ASCII.")
         if secret != secret.strip():
             raise WorkbenchError("The API key has a space at one end. Take it off.")
-        self._secret = secret
-        # A browser holds this and not the key. It sends a host's cookies to all of its ports.
-        digest = hashlib.pbkdf2_hmac("sha256", secret.encode(), b"workbench", 10_000).hex()
-        self._cookie, self._pass = f"workbench-{digest[:8]}", digest[8:]
+        self._secret, self._cookie = secret, SecretCookie(secret, "workbench")
 
     def is_sent_by(self, connection: HTTPConnection) -> bool:
         scheme, _, given = connection.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer":
-            return _same(given.strip(), self._secret)
+            return is_same(given.strip(), self._secret)
         is_socket = connection.scope["type"] == "websocket"  # a page can give it no headers
-        return is_socket and _same(connection.query_params.get("api_key", ""), self._secret)
+        return is_socket and is_same(connection.query_params.get("api_key", ""), self._secret)
 
     def admits(self, connection: HTTPConnection) -> bool:
-        cookie = connection.cookies.get(self._cookie, "")
-        return self.is_sent_by(connection) or _same(cookie, self._pass)
+        return self.is_sent_by(connection) or self._cookie.is_sent_by(connection)
 
     async def log_in(self, request: Request) -> Response:
         form = parse_qs((await read_body(request, 4096)).decode(errors="replace"))
-        if not _same(form.get("key", [""])[0].strip(), self._secret):
+        if not is_same(form.get("key", [""])[0].strip(), self._secret):
             return _login_page("That is not the key.")
         reply = RedirectResponse(f"./?{request.url.query}".rstrip("?"), 303)
-        # In a frame on another site, such as a Space's, only such a cookie is kept.
-        is_https = request.headers.get("origin", "").startswith("https:")
-        sites = "SameSite=None; Secure; Partitioned" if is_https else "SameSite=Lax"
-        reply.headers["set-cookie"] = (
-            f"{self._cookie}={self._pass}; Max-Age={_COOKIE_S}; Path=/; HttpOnly; {sites}"
-        )
+        self._cookie.set_on(reply, f"workbench-{self._cookie.id}")
         return reply
 
 
@@ -88,16 +77,19 @@ class Guard:
 
     async def _check(self, connection: HTTPConnection, receive: Receive) -> Response | None:
         key, path = self._key, connection.scope["path"]
+        method = connection.scope.get("method")
+        if path == "/" and method in ("GET", "HEAD") and "token" in connection.query_params:
+            return self._service.owner.take_token(connection)
         if self._is_open(path) or (key and key.is_sent_by(connection)):
             return None
+        if key and path == "/" and method == "POST":
+            return await key.log_in(Request(connection.scope, receive))
         if not (self._is_file(path) or is_same_origin(connection)):
             raise RefusalError(
-                "The request comes from a page of another origin. "
-                "A proxy must pass the Host header on, or set X-Forwarded-Host.",
+                "The request comes from a page of another origin. A proxy must pass the Host "
+                "header on or set X-Forwarded-Host, and be named with --trusted-proxy.",
                 403,
             )
-        if key and path == "/" and connection.scope.get("method") == "POST":
-            return await key.log_in(Request(connection.scope, receive))
         if not key or key.admits(connection):
             return None
         if path == "/":
@@ -107,10 +99,6 @@ class Guard:
             401,
             "invalid_api_key",
         )
-
-
-def _same(given: str, wanted: str) -> bool:
-    return hmac.compare_digest(given.encode(errors="replace"), wanted.encode())
 
 
 def _login_page(problem: str) -> Response:

@@ -1,18 +1,66 @@
 """Who is at the other end of a connection."""
 
-import ipaddress
 import os
+from collections.abc import Iterable
 from contextlib import suppress
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from urllib.parse import urlsplit
 
 from starlette.requests import HTTPConnection
+from starlette.types import ASGIApp, Receive, Scope, Send
 
-_RELAY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
+from workbench.errors import WorkbenchError
+
+LOOPBACK = ("127.0.0.0/8", "::1")
+EVERY_ADDRESS = ("0.0.0.0/0", "::/0")
+_IS_PROXIED = "workbench.is_proxied"
+
+Address = IPv4Address | IPv6Address
+Network = IPv4Network | IPv6Network
+
+
+def parse_proxies(names: str | Iterable[str]) -> list[Network]:
+    try:
+        given = [names] if isinstance(names, str) else names
+        return [ip_network(str(name), strict=False) for name in given]
+    except (ValueError, TypeError) as error:
+        raise WorkbenchError(
+            f"Bad trusted proxy: {error}. Give an IP address, or a network such as 10.0.0.0/8."
+        ) from None
+
+
+class Forwarding:
+    """Takes a request's client from `X-Forwarded-For`, if a trusted proxy sent the request.
+
+    `proxies` are those that the user named. `gateways` are where a hosting service connects from:
+    a Space's proxy, or a shared link's tunnel. Such a service has more proxies, on private
+    addresses that we are not told.
+    """
+
+    def __init__(self, app: ASGIApp, proxies: list[Network], gateways: list[Network]) -> None:
+        self._app, self._proxies, self._gateways = app, proxies, gateways
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        peer = _parse_address((scope.get("client") or ("",))[0])
+        if peer and _is_within(peer, self._proxies + self._gateways):
+            client = self._find_client(peer, HTTPConnection(scope))
+            scope = {**scope, "client": (str(client), 0), _IS_PROXIED: True}
+        await self._app(scope, receive, send)
+
+    def _find_client(self, peer: Address, connection: HTTPConnection) -> Address:
+        """Each proxy appends an address, and the client may invent any before its own."""
+        client, is_hosted = peer, _is_within(peer, self._gateways)
+        hops = ",".join(connection.headers.getlist("x-forwarded-for")).split(",")
+        while hops and (hop := _parse_address(hops.pop().strip())):
+            client = hop
+            if not (_is_within(hop, self._proxies) or (is_hosted and not hop.is_global)):
+                break
+        return client
 
 
 def is_same_origin(connection: HTTPConnection) -> bool:
     """Browsers let any page open a WebSocket to us, or post to us."""
-    headers = connection.headers
+    headers, scope = connection.headers, connection.scope
     origin = headers.get("origin")
     if origin is None:  # not a browser
         return True
@@ -21,53 +69,49 @@ def is_same_origin(connection: HTTPConnection) -> bool:
         return True
     if (space := os.environ.get("SPACE_HOST")) and origin == f"https://{space}":
         return True
-    # A page cannot set the forwarding headers, so they come from a proxy.
-    host = headers.get("x-forwarded-host", headers.get("host", "")).split(",")[0].strip()
-    if not host or origin.partition("://")[2].lower() != host.lower():
+    # A page can put forwarding headers on its own requests, but not on a WebSocket.
+    is_proxied = scope.get(_IS_PROXIED) or (
+        scope["type"] == "websocket"
+        and ("x-forwarded-host" in headers or "x-forwarded-for" in headers)
+    )
+    host = headers.get("host", "")
+    if is_proxied:
+        host = headers.get("x-forwarded-host", host).split(",")[0].strip()
+    scheme, _, origin_host = origin.partition("://")
+    if not host or origin_host.lower() != host.lower():
         return False
-    if "x-forwarded-host" in headers or "x-forwarded-for" in headers:
+    if is_proxied or scheme == "https":  # only a proxy can have served the page over HTTPS
         return True
     # Any site can point its own name at 127.0.0.1, and its origin would then match.
-    server = connection.scope.get("server") or ("",)
+    server = scope.get("server") or ("",)
     return _is_local(origin) or not is_loopback(server[0])
 
 
-def is_owner(connection: HTTPConnection) -> bool:
-    """Whoever sits at this machine. Through a proxy or a tunnel, anyone would seem to."""
-    headers = connection.headers
-    host = f"//{headers.get('host', '')}"
-    return (
-        bool(connection.client and is_loopback(connection.client.host))
-        and _is_local(host)
-        and _is_local(headers.get("origin", host))
-        and not any(name in headers for name in _RELAY_HEADERS)
-    )
-
-
 def client_address(connection: HTTPConnection) -> str:
-    """The nearest public address. Each proxy appends one, and the client may invent the first."""
-    forwarded = ",".join(connection.headers.getlist("x-forwarded-for")).split(",")
-    nearest = peer = connection.client.host if connection.client else ""
-    for hop in filter(None, map(str.strip, [peer, *reversed(forwarded)])):
-        try:
-            address = ipaddress.ip_address(hop)
-        except ValueError:
-            break
-        address = getattr(address, "ipv4_mapped", None) or address
-        # One household has a whole /64.
-        nearest = str(
-            address if address.version == 4 else ipaddress.ip_address(int(address) >> 64 << 64)
-        )
-        if address.is_global:
-            break
-    return nearest
+    """What tells one visitor from another. One household has a whole IPv6 /64."""
+    host = connection.client.host if connection.client else ""
+    address = _parse_address(host)
+    if isinstance(address, IPv6Address):
+        return str(IPv6Address(int(address) >> 64 << 64))
+    return str(address or host)
 
 
 def is_loopback(host: str) -> bool:
+    if address := _parse_address(host):
+        return address.is_loopback
+    return host == "localhost" or host.endswith(".localhost")
+
+
+def _parse_address(text: str) -> Address | None:
     try:
-        return ipaddress.ip_address(host).is_loopback
+        address = ip_address(text)
     except ValueError:
-        return host == "localhost" or host.endswith(".localhost")
+        return None
+    return getattr(address, "ipv4_mapped", None) or address
+
+
+def _is_within(address: Address, networks: list[Network]) -> bool:
+    return any(address in network for network in networks)
 
 
 def _is_local(url: str) -> bool:

@@ -16,7 +16,8 @@ from workbench.server.borrowed import BorrowedGpu, BorrowedSpeech
 from workbench.server.inbox import Inbox
 from workbench.server.limits import PUBLIC, Account, Accounts, Limits
 from workbench.server.lockers import Lockers
-from workbench.server.origin import client_address, is_owner
+from workbench.server.origin import client_address
+from workbench.server.owner import Owner
 
 Spoken = Speech | BorrowedSpeech
 
@@ -28,6 +29,7 @@ class Service:
         self.lockers: Lockers | None = None
         if is_public:
             self.lockers = Lockers(engine.bank.baker().saved_parts(engine.settings.voice or ""))
+        self.owner = Owner()
         self.aliases = Aliases(engine)
         self._accounts = Accounts(self.limits)
 
@@ -48,7 +50,7 @@ class Service:
         return self._accounts.of(client_address(connection))
 
     def is_owner(self, connection: HTTPConnection) -> bool:
-        return not self.is_public and is_owner(connection)
+        return not self.is_public and self.owner.is_proved_by(connection)
 
     @asynccontextmanager
     async def speaking(

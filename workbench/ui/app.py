@@ -3,6 +3,7 @@
 import html
 import logging
 import os
+from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import Self
 
@@ -14,7 +15,7 @@ from workbench.server.address import check_address
 from workbench.server.connections import limit_connections
 from workbench.server.guard import Guard, Key
 from workbench.server.metrics import Metrics
-from workbench.server.origin import is_loopback
+from workbench.server.origin import EVERY_ADDRESS, LOOPBACK, Forwarding, is_loopback, parse_proxies
 from workbench.server.routes import make_router
 from workbench.server.service import Service
 from workbench.ui import page
@@ -25,18 +26,24 @@ _running: dict[int | None, "App"] = {}  # by the port that was asked for
 
 
 class App:
-    """A running server. In a notebook it displays as the page."""
+    """A running server. In a notebook it displays as the owner's page.
 
-    def __init__(self, url: str, share_url: str | None, cleanup: ExitStack) -> None:
-        self.url, self.share_url, self._cleanup = url, share_url, cleanup
+    `url` is its plain address. `owner_url` adds the token that makes a browser the owner. In
+    public mode nobody is the owner, and the two are the same.
+    """
+
+    def __init__(self, url: str, owner_url: str, share_url: str | None, cleanup: ExitStack) -> None:
+        self.url, self.owner_url, self.share_url = url, owner_url, share_url
+        self._cleanup = cleanup
 
     def __repr__(self) -> str:
         return f"<App at {self.share_url or self.url}>"
 
     def _repr_html_(self) -> str:
-        url = html.escape(self.share_url or self.url)
+        label = html.escape(self.share_url or self.url)
+        url = html.escape(self.share_url or self.owner_url)
         return (
-            f'<a href="{url}" target="_blank">{url}</a><iframe src="{url}" title="TTS Workbench" '
+            f'<a href="{url}" target="_blank">{label}</a><iframe src="{url}" title="TTS Workbench" '
             'allow="autoplay; microphone" style="width: 100%; height: 860px; border: 0"></iframe>'
         )
 
@@ -60,21 +67,33 @@ def launch(
     public: bool = False,
     share: bool = False,
     metrics: bool = True,
+    trusted_network: bool = False,
+    trusted_proxies: str | Iterable[str] = (),
 ) -> App:
     """Serve from a background thread. With no `port`, it takes the first free one from 7860.
 
     It takes the place of an earlier launch with the same `port`, so a cell can be run again.
+    A `host` beyond loopback is served in public mode, unless there is an `api_key` or
+    `trusted_network` is set. `X-Forwarded-For` is believed from `trusted_proxies`, which are IP
+    addresses or networks.
     """
     if not (isinstance(engine, Engine) and engine.is_threaded and engine.is_running):
         raise WorkbenchError("The app needs an Engine that is open, with threaded=True.")
     key = None if api_key is None else Key(api_key)
+    proxies = parse_proxies(trusted_proxies)
     if earlier := _running.get(port):
         earlier.close()
     check_address(host := host.strip("[]"), 0 if port is None else port)
     is_space = "SPACE_ID" in os.environ
     is_public = public or share or is_space
-    if not (key or is_loopback(host)):
-        _log.warning("Anyone who can reach %s can use this server. --api-key guards it.", host)
+    if not (is_public or key or trusted_network or is_loopback(host)):
+        is_public = True
+        _log.warning(
+            "Other machines can reach %s and there is no key, so public mode is on: visitors have "
+            "limits, and your saved voices are hidden. --api-key or --trusted-network lifts it.",
+            host,
+        )
+    gateways = parse_proxies(EVERY_ADDRESS if is_space else LOOPBACK if share else ())
 
     with ExitStack() as cleanup:
         blocks = page.make_blocks()
@@ -86,6 +105,7 @@ def launch(
             cleanup.enter_context(engine.listening(totals.note))
         is_open = ("/health", page.STARTUP_PATH).__contains__
         middleware = [
+            Middleware(Forwarding, proxies, gateways),
             Middleware(Guard, service, key, is_open, page.FILE_PATHS.fullmatch),
             Middleware(page.Switch, make_router(service, key, totals, page.file_routes())),
         ]
@@ -108,7 +128,10 @@ def launch(
             raise WorkbenchError(
                 f"Cannot serve: {one_line(error)}. Choose another port with --port."
             ) from error
-        limit_connections(blocks.server.config)
+        config = blocks.server.config
+        config.loaded_app = config.app  # without uvicorn's own trust in any proxy on loopback
+        limit_connections(config)
         cleanup.callback(_running.pop, port)
-        _running[port] = app = App(url, share_url, cleanup.pop_all())
+        owner_url = url if is_public else f"{url}?token={service.owner.token}"
+        _running[port] = app = App(url, owner_url, share_url, cleanup.pop_all())
     return app

@@ -1,0 +1,107 @@
+"""Only the token makes an owner."""
+
+import logging
+from contextlib import contextmanager
+
+import httpx
+import pytest
+from websockets.sync.client import connect
+
+import workbench
+from benchmarks.harness import free_port
+from tests.server.clients import OWNER, STRANGER, post, read_until, send, visit
+from workbench.server.owner import TOKEN_VARIABLE
+
+
+@pytest.fixture
+def launch(piper, monkeypatch):
+    """With a random token, as users have."""
+    monkeypatch.delenv(TOKEN_VARIABLE)
+    return lambda port=None, **options: workbench.launch(piper, port=port or free_port(), **options)
+
+
+@contextmanager
+def line_of(web, url):
+    """The page's plain HTTP line, which any proxy passes."""
+    with web.stream("POST", f"{url}workbench/live") as reply:
+        yield reply.iter_lines()
+
+
+def is_owner(web, url):
+    with line_of(web, url) as lines:
+        return '"is_owner":true' in next(lines)
+
+
+def test_the_link_makes_an_owner_and_a_request_from_loopback_does_not(launch, caplog):
+    with launch() as app, httpx.Client() as web, caplog.at_level(logging.DEBUG):
+        token = app.owner_url.removeprefix(f"{app.url}?token=")
+        assert "?" not in app.url
+        assert not is_owner(web, app.url)
+        assert post(app.url.split("/")[2]).is_success
+        for wrong in ("", token[:-1], "é"):
+            assert "set-cookie" not in web.get(app.url, params={"token": wrong}).headers
+        reply = web.get(f"{app.owner_url}&__theme=dark")
+        assert (reply.status_code, reply.headers["location"]) == (303, "./?__theme=dark")
+        assert all("HttpOnly" in cookie for cookie in reply.headers.get_list("set-cookie"))
+        assert is_owner(web, app.url)
+        assert token not in f"{app!r} {reply.headers} {web.get(app.url).text}"
+    ours = [record for record in caplog.records if not record.name.startswith("http")]
+    assert token not in " ".join(record.getMessage() for record in ours)
+
+
+def test_two_servers_on_one_host_keep_their_own_owners(launch):
+    with launch() as one, launch() as other, httpx.Client() as web:
+        web.get(one.owner_url)
+        assert (is_owner(web, one.url), is_owner(web, other.url)) == (True, False)
+        web.get(other.owner_url)
+        assert (is_owner(web, one.url), is_owner(web, other.url)) == (True, True)
+
+
+def test_a_restart_ends_the_old_token_and_cookies_do_not_pile_up(launch):
+    port = free_port()
+    with httpx.Client() as web:
+        with launch(port) as old:
+            web.get(old.owner_url)
+        count = len(web.cookies.jar)
+        with launch(port) as new:
+            web.get(old.owner_url)
+            assert not is_owner(web, new.url)
+            web.get(new.owner_url)
+            assert is_owner(web, new.url)
+        assert len(web.cookies.jar) == count
+
+
+def test_neither_the_key_nor_the_token_stands_in_for_the_other(launch):
+    with launch(api_key="k") as app, httpx.Client(follow_redirects=True) as web:
+        web.post(app.url, data={"key": "k"})
+        assert not is_owner(web, app.url)
+        web.cookies.clear()
+        assert web.get(app.owner_url).status_code == 401
+        web.post(app.url, data={"key": "k"})
+        assert is_owner(web, app.url)
+
+
+def test_a_page_of_another_origin_cannot_borrow_the_owners_cookie(serve):
+    url = f"ws://{(address := serve(api_key='k'))}/workbench/live?api_key=k"
+    for origin, expected in [(f"http://{address}", True), ("http://127.0.0.1:1", False)]:
+        with connect(url, origin=origin, additional_headers=OWNER) as page:
+            assert read_until(page, "hello")[-1]["is_owner"] is expected
+
+
+def test_a_script_without_the_token_cannot_aim_the_lab(address):
+    start = {"type": "lab start", "task": "bench", "model": "piper"}
+    with visit(address, additional_headers=STRANGER) as script:
+        send(script, **start, server={"url": f"http://{address}"})
+        assert "Only" in read_until(script, "lab failed")[-1]["message"]
+
+
+def test_a_public_server_has_no_owners_link(launch):
+    with launch(public=True) as app:
+        assert app.owner_url == app.url
+
+
+@pytest.mark.parametrize("token", ["short", "long enough, but with spaces"])
+def test_a_chosen_token_must_be_long_and_fit_in_a_link(launch, monkeypatch, token):
+    monkeypatch.setenv(TOKEN_VARIABLE, token)
+    with pytest.raises(workbench.WorkbenchError, match=TOKEN_VARIABLE):
+        launch()
