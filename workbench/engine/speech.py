@@ -2,11 +2,12 @@
 
 import asyncio
 import os
-from collections import deque
+import threading
+import weakref
 from collections.abc import AsyncIterator, Generator, Iterator
-from dataclasses import replace
-from itertools import chain
+from functools import partial
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from workbench.audio.chunk import AudioChunk
 from workbench.audio.display import SHOWN_S, caption, player
 from workbench.audio.files import write_speech
 from workbench.engine.cells import claim
+from workbench.engine.chunk_log import KEPT_S, ChunkLog, Cursor
 from workbench.engine.job import Job, Metrics
 from workbench.engine.pump import Pump, Transcript
 from workbench.errors import WorkbenchError
@@ -21,13 +23,12 @@ from workbench.files import as_path
 from workbench.models.contract import Usage
 from workbench.scheduler.records import FinishReason
 
-_KEPT_S = 120.0  # audio that has been read is kept up to here, for a later `result` or `save`
-
 
 class Speech:
     """Iterate for chunks as they come, with `for` or `async for`; or take the audio whole.
 
-    After an abort, iteration just stops. After a failure it gives the audio so far, then raises.
+    Each reader gets all of the audio. After an abort, iteration just stops. After a failure it
+    gives the audio so far, then raises.
     """
 
     def __init__(self, owner: object, job: Job, text: str | Pump, is_noise: bool) -> None:
@@ -36,9 +37,10 @@ class Speech:
         self._pump = None if isinstance(text, str) else text
         self.transcript = Transcript(text) if isinstance(text, str) else text.transcript
         self.is_noise = is_noise
-        self._ahead: deque[AudioChunk] = deque()  # taken for display, and still unread
-        self._kept: list[AudioChunk] = []
-        self._read_s = 0.0
+        self._log = ChunkLog(job, is_noise)
+        self._lock = threading.RLock()
+        self._cursor: Cursor | None = None
+        self._looping: weakref.ref[_Reader] | None = None  # the loop that has that cursor
         self.id, self.serial = job.id, job.serial
         self.sample_rate, self.language = job.sample_rate, job.language
         job.watch_reader(self)
@@ -49,22 +51,25 @@ class Speech:
 
     def _repr_html_(self) -> str:
         """A player. It waits for the audio that it shows, and reads none of it away."""
+        try:
+            cursor = self._log.new_cursor()
+        except WorkbenchError:
+            return caption(f"It has been read, and audio is kept only up to {KEPT_S:.0f} s.")
         problem = ""
         try:
-            self._look_ahead()
+            while cursor.at_s <= SHOWN_S:
+                self._next(cursor)
+        except StopIteration:
+            problem = "It was aborted." if self.finish_reason == "aborted" else ""
         except WorkbenchError as error:
             problem = str(error)
         self._lease.engine = None  # a notebook keeps all that it has shown
-        if self._read_s > _KEPT_S:
-            return caption(f"It has been read, and audio is kept only up to {_KEPT_S:.0f} s.")
-        if self.finish_reason == "aborted":
-            problem = "It was aborted."
-        audio, first_s = self._join([*self._kept, *self._ahead]), self.metrics.first_audio_s
+        audio, first_s = self._join(self._log.kept()), self.metrics.first_audio_s
         is_partial = self.finish_reason is None or bool(self._job.chunks)
         return player(
             audio,
             "" if first_s is None else f"First audio after {first_s * 1000:.0f} ms.",
-            "Use save() for all of it." * (audio.duration_s > SHOWN_S),
+            "Use save() for all of it." if audio.duration_s > SHOWN_S else "",
             *self.notes,
             problem,
             is_partial=is_partial,
@@ -98,43 +103,17 @@ class Speech:
     def metrics(self) -> Metrics:
         return self._job.metrics
 
-    def __iter__(self) -> "Speech":
-        return self
+    def __iter__(self) -> Iterator[AudioChunk]:
+        return self._start_loop()
+
+    def __aiter__(self) -> AsyncIterator[AudioChunk]:
+        return self._start_loop()
 
     def __next__(self) -> AudioChunk:
-        claim(self._job)
-        while True:
-            if not self._ahead:
-                self._block()
-            ended = self._job.finish_reason is not None
-            if chunk := self._take(ended):
-                return chunk
-            if ended:
-                raise StopIteration
-
-    async def __aiter__(self) -> AsyncIterator[AudioChunk]:
-        """A cancellation that comes while it waits aborts the request, as Ctrl-C does."""
-        while True:
-            try:
-                if self._has_news():  # a reader who is never kept waiting could not be cancelled
-                    await asyncio.sleep(0)
-                chunk = await anext(self, None)
-            except asyncio.CancelledError:
-                self.abort()
-                raise
-            if chunk is None:
-                return
-            yield chunk
+        return self._next(self._shared_cursor())
 
     async def __anext__(self) -> AudioChunk:
-        claim(self._job)
-        while True:
-            await self._job.changed.wait_async(self._has_news)
-            ended = self._job.finish_reason is not None
-            if chunk := self._take(ended):
-                return chunk
-            if ended:
-                raise StopAsyncIteration
+        return await self._next_async(self._shared_cursor())
 
     def result(self) -> AudioChunk:
         """Wait for the end, and return all of the audio with all of its word times."""
@@ -142,7 +121,7 @@ class Speech:
 
     def __await__(self) -> Generator[object, None, AudioChunk]:
         async def collect() -> AudioChunk:
-            chunks = self._already_read() + [chunk async for chunk in self]
+            chunks = [chunk async for chunk in _Reader(self, self._log.new_cursor())]
             self._check_whole()
             return self._join(chunks)
 
@@ -161,8 +140,8 @@ class Speech:
         return target
 
     def from_start(self) -> Iterator[AudioChunk]:
-        """What has been read already, then the rest."""
-        return chain(self._already_read(), self)
+        """A new reader, which gets all of the audio whatever others have read."""
+        return _Reader(self, self._log.new_cursor())
 
     def abort(self) -> None:
         self._job.end()
@@ -170,57 +149,54 @@ class Speech:
     def runs_on(self, roster: object) -> bool:
         return roster is self._job.roster
 
-    def _has_news(self) -> bool:
-        return bool(self._ahead) or self._job_has_news()
+    def _shared_cursor(self) -> Cursor:
+        """The place of `next(speech)`, and of loops that follow one another."""
+        with self._lock:
+            self._cursor = self._cursor or self._log.new_cursor()
+            return self._cursor
 
-    def _job_has_news(self) -> bool:
-        return bool(self._job.chunks or self._job.finish_reason)
+    def _start_loop(self) -> "_Reader":
+        """It goes on after `next` or a `break`. Beside another loop, it starts from the start."""
+        with self._lock:
+            if self._looping and self._looping():
+                return _Reader(self, self._log.new_cursor())
+            self._looping = weakref.ref(reader := _Reader(self, self._shared_cursor()))
+            return reader
 
-    def _block(self) -> None:
-        if self._pump and not self._job_has_news():
-            self._pump.before_blocking()
-        self._job.block(self._job_has_news)
+    def _end_full_pass(self, cursor: Cursor) -> None:
+        """A loop has read everything, so a later loop is a new reader."""
+        with self._lock:
+            if self._cursor is cursor:
+                self._cursor = self._looping = None
 
-    def _look_ahead(self) -> None:
+    def _next(self, cursor: Cursor) -> AudioChunk:
         claim(self._job)
-        taken_s = self._read_s + sum(chunk.duration_s for chunk in self._ahead)
-        while taken_s <= SHOWN_S:
-            self._block()
-            ended = self._job.finish_reason is not None
-            if chunk := self._read():
-                self._ahead.append(chunk)
-                taken_s += chunk.duration_s
-            elif self._job.error and ended:
-                raise self._job.error
-            elif ended:
-                return
+        has_news = partial(self._log.has_news, cursor)
+        while True:
+            if self._pump and not has_news():
+                self._pump.before_blocking()
+            self._job.block(has_news)
+            ended = self.finish_reason is not None
+            if chunk := self._take(cursor, ended):
+                return chunk
+            if ended:
+                raise StopIteration
 
-    def _read(self) -> AudioChunk | None:
-        chunk = self._job.read()
-        return replace(chunk, is_noise=True) if chunk and self.is_noise else chunk
+    async def _next_async(self, cursor: Cursor) -> AudioChunk:
+        claim(self._job)
+        while True:
+            await self._job.changed.wait_async(partial(self._log.has_news, cursor))
+            ended = self.finish_reason is not None
+            if chunk := self._take(cursor, ended):
+                return chunk
+            if ended:
+                raise StopAsyncIteration
 
-    def _take(self, ended: bool) -> AudioChunk | None:
-        if self.finish_reason == "aborted":
-            self._ahead.clear()
-        chunk = self._ahead.popleft() if self._ahead else self._read()
-        if chunk is None:
-            if ended and self._job.error:
-                raise self._job.error
-            return None
-        self._read_s += chunk.duration_s
-        if self._read_s <= _KEPT_S:
-            self._kept.append(chunk)
-        else:
-            self._kept.clear()
+    def _take(self, cursor: Cursor, ended: bool) -> AudioChunk | None:
+        chunk = None if self.finish_reason == "aborted" else self._log.read(cursor)
+        if chunk is None and ended and self._job.error:
+            raise self._job.error
         return chunk
-
-    def _already_read(self) -> list[AudioChunk]:
-        if self._read_s > _KEPT_S:
-            raise WorkbenchError(
-                f"More than {_KEPT_S:.0f} s of this speech has been read, and is not kept. "
-                "Collect the chunks as you read them, or call `save` or `result` first."
-            )
-        return list(self._kept)
 
     def _whole(self) -> Iterator[AudioChunk]:
         yield from self.from_start()
@@ -236,3 +212,41 @@ class Speech:
         samples = np.concatenate([np.empty(0, np.float32), *(chunk.samples for chunk in chunks)])
         words = tuple(word for chunk in chunks for word in chunk.words)
         return AudioChunk(samples, self.sample_rate, words, self.is_noise)
+
+
+class _Reader:
+    """One loop over a speech. Unlike an async generator, it is gone as soon as the loop is left."""
+
+    def __init__(self, speech: Speech, cursor: Cursor) -> None:
+        self._speech, self._cursor = speech, cursor
+        self._is_full_pass = cursor.index == 0
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __aiter__(self) -> Self:
+        return self
+
+    def __next__(self) -> AudioChunk:
+        try:
+            return self._speech._next(self._cursor)
+        except StopIteration:
+            self._end()
+            raise
+
+    async def __anext__(self) -> AudioChunk:
+        """A cancellation that comes while it waits aborts the request, as Ctrl-C does."""
+        try:
+            if self._speech._log.has_news(self._cursor):
+                await asyncio.sleep(0)  # a reader who is never kept waiting could not be cancelled
+            return await self._speech._next_async(self._cursor)
+        except asyncio.CancelledError:
+            self._speech.abort()
+            raise
+        except StopAsyncIteration:
+            self._end()
+            raise
+
+    def _end(self) -> None:
+        if self._is_full_pass:
+            self._speech._end_full_pass(self._cursor)
