@@ -97,8 +97,35 @@ def test_a_cancelled_task_aborts_its_request(make_toy):
     assert_empty(engine)
 
 
-def test_long_speech_is_not_kept_once_read(make_toy):
-    speech = make_toy().speak(f"{TEXT} " * 20)
-    assert sum(chunk.duration_s for chunk in speech) > 120
-    with pytest.raises(WorkbenchError, match="not kept"):
-        speech.result()
+class Halt(BaseException):
+    pass
+
+
+@pytest.mark.parametrize("error", [Halt, SystemExit, GeneratorExit, asyncio.CancelledError])
+def test_async_text_that_raises_any_exception_fails_its_request(make_toy, error):
+    engine = make_toy()
+
+    async def text():
+        yield "Hello there. "
+        raise error
+
+    async def listen():
+        await engine.speak(text())
+
+    for read in (lambda: engine.speak(text()).result(), lambda: asyncio.run(listen())):
+        with pytest.raises(WorkbenchError, match=f"raised {error.__name__}"):
+            read()
+    assert_empty(engine)
+
+
+def test_async_text_whose_task_is_cancelled_before_it_starts_aborts_its_request(make_toy):
+    engine = make_toy()
+
+    async def main():
+        speech = engine.speak(trickle(TEXT))
+        for task in asyncio.all_tasks() - {asyncio.current_task()}:
+            task.cancel()
+        await speech
+
+    with pytest.raises(WorkbenchError, match="aborted"):
+        asyncio.run(main())

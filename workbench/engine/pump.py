@@ -38,6 +38,7 @@ class Pump:
         self._started = False
         if isinstance(source, AsyncIterable) and (event_loop := _running_loop()):
             self._task = event_loop.create_task(self._drain_async(source))
+            self._task.add_done_callback(self._abort_if_cancelled)
         else:
             self._start_thread()
 
@@ -54,12 +55,17 @@ class Pump:
         self._task = None
         self._start_thread()
 
+    def _abort_if_cancelled(self, task: asyncio.Task[None]) -> None:
+        """A task that is cancelled before it starts runs none of its own code."""
+        if task is self._task and task.cancelled():
+            self._job.end()
+
     def _start_thread(self) -> None:
         threading.Thread(target=self._drain, name="workbench-text", daemon=True).start()
 
     def _drain(self) -> None:
         if isinstance(self._source, AsyncIterable):
-            with suppress(asyncio.CancelledError):
+            with suppress(asyncio.CancelledError, KeyboardInterrupt):  # the job has been told
                 asyncio.run(self._drain_async(self._source))
             return
         try:
@@ -90,11 +96,13 @@ class Pump:
                 await self._job.room.wait_async(self._may_go_on)
                 await asyncio.sleep(0)  # a source that never waits would starve its own reader
             self._push("", last=True)
-        except asyncio.CancelledError:
-            self._job.end()
-            raise
-        except Exception as error:
+        except BaseException as error:
+            if task.cancelling():
+                self._job.end()
+                raise
             self._fail(error)
+            if isinstance(error, KeyboardInterrupt):  # it may be the user's Ctrl-C
+                raise
 
     def _push(self, piece: object, *, last: bool = False) -> None:
         if not isinstance(piece, str):
