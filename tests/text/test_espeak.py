@@ -17,7 +17,7 @@ def hello():
 
 
 def test_a_text_that_crashes_it_fails_alone():
-    with pytest.raises(WorkbenchError, match="espeak-ng crashed on 'ⓜ'"):
+    with pytest.raises(WorkbenchError, match="espeak-ng crashed or hung on 'ⓜ'"):
         espeak.to_ipa("ⓜ", "bn")  # it overruns a buffer on the stack
     assert hello() == HELLO
 
@@ -42,6 +42,14 @@ def test_it_starts_again_after_a_kill():
     hello()
     espeak._worker._process.kill()
     assert hello() == HELLO
+
+
+def test_it_starts_again_when_its_process_is_stopped(monkeypatch):
+    monkeypatch.setattr(espeak, "ANSWER_S", 2)
+    hello()
+    psutil.Process(stopped := espeak._worker._process.pid).suspend()
+    assert hello() == HELLO
+    assert not is_running(stopped)
 
 
 def test_an_interrupted_call_leaves_no_answer_for_the_next(monkeypatch):

@@ -109,7 +109,7 @@ def test_any_text_has_phonemes_or_a_named_error(text, language, normalize):
         try:
             phonemes = phonemize(segment, language.lower())
         except WorkbenchError as error:
-            assert "espeak-ng crashed on" in str(error)  # noqa: PT017
+            assert "espeak-ng crashed or hung on" in str(error)  # noqa: PT017
             continue
         places = [0, *(at for span in phonemes.spans for at in (span.start, span.stop))]
         assert [*places, len(phonemes.symbols)] == sorted([*places, len(phonemes.symbols)])

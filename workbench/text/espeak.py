@@ -9,8 +9,8 @@ import os
 import subprocess
 import sys
 import threading
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import espeakng_loader
@@ -19,6 +19,7 @@ import regex
 from workbench.errors import FaultError, WorkbenchError, one_line
 
 TIE = "\u0361"
+ANSWER_S = 5.0  # it takes milliseconds, so by then the process is stopped or stuck
 _SCRIPT = Path(__file__).with_name("espeak_worker.py")
 _VOICE = regex.compile(r"[A-Za-z0-9_+-]{1,39}")
 _LANGUAGE_SWITCH = regex.compile(r"\([^)]*\)")
@@ -33,13 +34,13 @@ class _Worker:
         self._process: subprocess.Popen[bytes] | None = None
 
     def ask(self, voice: str, tie: str, texts: Sequence[str]) -> bytes:
-        """Nothing, if it died."""
+        """Nothing, if it died or did not answer."""
         answer = b""
         try:
             process = self._process = self._process or _start()
             assert process.stdin is not None
             assert process.stdout is not None
-            with suppress(OSError):
+            with suppress(OSError), _killed_after(process, ANSWER_S):
                 process.stdin.write(json.dumps([voice, tie, texts]).encode() + b"\n")
                 process.stdin.flush()
                 answer = process.stdout.readline()
@@ -54,6 +55,16 @@ class _Worker:
         if process:
             with suppress(OSError), process:
                 process.kill()
+
+
+@contextmanager
+def _killed_after(process: subprocess.Popen[bytes], seconds: float) -> Iterator[None]:
+    timer = threading.Timer(seconds, process.kill)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 def _start() -> subprocess.Popen[bytes]:
@@ -117,5 +128,6 @@ def _ask(voice: str, tie: str, texts: Sequence[str]) -> list[str] | None:
     if not texts:
         return None
     raise WorkbenchError(
-        f"espeak-ng crashed on {texts[0][:80]!r}. Take out its unusual characters, or respell it."
+        f"espeak-ng crashed or hung on {texts[0][:80]!r}. "
+        "Take out its unusual characters, or respell it."
     )
