@@ -1,4 +1,7 @@
+import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -80,3 +83,34 @@ def test_without_a_compiler_there_is_a_warning_and_no_library(monkeypatch, tmp_p
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     assert build.load_library(winograd.SOURCE, "AVX2") is None
     assert "Install gcc" in caplog.text
+
+
+def load_in_new_process(cache):
+    """A damaged library would kill the process that loads it."""
+    script = """if True:
+        from workbench.models.kernels import snake
+        assert snake.library()
+    """
+    environment = os.environ | {"XDG_CACHE_HOME": str(cache)}
+    subprocess.run([sys.executable, "-c", script], env=environment, check=True)
+
+
+def test_a_truncated_kernel_is_built_again(tmp_path):
+    need_compiler()
+    load_in_new_process(tmp_path)
+    [path] = tmp_path.rglob("*.so")
+    whole = path.read_bytes()
+    path.write_bytes(whole[: len(whole) // 2])
+    load_in_new_process(tmp_path)
+    assert path.stat().st_size == len(whole)
+
+
+def test_an_intact_kernel_is_not_built_again_and_needs_no_cache(monkeypatch, tmp_path):
+    need_compiler()
+    source = winograd.SOURCE.with_name("snake.c")
+    (tmp_path / "file").touch()
+    for cache in ("file", "folder"):  # the first cannot be written
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / cache))
+        assert build.load_library(source)
+    monkeypatch.delattr(build.subprocess, "run")
+    assert build.load_library(source)
