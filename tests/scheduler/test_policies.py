@@ -200,6 +200,15 @@ def test_step_costs_are_learned_and_follow_a_change():
         assert cost.predict_s(64) == pytest.approx(scale * 0.0084, rel=0.03)
 
 
+@pytest.mark.parametrize("stalled", range(8))
+def test_one_stall_among_the_first_steps_does_not_skew_the_costs(stalled):
+    cost = StepCost(Limits(8, 128, 128))
+    for number, units in enumerate([8, 16, 32, 64, 128, 8, 16, 32]):
+        cost.observe(units, 1, 0.002 + 0.0001 * units + (2.0 if number == stalled else 0))
+    for units in (8, 128):
+        assert 0.5 < cost.predict_s(units) / (0.002 + 0.0001 * units) < 3
+
+
 def test_the_journal_keeps_the_latest_records():
     journal = Journal(capacity=3)
     for number in range(5):

@@ -4,6 +4,7 @@ from workbench.scheduler.work import CHARS_PER_S, Limits, Phase, RunnerSpec
 
 _MEMORY_STEPS = 24  # short enough to follow a neighbour that takes half of the CPU
 _OUTLIER = 3.0  # a kernel built on first use, or a pause of the process, says little
+_FIRST_STEPS = 4  # after these, the line can tell an outlier
 
 
 class StepCost:
@@ -11,6 +12,10 @@ class StepCost:
 
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
+        self._early: list[tuple[int, int, float]] = []  # what `observe` was first given
+        self._forget()
+
+    def _forget(self) -> None:
         self._steps = 0
         self._mean_units = self._mean_s = self._variance = self._covariance = 0.0
         self._fixed_units = 0.0  # the cost of an empty step, in units
@@ -21,7 +26,7 @@ class StepCost:
         return self._steps > 0
 
     def predict_s(self, units: int, requests: int = 1) -> float:
-        return self._unit_s * (self._fixed_units + units + requests * self.limits.context_units)
+        return self._unit_s * (self._fixed_units + self._size(units, requests))
 
     def full_step(self) -> tuple[int, float]:
         """The units in the largest step, and its seconds."""
@@ -31,11 +36,34 @@ class StepCost:
         return units, self.predict_s(units, requests)
 
     def observe(self, units: int, requests: int, seconds: float) -> None:
-        if self._steps >= 4 and self._unit_s > 0:
+        """A stall in the first steps shows only beside later ones, so those are fitted afresh."""
+        if self._steps >= _MEMORY_STEPS:
+            self._fit(units, requests, seconds)
+            return
+        self._early.append((units, requests, seconds))
+        self._forget()
+        for number, (units, requests, seconds) in enumerate(self._early):
+            if number < _FIRST_STEPS:
+                bound_s = self._bound_s(self._size(units, requests))
+                seconds = bound_s if seconds > _OUTLIER * bound_s else seconds
+            self._fit(units, requests, seconds)
+
+    def _size(self, units: int, requests: int) -> int:
+        return units + requests * self.limits.context_units
+
+    def _bound_s(self, size: int) -> float:
+        """A step takes no longer than a larger one, and no longer for each unit than a smaller."""
+        return min(
+            seconds * max(1.0, size / self._size(units, requests))
+            for units, requests, seconds in self._early
+        )
+
+    def _fit(self, units: int, requests: int, seconds: float) -> None:
+        if self._steps >= _FIRST_STEPS and self._unit_s > 0:
             seconds = min(seconds, _OUTLIER * self.predict_s(units, requests))
         self._steps += 1
         weight = 1 / min(self._steps, _MEMORY_STEPS)
-        d_units = units + requests * self.limits.context_units - self._mean_units
+        d_units = self._size(units, requests) - self._mean_units
         d_s = seconds - self._mean_s
         self._mean_units += weight * d_units
         self._mean_s += weight * d_s
