@@ -103,11 +103,12 @@ class Caller:
             self.arrived[0] if self.arrived else 0,
             to_generate,
             max(0, self.generated - lookahead - self.vocoded),
-            left * self.machine.spec.frame_s if self.sent == len(self.segments) else math.inf,
+            left * self.machine.spec.frame_s,
             held_bytes=100 * (self.frames - self.vocoded),
             needed_bytes=100 * self._worst_frames(),
             is_started=self.frames > self.vocoded,
             kv_needed=self._worst_frames() if self.machine.spec.pool else 0,
+            is_text_open=self.sent < len(self.segments),
         )
 
     def _worst_frames(self):

@@ -120,6 +120,11 @@ class Engine:
         return self._roster.is_running
 
     @property
+    def failure(self) -> str | None:
+        """Why the engine stopped, if nobody closed it."""
+        return self._roster.failure
+
+    @property
     def device(self) -> str:
         return self._executor.placement.device
 
@@ -271,6 +276,7 @@ class Engine:
 
     def step(self) -> StepRecord | None:
         """Run one step in the calling thread. None means that nothing is ready."""
+        self._roster.check_not_failed()
         return self._executor.step()
 
     def snapshot(self) -> Snapshot:

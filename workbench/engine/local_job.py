@@ -1,6 +1,5 @@
 """Everything that the loop holds for one request."""
 
-import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -38,6 +37,7 @@ class LocalJob(Job):
         self.worst_bytes = worst_bytes  # the most that any of its segments could need
         self.unread_bytes = 0
         self.text_ended = False
+        self.must_flush = False  # it must end its passage without waiting for more text
 
     @property
     def status(self) -> Status:
@@ -101,13 +101,12 @@ class LocalJob(Job):
         stream, feed = self.stream, self.feed
         self.text_ended = feed.exhausted or stream.is_cut_short
         following = None if self.text_ended or not feed.segments else feed.segments[0]
-        if self.text_ended or (following and following.pause_s):
+        if self.text_ended or (following and following.pause_s) or self.must_flush:
+            self.must_flush = False
             stream.flush()
         to_generate, to_vocode = stream.to_generate, stream.to_vocode + self.pauses.frames_left
-        remaining_s = math.inf
-        if not feed.is_open:
-            remaining_s = (to_generate + to_vocode) * self.request.spec.frame_s
-            remaining_s += (feed.received_chars - feed.taken_chars) / (CHARS_PER_S * self.speed)
+        remaining_s = (to_generate + to_vocode) * self.request.spec.frame_s
+        remaining_s += (feed.received_chars - feed.taken_chars) / (CHARS_PER_S * self.speed)
         to_prefill = min(
             stream.to_prefill, self.request.spec.limits[Phase.CONDITIONING].max_units_each
         )
@@ -122,6 +121,7 @@ class LocalJob(Job):
             is_started=held_bytes > 0,
             kv_needed=kv_needed,
             kv_tokens=stream.kv_tokens,
+            is_text_open=feed.is_open,
         )
 
     def _needed_bytes(self, held_bytes: int, kv_needed: int, following: Segment | None) -> int:

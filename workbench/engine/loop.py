@@ -1,5 +1,6 @@
-"""The loop: plan a step, run it, apply it. It sleeps until there is work, and never polls."""
+"""The loop: plan a step, run it, apply it. It sleeps until there is work."""
 
+import logging
 import threading
 from collections.abc import Callable
 from functools import partial
@@ -12,13 +13,15 @@ from workbench.engine.orders import Order
 from workbench.engine.roster import Roster
 from workbench.engine.steps import Outcome, Step, as_failure
 from workbench.engine.workers import Workers
-from workbench.errors import WorkbenchError
+from workbench.errors import WorkbenchError, one_line
 from workbench.models.contract import Stream
 from workbench.models.memory import HeapTrimmer
 from workbench.models.threads import ThreadGovernor
 from workbench.scheduler.records import FinishReason, Journal, StepRecord
 from workbench.scheduler.scheduler import Progress, Scheduler
-from workbench.scheduler.work import Backlog
+from workbench.scheduler.work import IDLE_TEXT_S, Backlog
+
+_log = logging.getLogger(__name__)
 
 
 class Loop(Roster[LocalJob]):
@@ -31,6 +34,7 @@ class Loop(Roster[LocalJob]):
         self.workers = Workers(partial(self._serve, elastic=True))
         self.trimmer = HeapTrimmer()
         self._governor: ThreadGovernor | None = None
+        self._has_warned = False
         self._step_lock = threading.Lock()
         self._orphans: list[LocalJob] = []
         self._on_stop: list[Callable[[], None]] | None = None  # None unless its thread is serving
@@ -115,7 +119,10 @@ class Loop(Roster[LocalJob]):
         try:
             while not self._closed:
                 self.advance(lambda: self._closed, elastic)
-        finally:  # after a fault of the loop's own, readers must not wait for ever
+        except BaseException as error:
+            _log.exception("The engine's loop failed")
+            self.fail(f"The engine stopped after {type(error).__name__}: {one_line(error)}.")
+        finally:
             self.close()
             if not elastic:
                 self._stop()
@@ -134,7 +141,8 @@ class Loop(Roster[LocalJob]):
         if (self._step(True) if elastic else self.step(elastic)) is None:
             with self.lock:
                 if not (until() or self._orphans or self.scheduler.has_work(clock(), elastic)):
-                    self.lock.wait()
+                    # Those who wait for a pool get it when its holders' text has been idle.
+                    self.lock.wait(IDLE_TEXT_S / 4 if self.scheduler.waiting else None)
 
     def step(self, elastic: bool | None = None) -> StepRecord | None:
         with self._step_lock:  # batched models have a single stream of steps
@@ -144,20 +152,35 @@ class Loop(Roster[LocalJob]):
         with self.lock:
             while self._orphans:
                 self._end_if_done(self._orphans.pop())
+            if self._closed:
+                return None
+            for request in self.scheduler.idle_pool_holders(clock()):
+                job = self.by_serial[request.serial]
+                job.must_flush = True
+                self.text_arrived(job)
             plan = self.scheduler.plan(clock(), elastic)
             if plan is None:
                 return None
             jobs = [self.by_serial[request.serial] for request in plan.batch]
         if self._governor and threading.current_thread() is self.thread:
-            self._governor.adjust()
+            self._run_housekeeping(self._governor.adjust)
         step, start_s = Step(plan, jobs), clock()
         outcomes: dict[LocalJob, Outcome] = {}
         try:
             outcomes = step.run()
         finally:  # Ctrl-C can land here when the caller's thread does the stepping
             record = self._apply(step, outcomes, start_s)
-        self.trimmer.after_step(record.end_s)
+        self._run_housekeeping(partial(self.trimmer.after_step, record.end_s))
         return record
+
+    def _run_housekeeping(self, task: Callable[[], None]) -> None:
+        """Speech goes on without it. These read /proc, which fails when file handles run out."""
+        try:
+            task()
+        except Exception as error:
+            if not self._has_warned:
+                self._has_warned = True
+                _log.warning("Threads and the heap were not tuned: %s.", one_line(error))
 
     def _apply(self, step: Step, outcomes: dict[LocalJob, Outcome], start_s: float) -> StepRecord:
         plan, jobs = step.plan, step.jobs

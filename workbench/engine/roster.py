@@ -1,17 +1,22 @@
 """An engine's unfinished requests, and those who listen to their records."""
 
+import logging
+import os
 import threading
+import weakref
 from abc import ABC, abstractmethod
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import Enum, auto
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from workbench.engine.job import Job
-from workbench.errors import WorkbenchError
+from workbench.engine.signals import Signal
+from workbench.errors import FaultError, WorkbenchError
 from workbench.scheduler.records import FinishReason, Journal, Record
 
+_log = logging.getLogger(__name__)
 _RECENT_IDS = 4096
 
 JobT = TypeVar("JobT", bound=Job)
@@ -31,6 +36,8 @@ class Roster(ABC, Generic[JobT]):
         self._recent: OrderedDict[str, None] = OrderedDict()
         self._on_close: list[Callable[[], None]] = []
         self._closed = False
+        self.failure: str | None = None  # why it stopped, if nobody closed it
+        _rosters.add(self)
 
     @property
     @abstractmethod
@@ -56,6 +63,30 @@ class Roster(ABC, Generic[JobT]):
                 callback()
             self.lock.notify_all()
 
+    def fail(self, failure: str) -> None:
+        """Stop after a fault. The state may be corrupt, so requests are told, but not released."""
+        with self.lock:
+            self._closed, self.failure = True, self.failure or failure
+            jobs = list(self.jobs.values())
+            self.jobs.clear()
+            for job in jobs:
+                job.settle("failed", FaultError(self.failure))
+            self.lock.notify_all()
+
+    def fail_in_fork(self) -> None:
+        """The child has none of the engine's threads, and one of them may have held any lock."""
+        self.lock = threading.Condition()
+        for job in self.jobs.values():
+            job.changed, job.room, job.stop_text, job.source = Signal(), Signal(), None, None
+        self.fail(
+            "This engine was created before the process forked, and its threads did not come "
+            "along. Create the Engine in the child, or start processes with the `spawn` method."
+        )
+
+    def check_not_failed(self) -> None:
+        if self.failure:
+            raise FaultError(self.failure)
+
     def close_soon(self) -> None:
         """For the garbage collector, which may interrupt a thread that holds the lock."""
         self._closed = True
@@ -66,17 +97,24 @@ class Roster(ABC, Generic[JobT]):
     def listening(
         self, listener: Callable[[Record], None], on_close: Callable[[], None]
     ) -> Iterator[None]:
+        def listen(record: Record) -> None:
+            try:
+                listener(record)
+            except Exception:
+                _log.exception("A listener failed on a record, which it will lack")
+
         with self.lock:
-            self.journal.listeners.append(listener)
+            self.journal.listeners.append(listen)
             self._on_close.append(on_close)
         try:
             yield
         finally:
             with self.lock:
-                self.journal.listeners.remove(listener)
+                self.journal.listeners.remove(listen)
                 self._on_close.remove(on_close)
 
     def check_room(self, request_id: str) -> None:
+        self.check_not_failed()
         if self._closed:
             raise WorkbenchError("The engine is closed. Create a new one.")
         if request_id in self.jobs:
@@ -109,3 +147,15 @@ class Roster(ABC, Generic[JobT]):
                 self._recent.popitem(last=False)
             self._release(job, reason)
             job.settle(reason, error)
+
+
+_rosters: weakref.WeakSet[Roster[Any]] = weakref.WeakSet()
+
+
+def _fail_all_in_fork() -> None:
+    for roster in list(_rosters):
+        roster.fail_in_fork()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_fail_all_in_fork)

@@ -33,9 +33,20 @@ class Memory:
     total_bytes: int  # of RAM, no more than the container allows
 
 
+_last_resident_bytes = 0
+
+
+def _resident_bytes() -> int:
+    """While the process has no file handle left to read it with, the last reading stands."""
+    global _last_resident_bytes
+    with suppress(OSError):
+        _last_resident_bytes = psutil.Process().memory_info().rss
+    return _last_resident_bytes
+
+
 def read_memory(device: str) -> Memory:
     if device == "cpu":
-        return Memory("ram", psutil.Process().memory_info().rss, None, _total_ram_bytes())
+        return Memory("ram", _resident_bytes(), None, _total_ram_bytes())
     return Memory(
         "gpu",
         torch.cuda.memory_allocated(device),

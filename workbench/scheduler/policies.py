@@ -6,19 +6,21 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from workbench.errors import unknown_name
-from workbench.scheduler.admission import demand, fits
+from workbench.scheduler.admission import SHORT_TEXT_SHARE, UTILISATION, Due, demand, fits
 from workbench.scheduler.chunks import CAUTION, JITTER_S
 from workbench.scheduler.costs import RunnerCosts
 from workbench.scheduler.request import Request
 from workbench.scheduler.work import RunnerSpec
 
 BACKGROUND_PATIENCE_S = 1.0
+SHORT_TEXT_PATIENCE_S = 3.0
 _QUEUE_CAUTION = 1.2  # less than for one step, since errors cancel over many
 
 
 class Reason(StrEnum):
     DEADLINE = "a listener is about to run dry"
     FIRST_AUDIO = "no audio yet"
+    SHORT_TEXT = "a short text starts ahead of long ones"
     HOLDING = "at capacity: new requests wait while buffers fill"
     AHEAD = "spare time: the shortest buffer is filled"
     BACKGROUND = "nobody is listening, and no listener needs the time"
@@ -37,6 +39,7 @@ class Situation:
     costs: Mapping[RunnerSpec, RunnerCosts]
     longest_step_s: float
     background_waited_s: float
+    may_overtake: bool  # short texts have not used up their share
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +70,8 @@ def deadline(situation: Situation) -> Choice:
     playing.sort(key=lambda request: request.playback.dry_at_s)
     starting = [request for request in new if request.admitted]
 
+    if starved := _starved_short_text(new, situation):
+        return Choice(Reason.SHORT_TEXT, starved)
     if count := _count_at_risk(playing, situation):
         lead = playing[0]
         slack_s = (lead.playback.buffered_s(situation.now_s) - JITTER_S) / CAUTION
@@ -83,9 +88,13 @@ def deadline(situation: Situation) -> Choice:
         return Choice(Reason.OVERDUE, background[0], riders=background[1:])
     if starting:
         return Choice(Reason.FIRST_AUDIO, starting[0], starting[1:], playing)
-    admissible = _admissible(new, situation)
-    if first := next(admissible, None):
-        return Choice(Reason.FIRST_AUDIO, first, admissible, playing)
+    if new:
+        dues = [due for request in _listeners(situation) for due in _demand(request, situation)]
+        admissible = _admissible(new, dues, situation)
+        if first := next(admissible, None):
+            return Choice(Reason.FIRST_AUDIO, first, admissible, playing)
+        if short := _short_text_that_fits(new, dues, situation):
+            return Choice(Reason.SHORT_TEXT, short, riders=playing)
     unhurried.sort(key=lambda request: request.turn)
     if unhurried and (not playing or unhurried[0].turn < playing[0].turn):
         reason = Reason.TOO_SLOW if unhurried[0].spec.speaks else Reason.WRITING
@@ -111,24 +120,55 @@ def _count_at_risk(playing: Sequence[Request], situation: Situation) -> int:
     return count
 
 
-def _admissible(new: Sequence[Request], situation: Situation) -> Iterator[Request]:
+def _listeners(situation: Situation) -> Iterator[Request]:
+    """The admitted requests that are to be kept smooth."""
+    for request in situation.admitted:
+        if request.has_listener(situation.now_s) and not situation.costs[request.spec].is_too_slow:
+            yield request
+
+
+def _demand(request: Request, situation: Situation) -> list[Due]:
+    return demand(request, situation.costs[request.spec], situation.now_s)
+
+
+def _admissible(new: Sequence[Request], dues: list[Due], situation: Situation) -> Iterator[Request]:
     """The oldest new requests, for as long as every listener would stay smooth."""
-    if not new:
-        return
-    now_s, costs = situation.now_s, situation.costs
-    dues = [
-        due
-        for request in situation.admitted
-        if request.has_listener(now_s) and not costs[request.spec].is_too_slow
-        if request.phase or request.playback.dry_at_s > now_s
-        for due in demand(request, costs[request.spec], now_s)
-    ]
     for request in new:
         is_alone = not dues  # on a machine slower than real time, one listener is still served
-        dues += demand(request, costs[request.spec], now_s)
+        dues = dues + _demand(request, situation)
         if not (is_alone or fits(dues)):
             return
         yield request
+
+
+def _short_text_that_fits(
+    new: Sequence[Request], dues: list[Due], situation: Situation
+) -> Request | None:
+    """Where long texts hold the machine or the head of the queue, the oldest short one."""
+    short = next((request for request in new if not request.is_long), None)
+    if not (short and situation.may_overtake):
+        return None
+    if not (new[0].is_long or any(request.is_long for request in _listeners(situation))):
+        return None
+    has_room = fits(dues + _demand(short, situation), UTILISATION + SHORT_TEXT_SHARE)
+    return short if has_room else None
+
+
+def _starved_short_text(new: Sequence[Request], situation: Situation) -> Request | None:
+    """Long texts can need the whole machine for hours. A short one then starts at their expense.
+
+    Its text must be complete, or it could grow long and add to the overload.
+    """
+    for request in new:
+        if situation.now_s - request.submitted_s < SHORT_TEXT_PATIENCE_S:
+            return None
+        if request.is_long or request.backlog.is_text_open:
+            continue
+        if request.admitted or situation.may_overtake:
+            long = [other for other in _listeners(situation) if other.is_long]
+            load = sum(situation.costs[other.spec].listener_share for other in (request, *long))
+            return request if long and load > UTILISATION else None
+    return None
 
 
 def round_robin(situation: Situation) -> Choice:

@@ -3,7 +3,14 @@
 from dataclasses import dataclass, field
 
 from workbench.scheduler.playback import Playback
-from workbench.scheduler.work import MAX_UNREAD_S, Backlog, Phase, RunnerSpec
+from workbench.scheduler.work import (
+    IDLE_TEXT_S,
+    MAX_UNREAD_S,
+    SHORT_TEXT_S,
+    Backlog,
+    Phase,
+    RunnerSpec,
+)
 
 
 @dataclass(slots=True, eq=False)
@@ -27,6 +34,7 @@ class Request:
     kv_reserved: int = 0
     in_flight: bool = False
     admitted: bool = False  # it has taken a step
+    worked_s: float = 0.0  # when the model last ran for it
     turn: int = 0  # grows each time that it goes to the back of the line
 
     @property
@@ -44,6 +52,13 @@ class Request:
     @property
     def kv_lacking(self) -> int:
         return self.backlog.kv_needed - self.kv_reserved
+
+    @property
+    def is_long(self) -> bool:
+        return self.backlog.remaining_s > SHORT_TEXT_S
+
+    def is_text_idle(self, now_s: float) -> bool:
+        return self.phase is None and now_s - self.worked_s >= IDLE_TEXT_S
 
     def dry_s(self, now_s: float) -> float:
         """How long its player has been waiting for a chunk that is late."""

@@ -7,7 +7,7 @@ from itertools import count, islice
 
 from workbench.errors import QueueFullError
 from workbench.scheduler import chunks
-from workbench.scheduler.admission import UTILISATION
+from workbench.scheduler.admission import UTILISATION, Overtaking
 from workbench.scheduler.costs import RunnerCosts
 from workbench.scheduler.ledger import Ledger
 from workbench.scheduler.policies import POLICIES, Choice, Reason, Situation, check_policy
@@ -68,6 +68,7 @@ class Scheduler:
         self.serials = count(1)
         self._turns = count()
         self._background_served_s = 0.0
+        self._overtaking = Overtaking()
 
     def set_policy(self, name: str) -> None:
         self.policy = check_policy(name)
@@ -137,6 +138,14 @@ class Scheduler:
         """By a request, or by a step whose requests have gone."""
         return spec in self._users or spec in self._stepping
 
+    def idle_pool_holders(self, now_s: float) -> list[Request]:
+        """Requests with idle text that hold part of a KV pool for which others are waiting."""
+        wanted = {request.spec for request in self.waiting if request.kv_lacking > 0}
+        if not wanted:
+            return []
+        holders = (r for r in self._admitted.values() if r.kv_reserved and r.spec in wanted)
+        return [request for request in holders if request.is_text_idle(now_s)]
+
     def _divide(self, now_s: float, elastic: bool | None) -> tuple[list[Request], set[Request]]:
         """The requests that could take a step, oldest first, and those that wait for memory.
 
@@ -176,10 +185,13 @@ class Scheduler:
             self._costs,
             self._longest_step_s(),
             now_s - self._background_served_s,
+            self._overtaking.is_allowed(now_s),
         )
         choice = POLICIES[self.policy](situation)
         spec, phase = choice.lead.spec, choice.lead.phase
         assert phase is not None
+        if choice.reason is Reason.SHORT_TEXT and not choice.lead.admitted:
+            self._overtaking.charge(choice.lead, self._costs[spec], now_s)
         batch, depths = self._fill_batch(choice, phase, now_s), self.queue_depths()[spec.model]
         for request in batch:
             request.in_flight = request.admitted = True
@@ -240,6 +252,8 @@ class Scheduler:
         rows, hurry = [], self._is_hurried()
         for request, units in plan.batch.items():
             request.in_flight = False
+            if is_typical:
+                request.worked_s = end_s
             audio_s = underrun_s = 0.0
             if done := progress.get(request):
                 if audio_s := done.audio_s:

@@ -9,6 +9,8 @@ from enum import StrEnum
 
 CHARS_PER_S = 15.0  # of ordinary speech; estimates audio that is not yet conditioned
 MAX_UNREAD_S = 20.0  # a request pauses while its reader is this far behind
+SHORT_TEXT_S = 30.0  # of audio; a request with more than this to come is long
+IDLE_TEXT_S = 3.0  # open text is idle once it has given the model nothing to do for this long
 
 
 class Phase(StrEnum):
@@ -64,9 +66,10 @@ class Backlog:
     to_condition: int = 0  # the next segment, or the next part of a prompt
     to_generate: int = 0
     to_vocode: int = 0
-    remaining_s: float = 0.0  # an estimate of all its audio to come; infinite while text is open
+    remaining_s: float = 0.0  # an estimate of the audio to come from the text that it has
     held_bytes: int = 0
     needed_bytes: int = 0  # the worst case of its segment, which must be set aside
     is_started: bool = False  # it holds that segment's state, so it cannot be made to wait
     kv_needed: int = 0  # tokens of the pool that its next step must have set aside
     kv_tokens: int = 0  # in use
+    is_text_open: bool = False  # more text may come

@@ -89,6 +89,22 @@ def test_requests_wait_for_room_in_the_pool_and_all_finish(make_qwen, monkeypatc
     assert all(snr_db(alone, speech.result().samples) > 70 for speech in speeches)
 
 
+def test_idle_text_gives_up_its_room_in_the_pool_to_those_who_wait(make_qwen, monkeypatch):
+    monkeypatch.setattr("workbench.planning.split.RAM_STATIC_SHARE", 0)
+    monkeypatch.setattr("workbench.scheduler.request.IDLE_TEXT_S", 0.2)
+    engine, pieces = make_qwen(), queue.SimpleQueue()
+    pieces.put("Hi there and ")
+    idle = engine.speak(iter(pieces.get, None), seed=1)
+    next(idle)
+    assert (
+        idle._job.request.kv_reserved > engine.snapshot().models[engine.model].kv.total_tokens / 2
+    )
+    assert engine.speak("Hi " * 150, max_frames=4).result().duration_s > 0
+    pieces.put("goodbye.")
+    pieces.put(None)
+    assert [word.text for word in idle.result().words] == ["Hi", "there", "and", "goodbye."]
+
+
 def test_a_requests_codec_state_is_within_what_is_planned(make_qwen):
     engine = make_qwen()
     speech = engine.speak(tiny.TEXT, seed=1, max_frames=14)
