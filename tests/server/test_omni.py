@@ -1,6 +1,8 @@
 import base64
+import errno
 import io
 import json
+import tempfile
 import time
 import wave
 from contextlib import contextmanager
@@ -172,3 +174,24 @@ def test_a_long_answer_is_not_idleness(address, monkeypatch):
         assert "error" not in kinds(read_until(socket, "input.cancelled"))
         with pytest.raises(ConnectionClosedOK):
             socket.recv(30)
+
+
+def test_audio_that_is_spooled_has_a_limit_and_the_socket_goes_on(serve):
+    with session(serve(public=True), response_format="wav") as socket:
+        say(socket, "Hi. " + "[pause 30s] " * 150)
+        seen = read_until(socket, "session.done")
+        assert kinds(seen) == ["error", "session.done"]
+        assert "at most 10 minutes of audio" in seen[0]["message"]
+        say(socket, "Hi. [pause 30s] There.")
+        assert len(audio_of(read_until(socket, "session.done"))) > 30 * 48_000
+
+
+def test_a_full_disk_under_the_spool_is_an_error_and_not_a_silence(address, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(tempfile.SpooledTemporaryFile, "rollover", full)
+    with session(address, response_format="wav") as socket:
+        say(socket, "Hi. [pause 30s] There.")
+        assert "No space left" in read_until(socket, "error")[-1]["message"]
+        read_until(socket, "session.done")

@@ -9,7 +9,7 @@ from typing import BinaryIO, cast
 from workbench.audio.chunk import AudioChunk
 from workbench.audio.encoder import StreamEncoder, StreamFormat, for_clients
 from workbench.container import usable_cores
-from workbench.errors import FaultError
+from workbench.errors import FaultError, WorkbenchError
 from workbench.server.service import Spoken
 
 _PART_BYTES = 1 << 20  # the largest message that the usual WebSocket clients take
@@ -31,11 +31,17 @@ async def encoded(
     yield encoder.finish(), None
 
 
-async def encoded_whole(speech: Spoken, name: StreamFormat) -> AsyncIterator[bytes]:
+async def encoded_whole(speech: Spoken, name: StreamFormat, most_s: float) -> AsyncIterator[bytes]:
     """A finished file, whose header has its length."""
     with tempfile.SpooledTemporaryFile(_PART_BYTES) as file:
         encoder = for_clients(cast(BinaryIO, file), name, speech.sample_rate)
+        audio_s = 0.0
         async for chunk in speech:
+            if (audio_s := audio_s + chunk.duration_s) > most_s:
+                raise WorkbenchError(
+                    f"An utterance that is not streamed has at most {most_s / 60:.0f} minutes of "
+                    "audio. Set stream_audio, or send the text in parts."
+                )
             await asyncio.get_running_loop().run_in_executor(_codecs, encoder.add, chunk.samples)
         _check_whole(speech)
         encoder.close()

@@ -20,6 +20,7 @@ class Limits:
     listeners: int = MAX_LISTENERS
     lab_requests: int = 1000
     run_bytes: int = 64 << 20
+    spooled_s: float = 7200  # of one request's audio that is held until its file is whole
     # The rest are for each visitor.
     streams: float = math.inf
     sockets: float = math.inf
@@ -32,6 +33,7 @@ PUBLIC = Limits(
     listeners=32,
     lab_requests=32,
     run_bytes=8 << 20,
+    spooled_s=600,
     streams=4,
     sockets=8,
     period_chars=30_000,

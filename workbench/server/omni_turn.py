@@ -9,6 +9,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from workbench.audio.chunk import WordTime
 from workbench.audio.encoder import STREAM_RATE
+from workbench.engine.steps import as_failure
 from workbench.errors import WorkbenchError
 from workbench.server.encoding import encoded, encoded_whole
 from workbench.server.inbox import Inbox
@@ -94,11 +95,14 @@ class Turn:
                     await self._relay(speech)
         except WorkbenchError as error:
             self._error = error
+        except Exception as error:  # such as a full disk under the spool
+            self._error = as_failure(error, "the server")
 
     async def _relay(self, speech: Spoken) -> None:
         config, words = self._config, list[WordTime]()
         if not config.is_streamed:
-            async for data in encoded_whole(speech, config.response_format):
+            most_s = self._service.limits.spooled_s
+            async for data in encoded_whole(speech, config.response_format, most_s):
                 await self._send_audio(data)
             return
         async for data, chunk in encoded(speech, config.response_format):
