@@ -280,6 +280,23 @@ def test_so_is_a_queue_that_has_stopped_moving(serve, make_toy, monkeypatch):
     assert post(address).is_success
 
 
+def test_a_long_text_that_waits_turns_away_only_other_long_ones(serve, make_toy, monkeypatch):
+    monkeypatch.setattr("workbench.server.openai.OVERLOADED_S", 0.05)
+    address, gate = serve(engine := make_toy()), threading.Event()
+    condition, long = toy.ToyRunner.condition, "It goes on. " * 50
+    monkeypatch.setattr(toy.ToyRunner, "condition", lambda *a: gate.wait(30) and condition(*a))
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(post, address, input=long)
+        wait_until(lambda: engine.snapshot().active == 1)
+        time.sleep(0.3)
+        assert post(address, input=long).status_code == 429
+        short = pool.submit(post, address)
+        wait_until(lambda: engine.snapshot().active == 2 or short.done())
+        gate.set()
+        assert first.result().is_success
+        assert short.result().is_success
+
+
 def test_a_failure_is_a_500_or_else_a_stream_that_is_plainly_not_whole(
     serve, make_toy, monkeypatch
 ):

@@ -1,10 +1,11 @@
 """What the OpenAI route and the Omni socket both let a caller choose."""
 
-import asyncio
+from functools import partial
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from workbench.engine.aio import in_thread
 from workbench.errors import WorkbenchError
 from workbench.models.catalog import canonical_name
 from workbench.server.aliases import is_model_alias
@@ -52,7 +53,7 @@ class Choices(BaseModel):
         """For `Service.speaking`."""
         name, bank = choose_model(service, self.model), service.engine.bank
         if name not in service.engine.entries:  # its first use imports its family
-            await asyncio.to_thread(bank.baker, name)
+            await in_thread(partial(bank.baker, name))
         # The engine would refuse these too, but not by the name of the caller's field.
         for field, (option, value) in self._asked().items():
             if value is not None and option not in bank.baker(name).model.options:

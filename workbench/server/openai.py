@@ -9,6 +9,7 @@ import uuid
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import asdict
+from functools import partial
 from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
@@ -19,7 +20,9 @@ from starlette.routing import BaseRoute, Route
 from starlette.types import Receive, Scope, Send
 
 from workbench.audio.encoder import FORMATS, StreamFormat
+from workbench.engine.aio import in_thread
 from workbench.errors import WorkbenchError
+from workbench.scheduler.work import CHARS_PER_S, SHORT_TEXT_S
 from workbench.server.aliases import MODEL_ALIASES
 from workbench.server.choices import Choices, Name, choose_model
 from workbench.server.connections import cut_off
@@ -50,6 +53,10 @@ class SpeechRequest(Choices):
     stream: bool = True  # other servers need it, and every answer here streams
     request_id: Annotated[str, Field(max_length=256, pattern=r"^[^\x00-\x1f]+$")] | None = None
 
+    @property
+    def is_long(self) -> bool:
+        return len(self.input) / (CHARS_PER_S * self.speed) > SHORT_TEXT_S
+
 
 _REQUEST = TypeAdapter(SpeechRequest)
 
@@ -71,7 +78,9 @@ class OpenAiRoutes:
 
     async def _speak(self, request: Request) -> Response:
         ask = parse_json(_REQUEST, await read_body(request), "body")
-        oldest_s = min((reply.queued_s for reply in self._running.values()), default=math.inf)
+        # A short text passes long ones in the queue, so their wait says nothing about its own.
+        ahead = (r for r in self._running.values() if ask.is_long or not r.ask.is_long)
+        oldest_s = min((reply.queued_s for reply in ahead), default=math.inf)
         if time.monotonic() - oldest_s > OVERLOADED_S:
             raise try_later(
                 f"Requests are waiting over {OVERLOADED_S:.0f} s for audio.", OVERLOADED_S
@@ -103,7 +112,7 @@ class OpenAiRoutes:
 
     async def _list_voices(self, request: Request) -> Response:
         model = choose_model(self._service, request.query_params.get("model"))
-        voices = await asyncio.to_thread(self._service.engine.voices, model)
+        voices = await in_thread(partial(self._service.engine.voices, model))
         shown = ("name", "language", "description", "speakers", "licence")
         found = [
             {"id": voice.name, **{field: getattr(voice, field) for field in shown}}
@@ -128,7 +137,7 @@ class _Reply(Response):
         key: _Key,
         running: dict[_Key, "_Reply"],
     ) -> None:
-        self._service, self._request, self._ask = service, request, ask
+        self._service, self._request, self.ask = service, request, ask
         self._key, self._running = key, running
         self._is_sse, self._has_started = ask.stream_format == "sse", False
         self.queued_s = math.inf  # since when the engine has had it, until its first audio
@@ -167,7 +176,7 @@ class _Reply(Response):
             raise RefusalError("The request was aborted.", 499, "request_aborted")
 
     async def _stream(self) -> None:
-        ask = self._ask
+        ask = self.ask
         options = await ask.options(self._service)
         async with (
             self._service.speaking(self._request, ask.input, **options) as speech,
@@ -181,7 +190,7 @@ class _Reply(Response):
 
     async def _body(self, speech: Spoken) -> AsyncGenerator[bytes, None]:
         audio_s = 0.0
-        async for data, chunk in encoded(speech, self._ask.response_format):
+        async for data, chunk in encoded(speech, self.ask.response_format):
             audio_s += chunk.duration_s if chunk else 0
             if data and self._is_sse:
                 yield _event(type="speech.audio.delta", audio=base64.b64encode(data).decode())
@@ -189,7 +198,7 @@ class _Reply(Response):
                 yield data
         if self._is_sse:
             usage = {
-                "input_tokens": len(self._ask.input),
+                "input_tokens": len(self.ask.input),
                 "output_tokens": math.ceil(audio_s / _FRAME_S),
             } | (asdict(speech.usage) if speech.usage else {})
             yield _event(
@@ -199,7 +208,7 @@ class _Reply(Response):
     async def _write(self, data: bytes, is_last: bool = False) -> None:
         if not self._has_started:
             self._has_started = True
-            kind = FORMATS[self._ask.response_format].media_type
+            kind = FORMATS[self.ask.response_format].media_type
             named = {"x-request-id": quote(self._key[-1], safe="")}
             await self._send(stream_start("text/event-stream" if self._is_sse else kind, named))
         await self._send({"type": "http.response.body", "body": data, "more_body": not is_last})
