@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
-_POLL_S = 0.1
+POLL_S = 0.1
 _is_cancelled: ContextVar[Callable[[], bool]] = ContextVar("is_cancelled", default=lambda: False)
 
 
@@ -35,7 +35,7 @@ def check_cancelled() -> None:
 @contextmanager
 def acquired(lock: threading.Lock) -> Iterator[None]:
     """As `with lock`, but a caller that is cancelled stops waiting for it."""
-    while not lock.acquire(timeout=_POLL_S):
+    while not lock.acquire(timeout=POLL_S):
         check_cancelled()
     try:
         check_cancelled()

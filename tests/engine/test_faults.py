@@ -29,7 +29,7 @@ def test_speech_goes_on_when_housekeeping_and_listeners_fail(make_toy, monkeypat
         assert engine.speak(TEXT).result().duration_s > 1
     assert engine.is_running
     assert engine.snapshot().memory.allocated_bytes == before
-    assert caplog.text.count("were not tuned: Too many open files") == 1
+    assert caplog.text.count("housekeeping was skipped: Too many open files") == 1
 
 
 def test_when_the_loop_dies_readers_and_newcomers_are_told_why(make_toy, monkeypatch):

@@ -1,13 +1,16 @@
 """The front and real replicas, with calls in place of Ray, so that faults can be injected."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
 import torch
 
+from tests import toy
 from tests.helpers import TEXT, wait_until
 from tests.replicas.helpers import Typist, loads, replicas_of, story_of
+from workbench.cancellation import WorkCancelled, cancelled_when, check_cancelled
 from workbench.engine.replicas.cluster import ReplicaLostError, Share
 from workbench.engine.replicas.replica import Replica
 from workbench.errors import FaultError, WorkbenchError
@@ -153,3 +156,32 @@ def test_the_default_voice_may_be_one_that_only_the_front_has(make_pair, make_to
     assert make_pair(voice="mine").speak(TEXT).result().duration_s > 0
     with pytest.raises(WorkbenchError, match="Unknown voice 'yours'"):
         make_pair(voice="yours")
+
+
+def test_a_load_on_a_replica_stops_when_its_caller_has_gone(make_pair, monkeypatch):
+    engine, steps = make_pair(), []
+
+    def download(*_):
+        steps.append("began")
+        try:
+            wait_until(check_cancelled)
+        except WorkCancelled:
+            steps.append("stopped")
+            raise
+
+    def call(actor, name, *arguments, timeout_s=None):
+        if name != "open":
+            return plain_call(actor, name, *arguments)
+        answer = pool.submit(plain_call, actor, name, *arguments)
+        wait_until(lambda: answer.done() or check_cancelled())  # as a call through Ray does
+        return answer.result()
+        return None
+
+    plain_call = Actor.call
+    monkeypatch.setattr(toy.Toy, "open", download)
+    monkeypatch.setattr(Actor, "call", call)
+    leaving = cancelled_when(lambda: bool(steps))
+    with ThreadPoolExecutor() as pool, leaving, pytest.raises(WorkCancelled):
+        engine.speak(TEXT)
+    assert steps == ["began", "stopped"]
+    assert engine.snapshot().active == 0

@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
 
 from workbench.audio.chunk import AudioChunk
@@ -17,7 +18,7 @@ from workbench.errors import WorkbenchError, one_line
 from workbench.models.contract import Stream
 from workbench.models.memory import HeapTrimmer
 from workbench.models.threads import ThreadGovernor
-from workbench.scheduler.records import FinishReason, Journal, StepRecord
+from workbench.scheduler.records import FinishReason, Journal, Record, StepRecord
 from workbench.scheduler.scheduler import Progress, Scheduler
 from workbench.scheduler.work import IDLE_TEXT_S, Backlog
 
@@ -34,7 +35,7 @@ class Loop(Roster[LocalJob]):
         self.workers = Workers(partial(self._serve, elastic=True))
         self.trimmer = HeapTrimmer()
         self._governor: ThreadGovernor | None = None
-        self._has_warned = False
+        self._logged_errors: set[type[Exception]] = set()
         self._step_lock = threading.Lock()
         self._orphans: list[LocalJob] = []
         self._on_stop: list[Callable[[], None]] | None = None  # None unless its thread is serving
@@ -71,6 +72,14 @@ class Loop(Roster[LocalJob]):
                 self._on_stop.append(callback)
                 return
         callback()
+
+    def listening(
+        self, listener: Callable[[Record], None], on_close: Callable[[], None]
+    ) -> AbstractContextManager[None]:
+        def listen(record: Record) -> None:
+            self._run_housekeeping(partial(listener, record))
+
+        return super().listening(listen, on_close)
 
     def check_room(self, request_id: str) -> None:
         super().check_room(request_id)
@@ -174,13 +183,13 @@ class Loop(Roster[LocalJob]):
         return record
 
     def _run_housekeeping(self, task: Callable[[], None]) -> None:
-        """Speech goes on without it. These read /proc, which fails when file handles run out."""
+        """Speech goes on if it fails, as reading /proc does when file handles run out."""
         try:
             task()
         except Exception as error:
-            if not self._has_warned:
-                self._has_warned = True
-                _log.warning("Threads and the heap were not tuned: %s.", one_line(error))
+            if type(error) not in self._logged_errors:
+                self._logged_errors.add(type(error))
+                _log.warning("The engine's housekeeping was skipped: %s.", one_line(error))
 
     def _apply(self, step: Step, outcomes: dict[LocalJob, Outcome], start_s: float) -> StepRecord:
         plan, jobs = step.plan, step.jobs

@@ -1,6 +1,5 @@
 """An engine's unfinished requests, and those who listen to their records."""
 
-import logging
 import os
 import threading
 import weakref
@@ -16,7 +15,6 @@ from workbench.engine.signals import Signal
 from workbench.errors import FaultError, WorkbenchError
 from workbench.scheduler.records import FinishReason, Journal, Record
 
-_log = logging.getLogger(__name__)
 _RECENT_IDS = 4096
 
 JobT = TypeVar("JobT", bound=Job)
@@ -97,20 +95,14 @@ class Roster(ABC, Generic[JobT]):
     def listening(
         self, listener: Callable[[Record], None], on_close: Callable[[], None]
     ) -> Iterator[None]:
-        def listen(record: Record) -> None:
-            try:
-                listener(record)
-            except Exception:
-                _log.exception("A listener failed on a record, which it will lack")
-
         with self.lock:
-            self.journal.listeners.append(listen)
+            self.journal.listeners.append(listener)
             self._on_close.append(on_close)
         try:
             yield
         finally:
             with self.lock:
-                self.journal.listeners.remove(listen)
+                self.journal.listeners.remove(listener)
                 self._on_close.remove(on_close)
 
     def check_room(self, request_id: str) -> None:

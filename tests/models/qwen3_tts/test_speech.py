@@ -13,6 +13,7 @@ from workbench import WorkbenchError
 from workbench.lab.prompts import PROMPTS
 from workbench.models import hub
 from workbench.models.passages.passage import frame_cap
+from workbench.scheduler.records import MemoryWait
 
 
 def never_end(engine, monkeypatch):
@@ -96,10 +97,9 @@ def test_idle_text_gives_up_its_room_in_the_pool_to_those_who_wait(make_qwen, mo
     pieces.put("Hi there and ")
     idle = engine.speak(iter(pieces.get, None), seed=1)
     next(idle)
-    assert (
-        idle._job.request.kv_reserved > engine.snapshot().models[engine.model].kv.total_tokens / 2
-    )
-    assert engine.speak("Hi " * 150, max_frames=4).result().duration_s > 0
+    _, cursor = engine.records()
+    assert engine.speak(iter(["Hi " * 150]), max_frames=4).result().duration_s > 0
+    assert any(isinstance(record, MemoryWait) for record in engine.records(cursor)[0])
     pieces.put("goodbye.")
     pieces.put(None)
     assert [word.text for word in idle.result().words] == ["Hi", "there", "and", "goodbye."]

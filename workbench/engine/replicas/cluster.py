@@ -8,6 +8,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
+from workbench.cancellation import POLL_S, check_cancelled
 from workbench.container import usable_cores
 from workbench.engine.replicas.replica import Replica
 from workbench.errors import FaultError, WorkbenchError, one_line
@@ -64,6 +65,8 @@ class Actor:
             raise WorkbenchError(
                 f"The request cannot be sent to a replica: {one_line(error)}. Give plain values."
             ) from None
+        while name == "open" and not self._ray.wait([answer], timeout=POLL_S)[0]:
+            check_cancelled()  # it may be waiting for a download
         try:
             return self._ray.get(answer, timeout=timeout_s)
         except errors.GetTimeoutError:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 
+from workbench.cancellation import WorkCancelled
 from workbench.clock import clock
 from workbench.engine.orders import AnswerOrder, SpeechOrder
 from workbench.engine.replicas.cluster import ReplicaLostError
@@ -127,7 +128,11 @@ class Fleet(Roster[RemoteJob]):
 
     def _open(self, job: RemoteJob, link: Link) -> Opened:
         def call(order: SpeechOrder | AnswerOrder) -> Opened:
-            opened: Opened = link.actor.call("open", order, clock() - order.submitted_s)
+            try:
+                opened: Opened = link.actor.call("open", order, clock() - order.submitted_s)
+            except WorkCancelled:
+                link.outbox.put(job.serial)
+                raise
             return opened
 
         if isinstance(order := job.order, SpeechOrder) and isinstance(order.voice, Parcel):

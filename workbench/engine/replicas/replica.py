@@ -9,6 +9,7 @@ from itertools import islice
 
 import torch
 
+from workbench.cancellation import WorkCancelled, cancelled_when
 from workbench.clock import clock
 from workbench.engine.local import LocalExecutor
 from workbench.engine.local_job import LocalJob
@@ -54,6 +55,7 @@ class Replica:
         self._executor = executor = LocalExecutor(profile, threaded=True)
         self._loop, self._memory = executor.loop, profile.settings.memory
         self._sent: dict[int, _Sent] = {}
+        self._opening: set[int] = set()  # the serials whose callers still wait
         self._records: list[Record] = []
         self._changed: set[int] = set()
         self._is_urgent = threading.Event()
@@ -78,8 +80,7 @@ class Replica:
     def open(self, order: SpeechOrder | AnswerOrder, waited_s: float) -> Opened:
         # The caller's id may be used again before the abort of its last request has come.
         order = replace(order, id=str(order.serial), submitted_s=clock() - waited_s)
-        executor = self._executor
-        job = executor.speak(order) if isinstance(order, SpeechOrder) else executor.ask(order)
+        job = self._start_job(order)
         with self._loop.lock:
             self._sent[job.serial] = _Sent(job)
             self._changed.add(job.serial)
@@ -87,11 +88,26 @@ class Replica:
                 self._is_urgent.set()
         return Opened(job.sample_rate, job.language)
 
+    def _start_job(self, order: SpeechOrder | AnswerOrder) -> LocalJob:
+        executor = self._executor
+        self._opening.add(order.serial)
+        try:
+            with cancelled_when(lambda: order.serial not in self._opening):
+                return (
+                    executor.ask(order) if isinstance(order, AnswerOrder) else executor.speak(order)
+                )
+        except WorkCancelled:
+            raise FaultError("The request was aborted before it began.") from None
+        finally:
+            self._opening.discard(order.serial)
+
     def obey(self, policy: str, commands: list[Command]) -> None:
         self._executor.set_policy(policy)
         for command in commands:
             if sent := self._sent.get(command.serial):
                 self._obey(sent, command)
+            elif command.has_ended:
+                self._opening.discard(command.serial)
 
     def _obey(self, sent: _Sent, command: Command) -> None:
         job = sent.job
