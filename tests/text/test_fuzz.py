@@ -14,7 +14,8 @@ from tests.text.cases import CASES
 from tests.text.grammar import any_text, expand
 from workbench import WorkbenchError
 from workbench.text.chinese import spell_in_chinese
-from workbench.text.dictionary import Dictionary, parse_pronunciations
+from workbench.text.dictionary import Dictionary
+from workbench.text.dictionary_files import parse_pronunciations
 from workbench.text.phonemes import phonemize
 from workbench.text.segmenter import Segmenter
 from workbench.text.segments import TextRules

@@ -2,7 +2,7 @@ import pytest
 
 from tests.text.cases import CASES
 from workbench import WorkbenchError, spoken
-from workbench.text.dictionary import parse_pronunciations
+from workbench.text.dictionary_files import parse_pronunciations
 from workbench.text.phonemes import phonemize
 from workbench.text.preview import preview
 from workbench.text.segmenter import MAX_TEXT_CHARS

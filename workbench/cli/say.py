@@ -19,7 +19,7 @@ import workbench
 from workbench.cli import options
 from workbench.cli.groups import with_groups
 from workbench.errors import WorkbenchError
-from workbench.text.dictionary import parse_pronunciations
+from workbench.text.dictionary_files import parse_pronunciations
 from workbench.text.files import decode_text, read_stream, read_text
 from workbench.text.preview import preview
 from workbench.text.segmenter import check_length, empty_text, is_blank

@@ -18,7 +18,7 @@ from workbench.errors import WorkbenchError
 from workbench.server.inbox import Inbox
 from workbench.server.messages import Speak
 from workbench.server.service import Service, Spoken
-from workbench.text.dictionary import parse_pronunciations
+from workbench.text.dictionary_files import parse_pronunciations
 
 _MAX_LEAD_S = 20.0  # audio sent ahead of its playing time
 _ANSWER_CHARS = 1000  # what an answer costs a visitor

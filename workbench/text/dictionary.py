@@ -1,29 +1,26 @@
 """A user's own pronunciations: words or phrases, each with a respelling."""
 
-import csv
-import json
+import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import regex
 
-from workbench.errors import WorkbenchError, one_line
+from workbench.errors import WorkbenchError
 from workbench.text.tokens import Context, Reading, Token, make_token
 
 MAX_ENTRIES = 10_000
 _MAX_WORDS, _MAX_CHARS = 6, 400
 _PART = regex.compile(r"[^-–/.]+?(?=[-–/.]|'s$|$)")
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}ー]+")
-_HEADER = regex.compile("(?i:respelling|pronunciation|spoken|replacement|say|said|reading)")
-_SWAPPED_HEADER = regex.compile(f"{_HEADER.pattern},(?i:word|term|phrase|text)")
-_NO_ENTRY = regex.compile("# |sep=.?$")  # a comment, or Excel's note of its separator
-_EQUALS = regex.compile("(?<=.)(?:=>|=|->|→)")
-_QUOTED = regex.compile('"[^"]*"')
 _UNREADABLE = regex.compile(r"[[\p{Cc}\p{Cs}]--\s]", regex.V1)
 
 
 class Dictionary:
-    """An entry in lower case matches any case. One with a capital matches only itself."""
+    """An entry in lower case matches any case. One with a capital matches only itself.
+
+    An entry with a blank respelling is left out, so its word is read as usual.
+    """
 
     def __init__(self, entries: object) -> None:
         if not isinstance(entries, Mapping) or len(entries) > MAX_ENTRIES:
@@ -33,11 +30,13 @@ class Dictionary:
         self._by_first: dict[str, list[tuple[list[Token], str]]] = defaultdict(list)
         self._unspaced: dict[str, str] = {}
         for key, value in entries.items():
+            if _is_blank(value):
+                continue
             words = _checked(key, value)
             spoken = " ".join(value.split())
             self._by_first[words[0].low].append((words, spoken))
-            if _UNSPACED.fullmatch(key):
-                self._unspaced[key] = spoken
+            if _UNSPACED.fullmatch(key.strip()):
+                self._unspaced[key.strip()] = spoken
         for choices in self._by_first.values():  # the longest, then the most exact
             choices.sort(key=lambda choice: (-len(choice[0]), choice[0][0].core.islower()))
         self._inside = regex.compile(r"\L<keys>", keys=self._unspaced) if self._unspaced else None
@@ -64,10 +63,17 @@ class Dictionary:
         return part[0]
 
 
+def _is_blank(value: object) -> bool:
+    """JSON gives None for an empty cell, and pandas gives NaN."""
+    if isinstance(value, str):
+        return not value.strip()
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
 def _checked(key: object, value: object) -> list[Token]:
     if isinstance(key, str) and isinstance(value, str) and len(key + value) <= _MAX_CHARS:
         words = [make_token(word) for word in key.split()]
-        is_text = value.strip() and not _UNREADABLE.search(value)
+        is_text = not _UNREADABLE.search(value)
         if 0 < len(words) <= _MAX_WORDS and all(word.core for word in words) and is_text:
             return words
     raise WorkbenchError(
@@ -85,44 +91,3 @@ def _is_next(context: Context, words: list[Token], index: int) -> bool:
         return False
     token = context.beyond(index)
     return _same(words[index].core, token.core) and token.trail.startswith(words[index].trail)
-
-
-def parse_pronunciations(text: str, name: str) -> dict[str, str]:
-    """Lines of `word = respelling`, two columns from a spreadsheet, or a JSON object."""
-    if text.lstrip().startswith("{"):
-        try:
-            return dict(json.loads(text))
-        except (ValueError, RecursionError) as error:
-            raise WorkbenchError(f"{name} is not valid JSON: {one_line(error)}.") from None
-    lines = {
-        number: line
-        for number, line in enumerate(map(str.strip, text.splitlines()), start=1)
-        if line.strip(",;") and not _NO_ENTRY.match(line)
-    }
-    shared = _separator(lines.values())
-    rows = [_cells(line, shared or _separator([line])) for line in lines.values()]
-    if rows and _SWAPPED_HEADER.fullmatch(",".join(rows[0])):
-        rows = [row[::-1] for row in rows]
-    if rows and len(rows[0]) == 2 and _HEADER.fullmatch(rows[0][1]):
-        del rows[0], lines[min(lines)]
-    for (number, line), row in zip(lines.items(), rows, strict=True):
-        if len(row) != 2 or not all(row):
-            raise WorkbenchError(
-                f"Line {number} of {name}, {line[:40]!r}, is no entry. Write: word = respelling"
-            )
-    return {row[0]: row[1] for row in rows}
-
-
-def _separator(lines: Iterable[str]) -> str:
-    """The first that every line has outside quotes, since a cell may hold any of the others."""
-    bare = [_EQUALS.sub("=", _QUOTED.sub("_", line)) for line in lines]
-    return next((mark for mark in "=\t;,:" if all(mark in line for line in bare)), "")
-
-
-def _cells(line: str, separator: str) -> list[str]:
-    if not separator or len(line) > 2 * _MAX_CHARS:
-        return []
-    if separator == "=":
-        return [part.strip().strip('"') for part in _EQUALS.split(line, maxsplit=1)]
-    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-    return [cell.strip() for cell in cells[:2]]  # further columns are the user's notes
