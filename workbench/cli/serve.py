@@ -1,5 +1,6 @@
 """`workbench`: the app."""
 
+import sys
 import time
 from typing import Annotated, Any
 
@@ -9,7 +10,9 @@ from typer import Option
 import workbench
 from workbench.cli import options
 from workbench.cli.groups import with_groups
-from workbench.cli.stopping import until_stopped
+from workbench.cli.stopping import fail_promptly, until_stopped
+
+_WATCH_S = 0.5
 
 
 @with_groups
@@ -91,8 +94,12 @@ def serve(
         )
         with app, until_stopped():
             print(f"TTS Workbench is at {app.owner_url} (Ctrl-C stops it)", flush=True)
-            while True:
-                time.sleep(3600)
+            while engine.is_running:
+                time.sleep(_WATCH_S)
+            why = engine.failure or "The engine was closed."
+            print(f"workbench: The server cannot go on. {why}", file=sys.stderr, flush=True)
+            fail_promptly()
+            raise typer.Exit(1)
 
 
 def _source(context: typer.Context, name: str) -> str:

@@ -39,6 +39,13 @@ def until_stopped() -> Iterator[None]:
         yield
 
 
+def fail_promptly() -> None:
+    """For a server that cannot go on. It exits with status 1, even if its clearing up hangs."""
+    global _status
+    _status = 1
+    _start_deadline()
+
+
 def carry_on() -> None:
     """For a command that has caught the interrupt, and has results to save."""
     _stopping.clear()
@@ -46,11 +53,15 @@ def carry_on() -> None:
 
 def _interrupt(_number: int, _frame: FrameType | None) -> None:
     if not _stopping.is_set():  # a second one would cut the clearing up short
-        _stopping.set()
-        deadline = threading.Timer(_GRACE_S, _leave)
-        deadline.daemon = True
-        deadline.start()
+        _start_deadline()
         raise KeyboardInterrupt
+
+
+def _start_deadline() -> None:
+    _stopping.set()
+    deadline = threading.Timer(_GRACE_S, _leave)
+    deadline.daemon = True
+    deadline.start()
 
 
 def _leave() -> None:

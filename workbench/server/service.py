@@ -13,6 +13,7 @@ from workbench.errors import FaultError, unknown_name
 from workbench.models.catalog import CATALOG, Entry
 from workbench.server.aliases import Aliases
 from workbench.server.borrowed import BorrowedGpu, BorrowedSpeech
+from workbench.server.handles import refusing_if_out_of_handles
 from workbench.server.inbox import Inbox
 from workbench.server.limits import PUBLIC, Account, Accounts, Limits
 from workbench.server.lockers import Lockers
@@ -66,6 +67,7 @@ class Service:
         if isinstance(text, Inbox) and not text.is_open:  # a model can do more with a whole text
             text = text.text
         async with AsyncExitStack() as stack:
+            stack.enter_context(refusing_if_out_of_handles())
             stack.enter_context(account.streams.holding())
             with account.paying(price):
                 if self._gpu and self.borrows_gpu(model):

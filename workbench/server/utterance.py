@@ -18,6 +18,7 @@ from workbench.errors import WorkbenchError
 from workbench.server.inbox import Inbox
 from workbench.server.messages import Speak
 from workbench.server.service import Service, Spoken
+from workbench.server.wire import describe
 from workbench.text.dictionary_files import parse_pronunciations
 
 _MAX_LEAD_S = 20.0  # audio sent ahead of its playing time
@@ -86,7 +87,7 @@ class Utterance:
                     )
                     await self._relay(self._speech)
             except WorkbenchError as error:
-                await self._send("error", message=str(error))
+                await self._send("error", message=describe(error)[1]["message"])
 
     async def _relay_answer(self, answer: Answer) -> None:
         # Its failure is also the speech's, which reports it.

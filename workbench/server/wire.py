@@ -11,6 +11,7 @@ from starlette.responses import JSONResponse
 from starlette.types import Message
 
 from workbench.errors import FaultError, QueueFullError, WorkbenchError
+from workbench.server.handles import is_out_of_handles, out_of_handles
 
 BODY_S = 60.0
 MAX_BODY_BYTES = 2 << 20  # 100,000 characters fit, however JSON escapes them
@@ -66,7 +67,12 @@ def stream_start(media_type: str, more: dict[str, str]) -> Message:
     return {"type": "http.response.start", "status": 200, "headers": raw}
 
 
+def _as_told(error: WorkbenchError) -> WorkbenchError:
+    return out_of_handles() if is_out_of_handles(error) else error
+
+
 def describe(error: WorkbenchError) -> tuple[int, dict[str, str | None]]:
+    error = _as_told(error)
     status, kind, code = 400, "invalid_request_error", None
     if isinstance(error, RefusalError):
         status, code = error.status, error.code
@@ -78,7 +84,7 @@ def describe(error: WorkbenchError) -> tuple[int, dict[str, str | None]]:
 
 
 def refuse(error: WorkbenchError) -> JSONResponse:
-    status, body = describe(error)
+    status, body = describe(error := _as_told(error))
     headers = {}
     if isinstance(error, QueueFullError):
         headers["retry-after"] = str(math.ceil(error.retry_after_s))

@@ -11,11 +11,13 @@ from starlette.middleware import Middleware
 
 from workbench.engine.engine import Engine
 from workbench.errors import WorkbenchError, one_line
+from workbench.server.acceptor import take_over_accepting
 from workbench.server.address import check_address
 from workbench.server.connections import limit_connections
 from workbench.server.guard import Guard, Key
 from workbench.server.metrics import Metrics
 from workbench.server.origin import EVERY_ADDRESS, LOOPBACK, Forwarding, is_loopback, parse_proxies
+from workbench.server.overflow import Overflow
 from workbench.server.routes import make_router
 from workbench.server.service import Service
 from workbench.ui import page
@@ -105,6 +107,7 @@ def launch(
             cleanup.enter_context(engine.listening(totals.note))
         is_open = ("/health", page.STARTUP_PATH).__contains__
         middleware = [
+            Middleware(Overflow),
             Middleware(Forwarding, proxies, gateways),
             Middleware(Guard, service, key, is_open, page.FILE_PATHS.fullmatch),
             Middleware(page.Switch, make_router(service, key, totals, page.file_routes())),
@@ -131,6 +134,7 @@ def launch(
         config = blocks.server.config
         config.loaded_app = config.app  # without uvicorn's own trust in any proxy on loopback
         limit_connections(config)
+        take_over_accepting(blocks.server)
         cleanup.callback(_running.pop, port)
         owner_url = url if is_public else f"{url}?token={service.owner.token}"
         _running[port] = app = App(url, owner_url, share_url, cleanup.pop_all())
