@@ -6,6 +6,7 @@ from websockets.exceptions import InvalidStatus
 
 from tests.helpers import TEXT, wait_until
 from tests.server.clients import SPEAK, read_until, send, visit
+from workbench.server import utterance
 
 
 def test_health(address):
@@ -103,6 +104,19 @@ def test_a_bad_message_gets_an_error_and_the_socket_lives_on(address, message, c
     with visit(address) as visitor:
         visitor.send(json.dumps(message) if isinstance(message, dict) else message)
         assert complaint in read_until(visitor, "error")[-1]["message"]
+        send(visitor, **SPEAK, text="Hello.")
+        assert read_until(visitor, "ended")[-1]["reason"] == "finished"
+
+
+@pytest.mark.parametrize("broken", ["parse_pronunciations", "to_pcm16", "Subtitles"])
+def test_an_unexpected_failure_is_reported_to_the_visitor(address, monkeypatch, caplog, broken):
+    with visit(address) as visitor:
+        with monkeypatch.context() as patch:
+            patch.setattr(utterance, broken, lambda *_: 1 / 0)
+            send(visitor, **SPEAK, text="Hello.")
+            error = read_until(visitor, "error")[-1]
+        assert (error["utterance"], "division by zero" in error["message"]) == (7, True)
+        assert "ZeroDivisionError" in caplog.text
         send(visitor, **SPEAK, text="Hello.")
         assert read_until(visitor, "ended")[-1]["reason"] == "finished"
 

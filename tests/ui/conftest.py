@@ -25,10 +25,14 @@ AudioBufferSourceNode.prototype.stop = function () {
 """
 
 
+def chromium_path():
+    found = map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])
+    return need(next(filter(None, found), None), "Chromium on the PATH")
+
+
 def chromium():
     """While it is open, its thread has an event loop running."""
-    found = map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])
-    path = need(next(filter(None, found), None), "Chromium on the PATH")
+    path = chromium_path()
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
         flags = ["--disable-quic", "--use-fake-device-for-media-stream"]  # a microphone that beeps

@@ -17,6 +17,7 @@ http {
   access_log off;
   client_body_temp_path body; proxy_temp_path proxy; fastcgi_temp_path fastcgi;
   uwsgi_temp_path uwsgi; scgi_temp_path scgi;
+  MORE
   server {
     listen 127.0.0.1:PORT;
     location /tts/ {
@@ -57,8 +58,9 @@ def running(command, port, folder, **environment):
             process.terminate()
 
 
-def nginx(back, folder):
+def nginx(back, folder, more_servers=""):
     program = need(shutil.which("nginx", path=f"{os.environ['PATH']}:/usr/sbin"), "nginx")
     port = free_port()
-    (folder / "nginx.conf").write_text(NGINX.replace("PORT", str(port)).replace("BACK", back))
+    settings = NGINX.replace("MORE", more_servers).replace("PORT", str(port)).replace("BACK", back)
+    (folder / "nginx.conf").write_text(settings)
     return running([program, "-p", folder, "-c", "nginx.conf", "-e", "stderr"], port, folder)

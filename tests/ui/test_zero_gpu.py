@@ -6,6 +6,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
+import httpx
 import numpy as np
 import psutil
 import pytest
@@ -41,6 +42,8 @@ class Scheduler(BaseHTTPRequestHandler):
         query, status, answer = dict(parse_qsl(asked.query)), 200, {}
         if query.get("token") == "spent":
             status, answer = 429, {"left": 0, "wait": 600}
+        elif query.get("token") == "expired":
+            status = 401
         elif asked.path == "/schedule":
             answer = {"idle": True, "nvidiaIndex": 0, "nvidiaUUID": "none", "allowToken": "a"}
         calls.append((asked.path, query))
@@ -107,17 +110,21 @@ def test_a_gpu_model_runs_in_a_forked_worker_and_gives_the_engines_audio(space, 
     assert cut_snr_db(as_sent(other), heard) < 20
 
 
-def test_its_steps_reach_the_live_view(space):
-    address, _ = space
-    with visit(address) as visitor:
+def test_a_page_pays_with_a_fresh_token_and_its_steps_reach_the_live_view(space):
+    address, calls = space
+    with visit(address, additional_headers={"x-ip-token": "expired"}) as visitor:
         send(visitor, type="voices", model=MODEL)
         voice = read_until(visitor, "voices")[-1]["default"]
         send(visitor, type="speak", utterance=1, model=MODEL, voice=voice)
         send(visitor, type="text", text="Hello ")
         send(visitor, type="text", text="there.", last=True)
-        seen = read_until(visitor, "ended") + read_until(visitor, "frame")
+        early = read_until(visitor, "gpu ticket")
+        url = f"http://{address}/workbench/gpu/{early[-1]['ticket']}"
+        httpx.post(url, headers={"x-ip-token": "fresh.e30.c"})
+        seen = early + read_until(visitor, "ended") + read_until(visitor, "frame")
         send(visitor, type="lab start", task="bench", model=MODEL)
         assert "one request at a time" in read_until(visitor, "lab failed")[-1]["message"]
+    assert dict(calls)["/schedule"]["token"] == "fresh.e30.c"
     serial = next(message["serial"] for message in seen if message["type"] == "started")
     events = [event for message in seen for event in message.get("events", [])]
     steps = [e for e in events if e["kind"] == "step" and e["rows"][0][0] == serial]
@@ -132,6 +139,7 @@ def test_errors_keep_their_words_and_a_hang_up_gives_the_gpu_back(space):
     assert "Unknown voice" in post(address, model=MODEL, voice="nobody").text
     spent = post(address, {"x-ip-token": "spent"}, model=MODEL)
     assert (spent.status_code, "quota" in spent.text) == (429, True)
+    assert "Connect again" in post(address, {"x-ip-token": "expired"}, model=MODEL).text
     calls.clear()
     with streaming(address, model=MODEL, input=f"{TEXT} " * 20):
         assert "/release" not in dict(calls)

@@ -3,15 +3,14 @@
 import asyncio
 import logging
 import threading
-from collections.abc import AsyncIterator, Callable, Generator, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterable
 from contextlib import closing, suppress
 from contextvars import copy_context
 from typing import Any, Self
 
-from starlette.requests import HTTPConnection
-
 from workbench.audio.chunk import AudioChunk
 from workbench.clock import clock
+from workbench.engine.aio import in_thread
 from workbench.engine.engine import Engine
 from workbench.engine.worker import Order, Report
 from workbench.errors import FaultError, WorkbenchError, one_line
@@ -19,11 +18,13 @@ from workbench.models import hub
 from workbench.models.catalog import CATALOG
 from workbench.models.contract import Usage
 from workbench.scheduler.records import Arrival, Departure, FinishReason
+from workbench.server.gpu_tokens import unless_expired
 from workbench.voicebank import store
 
 _log = logging.getLogger(__name__)
 News = Report | WorkbenchError
-BorrowedGpu = Callable[[Order, HTTPConnection], Generator[News, None, None]]
+BorrowedGpu = Callable[[Order, str | None], Generator[News, None, None]]  # with the payer's token
+FetchToken = Callable[[], Awaitable[str | None]]
 
 
 class BorrowedSpeech:
@@ -36,8 +37,10 @@ class BorrowedSpeech:
     usage: Usage | None = None
     finish_reason: FinishReason | None = None
 
-    def __init__(self, engine: Engine, gpu: BorrowedGpu, connection: HTTPConnection) -> None:
-        self._engine, self._gpu, self._connection = engine, gpu, connection
+    def __init__(
+        self, engine: Engine, gpu: BorrowedGpu, token: str | None, fetch_token: FetchToken | None
+    ) -> None:
+        self._engine, self._gpu, self._token, self._fetch_token = engine, gpu, token, fetch_token
         # The GPU is paid for by the second, so it does not wait for the reader.
         self._news: asyncio.Queue[News | None] = asyncio.Queue()
         self._is_left = False
@@ -52,9 +55,17 @@ class BorrowedSpeech:
             self._engine.adopt([ending], self.serial)
 
     async def start(self, text: Iterable[str], model: str, options: dict[str, Any]) -> None:
-        await asyncio.to_thread(self._engine.bank.baker, model)
+        await in_thread(lambda: self._engine.bank.baker(model))
         self.serial = self._engine.adopt([Arrival(0, clock(), model, True)])
-        arguments = self._call, asyncio.get_running_loop(), text, model, options
+        try:
+            order = await in_thread(lambda: self._prepare(text, model, options))
+        except Exception as error:
+            self.finish_reason = "failed"
+            raise _as_failure(error) from None
+        # Only now, since typing the text or a download can outlast a token.
+        fresh = await self._fetch_token() if self._fetch_token else None
+        token = fresh or unless_expired(self._token)
+        arguments = self._call, asyncio.get_running_loop(), order, token
         threading.Thread(None, copy_context().run, "workbench-gpu", arguments, daemon=True).start()
         await self._next()
 
@@ -75,30 +86,19 @@ class BorrowedSpeech:
             self.usage = news.usage
         return news
 
-    def _call(
-        self,
-        loop: asyncio.AbstractEventLoop,
-        text: Iterable[str],
-        model: str,
-        options: dict[str, Any],
-    ) -> None:
+    def _call(self, loop: asyncio.AbstractEventLoop, order: Order, token: str | None) -> None:
         def post(news: News | None) -> None:
             with suppress(RuntimeError):  # the server has stopped
                 loop.call_soon_threadsafe(self._news.put_nowait, news)
 
         try:
-            order = self._prepare(text, model, options)
-            if not self._is_left:
-                with closing(self._gpu(order, self._connection)) as answers:
-                    for news in answers:
-                        if self._is_left:
-                            break
-                        post(news)
-        except WorkbenchError as error:
-            post(error)
+            with closing(self._gpu(order, token)) as answers:
+                for news in answers:
+                    if self._is_left:
+                        break
+                    post(news)
         except Exception as error:
-            _log.exception("A call to the GPU failed")
-            post(FaultError(f"The call to the GPU failed: {one_line(error)}. Try it again."))
+            post(_as_failure(error))
         post(None)
 
     def _prepare(self, text: Iterable[str], model: str, options: dict[str, Any]) -> Order:
@@ -109,3 +109,10 @@ class BorrowedSpeech:
                 hub.fetch_all(repo)
         load_format = "dummy" if is_dummy else "auto"
         return Order("".join(text), model, options, load_format, store.locker.get())
+
+
+def _as_failure(error: Exception) -> WorkbenchError:
+    if isinstance(error, WorkbenchError):
+        return error
+    _log.error("A call to the GPU failed", exc_info=error)
+    return FaultError(f"The call to the GPU failed: {one_line(error)}. Try it again.")

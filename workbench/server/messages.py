@@ -40,7 +40,6 @@ class Speak(_Message):
     normalize: bool = True
     pronunciations: Annotated[str, Field(max_length=100_000)] = ""  # as in a dictionary file
     rush: bool = False  # the whole crowd asks first
-    zero_gpu_headers: dict[str, str] = {}  # fresh from the frame that holds a Space's page
 
 
 class Text(_Message):

@@ -55,6 +55,7 @@ def make_router(
         *OpenAiRoutes(service).routes(),
         WebSocketRoute("/workbench/live", SocketApp(live)),
         *Fallback(SocketApp(live)).routes("/workbench/live"),
+        Route("/workbench/gpu/{ticket}", service.gpu_tokens.receive, methods=["POST"]),
         *more,
     ]
     handlers = dict.fromkeys([WorkbenchError, HTTPException], _refuse)

@@ -12,7 +12,8 @@ from workbench.engine.speech import Speech
 from workbench.errors import FaultError, unknown_name
 from workbench.models.catalog import CATALOG, Entry
 from workbench.server.aliases import Aliases
-from workbench.server.borrowed import BorrowedGpu, BorrowedSpeech
+from workbench.server.borrowed import BorrowedGpu, BorrowedSpeech, FetchToken
+from workbench.server.gpu_tokens import TOKEN_HEADER, GpuTokens
 from workbench.server.handles import refusing_if_out_of_handles
 from workbench.server.inbox import Inbox
 from workbench.server.limits import PUBLIC, Account, Accounts, Limits
@@ -31,6 +32,7 @@ class Service:
         if is_public:
             self.lockers = Lockers(engine.bank.baker().saved_parts(engine.settings.voice or ""))
         self.owner = Owner()
+        self.gpu_tokens = GpuTokens()
         self.aliases = Aliases(engine)
         self._accounts = Accounts(self.limits)
 
@@ -55,9 +57,17 @@ class Service:
 
     @asynccontextmanager
     async def speaking(
-        self, connection: HTTPConnection, text: Iterable[str], model: str, **options: Any
+        self,
+        connection: HTTPConnection,
+        text: Iterable[str],
+        model: str,
+        fetch_gpu_token: FetchToken | None = None,
+        **options: Any,
     ) -> AsyncIterator[Spoken]:
-        """Leaving the block aborts it. Text that came through an `Inbox` has been paid for."""
+        """Leaving the block aborts it. Text that came through an `Inbox` has been paid for.
+
+        `fetch_gpu_token` gives a newer ZeroGPU token than the one that came with `connection`.
+        """
         self.check_model(model)
         if not self.engine.is_running:
             raise FaultError("The engine has stopped. Start the server again.")
@@ -71,7 +81,8 @@ class Service:
             stack.enter_context(account.streams.holding())
             with account.paying(price):
                 if self._gpu and self.borrows_gpu(model):
-                    borrowed = BorrowedSpeech(self.engine, self._gpu, connection)
+                    token = connection.headers.get(TOKEN_HEADER)
+                    borrowed = BorrowedSpeech(self.engine, self._gpu, token, fetch_gpu_token)
                     speech: Spoken = await stack.enter_async_context(borrowed)
                     await borrowed.start(text, model, options)
                 else:

@@ -12,8 +12,9 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from workbench.audio.chunk import WordTime, to_pcm16
 from workbench.audio.subtitles import SUBTITLE_FORMATS, Subtitles
-from workbench.engine.aio import asking
+from workbench.engine.aio import asking, in_thread
 from workbench.engine.answer import Answer
+from workbench.engine.steps import as_failure
 from workbench.errors import WorkbenchError
 from workbench.server.inbox import Inbox
 from workbench.server.messages import Speak
@@ -72,8 +73,8 @@ class Utterance:
         )
         with suppress(WebSocketDisconnect):  # the socket closed under a send
             try:
-                options["pronunciations"] = await asyncio.to_thread(
-                    parse_pronunciations, ask.pronunciations, "the pronunciations"
+                options["pronunciations"] = await in_thread(
+                    lambda: parse_pronunciations(ask.pronunciations, "the pronunciations")
                 )
                 async with AsyncExitStack() as stack:
                     if ask.chat:
@@ -83,11 +84,21 @@ class Utterance:
                         self._writing = asyncio.create_task(self._relay_answer(answer))
                         stack.callback(self._writing.cancel)
                     self._speech = await stack.enter_async_context(
-                        self._service.speaking(self._socket, text, **options)
+                        self._service.speaking(
+                            self._socket, text, fetch_gpu_token=self._fetch_gpu_token, **options
+                        )
                     )
                     await self._relay(self._speech)
-            except WorkbenchError as error:
-                await self._send("error", message=describe(error)[1]["message"])
+            except WebSocketDisconnect:
+                raise
+            except Exception as error:
+                failure = as_failure(error, "the server")
+                await self._send("error", message=describe(failure)[1]["message"])
+
+    async def _fetch_gpu_token(self) -> str | None:
+        return await self._service.gpu_tokens.fetch(
+            lambda ticket: self._send("gpu ticket", ticket=ticket)
+        )
 
     async def _relay_answer(self, answer: Answer) -> None:
         # Its failure is also the speech's, which reports it.

@@ -7,11 +7,11 @@ from typing import Any
 
 import gradio as gr
 from gradio.context import LocalContext
-from starlette.requests import HTTPConnection
 
 from workbench.engine.worker import Order, run_order
 from workbench.errors import FaultError, QueueFullError
 from workbench.server.borrowed import BorrowedGpu, News
+from workbench.server.gpu_tokens import TOKEN_HEADER
 
 _DURATION_S = 60  # a call that asks for more than is left of its visitor's quota is refused
 
@@ -34,16 +34,16 @@ def _decorated() -> Any:
     return spaces.GPU(run_order, duration=_DURATION_S)
 
 
-def _call(
-    blocks: gr.Blocks, order: Order, connection: HTTPConnection
-) -> Generator[News, None, None]:
+def _call(blocks: gr.Blocks, order: Order, token: str | None) -> Generator[News, None, None]:
     # As in one of Gradio's events: whose quota pays, and whose sockets the worker must close.
-    LocalContext.request.set(gr.Request(headers=dict(connection.headers)))
+    LocalContext.request.set(gr.Request(headers={TOKEN_HEADER: token} if token else {}))
     LocalContext.blocks.set(blocks)
     try:
         yield from _decorated()(order)
     except gr.Error as error:
         kind = FaultError if "worker" in error.title else QueueFullError
-        raise kind(
-            f"{error.title}: {str(error.message).strip('. ')}. A CPU model still works."
-        ) from None
+        problem = str(error.message).strip(". ")
+        advice = (
+            "Connect again for a new one" if "Expired" in problem else "A CPU model still works"
+        )
+        raise kind(f"{error.title}: {problem}. {advice}.") from None

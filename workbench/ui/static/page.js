@@ -9,6 +9,7 @@ import { VoicePicker } from "./picker.js";
 import { MemoryTab } from "./planner.js";
 import { Speaker } from "./speaker.js";
 import { wireTabs } from "./tabs.js";
+import { wireZeroGpu } from "./zero-gpu.js";
 
 export async function start(root) {
   const ui = Object.fromEntries(
@@ -39,6 +40,7 @@ export async function start(root) {
   wireCrowd(ui, connection, (size) => size >= 15 && tick("crowd"));
   wirePolicy(ui, connection);
   wireBudget(ui, connection);
+  wireZeroGpu(connection);
   ui.speak.addEventListener("click", () => tick("speak"));
   ui.rush.addEventListener("click", () => {
     speaker.speak({ rush: true });
