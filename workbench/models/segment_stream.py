@@ -2,7 +2,8 @@
 
 from abc import abstractmethod
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ import numpy as np
 from workbench.audio.chunk import WordTime
 from workbench.models.contract import Runner, Stream, choose_seed
 from workbench.text.segments import TextRules
+
+_MIN_WORD_S = 0.025
 
 
 class SegmentStream(Stream):
@@ -26,9 +29,11 @@ class SegmentStream(Stream):
         """For the next segment. It depends on the seed and the segment's number alone."""
         return np.random.default_rng([self._seed, self._num_segments])
 
-    def begin_segment(self, words: Iterable[WordTime]) -> None:
+    def begin_segment(self, words: Sequence[WordTime], num_frames: int) -> None:
         self._num_segments += 1
-        self._words.extend(words)
+        frame_s = self.runner.spec.frame_s
+        start_s, end_s = self.frames_spoken * frame_s, (self.frames_spoken + num_frames) * frame_s
+        self._words.extend(lengthen_short_words(words, start_s, end_s))
 
     def speak(self, frames: int) -> tuple[WordTime, ...]:
         """Count frames as vocoded, and return the words that start in them."""
@@ -43,3 +48,18 @@ class SegmentStream(Stream):
     @abstractmethod
     def advance(self, frames: int) -> None:
         """Move on, and let go of a segment that has ended."""
+
+
+def lengthen_short_words(words: Sequence[WordTime], start_s: float, end_s: float) -> list[WordTime]:
+    """Give every word some time, in order, between its segment's start and end.
+
+    A word can have none when it shares its phonemes with a neighbour, or lies in trimmed silence.
+    """
+    least_s = min(_MIN_WORD_S, (end_s - start_s) / max(1, len(words)))
+    result, free_from_s = [], start_s
+    for index, word in enumerate(words):
+        latest_end_s = end_s - least_s * (len(words) - 1 - index)
+        word_start_s = max(free_from_s, min(word.start_s, latest_end_s - least_s))
+        free_from_s = min(max(word.end_s, word_start_s + least_s), latest_end_s)
+        result.append(replace(word, start_s=word_start_s, end_s=free_from_s))
+    return result

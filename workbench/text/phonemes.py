@@ -74,4 +74,10 @@ def _align(alone: list[str], together: str) -> list[tuple[int, int]]:
         for index in range(start, stop):
             moved[index] = min(to_start + index - start, to_stop)
     starts = [0, *accumulate(len(word) + 1 for word in alone)]
-    return [(moved[start], moved[start + len(word)]) for start, word in zip(starts, alone)]  # noqa: B905
+    places, end = [], 0
+    for at, word in zip(starts, alone, strict=False):
+        # In a joined pair such as "was a", the second word's first sound aligns with the space.
+        start = max(end, together.rfind(" ", 0, moved[at]) + 1)
+        end = moved[at + len(word)]
+        places.append((start, end))
+    return places

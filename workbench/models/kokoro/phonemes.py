@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from workbench.text.espeak import TIE
-from workbench.text.phonemes import phonemize
+from workbench.text.phonemes import Phonemes, phonemize
 from workbench.text.segments import Segment
 
 MAX_PHONEMES = 510
@@ -23,6 +23,12 @@ _CHANGES = {
     "en-gb": f"{_ENGLISH} ə^ʊ>Q e^ə>ɛː i^ə>ɪə",
 }
 _OTHERS = f"{_SHARED} o^ʊ>O ə^ʊ>Q d^z>ʣ t^s>ʦ s^s>S c\u0327>ç"
+
+_SECONDARY_STRESS = "ˌ"
+_STRESS = re.compile("[ˈˌ]")
+_VOWEL = re.compile("[aeiouæɐɑɒɔəɚɛɜɪʊʌᵻ]")
+# The pronoun I, and any word with a capital except the five that the makers leave unstressed.
+_TAKES_STRESS = re.compile(r"\W*(?:i\b|(?!(?i:a|an|the|to|in)\b)[A-Z])")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,11 +49,15 @@ def _changes(language: str) -> tuple[dict[str, str], re.Pattern[str]]:
 def spell(segment: Segment, language: str, vocabulary: Mapping[str, int]) -> list[Spelling]:
     phonemes = phonemize(segment, language, tied=True)
     table, pattern = _changes(language)
+    stressed = set(_vowels_to_stress(segment, phonemes)) if language in _CHANGES else set()
     ids: list[int] = []
     positions = []  # of each character's first id
-    for found in pattern.findall(phonemes.symbols.rstrip()):
-        positions += [len(ids)] * len(found)
-        ids += [vocabulary[symbol] for symbol in table.get(found, found) if symbol in vocabulary]
+    for found in pattern.finditer(phonemes.symbols.rstrip()):
+        positions += [len(ids)] * len(found[0])
+        symbols = table.get(found[0], found[0])
+        if found.start() in stressed:
+            symbols = _SECONDARY_STRESS + symbols
+        ids += [vocabulary[symbol] for symbol in symbols if symbol in vocabulary]
     positions += [len(ids)] * (len(phonemes.symbols) + 1 - len(positions))
     spans = [(positions[span.start], positions[span.stop]) for span in phonemes.spans]
     return [
@@ -61,6 +71,19 @@ def spell(segment: Segment, language: str, vocabulary: Mapping[str, int]) -> lis
         )
         for first, last in _parts(ids, vocabulary[" "])
     ]
+
+
+def _vowels_to_stress(segment: Segment, phonemes: Phonemes) -> Iterator[int]:
+    """Where English words need a stress mark that espeak-ng leaves out.
+
+    Kokoro was trained with a mark on "I" and on most words that open a sentence. Without one, it
+    gives the word so few frames that "I have sent it" is heard as "Have sent it".
+    """
+    for word, span in zip(segment.words, phonemes.spans, strict=True):
+        within = phonemes.symbols, span.start, span.stop
+        vowel = _VOWEL.search(*within)
+        if vowel and _TAKES_STRESS.match(word.spoken) and not _STRESS.search(*within):
+            yield vowel.start()
 
 
 def _parts(ids: list[int], space: int) -> Iterator[tuple[int, int]]:

@@ -118,9 +118,8 @@ class KokoroRunner(Runner[KokoroStream]):
             stream.stop = min(
                 part.num_frames, audible.stop + _TAIL_FRAMES.get(ending, part.num_frames)
             )
-            stream.begin_segment(
-                self._time_words(part, audible, stream.frames_spoken - stream.position)
-            )
+            words = self._time_words(part, audible, stream.frames_spoken - stream.position)
+            stream.begin_segment(words, stream.to_vocode)
 
     def _score(
         self, parts: list[Part], noises: list[np.random.Generator]

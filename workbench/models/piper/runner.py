@@ -107,7 +107,7 @@ class PiperRunner(Runner[PiperStream]):
                 results.append((prior, self._time_words(stream, segment, symbols, frames)))
             for stream, (prior, words) in zip(streams, results, strict=True):
                 stream.latents = prior
-                stream.begin_segment(words)
+                stream.begin_segment(words, len(prior))
 
     def _time_words(
         self, stream: PiperStream, segment: Segment, symbols: Symbols, frames: Tensor
