@@ -21,7 +21,7 @@ def test_the_default_does_not_import_ray():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"replicas": 2}, r"Replicas need Ray.*tts-workbench\[ray\]"),
+        ({"replicas": 2}, 'Replicas need Ray.*pip install "ray>='),
         ({"replicas": 0}, "replicas is 0"),
         ({"replicas": "2"}, "replicas is '2'"),
         ({"replicas": 1000}, "at most 64"),

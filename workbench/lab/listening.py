@@ -10,6 +10,7 @@ from rapidfuzz.distance import Levenshtein
 from workbench.audio.chunk import Samples
 from workbench.defaults import DEFAULT_WHISPER
 from workbench.errors import WorkbenchError, one_line
+from workbench.extras import install_command
 from workbench.lab.clips import unpack
 from workbench.lab.control import Control
 from workbench.lab.listener import MAX_KEPT_S
@@ -26,8 +27,7 @@ _WORD = regex.compile(rf"[{_UNSPACED}]|[[\w']--[{_UNSPACED}]]+", regex.V1)
 def check_installed() -> None:
     if not importlib.util.find_spec("transformers"):
         raise WorkbenchError(
-            "The listening check needs transformers. "
-            "Install it with: pip install 'tts-workbench[listen]'"
+            f"The listening check needs transformers. Install it with: {install_command('listen')}"
         )
 
 

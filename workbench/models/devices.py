@@ -9,6 +9,7 @@ from torch import Tensor
 
 from workbench.audio.chunk import Samples
 from workbench.errors import FaultError, WorkbenchError, unknown_name
+from workbench.extras import install_command
 from workbench.models.contract import Placement
 from workbench.models.kernels import winograd
 from workbench.models.threads import keep_to_quota
@@ -35,9 +36,7 @@ def choose_placement(device: str | None, dtype: str | None, backend: str = "nati
     if backend not in _BACKENDS:
         raise unknown_name("backend", str(backend), _BACKENDS)
     if backend == "vllm" and not importlib.util.find_spec("vllm"):
-        raise WorkbenchError(
-            "vLLM is not installed. Install it with: pip install 'tts-workbench[vllm]'"
-        )
+        raise WorkbenchError(f"vLLM is not installed. Install it with: {install_command('vllm')}")
     if dtype in (None, "auto"):
         dtype = "bfloat16" if _prefers_bfloat16(str(device)) else "float32"
     if dtype not in _DTYPES:

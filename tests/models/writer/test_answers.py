@@ -178,7 +178,7 @@ def test_refusals(piper, question, options, complaint):
 
 
 def test_asking_for_vllm_without_it_says_how_to_install_it(make_toy):
-    with pytest.raises(WorkbenchError, match=r"pip install 'tts-workbench\[vllm\]'"):
+    with pytest.raises(WorkbenchError, match='pip install "vllm>='):
         make_toy(backend="vllm")
 
 

@@ -12,6 +12,7 @@ from workbench.cancellation import POLL_S, check_cancelled
 from workbench.container import usable_cores
 from workbench.engine.replicas.replica import Replica
 from workbench.errors import FaultError, WorkbenchError, one_line
+from workbench.extras import install_command
 
 _MOST_THREADS = 8  # that a replica takes of a cluster which others may share
 _CONNECT_S = 3.0
@@ -200,7 +201,7 @@ def _import_ray(is_local: bool) -> Any:
         import ray
     except ImportError:
         raise WorkbenchError(
-            "Replicas need Ray. Install it with: pip install 'tts-workbench[ray]'"
+            f"Replicas need Ray. Install it with: {install_command('ray')}"
         ) from None
     return ray
 

@@ -22,6 +22,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from workbench.errors import WorkbenchError, one_line
+from workbench.extras import install_command
 from workbench.models.contract import Placement
 from workbench.models.decoder import graphs
 from workbench.models.decoder.backbone import Backbone
@@ -31,6 +32,13 @@ from workbench.models.decoder.shape import Shape
 from workbench.models.layers.reader import Reader
 from workbench.models.packing import round_up
 
+ARCHITECTURES = {  # vLLM's class for each model type, which is also the name of its module
+    "gpt2": "GPT2LMHeadModel",
+    "llama": "LlamaForCausalLM",
+    "mistral": "MistralForCausalLM",
+    "qwen2": "Qwen2ForCausalLM",
+    "qwen3": "Qwen3ForCausalLM",
+}
 _BLOCK = 32  # positions
 _REQUIRED = {"VLLM_ENABLE_V1_MULTIPROCESSING": "0", "VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1"}
 _DEFAULTS = {
@@ -90,16 +98,17 @@ class VllmBackend(Backend):
         except Exception as error:
             raise WorkbenchError(
                 f"vLLM could not start on {placement.device}: {one_line(error)}. "
-                "Use the backend 'native'."
+                "Use the backend 'native', or install the release of vLLM that is tested: "
+                f"{install_command('vllm')}"
             ) from error
 
     def _start(self, shape: Shape, placement: Placement, longest: int) -> Any:
         from vllm import EngineArgs, LLMEngine, ModelRegistry
 
-        kind, config = _describe(shape)
+        config = _describe(shape)
         name = f"Workbench{next(_numbers)}ForCausalLM"
         ModelRegistry.register_model(
-            name, _model_class(kind, self._exchange, len(self.free_tickets))
+            name, _model_class(config["model_type"], self._exchange, len(self.free_tickets))
         )
         config |= {"architectures": [name], "vocab_size": len(self.free_tickets)}
         blocks = (
@@ -197,17 +206,16 @@ class VllmBackend(Backend):
         return request
 
 
-def _describe(shape: Shape) -> tuple[str, dict[str, Any]]:
-    """vLLM's module and class for it, and a config."""
+def _describe(shape: Shape) -> dict[str, Any]:
+    """Its config, as transformers has it."""
     if shape.rope is None:
         sizes = {"n_embd": shape.hidden, "n_layer": shape.layers, "n_head": shape.heads}
         sizes |= {"n_inner": shape.inner, "n_positions": shape.max_positions}
         more = {"activation_function": shape.activation, "layer_norm_epsilon": shape.epsilon}
-        return "gpt2.GPT2LMHeadModel", {"model_type": "gpt2", **sizes, **more}
-    kind = "Qwen3" if shape.norms_heads else "Qwen2" if shape.biased == {"qkv"} else "Llama"
-    kind = "Mistral" if shape.window else kind
-    return f"{kind.lower()}.{kind}ForCausalLM", {
-        "model_type": kind.lower(),
+        return {"model_type": "gpt2", **sizes, **more}
+    kind = "qwen3" if shape.norms_heads else "qwen2" if shape.biased == {"qkv"} else "llama"
+    return {
+        "model_type": "mistral" if shape.window else kind,
         "hidden_size": shape.hidden,
         "num_hidden_layers": shape.layers,
         "num_attention_heads": shape.heads,
@@ -224,13 +232,17 @@ def _describe(shape: Shape) -> tuple[str, dict[str, Any]]:
     }
 
 
-def _model_class(kind: str, exchange: _Exchange, vocabulary: int) -> type:
-    module, name = kind.split(".")
-    base: Any = getattr(import_module(f"vllm.model_executor.models.{module}"), name)
+def import_architecture(model_type: str) -> Any:
+    module = import_module(f"vllm.model_executor.models.{model_type}")
+    return getattr(module, ARCHITECTURES[model_type])
+
+
+def _model_class(model_type: str, exchange: _Exchange, vocabulary: int) -> type:
+    base = import_architecture(model_type)
 
     class Ticketed(base):  # type: ignore[misc]
         def load_weights(self, _: Iterable[tuple[str, Tensor]]) -> None:
-            is_gpt2 = module == "gpt2"
+            is_gpt2 = model_type == "gpt2"
             prefix = "transformer." if is_gpt2 else "model."
             super().load_weights((prefix + key, value) for key, value in exchange.weights.items())
             exchange.weights = dict(self.named_parameters())
