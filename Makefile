@@ -7,7 +7,7 @@ PYTEST := OMP_WAIT_POLICY=passive $(BIN)/pytest -n 2 --dist loadfile
 ALONE := unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' sh env HF_HUB_OFFLINE=1
 BIOME := npx --yes @biomejs/biome@2.6.11
 
-.PHONY: run test test-full test-vllm test-ray soak goldens bench-language bench-qwen bench-replicas lint lint-web
+.PHONY: run test test-full test-newest test-installs test-vllm test-ray soak goldens bench-language bench-qwen bench-replicas lint lint-web
 
 run: $(VENV)/.app
 	$(BIN)/workbench $(ARGS)
@@ -17,6 +17,14 @@ test: $(VENV)/.dev
 
 test-full: $(VENV)/.full .venv-clients/.ready test-vllm test-ray
 	$(PYTEST) -m 'not real_weights' $(ARGS)
+
+# Whether today's releases of the dependencies work. It uses the torch that is installed.
+test-newest: $(VENV)/.dev
+	$(BIN)/pytest -m slow tests/installs tests/ui/test_installs.py -k 'resolve or all_but_torch' $(ARGS)
+
+# Each way to install it, in clean venvs made with $(PYTHON). They take several builds of torch.
+test-installs: $(VENV)/.dev
+	INSTALL_PYTHON=$(PYTHON) $(BIN)/pytest -m '' tests/installs tests/ui/test_installs.py tests/ui/test_space.py $(ARGS)
 
 test-vllm: .venv-vllm/.ready
 	.venv-vllm/bin/pytest --confcutdir tests/vllm tests/vllm/test_*.py $(ARGS)
@@ -74,7 +82,7 @@ $(VENV)/.full: requirements-full.txt $(VENV)/.dev
 	.venv-clients/bin/pip install --quiet -r $<
 	touch $@
 
-.venv-vllm/.ready: tests/vllm/install.py pyproject.toml
+.venv-vllm/.ready: tests/vllm/install.py pyproject.toml requirements.txt
 	$(PYTHON) -m venv .venv-vllm
 	.venv-vllm/bin/python tests/vllm/install.py
 	touch $@
