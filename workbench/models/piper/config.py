@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from workbench.errors import WorkbenchError, one_line
 
@@ -44,6 +44,12 @@ class VoiceConfig(_Section):
     default_speaker_id: int = 0
     raw: dict[str, Any] = {}
 
+    @field_validator("phoneme_type")
+    @classmethod
+    def _plain_name(cls, name: str) -> str:
+        """Some voices were saved with the enum's name, as `PhonemeType.ESPEAK`."""
+        return name.strip().lower().removeprefix("phonemetype.")
+
     @property
     def language_code(self) -> str:
         return self.language.code or self.espeak.voice
@@ -60,7 +66,7 @@ def read_config(path: Path) -> VoiceConfig:
         problem = one_line(error)
     else:
         if all(symbol in config.phoneme_id_map for symbol in "^_$"):
-            return config.model_copy(update={"raw": raw})
+            return config.model_copy(update={"raw": raw | {"phoneme_type": config.phoneme_type}})
         problem = "phoneme_id_map lacks one of ^ _ $"
     raise WorkbenchError(
         f"The voice settings in {str(path.resolve())!r} cannot be read ({problem}). "
