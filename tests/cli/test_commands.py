@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from benchmarks.harness import free_port
+from tests.fake_hub import PIPER, FakeHub
 from tests.helpers import TEXT, wait_until
 
 
@@ -97,8 +98,10 @@ def test_a_taken_port_gets_one_line(refusal):
 
 
 def test_a_failed_download_gets_one_line(refusal, tmp_path):
-    hub = {"HF_HUB_CACHE": str(tmp_path), "HF_ENDPOINT": f"http://127.0.0.1:{free_port()}"}
-    assert "Could not download" in refusal("say", "Hi", "-o", "a.wav", **hub)
+    with FakeHub() as hub:
+        hub.publish(PIPER, {"voices.json": {}})
+        hub.gated.add(PIPER)
+        assert "is gated" in refusal("say", "Hi", "-o", "a.wav", **hub.environment(tmp_path / "a"))
 
 
 def test_a_corrupt_model_gets_one_line(refusal, tmp_path, voice_files):

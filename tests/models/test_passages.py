@@ -68,14 +68,14 @@ def test_a_wish_for_a_language_from_a_french_voice(name, asked, expected):
 
 @pytest.mark.parametrize("name", [name for name, entry in CATALOG.items() if entry.wants_gpu])
 def test_a_licence_that_bars_commercial_use_is_told_before_any_download(name, monkeypatch, caplog):
-    def refuse(_):
+    def refuse(*_):
         told.extend(caplog.messages)
-        raise OSError("no connection")
+        raise workbench.WorkbenchError("No connection.")
 
     told = []
     hub._warn_of_licence.cache_clear()
-    monkeypatch.setattr(hub.huggingface_hub, "get_hf_file_metadata", refuse)
+    monkeypatch.setattr(hub.hub_download, "download", refuse)
     with caplog.at_level(logging.WARNING), pytest.raises(workbench.WorkbenchError):
-        hub.download(CATALOG[name].hub_id.lower(), "config.json")
+        hub.download(CATALOG[name].hub_id.lower(), ["config.json"], hub.MAIN)
     is_barred = CATALOG[name].licence not in ("Apache-2.0", "MIT")
     assert ["commercial" in message for message in told] == [True] * is_barred

@@ -32,7 +32,9 @@ def hub_with_voices(kokoro, voices_dir, tmp_path_factory, monkeypatch):
     folder = cache / hub.cache_folder(HUB_ID).relative_to(constants.HF_HUB_CACHE) / "snapshots"
     for snapshot in hub.snapshots(HUB_ID):
         shutil.copytree(snapshot, folder / snapshot.name, copy_function=os.symlink)
-    shutil.copytree(voices_dir, folder / "voices" / "voices", copy_function=os.symlink)
+        voices = folder / snapshot.name / "voices"
+        shutil.rmtree(voices, ignore_errors=True)
+        shutil.copytree(voices_dir, voices, copy_function=os.symlink)
     monkeypatch.setenv("HF_HUB_CACHE", str(cache))
 
 

@@ -4,7 +4,7 @@ import copy
 import math
 import zlib
 from collections.abc import Iterable, Mapping
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import safetensors
@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 
 from workbench.errors import WorkbenchError, one_line
-from workbench.models.configs import read_json
 from workbench.models.hub import Locate
 from workbench.models.memory import give_back_memory
+from workbench.models.model_files import shards
 
 _TIDY_VALUES = 30_000_000
 
@@ -29,7 +29,7 @@ class Checkpoint:
         self.device = device
         self._files: dict[str, Any] = {}
         self._taken: set[str] = set()
-        paths = _shards(locate, stem)
+        paths = shards(locate, f"{stem}.safetensors")
         self._name = repr(str(paths[0]))
         for path in paths:
             try:
@@ -81,7 +81,7 @@ class Checkpoint:
 
     def finish(self) -> None:
         if unknown := sorted(self._files.keys() - self._taken):
-            more = f" and {len(unknown) - 1} more" * (len(unknown) > 1)
+            more = f" and {len(unknown) - 1} more" if len(unknown) > 1 else ""
             raise self._mismatch(f"has the unknown tensor {unknown[0][:200]}{more}")
 
     def _mismatch(self, problem: str) -> WorkbenchError:
@@ -125,18 +125,3 @@ class DummyCheckpoint(Checkpoint):
 def open_checkpoint(locate: Locate | None, device: torch.device, stem: str = "model") -> Checkpoint:
     """With nowhere to `locate` files, the weights are random."""
     return Checkpoint(locate, device, stem) if locate else DummyCheckpoint(device)
-
-
-def _shards(locate: Locate, stem: str) -> list[Path]:
-    try:
-        return [locate(f"{stem}.safetensors")]
-    except WorkbenchError as missing:
-        try:
-            index = locate(f"{stem}.safetensors.index.json")
-        except WorkbenchError:
-            raise missing from None
-    places = read_json(index).get("weight_map")
-    if not places or not isinstance(places, dict):
-        raise WorkbenchError(f"{str(index)!r} names no files. Fetch it again.")
-    names = {PurePosixPath(str(name)).name for name in places.values()}
-    return [locate(str(PurePosixPath(stem).parent / name)) for name in sorted(names)]

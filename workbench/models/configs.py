@@ -6,8 +6,9 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
-from workbench.errors import WorkbenchError, one_line
+from workbench.errors import FaultError, WorkbenchError, one_line
 from workbench.models import hub
+from workbench.models.hub_errors import HubAccessError
 
 T = TypeVar("T", bound=BaseModel)
 Size = Annotated[int, Field(gt=0, le=10**6)]
@@ -29,9 +30,14 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def peek(source: str, filename: str) -> dict[str, Any]:
-    """To tell whose a folder or a repo is. Empty if the file cannot be had or read."""
+    """To tell whose a folder or a repo is. Empty if it has no such file, or a corrupt one."""
+    is_another_familys = hub.snapshots(source) and not hub.cached(source, filename)
+    if is_another_familys and not hub.is_reachable(source):
+        return {}
     try:
         return read_json(hub.locator(source)(filename))
+    except (FaultError, HubAccessError):
+        raise
     except WorkbenchError:
         return {}
 

@@ -109,7 +109,7 @@ def test_loading_is_strict(tmp_path, file, damage, complaint):
 
 
 def test_it_is_claimed_listed_and_estimated_with_no_download(folder, tmp_path, monkeypatch):
-    monkeypatch.setattr(hub, "fetch", None)
+    monkeypatch.setattr(hub, "download", None)
     assert all(map(ChatTts.claims, [str(folder), "2Noise/ChatTTS", "mirror/chattts"]))
     assert not any(map(ChatTts.claims, [str(tmp_path), "coqui/XTTS-v2", "chattts/voice.onnx"]))
     assert ChatTts("chattts", None, None).voices()[0].name == "default"
@@ -118,12 +118,10 @@ def test_it_is_claimed_listed_and_estimated_with_no_download(folder, tmp_path, m
 
 
 @pytest.mark.slow
-def test_the_catalog_name_loads_the_hubs_files(make_chat, folder, monkeypatch):
-    asked = set()
-    monkeypatch.setattr(hub, "fetch", lambda repo, name: asked.add(repo) or folder / name)
+def test_the_catalog_name_loads_the_hubs_files(make_chat, folder, fake_hub, monkeypatch):
+    fake_hub.publish_folder("2Noise/ChatTTS", folder)
     monkeypatch.setattr("workbench.models.chattts.config.is_released", lambda _: False)
     assert make_chat("chattts").speak("Hi.", max_frames=2).result().duration_s
-    assert asked == {"2Noise/ChatTTS"}
 
 
 @pytest.mark.slow
@@ -137,7 +135,7 @@ def test_bfloat16_is_near_float32(make_chat):
 
 @pytest.mark.slow
 def test_dummy_weights_at_the_real_size_download_nothing(monkeypatch):
-    monkeypatch.setattr(hub, "fetch", None)
+    monkeypatch.setattr(hub, "download", None)
     with workbench.Engine("chattts", load_format="dummy", device="cpu", dtype="float32") as engine:
         speech = engine.speak("Hello there, friend.", voice="ann", refine=True)
         assert speech.result().duration_s == pytest.approx(20 / 15, abs=0.03)

@@ -131,7 +131,7 @@ def test_loading_is_strict(folders, tmp_path, part, damage, complaint):
 
 
 @slow
-def test_nvidias_layout_loads_from_a_hub_id(make_magpie, folders, tmp_path, monkeypatch):
+def test_nvidias_layout_loads_from_a_hub_id(make_magpie, folders, tmp_path, fake_hub, monkeypatch):
     """It keeps kernel-1 convolutions and a placeholder table, and folds the codec's norms."""
     folder = shutil.copytree(folders["served"], tmp_path / "copy")
     tensors = load_file(folder / "model.safetensors")
@@ -147,37 +147,33 @@ def test_nvidias_layout_loads_from_a_hub_id(make_magpie, folders, tmp_path, monk
         )
     save_file(tensors, path)
 
-    monkeypatch.setattr(hub, "fetch", lambda repo, name: folder / name)
-    monkeypatch.setattr(hub, "list_files", lambda repo: ["speaker_embeddings/eng.pt"])
+    fake_hub.publish_folder("someone/easymagpie-converted", folder)
     engine = make_magpie("someone/easymagpie-converted")
     frames = parity.record_frames(engine, monkeypatch)
     assert goldens.compare("named", goldens.start(engine, "named"), frames)[0]
 
 
-def test_the_catalog_entry_needs_no_download_and_says_to_convert(monkeypatch, tmp_path):
-    def missing(repo, name):
-        raise WorkbenchError("Not found.")
-
-    monkeypatch.setattr(hub, "fetch", None)
+def test_the_catalog_entry_needs_no_download_and_says_to_convert(fake_hub, tmp_path):
     model, gpu = EasyMagpie("easymagpie", None, None), Placement("cuda:0", "bfloat16")
     assert [voice.name for voice in model.voices()] == ["eng"]
     kv = model.estimate(model.source, gpu).kv
     assert (kv.token_bytes, kv.state_bytes) == (16_384, 2 * 24 * 4 * (1536 * 128 + 3 * 3584))
     assert not any(map(model.claims, [str(tmp_path), "Qwen/Qwen3-0.6B", "voice.onnx"]))
-    monkeypatch.setattr(hub, "fetch", missing)
+    assert not fake_hub.requests
     for source in ("easymagpie", "some/where/model.nemo"):
         with pytest.raises(WorkbenchError, match="workbench convert"):
             workbench.Engine(source)
 
 
-def test_vllm_is_refused():
+def test_vllm_is_refused_before_any_download(fake_hub):
     with pytest.raises(WorkbenchError, match=r"does not run on vLLM.*'native'"):
-        EasyMagpie("easymagpie", None, None).load(None, Placement("cpu", "float32", "vllm"))
+        EasyMagpie("easymagpie", None, None).footprint(Placement("cpu", "float32", "vllm"))
+    assert not fake_hub.requests
 
 
 @slow
 def test_dummy_weights_download_nothing_and_are_of_the_size_estimated(monkeypatch):
-    monkeypatch.setattr(hub, "fetch", None)
+    monkeypatch.setattr(hub, "download", None)
     monkeypatch.setattr("workbench.models.passages.dummy._SHARE", 0.1)
     with workbench.Engine(
         "easymagpie", load_format="dummy", device="cpu", dtype="float32"

@@ -181,11 +181,7 @@ def test_a_bad_voice_file_is_named(tmp_path, capsys, name, content, complaint):
     assert not capsys.readouterr().out
 
 
-def test_a_voice_that_cannot_be_fetched_says_how_to_supply_it(monkeypatch):
-    def refuse(*_):
-        raise WorkbenchError("No connection.")
-
-    monkeypatch.setattr(hub, "fetch", refuse)
+def test_a_voice_that_cannot_be_fetched_says_how_to_supply_it(fake_hub):
     with pytest.raises(WorkbenchError, match=r"af_heart\.bin or af_heart\.pt.*voices_dir"):
         workbench.Engine("kokoro")
 

@@ -57,7 +57,7 @@ def test_what_it_cannot_do_is_refused(make_moss, clip):
 
 
 def test_it_claims_its_own_and_describes_itself_with_no_download(moss_folder, monkeypatch):
-    monkeypatch.setattr(hub, "fetch", None)
+    monkeypatch.setattr(hub, "download", None)
     assert all(map(Moss.claims, [str(moss_folder), HUB_ID]))
     others = [str(moss_folder / tiny.CODEC), CODEC_HUB_ID, "OpenMOSS-Team/MOSS-TTS-Realtime", ""]
     assert not any(map(Moss.claims, others))
@@ -73,19 +73,15 @@ def test_listing_its_voices_needs_no_torch():
 
 
 @pytest.mark.slow
-def test_a_hub_id_loads_from_both_repos(moss_folder, clip, monkeypatch):
-    folders, asked = {HUB_ID: moss_folder, CODEC_HUB_ID: moss_folder / tiny.CODEC}, set()
-
-    def fetch(repo, name):
-        asked.add(repo)
-        return hub.locator(str(folders[repo]))(name)
-
-    monkeypatch.setattr(hub, "fetch", fetch)
+def test_a_hub_id_loads_from_both_repos(moss_folder, clip, fake_hub):
+    fake_hub.publish_folder(HUB_ID, moss_folder)
+    fake_hub.publish_folder(CODEC_HUB_ID, moss_folder / tiny.CODEC)
     bank = workbench.VoiceBank(HUB_ID, device="cpu")
     bank.bake("me", clip)
-    assert asked == {CODEC_HUB_ID}
+    assert hub.cached_files(CODEC_HUB_ID)
+    assert not hub.cached_files(HUB_ID)
     assert bank.baker().model.runner(Placement("cpu", "float32", pool_tokens=64)).sample_rate
-    assert asked == set(folders)
+    assert "model-00002-of-00002.safetensors" in hub.cached_files(HUB_ID)
 
 
 @pytest.mark.slow
@@ -163,7 +159,7 @@ def test_dummy_weights_need_only_configs(tmp_path, clip, dtype):
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_dummy_weights_at_the_real_width_download_nothing_and_meet_the_estimate(monkeypatch):
-    monkeypatch.setattr(hub, "fetch", None)
+    monkeypatch.setattr(hub, "download", None)
     with workbench.Engine("moss-tts", load_format="dummy", dtype="float32") as engine:
         speech = engine.speak("Hello there.")
         assert speech.result().duration_s == 0.8

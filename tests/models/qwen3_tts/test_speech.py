@@ -178,12 +178,12 @@ def test_a_bad_config_is_named(tmp_path):
         workbench.Engine(tmp_path)
 
 
-def test_a_hub_id_loads_that_repos_own_files(tmp_path, monkeypatch):
-    folder, asked = tiny.build(tmp_path, "1.7B-VoiceDesign"), set()
-    monkeypatch.setattr(hub, "fetch", lambda repo, name: asked.add(repo) or folder / name)
+@pytest.mark.slow
+def test_a_hub_id_loads_that_repos_own_files(tmp_path, fake_hub):
+    folder = tiny.build(tmp_path, "1.7B-VoiceDesign")
+    fake_hub.publish_folder("Qwen/Qwen3-TTS-12Hz-1.7B-VoiceDesign", folder)
     with workbench.Engine("Qwen/Qwen3-TTS-12Hz-1.7B-VoiceDesign", device="cpu") as engine:
         assert engine.speak("Hi.", instructions="Low.", max_frames=2).result().duration_s == 0.16
-    assert asked == {"Qwen/Qwen3-TTS-12Hz-1.7B-VoiceDesign"}
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
@@ -199,7 +199,7 @@ def test_dummy_weights_need_only_a_config(tmp_path, dtype):
 
 @pytest.mark.slow
 def test_dummy_weights_at_the_real_size_download_nothing(monkeypatch):
-    monkeypatch.setattr(hub, "fetch", None)
+    monkeypatch.setattr(hub, "download", None)
     with workbench.Engine("qwen3-tts", load_format="dummy", dtype="float32") as engine:
         speech = engine.speak("Hello there.")
         assert speech.result().duration_s == 0.8

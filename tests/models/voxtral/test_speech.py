@@ -27,7 +27,7 @@ CODEC = ("multimodal", "audio_tokenizer_args")
 
 
 def test_the_twenty_presets_are_listed_with_no_download(monkeypatch):
-    monkeypatch.setattr(hub, "fetch", None)
+    monkeypatch.setattr(hub, "download", None)
     voices = {voice.name: voice for voice in workbench.VoiceBank("voxtral-tts").list()}
     assert len(voices) == 20
     assert [voices[name].language for name in ("casual_male", "nl_female")] == ["en", "nl"]
@@ -135,7 +135,7 @@ def test_a_bad_setting_is_named(folder, file, place, change, complaint):
 
 
 def test_it_claims_its_own_only(folder, tmp_path, monkeypatch):
-    monkeypatch.setattr(hub, "fetch", None)
+    monkeypatch.setattr(hub, "download", None)
     qwen.write_settings(tmp_path / "qwen", *qwen.configs("0.6B-Base"))
     (tmp_path / "params.json").write_text('{"dim": 4096}')
     assert all(map(Voxtral.claims, [HUB_ID, str(folder)]))
@@ -151,14 +151,12 @@ def test_its_voices_are_listed_without_torch():
     assert "torch" not in modules
 
 
-def test_a_hub_id_loads_that_repos_own_files(folder, monkeypatch):
-    asked = set()
-    monkeypatch.setattr(hub, "fetch", lambda repo, name: asked.add(repo) or folder / name)
+def test_a_hub_id_loads_that_repos_own_files(folder, fake_hub, monkeypatch):
+    fake_hub.publish_folder(HUB_ID, folder)
     monkeypatch.setattr("workbench.models.voxtral.released.released_params", tiny_params)
     with workbench.Engine(HUB_ID, device="cpu", dtype="float32") as engine:
         samples = goldens.start(engine, "french").result().samples
     assert snr_db(goldens.GOLDENS["french: samples"], samples[:: tiny.EVERY]) > 80
-    assert asked == {HUB_ID}
 
 
 def tiny_params():
@@ -184,7 +182,7 @@ def test_dummy_weights_need_only_params_and_say_what_they_leave_out(tmp_path, dt
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_dummy_weights_at_the_real_size_download_nothing_and_weigh_as_estimated(monkeypatch):
-    monkeypatch.setattr(hub, "fetch", None)
+    monkeypatch.setattr(hub, "download", None)
     options = {"load_format": "dummy", "device": "cpu", "dtype": "float32"}
     with workbench.Engine("voxtral-tts", **options) as engine:
         load = workbench.Load(requests=1, prompts=["Hi."], voices=["ar_male"], timeout_s=600)

@@ -176,7 +176,7 @@ def test_version_1_is_refused(folder):
 
 
 def test_the_released_model_is_described_with_no_download(monkeypatch, tmp_path):
-    monkeypatch.setattr(hub, "fetch", None)
+    monkeypatch.setattr(hub, "download", None)
     assert len(VoiceBank("xtts-v2").list()) == 58
     assert Xtts.estimate("coqui/XTTS-v2", Placement("cuda:0", "bfloat16")).kv.token_bytes == 122_880
     assert Xtts.claims("tts-hub/XTTS-v2")
@@ -185,11 +185,9 @@ def test_the_released_model_is_described_with_no_download(monkeypatch, tmp_path)
 
 
 @pytest.mark.slow
-def test_a_hub_id_loads_that_repos_own_files(make_xtts, xtts_folder, monkeypatch):
-    asked = set()
-    monkeypatch.setattr(hub, "fetch", lambda repo, name: asked.add(repo) or xtts_folder / name)
+def test_a_hub_id_loads_that_repos_own_files(make_xtts, xtts_folder, fake_hub):
+    fake_hub.publish_folder("someone/xtts-tuned", xtts_folder)
     assert snr_db(audio(make_xtts()), audio(make_xtts("someone/xtts-tuned"))) > 70
-    assert asked == {"someone/xtts-tuned"}
 
 
 @pytest.mark.slow
@@ -203,7 +201,7 @@ def test_bfloat16_is_near_float32(make_xtts):
 
 @pytest.mark.slow
 def test_dummy_weights_at_the_real_size_download_nothing(monkeypatch, clip):
-    monkeypatch.setattr(hub, "fetch", None)
+    monkeypatch.setattr(hub, "download", None)
     with workbench.Engine("xtts-v2", load_format="dummy", device="cpu", dtype="float32") as engine:
         speech = engine.speak("Hello there.", voice=engine.bank.bake("me", clip).name)
         assert speech.result().duration_s == pytest.approx(0.8, abs=0.05)

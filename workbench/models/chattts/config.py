@@ -48,6 +48,6 @@ def read_config(locate: hub.Locate) -> ChatConfig:
     return parse_config(ChatConfig, locate(CONFIG_FILE))
 
 
-def describe(source: str) -> ChatConfig:
+def describe(source: str, locate: hub.Locate) -> ChatConfig:
     """With no download for the released model."""
-    return RELEASED if is_released(source) else read_config(hub.locator(source))
+    return RELEASED if is_released(source) else read_config(locate)

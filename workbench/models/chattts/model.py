@@ -3,7 +3,6 @@
 import os
 import re
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -16,16 +15,24 @@ from workbench.models import hub
 from workbench.models.chattts.config import (
     CONFIG_FILE,
     DOWNLOAD_BYTES,
+    ChatConfig,
     describe,
     is_released,
     read_config,
 )
 from workbench.models.chattts.footprint import estimate
 from workbench.models.chattts.runner import ChatRunner
-from workbench.models.chattts.speakers import SEED, Speakers, read_speakers, seed_of
+from workbench.models.chattts.speakers import (
+    SEED,
+    STATISTICS_FILE,
+    Speakers,
+    read_speakers,
+    seed_of,
+)
 from workbench.models.chattts.stream import LANGUAGES, ChatStream
 from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, VoiceData
 from workbench.models.footprint import Footprint
+from workbench.models.model_files import FileList
 from workbench.models.passages.model import SAMPLING, PassageModel
 from workbench.models.pickles import load_pickle
 
@@ -45,10 +52,16 @@ class ChatTts(PassageModel[ChatRunner]):
     default_voice = _EXAMPLES[0]
     languages = LANGUAGES
     takes_any_name = True
+    file_list = FileList(
+        settings=(CONFIG_FILE, "asset/tokenizer/tokenizer.json"),
+        weights=tuple(f"asset/{s}.safetensors" for s in ("gpt/model", "Embed", "Decoder", "Vocos")),
+        optional=(STATISTICS_FILE,),
+    )
 
     def __init__(self, name: str, source: str | None, voices_dir: Path | None) -> None:
         super().__init__(name, source, voices_dir)
-        self._config = describe(self.source)
+        self._config = describe(self.source, self.files.locate)
+        self._speakers: Speakers | None = None
         self._size = self._config.hidden_size
         self.network = f"{self._size} wide"
 
@@ -60,7 +73,7 @@ class ChatTts(PassageModel[ChatRunner]):
 
     @classmethod
     def estimate(cls, source: str, placement: Placement, voice: str = "") -> Footprint:
-        return estimate(describe(source), placement)
+        return estimate(describe(source, hub.locator(source)), placement)
 
     def voices(self) -> list[Voice]:
         is_here = self.is_dummy or hub.cached(self.source, "asset/gpt/model.safetensors")
@@ -73,13 +86,13 @@ class ChatTts(PassageModel[ChatRunner]):
         return name in _EXAMPLES or bool(SEED.fullmatch(name))
 
     def read_voice(self, name: str) -> VoiceData:
+        self._speakers = self._speakers or self._read_speakers()
         return VoiceData({"speaker": self._speakers.draw(seed_of(name))}, "", self.network)
 
-    @cached_property
-    def _speakers(self) -> Speakers:
+    def _read_speakers(self) -> Speakers:
         if self.is_dummy:
             return Speakers(torch.ones(self._size), torch.zeros(self._size))
-        return read_speakers(hub.locator(self.source), self._size)
+        return read_speakers(self.files.locate, self._size)
 
     def embed(self, given: object) -> VoiceData:
         if isinstance(given, Clip) or (isinstance(given, Path) and given.suffix != ".pt"):
@@ -113,6 +126,9 @@ class ChatTts(PassageModel[ChatRunner]):
 
     def footprint(self, placement: Placement) -> Footprint:
         return estimate(self._config, placement)
+
+    def check_files(self, locate: hub.Locate) -> ChatConfig:
+        return read_config(locate)
 
     def load(self, locate: hub.Locate | None, placement: Placement) -> ChatRunner:
         config = read_config(locate) if locate else self._config

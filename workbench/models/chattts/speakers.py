@@ -14,10 +14,11 @@ from torch import Tensor
 
 from workbench.errors import WorkbenchError, one_line
 from workbench.models.hub import Locate
+from workbench.models.hub_errors import MissingFileError
 from workbench.models.pickles import load_pickle
 
 SEED = re.compile(r"seed:([0-9]{1,20})")
-_FILE = "asset/spk_stat.pt"
+STATISTICS_FILE = "asset/spk_stat.pt"
 _FIRST_DIGIT, _DIGIT_BITS = 0x4E00, 14  # of Base16384
 
 
@@ -42,13 +43,14 @@ class Speakers:
 
 def read_speakers(locate: Locate, size: int) -> Speakers:
     try:
-        path = locate(_FILE)
-    except WorkbenchError as missing:
+        path = locate(STATISTICS_FILE)
+    except MissingFileError as missing:
         if (installed := _installed_config()) is None:
             raise WorkbenchError(
-                f"ChatTTS draws its speakers from statistics that were not found. Put {_FILE} "
-                "from the makers' hub repo with the model's files, or install their package, "
-                f"which is read and never run: pip install --no-deps ChatTTS. ({missing})"
+                "ChatTTS draws its speakers from statistics that were not found. "
+                f"Put {STATISTICS_FILE} from the makers' hub repo with the model's files, or "
+                "install their package, which is read and never run: "
+                f"pip install --no-deps ChatTTS. ({missing})"
             ) from missing
         path, values = installed, _read_literal(installed)
     else:
@@ -60,7 +62,7 @@ def read_speakers(locate: Locate, size: int) -> Speakers:
     ):
         raise WorkbenchError(
             f"{str(path)!r} does not hold {size} deviations and {size} means. "
-            f"Put the {_FILE} that came with these weights with the model's files."
+            f"Put the {STATISTICS_FILE} that came with these weights with the model's files."
         )
     return Speakers(*values.detach().clone().chunk(2))
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -16,6 +15,7 @@ from workbench.models.configs import peek
 from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, VoiceData
 from workbench.models.easymagpie.config import (
     ARCHITECTURE,
+    CODEC_FOLDER,
     EXAMPLE,
     LANGUAGES,
     SPEAKERS_FOLDER,
@@ -28,10 +28,11 @@ from workbench.models.easymagpie.footprint import (
     estimate,
     for_dummy,
 )
-from workbench.models.easymagpie.runner import MagpieRunner
+from workbench.models.easymagpie.runner import MagpieRunner, check_backend
 from workbench.models.easymagpie.stream import MagpieStream
 from workbench.models.embeddings import to_array
 from workbench.models.footprint import Footprint
+from workbench.models.model_files import FileList, ModelFiles
 from workbench.models.passages.dummy import depth_caveat
 from workbench.models.passages.model import SAMPLING, PassageModel
 from workbench.models.passages.passage import MAX_WORD_CHARS
@@ -52,12 +53,16 @@ class EasyMagpie(PassageModel[MagpieRunner]):
     voices_bytes = VOICES_BYTES
     languages, detects_language = LANGUAGES, False
     blends = False
+    file_list = FileList(
+        settings=("config.json", f"{CODEC_FOLDER}/config.json", "tokenizer.json"),
+        weights=("model.safetensors", f"{CODEC_FOLDER}/model.safetensors"),
+    )
     converts = (".nemo",)
     convert = staticmethod(convert)
 
     def __init__(self, name: str, source: str | None, voices_dir: Path | None) -> None:
         super().__init__(name, source, voices_dir)
-        self._known = _describe(self.source)
+        self._known = _describe(self.files)
         self.network = f"{self._known.model.hidden_size} wide"
         self._speakers = self._find_speakers() or [_MAKERS_SPEAKER]
         has_theirs = _MAKERS_SPEAKER in self._speakers
@@ -71,12 +76,11 @@ class EasyMagpie(PassageModel[MagpieRunner]):
         paths = map(PurePosixPath, hub.list_files(self.source))
         return sorted(path.stem for path in paths if path.match(f"{SPEAKERS_FOLDER}/*.pt"))
 
-    @cached_property
     def _own_configs(self) -> Configs:
         if self._known is not EXAMPLE:
             return self._known
         try:
-            return Configs.read(hub.locator(self.source))
+            return Configs.read(self.files.locate)
         except WorkbenchError as error:
             raise WorkbenchError(
                 f"{self.source} gave no converted model. NVIDIA supplies .nemo archives: run "
@@ -91,7 +95,7 @@ class EasyMagpie(PassageModel[MagpieRunner]):
 
     @classmethod
     def estimate(cls, source: str, placement: Placement, voice: str = "") -> Footprint:
-        return estimate(_describe(source), placement)
+        return estimate(_describe(ModelFiles(source, cls.file_list)), placement)
 
     def voices(self) -> list[Voice]:
         return [Voice(name, "") for name in self._speakers]
@@ -103,8 +107,8 @@ class EasyMagpie(PassageModel[MagpieRunner]):
         if self.is_dummy:
             shape = _DUMMY_SPEAKER_ROWS, self._known.model.hidden_size
             return self.embed(np.random.default_rng([*name.encode()]).standard_normal(shape))
-        self._known = self._own_configs  # real rows need not be as wide as the example's
-        return self.embed(hub.locator(self.source)(f"{SPEAKERS_FOLDER}/{name}.pt"))
+        self._known = self._own_configs()  # real rows need not be as wide as the example's
+        return self.embed(self.files.locate(f"{SPEAKERS_FOLDER}/{name}.pt"))
 
     def embed(self, given: object) -> VoiceData:
         if isinstance(given, Clip) or (
@@ -149,23 +153,28 @@ class EasyMagpie(PassageModel[MagpieRunner]):
         return MagpieStream(self.runner(placement), rules, speaker, options)
 
     def footprint(self, placement: Placement) -> Footprint:
-        configs = for_dummy(self._known, placement) if self.is_dummy else self._own_configs
+        check_backend(self.name, placement)
+        configs = for_dummy(self._known, placement) if self.is_dummy else self._own_configs()
         return estimate(configs, placement)
+
+    def check_files(self, locate: hub.Locate) -> Configs:
+        return Configs.read(locate)
 
     def load(self, locate: hub.Locate | None, placement: Placement) -> MagpieRunner:
         if locate:
-            return MagpieRunner(self.name, self._own_configs, locate, placement)
+            return MagpieRunner(self.name, Configs.read(locate), locate, placement)
         configs = for_dummy(self._known, placement)
         depth = depth_caveat(configs.model.num_hidden_layers, self._known.model.num_hidden_layers)
-        self.dummy_caveat = f"{_EXAMPLE_CAVEAT * (self._known is EXAMPLE)} {depth}".strip()
+        example = _EXAMPLE_CAVEAT if self._known is EXAMPLE else ""
+        self.dummy_caveat = f"{example} {depth}".strip()
         return MagpieRunner(self.name, configs, None, placement)
 
 
-def _describe(source: str) -> Configs:
+def _describe(files: ModelFiles) -> Configs:
     """The catalog's own entry is described with no download."""
-    if not hub.is_folder(source):
+    if not hub.is_folder(source := files.source):
         if source == CATALOG["easymagpie"].hub_id:
             return EXAMPLE
         if source.endswith(EasyMagpie.converts):
             raise WorkbenchError(f"{source[:200]!r} has to be converted first. Run {_CONVERT}")
-    return Configs.read(hub.locator(source))
+    return Configs.read(files.locate)

@@ -30,16 +30,19 @@ from workbench.text.segments import TextRules
 _REHEARSAL_ROWS = 64
 
 
+def check_backend(name: str, placement: Placement) -> None:
+    if placement.backend != "native":
+        raise WorkbenchError(
+            f"{name} does not run on vLLM, whose CPU build lacks the ungated experts that it "
+            "would take to check the result. Use the backend 'native'."
+        )
+
+
 class MagpieRunner(PassageRunner[MagpieStream]):
     def __init__(
         self, name: str, configs: Configs, locate: Locate | None, placement: Placement
     ) -> None:
         """With nowhere to `locate` files, its weights are random."""
-        if placement.backend != "native":
-            raise WorkbenchError(
-                f"{name} does not run on vLLM, whose CPU build lacks the ungated experts that it "
-                "would take to check the result. Use the backend 'native'."
-            )
         self.configs, self.is_dummy, config = configs, locate is None, configs.model
         self.device, dtype = torch.device(placement.device), getattr(torch, placement.dtype)
         self.slot_bytes, size = config.state_bytes, config.text_vocab_size

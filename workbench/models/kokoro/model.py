@@ -4,6 +4,7 @@ import json
 import os
 import random
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,7 @@ from workbench.models.catalog import CATALOG
 from workbench.models.contract import Model, Placement, SpeechOptions, Stream, Voice, VoiceData
 from workbench.models.footprint import Footprint
 from workbench.models.kokoro import voices
+from workbench.models.model_files import FileList, ModelFiles
 from workbench.models.shelf import Loadable
 from workbench.text.segments import TextRules, primary_language
 
@@ -36,6 +38,7 @@ class Kokoro(Model):
     def __init__(self, name: str, source: str | None, voices_dir: Path | None) -> None:
         self._name = name
         self._weights = _find_weights(source) if source else None
+        self._files = ModelFiles(HUB_ID, FileList((_VOCABULARY,), (_WEIGHTS,)))
         self._local: dict[str, Path] = {}
         for folder in filter(None, [self._weights and _root(self._weights), voices_dir]):
             self._local |= voices.local_voices(folder)
@@ -58,7 +61,7 @@ class Kokoro(Model):
             Voice(
                 name,
                 voices.language_of(name),
-                download_bytes=weights_bytes + _VOICE_BYTES * (not self._is_here(name)),
+                download_bytes=weights_bytes + (0 if self._is_here(name) else _VOICE_BYTES),
                 verified=name in voices.PUBLISHED,
             )
             for name in sorted({*voices.PUBLISHED, *self._local})
@@ -73,12 +76,11 @@ class Kokoro(Model):
 
     def read_voice(self, name: str) -> VoiceData:
         try:
-            path = self._local.get(name) or hub.fetch(HUB_ID, f"voices/{name}.bin")
+            path = self._local.get(name) or self._files.locate(f"voices/{name}.bin")
         except WorkbenchError as error:
             raise type(error)(
-                f"The Kokoro voice {name} could not be fetched from {HUB_ID} "
-                f"({one_line(error.__cause__ or error)[:80]}). Put the makers' {name}.bin or "
-                f"{name}.pt in a folder, and give that as voices_dir (--voices-dir)."
+                f"{error} To use the Kokoro voice {name} without the hub, put the makers' "
+                f"{name}.bin or {name}.pt in a folder, and give that as voices_dir (--voices-dir)."
             ) from error
         return self.embed(path)
 
@@ -142,14 +144,22 @@ class Kokoro(Model):
     def _runner(self, placement: Placement) -> "KokoroRunner":
         from workbench.models.kokoro.footprint import estimate
 
-        return self.shelf.runner(Loadable(self._name, placement, estimate, self._load))
+        download = cache(self._download)
 
-    def _load(self, placement: Placement) -> "KokoroRunner":
-        from workbench.models.kokoro.runner import KokoroRunner
+        def load(where: Placement) -> "KokoroRunner":
+            from workbench.models.kokoro.runner import KokoroRunner
 
-        path = self._weights or hub.fetch(HUB_ID, _WEIGHTS)
-        table = _root(path) / _VOCABULARY if self._weights else hub.fetch(HUB_ID, _VOCABULARY)
-        return KokoroRunner(self._name, path, _read_vocabulary(table), placement)
+            weights, table = download()
+            return KokoroRunner(self._name, weights, _read_vocabulary(table), where)
+
+        return self.shelf.runner(Loadable(self._name, placement, estimate, load, download=download))
+
+    def _download(self) -> tuple[Path, Path]:
+        """The weights and the vocabulary."""
+        if self._weights:
+            return self._weights, _root(self._weights) / _VOCABULARY
+        locate = self._files.download(lambda locate: _read_vocabulary(locate(_VOCABULARY)))
+        return locate(_WEIGHTS), locate(_VOCABULARY)
 
 
 def _espeak_voice(language: str) -> str:

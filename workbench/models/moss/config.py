@@ -117,10 +117,10 @@ def _patched(modules: Modules) -> int:
     return math.prod(module.patch_size for module in modules if isinstance(module, Patch))
 
 
-def read_codec_config(model_source: str, *, downloads: bool) -> CodecConfig:
-    source = released.codec_source(model_source)
-    if downloads or source != released.CODEC_HUB_ID:
-        return parse_config(CodecConfig, hub.locator(source)("config.json"))
+def read_codec_config(locate: hub.Locate | None) -> CodecConfig:
+    """With nowhere to `locate` it, the released one."""
+    if locate:
+        return parse_config(CodecConfig, locate("config.json"))
     return CodecConfig.model_validate(released.CODEC_CONFIG)
 
 
@@ -139,12 +139,12 @@ class Configs:
             )
 
     @classmethod
-    def read(cls, source: str, *, downloads: bool = True) -> "Configs":
-        """Without `downloads`, what is known of the two released repos stands in for theirs."""
+    def read(cls, locate: hub.Locate | None, locate_codec: hub.Locate | None) -> "Configs":
+        """With nowhere to locate a config, what is known of the released one stands in for it."""
         model = ModelConfig.model_validate(released.MODEL_CONFIG)
-        if downloads or source != released.HUB_ID:
-            model = parse_config(ModelConfig, hub.locator(source)("config.json"))
-        return cls(model, read_codec_config(source, downloads=downloads))
+        if locate:
+            model = parse_config(ModelConfig, locate("config.json"))
+        return cls(model, read_codec_config(locate_codec))
 
     def with_layers(self, layers: int) -> "Configs":
         language = self.model.language_config.model_copy(update={"num_hidden_layers": layers})

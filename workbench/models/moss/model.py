@@ -14,7 +14,9 @@ from workbench.models.aside import in_own_thread
 from workbench.models.configs import peek
 from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, VoiceData
 from workbench.models.footprint import Footprint
+from workbench.models.model_files import FileList, ModelFiles
 from workbench.models.moss.released import (
+    CODEC_HUB_ID,
     DOWNLOAD_BYTES,
     HUB_ID,
     LANGUAGES,
@@ -26,6 +28,8 @@ from workbench.models.passages.model import SAMPLING, PassageModel
 if TYPE_CHECKING:
     from workbench.models.moss.config import Configs
     from workbench.models.moss.runner import MossRunner
+
+_CODEC_FILES = FileList(("config.json",), ("model.safetensors",))
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +47,12 @@ class Moss(PassageModel["MossRunner"]):
     default_voice = "default"
     takes_clips = True
     languages = LANGUAGES
+    file_list = FileList(("config.json", "vocab.json", "merges.txt"), ("model.safetensors",))
+
+    def __init__(self, name: str, source: str | None, voices_dir: Path | None) -> None:
+        super().__init__(name, source, voices_dir)
+        self._codec_files = ModelFiles(codec_source(self.source), _CODEC_FILES)
+        self._locate_codec: hub.Locate | None = None  # once real weights have been downloaded
 
     @classmethod
     def claims(cls, source: str) -> bool:
@@ -52,10 +62,9 @@ class Moss(PassageModel["MossRunner"]):
 
     @classmethod
     def estimate(cls, source: str, placement: Placement, voice: str = "") -> Footprint:
-        from workbench.models.moss.config import Configs
         from workbench.models.moss.footprint import estimate
 
-        return estimate(Configs.read(source, downloads=False), placement)
+        return estimate(_describe(source), placement)
 
     def voices(self) -> list[Voice]:
         repos = (
@@ -89,6 +98,8 @@ class Moss(PassageModel["MossRunner"]):
     def bake(self, data: VoiceData, placement: Placement) -> VoiceData:
         if "clip" not in data.tensors:
             return data
+        if not self.is_dummy:
+            self._download_codec()
         codes = in_own_thread(lambda: self._encode(data.tensors["clip"]))
         return replace(data, tensors={"codes": codes})
 
@@ -101,9 +112,9 @@ class Moss(PassageModel["MossRunner"]):
         from workbench.models.moss.codec import encode_clip
         from workbench.models.moss.config import read_codec_config
 
-        config = read_codec_config(self.source, downloads=not self.is_dummy)
+        config = read_codec_config(self._locate_codec or _unless_released(self._codec_files.source))
         with inference(cpu := torch.device("cpu")):
-            checkpoint = open_checkpoint(self._locate_codec(), cpu)
+            checkpoint = open_checkpoint(self._locate_codec, cpu)
             return encode_clip(checkpoint, config, torch.tensor(clip)).float().numpy()
 
     def essence(self, baked: VoiceData) -> VoiceData:
@@ -142,23 +153,35 @@ class Moss(PassageModel["MossRunner"]):
 
         return estimate(self._known_configs(placement), placement)
 
+    def check_files(self, locate: hub.Locate) -> "Configs":
+        from workbench.models.moss.config import Configs
+
+        return Configs.read(locate, self._codec_files.locate)
+
+    def download(self) -> hub.Locate:
+        locate = super().download()
+        self._download_codec()
+        return locate
+
+    def _download_codec(self) -> None:
+        from workbench.models.moss.config import read_codec_config
+
+        self._locate_codec = self._codec_files.download(read_codec_config)
+
     def load(self, locate: hub.Locate | None, placement: Placement) -> "MossRunner":
         from workbench.models.moss.config import Configs
         from workbench.models.moss.runner import MossRunner
 
-        configs = Configs.read(self.source) if locate else self._known_configs(placement)
-        return MossRunner(self.name, configs, locate, self._locate_codec(), placement)
-
-    def _locate_codec(self) -> hub.Locate | None:
-        return None if self.is_dummy else hub.locator(codec_source(self.source))
+        codec = self._locate_codec
+        configs = Configs.read(locate, codec) if locate else self._known_configs(placement)
+        return MossRunner(self.name, configs, locate, codec, placement)
 
     def _known_configs(self, placement: Placement) -> "Configs":
         """With no download, and for dummy weights at a depth that fits."""
-        from workbench.models.moss.config import Configs
         from workbench.models.moss.footprint import estimate
         from workbench.models.passages.dummy import depth_caveat, dummy_depth
 
-        configs = Configs.read(self.source, downloads=False)
+        configs = _describe(self.source)
         if not self.is_dummy:
             return configs
         one, two = (
@@ -168,3 +191,14 @@ class Moss(PassageModel["MossRunner"]):
         kept = dummy_depth(layers, two - one, 2 * one - two, placement)
         self.dummy_caveat = depth_caveat(kept, layers)
         return configs.with_layers(kept)
+
+
+def _describe(source: str) -> "Configs":
+    """The two released repos are described with no download."""
+    from workbench.models.moss.config import Configs
+
+    return Configs.read(_unless_released(source), _unless_released(codec_source(source)))
+
+
+def _unless_released(source: str) -> hub.Locate | None:
+    return None if source in (HUB_ID, CODEC_HUB_ID) else hub.locator(source)

@@ -3,8 +3,9 @@
 import logging
 from abc import abstractmethod
 from collections.abc import Collection
+from functools import cache
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from workbench.errors import WorkbenchError
 from workbench.models import hub
@@ -12,6 +13,7 @@ from workbench.models.catalog import CATALOG
 from workbench.models.contract import Model, Placement, Runner, VoiceData
 from workbench.models.embeddings import to_array
 from workbench.models.footprint import Footprint
+from workbench.models.model_files import FileList, ModelFiles
 from workbench.models.shelf import Loadable
 from workbench.text.segments import primary_language
 
@@ -22,11 +24,13 @@ RunnerT = TypeVar("RunnerT", bound=Runner[Any])
 
 class PassageModel(Model, Generic[RunnerT]):
     network: str  # says which weights a baked voice is for
+    file_list: ClassVar[FileList]
     languages: Collection[str]  # their codes
     detects_language = True  # so it can be asked for "auto"
 
     def __init__(self, name: str, source: str | None, voices_dir: Path | None) -> None:
         self.name, self.source = name, source or CATALOG[name].hub_id
+        self.files = ModelFiles(self.source, self.file_list)
         self.is_dummy = False
 
     @abstractmethod
@@ -36,14 +40,25 @@ class PassageModel(Model, Generic[RunnerT]):
     def load(self, locate: hub.Locate | None, placement: Placement) -> RunnerT:
         """With nowhere to `locate` files, the weights are random."""
 
+    @abstractmethod
+    def check_files(self, locate: hub.Locate) -> object:
+        """Read the configs, so that a model that cannot run is refused before its download."""
+
+    def download(self) -> hub.Locate:
+        """Fetch all that `load` reads."""
+        return self.files.download(self.check_files)
+
     def runner(self, placement: Placement) -> RunnerT:
+        download = cache(lambda: None if self.is_dummy else self.download())
+
         def load(where: Placement) -> RunnerT:
-            runner = self.load(None if self.is_dummy else hub.locator(self.source), where)
+            runner = self.load(download(), where)
             if self.dummy_caveat:
                 _log.warning("%s runs on dummy weights. %s", self.name, self.dummy_caveat)
             return runner
 
-        return self.shelf.runner(Loadable(self.name, placement, self.footprint, load))
+        wanted = Loadable(self.name, placement, self.footprint, load, download=download)
+        return self.shelf.runner(wanted)
 
     def use_dummy_weights(self) -> bool:
         self.is_dummy = True

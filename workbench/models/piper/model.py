@@ -3,9 +3,8 @@
 import os
 import random
 import re
-from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -35,6 +34,7 @@ class Piper(Model):
     def __init__(self, name: str, source: str | None, voices_dir: Path | None) -> None:
         self._name = name
         own = _own_voices(source) if source else {}
+        self._repo = source if source and _is_hub_id(source) else voices.HUB_ID
         self._index_is_stale = not own
         self._locations = own or voices.indexed_voices()
         self.default_voice = next(iter(own)) if own else source or DEFAULT_VOICE
@@ -44,34 +44,36 @@ class Piper(Model):
     @classmethod
     def claims(cls, source: str) -> bool:
         is_name = _VOICE_NAME.fullmatch(source) and not source.endswith((".onnx", ".json"))
-        return bool(is_name or _own_voices(source))
+        is_cached = _is_hub_id(source) and voices.repo_voices(source, hub.cached_files(source))
+        return bool(is_name or is_cached or _own_voices(source))
 
     @classmethod
     def estimate(cls, source: str, placement: Placement, voice: str = "") -> Footprint:
         return estimate("-high" in (voice or source), placement)
 
     def voices(self) -> list[Voice]:
-        return [location.describe(name) for name, location in self._locations.items()]
+        cached = set(hub.cached_files(self._repo))
+        return [location.describe(name, cached) for name, location in self._locations.items()]
 
     def has_voice(self, name: str) -> bool:
         name = name.partition(":")[0] if not re.search("[+(]", name) else name
-        if name not in self._locations and self._index_is_stale and _VOICE_NAME.fullmatch(name):
-            self._index_is_stale = False
-            with suppress(WorkbenchError):  # it may have been published since
-                self._locations = voices.indexed_voices(refresh=True) | self._locations
+        is_unknown = name not in self._locations and _VOICE_NAME.fullmatch(name)
+        # It may have been published since the index was cached.
+        if is_unknown and self._index_is_stale and (newest := voices.newest_voices()):
+            self._locations, self._index_is_stale = newest | self._locations, False
         return name in self._locations
 
     def read_voice(self, name: str) -> VoiceData:
         network, colon, speaker = name.partition(":")
-        weights, settings = self._locations[network].files()
-        config, tensors = read_config(settings), {}
+        location, tensors = self._locations[network], {}
+        config = location.config()
         if config.num_speakers > 1:
             from workbench.models.piper.weights import read_speakers  # listing needs no torch
 
-            table = read_speakers(weights)
-            tensors["speaker"] = table[
-                _speaker_id(config, len(table), network, speaker if colon else None)
-            ]
+            wanted = speaker if colon else None
+            _speaker_id(config, config.num_speakers, network, wanted)  # before the download
+            table = read_speakers(location.files()[0])
+            tensors["speaker"] = table[_speaker_id(config, len(table), network, wanted)]
         elif colon:
             raise WorkbenchError(
                 f"The voice {network} has one speaker. Leave out ':{speaker[:40]}'."
@@ -90,7 +92,7 @@ class Piper(Model):
 
     def draw(self, rng: random.Random) -> list[str]:
         network = self._default_network()
-        count = read_config(self._locations[network].files()[1]).num_speakers
+        count = self._locations[network].config().num_speakers
         if count < 2:
             raise WorkbenchError(
                 f"{network} has one speaker, so a seed cannot draw one. Use the model kokoro, "
@@ -151,23 +153,29 @@ class Piper(Model):
         return PiperStream(runner, rules, voice[1], options.speed, options.seed)
 
     def _runner(self, name: str, placement: Placement) -> "PiperRunner":
+        download = cache(self._locations[name].files)
+
         def load(where: Placement) -> "PiperRunner":
             from workbench.models.piper.runner import PiperRunner
 
-            weights, settings = self._locations[name].files()
+            weights, settings = download()
             runner = PiperRunner(self._name, weights, read_config(settings), where)
             runner.warm_up()
             return runner
 
         sizes = partial(self.estimate, name)
-        return self.shelf.runner(Loadable(self._name, placement, sizes, load, network=name))
+        return self.shelf.runner(Loadable(self._name, placement, sizes, load, name, download))
 
 
 def _own_voices(source: str) -> dict[str, voices.Location]:
+    if _is_hub_id(source):
+        return voices.listed_voices(source)
     path = Path(os.path.expanduser(source))
-    if source and os.path.exists(path):
-        return voices.local_voices(path)
-    return voices.repo_voices(source, hub.list_files(source)) if _HUB_ID.fullmatch(source) else {}
+    return voices.local_voices(path) if source and os.path.exists(path) else {}
+
+
+def _is_hub_id(source: str) -> bool:
+    return bool(_HUB_ID.fullmatch(source)) and not os.path.exists(source)
 
 
 def _speaker_id(config: VoiceConfig, count: int, network: str, speaker: str | None) -> int:

@@ -1,6 +1,7 @@
 """Where Piper voices are found: in the hub's index, in another hub repo, or in local files."""
 
 import json
+from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -9,9 +10,12 @@ from workbench.errors import WorkbenchError, one_line
 from workbench.models import hub
 from workbench.models.catalog import CATALOG
 from workbench.models.contract import Voice
-from workbench.models.piper.config import read_config
+from workbench.models.hub_errors import MissingFileError
+from workbench.models.model_files import FileList, ModelFiles
+from workbench.models.piper.config import VoiceConfig, read_config
 
 HUB_ID = CATALOG["piper"].hub_id
+_INDEX = "voices.json"
 VERIFIED = (
     "en_US-ljspeech-medium",
     "en_US-ljspeech-high",
@@ -31,13 +35,27 @@ class HubVoice:
     speakers: tuple[str, ...] = ()
     size_bytes: int = 0
 
+    def config(self) -> VoiceConfig:
+        """It downloads no weights."""
+        return read_config(self._files().locate(f"{self.filename}.json"))
+
     def files(self) -> tuple[Path, Path]:
         """The weights and the settings."""
-        settings = hub.fetch(self.repo, f"{self.filename}.json")
-        return hub.fetch(self.repo, self.filename), settings
+        locate = self._files().download(self._check_phonemizer)
+        return locate(self.filename), locate(f"{self.filename}.json")
 
-    def describe(self, name: str) -> Voice:
-        missing = 0 if hub.cached(self.repo, self.filename) else self.size_bytes
+    def _files(self) -> ModelFiles:
+        return ModelFiles(self.repo, FileList((f"{self.filename}.json",), (self.filename,)))
+
+    def _check_phonemizer(self, locate: hub.Locate) -> None:
+        from workbench.models.piper.symbols import make_speller  # listing voices needs no espeak
+
+        make_speller(
+            PurePosixPath(self.filename).stem, read_config(locate(f"{self.filename}.json"))
+        )
+
+    def describe(self, name: str, cached_files: Container[str]) -> Voice:
+        missing = 0 if self.filename in cached_files else self.size_bytes
         verified = self.repo == HUB_ID and name in VERIFIED
         return Voice(name, self.language, self.speakers, missing, verified)
 
@@ -45,6 +63,9 @@ class HubVoice:
 @dataclass(frozen=True, slots=True)
 class LocalVoice:
     path: Path
+
+    def config(self) -> VoiceConfig:
+        return read_config(self.files()[1])
 
     def files(self) -> tuple[Path, Path]:
         # Browsers and model hubs hand the settings out under each of these names.
@@ -56,9 +77,9 @@ class LocalVoice:
             f"{str(self.path)!r} has no settings file. Put {names[0]} in the same folder."
         )
 
-    def describe(self, name: str) -> Voice:
+    def describe(self, name: str, cached_files: Container[str]) -> Voice:
         try:
-            config = read_config(self.files()[1])
+            config = self.config()
         except WorkbenchError:  # whoever picks this voice is told why
             return Voice(name, "")
         speakers = tuple(config.speaker_id_map) if config.num_speakers > 1 else ()
@@ -85,18 +106,33 @@ def repo_voices(repo: str, files: list[str]) -> dict[str, Location]:
     return {PurePosixPath(f).stem: HubVoice(repo, f) for f in weights if f.endswith(".onnx")}
 
 
-def indexed_voices(*, refresh: bool = False) -> dict[str, Location]:
-    """The makers' voices. Without their index, those that are already downloaded."""
+def listed_voices(repo: str) -> dict[str, Location]:
+    """Those in any repo. Empty if there is no such repo."""
     try:
-        return _read_index((hub.download if refresh else hub.fetch)(HUB_ID, "voices.json"))
+        return repo_voices(repo, hub.list_files(repo))
+    except MissingFileError:
+        return {}
+
+
+def indexed_voices() -> dict[str, Location]:
+    """The makers' voices. Without their index, those that are already downloaded."""
+    downloaded = repo_voices(HUB_ID, hub.cached_files(HUB_ID))
+    if downloaded and not hub.cached(HUB_ID, _INDEX) and not hub.is_reachable(HUB_ID):
+        return downloaded
+    try:
+        return _read_index(hub.fetch(HUB_ID, _INDEX))
     except WorkbenchError:
-        files = [p.relative_to(s).as_posix() for s in hub.snapshots(HUB_ID) for p in s.rglob("*")]
-        with suppress(WorkbenchError):
-            if index := hub.cached(HUB_ID, "voices.json"):
-                return _read_index(index)
-        if downloaded := repo_voices(HUB_ID, files):
+        if downloaded:
             return downloaded
         raise
+
+
+def newest_voices() -> dict[str, Location] | None:
+    """Those in the index as it is on the hub now. None if that cannot be had."""
+    if hub.is_reachable(HUB_ID):
+        with suppress(WorkbenchError):
+            return _read_index(hub.Repo(HUB_ID, hub.MAIN).locate(_INDEX))
+    return None
 
 
 def _read_index(path: Path) -> dict[str, Location]:

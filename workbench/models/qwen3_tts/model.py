@@ -3,7 +3,6 @@
 import random
 import re
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +16,7 @@ from workbench.models.configs import peek
 from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, VoiceData
 from workbench.models.devices import check_finite, inference
 from workbench.models.footprint import Footprint
+from workbench.models.model_files import FileList
 from workbench.models.passages.model import SAMPLING, PassageModel
 from workbench.models.passages.passage import MAX_WORD_CHARS
 from workbench.models.qwen3_tts.config import Configs
@@ -42,11 +42,18 @@ class Qwen3Tts(PassageModel[QwenRunner]):
     """A preset speaker is a row of the talker's table, so its voice is a `mix` of those rows."""
 
     voices_bytes = VOICES_BYTES
+    file_list = FileList(
+        settings=(
+            *("config.json", "speech_tokenizer/config.json", "generation_config.json"),
+            *("vocab.json", "merges.txt", "tokenizer_config.json"),
+        ),
+        weights=("model.safetensors", "speech_tokenizer/model.safetensors"),
+    )
 
     def __init__(self, name: str, source: str | None, voices_dir: Path | None) -> None:
         super().__init__(name, source, voices_dir)
         # A released model is described with no download. Its own files are read when it loads.
-        self._known = _released(self.source) or self._own_configs
+        self._known = _released(self.source) or Configs.read(self.files.locate)
         config = self._known.model
         self._kind, self._talker = config.tts_model_type, config.talker_config
         self._speakers = {name.lower(): n for name, n in (self._talker.spk_id or {}).items()}
@@ -58,10 +65,6 @@ class Qwen3Tts(PassageModel[QwenRunner]):
         is_small = config.tts_model_size == "0b6"
         is_deaf = self._kind == "base" or (self._kind == "custom_voice" and is_small)
         self.options = frozenset({"language", "seed", *SAMPLING, *["instructions"] * (not is_deaf)})
-
-    @cached_property
-    def _own_configs(self) -> Configs:
-        return Configs.read(hub.locator(self.source))
 
     @classmethod
     def claims(cls, source: str) -> bool:
@@ -223,10 +226,12 @@ class Qwen3Tts(PassageModel[QwenRunner]):
     def footprint(self, placement: Placement) -> Footprint:
         return estimate(self._known, placement)
 
+    def check_files(self, locate: hub.Locate) -> Configs:
+        return Configs.read(locate)
+
     def load(self, locate: hub.Locate | None, placement: Placement) -> QwenRunner:
-        return QwenRunner(
-            self.name, self._own_configs if locate else self._known, locate, placement
-        )
+        configs = Configs.read(locate) if locate else self._known
+        return QwenRunner(self.name, configs, locate, placement)
 
 
 def _released(source: str) -> Configs | None:

@@ -14,6 +14,7 @@ from workbench.models.catalog import CATALOG
 from workbench.models.configs import parse_config, peek
 from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, VoiceData
 from workbench.models.footprint import Footprint
+from workbench.models.model_files import FileList
 from workbench.models.passages.model import PassageModel
 from workbench.models.voxtral import released
 from workbench.models.voxtral.config import Params
@@ -37,10 +38,11 @@ class Voxtral(PassageModel["VoxtralRunner"]):
     voices_bytes = VOICES_BYTES
     languages = released.LANGUAGES
     blends = False
+    file_list = FileList(("params.json", "tekken.json"), ("consolidated.safetensors",))
 
     def __init__(self, name: str, source: str | None, voices_dir: Path | None) -> None:
         super().__init__(name, source, voices_dir)
-        self._known = _known_params(self.source)
+        self._known = _known_params(self.source, self.files.locate)
         self._presets = {voice.lower(): voice for voice in self._known.multimodal.codec.voice}
         self.default_voice = self._presets.get(_DEFAULT_VOICE, next(iter(self._presets.values())))
         self.network = f"{self._known.dim} wide"
@@ -58,7 +60,7 @@ class Voxtral(PassageModel["VoxtralRunner"]):
     def estimate(cls, source: str, placement: Placement, voice: str = "") -> Footprint:
         from workbench.models.voxtral.footprint import estimate
 
-        return estimate(_known_params(source), placement)
+        return estimate(_known_params(source, hub.locator(source)), placement)
 
     def voices(self) -> list[Voice]:
         is_here = self.is_dummy or hub.cached(self.source, "consolidated.safetensors")
@@ -77,7 +79,7 @@ class Voxtral(PassageModel["VoxtralRunner"]):
             count = released.VOICE_ROWS.get(name, released.VOICE_ROWS[_DEFAULT_VOICE])
             rows = dummy_rows(name, count, self._known.dim)
         else:
-            rows = to_rows(hub.locator(self.source)(f"voice_embedding/{name}.pt"))
+            rows = to_rows(self.files.locate(f"voice_embedding/{name}.pt"))
         return to_voice(rows, released.native_language(name), self.network)
 
     def draw(self, rng: random.Random) -> list[str]:
@@ -136,13 +138,16 @@ class Voxtral(PassageModel["VoxtralRunner"]):
         params = for_dummy_weights(self._known, placement) if self.is_dummy else self._known
         return estimate(params, placement)
 
+    def check_files(self, locate: hub.Locate) -> Params:
+        return _read_params(locate)
+
     def load(self, locate: hub.Locate | None, placement: Placement) -> "VoxtralRunner":
         from workbench.models.passages.dummy import depth_caveat
         from workbench.models.voxtral.footprint import for_dummy_weights
         from workbench.models.voxtral.runner import VoxtralRunner
 
         if locate:
-            params = parse_config(Params, locate("params.json"))
+            params = _read_params(locate)
         else:
             params = for_dummy_weights(self._known, placement)
             self.dummy_caveat = depth_caveat(params.n_layers, self._known.n_layers)
@@ -153,8 +158,10 @@ def _is_released(source: str) -> bool:
     return source.lower() == CATALOG["voxtral-tts"].hub_id.lower() and not os.path.isdir(source)
 
 
-def _known_params(source: str) -> Params:
+def _known_params(source: str, locate: hub.Locate) -> Params:
     """The released model is described with no download."""
-    if _is_released(source):
-        return released.released_params()
-    return parse_config(Params, hub.locator(source)("params.json"))
+    return released.released_params() if _is_released(source) else _read_params(locate)
+
+
+def _read_params(locate: hub.Locate) -> Params:
+    return parse_config(Params, locate("params.json"))

@@ -12,6 +12,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from workbench.errors import WorkbenchError, one_line
 from workbench.models.configs import read_json
 from workbench.models.hub import Locate
+from workbench.models.hub_errors import MissingFileError
 from workbench.models.tokenizer_file import SURROGATE, read_tokenizer
 
 _ROLES = ("system", "user", "assistant")
@@ -26,12 +27,12 @@ class Chat:
     def __init__(self, locate: Locate) -> None:
         self.tokenizer = read_tokenizer(locate("tokenizer.json"))
         settings: dict[str, Any] = {}
-        with suppress(WorkbenchError):
+        with suppress(MissingFileError):
             settings = read_json(locate("tokenizer_config.json"))
         self._template = settings.get("chat_template")
         if not isinstance(self._template, str):
             self._template = None
-            with suppress(WorkbenchError):
+            with suppress(MissingFileError):
                 self._template = locate("chat_template.jinja").read_text("utf-8", "replace")
         tokens = {key: value for key, value in settings.items() if key.endswith("_token")}
         self._names = {k: v.get("content") if isinstance(v, dict) else v for k, v in tokens.items()}

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence as Batch
 from contextlib import suppress
+from functools import cache, partial
 
 import torch
 from torch import Tensor
@@ -21,8 +22,10 @@ from workbench.models.decoder.sampling import (
     to_settings,
 )
 from workbench.models.devices import check_finite, inference
-from workbench.models.hub import Locate, locator
+from workbench.models.hub import Locate
+from workbench.models.hub_errors import MissingFileError
 from workbench.models.layers.reader import Reader, to_linear
+from workbench.models.model_files import FileList, ModelFiles
 from workbench.models.packing import round_up
 from workbench.models.shelf import Loadable
 from workbench.models.writer.chat import Chat
@@ -30,6 +33,12 @@ from workbench.models.writer.config import TOKEN_S, WriterConfig
 from workbench.models.writer.text import Detokenizer
 from workbench.scheduler.work import Phase
 from workbench.text.segments import Segment
+
+_FILES = FileList(
+    settings=("config.json", "tokenizer.json"),
+    weights=("model.safetensors",),
+    optional=("generation_config.json", "tokenizer_config.json", "chat_template.jinja"),
+)
 
 
 class WriterStream(Stream):
@@ -92,10 +101,7 @@ class WriterStream(Stream):
 
 class Writer(Runner[WriterStream]):
     def __init__(self, name: str, locate: Locate, placement: Placement) -> None:
-        config = parse_config(WriterConfig, locate("config.json"))
-        defaults = SamplingDefaults()
-        with suppress(WorkbenchError):  # it is optional
-            defaults = parse_config(SamplingDefaults, locate("generation_config.json"))
+        config, defaults = _read_config(locate), _read_defaults(locate)
         self.sampling, self.chat = defaults.sampling(), Chat(locate)
         ends = defaults.eos_token_id if defaults.eos_token_id is not None else config.eos_token_id
         self._ends = set(ends) if isinstance(ends, list) else {ends}
@@ -209,11 +215,29 @@ class Writer(Runner[WriterStream]):
         raise AssertionError("a language model makes no audio")
 
 
+def _read_config(locate: Locate) -> WriterConfig:
+    return parse_config(WriterConfig, locate("config.json"))
+
+
+def _read_defaults(locate: Locate) -> SamplingDefaults:
+    with suppress(MissingFileError):
+        path = locate("generation_config.json")
+        with suppress(WorkbenchError):  # the model can answer without them
+            return parse_config(SamplingDefaults, path)
+    return SamplingDefaults()
+
+
+def _check_files(locate: Locate) -> object:
+    return _read_config(locate), _read_defaults(locate), Chat(locate)
+
+
 def loadable(source: str, placement: Placement) -> Loadable[Writer]:
-    locate = locator(source)
+    files = ModelFiles(source, _FILES)
+    download = cache(partial(files.download, _check_files))
     return Loadable(
         source,
         placement,
-        lambda where: parse_config(WriterConfig, locate("config.json")).estimate(where),
-        lambda where: Writer(source, locate, where),
+        lambda where: _read_config(files.locate).estimate(where),
+        lambda where: Writer(source, download(), where),
+        download=download,
     )

@@ -6,7 +6,6 @@ import re
 import zlib
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +20,8 @@ from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, V
 from workbench.models.devices import check_finite, inference
 from workbench.models.embeddings import to_array
 from workbench.models.footprint import Footprint
+from workbench.models.hub_errors import MissingFileError
+from workbench.models.model_files import FileList
 from workbench.models.passages.model import SAMPLING, PassageModel
 from workbench.models.xtts import released
 from workbench.models.xtts.cleaning import Cleaner
@@ -42,27 +43,28 @@ _NORMED_PEAK = 0.75
 class Xtts(PassageModel[XttsRunner]):
     options = frozenset({"language", "seed", "speed", *SAMPLING})
     voices_bytes = VOICES_BYTES
+    file_list = FileList(("config.json", "vocab.json"), ("model.pth",), (_SPEAKERS_FILE,))
     takes_clips, detects_language = True, False
 
     def __init__(self, name: str, source: str | None, voices_dir: Path | None) -> None:
         super().__init__(name, source, voices_dir)
         # The released model is described with no download. Its own files are read when it loads.
-        self._known = _describe(self.source)
+        self._known = _describe(self.source, self.files.locate)
         hidden = self._known.model_args.gpt_n_model_channels
         self.network = f"{hidden} wide"
         self._shapes = {_LATENTS: (VOICE_ROWS, hidden), _SPEAKER: (SPEAKER_SIZE,)}
         listed = {*map(primary_language, self._known.languages or LANGUAGES)}
         self.languages = [code for code in LANGUAGES if code in listed]
+        self._speakers = {} if _is_released(self.source) else self._read_speakers()
         names = released.SPEAKERS if _is_released(self.source) else self._speakers
         self._names = {_fold(name): name for name in names or [_NO_SPEAKER]}
         self._has_speakers = bool(names)
         self.default_voice = next(iter(self._names.values()))
 
-    @cached_property
-    def _speakers(self) -> dict[str, object]:
+    def _read_speakers(self) -> dict[str, object]:
         try:
-            path = hub.locator(self.source)(_SPEAKERS_FILE)
-        except WorkbenchError:
+            path = self.files.locate(_SPEAKERS_FILE)
+        except MissingFileError:
             if _is_released(self.source):
                 raise
             return {}  # dummy weights do without it, and so does a saved default voice
@@ -79,11 +81,11 @@ class Xtts(PassageModel[XttsRunner]):
 
     @classmethod
     def estimate(cls, source: str, placement: Placement, voice: str = "") -> Footprint:
-        return estimate(_describe(source).model_args, placement)
+        return estimate(_describe(source, hub.locator(source)).model_args, placement)
 
     def voices(self) -> list[Voice]:
         is_here = self.is_dummy or hub.cached(self.source, "model.pth")
-        size = released.DOWNLOAD_BYTES * (_is_released(self.source) and not is_here)
+        size = released.DOWNLOAD_BYTES if _is_released(self.source) and not is_here else 0
         problem = "" if self._has_speakers or self.is_dummy else _NO_SPEAKERS
         return [Voice(n, "", download_bytes=size, problem=problem) for n in self._names.values()]
 
@@ -97,6 +99,7 @@ class Xtts(PassageModel[XttsRunner]):
             return self._to_voice({k: rng.normal(0, 0.1, size) for k, size in self._shapes.items()})
         if not self._has_speakers:
             raise WorkbenchError(_NO_SPEAKERS)
+        self._speakers = self._speakers or self._read_speakers()
         if name not in self._speakers:
             raise WorkbenchError(f"{_SPEAKERS_FILE} has no speaker {name!r}. Fetch it again.")
         return self._to_voice(self._speakers[name])
@@ -172,8 +175,11 @@ class Xtts(PassageModel[XttsRunner]):
     def footprint(self, placement: Placement) -> Footprint:
         return estimate(self._known.model_args, placement)
 
+    def check_files(self, locate: hub.Locate) -> Config:
+        return _read_config(locate)
+
     def load(self, locate: hub.Locate | None, placement: Placement) -> XttsRunner:
-        config = parse_config(Config, locate("config.json")) if locate else self._known
+        config = _read_config(locate) if locate else self._known
         return XttsRunner(self.name, config, locate, placement)
 
 
@@ -181,10 +187,12 @@ def _is_released(source: str) -> bool:
     return source.lower() in released.HUB_IDS and not os.path.isdir(source)
 
 
-def _describe(source: str) -> Config:
-    if _is_released(source):
-        return released.CONFIG
-    return parse_config(Config, hub.locator(source)("config.json"))
+def _describe(source: str, locate: hub.Locate) -> Config:
+    return released.CONFIG if _is_released(source) else _read_config(locate)
+
+
+def _read_config(locate: hub.Locate) -> Config:
+    return parse_config(Config, locate("config.json"))
 
 
 def _fold(name: str) -> str:

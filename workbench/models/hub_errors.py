@@ -1,0 +1,75 @@
+"""huggingface_hub's failures, as errors that name the cause and the remedy."""
+
+import errno
+
+from huggingface_hub import constants, errors
+
+from workbench.errors import FaultError, WorkbenchError, one_line
+
+_LOG_IN = "log in with `hf auth login` or set HF_TOKEN"
+_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS, errno.EFBIG)
+
+
+class MissingFileError(WorkbenchError):
+    """The folder or the repo has no such file, or there is no such repo."""
+
+
+class HubAccessError(WorkbenchError):
+    """The hub will not give this user the repo's files."""
+
+
+def is_missing_file(error: BaseException) -> bool:
+    """A mirror sends a bare 404, where the hub says what it lacks."""
+    cause = _cause(error)
+    return _status(cause) == 404 and not isinstance(cause, errors.RepositoryNotFoundError)
+
+
+def explain(error: BaseException, repo: str, what: str) -> WorkbenchError:
+    cause = _cause(error)
+    status, failed = _status(cause), f"Could not download {what} from {repo}"
+    if isinstance(cause, errors.GatedRepoError):
+        return HubAccessError(
+            f"The hub repo {repo} is gated. Ask for access at {constants.ENDPOINT}/{repo}, "
+            f"then {_LOG_IN}."
+        )
+    if status == 404 or isinstance(
+        cause, errors.RepositoryNotFoundError | errors.HFValidationError
+    ):
+        return MissingFileError(
+            f"The hub has no repo {repo}. Check the name. If it is private, {_LOG_IN}."
+        )
+    if status in (401, 403):
+        return HubAccessError(
+            f"{failed}: access was refused (HTTP {status}). "
+            f"Check that your token is valid and may read the repo: {_LOG_IN}."
+        )
+    if status == 429:
+        return FaultError(
+            f"{failed}: the hub is limiting this machine's requests (HTTP 429). "
+            f"Try again later, or {_LOG_IN} for a higher limit."
+        )
+    if status:
+        return FaultError(f"{failed}: the hub answered HTTP {status}. Try again later.")
+    if isinstance(cause, errors.OfflineModeIsEnabled):
+        return FaultError(f"{failed}: HF_HUB_OFFLINE is set. Unset it, or give a local file.")
+    if isinstance(cause, OSError) and _is_disk_error(cause):
+        return FaultError(
+            f"{failed}: the cache cannot be written ({one_line(cause)}). "
+            "Free some space, or set HF_HUB_CACHE to another folder."
+        )
+    return FaultError(f"{failed}: {one_line(cause)}. Check the connection, or give a local file.")
+
+
+def _cause(error: BaseException) -> BaseException:
+    """After a failed request the hub looks in its cache, and raises that the file is not there."""
+    is_wrapper = isinstance(error, errors.LocalEntryNotFoundError)
+    return error.__cause__ if is_wrapper and error.__cause__ else error
+
+
+def _status(error: BaseException) -> int | None:
+    return error.response.status_code if isinstance(error, errors.HfHubHTTPError) else None
+
+
+def _is_disk_error(error: OSError) -> bool:
+    """Xet gives the number in its message only."""
+    return any(error.errno == code or f"(os error {code})" in str(error) for code in _DISK_ERRORS)
