@@ -13,7 +13,9 @@ from benchmarks.harness import free_port
 from benchmarks.kokoro_files import kokoro_voices
 from benchmarks.listening import Listener
 from tests import toy
+from tests.fake_hub import FakeHub
 from tests.helpers import need, wait_until
+from workbench.models import hub_download
 from workbench.models.catalog import CATALOG
 from workbench.models.piper.model import DEFAULT_VOICE
 from workbench.models.piper.voices import indexed_voices
@@ -91,6 +93,16 @@ def serve(piper):
 def voice_files():
     """The default voice's weights and settings."""
     return indexed_voices()[DEFAULT_VOICE].files()
+
+
+@pytest.fixture
+def fake_hub(monkeypatch, tmp_path_factory):
+    """It takes the hub's place, with an empty cache."""
+    folder = tmp_path_factory.mktemp("caches")
+    monkeypatch.setattr(hub_download, "_spare_cache", lambda: folder / "spare")
+    with FakeHub() as fake:
+        fake.use(monkeypatch, folder / "hub")
+        yield fake
 
 
 @pytest.fixture

@@ -1,25 +1,13 @@
 import pytest
 
 import workbench
-from tests.fake_hub import FakeHub
 from tests.helpers import assert_empty, loaded_runner
 from tests.models.drawn import write_clip
-from workbench.models import hub_download
 
 
 @pytest.fixture
 def clip(tmp_path):
     return write_clip(tmp_path / "clip.wav")
-
-
-@pytest.fixture
-def fake_hub(monkeypatch, tmp_path_factory):
-    """It takes the hub's place, with an empty cache."""
-    folder = tmp_path_factory.mktemp("caches")
-    monkeypatch.setattr(hub_download, "_spare_cache", lambda: folder / "spare")
-    with FakeHub() as fake:
-        fake.use(monkeypatch, folder / "hub")
-        yield fake
 
 
 @pytest.fixture

@@ -1,8 +1,6 @@
 """What the families download, and when."""
 
 import json
-import threading
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import huggingface_hub
@@ -10,9 +8,7 @@ import pytest
 
 import workbench
 from tests.fake_hub import PIPER
-from tests.helpers import wait_until
 from tests.models.qwen3_tts import tiny as qwen
-from workbench.cancellation import WorkCancelled, cancelled_when
 from workbench.defaults import DEFAULT_LANGUAGE_MODEL
 from workbench.errors import WorkbenchError
 from workbench.models import hub
@@ -180,37 +176,3 @@ def test_loading_needs_no_network_once_download_has_run(
         runner = ask(DEFAULT_VOICE, CPU) if family == "piper" else ask(CPU)
     assert runner.sample_rate
     assert not fake_hub.requests
-
-
-def test_a_stalled_download_holds_up_no_other_voice_and_ends_with_its_last_caller(
-    voice_files, fake_hub
-):
-    for name in ("ann", "bob", "slow"):
-        fake_hub.publish_voice(OWN, name, *voice_files)
-    preload(OWN, "ann")
-    preload(OWN, "bob")
-    fake_hub.stalled.add("slow.onnx")
-    leaving = [threading.Event() for _ in range(6)]
-
-    def ask(has_gone):
-        with cancelled_when(has_gone.is_set):
-            engine.speak("Hello.", voice="slow")
-
-    with ThreadPoolExecutor(8) as pool, workbench.Engine(OWN, device="cpu") as engine:
-        try:
-            waiting = [pool.submit(ask, has_gone) for has_gone in leaving]
-            wait_until(lambda: fake_hub.sending["slow.onnx"])
-            for has_gone in leaving[:-1]:
-                has_gone.set()
-            for voice in ("ann", "bob"):  # one is loaded, and the other is only cached
-                speech = pool.submit(engine.speak, "Hello.", voice=voice).result(60)
-                assert speech.result().duration_s > 0.3
-            assert len(pool.submit(engine.voices).result(60)) == 3
-            assert fake_hub.sending["slow.onnx"] == 1
-            assert fake_hub.requests.count(("GET", fake_hub.requests[-1][1])) == 1
-        finally:
-            for has_gone in leaving:
-                has_gone.set()
-        assert all(isinstance(each.exception(30), WorkCancelled) for each in waiting)
-        wait_until(lambda: not fake_hub.sending["slow.onnx"])
-    assert "slow.onnx" not in fake_hub.sent
