@@ -11,7 +11,7 @@ from typing import TypeVar, cast
 
 import platformdirs
 
-from workbench.cancellation import KeyedLock, acquired
+from workbench.cancellation import KeyedLock
 from workbench.errors import WorkbenchError, unknown_name
 from workbench.models.catalog import ModelSet
 from workbench.models.contract import VoiceData
@@ -54,8 +54,7 @@ class Baker:
         self._models, self.oven = models, oven
         self.name, self.model = models.find(source)
         self.family = models.entries[self.name].family_name
-        self._lock, self._bake_lock = threading.Lock(), threading.Lock()
-        self._making = KeyedLock()
+        self._lock, self._making, self._baking = threading.Lock(), KeyedLock(), KeyedLock()
         self._loaded: OrderedDict[Hashable, tuple[object, int]] = OrderedDict()  # with sizes
         self.loaded_bytes = 0
 
@@ -133,7 +132,9 @@ class Baker:
         return self._compute(data) if self.model.bake_version else data
 
     def _compute(self, data: VoiceData) -> VoiceData:
-        with acquired(self._bake_lock):  # one at a time, since listeners need the cores
+        # One at a time, since listeners need the cores. The first may download the weights, and
+        # that goes on while any other waits.
+        with self._baking.holding(self.name):
             if oven := self.oven:
                 return oven.bake(self.name, data)
             return self.model.bake(data, self._models.placement)
