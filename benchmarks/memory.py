@@ -11,7 +11,7 @@ import typer
 from benchmarks.harness import peak_ram_bytes
 from benchmarks.kokoro_files import kokoro_voices
 from workbench.lab.hardware import describe_machine
-from workbench.planning.planner import Streams, make_plan
+from workbench.planning.planner import make_plan
 from workbench.planning.profiles import choose_profile
 from workbench.sizes import MIB
 
@@ -23,6 +23,7 @@ TEXT = (
 
 
 def _serve(model: str, streams: int, options: dict[str, Any]) -> int:
+    import workbench.ui.app  # noqa: F401  (the plan is for a server, which holds the page)
     from workbench import Engine
 
     async def listen() -> None:
@@ -50,7 +51,7 @@ def main(as_json: bool = typer.Option(False, "--json")) -> None:
         assert isinstance(options, dict)
         measure(model, 0, options)  # the first start also bakes a voice
         for streams in (1, 16):
-            plan = make_plan(choose_profile(model, device="cpu"), Streams(SECONDS, streams))
+            plan = make_plan(choose_profile(model, device="cpu"), streams, SECONDS)
             rows.append((model, streams, plan.peak_bytes, measure(model, streams, options)))
     if as_json:
         keys = ("model", "streams", "predicted_bytes", "measured_bytes")

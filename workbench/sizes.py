@@ -6,7 +6,7 @@ from workbench.errors import WorkbenchError
 
 MIB, GIB = 2**20, 2**30
 _SIZE = re.compile(r"(\d*\.?\d+(?:e\+?\d{1,2})?)\s*(%|b|[kmgt](?:ib?|b)?)?", re.ASCII)
-_LEAST_BYTES, _MOST_BYTES = MIB, 2**50
+_LEAST_BYTES, MOST_BYTES = MIB, 2**50
 
 Amount = int | float  # bytes, or a fraction of the device
 
@@ -22,7 +22,7 @@ def parse_amount(given: object, what: str = "memory") -> Amount:
         else:
             base = 1000 if len(unit) == 2 and unit[1] == "b" else 1024
             size: float = number * base ** "bkmgt".index(unit[:1] or "b")
-            if _LEAST_BYTES <= size <= _MOST_BYTES:
+            if _LEAST_BYTES <= size <= MOST_BYTES:
                 return round(size)
     shown = repr(given)[:40] if isinstance(given, str | int | float) else type(given).__name__
     raise WorkbenchError(

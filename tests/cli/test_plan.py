@@ -14,6 +14,16 @@ def test_plan_exits_by_its_answer_and_writes_a_repair(start, run, refusal, tmp_p
     assert "Nearest: memory" in refusal("plan", "fixed.yaml")
 
 
+def test_plan_fails_if_the_streams_that_were_asked_for_would_wait(start):
+    crowd = ["plan", "qwen3-tts-1.7b", "--memory", "24GiB", "--streams", "500"]
+    text, data = start(*crowd), start(*crowd, "--json")
+    output, found = text.communicate()[0].decode(), json.loads(data.communicate()[0])
+    assert (text.returncode, data.returncode, found["fits"]) == (1, 1, False)
+    assert output.startswith(found["verdict"])
+    assert "468 would wait" in output
+    assert found["streams"][0] == {"length_s": 10, "count": 32, "limit": "max_running_requests"}
+
+
 def test_models_says_what_is_downloaded_and_where(run, voice_files):
     found = {record["name"]: record for record in json.loads(run("models", "--json")[0])}
     assert Path(found["piper"]["path"]) in voice_files[0].parents

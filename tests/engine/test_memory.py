@@ -2,6 +2,9 @@ import json
 import re
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 import torch
@@ -16,6 +19,8 @@ from workbench.engine import rehearsal
 from workbench.lab.prompts import PROMPTS
 from workbench.models import memory
 from workbench.models.tensors import PeakMeter, kept_bytes
+from workbench.planning.planner import make_plan
+from workbench.planning.profiles import choose_profile
 from workbench.scheduler.records import MemoryWait
 from workbench.scheduler.work import Phase
 from workbench.sizes import GIB, MIB
@@ -112,6 +117,53 @@ def test_an_explicit_pool_is_reserved_in_full_and_a_greedy_one_fails_at_the_star
         engine.policy = "round-robin"
         assert max(len(s.rows) for s in run_dry(engine) if s.phase is Phase.GENERATION) == 2
         assert all(speech.finish_reason for speech in speeches)
+
+
+@pytest.mark.parametrize(
+    ("keys", "limit"),
+    [("max_running_requests: 3", "max_running_requests"), ("max_total_tokens: 9000", "kv_pool")],
+)
+def test_as_many_streams_run_at_once_as_the_planner_says(tmp_path, keys, limit):
+    tiny.build(tmp_path / "qwen", "0.6B-CustomVoice")
+    (profile := tmp_path / "p.yaml").write_text(
+        f"model: qwen\npolicy: round-robin\nstages: {{generation: {{engine: {{{keys}}}}}}}"
+    )
+    planned = make_plan(choose_profile(profile, device="cpu")).streams[0]
+    with workbench.Engine(profile, **OPTIONS) as engine:
+        for _ in range(20):
+            engine.speak("The boats lay still on the bay, " * 4 + "and so it was.")  # about 10 s
+        while engine.step().phase is not Phase.GENERATION:  # so none has ended yet
+            pass
+        assert (20 - engine.snapshot().waiting_for_memory, limit) == (planned.count, planned.limit)
+
+
+def test_a_download_holds_up_neither_speech_nor_the_budget_nor_closing(make_toy, monkeypatch):
+    engine, started, release = make_toy(), threading.Event(), threading.Event()
+    residents, asked = engine._executor.residents, []
+    runner = residents.runner
+    monkeypatch.setattr(residents, "runner", lambda wanted: asked.append(wanted) or runner(wanted))
+    engine.speak("Hi.").result()
+
+    def download():
+        started.set()
+        release.wait()
+        raise WorkbenchError("No network.")
+
+    def carry_on():
+        squeeze(engine, MIB)
+        engine.retune(engine.settings)
+        assert engine.speak("Hi.").result().duration_s
+        runner(replace(asked[0], network="another"))
+        engine.close()
+
+    with ThreadPoolExecutor(2) as pool:
+        slow = pool.submit(runner, replace(asked[0], network="slow", download=download))
+        try:
+            assert started.wait(60)
+            pool.submit(carry_on).result(60)
+            assert not slow.done()
+        finally:
+            release.set()
 
 
 @pytest.mark.parametrize("phase", Phase)

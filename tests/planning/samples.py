@@ -1,3 +1,6 @@
+from workbench.planning.exports import profile_keys
+from workbench.planning.yaml_files import to_yaml
+
 THEIRS = """\
 config_cls: VoxtralTTSPipelineConfig
 model_path: mistralai/Voxtral-4B-TTS-2603  # a comment
@@ -43,3 +46,7 @@ stages:
 models:
   piper: {elastic: true}
 """
+
+
+def export_profile(settings, now):
+    return to_yaml(profile_keys(settings, now))

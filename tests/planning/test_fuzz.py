@@ -2,7 +2,6 @@
 
 import json
 from contextlib import contextmanager
-from dataclasses import asdict
 
 import pytest
 from hypothesis import example, given
@@ -10,10 +9,10 @@ from hypothesis import strategies as st
 
 from tests.fuzzing import examples
 from tests.planning.mutations import any_profile
+from tests.planning.samples import export_profile
 from workbench import WorkbenchError
 from workbench.models.catalog import hub_ids
-from workbench.planning.exports import export_profile
-from workbench.planning.planner import Streams, make_plan
+from workbench.planning.planner import make_plan
 from workbench.planning.profiles import choose_profile, full_name
 
 FILES = st.randoms(use_true_random=True).map(any_profile)
@@ -39,7 +38,7 @@ def may_refuse():
 
 
 def plan(profile, memory):
-    return make_plan(profile.overridden(memory=profile.settings.memory or memory), Streams(10, 16))
+    return make_plan(profile.overridden(memory=profile.settings.memory or memory))
 
 
 def is_known(profile):
@@ -68,6 +67,6 @@ def test_a_plans_own_profile_fits(load, data):
         if is_known(profile := load(data)):
             found = plan(profile, "24GiB")
     if found:
-        assert json.dumps(asdict(found), allow_nan=False)
+        assert json.dumps(found.as_json(), allow_nan=False)
         assert found.budget_bytes > 0
         assert plan(load(found.profile.encode()), found.budget_bytes).fits

@@ -5,10 +5,12 @@ from hypothesis import strategies as st
 from workbench import WorkbenchError
 from workbench.models import hub
 from workbench.models.catalog import CATALOG
-from workbench.planning.planner import Streams, make_plan
+from workbench.models.memory import Memory
+from workbench.planning import runtime
+from workbench.planning.planner import least_memory_bytes, make_plan, with_fraction
 from workbench.planning.profiles import choose_profile, read_profile, shipped
 from workbench.planning.yaml_files import parse_yaml
-from workbench.sizes import GIB
+from workbench.sizes import GIB, MIB
 
 LARGE = [name for name, entry in CATALOG.items() if entry.wants_gpu]
 
@@ -18,14 +20,15 @@ def _offline(monkeypatch):
     monkeypatch.setattr(hub, "fetch", None)
 
 
-def plan(model, memory="24GiB", fraction=None, **given):
-    return make_plan(choose_profile(model, memory=memory, **given), Streams(10, 16), fraction)
+def plan(model, memory="24GiB", fraction=None, streams=None, **given):
+    profile = choose_profile(model, memory=memory, **given)
+    return make_plan(with_fraction(profile, fraction) if fraction else profile, streams)
 
 
-def plan_text(text, memory="24GiB", **given):
+def plan_text(text, memory="24GiB", streams=None, **given):
     profile = read_profile(parse_yaml(text, "It"), "It")
     memory = profile.settings.memory or memory
-    return make_plan(profile.overridden(memory=memory, **given), Streams(10, 16))
+    return make_plan(profile.overridden(memory=memory, **given), streams)
 
 
 def parts(found):
@@ -135,18 +138,19 @@ def test_refusals(model, options, complaint):
 
 def test_it_plans_for_the_profiles_voice_and_limit_of_requests():
     text = "device: cpu\nmax_requests: 4\nvoice: en_GB-cori-{}"
-    medium, high = (plan_text(text.format(quality), "750MiB") for quality in ("medium", "high"))
+    memory = least_memory_bytes(choose_profile("piper", device="cpu")) + 100 * MIB
+    medium, high = (plan_text(text.format(quality), memory) for quality in ("medium", "high"))
     assert (medium.fits, medium.streams[0].count, high.fits) == (True, 4, False)
 
 
 @pytest.mark.parametrize(
     ("text", "memory", "advice"),
     [
-        ("elastic: true\nelastic_workers: 64\ndevice: cpu", "1GiB", "with elastic_workers: 8"),
+        ("elastic: true\nelastic_workers: 64\ndevice: cpu", "2GiB", "with elastic_workers: "),
         (
             "model: qwen3-tts\nstages: {generation: {engine: {max_running_requests: 1024}}}",
             "3GiB",
-            "memory of 4.9GiB",
+            "GiB with max_running_requests: 32",
         ),
     ],
 )
@@ -163,3 +167,89 @@ def test_what_is_written_is_what_was_planned():
     assert plan_text(plan("qwen3-tts", device="cpu").profile).device == "cpu"
     with pytest.raises(WorkbenchError, match="both at the top and under models"):
         plan_text("elastic: true\nmodels: {piper: {elastic: false}}")
+
+
+def pool(keys):
+    return f"model: qwen3-tts-1.7b\nstages: {{generation: {{engine: {{{keys}}}}}}}"
+
+
+def test_it_fits_only_if_every_stream_that_was_asked_for_runs_at_once():
+    enough, one_more, crowd = (plan("qwen3-tts-1.7b", streams=n) for n in (32, 33, 500))
+    assert (enough.fits, one_more.fits, crowd.fits, crowd.starts) == (True, False, False, True)
+    assert "does not fit 500 streams" in crowd.verdict
+    assert "468 would wait" in crowd.problem
+    assert crowd.peak_of.count == 32
+    refused = plan("qwen3-tts-1.7b", streams=500, max_requests=100)
+    assert "68 would wait and 400 would be refused" in refused.problem
+    assert "replicas" in plan("qwen3-tts-1.7b", streams=5000).advice
+
+
+@pytest.mark.parametrize(
+    ("text", "memory", "limit", "words"),
+    [
+        (pool(""), "24GiB", "max_running_requests", "32 by default, and not memory"),
+        (pool(""), "80GiB", "max_running_requests", "32 by default, and not memory"),
+        (pool("max_running_requests: 5"), "24GiB", "max_running_requests", "5 in the profile"),
+        (f"{pool('')}\ncontinuous_batch_sizes: [4]", "24GiB", "max_running_requests", "_sizes"),
+        (pool("kv_cache_bytes: 1GiB"), "24GiB", "kv_pool", "Raise kv_cache_bytes"),
+        (pool(""), "8GiB", "kv_pool", "Raise the budget"),
+        (f"{pool('')}\nmax_requests: 3", "24GiB", "max_requests", "which is 3"),
+        ("model: kokoro\ndevice: cuda", "2GiB", "memory", "Raise the budget"),
+        ("model: piper\ndevice: cuda", "80GiB", "max_requests", "which is 1,024"),
+    ],
+)
+def test_it_names_the_limit_that_binds(text, memory, limit, words):
+    found = plan_text(text, memory)
+    assert found.streams[0].limit == limit
+    assert words in next(line for line in found.findings if line.startswith("Streams at once"))
+    doubled = plan_text(text, 2 * found.budget_bytes)
+    assert (doubled.streams[0].count > found.streams[0].count) == ("the budget" in words)
+
+
+@settings(max_examples=25)
+@given(
+    st.sampled_from([*CATALOG]),
+    st.sampled_from([1, 6, 24, 80]),
+    st.sampled_from(["cpu", "cuda"]),
+    st.sampled_from([1, 2, 33, 70, 500, 1024]),
+)
+def test_the_verdict_follows_the_count_and_the_advice_runs_every_stream(model, gib, device, count):
+    found = plan(model, f"{gib}GiB", streams=count, device=device)
+    assert found.fits == (found.streams[0].count >= count)
+    assert plan_text(found.profile, streams=count).fits
+    again = plan_text(found.planned_profile, "1TiB", streams=count)
+    assert (again.verdict, again.parts) == (found.verdict, found.parts)
+
+
+@pytest.mark.slow
+def test_the_least_budget_follows_what_this_install_really_imports(tmp_path, monkeypatch):
+    """As with a CUDA build of torch, which holds hundreds of MiB more."""
+    profile = choose_profile("piper", device="cpu")
+    usual = least_memory_bytes(profile)
+    (tmp_path / "sitecustomize.py").write_text("ballast = b'x' * (300 << 20)")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setattr(runtime, "_fresh_server", None)
+    assert 290 * MIB < least_memory_bytes(profile) - usual < 360 * MIB
+
+
+def test_an_elastic_plan_counts_the_servers_cores_and_its_profile_keeps_them(monkeypatch):
+    def on(cores, text="elastic: true\ndevice: cpu"):
+        monkeypatch.setattr(runtime, "_fresh_server", runtime.FreshServer(350 * MIB, cores))
+        return plan_text(text, "1GiB")
+
+    assert (on(2).fits, on(64).fits, on(64, on(2).planned_profile).fits) == (True, False, True)
+
+
+def test_a_plan_for_this_machine_leaves_out_what_other_programs_hold(monkeypatch):
+    monkeypatch.setattr(runtime, "free_bytes", lambda _: MIB)
+    monkeypatch.setattr(runtime, "read_memory", lambda _: Memory("ram", MIB, None, 16 * GIB))
+    monkeypatch.setattr(runtime, "_fresh_server", runtime.FreshServer(350 * MIB, 2))
+    assert "for other programs" in plan("piper", None, device="cpu").problem
+    assert plan("piper", "16GiB", device="cpu").fits
+
+
+def test_a_devices_nominal_size_is_all_of_it():
+    card = runtime.Device(True, 22 * GIB, 0, 22 * GIB)
+    assert card.budget("24GiB", GIB) == card.budget(None, GIB)
+    with pytest.raises(WorkbenchError, match="the device has 22"):
+        card.budget("32GiB", GIB)

@@ -3,9 +3,8 @@ import random
 
 import pytest
 
-from tests.planning.samples import THEIRS, VERSION_1
+from tests.planning.samples import THEIRS, VERSION_1, export_profile
 from workbench import WorkbenchError
-from workbench.planning.exports import export_profile
 from workbench.planning.profiles import choose_profile, settings_for, shipped
 from workbench.scheduler.work import Phase
 from workbench.sizes import GIB, as_setting, parse_amount

@@ -2,7 +2,6 @@
 
 import json
 import logging
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -28,12 +27,14 @@ def plan(
     ] = None,
     dtype: options.Dtype = None,
     profile: options.Profile = None,
+    voice: options.Voice = None,
+    max_requests: Annotated[int | None, Option(min=1, help="As for the server.")] = None,
     mem_fraction_static: Annotated[
         float | None, Option(help="The share for the autoregressive stage's weights and KV pool.")
     ] = None,
     streams: Annotated[
-        int, Option(min=1, max=10**6, help="Predict the peak for so many streams.")
-    ] = 16,
+        int | None, Option(min=1, max=10**6, help="It fits only if so many can run at once.")
+    ] = None,
     seconds: Annotated[
         int, Option(min=1, max=10**6, help="Seconds of speech in each stream.")
     ] = 10,
@@ -44,29 +45,45 @@ def plan(
     as_json: options.Json = False,
 ) -> None:
     """Say whether a model fits, with no GPU or weights. Exits with 1 if it does not."""
-    from workbench.planning.planner import Streams, make_plan
+    from workbench.planning.planner import make_plan, with_fraction
     from workbench.planning.profiles import choose_profile
 
-    chosen = choose_profile(model, profile, memory=memory, device=device, dtype=dtype)
-    found = make_plan(chosen, Streams(seconds, streams), mem_fraction_static)
+    chosen = choose_profile(
+        model,
+        profile,
+        memory=memory,
+        device=device,
+        dtype=dtype,
+        voice=voice,
+        max_requests=max_requests,
+    )
+    if mem_fraction_static is not None:
+        chosen = with_fraction(chosen, mem_fraction_static)
+    found = make_plan(chosen, streams, seconds)
     if output:
         with replacing(output, overwrite=force) as file:
             file.write(found.profile.encode())
     for warning in found.warnings:
         logging.warning("%s", warning)
     if as_json:
-        print(json.dumps(asdict(found), indent=2))
+        print(json.dumps(found.as_json(), indent=2))
     else:
         _print(found)
         if output:
-            print(f"Wrote {output}.")
+            is_advised = found.profile != found.planned_profile
+            print(f"Wrote {output}{', with that advice taken' if is_advised else ''}.")
     raise typer.Exit(0 if found.fits else 1)
 
 
 def _print(found: "MemoryPlan") -> None:
     print(f"{found.verdict}\n")
     rows = [
-        [p.name, show(p.bytes), f"{p.bytes / found.budget_bytes:.1%}", "estimated" * p.is_estimate]
+        [
+            p.name,
+            show(p.bytes),
+            f"{p.bytes / found.budget_bytes:.1%}",
+            "estimated" if p.is_estimate else "",
+        ]
         for p in found.parts
     ]
     print_table(["Part", "Size", "Share", ""], rows)

@@ -70,6 +70,7 @@ def serve(
 
     check_address(host, port)
     parse_proxies(trusted_proxy or ())
+    from workbench.planning.runtime import record_fresh_server
     from workbench.ui.app import launch  # first, so that the memory budget counts Gradio
     from workbench.ui.zero_gpu import is_zero_gpu
 
@@ -80,6 +81,7 @@ def serve(
     }
     if is_zero_gpu():
         own["device"] = "cpu"
+    record_fresh_server()
     with workbench.Engine(**engine_options.given() | own) as engine:
         app = launch(
             engine,

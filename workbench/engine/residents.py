@@ -6,6 +6,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,25 +19,37 @@ from workbench.errors import QueueFullError, WorkbenchError, one_line
 from workbench.models.aside import in_own_thread
 from workbench.models.contract import Runner, Stream
 from workbench.models.memory import (
-    free_bytes,
     give_back_memory,
     is_out_of_memory,
     keep_heap_between_steps,
-    read_memory,
 )
 from workbench.models.shelf import Loadable, RunnerT, Shelf
 from workbench.planning.advice import find_remedy
-from workbench.planning.planner import GPU_RUNTIME_BYTES
 from workbench.planning.profiles import Profile, settings_for
+from workbench.planning.runtime import GPU_RUNTIME_BYTES, LATER_RAM_BYTES, Device
 from workbench.planning.settings import Settings
 from workbench.planning.split import Budget, Split, split, with_pool
 from workbench.planning.tenant import Tenant
 from workbench.scheduler.work import Phase
-from workbench.sizes import MIB, as_setting, parse_amount, show, to_bytes
+from workbench.sizes import as_setting, show
 
 _log = logging.getLogger(__name__)
 _MOST_IDLE = 6  # stay loaded, however large the budget
-_LATER_RAM_BYTES = 70 * MIB  # libraries' code and tables, which come in as they are first used
+_runtimes: ContextVar[dict[str, int]] = ContextVar("runtimes")
+
+
+@contextmanager
+def sharing_runtimes(runtimes: dict[str, int]) -> Iterator[None]:
+    """Engines that start in this block count these bytes as their runtime, by device.
+
+    The first engine on a device fills its figure in. Without this, a later engine of the process
+    has less of an equal budget, since it counts what the earlier ones hold.
+    """
+    token = _runtimes.set(runtimes)
+    try:
+        yield
+    finally:
+        _runtimes.reset(token)
 
 
 @dataclass(eq=False, slots=True)
@@ -56,27 +69,12 @@ class Residents(Shelf):
         self.loaded: OrderedDict[tuple[str, str], Resident] = OrderedDict()  # the stalest first
         self._load_lock = threading.Lock()
         self._pinned, self._cores = threading.local(), torch.get_num_threads()
-        memory = read_memory(device)
-        self.device_bytes = memory.total_bytes
-        later = GPU_RUNTIME_BYTES if self._is_gpu else _LATER_RAM_BYTES
-        self._own_bytes = (memory.reserved_bytes or memory.allocated_bytes) + later
-        self._obtainable_bytes = free_bytes(device) + self._own_bytes - later
-        self.split = split(self._budget(profile.settings.memory), [])
-
-    def _budget(self, memory: object) -> Budget:
-        """By default it is the whole device, with what other programs hold as one part."""
-        if memory is None:
-            others = max(0, self.device_bytes - self._obtainable_bytes)
-            return Budget(self.device_bytes, self._own_bytes, others)
-        total = to_bytes(parse_amount(memory), self.device_bytes)
-        if total > self.device_bytes:
-            raise WorkbenchError(
-                f"The memory budget is {show(total)}, and the device has "
-                f"{show(self.device_bytes)}. Give less. "
-                "`workbench plan` answers for another machine."
-            )
-        others = max(0, total - self._obtainable_bytes) if self._is_gpu else 0  # RAM can swap
-        return Budget(total, self._own_bytes, others)
+        now = Device.read(device)
+        runtime = now.held_bytes + (GPU_RUNTIME_BYTES if self._is_gpu else LATER_RAM_BYTES)
+        self._runtime_bytes = _runtimes.get({}).setdefault(device, runtime)
+        other_engines = max(0, runtime - self._runtime_bytes)
+        self._device = replace(now, obtainable_bytes=now.obtainable_bytes - other_engines)
+        self.split = split(self._device.budget(profile.settings.memory, self._runtime_bytes), [])
 
     @contextmanager
     def pinning(self) -> Iterator[None]:
@@ -200,7 +198,7 @@ class Residents(Shelf):
 
     def set_budget(self, memory: object) -> None:
         """Requests keep what they have. Idle models go if they must, all but the last to speak."""
-        budget = self._budget(memory)
+        budget = self._device.budget(memory, self._runtime_bytes)
         with self._load_lock:
             with self._loop.lock:
                 if (smallest := self._split(budget, self._expendable())).problem:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from workbench.engine.startable import startable_profile
 from workbench.errors import WorkbenchError
 from workbench.lab.control import Control
 from workbench.lab.results import SMOOTH_SHARE, Capacity, p95
@@ -11,7 +12,6 @@ from workbench.lab.run import Run
 from workbench.lab.search import Search
 from workbench.lab.targets import EngineTarget
 from workbench.planning.profiles import full_name, read_profile
-from workbench.planning.yaml_files import to_yaml
 from workbench.scheduler.policies import POLICIES
 from workbench.scheduler.work import Phase
 
@@ -30,8 +30,11 @@ def tune(search: Search, target: EngineTarget, control: Control) -> Capacity:
     def use(keys: Keys) -> None:
         engine.retune(read_profile(keys, "The tuned profile").settings)
 
+    def as_yaml(keys: Keys) -> str:
+        return startable_profile(engine, keys)[0]
+
     before = search.run(control.part(0, 0.25))
-    result = replace(before, profile=to_yaml(present), untuned_rate=before.rate)
+    result = replace(before, profile=as_yaml(present), untuned_rate=before.rate)
     hardest = before.limit or before.best
     if before.is_cancelled or before.problem or not (hardest and (rate := hardest.load.rate)):
         return before
@@ -51,7 +54,7 @@ def tune(search: Search, target: EngineTarget, control: Control) -> Capacity:
         use(best)  # it is kept only if a whole search bears it out
         after = search.run(control.part(0.75, 1, "tuned"), first_rate=rate)
         if after.rate > _LEAST_GAIN * before.rate:
-            return replace(after, profile=to_yaml(best), untuned_rate=before.rate)
+            return replace(after, profile=as_yaml(best), untuned_rate=before.rate)
         if after.is_cancelled or after.problem:
             return replace(before, is_cancelled=after.is_cancelled, problem=after.problem)
         return result

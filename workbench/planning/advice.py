@@ -1,14 +1,25 @@
-"""Settings that work, for a plan that does not fit."""
+"""Settings that work, for a plan that does not fit or that could run more streams."""
 
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 
 from workbench.models.contract import MAX_SEQUENCES
 from workbench.planning.profiles import Change, Profile
-from workbench.planning.split import GPU_STATIC_SHARE, Budget, Split, split, with_pool
+from workbench.planning.settings import MAX_BATCH
+from workbench.planning.split import (
+    GPU_STATIC_SHARE,
+    RAM_STATIC_SHARE,
+    Budget,
+    Split,
+    split,
+    with_pool,
+)
+from workbench.planning.streams import Streams, allowed_streams
 from workbench.planning.tenant import Tenant
 from workbench.scheduler.work import Phase
-from workbench.sizes import MIB, as_setting
+from workbench.sizes import MIB, MOST_BYTES, as_setting
 
 # Weights and working memory may measure above their estimates.
 _MARGIN, _MARGIN_BYTES = 1.04, 64 * MIB
@@ -44,7 +55,79 @@ def find_remedy(budget: Budget, tenant: Tenant, profile: Profile) -> Remedy:
     return Remedy(f"{advice}.", changed, memory)
 
 
-_WORKERS = ("elastic_workers",)
+def find_room_for(asked: Streams, budget: Budget, tenant: Tenant, profile: Profile) -> Remedy:
+    """Settings that run so many streams at once, in this budget or else in the least that will."""
+    is_too_many = tenant.footprint.kv is not None and asked.count > MAX_BATCH
+    goal = replace(asked, count=MAX_BATCH) if is_too_many else asked
+    changes: list[Change] = []
+    if tenant.footprint.kv and goal.count > tenant.sequences:
+        changes.append((Phase.GENERATION, SEQUENCES, goal.count))
+    if goal.count > tenant.max_requests:
+        changes.append((None, _MAX_REQUESTS, goal.count))
+    lead = f"One engine runs at most {MAX_BATCH:,}, so use replicas. " if is_too_many else ""
+    lead += f"There is room for {goal}"
+
+    unsized = _drop(tenant, _POOL_SIZES + _SHARES)
+    others = [change for change in unsized if change[1] != FRACTION]
+    for pool in [[], unsized, *([*others, *fraction] for fraction in _fractions(tenant))]:
+        changed = profile.changed(tenant.name, [*changes, *pool])
+        if _safe_count(budget, under(changed, tenant), goal.length_s) >= goal.count:
+            return Remedy(f"{lead} {describe([*changes, *pool])}.", changed)
+
+    changed = profile.changed(tenant.name, changes := [*changes, *unsized])
+    larger = under(changed, tenant)
+    least = least_total_bytes(
+        budget, lambda each: _safe_count(each, larger, goal.length_s) >= goal.count
+    )
+    if least is None:
+        return Remedy(f"No memory is enough for {goal} in one engine. Use replicas.", profile)
+    memory = as_setting(round(_MARGIN * least))
+    advice = f"{lead} in a memory of {memory} {describe(changes)}".strip()
+    return Remedy(f"{advice}.", changed, memory)
+
+
+def find_better(found: Split, profile: Profile, length_s: float) -> Remedy | None:
+    """Another size of pool or number of sequences, if that lets clearly more streams run."""
+    [tenant] = found.tenants
+    if tenant.footprint.kv is None:
+        return None
+    more = [[(Phase.GENERATION, SEQUENCES, n)] for n in (48, 64, 96, 128) if n > tenant.sequences]
+    best, most = None, 1.1 * allowed_streams(found, length_s).count
+    for sequences, pool in product([[], *more], [[], *_fractions(tenant)]):
+        changes: list[Change] = [*sequences, *pool]
+        changed = profile.changed(tenant.name, changes)
+        if (count := _safe_count(found.budget, under(changed, tenant), length_s)) > most:
+            advice = f"This memory has room for {Streams(length_s, count)} {describe(changes)}."
+            best, most = Remedy(advice, changed), count
+    return best
+
+
+def least_total_bytes(budget: Budget, is_enough: Callable[[Budget], bool]) -> int | None:
+    """The smallest total that is enough, in whole MiB, or None if none is."""
+
+    def holds(mib: int) -> bool:
+        return is_enough(replace(budget, total_bytes=mib * MIB))
+
+    sizes = range(1, MOST_BYTES // MIB // 2)
+    index = bisect_left(sizes, True, key=holds)
+    return sizes[index] * MIB if index < len(sizes) else None
+
+
+def _safe_count(budget: Budget, tenant: Tenant, length_s: float) -> int:
+    """Estimates err, so a setting that only just fits is no advice."""
+    found = alone(budget, tenant)
+    is_safe = found.spare_bytes >= budget.headroom_bytes
+    return allowed_streams(found, length_s).count if is_safe else 0
+
+
+def _fractions(tenant: Tenant) -> list[list[Change]]:
+    if tenant.footprint.kv is None:
+        return []
+    top = 91 if tenant.is_gpu else round(100 * RAM_STATIC_SHARE)
+    return [[(Phase.GENERATION, FRACTION, percent / 100)] for percent in range(10, top, 2)]
+
+
+_WORKERS, _MAX_REQUESTS = ("elastic_workers",), ("max_requests",)
 FRACTION, SEQUENCES = ("engine", "mem_fraction_static"), ("engine", "max_running_requests")
 _POOL_SIZES: list[tuple[str, ...]] = [
     FRACTION,
@@ -77,14 +160,16 @@ def _drop(tenant: Tenant, keys: list[tuple[str, ...]]) -> list[Change]:
 
 
 def under(profile: Profile, tenant: Tenant) -> Tenant:
-    return Tenant.of(tenant.name, tenant.footprint, profile.settings, tenant.is_gpu, tenant.workers)
+    new = Tenant.of(tenant.name, tenant.footprint, profile.settings, tenant.is_gpu, tenant.workers)
+    return replace(new, margin_share=tenant.margin_share)
 
 
 def describe(changes: list[Change]) -> str:
-    words = (
-        f"without {key[-1]}" if to is None else f"with {key[-1]}: {to}" for _, key, to in changes
-    )
-    return " and ".join(dict.fromkeys(words))
+    groups = {
+        "with": [f"{key[-1]}: {to}" for _, key, to in changes if to is not None],
+        "without": list(dict.fromkeys(key[-1] for _, key, to in changes if to is None)),
+    }
+    return ", and ".join(f"{word} {' and '.join(keys)}" for word, keys in groups.items() if keys)
 
 
 def _least_budget(budget: Budget, tenant: Tenant) -> int:

@@ -15,13 +15,7 @@ from workbench.planning.profiles import (
 )
 from workbench.planning.settings import ModelSettings, Section, Settings
 from workbench.planning.yaml_files import to_yaml
-from workbench.sizes import GIB, MIB, parse_amount
-
-
-def export_profile(
-    settings: Settings, now: Mapping[str, Any], without: Collection[str] = ()
-) -> str:
-    return to_yaml(profile_keys(settings, now, without))
+from workbench.sizes import GIB, MIB, Amount, parse_amount
 
 
 def profile_keys(
@@ -42,16 +36,16 @@ def profile_keys(
 def rewrite_profile(profile: Profile, now: Mapping[str, Any]) -> str:
     """Its own keys stay. One of SGLang-Omni's gains none of ours, so that it still serves there."""
     given, written = profile.settings, dict(profile.written)
-    if "models" in written:
+    if "models" in written and not profile.is_uploaded:
         written["models"] = dict(
             zip(map(full_name, given.models), (written["models"] or {}).values(), strict=True)
         )
     if not profile.is_sglang:
         written = {"format": 1, **{k: v for k, v in written.items() if k != "model_path"}}
-    values = {key: getattr(given, key) for key in (*PATH_KEYS, "dtype")} | dict(now)
-    for key, value in values.items():
+    keys = (*PATH_KEYS, "voice", "dtype", "max_requests")
+    for key, value in ({key: getattr(given, key) for key in keys} | dict(now)).items():
         if value is not None and (key in written or not profile.is_sglang):
-            written[key] = _plain(key, value)
+            written[key] = value if profile.is_uploaded and key in PATH_KEYS else _plain(key, value)
     if profile.is_sglang and given.model:
         written["model" if "model" in written else "model_path"] = hub_ids().get(
             given.model, given.model
@@ -63,11 +57,15 @@ def rewrite_profile(profile: Profile, now: Mapping[str, Any]) -> str:
 def _plain(key: str, value: Any) -> object:
     if key in PATH_KEYS:
         return full_name(os.fspath(value))
-    if key == "memory" and isinstance(value := parse_amount(value), int):
-        units = [
-            f"{value // size}{unit}"
-            for unit, size in (("GiB", GIB), ("MiB", MIB))
-            if not value % size
-        ]
-        return units[0] if units else value  # rounding could pass the device, or fall short
+    if key == "memory":
+        amount = parse_amount(value)
+        return amount_as_text(amount) if isinstance(amount, int) else amount
     return value.model_dump(exclude_defaults=True) if isinstance(value, Section) else value
+
+
+def amount_as_text(amount: Amount) -> str:
+    """Exactly, since rounding could pass the device or fall short."""
+    if isinstance(amount, float):
+        return f"{amount:.12f}".rstrip("0").rstrip(".")
+    units = {"GiB": GIB, "MiB": MIB, "GB": 10**9, "MB": 10**6, "B": 1}
+    return next(f"{amount // size}{unit}" for unit, size in units.items() if not amount % size)

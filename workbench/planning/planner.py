@@ -1,11 +1,8 @@
 """Whether a model fits in some memory, and how. It needs neither that device nor the weights."""
 
-import math
 import re
-from dataclasses import dataclass, replace
-from itertools import product
-
-import torch
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 from workbench.errors import WorkbenchError, unknown_name
 from workbench.models.catalog import CATALOG, DEFAULT_MODEL, canonical_name, find_entry
@@ -13,19 +10,35 @@ from workbench.models.contract import Placement
 from workbench.models.devices import choose_placement
 from workbench.models.footprint import Footprint
 from workbench.models.memory import read_memory
-from workbench.planning.advice import FRACTION, SEQUENCES, alone, describe, find_remedy, under
+from workbench.planning.advice import (
+    FRACTION,
+    Remedy,
+    alone,
+    find_better,
+    find_remedy,
+    find_room_for,
+    least_total_bytes,
+)
 from workbench.planning.exports import rewrite_profile
-from workbench.planning.profiles import Change, Profile
+from workbench.planning.profiles import Profile, settings_for
+from workbench.planning.runtime import GPU_RUNTIME_BYTES, LATER_RAM_BYTES, Device, fresh_server
 from workbench.planning.settings import DEVICES
-from workbench.planning.split import GPU_STATIC_SHARE, RAM_STATIC_SHARE, Budget, Split
+from workbench.planning.split import GPU_STATIC_SHARE, Budget, Split
+from workbench.planning.streams import (
+    AllowedStreams,
+    Streams,
+    allowed_streams,
+    explain_limit,
+    peak_bytes,
+)
 from workbench.planning.tenant import Tenant
-from workbench.scheduler.work import CHARS_PER_S, MAX_UNREAD_S, Phase
-from workbench.sizes import MIB, parse_amount, show, to_bytes
+from workbench.scheduler.work import Phase
+from workbench.sizes import MIB, parse_amount, show
 
-GPU_RUNTIME_BYTES = 600 * MIB  # CUDA's context, and its libraries' own buffers
-_RAM_RUNTIME_BYTES = 335 * MIB  # Python, torch and the text front end
 _LENGTHS_S = (10, 30, 120)
-_PROMPT_TOKENS = 16
+_USUAL_STREAMS = 16
+# An engine measures these as it starts. Its figures may be so much above ours, and it still starts.
+_RUNTIME_MARGIN, _WEIGHTS_MARGIN, _WORKING_MARGIN = 0.05, 0.04, 0.3
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,99 +49,162 @@ class Part:
 
 
 @dataclass(frozen=True, slots=True)
-class Streams:
-    length_s: float  # of each one's speech
-    count: int  # that memory lets run at once. Whether they are fast enough is another matter
-
-
-@dataclass(frozen=True, slots=True)
 class MemoryPlan:
     model: str
     device: str  # `gpu` or `cpu`
     dtype: str
     mode: str
     budget_bytes: int
-    fits: bool
+    starts: bool  # the server, which then serves one request at least
+    fits: bool  # it starts, and runs all of `asked` at once
+    asked: Streams | None
     problem: str
     parts: list[Part]
     pool_tokens: int
     max_batch: dict[str, int]
-    streams: list[Streams]
+    streams: list[AllowedStreams]
+    limits: dict[str, str]  # each limit that `streams` names, and how to raise it
     peak_bytes: int  # predicted, for `peak_of`
     peak_of: Streams
     advice: str
+    planned_profile: str  # YAML of the settings that these figures are for
     profile: str  # YAML, with the advice taken
     warnings: list[str]
 
     @property
     def verdict(self) -> str:
         where = f"{show(self.budget_bytes)} of {'RAM' if self.device == 'cpu' else 'GPU memory'}"
+        where += f", as {self.dtype}"
+        if not self.starts:
+            return f"{self.model} does not fit in {where}."
+        if not self.fits:
+            return f"{self.model} does not fit {self.asked} at once in {where}."
         return (
-            f"{self.model} {'fits' if self.fits else 'does not fit'} in {where}, as {self.dtype}."
+            f"{self.model} fits in {where}{f', with {self.asked} at once' if self.asked else ''}."
         )
 
     @property
     def findings(self) -> list[str]:
-        if not self.fits:
+        if not self.starts:
             return [self.problem, self.advice]
-        streams = ", or ".join(f"{each.count:,} of {each.length_s} s" for each in self.streams)
+        lines = [self.problem]
+        for limit, explanation in self.limits.items():
+            bound = (each for each in self.streams if each.limit == limit)
+            counts = ", or ".join(f"{each.count:,} of {each.length_s} s" for each in bound)
+            lines.append(f"Streams at once: {counts}. The limit is {explanation}")
         batches = ", ".join(f"{size} in {phase}" for phase, size in self.max_batch.items())
-        return [
-            f"Streams at once: {streams}. That is what memory allows, and says nothing of speed.",
+        lines += [
+            "These counts say nothing of speed, which `workbench capacity` measures.",
             f"Batches of up to {batches}.",
-            *[f"The KV pool holds {self.pool_tokens:,} tokens."] * bool(self.pool_tokens),
-            f"With {self.peak_of.count:,} streams of {self.peak_of.length_s} s, the peak should be "
-            f"about {show(self.peak_bytes)}.",
+            f"The KV pool holds {self.pool_tokens:,} tokens." if self.pool_tokens else "",
+            f"With {self.peak_of}, the peak should be about {show(self.peak_bytes)}.",
             self.advice,
         ]
+        return [line for line in lines if line]
+
+    def as_json(self) -> dict[str, Any]:
+        return {"verdict": self.verdict, **asdict(self), "findings": self.findings}
 
 
-def make_plan(profile: Profile, load: Streams, fraction: float | None = None) -> MemoryPlan:
-    """`fraction` is a `mem_fraction_static` in place of the profile's."""
-    name = canonical_name(profile.settings.model or DEFAULT_MODEL)
-    if fraction is not None:
-        profile = profile.changed(name, [(Phase.GENERATION, FRACTION, fraction)])
-    given = profile.settings
+def make_plan(profile: Profile, streams: int | None = None, length_s: int = 10) -> MemoryPlan:
+    """Given `streams`, it fits only if so many run at once, each with `length_s` of speech."""
+    placement, budget, tenant = _prepare(profile)
+    found, asked = alone(budget, tenant), Streams(length_s, streams) if streams else None
+    [tenant], [limits], starts = found.tenants, found.limits, not found.problem
+    allowed = {each: allowed_streams(found, each) for each in sorted({*_LENGTHS_S, length_s})}
+    problem = found.problem or (_left_out(asked, allowed[length_s], tenant) if asked else "")
+    remedy = _advise(found, profile, asked, fits=not problem)
+    peak_of = Streams(length_s, max(1, min(streams or _USUAL_STREAMS, allowed[length_s].count)))
+
+    def write(settings: Profile, memory: object) -> str:
+        """With all that another machine would choose differently."""
+        named = str(profile.settings.device)
+        device = named if ":" in named else placement.device.partition(":")[0]
+        workers = settings.settings.elastic_workers or tenant.workers or None
+        now = {"device": device, "memory": memory, "elastic_workers": workers}
+        return rewrite_profile(settings, now)
+
+    return MemoryPlan(
+        model=tenant.name,
+        device="cpu" if placement.is_cpu else "gpu",
+        dtype=placement.dtype,
+        mode=tenant.mode,
+        budget_bytes=budget.total_bytes,
+        starts=starts,
+        fits=not problem,
+        asked=asked,
+        problem=problem,
+        parts=_parts(found),
+        pool_tokens=tenant.pool_tokens,
+        max_batch={phase.value: limits[phase].max_requests if starts else 0 for phase in Phase},
+        streams=list(allowed.values()),
+        limits={each.limit: explain_limit(found, each.limit) for each in allowed.values()},
+        peak_bytes=peak_bytes(found, peak_of),
+        peak_of=peak_of,
+        advice=remedy.advice,
+        planned_profile=write(profile, profile.settings.memory),
+        profile=write(remedy.profile, remedy.memory or profile.settings.memory),
+        warnings=_warnings(profile, tenant, budget),
+    )
+
+
+def least_memory_bytes(profile: Profile) -> int | None:
+    """The smallest budget that starts a server with its other settings, or None if none does."""
+    _, budget, tenant = _prepare(profile)
+    budget = replace(budget, others_bytes=0)
+    return least_total_bytes(budget, lambda each: not alone(each, tenant).problem)
+
+
+def with_fraction(profile: Profile, fraction: float | None) -> Profile:
+    """With this `mem_fraction_static` in place of its own. None leaves the pool automatic."""
+    name = _model_name(profile)
+    if fraction == settings_for(profile.settings, name).pool.mem_fraction_static:
+        return profile
+    return profile.changed(name, [(Phase.GENERATION, FRACTION, fraction)])
+
+
+def _model_name(profile: Profile) -> str:
+    return canonical_name(profile.settings.model or DEFAULT_MODEL)
+
+
+def _prepare(profile: Profile) -> tuple[Placement, Budget, Tenant]:
+    given, name = profile.settings, _model_name(profile)
     amount = 1.0 if given.memory is None else parse_amount(given.memory)
     placement, footprint = _place(profile, name, is_any_machine=isinstance(amount, int))
-    total = (
-        amount
-        if isinstance(amount, int)
-        else max(MIB, to_bytes(amount, read_memory(placement.device).total_bytes))
+    runtime = GPU_RUNTIME_BYTES
+    if placement.is_cpu:
+        runtime = round((1 + _RUNTIME_MARGIN) * fresh_server().ram_bytes) + LATER_RAM_BYTES
+    if isinstance(amount, int):
+        budget = Budget(amount, runtime)
+    else:
+        budget = Device.read(placement.device).budget(given.memory, runtime)
+        budget = replace(budget, total_bytes=max(MIB, budget.total_bytes))
+    working = {p: round((1 + _WORKING_MARGIN) * n) for p, n in footprint.unit_bytes.items()}
+    cores = fresh_server().cores if settings_for(given, name).elastic else 1
+    tenant = Tenant.of(
+        name, replace(footprint, unit_bytes=working), given, not placement.is_cpu, cores
     )
-    budget = Budget(total, _RAM_RUNTIME_BYTES if placement.is_cpu else GPU_RUNTIME_BYTES)
-    found = alone(
-        budget, Tenant.of(name, footprint, given, not placement.is_cpu, torch.get_num_threads())
-    )
-    [tenant], [limits], fits = found.tenants, found.limits, not found.problem
+    return placement, budget, replace(tenant, margin_share=_WEIGHTS_MARGIN)
 
-    best, advice = profile, "No other setting that was tried allows clearly more streams."
-    # A card has a little less than its name says, so its size is not written as a budget.
-    now = {"device": given.device or placement.device.partition(":")[0]}
-    memory: object = given.memory if placement.is_cpu or "memory" in profile.written else None
-    if not fits:
-        remedy = find_remedy(budget, tenant, profile)
-        best, advice, memory = remedy.profile, remedy.advice, remedy.memory or memory
-    elif better := _better(found, profile):
-        best, advice = better
-    return MemoryPlan(
-        name,
-        "cpu" if placement.is_cpu else "gpu",
-        placement.dtype,
-        tenant.mode,
-        total,
-        fits,
-        found.problem,
-        _parts(found),
-        tenant.pool_tokens,
-        {phase.value: limits[phase].max_requests * fits for phase in Phase},
-        [Streams(length_s, _count(found, length_s)) for length_s in _LENGTHS_S],
-        _peak_bytes(found, load),
-        load,
-        advice,
-        rewrite_profile(best, {**now, "memory": memory}),
-        _warnings(profile, tenant),
-    )
+
+def _left_out(asked: Streams, allowed: AllowedStreams, tenant: Tenant) -> str:
+    accepted = min(asked.count, tenant.max_requests)
+    fates = {"wait": accepted - allowed.count, "be refused": asked.count - accepted}
+    rest = " and ".join(f"{count:,} would {fate}" for fate, count in fates.items() if count > 0)
+    return rest and f"Only {allowed.count:,} would run at once, and {rest}."
+
+
+def _advise(found: Split, profile: Profile, asked: Streams | None, fits: bool) -> Remedy:
+    [tenant] = found.tenants
+    if fits:  # more streams of one length could be fewer of the length that was asked for
+        better = find_better(found, profile, asked.length_s if asked else _LENGTHS_S[1])
+        return better or Remedy("", profile)
+    if asked is None or asked.count == 1:
+        return find_remedy(found.budget, tenant, profile)
+    remedy = find_room_for(asked, found.budget, tenant, profile)
+    if remedy.memory and (better := find_better(found, profile, asked.length_s)):
+        return replace(remedy, advice=f"{better.advice} {remedy.advice}")
+    return remedy
 
 
 def _place(profile: Profile, name: str, is_any_machine: bool) -> tuple[Placement, Footprint]:
@@ -159,8 +235,10 @@ def _parts(found: Split) -> list[Part]:
     [tenant], footprint = found.tenants, found.tenants[0].footprint
     is_exact = {Phase.GENERATION: footprint.kv is not None and not _sizes_from(tenant)}
     parts = [
+        Part("other programs", found.budget.others_bytes, False),
         Part("runtime", found.budget.runtime_bytes, True),
         *(Part(f"{p} weights", footprint.weights[p], not is_exact.get(p)) for p in Phase),
+        Part("errors in estimates", sum(map(tenant.margin_bytes, Phase)), False),
         Part("voices", footprint.voices_bytes, False),
         Part("KV pool", tenant.pool_bytes, False),
         Part("state pool", tenant.state_bytes, False),
@@ -172,63 +250,7 @@ def _parts(found: Split) -> list[Part]:
     return [part for part in parts if part.bytes]
 
 
-def _count(found: Split, length_s: float) -> int:
-    """As the scheduler admits them: by the worst case of one segment."""
-    [tenant], footprint = found.tenants, found.tenants[0].footprint
-    chars = min(footprint.segment_chars, round(length_s * CHARS_PER_S))
-    count = found.request_bytes // footprint.worst_bytes(chars=chars)
-    if kv := footprint.kv:
-        tokens = _PROMPT_TOKENS + kv.usual_tokens * chars / footprint.segment_chars
-        count = min(count, tenant.sequences, int(tenant.pool_tokens / min(tokens, kv.usual_tokens)))
-    return 0 if found.problem else max(1, min(count, tenant.max_requests))
-
-
-def _peak_bytes(found: Split, load: Streams) -> int:
-    """What would really be held, which is less than what is set aside."""
-    [tenant], [limits], footprint = found.tenants, found.limits, found.tenants[0].footprint
-    running = max(1, min(load.count, _count(found, load.length_s)))
-    segment_s = min(load.length_s, footprint.segment_chars / CHARS_PER_S)
-    frames = math.ceil(segment_s / footprint.frame_s)
-    idle = found.budget.runtime_bytes + sum(footprint.weights.values()) + tenant.graph_bytes
-    total = idle
-    for phase, most in limits.items():
-        each = min(
-            most.max_units_each, segment_s * CHARS_PER_S if phase is Phase.CONDITIONING else frames
-        )
-        batch = min(running, most.max_requests)
-        units = min(max(most.max_units, each), batch * each) + batch * most.context_units
-        total += round(units * footprint.unit_bytes[phase]) * min(running, tenant.workers or 1)
-    total += running * (footprint.stream_bytes + frames * footprint.frame_bytes)
-    total += round(load.count * min(load.length_s, MAX_UNREAD_S) * footprint.audio_bytes_per_s)
-    if kv := footprint.kv:  # RAM is committed only as it is written
-        used = running * (_PROMPT_TOKENS + segment_s * kv.tokens_per_s) * kv.token_bytes
-        total += tenant.pool_bytes if tenant.is_gpu else min(tenant.pool_bytes, round(used))
-        total += tenant.state_bytes if tenant.is_gpu else running * kv.state_bytes
-    return max(total, idle + footprint.loading_bytes)
-
-
-def _better(found: Split, profile: Profile) -> tuple[Profile, str] | None:
-    """Another size of pool or number of sequences, if that lets clearly more streams run."""
-    [tenant], length_s = found.tenants, _LENGTHS_S[1]
-    if tenant.footprint.kv is None:
-        return None
-    top = 91 if tenant.is_gpu else round(100 * RAM_STATIC_SHARE)
-    more = [[(Phase.GENERATION, SEQUENCES, n)] for n in (48, 64, 96, 128) if n > tenant.sequences]
-    pools = [[(Phase.GENERATION, FRACTION, percent / 100)] for percent in range(10, top, 2)]
-    best, most, now = None, 0, _count(found, length_s)
-    for sequences, pool in product([[], *more], [[], *pools]):
-        changes: list[Change] = [*sequences, *pool]
-        changed = profile.changed(tenant.name, changes)
-        result = alone(found.budget, under(changed, tenant))
-        # Estimates err, so a setting that only just fits is no advice.
-        is_safe = result.spare_bytes >= found.budget.headroom_bytes
-        if is_safe and (count := _count(result, length_s)) > max(most, 1.1 * now):
-            advice = f"Memory allows {count} streams of {length_s} s {describe(changes)}."
-            best, most = (changed, advice), count
-    return best
-
-
-def _warnings(profile: Profile, tenant: Tenant) -> list[str]:
+def _warnings(profile: Profile, tenant: Tenant, budget: Budget) -> list[str]:
     pool, warnings = tenant.settings.pool, [profile.warning, tenant.warning]
     share = tenant.settings.stage(Phase.GENERATION).share_bytes(1 << 40)
     if profile.is_sglang and not (share or pool.mem_fraction_static or pool.kv_cache_bytes):
@@ -238,6 +260,13 @@ def _warnings(profile: Profile, tenant: Tenant) -> list[str]:
         )
     if source := _sizes_from(tenant):
         warnings.append(f"The sizes of {tenant.name} are from {source}, not its own files.")
+    if not tenant.is_gpu and (ram := read_memory("cpu").total_bytes) < budget.total_bytes:
+        warnings.append(f"The plan is for another machine: this one has {show(ram)} of RAM.")
+    if profile.is_sglang and "memory" not in profile.written:
+        warnings.append(
+            "SGLang-Omni's files have no key for the memory or the device. "
+            "Give them to the server as --memory and --device."
+        )
     return [warning for warning in warnings if warning]
 
 

@@ -32,6 +32,7 @@ class Profile:
     settings: Settings
     written: dict[str, Any]  # as in its file
     ignored: tuple[str, ...] = ()
+    is_uploaded: bool = False  # so its paths may be those of another machine
 
     @property
     def is_sglang(self) -> bool:
@@ -62,9 +63,8 @@ class Profile:
                 del part[key]
         new = read_profile(written, "The profile").settings
         models = dict(zip(self.settings.models, new.models.values(), strict=True))
-        return replace(self, written=written).overridden(
-            stages=new.stages, models=models, elastic_workers=new.elastic_workers
-        )
+        top = {key[0]: getattr(new, key[0]) for phase, key, _ in changes if phase is None}
+        return replace(self, written=written).overridden(stages=new.stages, models=models, **top)
 
     def _stage(self, home: dict[str, Any], phase: Phase, model: str) -> dict[str, Any]:
         stages = _inside(home, "stages")
@@ -138,14 +138,19 @@ def _open(name: str) -> Profile:
         return os.path.abspath(path.parent / given) if is_there else given
 
     paths = {key: beside(value) for key in PATH_KEYS if (value := getattr(found.settings, key))}
-    names = [full_name(beside(model)) for model in found.settings.models]
+    check_models([beside(model) for model in found.settings.models], label)
+    models = {beside(model): own for model, own in found.settings.models.items()}
+    return found.overridden(**paths, models=models)
+
+
+def check_models(models: list[str], label: str) -> None:
+    """Those under a profile's `models`."""
+    names = [full_name(model) for model in models]
     if twice := next((model for model in names if names.count(model) > 1), None):
         raise WorkbenchError(f"{label} has {twice[:200]!r} twice under models. Give it once.")
-    models = {beside(model): own for model, own in found.settings.models.items()}
     for model in models:  # a hub id cannot be checked without the hub, and a folder may be an LM
         if "/" not in model and model not in hub_ids() and not os.path.exists(model):
             find_entry(model)
-    return found.overridden(**paths, models=models)
 
 
 def read_profile(written: object, label: str) -> Profile:

@@ -29,9 +29,10 @@ def _no_flag(given: object) -> object:
 
 
 DEVICES = r"^(auto|cpu|cuda(:\d+)?)$"
+MAX_BATCH = 1024
 _Number = BeforeValidator(_no_flag)
 _Size = Annotated[int, BeforeValidator(_size)]
-_Batch = Annotated[int, Field(ge=1, le=1024), _Number]
+_Batch = Annotated[int, Field(ge=1, le=MAX_BATCH), _Number]
 _Seconds = Annotated[float, Field(ge=0, le=60), _Number]
 _Name = Annotated[str, Field(min_length=1, max_length=1000, pattern=r"^\P{Cc}*$")]
 

@@ -64,7 +64,7 @@ def split(budget: Budget, tenants: Sequence[Tenant], promised_bytes: int = 0) ->
     free -= budget.headroom_bytes + static
     one_request = max([promised_bytes, *(tenant.footprint.worst_bytes() for tenant in tenants)])
     least = sum(tenant.least_working_bytes(phase) for tenant, phase in stages)
-    spare = free - max([least + one_request, *(t.footprint.loading_bytes for t in tenants)])
+    spare = free - max([least + one_request, *map(_loading_bytes, tenants)])
 
     limits: list[dict[Phase, Limits]] = [{} for _ in tenants]
     # Stages share that half evenly, and what a cheap one does not need goes to the rest.
@@ -88,6 +88,11 @@ def split(budget: Budget, tenants: Sequence[Tenant], promised_bytes: int = 0) ->
     return Split(
         budget, tenants, limits, max(0, free - working), spare, " ".join(problems), is_full
     )
+
+
+def _loading_bytes(tenant: Tenant) -> int:
+    """Reading weights is brief, so it may use the fixed part of the headroom."""
+    return tenant.footprint.loading_bytes - _HEADROOM_BYTES
 
 
 def _growth_bytes(tenant: Tenant, phase: Phase) -> int:
@@ -115,12 +120,13 @@ def _own_problem(budget: Budget, tenant: Tenant) -> str:
 
 
 def _shortfall(budget: Budget, tenants: Sequence[Tenant], request: int, short: int) -> str:
-    is_loading = any(tenant.footprint.loading_bytes == request for tenant in tenants)
+    is_loading = any(_loading_bytes(tenant) == request for tenant in tenants)
     last = "reading the weights" if is_loading else "one request, up to its vocoder step"
     parts = {
         "other programs": budget.others_bytes,
         "the runtime": budget.runtime_bytes,
         "weights": sum(sum(tenant.footprint.weights.values()) for tenant in tenants),
+        "errors in estimates": sum(t.margin_bytes(phase) for t in tenants for phase in Phase),
         "the KV pool": sum(tenant.pool_bytes for tenant in tenants),
         "the state pool": sum(tenant.state_bytes for tenant in tenants),
         "CUDA graphs": sum(tenant.graph_bytes for tenant in tenants),

@@ -24,6 +24,7 @@ class Tenant:
     workers: int = 0  # if it is elastic
     max_requests: int = MAX_REQUESTS
     pool_tokens: int = 0
+    margin_share: float = 0  # of its weights, in case they measure above their estimate
 
     @classmethod
     def of(
@@ -34,7 +35,7 @@ class Tenant:
             keys = " and ".join(own.pool.model_dump(exclude_none=True))
             raise WorkbenchError(f"{name} has no KV pool, so it takes no {keys}. Leave that out.")
         is_elastic = own.elastic and not own.continuous_batch_sizes and footprint.kv is None
-        workers = (given.elastic_workers or cores) * is_elastic
+        workers = (given.elastic_workers or cores) if is_elastic else 0
         return cls(
             name,
             footprint,
@@ -81,7 +82,11 @@ class Tenant:
     def static_bytes(self, phase: Phase) -> int:
         """What a stage holds even when it is idle."""
         pooled = self.pool_bytes + self.state_bytes + self.graph_bytes
-        return self.footprint.weights[phase] + pooled * (phase is Phase.GENERATION)
+        own = self.footprint.weights[phase] + self.margin_bytes(phase)
+        return own + pooled if phase is Phase.GENERATION else own
+
+    def margin_bytes(self, phase: Phase) -> int:
+        return round(self.margin_share * self.footprint.weights[phase])
 
     def limits(self, phase: Phase, scale: float = 1.0) -> Limits:
         """From one request at 0, to all that the settings allow at 1."""

@@ -112,11 +112,16 @@ class SetBudget(_Message):
 
 
 class Plan(_Message):
+    """The Memory tab's fields. An empty one means the default, whatever the profile says."""
+
     type: Literal["plan"]
+    serial: int = 0  # the reply repeats it
     source: str | Upload  # a model, or a profile
+    is_new_profile: bool = False  # so its own settings replace these, and come back as `fields`
     memory: str
-    device: Literal["cpu", "cuda"]
+    device: Literal["auto", "cpu", "cuda"]
     mem_fraction_static: float | None = None
+    streams: Annotated[int, Field(ge=1, le=10**6)] | None = None
 
 
 class ExportProfile(_Message):

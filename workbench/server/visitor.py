@@ -182,7 +182,8 @@ class Visitor:
                 plan = await asyncio.to_thread(answer_plan, message, self._service)
                 await self._socket.send_json(plan)
             case messages.ExportProfile():
-                await self._socket.send_json(answer_export(message, self._engine, self._is_owner))
+                file = await asyncio.to_thread(answer_export, message, self._engine, self._is_owner)
+                await self._socket.send_json(file)
             case messages.ListVoices():
                 await self._list_voices(message.model)
 

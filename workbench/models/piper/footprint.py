@@ -19,13 +19,18 @@ def limits(placement: Placement, flow_context: int = _FLOW_CONTEXT) -> dict[Phas
 
 
 def estimate(is_high: bool, placement: Placement) -> Footprint:
-    # The CPU's float32 kernels keep their weights transformed, which is larger.
+    from workbench.models.kernels import winograd  # listing voices needs no torch
+
     weights = by_phase(28e6, 30e6, 57e6 if is_high else 7e6)
-    if placement.is_cpu:
+    vocoder_bytes = 200e3 if is_high else 145e3
+    if placement.is_cpu and winograd.library():  # it keeps weights transformed, which is larger
         weights = by_phase(35e6, 60e6, 150e6 if is_high else 16e6)
+    elif placement.is_cpu:  # torch's kernels keep packed copies, in several layouts
+        weights = by_phase(113e6, 27e6, 172e6 if is_high else 33e6)
+        vocoder_bytes = 295e3 if is_high else 190e3
     return Footprint(
         weights=weights,
-        unit_bytes=by_phase(80e3, 9e3, 200e3 if is_high else 145e3),
+        unit_bytes=by_phase(80e3, 9e3, vocoder_bytes),
         loading_bytes=round((250e6 if is_high else 140e6) * placement.is_cpu),
         limits=limits(placement),
         frame_s=_FRAME_SAMPLES / _SAMPLE_RATE,

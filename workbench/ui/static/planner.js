@@ -10,6 +10,7 @@ const COLOURS = {
   vocoder: "vocoder",
   KV: "language",
   requests: "own-playback",
+  errors: "grid",
   headroom: "grid",
 };
 
@@ -19,6 +20,9 @@ export class MemoryTab {
   #ui;
   #connection;
   #file = null;
+  #isNewProfile = false; // until its own settings are in the fields
+  #isEdited = false; // since the last question
+  #serial = 0; // of the fields as they are now
   #plan = null;
   #loaded = "";
 
@@ -30,19 +34,30 @@ export class MemoryTab {
       ui.planModel.append(...models.map(({ name }) => new Option(name)));
       ui.planModel.value = "qwen3-tts";
     });
-    connection.on("plan", (plan) => this.#show(plan));
-    connection.on("not planned", ({ message }) => this.#refuse(message));
-    connection.on("profile", ({ text }) => download("profile.yaml", text));
+    for (const type of ["plan", "not planned"]) connection.on(type, (reply) => this.#take(reply));
+    connection.on("profile", ({ text, note }) => {
+      ui.exportNote.textContent = note;
+      download("profile.yaml", text);
+    });
     connection.on("frame", ({ models }) => this.#list(models));
     ui.planForm.addEventListener("submit", (event) => {
       event.preventDefault();
       this.ask();
     });
-    for (const select of [ui.planModel, ui.planDevice]) {
-      select.addEventListener("change", () => this.ask());
-    }
+    ui.planForm.addEventListener("input", () => {
+      this.#isEdited = true;
+      this.#clear("");
+    });
+    ui.planForm.addEventListener("change", ({ target }) => {
+      if (target === ui.planModel) this.#isNewProfile = !target.value;
+      // A field also reports its change when a click on a download takes the focus from it.
+      if (this.#isEdited && target !== ui.profileFile && ui.planForm.checkValidity()) this.ask();
+    });
     onChosen(ui.openProfile, ui.profileFile, (file) => this.takeProfile(file));
-    ui.savePlan.addEventListener("click", () => download("planned.yaml", this.#plan.profile));
+    ui.savePlan.addEventListener("click", () =>
+      download("planned.yaml", this.#plan.planned_profile),
+    );
+    ui.saveAdvised.addEventListener("click", () => download("advised.yaml", this.#plan.profile));
     ui.exportProfile.addEventListener("click", () => {
       const { model, voice } = picker.choice;
       connection.send({ type: "export", model, voice });
@@ -50,31 +65,56 @@ export class MemoryTab {
   }
 
   ask() {
-    const { planModel, planMemory, planDevice, planFraction } = this.#ui;
+    const { planModel, planMemory, planDevice, planFraction, planStreams } = this.#ui;
+    this.#isEdited = false;
+    this.#clear("Planning…");
     this.#connection.send({
       type: "plan",
+      serial: this.#serial,
       source: planModel.value || this.#file,
+      is_new_profile: this.#isNewProfile,
       memory: planMemory.value.trim().toWellFormed(),
       device: planDevice.value,
       mem_fraction_static: planFraction.value ? Number(planFraction.value) : null,
+      streams: (planStreams.validity.valid && Number(planStreams.value)) || null,
     });
   }
 
   /** Says whether it took the file, which it does while the tab is in view. */
   takeProfile(file) {
-    const { planModel: select, planFraction } = this.#ui;
+    const select = this.#ui.planModel;
     if (!select.checkVisibility()) return false;
     upload(file, 0, MAX_PROFILE_BYTES + 8).then(
       (content) => {
         this.#file = content;
         select.querySelector("[value='']")?.remove();
         select.prepend(new Option(file.name, "", true, true));
-        planFraction.value = "";
+        this.#isNewProfile = true;
         this.ask();
       },
       () => this.#refuse(`Cannot read ${file.name}. Give a YAML file.`),
     );
     return true;
+  }
+
+  /** A plan and its downloads are shown only while the fields are those that it was made for. */
+  #clear(message) {
+    this.#serial += 1;
+    Object.assign(this.#ui.verdict, { textContent: message, className: "wb-verdict" });
+    this.#ui.planResult.hidden = true;
+  }
+
+  #take(reply) {
+    if ((reply.serial ?? this.#serial) !== this.#serial) return;
+    if (reply.fields?.device) {
+      const { planMemory, planDevice, planFraction } = this.#ui;
+      planMemory.value = reply.fields.memory ?? planMemory.value;
+      planDevice.value = reply.fields.device;
+      planFraction.value = reply.fields.mem_fraction_static ?? "";
+      this.#isNewProfile = false;
+    }
+    if (reply.type === "plan") this.#show(reply);
+    else this.#refuse(reply.message);
   }
 
   #refuse(message) {
@@ -112,7 +152,9 @@ export class MemoryTab {
     );
     const lines = [...plan.findings, ...plan.warnings];
     ui.findings.replaceChildren(...lines.map((line) => make("p", {}, line)));
-    ui.savePlan.textContent = fits ? "Download this profile" : "Download the repaired profile";
+    ui.savePlan.hidden = !plan.starts;
+    ui.saveAdvised.hidden = plan.profile === plan.planned_profile;
+    ui.saveAdvised.textContent = `Download the ${fits ? "advised" : "repaired"} profile`;
     ui.planResult.hidden = false;
   }
 

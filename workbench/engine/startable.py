@@ -1,0 +1,47 @@
+"""A running engine's settings, as a profile that starts a new server.
+
+An engine can run in less memory than a server needs to start: its weights have been read already,
+and its process may not hold the page.
+"""
+
+from typing import Any
+
+from workbench.engine.engine import Engine
+from workbench.errors import WorkbenchError
+from workbench.planning.exports import profile_keys
+from workbench.planning.planner import least_memory_bytes
+from workbench.planning.profiles import full_name, read_profile
+from workbench.planning.yaml_files import to_yaml
+from workbench.sizes import MIB, show
+
+
+def least_to_start_bytes(engine: Engine) -> int | None:
+    """The smallest budget that starts a server with its settings, or None if none does."""
+    return _least_bytes(engine, profile_keys(engine.settings, {"model": engine.model}))
+
+
+def startable_profile(engine: Engine, keys: dict[str, Any]) -> tuple[str, str]:
+    """The YAML of a profile's keys, and a note if its memory had to be raised."""
+    model = keys["model"]
+    has_started = model == full_name(engine.model)
+    if has_started and "memory" not in keys:
+        return to_yaml(keys), ""
+    least = _least_bytes(engine, keys)
+    device_bytes = engine.snapshot().memory.total_bytes
+    if least is None or least > device_bytes:
+        if has_started:  # which counts for more than the planner's estimates
+            return to_yaml(keys), ""
+        raise WorkbenchError(
+            f"With these settings, {model} does not fit in the device's {show(device_bytes)}, so "
+            "its profile would not start. Choose another model, or plan for another machine."
+        )
+    if least <= engine.memory:
+        return to_yaml(keys), ""
+    memory = f"{least // MIB}MiB"
+    note = f"The profile has memory: {memory}. A server cannot start in {show(engine.memory)}."
+    return f"# {note}\n{to_yaml(keys | {'memory': memory})}", note
+
+
+def _least_bytes(engine: Engine, keys: dict[str, Any]) -> int | None:
+    profile = read_profile(keys, "The profile")
+    return least_memory_bytes(profile.overridden(device=engine.device, memory=engine.memory))
