@@ -1,6 +1,7 @@
 import asyncio
 import json
 import threading
+from dataclasses import replace
 
 import pytest
 
@@ -12,6 +13,7 @@ from workbench.lab.control import Control
 from workbench.lab.prompts import PROMPTS
 from workbench.lab.targets import as_target
 from workbench.lab.trace import steps_in
+from workbench.sizes import MIB
 
 SHORT = ["The boats lay still.", "It costs $5 at the harbour."]
 
@@ -120,6 +122,58 @@ def test_profiles_and_models_get_engines_of_their_own(make_toy, tmp_path):
     for contenders, words in [(["fcfs"], "Give 2 to"), (["fcfs", "dedline"], "Nearest: deadline")]:
         with pytest.raises(WorkbenchError, match=words):
             workbench.compare(contenders)
+
+
+def budgets(result):
+    """What each run's engine really had."""
+    firsts = (run.frames[0]["budget"] for run in result.runs)
+    return [(each["total_bytes"], each["parts"]["runtime"]) for each in firsts]
+
+
+def test_profiles_run_under_the_engines_budget_and_settings_as_policies_do(make_toy, tmp_path):
+    (greedy := tmp_path / "greedy.yaml").write_text("memory: 0.99")
+    engine, ballast = make_toy(max_requests=7, policy="fcfs"), b"x" * (50 * MIB)
+    engine.memory = engine.snapshot().budget.least_bytes + 5 * MIB
+    before, load = engine.settings, Load(requests=2, prompts=SHORT)
+    result = workbench.compare(["deadline", "throughput", "elastic", greedy], load, engine=engine)
+    assert (result.problem, len(ballast)) == ("", 50 * MIB)
+    assert budgets(result) == [(engine.memory, engine.snapshot().budget.parts["runtime"])] * 4
+    assert [(run.settings["policy"], run.settings["max_requests"]) for run in result.runs] == [
+        (policy, 7) for policy in ("deadline", "round-robin", "fcfs", "fcfs")
+    ]
+    assert [run.settings.get("chunks") for run in result.runs[:2]] == [None, {"first_s": 2}]
+    assert (engine.settings, engine.policy) == (before, "fcfs")
+    with pytest.raises(WorkbenchError, match=r"deadline would run .* without memory"):
+        workbench.compare(["throughput", "deadline"], load, engine=engine, memory=0.5)
+
+
+@pytest.mark.parametrize("key", ["model", "profile"])
+def test_engines_of_their_own_get_one_budget_whatever_the_earlier_ones_left(
+    make_toy, tmp_path, key
+):
+    (base := tmp_path / "base.yaml").write_text("model: toy\ndevice: cpu\nmemory: 0.9")
+    (small := tmp_path / "small.yaml").write_text("memory: 0.8")
+    left = []
+    result = workbench.compare(
+        ["fcfs", "throughput", "toy", small],
+        Load(requests=2, prompts=SHORT),
+        progress=lambda _, note: "loading" in note and left.append(b"x" * (20 * MIB)),
+        **{key: base},
+    )
+    *equal, (own, runtime) = budgets(result)
+    total = result.runs[0].frames[0]["memory"]["total_bytes"]
+    assert (equal, own) == ([(round(0.9 * total), runtime)] * 3, round(0.8 * total))
+    assert sum("memory: 0.8" in line for line in result.findings) == 1
+
+
+def test_a_second_engine_that_the_first_would_crowd_out_is_refused(make_toy, monkeypatch):
+    engine, load = make_toy(), Load(requests=1, prompts=SHORT)
+    state = engine.snapshot()
+    models = {"toy": replace(state.models["toy"], loaded_bytes=state.memory.total_bytes // 2)}
+    monkeypatch.setattr(engine, "snapshot", lambda: replace(state, models=models))
+    with pytest.raises(WorkbenchError, match=r"elastic needs an engine of its own.*unfair"):
+        workbench.compare(["deadline", "elastic"], load, engine=engine)
+    assert len(workbench.compare(["deadline", "throughput"], load, engine=engine).runs) == 2
 
 
 def test_the_listening_check_hears_speech_that_has_got_worse(piper, monkeypatch):

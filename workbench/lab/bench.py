@@ -2,12 +2,12 @@
 
 import os
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from workbench.errors import WorkbenchError, unknown_name
+from workbench.errors import WorkbenchError
 from workbench.files import as_name
 from workbench.lab.control import Control, OnProgress
 from workbench.lab.driver import measure
@@ -15,7 +15,6 @@ from workbench.lab.endpoint import Endpoint
 from workbench.lab.load import Load
 from workbench.lab.results import Bench, Comparison, Result
 from workbench.lab.targets import Target, as_target
-from workbench.scheduler.policies import POLICIES
 
 if TYPE_CHECKING:
     from workbench.engine.engine import Engine
@@ -50,8 +49,8 @@ def compare(
 ) -> Result:
     """The same traffic for each in turn: a policy, a profile, a model, an engine or a server.
 
-    Policies and models run on `engine`, if there is one. Otherwise each gets an engine of its own,
-    for which `options` are the arguments.
+    Policies, profiles and models run under the settings and the memory budget of `engine`, if there
+    is one. Otherwise each gets an engine of its own, for which `options` are the arguments.
     """
     if isinstance(contenders, str) or not isinstance(contenders, Sequence):
         contenders = [contenders]
@@ -61,15 +60,15 @@ def compare(
         )
     load = _runnable(load or RUSH)
     options = {key: value for key, value in options.items() if value is not None}
-    entries = [_Entry(each, engine, options) for each in contenders]  # mistakes show at once
+    entries = _prepare(contenders, engine, options)  # mistakes show at once
     control, result = Control(progress, cancel), Comparison([])
-    for done, entry in enumerate(entries):
-        twins = sum(other.name == entry.name for other in entries[:done])
-        name = f"{entry.name} ({twins + 1})" if twins else entry.name
+    for done, (name, ready) in enumerate(entries):
+        if twins := sum(other == name for other, _ in entries[:done]):
+            name = f"{name} ({twins + 1})"
         part = control.part(done / len(entries), (done + 1) / len(entries), name)
         part.report(0, "loading")
         try:
-            with entry.ready() as target:
+            with ready as target:
                 result.runs.append(measure(target, load, part, name))
         except WorkbenchError as error:
             if not result.runs:
@@ -77,7 +76,7 @@ def compare(
             result.problem = f"{name}: {error}"
             break
         if control.is_cancelled:
-            result.is_cancelled = result.runs[-1].is_cancelled or entry is not entries[-1]
+            result.is_cancelled = result.runs[-1].is_cancelled or done + 1 < len(entries)
             break
     return result
 
@@ -93,59 +92,22 @@ def _runnable(load: object) -> Load:
     return load
 
 
-class _Entry:
-    def __init__(self, given: Contender, engine: "Engine | None", options: dict[str, Any]) -> None:
-        self._engine, self._options = engine, options
-        self._target: Target | None = None
+def _prepare(
+    contenders: Sequence[Contender], engine: "Engine | None", options: dict[str, Any]
+) -> list[tuple[str, AbstractContextManager[Target]]]:
+    """Each one's name, and a block in which it is ready."""
+    entries: list[tuple[str, AbstractContextManager[Target]]] = []
+    conditions = None
+    for given in contenders:
         if isinstance(given, str) and is_url(given):
             given = Endpoint(given)
         if isinstance(given, str | os.PathLike):
-            self._choose(as_name(given, "A contender"))
+            from workbench.lab.contenders import Conditions  # comparing servers needs no torch
+
+            conditions = conditions or Conditions(engine, options)
+            name = as_name(given, "A contender")
+            entries.append((PurePath(name).name, conditions.contender(name)))
         else:
-            self._target = as_target(given)
-            self.name = self._target.name
-
-    def _choose(self, name: str) -> None:
-        from workbench.planning.profiles import choose_profile, is_profile
-
-        self.name, options = PurePath(name).name, self._options
-        if name in POLICIES:
-            self._options = options | {"policy": name}
-        elif is_profile(name):
-            own = choose_profile(name).settings.model_dump(exclude_unset=True)
-            if engine := self._engine:  # a profile may change how weights load
-                keys = ("voices_dir", "load_format", "backend")
-                shared = {"model": engine.model, "device": engine.device, "dtype": engine.dtype}
-                options = engine.replication | options
-                options = shared | {key: getattr(engine.settings, key) for key in keys} | options
-            options = {key: value for key, value in options.items() if key not in own}
-            self._engine, self._options = None, options | {"profile": name}
-        else:
-            if "/" not in name and not os.path.exists(name):
-                _check_model(name)
-            self._options = options | {"model": name}
-
-    @contextmanager
-    def ready(self) -> Iterator[Target]:
-        if self._target:
-            yield self._target
-        elif engine := self._engine:
-            target, policy = as_target(engine, self._options.get("model")), engine.policy
-            engine.policy = self._options.get("policy", policy)
-            try:
-                yield target
-            finally:
-                engine.policy = policy
-        else:
-            from workbench.engine.engine import Engine
-
-            with Engine(**self._options) as own:
-                yield as_target(own)
-
-
-def _check_model(name: str) -> None:
-    from workbench.models.catalog import CATALOG, canonical_name
-    from workbench.planning.profiles import shipped
-
-    if canonical_name(name) not in CATALOG:
-        raise unknown_name("policy, profile or model", name, [*POLICIES, *shipped(), *CATALOG])
+            target = as_target(given)
+            entries.append((target.name, nullcontext(target)))
+    return entries

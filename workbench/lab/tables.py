@@ -119,6 +119,8 @@ def conditions(run: Run) -> str:
     if "url" in settings:
         return f"{settings['url']}, driven from {hardware.get('cpu')}"
     chosen = ", ".join(str(settings.get(key)) for key in ("model", "dtype", "policy"))
+    if memory := settings.get("memory"):
+        chosen += f", memory: {memory}"
     if replicas := settings.get("replicas"):
         chosen += f", replicas: {replicas}"
     return f"{chosen}, on {hardware.get('gpu') or hardware.get('cpu')}"

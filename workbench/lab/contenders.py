@@ -1,0 +1,151 @@
+"""What a comparison runs. Each policy, profile and model gets the same conditions."""
+
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+from workbench.engine.engine import Engine
+from workbench.engine.residents import sharing_runtimes
+from workbench.errors import WorkbenchError, unknown_name
+from workbench.lab.targets import Target, as_target
+from workbench.models.catalog import CATALOG, DEFAULT_MODEL, canonical_name
+from workbench.models.devices import choose_placement
+from workbench.models.memory import read_memory
+from workbench.planning.profiles import (
+    choose_profile,
+    full_name,
+    is_profile,
+    own_keys,
+    settings_for,
+    shipped,
+)
+from workbench.planning.settings import Settings
+from workbench.scheduler.policies import POLICIES
+from workbench.sizes import parse_amount, show, to_bytes
+
+_SHARED_KEYS = (
+    "model",
+    "voice",
+    "voices_dir",
+    "device",
+    "dtype",
+    "policy",
+    "memory",
+    "load_format",
+    "backend",
+    "max_requests",
+)
+_RETUNABLE_KEYS = {"format", "policy", "chunks"}
+_MOST_LOST_SHARE = 0.2  # of a second engine's budget, to the weights of the one that is running
+
+
+class Conditions:
+    """The settings of a running engine, or else `options`, which are arguments of `Engine`."""
+
+    def __init__(self, engine: Engine | None, options: dict[str, Any]) -> None:
+        self._engine, self._options = engine, options
+        self._runtimes: dict[str, int] = {}
+        if engine:
+            now = {key: getattr(engine, key) for key in ("model", "device", "dtype", "policy")}
+            self._base = engine.settings.model_copy(update=now)
+            self._runtimes[engine.device] = engine.snapshot().budget.parts["runtime"]
+        else:
+            self._base = choose_profile(options.get("model"), options.get("profile")).settings
+
+    def contender(self, name: str) -> AbstractContextManager[Target]:
+        """A block in which it is ready. A mistake is raised now, before any run."""
+        if name not in POLICIES and is_profile(name):
+            return self._profile(name)
+        key = "policy" if name in POLICIES else "model"
+        if key == "model":
+            _check_model(name)
+        options = self._options | {key: name}
+        if self._engine is None:
+            replaces_profile = key == "model" and is_profile(str(self._options.get("model")))
+            return self._new_engine(self._shared({"model": name}) if replaces_profile else options)
+        if unusable := self._unusable_options:
+            raise WorkbenchError(
+                f"{name} would run on the given engine, without {' or '.join(unusable)}. "
+                "Leave that out, or leave out the engine."
+            )
+        return self._retuned(self._engine, options.get("model"), options.get("policy"))
+
+    @property
+    def _unusable_options(self) -> list[str]:
+        """On the running engine."""
+        return sorted(self._options.keys() - {"model", "policy"})
+
+    def _profile(self, name: str) -> AbstractContextManager[Target]:
+        settings = choose_profile(name).settings
+        own = {key: getattr(settings, key) for key in settings.model_fields_set}
+        own = {key: value for key, value in own.items() if value != {}}
+        arguments = self._shared({key: own[key] for key in _SHARED_KEYS if key in own})
+        if engine := self._engine:
+            is_plain = not own_keys(settings_for(engine.settings, arguments["model"]))
+            if is_plain and own.keys() <= _RETUNABLE_KEYS and not self._unusable_options:
+                return self._retuned(engine, arguments["model"], arguments["policy"], settings)
+            _check_room_beside(engine, name, arguments["memory"])
+        return self._new_engine(arguments | {"profile": name})
+
+    def _shared(self, own: dict[str, Any]) -> dict[str, Any]:
+        """Arguments of `Engine`. A contender's own go first, but it cannot raise the budget."""
+        shared = {key: getattr(self._base, key) for key in _SHARED_KEYS}
+        shared |= self._engine.replication if self._engine else {}
+        shared |= {key: value for key, value in self._options.items() if key != "profile"}
+        if is_profile(str(shared["model"])):
+            shared["model"] = self._base.model
+        arguments = shared | own
+        models = (arguments["model"], self._base.model)
+        if len({full_name(os.fspath(each or DEFAULT_MODEL)) for each in models}) > 1:
+            arguments["voice"] = own.get("voice", self._options.get("voice"))
+        if shared["memory"] is not None and "memory" in own:
+            arguments["memory"] = _smaller(shared["memory"], own["memory"], arguments["device"])
+        return arguments
+
+    @contextmanager
+    def _retuned(
+        self, engine: Engine, model: str | None, policy: str | None, profile: Settings | None = None
+    ) -> Iterator[Target]:
+        target = as_target(engine, model)
+        before = engine.settings.model_copy(update={"policy": engine.policy})
+        changes = {"policy": policy or before.policy, "chunks": (profile or before).chunks}
+        try:
+            engine.retune(before.model_copy(update=changes))
+            yield target
+        finally:
+            if engine.is_running:
+                engine.retune(before.model_copy(update={"memory": engine.settings.memory}))
+
+    @contextmanager
+    def _new_engine(self, arguments: dict[str, Any]) -> Iterator[Target]:
+        with sharing_runtimes(self._runtimes):
+            engine = Engine(**arguments)
+        with engine:
+            yield as_target(engine)
+
+
+def _smaller(first: object, second: object, device: str | None) -> int | float:
+    amounts = parse_amount(first), parse_amount(second)
+    if type(amounts[0]) is type(amounts[1]):
+        return min(amounts)
+    device_bytes = read_memory(choose_placement(device, None).device).total_bytes
+    return min(amounts, key=lambda amount: to_bytes(amount, device_bytes))
+
+
+def _check_room_beside(engine: Engine, name: str, memory: object) -> None:
+    for state in engine.snapshot().engines:
+        device_bytes = state.memory.total_bytes
+        wanted = to_bytes(parse_amount(memory or 1.0), device_bytes)
+        held = sum(model.loaded_bytes for model in state.models.values())
+        if min(wanted, device_bytes) + held - device_bytes > _MOST_LOST_SHARE * wanted:
+            raise WorkbenchError(
+                f"{name} needs an engine of its own, and the running one holds {show(held)} of the "
+                "device, so the comparison would be unfair. Lower the memory budget, or stop this "
+                "engine and use `workbench compare`."
+            )
+
+
+def _check_model(name: str) -> None:
+    if "/" not in name and not os.path.exists(name) and canonical_name(name) not in CATALOG:
+        raise unknown_name("policy, profile or model", name, [*POLICIES, *shipped(), *CATALOG])
