@@ -1,6 +1,11 @@
 """Only the token makes an owner."""
 
+import base64
+import io
+import json
 import logging
+import re
+import zipfile
 from contextlib import contextmanager
 
 import httpx
@@ -9,7 +14,9 @@ from websockets.sync.client import connect
 
 import workbench
 from benchmarks.harness import free_port
-from tests.server.clients import OWNER, STRANGER, post, read_until, send, visit
+from tests.server.clients import OWNER, post, read_until, send
+from tests.speech_server import speech_server, tone
+from tests.ui.hosts import nginx
 from workbench.server.owner import TOKEN_VARIABLE
 
 
@@ -88,16 +95,74 @@ def test_a_page_of_another_origin_cannot_borrow_the_owners_cookie(serve):
             assert read_until(page, "hello")[-1]["is_owner"] is expected
 
 
-def test_a_script_without_the_token_cannot_aim_the_lab(address):
-    start = {"type": "lab start", "task": "bench", "model": "piper"}
-    with visit(address, additional_headers=STRANGER) as script:
-        send(script, **start, server={"url": f"http://{address}"})
-        assert "Only" in read_until(script, "lab failed")[-1]["message"]
+def run_lab(web, url, target):
+    """The lab's last word, to a script on the plain HTTP line."""
+    load = {"requests": 1, "warm_up": 0}
+    start = {"type": "lab start", "task": "bench", "model": "piper", "load": load}
+    with web.stream("POST", f"{url}workbench/live") as line:
+        address = f"{url}workbench/live/{line.headers['x-line']}"
+        web.post(address, json=start | {"server": {"url": target}})
+        messages = (json.loads(text.removeprefix("data: ")) for text in line.iter_lines() if text)
+        return next(each for each in messages if each["type"] in ("lab failed", "lab result"))
+
+
+def test_behind_a_proxy_that_sets_no_header_only_the_token_lets_a_script_aim_the_lab(
+    launch, tmp_path
+):
+    with (
+        launch() as app,
+        nginx(app.url.split("/")[2], tmp_path) as proxy,
+        speech_server(lambda _: [tone(0.1)]) as target,
+        httpx.Client(timeout=60) as web,
+    ):
+        url = f"http://{proxy}/plain/proxy/"
+        assert post(f"{proxy}/plain/proxy").is_success
+        assert "?token=" in run_lab(web, url, target.url)["message"]
+        assert target.seen == []
+        web.get(app.owner_url.replace(app.url, url))
+        assert run_lab(web, url, target.url)["type"] == "lab result"
+        assert target.seen
+
+
+def test_no_secret_is_in_what_the_owner_exports_or_sends_to_another_server(launch):
+    with launch() as app, speech_server(lambda _: [tone(0.1)]) as target, httpx.Client() as web:
+        web.get(app.owner_url)
+        cookie = next(iter(web.cookies.jar)).value
+        address, token = app.url.split("/")[2], app.owner_url.partition("token=")[2]
+        url, headers = f"ws://{address}/workbench/live?token={token}", {"cookie": f"a={cookie}"}
+        with connect(url, additional_headers=headers, max_size=None) as page:
+            start = {"task": "bench", "model": "piper", "load": {"requests": 1, "warm_up": 0}}
+            send(page, type="lab start", **start, server={"url": target.url})
+            seen = read_until(page, "lab result")
+            files = []
+            for suffix in (".trace.json", ".csv", ".html", ".wbrun"):
+                send(page, type="lab export", suffix=suffix)
+                files.append(base64.b64decode(read_until(page, "lab file")[-1]["data"]))
+        with zipfile.ZipFile(io.BytesIO(files.pop())) as run:
+            files += map(run.read, run.namelist())
+        sent = [(path, dict(headers), body) for path, headers, body in target.seen]
+        everything = f"{seen} {files} {sent} {web.get(f'{app.url}metrics').text}"
+    assert target.url in everything
+    assert (token in everything, cookie in everything) == (False, False)
+
+
+def test_a_saved_notebook_holds_only_a_token_that_ends_with_its_server(launch, monkeypatch):
+    monkeypatch.setenv(TOKEN_VARIABLE, "a-token-that-lasts")
+    port = free_port()
+    with launch(port) as app, httpx.Client() as web:
+        saved = app._repr_html_()
+        assert "a-token-that-lasts" not in saved
+        web.get(link := re.search('href="(.*?)"', saved)[1])
+        assert is_owner(web, app.url)
+    with launch(port) as app, httpx.Client() as web:
+        web.get(link)
+        assert not is_owner(web, app.url)
 
 
 def test_a_public_server_has_no_owners_link(launch):
     with launch(public=True) as app:
         assert app.owner_url == app.url
+        assert "token" not in app._repr_html_()
 
 
 @pytest.mark.parametrize("token", ["short", "long enough, but with spaces"])

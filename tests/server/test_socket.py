@@ -71,7 +71,7 @@ def test_only_the_owner_sets_the_budget(address, serve, piper, monkeypatch, rela
     with visit(address, additional_headers=relay) as visitor:
         assert read_until(visitor, "hello")[-1]["is_owner"] is False
         send(visitor, type="budget", bytes=1)
-        assert "own machine" in read_until(visitor, "error")[-1]["message"]
+        assert "Only the owner" in read_until(visitor, "error")[-1]["message"]
     assert piper.memory == before
 
 
@@ -125,8 +125,8 @@ def test_a_visitors_lab_reaches_no_address_or_file_and_holds_the_settings(addres
     start = {"type": "lab start", "task": "compare", "model": "piper"}
     with visit(address, additional_headers={"x-forwarded-for": "127.0.0.1"}) as visitor:
         for more, words in [
-            ({"server": {"url": f"http://{address}"}}, "own machine"),
-            ({"task": "capacity", "tune": True}, "own machine"),
+            ({"server": {"url": f"http://{address}"}}, "Only the owner"),
+            ({"task": "capacity", "tune": True}, "Only the owner"),
             ({"contenders": ["fcfs", f"http://{address}"]}, "Unknown policy or model"),
             ({"contenders": ["fcfs", "profiles/latency.yaml"]}, "Unknown policy or model"),
             ({"load": {"requests": 1001}}, "at most 1,000"),

@@ -25,6 +25,7 @@ from workbench.lab.report import view
 from workbench.lab.results import Result
 from workbench.scheduler.policies import POLICIES
 from workbench.server import messages
+from workbench.server.owner import owners_only
 from workbench.server.room import Room
 from workbench.server.service import Service
 from workbench.text.files import decode_text
@@ -73,7 +74,7 @@ class Lab:
     def _plan(self, ask: messages.LabStart) -> Callable[..., Result]:
         service = self._service
         if not self._is_owner and (ask.server or ask.tune):
-            raise WorkbenchError("Only a page on the server's own machine tunes, or drives others.")
+            raise owners_only("tune, or test another server")
         # A name can be a path or an address, which only the owner may give.
         for name in () if self._is_owner else ask.contenders:
             if name not in (*POLICIES, *service.models):

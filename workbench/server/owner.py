@@ -15,6 +15,13 @@ from workbench.server.origin import is_same_origin
 TOKEN_VARIABLE = "WORKBENCH_OWNER_TOKEN"
 
 
+def owners_only(action: str) -> WorkbenchError:
+    return WorkbenchError(
+        f"Only the owner can {action}. The owner is whoever opens the link with ?token= that the "
+        "server prints. A public server has none."
+    )
+
+
 class Owner:
     def __init__(self) -> None:
         self.token = os.environ.get(TOKEN_VARIABLE) or secrets.token_hex(24)
@@ -24,18 +31,25 @@ class Owner:
                 "Change it, or unset it for a random token."
             )
         self.cookie = SecretCookie(self.token, "workbench owner")
+        # A notebook saves what it displays, so it gets a token that ends with this server.
+        self.notebook_token = secrets.token_hex(24)
 
     def is_proved_by(self, connection: HTTPConnection) -> bool:
         """A browser also sends the cookie for a page on another port, which is not the owner's."""
-        return self.cookie.is_sent_by(connection) and is_same_origin(connection)
+        has_cookie = self.cookie.is_sent_by(connection) and is_same_origin(connection)
+        return has_cookie or self._has_token(connection)
 
     def take_token(self, request: HTTPConnection) -> Response:
         """Redirect to the page without the token, with the cookie if the token is right."""
         query = request.url.remove_query_params("token").query
         headers = {"cache-control": "no-store", "referrer-policy": "no-referrer"}
         reply = RedirectResponse(f"./?{query}".rstrip("?"), 303, headers)
-        if is_same(request.query_params["token"], self.token):
+        if self._has_token(request):
             # Servers on one host keep separate cookies, and a restarted one replaces its own.
             place = f"{request.headers.get('host')} {request.scope.get('server')}"
             self.cookie.set_on(reply, f"workbench-owner-{zlib.crc32(place.encode()):08x}")
         return reply
+
+    def _has_token(self, connection: HTTPConnection) -> bool:
+        given = connection.query_params.get("token", "")
+        return is_same(given, self.token) or is_same(given, self.notebook_token)

@@ -16,6 +16,7 @@ from workbench.server import messages
 from workbench.server.floor import Floor
 from workbench.server.lab import Lab
 from workbench.server.memory import answer_export, answer_plan
+from workbench.server.owner import owners_only
 from workbench.server.room import Room
 from workbench.server.service import Service
 from workbench.server.sockets import next_message
@@ -175,7 +176,7 @@ class Visitor:
                 await self._list_voices(message.model, saved=voice.name)
             case messages.SetBudget():
                 if not self._is_owner:
-                    raise WorkbenchError("Only a page on the server's own machine sets its budget.")
+                    raise owners_only("set the memory budget")
                 self._room.check_idle()
                 await asyncio.to_thread(self._room.squeeze, message.bytes)
             case messages.Plan():

@@ -18,6 +18,7 @@ from workbench.server.guard import Guard, Key
 from workbench.server.metrics import Metrics
 from workbench.server.origin import EVERY_ADDRESS, LOOPBACK, Forwarding, is_loopback, parse_proxies
 from workbench.server.overflow import Overflow
+from workbench.server.owner import Owner
 from workbench.server.routes import make_router
 from workbench.server.service import Service
 from workbench.ui import page
@@ -34,19 +35,25 @@ class App:
     public mode nobody is the owner, and the two are the same.
     """
 
-    def __init__(self, url: str, owner_url: str, share_url: str | None, cleanup: ExitStack) -> None:
-        self.url, self.owner_url, self.share_url = url, owner_url, share_url
-        self._cleanup = cleanup
+    def __init__(
+        self, url: str, share_url: str | None, owner: Owner | None, cleanup: ExitStack
+    ) -> None:
+        self.url, self.share_url = url, share_url
+        self.owner_url = f"{url}?token={owner.token}" if owner else url
+        self._owner, self._cleanup = owner, cleanup
 
     def __repr__(self) -> str:
         return f"<App at {self.share_url or self.url}>"
 
     def _repr_html_(self) -> str:
-        label = html.escape(self.share_url or self.url)
-        url = html.escape(self.share_url or self.owner_url)
+        url = link = frame = html.escape(self.share_url or self.url)
+        if self._owner:  # a frame may get no cookies, so its page keeps the token
+            token = self._owner.notebook_token
+            link, frame = f"{url}?token={token}", f"{url}#token={token}"
         return (
-            f'<a href="{url}" target="_blank">{label}</a><iframe src="{url}" title="TTS Workbench" '
-            'allow="autoplay; microphone" style="width: 100%; height: 860px; border: 0"></iframe>'
+            f'<a href="{link}" target="_blank">{url}</a>'
+            f'<iframe src="{frame}" title="TTS Workbench" allow="autoplay; microphone" '
+            'style="width: 100%; height: 860px; border: 0"></iframe>'
         )
 
     def __enter__(self) -> Self:
@@ -136,6 +143,6 @@ def launch(
         limit_connections(config)
         take_over_accepting(blocks.server)
         cleanup.callback(_running.pop, port)
-        owner_url = url if is_public else f"{url}?token={service.owner.token}"
-        _running[port] = app = App(url, owner_url, share_url, cleanup.pop_all())
+        owner = None if is_public else service.owner
+        _running[port] = app = App(url, share_url, owner, cleanup.pop_all())
     return app

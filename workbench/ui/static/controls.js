@@ -75,6 +75,25 @@ export function wireBudget(ui, connection) {
   });
 }
 
+/** Tells a visitor what the owner's page has, and how to get it. */
+export function wireOwnerNote(ui, connection) {
+  const notes = [ui.budget, ui.labForm].map((control) => {
+    const note = make("small", { hidden: true, style: "flex-basis: 100%" });
+    control.closest(".wb-card").append(note);
+    return note;
+  });
+  connection.on("hello", ({ is_owner, is_public }) => {
+    const how = is_public
+      ? "A public server has no owner, so start one of your own for those."
+      : "To be the owner, open the link with ?token= that the server printed when it last " +
+        "started, or app.owner_url in Python.";
+    for (const note of notes) {
+      note.hidden = is_owner;
+      note.textContent = `Only the owner sets the memory budget, tunes, or tests other servers. ${how}`;
+    }
+  });
+}
+
 /** Keeps a control at the server's value, except just after the user has moved it. */
 function follow(connection, control, show) {
   let touchedAt = -Infinity;

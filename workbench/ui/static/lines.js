@@ -42,8 +42,9 @@ export async function openHttpLine(url, receive) {
       const { error } = await reply.json();
       return receive(JSON.stringify({ type: "error", message: error.message }));
     }
+    const line = new URL(`${url.pathname}/${reply.headers.get("x-line")}`, url);
     const send = inOrder(async (body) => {
-      const answer = await post(`${url}/${reply.headers.get("x-line")}`, body).catch(() => null);
+      const answer = await post(line, body).catch(() => null);
       if (!answer?.ok) control.abort(); // the rest would make no sense without it
     });
     await readEvents(reply.body, (data) => {

@@ -1,7 +1,7 @@
 // The page: connects the controls, the socket, the player and the live view.
 import { BankTab } from "./bank.js";
 import { Connection } from "./connection.js";
-import { wireBudget, wireCrowd, wirePolicy } from "./controls.js";
+import { wireBudget, wireCrowd, wireOwnerNote, wirePolicy } from "./controls.js";
 import { acceptFiles } from "./files.js";
 import { LabTab } from "./lab.js";
 import { LiveView, loadPlotly } from "./live-view.js";
@@ -16,7 +16,7 @@ export async function start(root) {
     [...root.querySelectorAll("[data-ref]")].map((element) => [element.dataset.ref, element]),
   );
   const plotly = await loadPlotly(new URL("../plotly.min.js", import.meta.url));
-  const connection = new Connection(new URL("../live", import.meta.url));
+  const connection = new Connection(liveUrl());
   const picker = new VoicePicker(ui, connection);
   const speaker = new Speaker(ui, connection, picker);
   const view = new LiveView(ui.view, plotly, speaker);
@@ -40,6 +40,7 @@ export async function start(root) {
   wireCrowd(ui, connection, (size) => size >= 15 && tick("crowd"));
   wirePolicy(ui, connection);
   wireBudget(ui, connection);
+  wireOwnerNote(ui, connection);
   wireZeroGpu(connection);
   ui.speak.addEventListener("click", () => tick("speak"));
   ui.rush.addEventListener("click", () => {
@@ -59,4 +60,12 @@ export async function start(root) {
     ui.machine.textContent = "reconnecting…";
     ui.machine.classList.remove("live");
   });
+}
+
+/** A notebook's frame may get no cookies, so it has the owner's token in its fragment. */
+function liveUrl() {
+  const url = new URL("../live", import.meta.url);
+  const token = new URLSearchParams(location.hash.slice(1)).get("token");
+  if (token) url.searchParams.set("token", token);
+  return url;
 }
