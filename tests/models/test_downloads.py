@@ -5,6 +5,8 @@ from dataclasses import replace
 
 import huggingface_hub
 import pytest
+from tokenizers import Tokenizer
+from tokenizers.models import WordLevel
 
 import workbench
 from tests.fake_hub import PIPER
@@ -17,6 +19,7 @@ from workbench.models.contract import Placement
 from workbench.models.piper.config import read_config
 from workbench.models.piper.model import DEFAULT_VOICE
 from workbench.models.shelf import Shelf
+from workbench.models.writer.chat import Chat
 from workbench.models.writer.runner import loadable
 
 OWN, CPU = "someone/voices", Placement("cpu", "float32", pool_tokens=64)
@@ -135,6 +138,20 @@ def test_kokoro_and_the_language_model_read_their_tokenizers_before_their_weight
         with pytest.raises(WorkbenchError, match=r"corrupt|tokenizer\.json"):
             load()
     assert set(fake_hub.sent) == {"tokenizer.json", "config.json"}
+
+
+def test_a_chat_template_that_another_programs_cache_lacks_is_fetched(fake_hub):
+    config = {"model_type": "gpt2", "vocab_size": 9, "n_embd": 32, "n_head": 2, "n_layer": 1}
+    files = {
+        "config.json": config | {"n_positions": 64},
+        "tokenizer.json": Tokenizer(WordLevel({"hi": 0, "?": 1}, "?")).to_str().encode(),
+        "model.safetensors": b"weights",
+        "generation_config.json": {},
+    }
+    fake_hub.publish(OWN, files | {"tokenizer_config.json": {"chat_template": "hi"}})
+    for name in files:
+        huggingface_hub.hf_hub_download(OWN, name)
+    assert Chat(loadable(OWN, CPU).download()).encode("Why?", None, ()) == [0]
 
 
 @pytest.fixture(scope="module")

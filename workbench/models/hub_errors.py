@@ -52,7 +52,7 @@ def explain(error: BaseException, repo: str, what: str) -> WorkbenchError:
         return FaultError(f"{failed}: the hub answered HTTP {status}. Try again later.")
     if isinstance(cause, errors.OfflineModeIsEnabled):
         return FaultError(f"{failed}: HF_HUB_OFFLINE is set. Unset it, or give a local file.")
-    if isinstance(cause, OSError) and _is_disk_error(cause):
+    if _is_disk_error(cause):
         return FaultError(
             f"{failed}: the cache cannot be written ({one_line(cause)}). "
             "Free some space, or set HF_HUB_CACHE to another folder."
@@ -70,6 +70,7 @@ def _status(error: BaseException) -> int | None:
     return error.response.status_code if isinstance(error, errors.HfHubHTTPError) else None
 
 
-def _is_disk_error(error: OSError) -> bool:
+def _is_disk_error(error: BaseException) -> bool:
     """Xet gives the number in its message only."""
-    return any(error.errno == code or f"(os error {code})" in str(error) for code in _DISK_ERRORS)
+    number = error.errno if isinstance(error, OSError) else None
+    return any(number == code or f"(os error {code})" in str(error) for code in _DISK_ERRORS)
