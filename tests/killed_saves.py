@@ -17,6 +17,7 @@ from pathlib import Path
 from workbench import Result, VoiceBank, WorkbenchError, files
 from workbench.lab import saving
 from workbench.voicebank import files as voice_files
+from workbench.voicebank.folder import VoiceFolder
 
 REFUSED = 3
 _SEEDED_POINTS = 5
@@ -48,6 +49,7 @@ def at_byte(size, then=die):
 def in_place(size):
     """The control: a save that writes straight over the old file."""
     saving.replacing = voice_files.replacing = lambda path, overwrite: path.open("wb")
+    VoiceFolder._keep = lambda *_: None
     at_byte(size)
 
 
@@ -82,7 +84,7 @@ def main(root):
     bank, result, rng = VoiceBank(), Result.open(root / "new.wbrun"), random.Random(0)
     voice = root / "new.safetensors"
     saves = {
-        "voices/fresh.safetensors": lambda _: bank.import_(voice, name="fresh"),
+        "voices/piper/fresh.safetensors": lambda _: bank.import_(voice, name="fresh"),
         "voices/mine.safetensors": lambda _: bank.import_(voice, name="mine", overwrite=True),
         "run.wbrun": lambda home: result.save(home / "run.wbrun", overwrite=True),
     }

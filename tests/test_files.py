@@ -19,7 +19,7 @@ from workbench.models.contract import VoiceData
 from workbench.voicebank import store
 from workbench.voicebank.files import BakedVoice, Details, digest, read_voice, write_voice
 
-SAVES = ["voices/fresh.safetensors", "voices/mine.safetensors", "run.wbrun"]
+SAVES = ["voices/piper/fresh.safetensors", "voices/mine.safetensors", "run.wbrun"]
 RUN = Path(__file__).with_name("lab") / "format-1.wbrun"
 
 
@@ -29,7 +29,8 @@ def trials(tmp_path_factory):
     root = tmp_path_factory.mktemp("saves")
     (root / "before/voices").mkdir(parents=True)
     for value, name in enumerate(["before/voices/mine", "before/voices/other", "new"]):
-        data = VoiceData({"speaker": np.full(512, value, "f4")}, "en_US", "trio")
+        size = 512 if name == "new" else 128  # so a limit on size can pass the old one's copy
+        data = VoiceData({"speaker": np.full(size, value, "f4")}, "en_US", "trio")
         voice = BakedVoice(Details(name="mine", model="piper"), data)
         write_voice(root / f"{name}.safetensors", voice, overwrite=False)
     shutil.copy(RUN, root / "before/run.wbrun")
@@ -47,7 +48,7 @@ def stored(home):
     """Everything in a home, opened as the product opens it."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("WORKBENCH_HOME", str(home))
-        voices = {name: digest(read_voice(path).data) for name, path in store.saved().items()}
+        voices = {name: digest(read_voice(path).data) for name, path in store.saved_files()}
     return voices, {path.name: Result.open(path).problem for path in home.glob("*.wbrun")}
 
 
@@ -63,6 +64,19 @@ def test_a_kill_at_any_point_leaves_the_old_or_the_new(trials, name):
     assert set(statuses) == {-signal.SIGKILL}
     assert {[old, new].index(stored(home)) for home in homes} == {0, 1}
     assert any(map(leftovers, homes))
+
+
+def test_after_any_kill_a_replaced_voice_can_be_restored(trials, monkeypatch, tmp_path):
+    bank, kills = VoiceBank(), trials[SAVES[1], "kill"]
+    old = stored(kills[0][0].parent / "before")
+    replaced = [home for home, _, _ in kills if stored(home) != old]
+    assert replaced
+    for home in replaced:
+        monkeypatch.setenv(
+            "WORKBENCH_HOME", str(copy := shutil.copytree(home, tmp_path / home.name))
+        )
+        bank.restore("mine")
+        assert stored(copy) == old
 
 
 @pytest.mark.parametrize("name", SAVES)

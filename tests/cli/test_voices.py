@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -30,3 +31,19 @@ def test_a_clip_is_cloned_and_dummy_weights_say_that_they_are_noise(run, refusal
     clip = clip.rename(tmp_path / "memo")
     run("voices", "bake", "me", clip, "--transcript", "The tide.", *model)
     assert "noise" in run("say", "Hi there.", "--voice", "me", "-o", "b.wav", *model)[0]
+
+
+def test_a_removed_voice_is_listed_and_restored_for_its_own_model(run, refusal, kokoro):
+    kokoro.bank.bake("Narrator", "af_heart")
+    for label in ("first", "second"):
+        kokoro.bank.bake(
+            "Narrator", "en_US-ljspeech-medium", model="piper", description=label, overwrite=True
+        )
+    assert "kokoro, piper" in refusal("voices", "remove", "Narrator")
+    assert "restore" in run("voices", "remove", "Narrator", "--model", "piper")[0]
+    assert re.search(
+        r"Narrator +piper +2 .* first", run("voices", "history", "--model", "piper")[0]
+    )
+    run("voices", "restore", "Narrator", "--model", "piper", "--version", "2")
+    assert kokoro.voices("piper")[0].description == "first"
+    assert kokoro.voices()[0].source == "af_heart"

@@ -3,6 +3,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
@@ -26,7 +27,7 @@ class Actor:
         self.before.pop(name, lambda: None)()
         if self.is_dead:
             raise ReplicaLostError("its process ended")
-        token = store.locker.set(store.Locker(store._folder() / "another machine", {}))
+        token = store.locker.set(store.Locker(Path("another machine"), {}))
         try:
             return getattr(self.replica, name)(*arguments)
         finally:

@@ -129,7 +129,7 @@ def test_voices_are_private_to_the_visitor_who_made_them(public, piper, home, mo
     with visit(address) as again:
         send(again, type="identify", token=token)
         assert saved_voices(again) == ["secret"]
-    assert [path.stem for path in Path(home, "voices").iterdir()] == ["owners"]
+    assert [path.stem for path in Path(home).rglob("*.safetensors")] == ["owners"]
 
 
 def test_the_owners_default_voice_is_lent_to_visitors(public, piper):

@@ -30,7 +30,7 @@ def bank(kokoro):
 @pytest.fixture
 def mine(bank, home):
     bank.bake("mine", "af_heart", description="<b>x</b>", licence="CC0")
-    return home / "voices" / "mine.safetensors"
+    return home / "voices" / "kokoro" / "mine.safetensors"
 
 
 @pytest.mark.slow
@@ -39,7 +39,7 @@ def test_a_blend_is_the_same_typed_saved_or_as_an_embedding(kokoro, bank, voices
     typed = audio(kokoro, BLEND)
     assert bank.bake("Zoë 2", BLEND).source == BLEND
     assert snr_db(typed, audio(kokoro, "Zoe\u0308 2")) > 70
-    table = read_voice(home / "voices" / "Zoë 2.safetensors").data.tensors["table"]
+    table = read_voice(home / "voices" / "kokoro" / "Zoë 2.safetensors").data.tensors["table"]
     np.testing.assert_allclose(table, (2 * heart + adam) / 3, atol=1e-6)
     assert snr_db(typed, audio(kokoro, table)) > 70
     assert cut_snr_db(typed, audio(kokoro, "af_heart")) < 10
@@ -83,7 +83,7 @@ def test_a_write_that_fails_leaves_the_old_voice(bank, mine, monkeypatch):
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(WorkbenchError, match="No space"):
         bank.bake("mine", "af_heart", overwrite=True)
-    assert [path.read_bytes() for path in mine.parent.iterdir()] == [stored]
+    assert [path.read_bytes() for path in mine.parent.rglob("*") if path.is_file()] == [stored]
 
 
 def test_export_and_import_keep_everything_and_load_no_weights(bank, mine, tmp_path, monkeypatch):
@@ -110,7 +110,7 @@ def test_a_name_is_never_a_path(bank, home, name):
 
 
 def test_a_path_is_never_a_name(kokoro, bank, mine, voices_dir):
-    for name in ("../voices/mine", str(mine.with_suffix("")), str(voices_dir / "af_sky.bin")):
+    for name in ("../kokoro/mine", str(mine.with_suffix("")), str(voices_dir / "af_sky.bin")):
         with pytest.raises(WorkbenchError, match="Unknown voice"):
             audio(kokoro, name)
         with pytest.raises(WorkbenchError, match="Unknown saved voice"):

@@ -16,11 +16,15 @@ from workbench.cli.tables import print_table
 from workbench.text.segments import primary_language
 
 if TYPE_CHECKING:
+    from workbench import VoiceBank
     from workbench.models.contract import Voice
 
-app = typer.Typer(help="List, bake, remove, export and import voices.", no_args_is_help=True)
+app = typer.Typer(
+    help="List, bake, remove, restore, export and import voices.", no_args_is_help=True
+)
 
 _FILE_SUFFIXES = (".bin", ".pt", ".npy")
+_WhichModel = Annotated[str | None, Option(help="Needed if several models have that name.")]
 
 
 @app.command("list")
@@ -102,26 +106,81 @@ def bake(
         licence=licence,
         overwrite=force,
     )
-    print(f"Saved {voice.name}, for the model {voice.model}.")
+    print(f"Saved {voice.name}, for the model {model}.")
 
 
 @app.command()
-def remove(name: Annotated[str, Argument(help="A saved voice.")]) -> None:
-    """Delete a saved voice."""
-    workbench.VoiceBank().remove(name)
-    print(f"Removed {name}.")
+def remove(
+    name: Annotated[str, Argument(help="A saved voice.")],
+    model: _WhichModel = None,
+    forever: Annotated[
+        bool, Option("--forever", help="Keep no copy, and delete its earlier versions.")
+    ] = False,
+    load_format: options.LoadFormat = None,
+) -> None:
+    """Remove a saved voice."""
+    _open_bank(model, load_format).remove(name, model=model, forever=forever)
+    undo = "" if forever else " `workbench voices restore` brings it back."
+    print(f"Removed {name}.{undo}")
+
+
+@app.command()
+def history(
+    model: Annotated[str | None, Option(help="Every model in the catalog if not given.")] = None,
+    load_format: options.LoadFormat = None,
+) -> None:
+    """List the replaced and removed voices that can be restored."""
+    from workbench.models.catalog import CATALOG
+
+    bank = _open_bank(model, load_format)
+    rows = []
+    for name in [model] if model else CATALOG:
+        for voice in bank.history(name):
+            when = f"{voice.replaced_at.astimezone():%Y-%m-%d %H:%M}"
+            about = "; ".join(filter(None, [voice.description, voice.source]))
+            rows.append([voice.name, name, str(voice.version), when, about])
+    if rows:
+        print_table(["Voice", "Model", "Version", "Replaced or removed", "About"], rows)
+    else:
+        print("No replaced or removed voice is kept.")
+
+
+@app.command()
+def restore(
+    name: Annotated[str, Argument(help="A voice that was replaced or removed.")],
+    model: _WhichModel = None,
+    version: Annotated[int, Option(help="From `workbench voices history`. 1 is the latest.")] = 1,
+    load_format: options.LoadFormat = None,
+) -> None:
+    """Bring back an earlier voice. The one that it replaces is kept in turn."""
+    _open_bank(model, load_format).restore(name, model=model, version=version)
+    print(f"Restored {name}.")
+
+
+def _open_bank(
+    model: str | None, load_format: str | None, voices_dir: Path | None = None
+) -> "VoiceBank":
+    return workbench.VoiceBank(model, voices_dir=voices_dir, load_format=load_format or "auto")
 
 
 @app.command()
 def export(
     name: Annotated[str, Argument(help="A name from `workbench voices list`.")],
     file: Annotated[Path, Argument(help="The .safetensors file to write.")],
-    model: Annotated[str | None, Option(help="For a voice that is not saved or curated.")] = None,
+    model: Annotated[
+        str | None, Option(help="The one that has a saved or curated voice so named, or kokoro.")
+    ] = None,
     force: options.Force = False,
     voices_dir: options.VoicesDir = None,
+    load_format: options.LoadFormat = None,
 ) -> None:
     """Write a voice to one .safetensors file."""
-    bank = workbench.VoiceBank("kokoro", voices_dir=voices_dir)
+    from workbench.voicebank import store
+    from workbench.voicebank.cards import read_cards
+
+    if model is None and not store.find(name) and name not in read_cards():
+        model = "kokoro"
+    bank = _open_bank(model, load_format, voices_dir)
     print(f"Wrote {bank.export(name, file, model=model, overwrite=force)}.")
 
 

@@ -280,10 +280,6 @@ class Model(ABC):
         """Undo `bake`. It raises `WorkbenchError`, with a clause, if the tensors do not fit."""
         return baked
 
-    def is_for(self, baked: VoiceData) -> bool:
-        """Whether to list a voice of this family with this model."""
-        return True
-
     @abstractmethod
     def check_language(self, voice_language: str, asked: str) -> str:
         """The language in which a voice will answer that wish, or a `WorkbenchError`."""

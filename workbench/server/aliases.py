@@ -4,7 +4,6 @@ import re
 
 from workbench.engine.engine import Engine
 from workbench.text.segments import primary_language
-from workbench.voicebank import store
 
 MODEL_ALIASES = ("tts-1", "tts-1-hd", "gpt-4o-mini-tts")
 VOICE_ALIASES = "alloy ash ballad cedar coral echo fable marin nova onyx sage shimmer verse".split()
@@ -21,8 +20,8 @@ class Aliases:
         self._namesakes: dict[str, dict[str, str]] = {}  # for each model
 
     def voice_for(self, model: str, name: str | None) -> str | None:
-        """A saved voice of that name; else Kokoro's `af_alloy` and the like; else the default."""
-        if name not in VOICE_ALIASES or store.find(name):
+        """The model's saved voice of that name; else a namesake (`af_alloy`); else the default."""
+        if name not in VOICE_ALIASES or self._engine.bank.baker(model).folder.find(name):
             return name
         if self._engine.settings.voice and model == self._engine.model:
             return None

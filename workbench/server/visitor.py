@@ -1,15 +1,15 @@
 """One open page. It can reach its own utterance and the shared room, and nothing else."""
 
 import asyncio
-import secrets
 from contextlib import suppress
-from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from workbench.audio import clips
-from workbench.errors import QueueFullError, VoiceExistsError, WorkbenchError
+from workbench.engine.aio import in_thread
+from workbench.errors import QueueFullError, WorkbenchError
 from workbench.scheduler.playback import SMOOTH_UNDERRUN_S
 from workbench.scheduler.policies import POLICIES
 from workbench.server import messages
@@ -17,6 +17,7 @@ from workbench.server.floor import Floor
 from workbench.server.lab import Lab
 from workbench.server.memory import answer_export, answer_plan
 from workbench.server.owner import owners_only
+from workbench.server.page_voices import PageVoices, VoiceMessage
 from workbench.server.room import Room
 from workbench.server.service import Service
 from workbench.server.sockets import next_message
@@ -24,7 +25,6 @@ from workbench.server.utterance import Utterance
 from workbench.text.files import decode_text
 
 _SHARED_CHANGES = (messages.SetCrowd, messages.SetPolicy, messages.LabStart, messages.LabListen)
-_SAVE_CHARS = 1000  # what baking a voice costs a visitor
 
 
 class Visitor:
@@ -36,6 +36,7 @@ class Visitor:
         self._is_owner = service.is_owner(socket)
         self._utterance: Utterance | None = None
         self._lab = Lab(service, room, socket)
+        self._voices = PageVoices(service, socket, self._is_owner)
         self._notice: str | None = None  # goes out after the next frame
 
     async def serve(self) -> None:
@@ -47,8 +48,7 @@ class Visitor:
             await self._socket.close()
 
     async def _attend(self, frames: asyncio.Queue[str]) -> None:
-        if self._service.lockers:
-            self._service.lockers.open(secrets.token_hex())
+        self._voices.identify()
         await self._greet()
         sender = asyncio.create_task(self._send_frames(frames))
         try:
@@ -56,6 +56,7 @@ class Visitor:
                 await self._handle(raw)
         finally:
             sender.cancel()
+            self._voices.close()
             self._stop()
             self._leave_floor()
 
@@ -125,8 +126,6 @@ class Visitor:
             reply: dict[str, object] = {"type": "error", "message": str(error)}
             if isinstance(message, messages.Speak):
                 reply["utterance"] = message.utterance
-            elif isinstance(message, messages.SaveVoice):
-                reply |= {"type": "not saved", "exists": isinstance(error, VoiceExistsError)}
             elif isinstance(message, messages.Plan):
                 reply["type"] = "not planned"
             elif isinstance(message, messages.LabMessage):
@@ -136,8 +135,10 @@ class Visitor:
     async def _obey(self, message: messages.Message) -> None:
         if isinstance(message, _SHARED_CHANGES):
             self._take_floor()
-        if isinstance(message, messages.SaveVoice | messages.ExportProfile | messages.ListVoices):
+        if isinstance(message, messages.ExportProfile):
             self._service.check_model(message.model)
+        if isinstance(message, VoiceMessage):
+            await self._voices.obey(message)
         if isinstance(message, messages.LabMessage):
             await self._lab.obey(message)
         match message:
@@ -151,8 +152,8 @@ class Visitor:
             case messages.Text() if self._utterance:
                 self._utterance.add_text(message.text, message.last)
                 await self._utterance.report_progress()
-            case messages.Identify() if self._service.lockers:
-                self._service.lockers.open(message.token)
+            case messages.Identify():
+                self._voices.identify(message.token)
             case messages.Stop():
                 self._stop()
             case messages.SetCrowd():
@@ -164,46 +165,17 @@ class Visitor:
                 text = await asyncio.to_thread(decode_text, message.data, repr(message.name))
                 self._account.check_length(len(text))
                 await self._socket.send_json({"type": "file", "name": message.name, "text": text})
-            case messages.SaveVoice():
-                if self._service.lockers:
-                    self._service.lockers.make_room(message.name)
-                details = message.model_dump(include={"model", "description", "overwrite"})
-                given = message.source
-                source = given if isinstance(given, str) else clips.Clip(**dict(given))
-                with self._account.paying(_SAVE_CHARS):
-                    bake = self._engine.bank.bake
-                    voice = await asyncio.to_thread(bake, message.name, source, **details)
-                await self._list_voices(message.model, saved=voice.name)
             case messages.SetBudget():
                 if not self._is_owner:
                     raise owners_only("set the memory budget")
                 self._room.check_idle()
-                await asyncio.to_thread(self._room.squeeze, message.bytes)
+                await in_thread(partial(self._room.squeeze, message.bytes))
             case messages.Plan():
-                plan = await asyncio.to_thread(answer_plan, message, self._service)
+                plan = await in_thread(partial(answer_plan, message, self._service))
                 await self._socket.send_json(plan)
             case messages.ExportProfile():
-                file = await asyncio.to_thread(answer_export, message, self._engine, self._is_owner)
-                await self._socket.send_json(file)
-            case messages.ListVoices():
-                await self._list_voices(message.model)
-
-    async def _list_voices(self, model: str, saved: str | None = None) -> None:
-        voices = await asyncio.to_thread(self._engine.voices, model)
-        baker = self._engine.bank.baker(model)
-        await self._socket.send_json(
-            {
-                "type": "voices",
-                "model": model,
-                "default": baker.model.default_voice,
-                "options": sorted(baker.model.options),
-                "takes_clips": baker.model.takes_clips,
-                "is_noise": baker.name in self._engine.bank.models.dummies,
-                "dummy_caveat": baker.model.dummy_caveat,
-                "voices": [asdict(voice) for voice in voices],
-                "saved": saved,
-            }
-        )
+                export = partial(answer_export, message, self._engine, self._is_owner)
+                await self._socket.send_json(await in_thread(export))
 
     def _stop(self) -> None:
         if self._utterance:

@@ -17,6 +17,7 @@ from workbench.models.catalog import ModelSet
 from workbench.models.contract import VoiceData
 from workbench.voicebank import files, recipes, store
 from workbench.voicebank.cards import Card, read_cards
+from workbench.voicebank.folder import VoiceFolder, unreadable
 
 _VOICES_KEPT = 64  # on the device, besides those that requests are using
 _T = TypeVar("_T")
@@ -54,12 +55,18 @@ class Baker:
         self._models, self.oven = models, oven
         self.name, self.model = models.find(source)
         self.family = models.entries[self.name].family_name
+        self.folder = VoiceFolder(store.folder_name(self.family, self.model.network))
         self._lock, self._making, self._baking = threading.Lock(), KeyedLock(), KeyedLock()
         self._loaded: OrderedDict[Hashable, tuple[object, int]] = OrderedDict()  # with sizes
         self.loaded_bytes = 0
 
     def cards(self) -> dict[str, Card]:
         return {name: card for name, card in read_cards().items() if card.model == self.family}
+
+    def is_built_in(self, name: str) -> bool:
+        """Whether the name means a voice of this model even when nothing is saved under it."""
+        card = self.cards().get(name)
+        return bool(card and card.recipe) or self.model.has_voice(name)
 
     def load(self, voice: object) -> object:
         """What the model's `open` takes."""
@@ -109,21 +116,24 @@ class Baker:
         """It changes when a saved voice that it names does."""
         if not isinstance(voice, str):
             return files.digest(self.model.embed(voice))
-        stats = [path.stat() for path in self.saved_parts(voice).values()]
+        stats = []
+        for path in self.saved_parts(voice).values():
+            with suppress(FileNotFoundError):  # it was removed just now
+                stats.append(path.stat())
         return voice, *((stat.st_ino, stat.st_mtime_ns, stat.st_size) for stat in stats)
 
     def saved_parts(self, voice: str) -> dict[str, Path]:
         """The files of the saved voices that a name or a blend is made of."""
         is_blend = recipes.is_blend(voice) and not self.model.has_voice(voice)
         names = [name for name, _ in recipes.parse_blend(voice)] if is_blend else [voice.strip()]
-        return {name: path for name in names if (path := store.find(name))}
+        return {name: path for name in names if (path := self.folder.find(name))}
 
     def bake(self, voice: object) -> VoiceData:
         """A name, a blend, a seed, the path of a file that the model reads, or an embedding."""
         if not isinstance(voice, str):
             return self._compute(self.model.embed(voice))
         voice = voice.strip()
-        if path := store.find(voice):
+        if path := self.folder.find(voice):
             return self.read(path).data
         data = self._mix(voice)
         is_named = self.model.has_voice(voice) or voice in self.cards()
@@ -152,7 +162,7 @@ class Baker:
 
     def _mix(self, recipe: str, is_users: bool = True) -> VoiceData:
         """Cards and seeds name the makers' voices, whatever the user has saved over those."""
-        if is_users and (path := store.find(recipe)):
+        if is_users and (path := self.folder.find(recipe)):
             return self.model.essence(self.read(path).data)
         if self.model.has_voice(recipe):
             return self.model.read_voice(recipe)
@@ -162,14 +172,25 @@ class Baker:
             return self._blend(drawn, is_users=False)
         if recipes.is_blend(recipe):
             return self._blend(recipes.parse_blend(recipe), is_users)
+        if damaged := unreadable().get(store.compose(recipe)):
+            self.read(damaged)  # which raises an error that says what is wrong
         if self.model.takes_any_name:
             return self.model.read_voice(store.check_name(recipe))
-        if (card := read_cards().get(recipe)) and card.model != self.family:
-            raise self._for_another(recipe, card.model)
-        known = [*(voice.name for voice in self.model.voices()), *self.cards(), *store.saved()]
-        raise unknown_name(
-            "voice", recipe, dict.fromkeys(known), "`workbench voices list` has them all."
-        )
+        raise self._unknown(recipe)
+
+    def _unknown(self, name: str) -> WorkbenchError:
+        if (path := store.find(name, self.family)) and (header := files.read_header(path)):
+            if header.model != self.family:
+                return self._for_another(name, header.model)
+            return WorkbenchError(
+                f"The voice {name!r} is for another model of this family ({header.network[:60]}), "
+                f"not {self.name} ({self.model.network}). Bake it again with this one."
+            )
+        if (card := read_cards().get(name)) and card.model != self.family:
+            return self._for_another(name, card.model)
+        own = (voice.name for voice in self.model.voices())
+        known = dict.fromkeys([*own, *self.cards(), *self.folder.saved()])
+        return unknown_name("voice", name, known, "`workbench voices list` has them all.")
 
     def _blend(self, parts: recipes.Parts, is_users: bool) -> VoiceData:
         if not self.model.blends:

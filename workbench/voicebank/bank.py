@@ -1,6 +1,8 @@
 """The voice bank's public face."""
 
+import builtins
 import os
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,13 +10,20 @@ from pydantic import ValidationError
 
 from workbench.audio import clips
 from workbench.audio.clips import Clip
-from workbench.errors import VoiceExistsError, WorkbenchError, one_line, unknown_name
+from workbench.errors import WorkbenchError, unknown_name
 from workbench.files import as_name, as_path
 from workbench.models.catalog import CATALOG, DEFAULT_MODEL, ModelSet
-from workbench.models.contract import Voice, VoiceData
+from workbench.models.contract import Voice
 from workbench.voicebank import files, store
 from workbench.voicebank.baker import Baker, Oven
 from workbench.voicebank.cards import read_cards
+from workbench.voicebank.folder import (
+    EarlierVoice,
+    VoiceFolder,
+    cannot_replace,
+    name_taken,
+    unreadable,
+)
 
 PathName = str | os.PathLike[str]
 
@@ -22,12 +31,13 @@ PathName = str | os.PathLike[str]
 class VoiceBank:
     """Lists, bakes and keeps voices. Only baking loads a model's weights.
 
-    `model` is the one meant where a call names none and its voice does not tell.
+    A name belongs to its model. `model` is the one meant where a call names none, unless the call
+    is about a saved voice that only another model has.
     """
 
     def __init__(
         self,
-        model: PathName = DEFAULT_MODEL,
+        model: PathName | None = None,
         *,
         voices_dir: PathName | None = None,
         device: str | None = None,
@@ -36,7 +46,8 @@ class VoiceBank:
     ) -> None:
         folder = None if voices_dir is None else as_path(voices_dir, "voices_dir")
         self.models = ModelSet(folder, device, dtype, load_format)
-        self._default = as_name(model, "The model")
+        self._has_model = model is not None
+        self._default = DEFAULT_MODEL if model is None else as_name(model, "The model")
         self._bakers: dict[str, Baker] = {}
         self._oven: Oven | None = None
         if load_format == "dummy" and self.baker().name not in self.models.dummies:
@@ -67,10 +78,9 @@ class VoiceBank:
         """Saved voices first, then curated ones. One that cannot be used has a `problem`."""
         baker = self.baker(model)
         own = {voice.name: voice for voice in baker.model.voices()}
-        found = {}
-        for name, path in store.saved().items():
-            if voice := _describe_saved(name, path, baker):
-                found[name] = voice
+        damaged = {name: path for name, path in unreadable().items() if not baker.is_built_in(name)}
+        saved = sorted((damaged | baker.folder.saved()).items())
+        found = {name: _describe_saved(name, path, baker) for name, path in saved}
         for name, card in baker.cards().items():
             if name not in found and (card.recipe or name in own):
                 about = card.model_dump(include={"language", "description", "source", "licence"})
@@ -96,7 +106,7 @@ class VoiceBank:
         A model that clones takes a clip. With its `transcript`, the clip is an example in context.
         """
         baker, name = self.baker(model), store.check_name(name)
-        _check_consent(name, baker, overwrite)
+        _check_consent(name, baker.folder, baker.is_built_in(name), overwrite)
         if isinstance(source, os.PathLike):
             source = as_path(source, "The source")
             if source.suffix == files.SUFFIX:
@@ -124,24 +134,63 @@ class VoiceBank:
                 data,
                 language=baker.model.check_language(data.language, as_name(language, "language")),
             )
-        return self._save(baker, details, data, overwrite)
+        baker.folder.save(name, voice := files.BakedVoice(details, data), overwrite)
+        return _as_voice(name, voice)
 
-    def remove(self, name: str) -> None:
-        path = store.find(as_name(name, "The name"))
-        if path is None:
-            hint = "Only saved voices can be removed." if store.saved() else "No voice is saved."
-            raise unknown_name("saved voice", name, store.saved(), hint)
-        try:
-            path.unlink()
-        except OSError as error:
-            raise WorkbenchError(f"Cannot remove {str(path)!r}: {one_line(error)}.") from error
+    def remove(self, name: str, *, model: PathName | None = None, forever: bool = False) -> None:
+        """Remove a saved voice. `restore` brings it back, unless it was removed `forever`.
+
+        `forever` deletes its earlier versions too, also those of a voice that is already removed.
+        """
+        name = store.compose(as_name(name, "The name"))
+        candidates = store.saved_files() + (store.earlier_files() if forever else [])
+        folder = self._folder_for(name, model, candidates)
+        path = folder.find_own(name) or unreadable().get(name)
+        if not path and not (forever and any(each.name == name for each in folder.history())):
+            hint = "Only saved voices can be removed, each from its own model."
+            raise unknown_name("saved voice", name, folder.saved(), hint)
+        folder.remove(name, path, forever)
+
+    def history(self, model: PathName | None = None) -> builtins.list[EarlierVoice]:
+        """The replaced and removed voices that are kept, from the latest."""
+        return self.baker(model).folder.history()
+
+    def restorable(self, model: PathName | None = None) -> set[str]:
+        """The names for which `restore` has something to bring back."""
+        baker = self.baker(model)
+        hiding = {name for name in baker.folder.saved() if _hides_another(name, baker)}
+        return hiding | {voice.name for voice in baker.folder.history()}
+
+    def restore(self, name: str, *, model: PathName | None = None, version: int = 1) -> None:
+        """Bring back a voice that was replaced or removed. `version` is as in `history`.
+
+        The voice that it replaces is kept in turn, so a second call undoes the first.
+        """
+        name = store.check_name(name)
+        if not isinstance(version, int):
+            raise WorkbenchError(f"The version is {repr(version)[:60]}. Give a number from 1.")
+        folder = self._folder_for(name, model, store.earlier_files() + store.saved_files())
+        folder.check_may_change(name)
+        kept = dict.fromkeys(voice.name for voice in folder.history())
+        if name in kept:
+            folder.restore(name, version)
+        elif (
+            version == 1
+            and (baker := self._baker_of(folder, model))
+            and _hides_another(name, baker)
+        ):
+            folder.remove(name, folder.find_own(name), forever=False)
+        else:
+            hint = "Only a voice that was replaced or removed can be restored."
+            raise unknown_name("earlier voice", name, kept, hint)
 
     def export(
         self, name: str, path: PathName, *, model: PathName | None = None, overwrite: bool = False
     ) -> Path:
         """Write a voice to one file, which `import_` reads on any machine."""
         name, target = as_name(name, "The name"), as_path(path, "The path")
-        if saved := store.find(name):
+        folder = self._folder_for(store.compose(name), model, store.saved_files())
+        if saved := folder.find(name):
             voice = files.read_voice(saved)
         else:
             card = read_cards().get(name)
@@ -162,15 +211,41 @@ class VoiceBank:
         baker = self.baker(details.model)
         name = store.check_name(details.name if name is None else name)
         data = baker.read(source).data
-        _check_consent(name, baker, overwrite)
-        return self._save(baker, details.model_copy(update={"name": name}), data, overwrite)
+        folder = self._folder_of(details.model, data.network)
+        _check_consent(name, folder, folder == baker.folder and baker.is_built_in(name), overwrite)
+        voice = files.BakedVoice(details.model_copy(update={"name": name}), data)
+        folder.save(name, voice, overwrite)
+        return _as_voice(name, voice)
 
-    def _save(
-        self, baker: Baker, details: files.Details, data: VoiceData, overwrite: bool
-    ) -> Voice:
-        voice = files.BakedVoice(details, data)
-        files.write_voice(store.place_for(details.name), voice, overwrite=overwrite)
-        return _as_voice(details.name, voice)
+    def _folder_of(self, family: str, network: str) -> VoiceFolder:
+        """Where a voice with this header belongs."""
+        by_network = family in CATALOG and self.baker(family).model.network
+        return VoiceFolder(store.folder_name(family, network if by_network else ""))
+
+    def _baker_of(self, folder: VoiceFolder, model: PathName | None) -> Baker | None:
+        family = folder.name.partition(".")[0]
+        bakers = (self.baker(each) for each in (model, family if family in CATALOG else None))
+        return next((baker for baker in bakers if baker.folder == folder), None)
+
+    def _folder_for(
+        self, name: str, model: PathName | None, candidates: Iterable[tuple[str, Path]]
+    ) -> VoiceFolder:
+        """That of the model meant: the call's, else the bank's, else the one that has the name."""
+        if model is not None or (self._has_model and _knows(self.baker(), name)):
+            return self.baker(model).folder
+        folders = set()
+        for path in (path for each, path in candidates if each == name):
+            if path.parent != store.root():
+                folders.add(VoiceFolder(path.relative_to(store.root()).parts[0]))
+            elif header := files.read_header(path):
+                folders.add(self._folder_of(header.model, header.network))
+        if len(folders) > 1:
+            names = ", ".join(sorted(folder.name for folder in folders))
+            raise WorkbenchError(
+                f"Several models have a voice named {name!r}: {names}. "
+                "Say which, with model= (--model)."
+            )
+        return folders.pop() if folders else self.baker().folder
 
 
 def _details(**fields: str) -> files.Details:
@@ -181,12 +256,26 @@ def _details(**fields: str) -> files.Details:
         raise WorkbenchError(f"Bad {first['loc'][0]}: {first['msg'].lower()}.") from None
 
 
-def _check_consent(name: str, baker: Baker, overwrite: bool) -> None:
-    if not overwrite and (store.find(name) or name in read_cards() or baker.model.has_voice(name)):
-        raise VoiceExistsError(
-            f"There is already a voice named {name!r}. "
-            "Choose another name, or save over it with overwrite=True (--force)."
-        )
+def _check_consent(name: str, folder: VoiceFolder, is_built_in: bool, overwrite: bool) -> None:
+    """Before the work of a bake. The folder checks again when it saves."""
+    if is_built_in and store.guest.get():
+        raise cannot_replace(f"The voice {name!r} comes with the model")
+    folder.check_save(name, overwrite)
+    if is_built_in and not overwrite:
+        raise name_taken(name)
+
+
+def _knows(baker: Baker, name: str) -> bool:
+    if baker.folder.find(name) or baker.is_built_in(name):
+        return True
+    return any(voice.name == name for voice in baker.folder.history())
+
+
+def _hides_another(name: str, baker: Baker) -> bool:
+    """Whether the caller saved this voice over one that comes back when it is removed."""
+    if store.guest.get() or not baker.folder.find_own(name):
+        return False
+    return baker.is_built_in(name) or baker.folder.find_lent(name) is not None
 
 
 def _as_voice(name: str, voice: files.BakedVoice) -> Voice:
@@ -194,12 +283,8 @@ def _as_voice(name: str, voice: files.BakedVoice) -> Voice:
     return Voice(name, voice.data.language, kind="saved", **about)
 
 
-def _describe_saved(name: str, path: Path, baker: Baker) -> Voice | None:
-    """None if it is for another model."""
+def _describe_saved(name: str, path: Path, baker: Baker) -> Voice:
     try:
-        voice = files.read_voice(path)
-        if voice.details.model != baker.family or not baker.model.is_for(voice.data):
-            return None
         return _as_voice(name, baker.read(path))
     except WorkbenchError as error:
         return Voice(name, "", kind="saved", problem=str(error))

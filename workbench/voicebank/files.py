@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -19,6 +20,7 @@ from workbench.models.contract import VoiceData
 SUFFIX = ".safetensors"
 FORMAT, FORMAT_VERSION = "tts-workbench-voice", 1
 MAX_BYTES = 64_000_000
+_READ_ERRORS = (OSError, ValueError, TypeError, safetensors.SafetensorError)
 
 _Line = Annotated[str, Field(max_length=1000)]
 
@@ -33,10 +35,11 @@ class Details(BaseModel):
     licence: _Line = ""
 
 
-class _Header(Details):
+class Header(Details):
     language: _Line
     network: _Line
     sha256: str
+    saved_by: _Line = ""  # the id of a private server's visitor; empty for the owner
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,13 +55,14 @@ def digest(data: VoiceData) -> str:
     return hasher.hexdigest()
 
 
-def write_voice(path: Path, voice: BakedVoice, *, overwrite: bool) -> None:
+def write_voice(path: Path, voice: BakedVoice, *, overwrite: bool, saved_by: str = "") -> None:
     data = voice.data
-    header = _Header(
+    header = Header(
         **voice.details.model_dump(),
         language=data.language,
         network=data.network,
         sha256=digest(data),
+        saved_by=saved_by,
     )
     metadata = {"format": FORMAT, "format_version": str(FORMAT_VERSION), **header.model_dump()}
     tensors = {key: np.ascontiguousarray(tensor) for key, tensor in data.tensors.items()}
@@ -73,7 +77,7 @@ def read_voice(path: Path) -> BakedVoice:
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"it has more than {MAX_BYTES // 10**6} MB")
         with safetensors.safe_open(path, "numpy") as file:
-            header = _read_header(file.metadata() or {}, path)
+            header = _parse_header(file.metadata() or {}, path)
             keys = file.keys()
             if any(file.get_slice(key).get_dtype() != "F32" for key in keys):
                 raise ValueError("its tensors are not float32")
@@ -83,13 +87,22 @@ def read_voice(path: Path) -> BakedVoice:
             raise ValueError("its tensors are not finite")
         if digest(data) != header.sha256:
             raise ValueError("its checksum does not match")
-    except (OSError, ValueError, TypeError, safetensors.SafetensorError) as error:
+    except _READ_ERRORS as error:
         problem = "its details are wrong" if isinstance(error, ValidationError) else one_line(error)
         raise damaged(path, problem) from error
     return BakedVoice(Details(**header.model_dump()), data)
 
 
-def _read_header(metadata: dict[str, str], path: Path) -> _Header:
+def read_header(path: Path) -> Header | None:
+    """None if it cannot be read. `read_voice` says why."""
+    with suppress(WorkbenchError, *_READ_ERRORS):
+        if os.path.isfile(path):
+            with safetensors.safe_open(path, "numpy") as file:
+                return _parse_header(file.metadata() or {}, path)
+    return None
+
+
+def _parse_header(metadata: dict[str, str], path: Path) -> Header:
     if metadata.get("format") != FORMAT:
         raise ValueError("it was not saved by TTS Workbench")
     if (version := int(metadata.get("format_version", ""))) > FORMAT_VERSION:
@@ -97,7 +110,7 @@ def _read_header(metadata: dict[str, str], path: Path) -> _Header:
             f"The voice file {str(path)!r} has format version {version}, and this release reads "
             f"up to {FORMAT_VERSION}. Upgrade TTS Workbench."
         )
-    return _Header.model_validate(metadata)
+    return Header.model_validate(metadata)
 
 
 def damaged(path: Path, problem: str) -> WorkbenchError:

@@ -1,18 +1,29 @@
-"""The user's saved voices, a file each. Every process sees a change at once."""
+"""Where saved voices are, and whose they are. Every process sees a change at once.
+
+    voices/MODEL/NAME.safetensors                 a saved voice
+    voices/MODEL/earlier/TIME/NAME.safetensors    one that was replaced or removed
+    voices/NAME.safetensors                       a loose one, for the model that its header names
+
+The first release saved every voice as a loose one. These are read and replaced where they are.
+"""
 
 import os
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 
+import filelock
 import platformdirs
 
 from workbench.errors import WorkbenchError, one_line
 from workbench.voicebank.files import SUFFIX
 
+EARLIER = "earlier"
+_LOCK_WAIT_S = 30
 _NAME = re.compile(r"\w(?:[\w -]{0,58}\w)?")
 _DEVICES = re.compile(r"con|prn|aux|nul|(?:com|lpt)\d", re.I)  # Windows opens no such file
 
@@ -27,18 +38,26 @@ class Locker:
 
 # Every route of a public server sets it, and it follows the request into tasks and threads.
 locker: ContextVar[Locker | None] = ContextVar("locker", default=None)
+# The id of a private server's visitor, who shares the owner's folder. It is empty for the owner.
+guest: ContextVar[str] = ContextVar("guest", default="")
 
 
-def _lent() -> Mapping[str, Path]:
+def lent() -> Mapping[str, Path]:
     return own.lent if (own := locker.get()) else {}
 
 
-def _folder() -> Path:
+def root() -> Path:
     if own := locker.get():
         return own.folder
     home = os.environ.get("WORKBENCH_HOME")
-    root = Path(home).expanduser() if home else platformdirs.user_data_path("tts-workbench")
-    return root / "voices"
+    data = Path(home).expanduser() if home else platformdirs.user_data_path("tts-workbench")
+    return data / "voices"
+
+
+def folder_name(family: str, network: str = "") -> str:
+    """Such as `kokoro`, or `qwen3-tts.base-1024-wide`. Either part may come from a file."""
+    parts = (re.sub(r"[^a-z0-9]+", "-", part.lower())[:100] for part in (family, network) if part)
+    return ".".join(parts)
 
 
 def _is_name(name: str) -> bool:
@@ -47,8 +66,12 @@ def _is_name(name: str) -> bool:
     return bool(_NAME.fullmatch(letters)) and len(name) <= 60 and not _DEVICES.fullmatch(name)
 
 
+def compose(name: str) -> str:
+    return unicodedata.normalize("NFC", name.strip())
+
+
 def check_name(name: object) -> str:
-    if isinstance(name, str) and _is_name(composed := unicodedata.normalize("NFC", name.strip())):
+    if isinstance(name, str) and _is_name(composed := compose(name)):
         return composed
     raise WorkbenchError(
         f"{repr(name)[:80]} cannot be a voice's name. "
@@ -56,23 +79,59 @@ def check_name(name: object) -> str:
     )
 
 
-def saved() -> dict[str, Path]:
-    names = {unicodedata.normalize("NFC", p.stem): p for p in sorted(_folder().glob(f"*{SUFFIX}"))}
-    return {**_lent(), **{name: path for name, path in names.items() if _is_name(name)}}
+def files_in(folder: Path, subfolders: str = "") -> list[tuple[str, Path]]:
+    """The voice files, each with its name. `subfolders` is a pattern that ends in a slash."""
+    paths = sorted(folder.glob(f"{subfolders}*{SUFFIX}"))
+    named = ((unicodedata.normalize("NFC", path.stem), path) for path in paths)
+    return [(name, path) for name, path in named if _is_name(name)]
 
 
-def find(name: str) -> Path | None:
-    name = unicodedata.normalize("NFC", name)
-    path = _folder() / f"{name}{SUFFIX}"
-    return path if _is_name(name) and os.path.isfile(path) else _lent().get(name)
-
-
-def place_for(name: str) -> Path:
+def file_in(folder: Path, name: str) -> Path | None:
+    """The file of exactly that name, also where the file system ignores case."""
+    if not _is_name(name):
+        return None
+    forms = [unicodedata.normalize(form, f"{name}{SUFFIX}") for form in ("NFC", "NFD")]
+    if not any(os.path.isfile(folder / form) for form in forms):
+        return None
     try:
-        _folder().mkdir(parents=True, exist_ok=True)
+        listed = os.listdir(folder)
+    except OSError as error:
+        raise WorkbenchError(f"Cannot read {str(folder)!r}: {one_line(error)}.") from error
+    return next((folder / form for form in forms if form in listed), None)
+
+
+def saved_files() -> list[tuple[str, Path]]:
+    """The saved voices of all models."""
+    return [*files_in(root(), "*/"), *files_in(root())]
+
+
+def earlier_files() -> list[tuple[str, Path]]:
+    """The replaced and removed voices of all models."""
+    return files_in(root(), f"*/{EARLIER}/*/")
+
+
+def find(name: str, family: str = "") -> Path | None:
+    """A voice of any model, but of that family if it has one. No model need be opened."""
+    name = compose(name)
+    paths = [path for each, path in saved_files() if each == name]
+    own = (path for path in paths if path.parent.name.partition(".")[0] == family)
+    return next(own, paths[-1] if paths else None)
+
+
+@contextmanager
+def changing() -> Iterator[None]:
+    """One change at a time, among all threads and processes. Readers take no lock."""
+    try:
+        root().mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(root() / "changes.lock", timeout=_LOCK_WAIT_S):
+            yield
+    except filelock.Timeout:
+        raise WorkbenchError(
+            f"Another process has been changing the voices in {str(root())!r} for "
+            f"{_LOCK_WAIT_S} s. Try again when it has ended."
+        ) from None
     except OSError as error:
         raise WorkbenchError(
-            f"Cannot make the folder {str(_folder())!r}: {one_line(error)}. "
+            f"Cannot change the voices in {str(root())!r}: {one_line(error)}. "
             "Set WORKBENCH_HOME to a folder that you can write to."
         ) from error
-    return _folder() / f"{check_name(name)}{SUFFIX}"

@@ -57,7 +57,7 @@ def test_codes_and_streamed_waveform_alone_and_batched(make_moss, monkeypatch):
 
 def test_a_clips_codes_equal_the_references(make_moss, home):
     make_moss()
-    codes = read_voice(home / "voices" / "me.safetensors").data.tensors["codes"]
+    codes = read_voice(next(home.glob("voices/*/me.safetensors"))).data.tensors["codes"]
     assert codes.tolist() == GOLDENS["clip"].tolist()
     assert len(set(codes.ravel())) > 200
 

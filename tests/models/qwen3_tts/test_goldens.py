@@ -21,7 +21,7 @@ def test_codes_and_waveform_alone_and_batched(make_qwen, variant, clip, monkeypa
 
 def test_a_clips_codes_equal_the_makers(make_qwen, clip, home):
     make_qwen("0.6B-Base").bank.bake("me", clip, transcript="The tide.")
-    codes = read_voice(home / "voices" / "me.safetensors").data.tensors["codes"]
+    codes = read_voice(next(home.glob("voices/*/me.safetensors"))).data.tensors["codes"]
     expected = goldens.GOLDENS["large in context: codes"][: -tiny.FRAMES]
     assert codes.tolist() == expected.tolist()
     assert len(set(codes.ravel())) > 20

@@ -52,7 +52,7 @@ def check_alone_and_batched(engine, clip, compare):
 
 def test_codes_and_waveform_alone_and_batched(make_xtts, clip, compare, home):
     check_alone_and_batched(make_xtts(), clip, compare)
-    for key, tensor in read_voice(home / "voices" / "me.safetensors").data.tensors.items():
+    for key, tensor in read_voice(next(home.glob("voices/*/me.safetensors"))).data.tensors.items():
         assert snr_db(GOLDENS[key], tensor) > 80
     lengths = {len(GOLDENS[f"{name}: codes"]) for name in tiny.CASES}
     assert min(lengths) < max(lengths) == tiny.FRAMES  # some stop, and some meet the limit

@@ -1,0 +1,114 @@
+"""A page's requests to list, save and restore voices. None holds up its other messages."""
+
+import asyncio
+import hashlib
+import logging
+import secrets
+from contextlib import nullcontext, suppress
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+from starlette.websockets import WebSocket, WebSocketDisconnect
+
+from workbench.audio.clips import Clip
+from workbench.engine.aio import in_thread
+from workbench.errors import FaultError, VoiceExistsError, WorkbenchError, one_line
+from workbench.server.aliases import VOICE_ALIASES
+from workbench.server.background import BackgroundJobs
+from workbench.server.messages import ListVoices, RestoreVoice, SaveVoice
+from workbench.server.service import Service
+from workbench.voicebank import store
+from workbench.voicebank.folder import cannot_replace
+
+VoiceMessage = ListVoices | SaveVoice | RestoreVoice
+MAX_CHANGES, MAX_LISTS = 4, 64  # that one page may have waiting. A change can hold a clip
+_SAVE_CHARS = 1000  # what baking a voice costs a visitor
+_log = logging.getLogger(__name__)
+
+
+class PageVoices:
+    def __init__(self, service: Service, socket: WebSocket, is_owner: bool) -> None:
+        self._service, self._socket, self._is_owner = service, socket, is_owner
+        self._bank, self._account = service.engine.bank, service.account(socket)
+        self._changes = BackgroundJobs(MAX_CHANGES, "saves")
+        self._lists = BackgroundJobs(MAX_LISTS, "lists of voices")
+        self._listing = asyncio.Lock()  # so that an older list never follows a newer one
+
+    def identify(self, token: str | None = None) -> None:
+        """From now on, the calling task acts for the browser with this secret, or for a new one."""
+        token = token or secrets.token_hex()
+        if self._service.lockers:
+            self._service.lockers.open(token)
+        elif not self._is_owner:
+            store.guest.set(hashlib.sha256(token.encode()).hexdigest())
+
+    async def obey(self, message: VoiceMessage) -> None:
+        """It returns at once, and the reply follows."""
+        jobs = self._lists if isinstance(message, ListVoices) else self._changes
+        try:
+            self._service.check_model(message.model)
+            jobs.add(partial(self._answer, message))
+        except WorkbenchError as error:
+            await self._socket.send_json(_refusal(message, error))
+
+    def close(self) -> None:
+        """Drop what is unfinished. A save that has begun to write completes in its thread."""
+        self._changes.cancel()
+        self._lists.cancel()
+
+    async def _answer(self, message: VoiceMessage) -> None:
+        try:
+            done = await self._change(message)
+            async with self._listing:
+                reply = await in_thread(partial(self._describe, message.model)) | done
+        except WorkbenchError as error:
+            reply = _refusal(message, error)
+        except Exception as error:  # the page waits for a reply
+            _log.exception("A page's %r message failed.", message.type)
+            reply = _refusal(message, FaultError(f"The server failed: {one_line(error)}."))
+        with suppress(WebSocketDisconnect):
+            await self._socket.send_json(reply)
+
+    async def _change(self, message: VoiceMessage) -> dict[str, str]:
+        """What the reply says was done."""
+        if isinstance(message, ListVoices):
+            return {}
+        name = store.check_name(message.name)
+        if isinstance(message, RestoreVoice):
+            await in_thread(partial(self._bank.restore, name, model=message.model))
+            return {"restored": name}
+        with self._account.paying(_SAVE_CHARS):
+            await in_thread(partial(self._save, name, message))
+        return {"saved": name}
+
+    def _save(self, name: str, message: SaveVoice) -> None:
+        baker, lockers = self._bank.baker(message.model), self._service.lockers
+        is_reserved = name in (*VOICE_ALIASES, baker.model.default_voice)
+        if store.guest.get() and is_reserved and not baker.folder.find(name):
+            raise cannot_replace(f"The server's callers already use the voice {name!r}")
+        source = message.source if isinstance(message.source, str) else Clip(**dict(message.source))
+        details = message.model_dump(include={"model", "description", "overwrite"})
+        with lockers.saving(baker.folder, name) if lockers else nullcontext():
+            self._bank.bake(name, source, **details)
+
+    def _describe(self, model: str) -> dict[str, Any]:
+        baker = self._bank.baker(model)
+        return {
+            "type": "voices",
+            "model": model,
+            "default": baker.model.default_voice,
+            "options": sorted(baker.model.options),
+            "takes_clips": baker.model.takes_clips,
+            "is_noise": baker.name in self._bank.models.dummies,
+            "dummy_caveat": baker.model.dummy_caveat,
+            "voices": [asdict(voice) for voice in self._bank.list(model)],
+            "restorable": sorted(self._bank.restorable(model)),
+        }
+
+
+def _refusal(message: VoiceMessage, error: WorkbenchError) -> dict[str, Any]:
+    if isinstance(message, ListVoices):
+        return {"type": "error", "message": str(error)}
+    exists = isinstance(error, VoiceExistsError)
+    return {"type": "not saved", "message": str(error), "exists": exists}

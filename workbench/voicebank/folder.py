@@ -1,0 +1,213 @@
+"""One model's saved voices, and the earlier versions that can be brought back.
+
+A voice is copied among the earlier versions before it is replaced or removed. A kill between the
+two steps leaves a copy of the current voice there, which is not counted as a version.
+"""
+
+import shutil
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from workbench.cancellation import check_cancelled
+from workbench.errors import VoiceExistsError, WorkbenchError
+from workbench.files import reading, replacing
+from workbench.voicebank import files, store
+
+VERSIONS_KEPT = 5  # for each name
+LOCKER_VERSIONS_KEPT = 1
+REMOVED_KEPT = 100  # names, for each model
+
+
+@dataclass(frozen=True, slots=True)
+class EarlierVoice:
+    name: str
+    version: int  # 1 is the latest that was replaced or removed
+    replaced_at: datetime
+    description: str
+    source: str
+
+
+@dataclass(frozen=True, slots=True)
+class VoiceFolder:
+    name: str  # from `store.folder_name`
+
+    @property
+    def path(self) -> Path:
+        return store.root() / self.name
+
+    def find(self, name: str) -> Path | None:
+        """The file of a voice that the caller may hear."""
+        name = store.compose(name)
+        return self.find_own(name) or self.find_lent(name)
+
+    def find_own(self, name: str) -> Path | None:
+        return store.file_in(self.path, name) or self._if_ours(store.file_in(store.root(), name))
+
+    def find_lent(self, name: str) -> Path | None:
+        return self._if_ours(store.lent().get(name))
+
+    def saved(self) -> dict[str, Path]:
+        loose = [*store.lent().items(), *store.files_in(store.root())]
+        ours = [(name, path) for name, path in loose if self._if_ours(path)]
+        return dict(sorted(dict([*ours, *store.files_in(self.path)]).items()))
+
+    def _if_ours(self, path: Path | None) -> Path | None:
+        if path is None or (header := files.read_header(path)) is None:
+            return None
+        names = (store.folder_name(header.model, network) for network in ("", header.network))
+        return path if self.name in names else None
+
+    def check_may_change(self, name: str) -> None:
+        if (path := self.find(name)) and not _is_callers(files.read_header(path)):
+            raise cannot_replace(f"Someone else saved the voice {name!r}")
+
+    def check_save(self, name: str, overwrite: bool) -> None:
+        self.check_may_change(name)
+        if self.find(name):
+            if not overwrite:
+                raise name_taken(name)
+        elif twin := next((n for n in self.saved() if n.casefold() == name.casefold()), None):
+            raise WorkbenchError(
+                f"There is already a voice named {twin!r}, and macOS and Windows would keep "
+                f"{name!r} in the same file. Use that spelling to replace it, or another name."
+            )
+
+    def save(self, name: str, voice: files.BakedVoice, overwrite: bool) -> None:
+        check_cancelled()  # the last point at which it is dropped
+        with store.changing():
+            self.check_save(name, overwrite)
+            path, exists = self._make_way(name)
+            files.write_voice(path, voice, overwrite=exists, saved_by=store.guest.get())
+            self._prune(name)
+
+    def restore(self, name: str, version: int) -> None:
+        """The voice that it replaces becomes version 1."""
+        with store.changing():
+            self.check_save(name, overwrite=True)
+            versions = self._versions(name, self._earlier_files()[name])
+            if not 1 <= version <= len(versions):
+                raise WorkbenchError(
+                    f"The voice {name!r} has no earlier version {version}. "
+                    f"It has {len(versions)}, which `workbench voices history` lists."
+                )
+            source, _ = versions[version - 1]
+            files.read_voice(source)  # a damaged one must not replace a sound one
+            path, exists = self._make_way(name)
+            _copy(source, path, overwrite=exists)
+            self._prune(name)
+
+    def remove(self, name: str, path: Path | None, forever: bool) -> None:
+        """`path` is its file, if it still has one."""
+        with store.changing():
+            self.check_may_change(name)
+            if forever:
+                _delete(self._earlier_files()[name])
+            elif path:
+                self._keep(name, path)
+            if path:
+                path.unlink(missing_ok=True)
+            self._prune(name)
+            saved, earlier = self.saved(), self._earlier_files()
+            for removed in [each for each in earlier if each not in saved][REMOVED_KEPT:]:
+                _delete(earlier[removed])
+
+    def history(self) -> list[EarlierVoice]:
+        """What the caller may bring back."""
+        found = []
+        for name, paths in self._earlier_files().items():
+            if (current := self.find(name)) and not _is_callers(files.read_header(current)):
+                continue
+            for version, (path, header) in enumerate(self._versions(name, paths), 1):
+                when = datetime.fromtimestamp(_time_ns(path) / 1e9, UTC)
+                about = (header.description, header.source) if header else ("Damaged", "")
+                found.append(EarlierVoice(name, version, when, *about))
+        return found
+
+    def _make_way(self, name: str) -> tuple[Path, bool]:
+        """Keep the current voice. Return the file to write, and whether it exists."""
+        if path := self.find_own(name):
+            self._keep(name, path)
+            return path, True
+        self.path.mkdir(exist_ok=True)
+        return self.path / f"{name}{files.SUFFIX}", False
+
+    def _keep(self, name: str, path: Path) -> None:
+        earlier = self.path / store.EARLIER
+        times = [_time_ns(paths[0]) + 1 for paths in self._earlier_files().values()]
+        folder = earlier / str(max([time.time_ns(), *times]))  # a clock can be set back
+        folder.mkdir(parents=True, exist_ok=True)
+        _copy(path, folder / f"{name}{files.SUFFIX}", overwrite=False)
+
+    def _earlier_files(self) -> defaultdict[str, list[Path]]:
+        """By name. The names, and the files of each, are in order from the latest."""
+        found = store.files_in(self.path / store.EARLIER, "*/")
+        dated = [(name, path) for name, path in found if path.parent.name.isdecimal()]
+        by_name = defaultdict(list)
+        for name, path in sorted(dated, key=lambda each: -_time_ns(each[1])):
+            by_name[name].append(path)
+        return by_name
+
+    def _versions(self, name: str, paths: list[Path]) -> list[tuple[Path, files.Header | None]]:
+        """Those that are the caller's, and differ from the current voice and from each other."""
+        current = self.find_own(name)
+        seen, versions = {current and files.read_header(current)}, []
+        for path in paths:
+            header = files.read_header(path)
+            if _is_callers(header) and (header is None or header not in seen):
+                versions.append((path, header))
+                seen.add(header)
+        return versions
+
+    def _prune(self, name: str) -> None:
+        """A guest's saves never push out what someone else saved."""
+        paths = self._earlier_files()[name]
+        most = LOCKER_VERSIONS_KEPT if store.locker.get() else VERSIONS_KEPT
+        kept = [path for path, _ in self._versions(name, paths)[:most]]
+        _delete(p for p in paths if p not in kept and _is_callers(files.read_header(p)))
+
+
+def unreadable() -> dict[str, Path]:
+    """The loose files whose header cannot be read, so that they are no model's."""
+    loose = store.files_in(store.root())
+    return {name: path for name, path in loose if files.read_header(path) is None}
+
+
+def name_taken(name: str) -> VoiceExistsError:
+    return VoiceExistsError(
+        f"There is already a voice named {name!r}. "
+        "Choose another name, or save over it with overwrite=True (--force)."
+    )
+
+
+def cannot_replace(reason: str) -> WorkbenchError:
+    return WorkbenchError(
+        f"{reason}, so you cannot replace it. Choose another name. "
+        "If this is your server, open the link that it printed."
+    )
+
+
+def _is_callers(header: files.Header | None) -> bool:
+    """The owner may change any voice, and a guest those that they saved."""
+    guest = store.guest.get()
+    return not guest or (header is not None and header.saved_by == guest)
+
+
+def _time_ns(earlier: Path) -> int:
+    return int(earlier.parent.name)
+
+
+def _copy(source: Path, target: Path, overwrite: bool) -> None:
+    with reading(source) as old, replacing(target, overwrite=overwrite) as new:
+        with suppress(OSError):  # a private file stays private
+            shutil.copymode(source, new.name)
+        shutil.copyfileobj(old, new)
+
+
+def _delete(earlier: Iterable[Path]) -> None:
+    for path in earlier:
+        shutil.rmtree(path.parent)
