@@ -5,6 +5,7 @@ import workbench
 from tests.models.drawn import write_clip
 from tests.models.qwen3_tts import tiny
 from tests.ui.test_chat import highest
+from workbench.voicebank import store
 from workbench.voicebank.files import read_voice
 
 
@@ -36,7 +37,7 @@ def test_the_page_offers_what_the_model_has_and_says_that_it_is_noise(open_page)
 
 @pytest.mark.slow
 @pytest.mark.parametrize("address", ["0.6B-Base"], indirect=True)
-def test_a_voice_is_cloned_from_a_file_and_from_the_microphone(open_page, tmp_path, home):
+def test_a_voice_is_cloned_from_a_file_and_from_the_microphone(open_page, tmp_path):
     page = open_page(permissions=["microphone"])
     page.get_by_role("tab", name="Voices").click()
     status, upload = page.locator(".wb-blend .wb-status"), page.get_by_label("Clip", exact=True)
@@ -55,7 +56,7 @@ def test_a_voice_is_cloned_from_a_file_and_from_the_microphone(open_page, tmp_pa
     page.get_by_label("Transcript").fill("The tide.")
     save("me")
     expect(page.get_by_label("Voice", exact=True)).to_have_value("me")
-    assert len(read_voice(home / "voices" / "me.safetensors").data.tensors["codes"]) == 22
+    assert len(read_voice(store.find("me")).data.tensors["codes"]) == 22
 
     page.get_by_role("button", name="Record").click()
     expect(status).to_have_text("Recording…")
@@ -65,3 +66,101 @@ def test_a_voice_is_cloned_from_a_file_and_from_the_microphone(open_page, tmp_pa
     expect(page.get_by_label("Voice", exact=True)).to_have_value("spoken")
     page.get_by_label("Preview spoken").click()
     page.wait_for_function("played.length")
+
+
+class Form:
+    """The Voices tab, with a clip and its transcript already given."""
+
+    def __init__(self, page, clip):
+        self.page, self.status = page, page.locator(".wb-blend .wb-status")
+        self.transcript = page.get_by_label("Transcript")
+        page.get_by_role("tab", name="Voices").click()
+        page.get_by_label("Name", exact=True).fill("me")
+        self.give(clip)
+
+    def give(self, clip):
+        expect(self.transcript).to_be_visible()
+        self.choose(clip)
+        expect(self.status).to_contain_text(f"to clone {clip.name}")
+        self.transcript.fill("The tide.")
+
+    def choose(self, file):
+        self.page.get_by_label("Clip", exact=True).set_input_files(file)
+
+    def click(self, label):
+        self.page.get_by_role("button", name=label, exact=True).click()
+
+    def assert_nothing_to_save(self):
+        expect(self.transcript).to_have_value("")
+        expect(self.page.get_by_label("The clip to clone")).to_be_hidden()
+        assert not self.page.locator(".wb-blend").evaluate("form => form.checkValidity()")
+
+
+@pytest.mark.parametrize("address", ["0.6B-Base"], indirect=True)
+def test_save_never_takes_an_earlier_clip_recipe_or_transcript(open_page, tmp_path):
+    first, second = (write_clip(tmp_path / name) for name in ("first.wav", "second.wav"))
+    (big := tmp_path / "big.wav").write_bytes(bytes(12_000_001))
+    form = Form(page := open_page(), first)
+    for earlier in ("clip", "recipe"):
+        if earlier == "recipe":
+            page.get_by_label("Recipe").fill("default")
+        form.choose(big)
+        expect(form.status).to_contain_text("big.wav has over 12 MB")
+        form.assert_nothing_to_save()
+
+    form.give(first)
+    page.evaluate("navigator.mediaDevices.getUserMedia = () => Promise.reject(); 0")
+    form.click("Record")
+    expect(form.status).to_contain_text("no microphone")
+    form.assert_nothing_to_save()
+
+    form.give(first)
+    page.evaluate("""() => {
+      const dataTransfer = new DataTransfer();
+      for (const name of "ab") dataTransfer.items.add(new File([], name));
+      const drop = new DragEvent("drop", { dataTransfer, bubbles: true });
+      document.querySelector(".wb-blend").dispatchEvent(drop);
+    }""")
+    expect(form.status).to_contain_text("one clip at a time")
+    form.assert_nothing_to_save()
+
+    form.give(first)
+    form.choose(second)
+    expect(form.status).to_contain_text("to clone second.wav")
+    form.click("Save")
+    expect(form.status).to_contain_text("Saved me")
+    voice = read_voice(store.find("me"))
+    assert (voice.details.source, set(voice.data.tensors)) == ("second.wav", {"speaker"})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("address", ["0.6B-Base"], indirect=True)
+def test_a_change_of_model_drops_the_clip_and_ends_the_recording(open_page, tmp_path):
+    form = Form(page := open_page(permissions=["microphone"]), write_clip(tmp_path / "a.wav"))
+    model = page.get_by_label("Model", exact=True)
+    cloner = model.input_value()
+    model.select_option("piper")
+    form.assert_nothing_to_save()
+
+    model.select_option(cloner)
+    page.evaluate("""() => {
+      const { start } = MediaRecorder.prototype;
+      MediaRecorder.prototype.start = function () {
+        window.recorder = this;
+        start.call(this);
+      };
+    }""")
+    form.click("Record")
+    expect(form.status).to_have_text("Recording…")
+    form.transcript.fill("Read aloud.")
+    model.select_option("piper")
+    page.wait_for_function("!recorder.stream.active")
+    model.select_option(cloner)
+    expect(page.get_by_role("button", name="Record", exact=True)).to_be_visible()
+    form.assert_nothing_to_save()
+
+    form.transcript.fill("Typed first.")
+    form.click("Record")
+    form.click("End recording")
+    expect(form.status).to_contain_text("to clone a recording")
+    expect(form.transcript).to_have_value("Typed first.")

@@ -7,7 +7,7 @@ def address(kokoro, serve):
     return serve(kokoro)
 
 
-def test_filter_preview_blend_and_save(open_page, kokoro):
+def test_filter_preview_blend_save_and_restore(open_page, kokoro):
     page = open_page()
     page.get_by_label("Text", exact=True).fill("Hello there.")
     page.get_by_role("tab", name="Voices").click()
@@ -45,3 +45,13 @@ def test_filter_preview_blend_and_save(open_page, kokoro):
     page.get_by_role("button", name="Save").click()
     expect(page.locator(".wb-blend .wb-status")).to_contain_text("Saved duo")
     assert kokoro.voices()[0].source == "af_heart"
+
+    page.get_by_label("Restore duo").click()
+    expect(page.locator(".wb-blend .wb-status")).to_have_text("Restored duo.")
+    assert kokoro.voices()[0].source == "am_adam(5)+af_heart(9)"
+    kokoro.bank.remove("duo")
+    page = open_page()
+    page.get_by_role("tab", name="Voices").click()
+    expect(page.locator(".wb-catalog li").last).to_have_text("duoremovedRestore")
+    page.get_by_label("Restore duo").click()
+    expect(rows.first).to_have_text("duo")

@@ -10,21 +10,24 @@ export class BankTab {
   #clips;
   #model;
   #voices = [];
+  #restorable = [];
   #weights = new Map();
-  #request; // the save that awaits an answer
+  #request; // the save or the restore that awaits an answer
 
   constructor(ui, connection, speak) {
     this.#ui = ui;
     this.#connection = connection;
     this.#speak = speak;
-    const say = (...news) => this.#finish(...news);
-    this.#clips = new ClipPicker(ui, connection, say, () => {
+    const say = (...news) => this.#say(...news);
+    this.#clips = new ClipPicker(ui, connection, say, (isOffered) => {
       // A voice is made from the clip or from the recipe, whichever was given last.
       ui.recipe.required = !this.#clips.source;
-      if (ui.recipe.required) return;
-      this.#weights.clear();
-      ui.parts.replaceChildren();
-      ui.recipe.value = "";
+      if (isOffered) this.#clearRecipe();
+    });
+    ui.model.addEventListener("change", () => this.#followModel());
+    ui.blend.closest("#workbench").addEventListener("drop", ({ dataTransfer }) => {
+      const isRefused = dataTransfer.files.length > 1 && ui.clone.checkVisibility();
+      if (isRefused) this.#clips.refuse("Drop one clip at a time.");
     });
     connection.on("voices", (message) => this.#take(message));
     connection.on("not saved", (message) => this.#refused(message));
@@ -47,7 +50,7 @@ export class BankTab {
         input.value.toWellFormed(),
       );
       const source = this.#clips.source ?? recipe;
-      this.#save({ type: "save", model: this.#model, name, source, description });
+      this.#send({ type: "save", model: ui.model.value, name, source, description });
     });
   }
 
@@ -70,24 +73,35 @@ export class BankTab {
   }
 
   #previewRecipe() {
-    const say = (...news) => this.#request || this.#finish(...news); // a save has the last word
+    const say = (...news) => this.#request || this.#say(...news); // a save has the last word
     say("");
     this.#speak(this.#ui.recipe.value, (message) => say(message, true));
   }
 
-  #take({ model, voices, saved, takes_clips }) {
+  /** What was made for one model must not be saved for the next, even before its voices come. */
+  #followModel() {
     const ui = this.#ui;
-    if (saved) this.#finish(`Saved ${saved}. It is now the voice in the picker.`);
-    if (model !== ui.model.value) return;
-    if (model !== this.#model) {
-      this.#clearParts();
-      ui.recipe.value = "";
-      this.#showFailure("");
-      if (!saved && !this.#request) this.#finish("");
-    }
-    ui.search.placeholder = `Filter the voices of ${model}`;
+    if (ui.model.value === this.#model) return;
+    [this.#model, this.#voices, this.#restorable] = [ui.model.value, [], []];
+    this.#clips.reset();
+    this.#clearRecipe();
+    this.#showFailure("");
+    if (!this.#request) this.#say("");
+    ui.search.placeholder = `Filter the voices of ${this.#model}`;
+    ui.clone.hidden = true;
+    this.#list();
+  }
+
+  #take({ model, voices, saved, restored, restorable, takes_clips }) {
+    const ui = this.#ui;
+    this.#followModel();
+    const isChosen = model === this.#model;
+    if (restored) this.#finish(`Restored ${restored}.`);
+    if (saved && isChosen) this.#finish(`Saved ${saved}. It is now the voice in the picker.`);
+    else if (saved) this.#finish(`Saved ${saved}, for ${model}.`);
+    if (!isChosen) return;
     ui.clone.hidden = !takes_clips;
-    [this.#model, this.#voices] = [model, voices];
+    [this.#voices, this.#restorable] = [voices, restorable];
     const chosen = ui.language.value;
     const names = [...new Set(voices.map(({ language }) => languageName(language)))].sort();
     ui.language.replaceChildren(
@@ -101,7 +115,10 @@ export class BankTab {
   #list() {
     const { search, language, voiceList } = this.#ui;
     const words = search.value.toLowerCase().split(/\s+/);
-    const shown = this.#voices.filter((voice) => {
+    const removed = this.#restorable
+      .filter((name) => !this.#voices.some((voice) => voice.name === name))
+      .map((name) => ({ name, language: "", kind: "removed", speakers: [] }));
+    const shown = [...this.#voices, ...removed].filter((voice) => {
       const tongue = languageName(voice.language);
       const text = [voice.name, voice.description, voice.kind, tongue].join(" ").toLowerCase();
       return [tongue, ""].includes(language.value) && words.every((word) => text.includes(word));
@@ -110,14 +127,23 @@ export class BankTab {
   }
 
   #row({ name, language, kind, description, source, licence, problem, speakers }) {
-    const button = (label, onclick) =>
-      make(
-        "button",
-        { type: "button", ariaLabel: `${label} ${name}`, onclick, disabled: !!problem },
-        label,
+    const button = (label, onclick, disabled = !!problem) =>
+      make("button", { type: "button", ariaLabel: `${label} ${name}`, onclick, disabled }, label);
+    const buttons = [];
+    if (this.#restorable.includes(name)) {
+      const restore = () => this.#send({ type: "restore", model: this.#model, name });
+      const title = "Bring back the voice that had this name before";
+      buttons.push(Object.assign(button("Restore", restore, false), { title }));
+    }
+    if (kind !== "removed") {
+      buttons.push(
+        button("Preview", () => this.#preview(name)),
+        button("Add", () => this.#add(name, speakers)),
       );
-    const facts = [languageName(language), kind, speakers.length && `${speakers.length} speakers`];
-    const about = problem || description;
+    }
+    const tongue = kind !== "removed" && languageName(language);
+    const facts = [tongue, kind, speakers.length && `${speakers.length} speakers`];
+    const about = problem || description || "";
     return make(
       "li",
       {},
@@ -128,8 +154,7 @@ export class BankTab {
         make("span", { className: problem ? "error" : "" }, about),
         make("small", {}, [...facts, source, licence].filter(Boolean).join(" · ")),
       ),
-      button("Preview", () => this.#preview(name)),
-      button("Add", () => this.#add(name, speakers)),
+      ...buttons,
     );
   }
 
@@ -169,9 +194,16 @@ export class BankTab {
     this.#ui.parts.replaceChildren();
   }
 
-  #save(request) {
-    if (!this.#connection.isOpen) return this.#finish("There is no connection.", true);
-    this.#finish("Baking…");
+  #clearRecipe() {
+    this.#weights.clear();
+    this.#ui.parts.replaceChildren();
+    this.#ui.recipe.value = "";
+  }
+
+  #send(request) {
+    if (this.#request) return;
+    if (!this.#connection.isOpen) return this.#say("There is no connection.", true);
+    this.#say(request.type === "save" ? "Baking…" : "Restoring…");
     this.#request = request;
     this.#ui.save.disabled = true;
     this.#connection.send(request);
@@ -179,15 +211,22 @@ export class BankTab {
 
   #refused({ message, exists }) {
     const request = this.#request;
-    if (!exists) this.#finish(message, true);
-    else if (confirm(`Replace the voice ${request.name}?`))
-      this.#save({ ...request, overwrite: true });
-    else this.#finish(`Not saved: there is already a voice named ${request.name}.`, true);
+    this.#finish(
+      exists ? `Not saved: there is already a voice named ${request.name}.` : message,
+      true,
+    );
+    if (exists && confirm(`Replace the voice ${request.name}? Restore brings it back.`)) {
+      this.#send({ ...request, overwrite: true });
+    }
   }
 
-  #finish(message, isError = false) {
+  #finish(...news) {
     this.#request = null;
     this.#ui.save.disabled = false;
+    this.#say(...news);
+  }
+
+  #say(message, isError = false) {
     this.#ui.saveStatus.textContent = message;
     this.#ui.saveStatus.classList.toggle("error", isError);
   }

@@ -8,7 +8,9 @@ export class ClipPicker {
   #limits;
   #clip = null;
   #recorder = null;
+  #attempt = null; // the choice or the recording in hand. What an earlier one gives is dropped
 
+  /** `onChange` is told whether a clip has just been offered, even one that is then refused. */
   constructor(ui, connection, say, onChange) {
     this.#ui = ui;
     this.#say = say;
@@ -28,55 +30,93 @@ export class ClipPicker {
     return this.#clip && { ...this.#clip, transcript: this.#ui.transcript.value.toWellFormed() };
   }
 
+  /** Drop the clip, or the one on its way. A transcript goes with the clip that it was typed for. */
   clear() {
-    this.#clip = null;
-    this.#ui.clipPlayer.pause();
-    this.#ui.clipPlayer.hidden = true;
-    this.#onChange();
+    const { clipPlayer, transcript, record } = this.#ui;
+    if (this.#clip) transcript.value = "";
+    if (this.#attempt) this.#say("");
+    this.#recorder?.stop();
+    this.#clip = this.#recorder = this.#attempt = null;
+    record.textContent = "Record";
+    clipPlayer.pause();
+    clipPlayer.hidden = true;
+    this.#onChange(false);
+  }
+
+  /** Also a transcript that was typed ahead of its clip. */
+  reset() {
+    this.clear();
+    this.#ui.transcript.value = "";
+  }
+
+  /** Nothing is left for Save to take in place of what was refused. */
+  refuse(message) {
+    this.#begin();
+    this.reset();
+    this.#say(message, true);
   }
 
   async take(file) {
     const [player, most] = [this.#ui.clipPlayer, this.#limits.max_clip_bytes];
     if (file.size > most) {
       const advice = "Shorten it, or use `workbench voices bake`.";
-      return this.#say(`${file.name} has over ${most / 1e6} MB. ${advice}`, true);
+      return this.refuse(`${file.name} has over ${most / 1e6} MB. ${advice}`);
     }
-    try {
-      this.#clip = await upload(file);
-    } catch {
-      return this.#say(`Cannot read ${file.name}. Give an audio file.`, true);
-    }
+    const attempt = this.#begin();
+    const clip = await upload(file).catch(() => null);
+    if (attempt !== this.#attempt) return;
+    if (!clip) return this.refuse(`Cannot read ${file.name}. Give an audio file.`);
+    this.#clip = clip;
     URL.revokeObjectURL(player.src);
     Object.assign(player, { src: URL.createObjectURL(file), hidden: false });
-    this.#onChange();
+    this.#onChange(true);
     this.#say(`Name the voice and save it, to clone ${file.name}.`);
   }
 
+  #begin() {
+    this.clear();
+    this.#onChange(true);
+    this.#attempt = {};
+    return this.#attempt;
+  }
+
   async #record() {
-    const button = this.#ui.record;
+    const [button, attempt] = [this.#ui.record, this.#begin()];
     let stream;
+    const release = () => {
+      for (const track of stream?.getTracks() ?? []) track.stop();
+    };
     button.disabled = true;
     try {
       // A call's filters would change the voice.
       const audio = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
       stream = await navigator.mediaDevices.getUserMedia({ audio });
+      if (attempt !== this.#attempt) return release();
+      const recorder = new MediaRecorder(stream);
+      recorder.start();
+      this.#follow(recorder, attempt, release);
     } catch {
-      return this.#say("The browser gave no microphone. Allow it, on HTTPS or localhost.", true);
+      release();
+      if (attempt !== this.#attempt) return;
+      this.#say("The browser gave no microphone. Allow it, on HTTPS or localhost.", true);
     } finally {
       button.disabled = false;
     }
-    const recorder = new MediaRecorder(stream);
+  }
+
+  #follow(recorder, attempt, release) {
     const limit = setTimeout(() => recorder.stop(), 1000 * (this.#limits.max_clip_s - 1));
+    recorder.onerror = () => {
+      if (attempt === this.#attempt) this.refuse("The recording failed. Try again.");
+    };
     recorder.ondataavailable = ({ data }) => {
       clearTimeout(limit);
-      for (const track of stream.getTracks()) track.stop();
-      this.#recorder = null;
-      button.textContent = "Record";
-      this.take(new File([data], "a recording", { type: data.type }));
+      release();
+      if (attempt === this.#attempt)
+        this.take(new File([data], "a recording", { type: data.type }));
     };
-    recorder.start();
     this.#recorder = recorder;
-    button.textContent = "End recording";
+    this.#ui.record.textContent = "End recording";
     this.#say("Recording…");
   }
 }
