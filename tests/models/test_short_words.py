@@ -139,6 +139,14 @@ def test_whisper_hears_kokoros_opening_i(kokoro, first_word):
 
 @pytest.mark.slow
 @pytest.mark.timeout(1800)
+def test_without_its_stress_mark_whisper_misses_the_i(kokoro, first_word, monkeypatch):
+    monkeypatch.setattr("workbench.models.kokoro.phonemes._vowels_to_stress", lambda *_: ())
+    heard = [first_word(kokoro.speak(text, seed=0).result()) for text in WITH_I]
+    assert heard.count("i") <= len(WITH_I) / 2
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1800)
 @pytest.mark.parametrize(("model", "voice"), VOICES)
 def test_whisper_hears_every_short_word_that_opens_a_text(request, first_word, model, voice):
     engine, missed = request.getfixturevalue(model), []

@@ -65,6 +65,11 @@ def test_a_row_that_cannot_be_read_is_refused_by_its_line(table, complaint):
         parse_pronunciations(table, "f")
 
 
+def test_a_word_with_a_control_character_is_refused_since_it_could_never_match():
+    with pytest.raises(WorkbenchError, match="Bad pronunciation"):
+        spoken("New York.", pronunciations={"New York\0": "Noo Yawk"})
+
+
 CELLS = st.text('ab ,;:="\t\n', max_size=8)
 
 

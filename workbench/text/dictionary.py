@@ -73,7 +73,7 @@ def _is_blank(value: object) -> bool:
 def _checked(key: object, value: object) -> list[Token]:
     if isinstance(key, str) and isinstance(value, str) and len(key + value) <= _MAX_CHARS:
         words = [make_token(word) for word in key.split()]
-        is_text = not _UNREADABLE.search(value)
+        is_text = not _UNREADABLE.search(key + value)
         if 0 < len(words) <= _MAX_WORDS and all(word.core for word in words) and is_text:
             return words
     raise WorkbenchError(
