@@ -13,7 +13,7 @@ from workbench.planning.runtime import LATER_RAM_BYTES, fresh_server
 from workbench.planning.yaml_files import to_yaml
 from workbench.sizes import MIB
 
-SEEDS = [pytest.param(n, marks=[pytest.mark.slow] if n >= 2 else []) for n in range(16)]
+SEEDS = [pytest.param(n, marks=[] if n in (0, 4) else [pytest.mark.slow]) for n in range(24)]
 
 
 @pytest.fixture(scope="module")
@@ -66,3 +66,15 @@ def test_the_planned_profile_of_the_least_budget_starts_and_speaks(tmp_path, qwe
     with engine:
         assert engine.memory == least
         assert engine.speak("The boats lay still.", seed=seed).result().duration_s
+
+
+def test_a_default_pool_that_fills_its_stages_share_leaves_room_for_the_real_weights(
+    tmp_path, qwen
+):
+    generation = {"total_reserve_bytes": "12MiB", "factory": {"max_batch_size": 1}}
+    keys = {"model": qwen, "device": "cpu", "dtype": "float32"}
+    (file := tmp_path / "p.yaml").write_text(to_yaml(keys | {"stages": {"generation": generation}}))
+    found = make_plan(choose_profile(file))
+    assert (found.fits, found.streams[-1].limit) == (True, "kv_pool")
+    with workbench.Engine(file) as engine:
+        assert engine.speak("The boats lay still.", seed=0).result().duration_s

@@ -50,6 +50,7 @@ def measure(runner: Runner[Any], estimate: Footprint, placement: Placement) -> F
     return replace(
         estimate,
         loading_bytes=0,
+        head_cache_bytes=0,
         weights=weights,
         unit_bytes=unit_bytes,
         limits=spec.limits,

@@ -30,6 +30,7 @@ class Footprint:
     stream_bytes: int = 0  # and whatever its length, besides the KV pool
     voices_bytes: int = 0  # for those that are loaded
     loading_bytes: int = 0  # besides the weights, for a moment, while they are read
+    head_cache_bytes: int = 0  # for each sequence. Loading measures it as part of the weights
     kv: KvShape | None = None
 
     def worst_bytes(self, speed: float = 1.0, chars: int | None = None) -> int:

@@ -161,7 +161,7 @@ def _drop(tenant: Tenant, keys: list[tuple[str, ...]]) -> list[Change]:
 
 def under(profile: Profile, tenant: Tenant) -> Tenant:
     new = Tenant.of(tenant.name, tenant.footprint, profile.settings, tenant.is_gpu, tenant.workers)
-    return replace(new, margin_share=tenant.margin_share)
+    return replace(new, has_margin=tenant.has_margin)
 
 
 def describe(changes: list[Change]) -> str:

@@ -38,7 +38,7 @@ from workbench.sizes import MIB, parse_amount, show
 _LENGTHS_S = (10, 30, 120)
 _USUAL_STREAMS = 16
 # An engine measures these as it starts. Its figures may be so much above ours, and it still starts.
-_RUNTIME_MARGIN, _WEIGHTS_MARGIN, _WORKING_MARGIN = 0.05, 0.04, 0.3
+_RUNTIME_MARGIN, _WORKING_MARGIN = 0.05, 0.3
 
 
 @dataclass(frozen=True, slots=True)
@@ -184,7 +184,7 @@ def _prepare(profile: Profile) -> tuple[Placement, Budget, Tenant]:
     tenant = Tenant.of(
         name, replace(footprint, unit_bytes=working), given, not placement.is_cpu, cores
     )
-    return placement, budget, replace(tenant, margin_share=_WEIGHTS_MARGIN)
+    return placement, budget, replace(tenant, has_margin=True)
 
 
 def _left_out(asked: Streams, allowed: AllowedStreams, tenant: Tenant) -> str:

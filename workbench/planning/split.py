@@ -143,7 +143,8 @@ def with_pool(budget: Budget, tenant: Tenant, others: Sequence[Tenant] = ()) -> 
     kv, asked = tenant.footprint.kv, tenant.settings.pool
     if kv is None:
         return tenant
-    weights, bare = tenant.footprint.weights[Phase.GENERATION], replace(tenant, pool_tokens=0)
+    weights = tenant.footprint.weights[Phase.GENERATION]
+    bare = replace(tenant, pool_tokens=0, has_margin=True)  # a pool is sized before weights load
     sizes = [asked.kv_cache_bytes, (asked.max_total_tokens or 0) * kv.token_bytes]
     if asked.mem_fraction_static:
         sizes.append(max(1, int(asked.mem_fraction_static * budget.total_bytes) - weights))

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from workbench.errors import WorkbenchError
 from workbench.models.contract import MAX_SEQUENCES
+from workbench.models.decoder.graphs import bucket_of
 from workbench.models.footprint import Footprint
 from workbench.planning.profiles import settings_for
 from workbench.planning.settings import ModelSettings, PoolSettings, Settings
@@ -12,6 +13,7 @@ from workbench.scheduler.work import Limits, Phase
 from workbench.sizes import MIB
 
 _GRAPHS_BYTES = 256 * MIB  # besides their buffers
+_MARGIN_SHARE, _LEAST_MARGIN_BYTES = 0.04, 2 * MIB
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +26,7 @@ class Tenant:
     workers: int = 0  # if it is elastic
     max_requests: int = MAX_REQUESTS
     pool_tokens: int = 0
-    margin_share: float = 0  # of its weights, in case they measure above their estimate
+    has_margin: bool = False  # in case its weights measure above their estimate
 
     @classmethod
     def of(
@@ -70,7 +72,12 @@ class Tenant:
 
     @property
     def state_bytes(self) -> int:
-        return self.sequences * self.footprint.kv.state_bytes if self.footprint.kv else 0
+        if self.footprint.kv is None:
+            return 0
+        rows = bucket_of(self.sequences, self.settings.continuous_batch_sizes)
+        return (
+            self.sequences * self.footprint.kv.state_bytes + rows * self.footprint.head_cache_bytes
+        )
 
     @property
     def graph_bytes(self) -> int:
@@ -86,7 +93,10 @@ class Tenant:
         return own + pooled if phase is Phase.GENERATION else own
 
     def margin_bytes(self, phase: Phase) -> int:
-        return round(self.margin_share * self.footprint.weights[phase])
+        weights = self.footprint.weights[phase]
+        if not (self.has_margin and weights):
+            return 0
+        return max(_LEAST_MARGIN_BYTES, round(_MARGIN_SHARE * weights))
 
     def limits(self, phase: Phase, scale: float = 1.0) -> Limits:
         """From one request at 0, to all that the settings allow at 1."""

@@ -30,6 +30,11 @@ def token_bytes(shape: Shape, placement: Placement) -> int:
     return 2 * shape.layers * shape.kv_heads * shape.head_size * value_bytes(placement)
 
 
+def head_cache_bytes(shape: Shape, codes: int, placement: Placement) -> int:
+    """For each sequence, in a head that predicts a step's codes one after another."""
+    return round_up(codes, PAGE) * token_bytes(shape, placement)
+
+
 def ring_tokens(shape: Shape, chunk_rows: int) -> int:
     """Of a window's cache. A chunk overwrites nothing that it reads, so it can be retried."""
     assert shape.window

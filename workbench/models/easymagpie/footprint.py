@@ -76,6 +76,7 @@ def estimate(configs: Configs, placement: Placement) -> Footprint:
         audio_bytes_per_s=4 * codec.output_sample_rate * placement.is_cpu,
         stream_bytes=4 * tails + _USUAL_PROMPT_ROWS * model.hidden_size * size,
         voices_bytes=VOICES_BYTES,
+        head_cache_bytes=decoder.head_cache_bytes(model.local, model.codes_per_step, placement),
         kv=replace(kv, state_bytes=model.state_bytes),
     )
 

@@ -52,5 +52,8 @@ def estimate(configs: Configs, placement: Placement) -> Footprint:
         loading_bytes=round(200e6 * width**2 * placement.is_cpu),
         stream_bytes=ring + round(_TAIL_VALUES * size * width),
         voices_bytes=VOICES_BYTES,
+        head_cache_bytes=decoder.head_cache_bytes(
+            inner.backbone(), talker.num_code_groups, placement
+        ),
         kv=decoder.kv_shape(shape, placement, usual, MOST_TOKENS, 1 / frame_s + 4),
     )
