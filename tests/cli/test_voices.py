@@ -47,3 +47,16 @@ def test_a_removed_voice_is_listed_and_restored_for_its_own_model(run, refusal, 
     run("voices", "restore", "Narrator", "--model", "piper", "--version", "2")
     assert kokoro.voices("piper")[0].description == "first"
     assert kokoro.voices()[0].source == "af_heart"
+
+
+def test_a_dry_run_takes_the_language_from_its_own_models_voice(run, kokoro):
+    def fifteen(*arguments):
+        return run("say", "--dry-run", "15", "--voice", *arguments)[0].strip()
+
+    for name in ("Narrator", "en_US-john-medium"):
+        kokoro.bank.bake(name, "af_heart", language="es")
+    for name in ("Narrator", "ef_dora"):
+        kokoro.bank.bake(name, "en_US-ljspeech-medium", model="piper")
+    assert fifteen("Narrator") == fifteen("en_US-john-medium") == "fifteen"
+    for name in ("Narrator", "ef_dora"):
+        assert fifteen(name, "--model", "kokoro") == "quince"

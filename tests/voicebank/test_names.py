@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from tests.models.qwen3_tts import tiny
 from tests.server.clients import post
 from workbench import VoiceBank, WorkbenchError
 from workbench.errors import VoiceExistsError
+from workbench.voicebank import cards
 from workbench.voicebank.files import digest, read_voice
 
 JOHN, LJ = "en_US-john-medium", "en_US-ljspeech-medium"
@@ -160,3 +162,34 @@ def test_a_file_name_with_separate_accents_is_the_same_name(released):
     (bank := VoiceBank()).bake("Zo\u00eb", LJ, overwrite=True)
     bank.restore("Zoe\u0308")
     assert saved(bank) == {"Zo\u00eb": JOHN}
+
+
+def test_a_voice_is_deleted_forever_only_from_the_banks_own_model(kokoro):
+    kokoro.bank.bake("Narrator", JOHN, model="piper")
+    with pytest.raises(WorkbenchError, match="Unknown saved voice"):
+        kokoro.bank.remove("Narrator", forever=True)
+    assert saved(kokoro.bank, "piper") == {"Narrator": JOHN}
+
+
+def test_a_folder_of_the_users_own_is_no_models(released):
+    backup = shutil.copytree(RELEASED, released / "backup")
+    before, bank = contents(backup), VoiceBank()
+    bank.remove("Narrator", forever=True)
+    with pytest.raises(WorkbenchError, match="Unknown saved voice"):
+        bank.remove("Narrator", forever=True)
+    assert contents(backup) == before
+
+
+def test_the_first_releases_cards_open_whole(kokoro, monkeypatch):
+    monkeypatch.setattr(cards, "_IN_WHEEL", folder := RELEASED.with_name("cards"))
+    for module in ("bank", "baker"):
+        monkeypatch.setattr(
+            f"workbench.voicebank.{module}.read_cards", cards.read_cards.__wrapped__
+        )
+    voices = [*kokoro.voices(), *kokoro.voices("piper")]
+    curated = {voice.name: voice for voice in voices if voice.kind == "curated"}
+    assert curated.keys() == {"mid_atlantic", JOHN}
+    for name, voice in curated.items():
+        card = tomllib.loads((folder / f"{name}.toml").read_text(encoding="utf-8"))
+        for key in ("model", "language", "description", "source", "licence"):
+            assert getattr(voice, key) == card[key]

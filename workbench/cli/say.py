@@ -82,7 +82,7 @@ def say(
     if is_blank(source):
         raise empty_text()
     if output is None or dry_run:
-        language = language or _language_of(voice or chosen.model or "")
+        language = language or _language_of(voice or chosen.model or "", chosen.model)
         _print_words(preview(source, language, normalize, entries), as_json)
         return
     with workbench.Engine(voice=voice, **chosen.given()) as engine:
@@ -126,16 +126,20 @@ def _print_words(segments: Iterable[Segment], as_json: bool) -> None:
             print(segment.text)
 
 
-def _language_of(name: str) -> str:
+def _language_of(name: str, model: str | None) -> str:
     """From a saved voice, or from a name as the makers give them: a dry run opens no model."""
+    from workbench.models.catalog import CATALOG, DEFAULT_MODEL
     from workbench.models.kokoro.voices import language_of
     from workbench.voicebank import files, recipes, store
 
     if recipes.is_blend(name) and not os.path.exists(name):
         name = max(recipes.parse_blend(name), key=lambda part: part[1])[0]
-    if saved := store.find(name):
-        return files.read_voice(saved).data.language
     match = _LANGUAGE_IN_NAME.search(name)
+    saved = store.find(name, CATALOG.get(model or "", CATALOG[DEFAULT_MODEL]).family_name)
+    if not (saved or match or model in CATALOG):
+        saved = store.find(name)
+    if saved:
+        return files.read_voice(saved).data.language
     return match[0] if match else language_of(name)
 
 

@@ -179,7 +179,8 @@ class Baker:
         raise self._unknown(recipe)
 
     def _unknown(self, name: str) -> WorkbenchError:
-        if (path := store.find(name, self.family)) and (header := files.read_header(path)):
+        path = store.find(name, self.family) or store.find(name)
+        if path and (header := files.read_header(path)):
             if header.model != self.family:
                 return self._for_another(name, header.model)
             return WorkbenchError(

@@ -143,6 +143,8 @@ class VoiceBank:
         `forever` deletes its earlier versions too, also those of a voice that is already removed.
         """
         name = store.compose(as_name(name, "The name"))
+        if forever and model is None and self._has_model:
+            model = self._default  # what cannot be undone is never done to another model's voice
         candidates = store.saved_files() + (store.earlier_files() if forever else [])
         folder = self._folder_for(name, model, candidates)
         path = folder.find_own(name) or unreadable().get(name)
@@ -223,7 +225,7 @@ class VoiceBank:
         return VoiceFolder(store.folder_name(family, network if by_network else ""))
 
     def _baker_of(self, folder: VoiceFolder, model: PathName | None) -> Baker | None:
-        family = folder.name.partition(".")[0]
+        family = store.family_of(folder.name)
         bakers = (self.baker(each) for each in (model, family if family in CATALOG else None))
         return next((baker for baker in bakers if baker.folder == folder), None)
 

@@ -20,7 +20,8 @@ import filelock
 import platformdirs
 
 from workbench.errors import WorkbenchError, one_line
-from workbench.voicebank.files import SUFFIX
+from workbench.models.catalog import CATALOG
+from workbench.voicebank.files import SUFFIX, read_header
 
 EARLIER = "earlier"
 _LOCK_WAIT_S = 30
@@ -58,6 +59,10 @@ def folder_name(family: str, network: str = "") -> str:
     """Such as `kokoro`, or `qwen3-tts.base-1024-wide`. Either part may come from a file."""
     parts = (re.sub(r"[^a-z0-9]+", "-", part.lower())[:100] for part in (family, network) if part)
     return ".".join(parts)
+
+
+def family_of(folder: str) -> str:
+    return folder.partition(".")[0]
 
 
 def _is_name(name: str) -> bool:
@@ -102,7 +107,8 @@ def file_in(folder: Path, name: str) -> Path | None:
 
 def saved_files() -> list[tuple[str, Path]]:
     """The saved voices of all models."""
-    return [*files_in(root(), "*/"), *files_in(root())]
+    filed = [each for each in files_in(root(), "*/") if family_of(each[1].parent.name) in CATALOG]
+    return [*filed, *files_in(root())]
 
 
 def earlier_files() -> list[tuple[str, Path]]:
@@ -111,11 +117,12 @@ def earlier_files() -> list[tuple[str, Path]]:
 
 
 def find(name: str, family: str = "") -> Path | None:
-    """A voice of any model, but of that family if it has one. No model need be opened."""
+    """A saved voice of that family, or of any if none is given. No model need be opened."""
     name = compose(name)
-    paths = [path for each, path in saved_files() if each == name]
-    own = (path for path in paths if path.parent.name.partition(".")[0] == family)
-    return next(own, paths[-1] if paths else None)
+    for path in (path for each, path in saved_files() if each == name):
+        if not family or ((header := read_header(path)) and header.model == family):
+            return path
+    return None
 
 
 @contextmanager
