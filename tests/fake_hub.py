@@ -56,7 +56,7 @@ class FakeHub(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.commits = {}  # repo -> commit -> file name -> Blob; the newest commit is the last
         self.gated = set()  # repos whose files need a token
-        self.refusals = []  # statuses with which the next requests are answered
+        self.refusals = []  # statuses with which the next requests are answered; None serves one
         self.stalled = set()  # names of files whose transfer stops halfway while they are here
         self.bytes_per_s = None  # of each transfer
         self.uses_xet = False  # weights are then served as on the real hub
@@ -152,8 +152,8 @@ class _Handler(BaseHTTPRequestHandler):
         hub.requests.append((self.command, path))
         with suppress(ConnectionError):
             self._wait_while(lambda: hub.is_silent)
-            if hub.refusals:
-                self._answer(hub.refusals.pop(0))
+            if hub.refusals and (status := hub.refusals.pop(0)):
+                self._answer(status)
             elif match := re.fullmatch(r"/api/models/([^/]+/[^/]+)(?:/(\w+)/([^/]+))?/?", path):
                 self._describe(*match.groups())
             elif match := re.fullmatch(r"/([^/]+/[^/]+)/resolve/([^/]+)/(.+)", path):

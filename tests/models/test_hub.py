@@ -57,6 +57,15 @@ def test_a_429_is_retried(fake_hub):
 
 
 @slow
+@both_backends
+def test_a_429_is_retried_after_the_first_request(fake_hub, uses_xet):
+    fake_hub.publish(REPO, {WEIGHTS: LARGE})
+    fake_hub.uses_xet, fake_hub.refusals = uses_xet, [None, 429]
+    assert hub.fetch(REPO, WEIGHTS).read_bytes() == LARGE
+    assert not fake_hub.refusals
+
+
+@slow
 def test_a_429_is_retried_in_a_listing(fake_hub):
     fake_hub.publish(REPO, version(1))
     fake_hub.refusals = [429]
@@ -85,6 +94,7 @@ def test_offline_mode_is_named(fake_hub, monkeypatch):
     assert not fake_hub.requests
 
 
+@slow
 def test_a_gated_repo_says_how_to_get_access_and_a_token_gets_it(fake_hub, monkeypatch):
     fake_hub.publish(repo := "someone/qwen-tuned", {CONFIG: {"model_type": "qwen3_tts"}})
     fake_hub.gated.add(repo)

@@ -17,7 +17,7 @@ LARGE = [name for name, entry in CATALOG.items() if entry.wants_gpu]
 
 @pytest.fixture(autouse=True)
 def _offline(monkeypatch):
-    monkeypatch.setattr(hub, "fetch", None)
+    monkeypatch.setattr(hub, "download", None)
 
 
 def plan(model, memory="24GiB", fraction=None, streams=None, **given):
