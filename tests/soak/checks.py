@@ -6,6 +6,7 @@ from statistics import median
 import numpy as np
 
 from tests.soak.plan import DOORS, FAILURES, HANG_UPS, KINDS, LEAVERS, SHORT, STALLS
+from tests.soak.troubles import OPENING, RECURRING
 
 MAX_SAMPLE_ERROR = 64  # of 32,768: sums round differently in another batch
 # Between steps the allocator keeps a varying amount, so RAM is also read once that is given back.
@@ -49,7 +50,7 @@ def ends_once(story):
     for call in story.calls:
         if len(call.endings) != 1:
             yield f"{call} ended {len(call.endings)} times: {call.endings}"
-    serials = {call.serial for call in story.calls}
+    serials = {call.serial for call in story.calls} | story.trouble_serials
     for serial in sorted(story.records.keys() | serials - {None}):
         records = story.records.get(serial, [])
         if [record == "arrived" for record in records] != [True, False]:
@@ -123,6 +124,12 @@ def all_traffic_happened(story):
         yield "no burst overloaded the server"
 
 
+def nobody_stops_the_others(story):
+    yield from (f"{name}: {harm}" for name, harm in story.troubles if harm)
+    for name in sorted((OPENING | RECURRING).keys() - dict(story.troubles).keys()):
+        yield f"{name} was not tried"
+
+
 def nothing_crashed(story):
     yield from story.mishaps
     # A traceback's last line is its first that is not indented.
@@ -135,6 +142,7 @@ CHECKS = {
     "Every request ends exactly once": ends_once,
     "Each ends with audio or a named error": ends_rightly,
     "Each listener gets their own audio": own_audio,
+    "No client or fault stops the others": nobody_stops_the_others,
     "The ledger returns to zero": ledger_is_zero,
     "RAM, threads, handles and heap are flat": stays_flat,
     "Every kind of traffic happened": all_traffic_happened,

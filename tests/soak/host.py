@@ -1,6 +1,7 @@
 """The server's process: the real engine and app, with failures put into its models.
 
 It writes what happens to stdout, a JSON object a line, and takes a reading for each line of stdin.
+A line may name one of `faults.py` to make first.
 It ends with its stdin, so it cannot outlive the soak.
 """
 
@@ -9,19 +10,31 @@ import json
 import logging
 import os
 import queue
+import resource
 import socket
 import sys
 import threading
 import time
 import weakref
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import psutil
 
 import workbench
-from benchmarks.kokoro_files import kokoro_voices
-from tests.soak.plan import AFTER_AUDIO, FAILURES, HANG_UPS, SCRIPTS, SEED_SPAN, kind_of
+from tests.soak import faults
+from tests.soak.plan import (
+    AFTER_AUDIO,
+    FAILURES,
+    HANDLES,
+    HANG_UPS,
+    SCRIPTS,
+    SEED_SPAN,
+    SPOOLED_S,
+    TROUBLE_SEED,
+    kind_of,
+)
 from workbench.audio.chunk import to_pcm16
 from workbench.audio.encoder import StreamEncoder
 from workbench.models.kokoro.model import Kokoro
@@ -31,7 +44,7 @@ from workbench.models.piper.model import Piper
 from workbench.models.piper.runner import PiperRunner
 from workbench.scheduler.records import Arrival, Departure
 from workbench.scheduler.work import Phase
-from workbench.server import connections, inbox, omni
+from workbench.server import connections, inbox, omni, service
 
 HOLD_S = 5.0  # the longest that a step waits for its hang-up
 SEND_BUFFER_BYTES = 32 << 10
@@ -40,6 +53,7 @@ news = queue.SimpleQueue()
 tickets = weakref.WeakKeyDictionary()  # of streams
 speeches = weakref.WeakValueDictionary()  # by ticket
 voiced = weakref.WeakSet()  # the streams that have given audio
+bakes = []
 
 
 class InjectedError(Exception):
@@ -55,6 +69,8 @@ class TicketedEngine(workbench.Engine):
         if ticket := (options.get("seed") or 0) // SEED_SPAN:
             speeches[ticket] = speech
             news.put({"is": "taken", "ticket": ticket, "serial": speech.serial})
+        elif options.get("seed") == TROUBLE_SEED:
+            news.put({"is": "trouble", "serial": speech.serial})
         return speech
 
 
@@ -67,6 +83,16 @@ def mark_streams(model):
         return stream
 
     model.open = open_marked
+
+
+def count_bakes():
+    bake = Kokoro.bake
+
+    def bake_counted(*given):
+        bakes.append(None)
+        return bake(*given)
+
+    Kokoro.bake = bake_counted
 
 
 def set_traps(runner, method, phase):
@@ -137,6 +163,7 @@ def take_reading(engine):
         "reserved_bytes": state.reserved_bytes,
         "claimed_bytes": state.budget.parts["requests"],
         "queued": sum(phase.queue_depth for phase in state.phases.values()),
+        "loading": sum(thread.name == "workbench-call" for thread in threading.enumerate()),
         "streams_in_memory": sum(map(bool, tickets.values())),
     }
     gauges = {
@@ -146,7 +173,16 @@ def take_reading(engine):
     }
     give_back_memory()
     gauges["trimmed_ram_mib"] = own_mib(process)
-    return {"is": "reading", "ledger": ledger, "gauges": gauges}
+    return {"is": "reading", "ledger": ledger, "gauges": gauges, "bakes": len(bakes)}
+
+
+def make_fault(engine, name):
+    """Say what harm it did."""
+    try:
+        getattr(faults, name)(engine)
+    except BaseException as error:
+        return repr(error)
+    return ""
 
 
 def own_mib(process):
@@ -164,26 +200,30 @@ def tell():
         print(json.dumps(news.get()), flush=True)
 
 
-def main(port, references):
+def main(port, references, voices):
+    resource.setrlimit(resource.RLIMIT_NOFILE, (HANDLES, HANDLES))
     logging.basicConfig()
     logging.root.handlers[0].addFilter(is_unexpected)
     # The real limits are minutes, which is longer than a round.
     omni.IDLE_S, inbox.TEXT_IDLE_S, connections.STALLED_S = 10.0, 12.0, 12.0
+    service.Limits = partial(service.Limits, spooled_s=SPOOLED_S)
+    count_bakes()
     for model, runner in ((Piper, PiperRunner), (Kokoro, KokoroRunner)):
         mark_streams(model)
         for method, phase in zip(("condition", "generate", "vocode"), Phase, strict=True):
             set_traps(runner, method, phase)
     threading.Thread(target=tell, daemon=True).start()
     # Only in float32 is audio the same in any batch.
-    with TicketedEngine(
-        "piper", voices_dir=kokoro_voices(), device="cpu", dtype="float32"
-    ) as engine:
+    with TicketedEngine("piper", voices_dir=voices, device="cpu", dtype="float32") as engine:
+        # This one must come before a voice's first use, so it is made now and told when asked for.
+        early = {"stall_a_first_step": make_fault(engine, "stall_a_first_step")}
         write_references(engine, references)
         with engine.listening(note), workbench.launch(engine, port=port):
             narrow_buffers()
-            for _ in sys.stdin:
-                news.put(take_reading(engine))
+            for name in map(str.strip, sys.stdin):
+                problem = early[name] if name in early else name and make_fault(engine, name)
+                news.put(take_reading(engine) | {"problem": problem})
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), Path(sys.argv[2]))
+    main(int(sys.argv[1]), Path(sys.argv[2]), Path(sys.argv[3]))

@@ -11,6 +11,9 @@ from workbench.scheduler.work import Phase
 # Only this much of a seed reaches a model, so the rest can carry a call's ticket to the host.
 SEED_SPAN = 2**64
 OVERLOAD = 5  # times the capacity
+TROUBLE_SEED = 404  # marks the requests of `troubles.py`, which have no ticket
+HANDLES = 1024  # the server's limit on open files
+SPOOLED_S = 600  # its limit on spooled audio
 
 
 class Script(NamedTuple):

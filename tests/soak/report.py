@@ -23,6 +23,7 @@ def summarise(story):
             }
             for kind, calls in kinds.items()
         },
+        "troubles": Counter(name for name, _ in story.troubles),
         "levels": {g: levels(story, g) for g in MAX_GROWTH} if len(story.gauges) > 2 else {},
         "rounds": story.gauges,
         "broken": broken(story),
@@ -45,6 +46,7 @@ def describe(summary):
             f"{summary['minutes']:.1f} minutes in {len(summary['rounds'])} rounds, with seed "
             f"{summary['seed']}. The capacity was {summary['capacity_per_s']:.1f} calls a second.",
             f"Calls: {_counts(summary['doors'])}.",
+            f"Troubles: {_counts(summary['troubles'])}.",
             f"\n{'':26}{'calls':>6}{'as meant':>10}  endings",
             *(
                 f"{kind:26}{row['calls']:6}{row['happened']:10}  {_counts(row['endings'])}"

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import resource
 import sys
 import tempfile
 import time
@@ -12,21 +13,22 @@ import numpy as np
 from tests.soak import callers
 from tests.soak.checks import compare_audio
 from tests.soak.page import visiting
-from tests.soak.plan import Dealer
+from tests.soak.plan import HANDLES, SHORT, Dealer
 from tests.soak.server import START_S, serving
 from tests.soak.story import Story
+from tests.soak.troubles import OPENING, RECURRING
 from workbench.errors import one_line
 
 MIN_ROUNDS = 3  # one to warm up, and two to compare
 CALL_S = 180  # a call that takes longer has hung
-OVERTIME_S = START_S + 600
+OVERTIME_S = START_S + 900
 _BURSTS_S = (7, 2, 3)  # only a long one is met with refusals
 _AT_ONCE = 6  # while the capacity is measured
 
 
 class Day:
     def __init__(self, story, server, client, visitor):
-        self._story, self._server, self._client, self._visitor = story, server, client, visitor
+        self._story, self.server, self.client, self._visitor = story, server, client, visitor
         self._dealer = Dealer(story.seed)
 
     async def measure_capacity(self):
@@ -51,17 +53,34 @@ class Day:
                 tasks.create_task(self._place(call))
                 if call is burst[-1]:
                     story.backlogs.append(np.mean([c.endings != ["audio"] for c in burst]))
-        reading = await self._server.read_at_rest()
+        # The warm-up meets them all, so that what they load does not count as growth.
+        for name in [*RECURRING][number % 2 :: 2] if number else OPENING | RECURRING:
+            await self._make_trouble(name)
+        reading = await self.server.read_at_rest()
         heap_mib = await asyncio.wait_for(self._visitor.heap_mib(), CALL_S)
         story.ledgers.append(reading["ledger"])
         story.gauges.append(reading["gauges"] | {"browser_heap_mib": heap_mib})
+
+    async def serve_bystander(self, door="http"):
+        await self._place(call := self._dealer.call("whole", door, SHORT[0]))
+        assert call.endings == ["audio"], f"a bystander's call ended as {call.endings} {call.error}"
+
+    async def _make_trouble(self, name):
+        harm = ""
+        try:
+            await asyncio.wait_for((OPENING | RECURRING)[name](self), CALL_S)
+        except* TimeoutError:
+            harm = f"it had not ended after {CALL_S} s"
+        except* AssertionError as errors:
+            harm = repr(errors.exceptions[0])
+        self._story.troubles.append((name, harm))
 
     async def _place_in_turn(self, calls):
         for call in calls:
             await self._place(call)
 
     async def _place(self, call):
-        server, audio = self._server, bytearray()
+        server, audio = self.server, bytearray()
         server.expect(call)
         try:
             await asyncio.wait_for(self._listen(call, audio), CALL_S)
@@ -73,14 +92,14 @@ class Day:
             call.mismatch = compare_audio(samples, server.reference(call), "audio" in call.endings)
 
     async def _listen(self, call, audio):
-        server = self._server
+        server = self.server
         if call.door == "page":
             await self._visitor.ask(server, call, audio)
             return
         if call.door == "omni":
             listening = callers.over_omni(server, call, audio)
         else:
-            listening = callers.over_http(self._client, server, call, audio)
+            listening = callers.over_http(self.client, server, call, audio)
         if await callers.until_hang_up(server, call, listening) and not call.endings:
             call.endings.append("left")
 
@@ -88,6 +107,8 @@ class Day:
 async def soak(minutes, seed):
     """Whatever goes wrong is in the story that it returns."""
     story = Story(seed)
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2 * HANDLES), hard))
     try:
         with tempfile.TemporaryDirectory(prefix="workbench-soak-") as folder:
             await asyncio.wait_for(_run(story, minutes, Path(folder)), 60 * minutes + OVERTIME_S)

@@ -11,6 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import free_port
+from benchmarks.kokoro_files import kokoro_voices
+from tests.fake_hub import FakeHub
+from tests.soak import files
 from tests.soak.plan import SCRIPTS
 
 HOST = (sys.executable, "-m", "tests.soak.host")
@@ -19,7 +22,8 @@ _ROOT = Path(__file__).parents[2]
 
 
 class Server:
-    def __init__(self, process, port, story):
+    def __init__(self, process, port, story, hub, truncated_kernel):
+        self.hub, self.truncated_kernel = hub, truncated_kernel
         self.address, self._process, self._story = f"127.0.0.1:{port}", process, story
         self._calls, self._readings = {}, asyncio.Queue()
         self.held = defaultdict(asyncio.Event)  # by ticket
@@ -37,8 +41,8 @@ class Server:
         while self._story.reason(call) in (None, "arrived"):
             await asyncio.sleep(0.1)
 
-    async def read(self, within_s=READING_S):
-        self._process.stdin.write(b"\n")
+    async def read(self, within_s=READING_S, fault=""):
+        self._process.stdin.write(f"{fault}\n".encode())
         try:
             reading = await asyncio.wait_for(self._readings.get(), within_s)
         except TimeoutError:
@@ -65,6 +69,8 @@ class Server:
                     self._story.records[serial].append(reason)
                 case {"is": "taken", "ticket": ticket, "serial": serial}:
                     self._calls[ticket].serial = serial
+                case {"is": "trouble", "serial": serial}:
+                    self._story.trouble_serials.add(serial)
                 case {"is": "held", "ticket": ticket}:
                     self.held[ticket].set()
                 case {"is": "landed", "ticket": ticket}:
@@ -76,19 +82,30 @@ class Server:
 
 @asynccontextmanager
 async def serving(story, folder):
+    with FakeHub() as hub:
+        files.publish_models(hub)
+        async with _hosting(story, folder, hub) as server:
+            yield server
+
+
+@asynccontextmanager
+async def _hosting(story, folder, hub):
+    kernel = files.truncate_kernel(folder / "cache")
+    folders = {"WORKBENCH_HOME": str(folder / "home"), "XDG_CACHE_HOME": str(folder / "cache")}
     port, log, references = free_port(), folder / "server.log", folder / "references.npz"
     with log.open("wb") as stderr:
         process = await asyncio.create_subprocess_exec(
             *HOST,
             str(port),
             references,
+            kokoro_voices(),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             stderr=stderr,
             cwd=_ROOT,
-            env=os.environ | {"WORKBENCH_HOME": str(folder / "home")},
+            env=os.environ | folders | hub.environment(folder / "hub"),
         )
-    server = Server(process, port, story)
+    server = Server(process, port, story, hub, kernel)
     listening = asyncio.create_task(server.listen())
     try:
         await server.read(START_S)

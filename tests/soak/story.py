@@ -14,6 +14,8 @@ class Story:
     calls: list[Call] = field(default_factory=list)
     # The engine's records, by serial: `arrived`, and then why it ended.
     records: dict[int, list[str]] = field(default_factory=lambda: defaultdict(list))
+    troubles: list[tuple[str, str]] = field(default_factory=list)  # each with the harm that it did
+    trouble_serials: set[int] = field(default_factory=set)  # of their own requests
     # The rest have an entry a round. The ledger and the gauges are read at rest, after it.
     backlogs: list[float] = field(default_factory=list)  # the share of a burst not served in it
     ledgers: list[dict[str, int]] = field(default_factory=list)

@@ -6,6 +6,7 @@ import pytest
 from tests.soak import checks, report
 from tests.soak.plan import AFTER_AUDIO, DOORS, FAILURES, KINDS, LEAVERS, SHORT, Dealer
 from tests.soak.story import Story
+from tests.soak.troubles import OPENING, RECURRING
 
 ERRORS = {
     "bad input": ("Unknown voice 'nobody'.", None),
@@ -18,6 +19,7 @@ ERRORS = {
 def story():
     found, dealer = Story(0, backlogs=[0.9], ledgers=[{"active": 0}]), Dealer(0)
     found.gauges = [dict.fromkeys(checks.MAX_GROWTH, level) for level in (1, 900, 900)]
+    found.troubles = [(name, "") for name in OPENING | RECURRING]
     for kind in KINDS:
         for door, script in zip((*DOORS, "page"), SHORT[2:], strict=True):
             found.calls.append(call := dealer.call(kind, door, script))
@@ -66,6 +68,8 @@ HARMS = [
     ("named", "wrong error", change("bad input", error="Internal Server Error")),
     ("named", "wrong error", change("failure in vocoder", error="failed in x: injected into 1.")),
     ("own audio", "differs", change("burst", mismatch="differs")),
+    ("others", "a fork: it hung", lambda story: story.troubles.append(("a fork", "it hung"))),
+    ("others", "was not tried", lambda story: story.troubles.pop()),
     ("ledger", "'reserved_bytes': 8", lambda story: story.ledgers.append({"reserved_bytes": 8})),
     *(("flat", f"{gauge} grew", grown(gauge)) for gauge in checks.MAX_GROWTH),
     ("flat", "too few", lambda story: story.gauges.pop()),

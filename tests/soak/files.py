@@ -1,0 +1,34 @@
+"""What the server finds when it starts: a hub of its own, and a cache with a damaged kernel."""
+
+import os
+import subprocess
+import sys
+
+from tests.fake_hub import PIPER
+from tests.soak.plan import SHORT
+from workbench.models import hub
+from workbench.models.catalog import CATALOG
+from workbench.models.piper.voices import indexed_voices
+
+STALLED, DOWNLOADED = "en_US-stalled-medium", "en_US-downloaded-medium"
+
+
+def publish_models(fake):
+    """The real files, and two more voices. One's download never ends."""
+    real = {s.voice: indexed_voices()[s.voice].files() for s in SHORT if s.model == "piper"}
+    for name, files in (real | dict.fromkeys((STALLED, DOWNLOADED), real[SHORT[0].voice])).items():
+        fake.publish_voice(PIPER, name, *files)
+    fake.stalled.add(f"{STALLED}.onnx")
+    kokoro, names = CATALOG["kokoro"].hub_id, ("tokenizer.json", "onnx/model.onnx")
+    fake.publish(kokoro, {name: hub.fetch(kokoro, name) for name in names})
+
+
+def truncate_kernel(cache):
+    """Build it in `cache`, and cut it short. Give its path and the size that is left."""
+    script = "from workbench.models.kernels import winograd; winograd.library()"
+    environment = os.environ | {"XDG_CACHE_HOME": str(cache)}
+    subprocess.run([sys.executable, "-c", script], env=environment, check=True)
+    if not (path := next(cache.rglob("*.so"), None)):
+        raise RuntimeError("the soak needs gcc on Linux x86-64, to build the kernel")
+    os.truncate(path, size := path.stat().st_size // 2)
+    return path, size
