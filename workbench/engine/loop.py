@@ -2,8 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
 from workbench.audio.chunk import AudioChunk
@@ -73,13 +73,15 @@ class Loop(Roster[LocalJob]):
                 return
         callback()
 
+    @contextmanager
     def listening(
         self, listener: Callable[[Record], None], on_close: Callable[[], None]
-    ) -> AbstractContextManager[None]:
+    ) -> Iterator[None]:
         def listen(record: Record) -> None:
             self._run_housekeeping(partial(listener, record))
 
-        return super().listening(listen, on_close)
+        with super().listening(listen, on_close):
+            yield
 
     def check_room(self, request_id: str) -> None:
         super().check_room(request_id)

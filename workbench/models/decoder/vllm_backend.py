@@ -238,7 +238,7 @@ def import_architecture(model_type: str) -> Any:
 
 
 def _model_class(model_type: str, exchange: _Exchange, vocabulary: int) -> type:
-    base = import_architecture(model_type)
+    base: Any = import_architecture(model_type)
 
     class Ticketed(base):  # type: ignore[misc]
         def load_weights(self, _: Iterable[tuple[str, Tensor]]) -> None:
