@@ -1,5 +1,6 @@
 """What the planner calls fitting, and what the page exports, starts a real server."""
 
+import mmap
 import os
 import re
 import subprocess
@@ -41,7 +42,9 @@ def smallest(model, **given):
 def assert_within(server, budget_bytes):
     if sys.platform == "linux":
         status = Path(f"/proc/{server.pid}/status").read_text()
-        assert 1024 * int(re.search(r"VmHWM:\s*(\d+)", status)[1]) < budget_bytes
+        kib = {name: int(size) for name, size in re.findall(r"(\w+):\s*(\d+) kB", status)}
+        mapped_allowance = runtime._LIBRARY_BYTES + runtime.LATER_RAM_BYTES
+        assert 1024 * (kib["VmHWM"] - kib["RssFile"]) + mapped_allowance < budget_bytes
 
 
 @pytest.fixture
@@ -53,6 +56,21 @@ def squeezed(piper):
         piper.memory = piper.snapshot().budget.least_bytes
         yield piper
     piper.memory = None
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux reports mapped files")
+def test_the_runtime_does_not_depend_on_the_page_cache(tmp_path):
+    def growth(memory):
+        before = runtime.Device.read("cpu").held_bytes
+        for at in range(0, len(memory), mmap.PAGESIZE):
+            memory[at] = 1
+        return runtime.Device.read("cpu").held_bytes - before
+
+    (path := tmp_path / "library").write_bytes(bytes(64 * MIB))
+    with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
+        assert growth(mapped) < 16 * MIB
+    with mmap.mmap(-1, 64 * MIB, flags=mmap.MAP_PRIVATE) as own:
+        assert growth(own) > 48 * MIB
 
 
 def test_pipers_smallest_budget_starts_from_an_export_and_a_smaller_one_does_not(piper, tmp_path):

@@ -5,24 +5,26 @@ from playwright.sync_api import expect
 
 from tests.helpers import wait_until
 from tests.planning.starting import serving, speaks
+from workbench.planning import runtime
 from workbench.planning.profiles import choose_profile
-from workbench.planning.runtime import fresh_server
 from workbench.sizes import GIB, MIB, show
 
 
 @pytest.fixture(scope="module", autouse=True)
 def _measured():
     """It takes seconds, which would count against the page's time to answer."""
-    fresh_server()
+    runtime.fresh_server()
 
 
-def test_squeezing_the_budget_makes_requests_wait_for_memory(open_page, piper):
+def test_squeezing_the_budget_makes_requests_wait_for_memory(open_page, piper, monkeypatch):
+    imports_bytes = piper.snapshot().budget.parts["runtime"] - runtime.LATER_RAM_BYTES
+    monkeypatch.setattr(runtime, "_fresh_server", runtime.FreshServer(imports_bytes, 2))
     piper.ask("Why?", max_tokens=1).result()  # used last, but it is the voice that must stay
     page, whole = open_page(), piper.memory
     expect(page.locator(".wb-header")).to_contain_text("piper: continuous")
     page.get_by_role("slider", name="Memory budget").fill("0")
     wait_until(lambda: piper.memory < whole)
-    page.get_by_role("slider", name="Crowd").fill("30")
+    page.get_by_role("slider", name="Crowd").fill("60")
     expect(page.locator("[data-tile=smooth]")).to_contain_text(re.compile(r"\d+ wait for memory"))
     latest = """(chart) => Object.fromEntries(
         document.querySelector(`[data-chart=${chart}] .js-plotly-plot`).data

@@ -5,6 +5,7 @@ import sys
 import threading
 from dataclasses import dataclass
 
+import psutil
 import torch
 
 from workbench.errors import FaultError, WorkbenchError
@@ -15,6 +16,7 @@ from workbench.sizes import MIB, parse_amount, show, to_bytes
 
 GPU_RUNTIME_BYTES = 600 * MIB  # CUDA's context, and its libraries' own buffers
 LATER_RAM_BYTES = 70 * MIB  # libraries' code and tables, which come in as they are first used
+_LIBRARY_BYTES = 110 * MIB  # their code, as it is once they have been imported
 _NOMINAL_EXCESS = 1.125  # a "24 GiB" card or machine can report as little as 22
 _PROBE_TIMEOUT_S = 300
 _PROBE = """
@@ -25,6 +27,17 @@ from workbench.planning.runtime import record_fresh_server
 server = record_fresh_server()
 print(server.ram_bytes, server.cores)
 """
+
+
+def _held_ram_bytes() -> int:
+    """This process's RAM, with a fixed figure for its mapped files.
+
+    Linux maps more of a library when more of it is in the page cache, and can drop those pages at
+    any time. Counting them would let one budget start a server now, and not a minute later.
+    """
+    memory = psutil.Process().memory_info()
+    mapped = getattr(memory, "shared", 0)  # only Linux reports it
+    return memory.rss - mapped + _LIBRARY_BYTES if mapped else memory.rss
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +52,7 @@ class Device:
     @classmethod
     def read(cls, name: str) -> "Device":
         memory = read_memory(name)
-        held = memory.reserved_bytes or memory.allocated_bytes
+        held = _held_ram_bytes() if name == "cpu" else memory.reserved_bytes or 0
         return cls(name != "cpu", memory.total_bytes, held, held + free_bytes(name))
 
     def budget(self, memory: object, runtime_bytes: int) -> Budget:
@@ -73,7 +86,7 @@ def record_fresh_server() -> FreshServer:
     """For a process that is a fresh server itself, and so needs no second one to measure."""
     global _fresh_server
     keep_to_quota()
-    _fresh_server = FreshServer(read_memory("cpu").allocated_bytes, torch.get_num_threads())
+    _fresh_server = FreshServer(_held_ram_bytes(), torch.get_num_threads())
     return _fresh_server
 
 
