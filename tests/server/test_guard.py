@@ -72,6 +72,6 @@ def test_launching_again_takes_the_place_of_the_last(piper):
     first = workbench.launch(piper, metrics=False)
     with workbench.launch(piper) as second:
         assert httpx.get(f"{first.url}metrics").status_code == 200
-        assert f'<iframe src="{second.owner_url}"' in second._repr_html_()
+        assert f'<iframe src="{second.url}#token=' in second._repr_html_()
     with pytest.raises(httpx.ConnectError):
         httpx.get(second.url)

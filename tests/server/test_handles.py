@@ -169,19 +169,22 @@ def failing(error):
 def test_a_shortage_inside_a_request_is_a_429(address, piper, monkeypatch, error):
     for name in ("speak", "voices"):
         monkeypatch.setattr(piper, name, failing(error))
+    monkeypatch.setattr(piper.bank, "list", failing(error))
     assert_told_to_wait(post(address))
     assert_told_to_wait(httpx.get(f"http://{address}/v1/audio/voices"))
     with visit(address) as page:
         send(page, **SPEAK, text="Hello.")
         assert "Try again soon" in read_until(page, "error")[-1]["message"]
-
-
-def test_a_socket_that_meets_a_shortage_is_closed_with_try_again_later(address, piper, monkeypatch):
-    monkeypatch.setattr(piper, "voices", failing(shortage()))
-    with visit(address) as page:
         send(page, type="voices", model="piper")
+        assert "Try again soon" in read_until(page, "error")[-1]["message"]
+
+
+def test_a_socket_that_meets_a_shortage_is_closed_with_try_again_later(address, monkeypatch):
+    monkeypatch.setattr("workbench.server.visitor.answer_export", failing(shortage()))
+    with visit(address) as page:
+        send(page, type="export", model="piper", voice="")
         with pytest.raises(ConnectionClosed, match="1013"):
-            read_until(page, "voices")
+            read_until(page, "profile")
 
 
 def test_other_failures_keep_their_status(address, piper, monkeypatch):

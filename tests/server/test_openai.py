@@ -231,8 +231,9 @@ def test_a_caller_aborts_its_own_requests_only(address, piper):
         assert reply.headers["x-request-id"] == quote(name, safe="")
         assert "in use" in post(address, mine, request_id=name).text
         assert post(address, theirs, request_id=name).is_success
-        for other in (theirs, mine | {"x-forwarded-for": "192.0.2.1"}):
-            assert httpx.delete(url, headers=other).status_code == 404
+        assert httpx.delete(url, headers=theirs).status_code == 404
+        with httpx.Client(transport=httpx.HTTPTransport(local_address="127.0.0.2")) as elsewhere:
+            assert elsewhere.delete(url, headers=mine).status_code == 404
         assert piper.snapshot().active == 1
         assert httpx.delete(url, headers=mine).json() == {"id": name, "aborted": True}
         assert reply.read()

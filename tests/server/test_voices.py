@@ -167,4 +167,4 @@ def test_a_baked_or_saved_voice_never_waits_for_another_bake(engine, blocked):
 def test_a_save_that_breaks_is_answered(engine, serve, monkeypatch):
     monkeypatch.setattr(engine.bank, "bake", None)
     with page(serve(engine), "owner") as line:
-        assert "The server failed" in save(line, "new")["message"]
+        assert "failed in the server" in save(line, "new")["message"]

@@ -23,7 +23,7 @@ async def too_many_connections(day):
     async with AsyncExitStack() as stack:
         for _ in range(HANDLES - 4):
             _, writer = await asyncio.open_connection(host, port)
-            stack.callback(writer.transport.abort)
+            stack.callback(writer.close)
         status = await _speak(day, input="Hello.")
         assert status == 429, f"a newcomer got {status}, not 429"
         await day.serve_bystander("page")  # it was connected before

@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import logging
 import secrets
 from contextlib import nullcontext, suppress
 from dataclasses import asdict
@@ -13,9 +12,11 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from workbench.audio.clips import Clip
 from workbench.engine.aio import in_thread
-from workbench.errors import FaultError, VoiceExistsError, WorkbenchError, one_line
+from workbench.engine.steps import as_failure
+from workbench.errors import VoiceExistsError, WorkbenchError
 from workbench.server.aliases import VOICE_ALIASES
 from workbench.server.background import BackgroundJobs
+from workbench.server.handles import refusing_if_out_of_handles
 from workbench.server.messages import ListVoices, RestoreVoice, SaveVoice
 from workbench.server.service import Service
 from workbench.voicebank import store
@@ -24,7 +25,6 @@ from workbench.voicebank.folder import cannot_replace
 VoiceMessage = ListVoices | SaveVoice | RestoreVoice
 MAX_CHANGES, MAX_LISTS = 4, 64  # that one page may have waiting. A change can hold a clip
 _SAVE_CHARS = 1000  # what baking a voice costs a visitor
-_log = logging.getLogger(__name__)
 
 
 class PageVoices:
@@ -59,14 +59,12 @@ class PageVoices:
 
     async def _answer(self, message: VoiceMessage) -> None:
         try:
-            done = await self._change(message)
-            async with self._listing:
-                reply = await in_thread(partial(self._describe, message.model)) | done
-        except WorkbenchError as error:
-            reply = _refusal(message, error)
+            with refusing_if_out_of_handles():
+                done = await self._change(message)
+                async with self._listing:
+                    reply = await in_thread(partial(self._describe, message.model)) | done
         except Exception as error:  # the page waits for a reply
-            _log.exception("A page's %r message failed.", message.type)
-            reply = _refusal(message, FaultError(f"The server failed: {one_line(error)}."))
+            reply = _refusal(message, as_failure(error, "the server"))
         with suppress(WebSocketDisconnect):
             await self._socket.send_json(reply)
 
