@@ -52,6 +52,13 @@ def _leaves_nothing_behind(engine):
     assert_empty(engine)
 
 
+def test_the_least_pool_that_the_planner_allows_takes_a_plain_request(engine):
+    speech = engine.speak(TEXT)
+    kv = runner_of(speech).footprint.kv
+    assert speech._job.stream.kv_most <= (kv.least_tokens if kv else 0)
+    speech.abort()
+
+
 def step_until(engine, speech, phase):
     """Stop when `phase` is the request's next step."""
     while speech._job.request.phase is not phase:

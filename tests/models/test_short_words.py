@@ -170,4 +170,5 @@ def test_i_is_heard_later_in_a_text_whole_or_streamed(request, first_word, model
         whole = engine.speak(text, voice=voice, seed=0).result()
         assert streamed.words == whole.words
         assert snr_db(whole.samples, streamed.samples) > 40
-        assert first_word(streamed, np.mean([whole.words[1].end_s, whole.words[2].start_s])) == "i"
+        heard = first_word(streamed, np.mean([whole.words[1].end_s, whole.words[2].start_s]))
+        assert heard.startswith("i")  # Whisper may join it to the next word, which has no i

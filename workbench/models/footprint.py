@@ -12,6 +12,7 @@ _SLOWEST = 2.0  # times the usual length, for a text full of pauses and long sou
 class KvShape:
     token_bytes: int
     usual_tokens: int  # the most that a plain request's sequence can come to
+    least_tokens: int  # the smallest pool that accepts a plain request, whatever its text
     most_tokens: int  # with the longest prompt that is allowed
     tokens_per_s: float  # of speech, with those of its text
     graph_bytes: int  # of CUDA graphs' buffers, for each sequence

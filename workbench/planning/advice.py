@@ -173,5 +173,5 @@ def describe(changes: list[Change]) -> str:
 
 
 def _least_budget(budget: Budget, tenant: Tenant) -> int:
-    tokens = tenant.footprint.kv.usual_tokens if tenant.footprint.kv else 0
+    tokens = tenant.footprint.kv.least_tokens if tenant.footprint.kv else 0
     return split(budget, [replace(tenant, pool_tokens=tokens)]).least_bytes

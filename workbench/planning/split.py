@@ -107,11 +107,11 @@ def _share_left(budget: Budget, tenant: Tenant, phase: Phase) -> int | None:
 
 
 def _own_problem(budget: Budget, tenant: Tenant) -> str:
-    if (kv := tenant.footprint.kv) and tenant.pool_tokens < kv.usual_tokens:
+    if (kv := tenant.footprint.kv) and tenant.pool_tokens < kv.least_tokens:
         weights = show(tenant.footprint.weights[Phase.GENERATION])
         return (
             f"Beside {weights} of weights, the settings leave {tenant.name} a KV pool of "
-            f"{tenant.pool_tokens:,} tokens, and one request can need {kv.usual_tokens:,}."
+            f"{tenant.pool_tokens:,} tokens, and one request can need {kv.least_tokens:,}."
         )
     for phase in Phase:
         if (left := _share_left(budget, tenant, phase) or 0) < 0:
@@ -150,10 +150,10 @@ def with_pool(budget: Budget, tenant: Tenant, others: Sequence[Tenant] = ()) -> 
         sizes.append(max(1, int(asked.mem_fraction_static * budget.total_bytes) - weights))
     size = min(filter(None, sizes), default=None)
     if size is None:
-        least = kv.usual_tokens * kv.token_bytes
+        least = kv.least_tokens * kv.token_bytes
         share = GPU_STATIC_SHARE if tenant.is_gpu else RAM_STATIC_SHARE
         bounds = [
-            max(tenant.sequences * least, kv.most_tokens * kv.token_bytes),
+            max(tenant.sequences * kv.usual_tokens, kv.most_tokens) * kv.token_bytes,
             int(share * budget.total_bytes) - weights,
             least + (split(budget, [*others, bare]).spare_bytes - least) // 2,
         ]

@@ -42,6 +42,7 @@ def estimate(params: Params, placement: Placement) -> Footprint:
     last_stage_row = 3 * (codec.window + 1) * kv_width + 6 * codec.hidden_dim
     held = sum(n * window for n, window in zip(codec.depths, codec.windows, strict=True)) * kv_width
     usual = max(VOICE_ROWS.values()) + MARKER_ROWS + MAX_CHARS + frame_cap(MAX_CHARS, frame_s)
+    least = max(VOICE_ROWS.values()) + PASSAGE_TOKENS
     return Footprint(
         weights=by_phase(
             0,
@@ -66,7 +67,7 @@ def estimate(params: Params, placement: Placement) -> Footprint:
         ),
         voices_bytes=VOICES_BYTES,
         kv=decoder.kv_shape(
-            shape, placement, min(usual, MOST_TOKENS), MOST_TOKENS, 1 / frame_s + 4
+            shape, placement, min(usual, MOST_TOKENS), MOST_TOKENS, 1 / frame_s + 4, least
         ),
     )
 

@@ -26,6 +26,7 @@ def estimate(args: Arguments, placement: Placement) -> Footprint:
     rows += args.gpt_max_text_tokens + args.gpt_max_audio_tokens + shape.max_positions
     frame_s, chars = FRAME_SAMPLES / SAMPLE_RATE, LANGUAGES["en"].max_chars
     usual = prompt_rows(min(chars, args.max_text_tokens)) + args.max_frames
+    most = args.most_tokens
     return Footprint(
         weights=by_phase(
             # Only baking uses the encoders, so they stay on the CPU.
@@ -41,7 +42,5 @@ def estimate(args: Arguments, placement: Placement) -> Footprint:
         loading_bytes=round(200e6 * placement.is_cpu),
         stream_bytes=4 * shape.hidden * args.max_frames,
         voices_bytes=VOICES_BYTES,
-        kv=decoder.kv_shape(
-            shape, placement, usual, args.most_tokens, 1 / frame_s + _TEXT_TOKENS_PER_S
-        ),
+        kv=decoder.kv_shape(shape, placement, usual, most, 1 / frame_s + _TEXT_TOKENS_PER_S, most),
     )
