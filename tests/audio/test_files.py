@@ -29,13 +29,14 @@ def test_each_format_keeps_the_pitch_and_the_tail(tmp_path, ending, rate):
 
 
 @pytest.mark.parametrize("ending", AUDIO_SUFFIXES)
-def test_a_full_disk_gives_its_own_error_and_prints_nothing(ending, capfd):
-    class Full(io.BytesIO):
+@pytest.mark.parametrize("kind", [OSError, KeyboardInterrupt])
+def test_a_full_disk_or_an_interrupt_gives_its_own_error_and_prints_nothing(ending, kind, capfd):
+    class Failing(io.BytesIO):
         def write(self, _):
-            raise OSError(errno.ENOSPC, "No space")
+            raise kind(errno.ENOSPC, "No space")
 
-    with pytest.raises(OSError, match="No space"):
-        encode_audio(Full(), ending, tone(24000) * 5, 24000)
+    with pytest.raises(kind, match="No space"):
+        encode_audio(Failing(), ending, tone(24000) * 5, 24000)
     assert capfd.readouterr().err == ""
 
 

@@ -62,11 +62,11 @@ def encode_audio(
 
 
 class _Output:
-    """Keeps a full disk's error from PyAV, which would print it and raise another."""
+    """Keeps a disk error or an interrupt from PyAV, which would print it and raise another."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file, self.tell = file, file.tell
-        self._error: OSError | None = None
+        self._error: BaseException | None = None
 
     def write(self, data: bytes) -> None:
         self._attempt(self._file.write, data)
@@ -77,7 +77,7 @@ class _Output:
     def _attempt(self, call: Callable[..., int], *arguments: object) -> None:
         try:
             call(*arguments)
-        except OSError as error:
+        except (OSError, KeyboardInterrupt) as error:
             self._error = self._error or error
 
     def check(self) -> None:
