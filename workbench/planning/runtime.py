@@ -13,6 +13,7 @@ from workbench.models.memory import free_bytes, read_memory
 from workbench.models.threads import keep_to_quota
 from workbench.planning.split import Budget
 from workbench.sizes import MIB, parse_amount, show, to_bytes
+from workbench.text.files import decode_text
 
 GPU_RUNTIME_BYTES = 600 * MIB  # CUDA's context, and its libraries' own buffers
 LATER_RAM_BYTES = 70 * MIB  # libraries' code and tables, which come in as they are first used
@@ -86,6 +87,7 @@ def record_fresh_server() -> FreshServer:
     """For a process that is a fresh server itself, and so needs no second one to measure."""
     global _fresh_server
     keep_to_quota()
+    decode_text(b"format: 1", "A profile")  # which loads chardet's tables, about 20 MiB
     _fresh_server = FreshServer(_held_ram_bytes(), torch.get_num_threads())
     return _fresh_server
 
