@@ -273,7 +273,7 @@ def test_a_read_only_cache_serves_its_files_and_the_rest_go_elsewhere(fake_hub, 
         f"print(locate({CONFIG!r}), locate({WEIGHTS!r}), sep='\\n')"
     )
     top = Path(constants.HF_HUB_CACHE).parent  # Xet's own cache is in it too
-    command, variables = [*as_user, sys.executable, "-c", code], {"XDG_CACHE_HOME": str(tmp_path)}
+    command, variables = [*as_user, sys.executable, "-c", code], {"XDG_DATA_HOME": str(tmp_path)}
     subprocess.run(["chmod", "-R", "a-w", top], check=True)
     try:
         first = subprocess.check_output(command, env=os.environ | variables, text=True)

@@ -2,6 +2,7 @@
 
 import json
 import socket
+import time
 
 import httpx
 from websockets.sync.client import connect
@@ -29,8 +30,9 @@ def send(visitor, **message):
 
 def read_until(visitor, kind, having=lambda message: True):
     """All that comes, up to and with the first such message."""
-    seen = []
+    seen, until_s = [], time.monotonic() + 240  # frames never stop coming
     while True:
+        assert time.monotonic() < until_s, [m for m in seen if m["type"] == "error"]
         raw = visitor.recv(timeout=30)
         seen.append({"type": "audio", "data": raw} if isinstance(raw, bytes) else json.loads(raw))
         if seen[-1]["type"] == kind and having(seen[-1]):

@@ -67,6 +67,7 @@ def space(built):
             "GRADIO_SERVER_PORT": str(port),
             "GRADIO_SSR_MODE": "true",
             "XDG_CACHE_HOME": str(built / "cache"),
+            "XDG_DATA_HOME": str(built / "data"),
             "HF_HOME": str(built / "cache/huggingface"),
             "HF_HUB_CACHE": str(built / "cache/huggingface/hub"),
             "WORKBENCH_HOME": str(built / "data"),

@@ -30,8 +30,11 @@ _workers = threading.Semaphore(4)
 
 
 def _spare_cache() -> Path:
-    """For downloads where the hub's cache is read-only, as one that a Space preloads may be."""
-    return platformdirs.user_cache_path("tts-workbench") / "hub"
+    """For downloads where the hub's cache is read-only, as one that a Space preloads may be.
+
+    It is in the data folder, since preloading can leave all of `~/.cache` read-only.
+    """
+    return platformdirs.user_data_path("tts-workbench") / "hub"
 
 
 def repo_folders(repo: str) -> list[Path]:
