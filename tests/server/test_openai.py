@@ -101,9 +101,10 @@ def test_events_carry_the_same_audio_and_then_the_usage(address):
 def test_openais_names_are_aliases_and_a_saved_voice_of_that_name_goes_first(address, piper):
     for voice in VOICE_ALIASES:
         assert post(address, model="gpt-4o-mini-tts-2025-12-15", voice=voice, input="A").is_success
-    plain = post(address, seed=1).content
+    plain = decode(post(address, seed=1).content, "pcm")
     piper.bank.bake("alloy", "en_US-john-medium")
-    assert post(address, seed=1).content != plain
+    saved = decode(post(address, seed=1).raise_for_status().content, "pcm")
+    assert cut_snr_db(plain, saved) < 3
 
 
 @pytest.mark.slow
@@ -168,10 +169,13 @@ def test_refine_reaches_a_model_that_has_it(serve, tmp_path):
     with workbench.Engine(chattts.build(tmp_path), device="cpu", dtype="float32") as engine:
         address = serve(engine)
         plain, unasked, refined = (
-            post(address, input="Go on.", seed=1, refine=r).raise_for_status().content
+            decode(
+                post(address, input="Go on.", seed=1, refine=r).raise_for_status().content, "pcm"
+            )
             for r in (None, False, True)
         )
-    assert plain == unasked != refined
+    assert snr_db(plain, unasked) > 60
+    assert cut_snr_db(plain, refined) < 3
 
 
 @pytest.mark.parametrize(
