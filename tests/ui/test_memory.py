@@ -17,14 +17,14 @@ def _measured():
 
 
 def test_squeezing_the_budget_makes_requests_wait_for_memory(open_page, piper, monkeypatch):
-    imports_bytes = piper.snapshot().budget.parts["runtime"] - runtime.LATER_RAM_BYTES
-    monkeypatch.setattr(runtime, "_fresh_server", runtime.FreshServer(imports_bytes, 2))
+    # A plan's margins grow with this process, so the engine's own least is made the low end.
+    monkeypatch.setattr(runtime, "_fresh_server", runtime.FreshServer(0, 2))
     piper.ask("Why?", max_tokens=1).result()  # used last, but it is the voice that must stay
     page, whole = open_page(), piper.memory
     expect(page.locator(".wb-header")).to_contain_text("piper: continuous")
     page.get_by_role("slider", name="Memory budget").fill("0")
-    wait_until(lambda: piper.memory < whole)
-    page.get_by_role("slider", name="Crowd").fill("60")
+    wait_until(lambda: piper.memory < piper.snapshot().budget.least_bytes + 2 * MIB)
+    page.get_by_role("slider", name="Crowd").fill("30")
     expect(page.locator("[data-tile=smooth]")).to_contain_text(re.compile(r"\d+ wait for memory"))
     latest = """(chart) => Object.fromEntries(
         document.querySelector(`[data-chart=${chart}] .js-plotly-plot`).data
