@@ -9,6 +9,7 @@ import torch.nn.functional as F
 
 from tests.helpers import need, snr_db
 from workbench.models.kernels import attention, build, conv, winograd
+from workbench.models.tensors import kept_bytes
 
 SHAPES = [(32, 32, 3, 1), (64, 32, 5, 6), (32, 64, 7, 12), (128, 128, 11, 5), (192, 768, 3, 1)]
 SHAPES += [(2048, 64, 1, 1), (48, 32, 1, 1), (1104, 96, 3, 1)]
@@ -42,6 +43,19 @@ def test_each_kernel_equals_a_plain_convolution(make, channels, out, taps, dilat
         assert snr_db(plain + add + onto, layer(x, 0.1, add, onto.clone())) > 75
         assert snr_db(plain, layer(x, 0.1)) > 70
         assert snr_db(plain, layer(x, 0.2)) < 45
+
+
+@torch.inference_mode()
+def test_onednn_keeps_a_weight_for_each_layout_and_not_for_each_length():
+    torch.manual_seed(0)
+    weight, bias = torch.randn(384, 192, 5), torch.randn(384)
+    layer, plain = conv.OneDnnConv(weight, bias, 1), conv.TorchConv(weight, bias, 1)
+    layer(torch.randn(32, 192))
+    assert kept_bytes(layer, "cpu") == weight.nbytes + bias.nbytes
+    for rows in range(32, 1024, 32):
+        x = torch.randn(rows, 192)
+        assert snr_db(plain(x), layer(x)) > 90
+    assert kept_bytes(layer, "cpu") < 4 * weight.nbytes
 
 
 @pytest.mark.parametrize("stride", [2, 4, 8])

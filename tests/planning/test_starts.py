@@ -116,8 +116,7 @@ def test_the_smallest_budget_starts_on_any_install(tmp_path, voices_dir, model, 
     flags = [f"--{key.replace('_', '-')}={value}" for key, value in given.items()]
     with serving(tmp_path, *flags, "--memory", least, **environment) as server:
         assert speaks(server)
-        if "WORKBENCH_NATIVE_KERNELS" not in environment:  # torch's own kernels go beyond a budget
-            assert_within(server, least)
+        assert_within(server, least)
 
 
 @pytest.mark.slow

@@ -4,6 +4,8 @@ Time-major is channels-last, which is the layout that oneDNN and cuDNN are faste
 a batch be its members laid end to end with no padding (see `packing`).
 """
 
+import ctypes
+import zlib
 from abc import ABC, abstractmethod
 from typing import Protocol
 
@@ -107,7 +109,7 @@ class OneDnnConv(TorchConv):
         super().__init__(weight, bias, dilation)
         self._geometry = ([0, self.reach], [1, 1], [1, dilation], 1)  # pad, stride, dilate, groups
         self._by_rows: dict[int, Tensor] = {}  # few, because callers bucket their shapes
-        self._by_layout: dict[bytes, Tensor] = {}
+        self._by_layout: dict[int, Tensor] = {}
 
     def _convolve(self, x: Tensor) -> Tensor:
         kernel = torch.ops.mkldnn._convolution_pointwise.default
@@ -124,10 +126,12 @@ class OneDnnConv(TorchConv):
         """
         image, rows = _as_image(x), x.shape[0]
         if rows not in self._by_rows:
-            ops = torch.ops.mkldnn
-            weight = ops._reorder_convolution_weight(self._weight, *self._geometry, image.shape)
-            layout = ops._get_mkldnn_serialized_md(weight).numpy().tobytes()
-            self._by_rows[rows] = self._by_layout.setdefault(layout, weight)
+            ops, plain = torch.ops.mkldnn, self._weight.to_dense()
+            weight = ops._reorder_convolution_weight(plain, *self._geometry, image.shape)
+            # By its bytes, since oneDNN describes one layout differently for each length.
+            layout = zlib.crc32(ctypes.string_at(ops.data_ptr(weight), ops._nbytes(weight)))
+            # Any layout can be made from any other, so the plain one is not kept.
+            self._weight = self._by_rows[rows] = self._by_layout.setdefault(layout, weight)
         return (image, self._by_rows[rows], self._bias, *self._geometry)
 
 
