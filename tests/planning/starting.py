@@ -36,11 +36,11 @@ def serving(folder, *arguments, **environment):
             process.kill()
 
 
-def speaks(server):
+def speaks(server, text=TEXT, least_s=3):
     reply = httpx.post(
         f"http://127.0.0.1:{server.port}/v1/audio/speech",
-        json={"model": "tts-1", "voice": "alloy", "input": TEXT, "response_format": "pcm"},
+        json={"model": "tts-1", "voice": "alloy", "input": text, "response_format": "pcm"},
         timeout=250,
     )
     samples = np.frombuffer(reply.raise_for_status().content, "<i2")
-    return len(samples) > 3 * 24_000 and np.abs(samples).max() > 3000
+    return len(samples) > least_s * 24_000 and np.abs(samples).max() > 3000

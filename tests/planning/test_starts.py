@@ -5,11 +5,13 @@ import os
 import re
 import subprocess
 import sys
+from itertools import cycle, islice
 from pathlib import Path
 
 import pytest
 
 import workbench
+from tests.helpers import TEXT
 from tests.planning.starting import DidNotStartError, serving, speaks
 from workbench import WorkbenchError
 from workbench.planning import runtime
@@ -115,7 +117,9 @@ def test_the_smallest_budget_starts_on_any_install(tmp_path, voices_dir, model, 
     least = least_in_new_process(given, environment)
     flags = [f"--{key.replace('_', '-')}={value}" for key, value in given.items()]
     with serving(tmp_path, *flags, "--memory", least, **environment) as server:
-        assert speaks(server)
+        words = TEXT.split()
+        for count in (1, 2, 3, 5, 8, 12, 18, 27, 40):  # kernels keep something for each length
+            assert speaks(server, " ".join(islice(cycle(words), count, 2 * count)), count / 10)
         assert_within(server, least)
 
 

@@ -5,6 +5,7 @@ import shutil
 
 import httpx
 import pytest
+from packaging.specifiers import SpecifierSet
 from playwright.sync_api import expect
 
 from benchmarks.harness import free_port
@@ -65,8 +66,11 @@ def test_the_git_url_works_with_the_newest_dependencies(clone, folder, check_mai
 
 
 def test_the_git_url_works_with_the_oldest_dependencies(clone, folder, check_main_job):
-    """Each floor is pinned, since `--resolution lowest-direct` lets other packages raise a few."""
-    venv = venvs.make_venv(folder)
+    """Each floor is pinned, since `--resolution lowest-direct` lets other packages raise a few.
+
+    It takes the oldest Python too, since some floors have no wheels for later ones.
+    """
+    venv = venvs.make_venv(folder, venvs.floor(SpecifierSet(venvs.PROJECT["requires-python"])))
     floors = [f"{name}=={venvs.floor(r)}" for name, r in venvs.declared("listen").items()]
     install(venv, f"git+{clone.as_uri()}", *floors)
     check_main_job(venv)

@@ -25,8 +25,9 @@ def estimate(is_high: bool, placement: Placement) -> Footprint:
     vocoder_bytes = 200e3 if is_high else 145e3
     if placement.is_cpu and winograd.library():  # it keeps weights transformed, which is larger
         weights = by_phase(35e6, 60e6, 150e6 if is_high else 16e6)
-    elif placement.is_cpu:  # torch's kernels keep some weights in two layouts
-        weights = by_phase(38e6, 50e6, 72e6 if is_high else 9e6)
+    elif placement.is_cpu:
+        # As lengths are first met, oneDNN adds code for each, and a second layout of some weights.
+        weights = by_phase(38e6, 50e6, 245e6 if is_high else 45e6)
         vocoder_bytes = 295e3 if is_high else 190e3
     return Footprint(
         weights=weights,
