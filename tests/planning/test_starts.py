@@ -117,6 +117,7 @@ def test_the_smallest_budget_starts_on_any_install(tmp_path, voices_dir, model, 
     least = least_in_new_process(given, environment)
     flags = [f"--{key.replace('_', '-')}={value}" for key, value in given.items()]
     with serving(tmp_path, *flags, "--memory", least, **environment) as server:
+        assert speaks(server)
         words = TEXT.split()
         for count in (1, 2, 3, 5, 8, 12, 18, 27, 40):  # kernels keep something for each length
             assert speaks(server, " ".join(islice(cycle(words), count, 2 * count)), count / 10)

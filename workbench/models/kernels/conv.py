@@ -128,7 +128,7 @@ class OneDnnConv(TorchConv):
         if rows not in self._by_rows:
             ops, plain = torch.ops.mkldnn, self._weight.to_dense()
             weight = ops._reorder_convolution_weight(plain, *self._geometry, image.shape)
-            # By its bytes, since oneDNN describes one layout differently for each length.
+            # The bytes identify a layout. oneDNN's own description of it changes with the length.
             layout = zlib.crc32(ctypes.string_at(ops.data_ptr(weight), ops._nbytes(weight)))
             # Any layout can be made from any other, so the plain one is not kept.
             self._weight = self._by_rows[rows] = self._by_layout.setdefault(layout, weight)
