@@ -20,8 +20,8 @@ from benchmarks.kokoro_files import kokoro_voices
 from benchmarks.listening import Listener, spectral_distance_db
 from workbench.lab.hardware import describe_machine
 from workbench.lab.prompts import PROMPTS
+from workbench.models.families.kokoro.weights import Weights
 from workbench.models.kernels import conv
-from workbench.models.kokoro.weights import Weights
 
 HAS_VNNI = bool(torch.cpu._is_vnni_supported())
 _ZERO = 128
@@ -57,7 +57,9 @@ def _in_residual_blocks(usual: Callable[..., conv.Conv]) -> Callable[..., conv.C
     def make(weights: Weights, name: str, *more: object, **named: object) -> conv.Conv:
         with ExitStack() as stack:
             if "/generator/" in name:
-                stack.enter_context(patch("workbench.models.kokoro.weights.make_conv", Int8Conv))
+                stack.enter_context(
+                    patch("workbench.models.families.kokoro.weights.make_conv", Int8Conv)
+                )
             return usual(weights, name, *more, **named)
 
     return make

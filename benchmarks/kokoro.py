@@ -14,9 +14,9 @@ from benchmarks.kokoro_files import kokoro_voices
 from benchmarks.ours import Workbench
 from benchmarks.report import report
 from workbench.lab.hardware import CORES
-from workbench.models import hub
-from workbench.models.kokoro.model import DEFAULT_VOICE, HUB_ID
-from workbench.models.kokoro.voices import read_table
+from workbench.models.families.kokoro.model import DEFAULT_VOICE, HUB_ID
+from workbench.models.families.kokoro.voices import read_table
+from workbench.models.loading import hub
 
 STREAMS = 4
 # Each opens with a long sentence that has no comma, so there is no early clause to speak first.

@@ -18,14 +18,14 @@ from benchmarks.kokoro_files import kokoro_voices
 from benchmarks.listening import Listener, spectral_distance_db
 from workbench.lab.hardware import describe_machine
 from workbench.lab.prompts import PROMPTS
-from workbench.models.kokoro.voices import read_table
+from workbench.models.families.kokoro.voices import read_table
 
 VOICES = ("af_heart", "am_michael", "bf_emma", "am_adam")
 SENTENCES = [s for p in (*PROMPTS, *LONG_PROMPTS) for s in p.replace(". ", ".\n").splitlines()]
 
 
 def decoded_whole(engine: "workbench.Engine", text: str, **options: Any) -> "workbench.AudioChunk":
-    with patch("workbench.models.kokoro.runner._WHOLE_FRAMES", 10**6):
+    with patch("workbench.models.families.kokoro.runner._WHOLE_FRAMES", 10**6):
         return engine.speak(text, **options).result()
 
 

@@ -12,7 +12,7 @@ from benchmarks.harness import Figures, Round, has_bfloat16, take_turns
 from benchmarks.tokens import Timed, report, score, token_times
 from workbench.defaults import DEFAULT_LANGUAGE_MODEL
 from workbench.lab.hardware import CORES
-from workbench.models import hub
+from workbench.models.loading import hub
 
 _TOPICS = "tides volcanoes bees glaciers comets bridges radios cheese maps clocks rain sleep"
 QUESTIONS = [f"Explain {topic} in detail." for topic in f"{_TOPICS} tea wind salt light".split()]
@@ -26,7 +26,7 @@ def _wait(start_s: float, number: int) -> None:
 
 
 def _prompter() -> Callable[[str], list[int]]:
-    from workbench.models.writer.chat import Chat
+    from workbench.models.llm.chat import Chat
 
     return partial(Chat(hub.locator(DEFAULT_LANGUAGE_MODEL)).encode, system=None, history=())
 

@@ -15,8 +15,8 @@ from benchmarks.ours import Workbench
 from benchmarks.report import report
 from workbench.lab.hardware import CORES
 from workbench.lab.prompts import PROMPTS
-from workbench.models.piper.model import DEFAULT_VOICE
-from workbench.models.piper.voices import indexed_voices
+from workbench.models.families.piper.model import DEFAULT_VOICE
+from workbench.models.families.piper.voices import indexed_voices
 
 if TYPE_CHECKING:
     from piper import PiperVoice

@@ -54,7 +54,7 @@ def ours() -> Round:
 
 def makers(dtype: str) -> Round:
     """Their code needs an older transformers, so it has a venv and a process of its own."""
-    from workbench.models.qwen3_tts.released import released_files
+    from workbench.models.families.qwen3_tts.released import released_files
 
     command = [".venv-makers-qwen3_tts/bin/python", "-m", "benchmarks.qwen_makers"]
     process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)

@@ -15,10 +15,10 @@ from benchmarks.listening import Listener
 from tests import toy
 from tests.fake_hub import FakeHub
 from tests.helpers import need, wait_until
-from workbench.models import hub_download
 from workbench.models.catalog import CATALOG
-from workbench.models.piper.model import DEFAULT_VOICE
-from workbench.models.piper.voices import indexed_voices
+from workbench.models.families.piper.model import DEFAULT_VOICE
+from workbench.models.families.piper.voices import indexed_voices
+from workbench.models.loading import hub_download
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]

@@ -44,7 +44,7 @@ def runner_of(speech):
 
 
 def loaded_runner(engine, model=None):
-    return engine._executor.residents.loaded[model or engine.model, ""].runner
+    return engine._executor.loaded_models.loaded[model or engine.model, ""].runner
 
 
 def assert_empty(engine):
@@ -52,3 +52,23 @@ def assert_empty(engine):
     assert (state.active, state.reserved_bytes) == (0, 0)
     assert (state.waiting_for_memory, state.budget.parts["requests"]) == (0, 0)
     assert all(phase.queue_depth == 0 for phase in state.phases.values())
+
+
+def request_of(speech):
+    return speech._job
+
+
+def stream_of(speech):
+    return request_of(speech).stream
+
+
+def scheduled(speech):
+    return speech._job.request
+
+
+def loop_of(engine):
+    return engine._roster
+
+
+def core_of(engine):
+    return engine._executor

@@ -29,7 +29,7 @@ def engine(request, tmp_path_factory):
     if model == "kokoro":
         options["voices_dir"] = request.getfixturevalue("voices_dir")
     elif model in CATALOG and model != "piper":
-        folder = CATALOG[model].implementation.split(".")[2]
+        folder = CATALOG[model].implementation.split(".")[3]
         model = import_module(f"tests.models.{folder}.tiny").for_rules(
             tmp_path_factory.mktemp(folder)
         )

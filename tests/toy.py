@@ -11,14 +11,18 @@ from workbench.audio.chunk import AudioChunk
 from workbench.models.catalog import Entry
 from workbench.models.contract import Model, Runner, Stream, Voice, VoiceData
 from workbench.models.footprint import Footprint, by_phase
-from workbench.models.shelf import Loadable
-from workbench.scheduler.work import Limits, Phase
+from workbench.models.runner_cache import Loadable
+from workbench.scheduler.work import BatchLimits, Phase
 from workbench.text.segments import TextRules
 
 ENTRY = Entry("toy", "Noise, not speech", "toy/toy", "none", "nothing", "tests.toy:Toy")
 SAMPLE_RATE, FRAME_SAMPLES = 8000, 640
 LIMITS = dict(
-    zip(Phase, [Limits(8, 2400, 300), Limits(32, 32, 1), Limits(32, 384, 12)], strict=True)
+    zip(
+        Phase,
+        [BatchLimits(8, 2400, 300), BatchLimits(32, 32, 1), BatchLimits(32, 384, 12)],
+        strict=True,
+    )
 )
 
 
@@ -54,7 +58,7 @@ class ToyRunner(Runner):
     def weights(self):
         return {}
 
-    def rehearse(self):
+    def dummy_stream(self):
         return ToyStream(self, 0)
 
     def condition(self, batch):
@@ -108,5 +112,5 @@ class Toy(Model):
     def open(self, voice, options, placement):
         sizes, load = partial(self.estimate, ""), lambda _: ToyRunner(self._name)
         return ToyStream(
-            self.shelf.runner(Loadable(self._name, placement, sizes, load)), options.seed
+            self.runners.runner(Loadable(self._name, placement, sizes, load)), options.seed
         )

@@ -1,5 +1,6 @@
 """TTS Workbench: a streaming speech engine with a live view of its scheduler."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -69,6 +70,8 @@ _HOMES = {
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'workbench' has no attribute {name!r}")
+    if "IPython" in sys.modules:
+        import_module("workbench.notebook.interrupts").follow_cells()
     return getattr(import_module(f"workbench.{_HOMES[name]}"), name)
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from tests.helpers import TEXT, wait_until
 from workbench.errors import FaultError
-from workbench.models import threads
+from workbench.models.runtime import threads
 
 
 def no_handles(*_, **__):

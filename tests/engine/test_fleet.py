@@ -27,11 +27,11 @@ class Actor:
         self.before.pop(name, lambda: None)()
         if self.is_dead:
             raise ReplicaLostError("its process ended")
-        token = store.locker.set(store.Locker(Path("another machine"), {}))
+        token = store.visitor_folder.set(store.VisitorFolder(Path("another machine"), {}))
         try:
             return getattr(self.replica, name)(*arguments)
         finally:
-            store.locker.reset(token)
+            store.visitor_folder.reset(token)
 
     def kill(self):
         self.is_dead = True

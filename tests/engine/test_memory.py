@@ -15,10 +15,10 @@ from tests.models.drawn import write_clip
 from tests.models.qwen3_tts import tiny
 from tests.test_rules import METHODS
 from workbench import WorkbenchError, container
-from workbench.engine import rehearsal
+from workbench.engine import memory_profiler
 from workbench.lab.prompts import PROMPTS
-from workbench.models import memory
-from workbench.models.tensors import PeakMeter, kept_bytes
+from workbench.models.runtime import memory
+from workbench.models.runtime.tensors import PeakMeter, kept_bytes
 from workbench.planning.planner import make_plan
 from workbench.planning.profiles import choose_profile
 from workbench.scheduler.records import MemoryWait
@@ -90,7 +90,7 @@ def test_a_budget_is_a_size_or_a_fraction_and_a_bad_one_changes_nothing(engine):
 
 def test_a_start_that_cannot_serve_gives_figures_and_a_setting_that_works(monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(WorkbenchError) as refusal:  # noqa: PT012
-        patch.setattr("workbench.models.piper.runner.PiperRunner", None)  # nothing loads
+        patch.setattr("workbench.models.families.piper.runner.PiperRunner", None)  # nothing loads
         workbench.Engine("piper", memory="200MiB", **OPTIONS)
     assert re.search(r"200 MiB is .* short: .* for weights", str(refusal.value))
     enough = re.search(r"memory of (\S+iB)", str(refusal.value))[1]
@@ -139,9 +139,11 @@ def test_as_many_streams_run_at_once_as_the_planner_says(tmp_path, keys, limit):
 
 def test_a_download_holds_up_neither_speech_nor_the_budget_nor_closing(make_toy, monkeypatch):
     engine, started, release = make_toy(), threading.Event(), threading.Event()
-    residents, asked = engine._executor.residents, []
-    runner = residents.runner
-    monkeypatch.setattr(residents, "runner", lambda wanted: asked.append(wanted) or runner(wanted))
+    loaded_models, asked = engine._executor.loaded_models, []
+    runner = loaded_models.runner
+    monkeypatch.setattr(
+        loaded_models, "runner", lambda wanted: asked.append(wanted) or runner(wanted)
+    )
     engine.speak("Hi.").result()
 
     def download():
@@ -205,7 +207,7 @@ def test_alone_its_step_shrinks_and_only_one_that_never_fits_fails(engine, monke
 CAPPED = """
 import json, logging, resource, sys, psutil, workbench
 from tests.helpers import TEXT, run_dry, snr_db
-from workbench.models.memory import give_back_memory
+from workbench.models.runtime.memory import give_back_memory
 engine = workbench.Engine(sys.argv[1], device="cpu", dtype="float32", threaded=False)
 expected = engine.speak(TEXT, seed=1).result().samples
 speeches = [engine.speak(TEXT, seed=1) for _ in range(16)]
@@ -231,9 +233,15 @@ def test_under_a_real_memory_cap(tmp_path, room, shrinks):
 
 
 def test_working_memory_is_measured_once_and_a_bad_cache_is_measured_again(tmp_path, monkeypatch):
-    monkeypatch.setattr(rehearsal.platformdirs, "user_cache_path", lambda _: tmp_path)
-    model, found, rehearse = tiny.build(tmp_path / "qwen", "0.6B-Base"), [], rehearsal._rehearse
-    monkeypatch.setattr(rehearsal, "_rehearse", lambda *a: found.append(rehearse(*a)) or found[-1])
+    monkeypatch.setattr(memory_profiler.platformdirs, "user_cache_path", lambda _: tmp_path)
+    model, found, rehearse = (
+        tiny.build(tmp_path / "qwen", "0.6B-Base"),
+        [],
+        memory_profiler._rehearse,
+    )
+    monkeypatch.setattr(
+        memory_profiler, "_rehearse", lambda *a: found.append(rehearse(*a)) or found[-1]
+    )
     for count in (1, 1, 2):
         if count == 2:
             next((tmp_path / "working-memory").iterdir()).write_text("{")

@@ -11,7 +11,7 @@ import torch
 import workbench
 from tests.helpers import TEXT, assert_empty, run_dry, runner_of, snr_db
 from tests.models.qwen3_tts import tiny
-from workbench.models.aside import in_own_thread
+from workbench.models.runtime.own_thread import in_own_thread
 from workbench.scheduler.records import StepRecord
 
 OPTIONS = {"device": "cpu", "dtype": "float32"}
@@ -77,8 +77,8 @@ def test_a_stages_own_share_unloads_nobody_and_bounds_the_least_budget(profile):
 
 @pytest.mark.slow
 def test_threads_that_keep_switching_model_lose_no_request(make_toy, tmp_path, monkeypatch):
-    monkeypatch.setattr("workbench.engine.residents._MOST_IDLE", 1)
-    monkeypatch.setattr("workbench.engine.residents.give_back_memory", lambda: None)
+    monkeypatch.setattr("workbench.engine.loaded_models._MOST_IDLE", 1)
+    monkeypatch.setattr("workbench.engine.loaded_models.give_back_memory", lambda: None)
     engine = make_toy()
     models = [tiny.build(tmp_path / name, "0.6B-CustomVoice") for name in "abc"]
 

@@ -4,9 +4,9 @@ import torch
 
 import workbench
 from tests.helpers import TEXT, snr_db
-from workbench.models.devices import choose_placement
-from workbench.models.memory import Memory, read_memory
-from workbench.models.threads import threads_for
+from workbench.models.runtime.devices import choose_placement
+from workbench.models.runtime.memory import Memory, read_memory
+from workbench.models.runtime.threads import threads_for
 
 
 @pytest.mark.parametrize(

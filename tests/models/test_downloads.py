@@ -13,14 +13,14 @@ from tests.fake_hub import PIPER
 from tests.models.qwen3_tts import tiny as qwen
 from workbench.defaults import DEFAULT_LANGUAGE_MODEL
 from workbench.errors import WorkbenchError
-from workbench.models import hub
 from workbench.models.catalog import CATALOG, find_model
 from workbench.models.contract import Placement
-from workbench.models.piper.config import read_config
-from workbench.models.piper.model import DEFAULT_VOICE
-from workbench.models.shelf import Shelf
-from workbench.models.writer.chat import Chat
-from workbench.models.writer.runner import loadable
+from workbench.models.families.piper.config import read_config
+from workbench.models.families.piper.model import DEFAULT_VOICE
+from workbench.models.llm.chat import Chat
+from workbench.models.llm.runner import loadable
+from workbench.models.loading import hub
+from workbench.models.runner_cache import RunnerCache
 
 OWN, CPU = "someone/voices", Placement("cpu", "float32", pool_tokens=64)
 slow = pytest.mark.slow
@@ -37,7 +37,7 @@ def preload(repo, name):
 
 def model_of(source):
     _, model = find_model(source)
-    model.shelf = Shelf()
+    model.runners = RunnerCache()
     return model
 
 
@@ -168,7 +168,7 @@ def real_files():
 def test_loading_needs_no_network_once_download_has_run(
     voice_files, real_files, fake_hub, family, tmp_path
 ):
-    class Watchful(Shelf):
+    class Watchful(RunnerCache):
         def runner(self, wanted):
             def load(placement):
                 assert fake_hub.sent
@@ -188,7 +188,7 @@ def test_loading_needs_no_network_once_download_has_run(
         elif family == "qwen3-tts":
             fake_hub.publish_folder(repo, qwen.build(tmp_path, "0.6B-CustomVoice"))
         model = model_of(family)
-        model.shelf = Watchful()
+        model.runners = Watchful()
         ask = getattr(model, "runner", None) or model._runner
         runner = ask(DEFAULT_VOICE, CPU) if family == "piper" else ask(CPU)
     assert runner.sample_rate

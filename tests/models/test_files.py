@@ -7,10 +7,10 @@ import pytest
 import torch
 
 from workbench import WorkbenchError
-from workbench.models import hub
-from workbench.models.checkpoint import Checkpoint
-from workbench.models.embeddings import to_array
-from workbench.models.pickles import load_pickle
+from workbench.models.loading import hub
+from workbench.models.loading.checkpoint import Checkpoint
+from workbench.models.loading.embeddings import to_array
+from workbench.models.loading.pickles import load_pickle
 
 
 @pytest.mark.parametrize(

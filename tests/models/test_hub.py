@@ -18,9 +18,9 @@ from huggingface_hub import constants
 from tests.helpers import need, wait_until
 from workbench.cancellation import WorkCancelled, cancelled_when
 from workbench.errors import FaultError, WorkbenchError
-from workbench.models import hub
 from workbench.models.catalog import find_entry
-from workbench.models.model_files import FileList, ModelFiles
+from workbench.models.loading import hub
+from workbench.models.loading.model_files import FileList, ModelFiles
 
 REPO, CONFIG, WEIGHTS = "someone/model", "config.json", "model.safetensors"
 FILES = FileList((CONFIG,), (WEIGHTS,), ("extra.json",))
@@ -268,7 +268,7 @@ def test_a_read_only_cache_serves_its_files_and_the_rest_go_elsewhere(fake_hub, 
     fake_hub.publish(REPO, version(2))
     fake_hub.uses_xet = True
     code = (
-        "from workbench.models.model_files import FileList, ModelFiles\n"
+        "from workbench.models.loading.model_files import FileList, ModelFiles\n"
         f"locate = ModelFiles({REPO!r}, {FILES!r}).download()\n"
         f"print(locate({CONFIG!r}), locate({WEIGHTS!r}), sep='\\n')"
     )

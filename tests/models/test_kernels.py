@@ -9,7 +9,7 @@ import torch.nn.functional as F
 
 from tests.helpers import need, snr_db
 from workbench.models.kernels import attention, build, conv, winograd
-from workbench.models.tensors import kept_bytes
+from workbench.models.runtime.tensors import kept_bytes
 
 SHAPES = [(32, 32, 3, 1), (64, 32, 5, 6), (32, 64, 7, 12), (128, 128, 11, 5), (192, 768, 3, 1)]
 SHAPES += [(2048, 64, 1, 1), (48, 32, 1, 1), (1104, 96, 3, 1)]

@@ -5,9 +5,9 @@ import pytest
 import workbench
 from tests.helpers import loaded_runner, snr_db
 from tests.models.voxtral import tiny
-from workbench.models import hub
+from workbench.models.autoregressive.passage import Passage
 from workbench.models.catalog import CATALOG, find_model
-from workbench.models.passages.passage import Passage
+from workbench.models.loading import hub
 from workbench.text.segmenter import Segmenter
 from workbench.text.segments import TextRules
 

@@ -13,8 +13,8 @@ from tests.fuzzing import examples
 from tests.helpers import runner_of, snr_db
 from workbench.audio.chunk import WordTime
 from workbench.lab.listening import SAMPLE_RATE, Whisper
-from workbench.models.kokoro.phonemes import spell
-from workbench.models.segment_stream import lengthen_short_words
+from workbench.models.families.kokoro.phonemes import spell
+from workbench.models.non_autoregressive.stream import lengthen_short_words
 from workbench.text.phonemes import phonemize
 from workbench.text.preview import preview
 
@@ -140,7 +140,9 @@ def test_whisper_hears_kokoros_opening_i(kokoro, first_word):
 @pytest.mark.slow
 @pytest.mark.timeout(1800)
 def test_without_its_stress_mark_whisper_misses_the_i(kokoro, first_word, monkeypatch):
-    monkeypatch.setattr("workbench.models.kokoro.phonemes._vowels_to_stress", lambda *_: ())
+    monkeypatch.setattr(
+        "workbench.models.families.kokoro.phonemes._vowels_to_stress", lambda *_: ()
+    )
     heard = [first_word(kokoro.speak(text, seed=0).result()) for text in WITH_I]
     assert heard.count("i") <= len(WITH_I) / 2
 

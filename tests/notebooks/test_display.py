@@ -113,7 +113,7 @@ def test_a_view_refuses_what_it_cannot_play(make_toy):
 
 @pytest.mark.slow
 def test_a_view_needs_no_gradio():
-    code = "import sys, workbench.ui.widget; sys.exit('gradio' in sys.modules)"
+    code = "import sys, workbench.notebook.widget; sys.exit('gradio' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

@@ -10,8 +10,8 @@ import pytest
 from huggingface_hub import constants
 from nbclient import NotebookClient
 
-from workbench.models import hub
-from workbench.models.kokoro.model import HUB_ID
+from workbench.models.families.kokoro.model import HUB_ID
+from workbench.models.loading import hub
 
 NOTEBOOKS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
 PLAYER, VIEW = "<audio controls", "application/vnd.jupyter.widget-view+json"

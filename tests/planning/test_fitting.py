@@ -6,7 +6,7 @@ import pytest
 
 import workbench
 from tests.models.qwen3_tts import tiny
-from workbench.engine.residents import sharing_runtimes
+from workbench.engine.loaded_models import sharing_runtimes
 from workbench.planning.planner import least_memory_bytes, make_plan
 from workbench.planning.profiles import choose_profile
 from workbench.planning.runtime import LATER_RAM_BYTES, fresh_server

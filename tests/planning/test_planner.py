@@ -3,9 +3,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from workbench import WorkbenchError
-from workbench.models import hub
 from workbench.models.catalog import CATALOG
-from workbench.models.memory import Memory
+from workbench.models.loading import hub
+from workbench.models.runtime.memory import Memory
 from workbench.planning import runtime
 from workbench.planning.planner import least_memory_bytes, make_plan, with_fraction
 from workbench.planning.profiles import choose_profile, read_profile, shipped

@@ -150,7 +150,7 @@ def test_a_voice_baked_at_the_front_reaches_every_replica(pair, kokoro, home):
         for audio in on_each(pair, model="kokoro", voice="mine"):
             assert snr_db(heard[-1], audio.samples) > 60
     assert cut_snr_db(*heard) < 10
-    assert not pair.bank.models.shelf._runners  # the front has no weights
+    assert not pair.bank.models.runners._runners  # the front has no weights
     for each in pair.snapshot().replicas:
         assert psutil.Process(each.pid).environ().get("WORKBENCH_HOME") != str(home)
     pair.bank.remove("mine")

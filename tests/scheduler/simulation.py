@@ -7,7 +7,14 @@ from dataclasses import dataclass, field
 
 from workbench.scheduler.costs import RunnerCosts
 from workbench.scheduler.scheduler import Progress, Scheduler
-from workbench.scheduler.work import CHARS_PER_S, Backlog, Limits, Phase, Pool, RunnerSpec
+from workbench.scheduler.work import (
+    CHARS_PER_S,
+    Backlog,
+    BatchLimits,
+    KvPoolSpec,
+    Phase,
+    RunnerSpec,
+)
 
 CONDITIONING, GENERATION, VOCODER = Phase
 
@@ -32,9 +39,9 @@ class Machine:
 def windowed(slowness=1.0, model="windowed"):
     """Like Piper on two cores: about 42 times real time."""
     limits = {
-        CONDITIONING: Limits(8, 300, 300, 6),
-        GENERATION: Limits(8, 1024, 512, 64),
-        VOCODER: Limits(8, 128, 128, 4),
+        CONDITIONING: BatchLimits(8, 300, 300, 6),
+        GENERATION: BatchLimits(8, 1024, 512, 64),
+        VOCODER: BatchLimits(8, 128, 128, 4),
     }
     prices = {CONDITIONING: (5e-3, 19e-5), GENERATION: (3e-3, 35e-6), VOCODER: (15e-4, 15e-5)}
     return Machine(RunnerSpec(model, 256 / 22050, 8, limits), prices, 11, slowness)
@@ -43,9 +50,9 @@ def windowed(slowness=1.0, model="windowed"):
 def segmented(slowness=1.0, model="segmented"):
     """Like Kokoro on two cores: about 6 times real time, and a segment's generation is one step."""
     limits = {
-        CONDITIONING: Limits(8, 300, 300, 8),
-        GENERATION: Limits(8, 800, 800, 8, is_divisible=False),
-        VOCODER: Limits(8, 80, 80, 4),
+        CONDITIONING: BatchLimits(8, 300, 300, 8),
+        GENERATION: BatchLimits(8, 800, 800, 8, is_divisible=False),
+        VOCODER: BatchLimits(8, 80, 80, 4),
     }
     prices = {CONDITIONING: (1e-2, 12e-4), GENERATION: (1e-2, 45e-5), VOCODER: (1e-2, 28e-4)}
     return Machine(RunnerSpec(model, 0.025, 8, limits), prices, 0, slowness)
@@ -54,21 +61,21 @@ def segmented(slowness=1.0, model="segmented"):
 def autoregressive(slowness=1.0, model="autoregressive", pool_tokens=None):
     """Like a codec language model on a GPU: a frame a step, and batches nearly free."""
     limits = {
-        CONDITIONING: Limits(8, 2400, 300),
-        GENERATION: Limits(32, 32, 1),
-        VOCODER: Limits(32, 384, 12),
+        CONDITIONING: BatchLimits(8, 2400, 300),
+        GENERATION: BatchLimits(32, 32, 1),
+        VOCODER: BatchLimits(32, 384, 12),
     }
     prices = {CONDITIONING: (8e-3, 1e-5), GENERATION: (12e-3, 1e-4), VOCODER: (4e-3, 1e-4)}
-    pool = Pool(pool_tokens, 100, 4) if pool_tokens else None
+    pool = KvPoolSpec(pool_tokens, 100, 4) if pool_tokens else None
     return Machine(RunnerSpec(model, 0.08, 1, limits, pool), prices, 0, slowness)
 
 
 def writer(slowness=1.0, pool_tokens=10_000):
     """Like SmolLM2 on two cores. Its callers' segments are parts of a prompt and its answer."""
-    limits = {CONDITIONING: Limits(8, 300, 300), GENERATION: Limits(32, 32, 1)}
+    limits = {CONDITIONING: BatchLimits(8, 300, 300), GENERATION: BatchLimits(32, 32, 1)}
     prices = {CONDITIONING: (2e-2, 3e-4), GENERATION: (2e-2, 3e-3), VOCODER: (0, 0)}
-    limits[VOCODER] = Limits(1, 1, 1)
-    spec = RunnerSpec("writer", 0.3, 1, limits, Pool(pool_tokens, 100, 32), speaks=False)
+    limits[VOCODER] = BatchLimits(1, 1, 1)
+    spec = RunnerSpec("writer", 0.3, 1, limits, KvPoolSpec(pool_tokens, 100, 32), speaks=False)
     return Machine(spec, prices, 0, slowness)
 
 

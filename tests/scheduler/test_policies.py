@@ -19,7 +19,7 @@ from workbench.scheduler.playback import SMOOTH_UNDERRUN_S, Playback
 from workbench.scheduler.policies import POLICIES, Reason
 from workbench.scheduler.records import Journal
 from workbench.scheduler.scheduler import Scheduler
-from workbench.scheduler.work import Backlog, Limits
+from workbench.scheduler.work import Backlog, BatchLimits
 
 
 def burst(machine, count, policy="deadline", segments=(40, 120, 120)):
@@ -193,7 +193,7 @@ def test_an_underrun_is_the_time_that_a_player_waits():
 
 
 def test_step_costs_are_learned_and_follow_a_change():
-    cost = StepCost(Limits(8, 128, 128))
+    cost = StepCost(BatchLimits(8, 128, 128))
     for scale in (1, 2):
         for units in [8, 128, 32] * 40:
             cost.observe(units, 1, scale * (0.002 + 0.0001 * units))
@@ -202,7 +202,7 @@ def test_step_costs_are_learned_and_follow_a_change():
 
 @pytest.mark.parametrize("stalled", range(8))
 def test_one_stall_among_the_first_steps_does_not_skew_the_costs(stalled):
-    cost = StepCost(Limits(8, 128, 128))
+    cost = StepCost(BatchLimits(8, 128, 128))
     for number, units in enumerate([8, 16, 32, 64, 128, 8, 16, 32]):
         cost.observe(units, 1, 0.002 + 0.0001 * units + (2.0 if number == stalled else 0))
     for units in (8, 128):

@@ -11,8 +11,8 @@ import pytest
 import workbench
 from tests.helpers import wait_until
 from tests.server.clients import ASK, post
-from workbench.models import hub
-from workbench.models.kokoro.model import HUB_ID as KOKORO
+from workbench.models.families.kokoro.model import HUB_ID as KOKORO
+from workbench.models.loading import hub
 
 REPO, SLOW = "someone/voices", "slow.onnx"
 

@@ -20,7 +20,7 @@ from tests.helpers import assert_empty, wait_until
 from tests.models.writer import tiny
 from tests.server.clients import ASK, OWNER, SPEAK, STRANGER, read_until, send, visit
 from tests.server.junk import sound_or_spoiled, spoiled
-from workbench.models.memory import read_memory
+from workbench.models.runtime.memory import read_memory
 from workbench.server import service
 
 

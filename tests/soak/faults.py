@@ -12,7 +12,7 @@ import pytest
 
 from tests.soak.plan import SHORT, TROUBLE_SEED
 from workbench.errors import WorkbenchError
-from workbench.models.piper.runner import PiperRunner
+from workbench.models.families.piper.runner import PiperRunner
 from workbench.text import espeak
 
 STALL_S = 10.0

@@ -6,9 +6,9 @@ import sys
 
 from tests.fake_hub import PIPER
 from tests.soak.plan import SHORT
-from workbench.models import hub
 from workbench.models.catalog import CATALOG
-from workbench.models.piper.voices import indexed_voices
+from workbench.models.families.piper.voices import indexed_voices
+from workbench.models.loading import hub
 
 STALLED, DOWNLOADED = "en_US-stalled-medium", "en_US-downloaded-medium"
 

@@ -37,11 +37,11 @@ from tests.soak.plan import (
 )
 from workbench.audio.chunk import to_pcm16
 from workbench.audio.encoder import StreamEncoder
-from workbench.models.kokoro.model import Kokoro
-from workbench.models.kokoro.runner import KokoroRunner
-from workbench.models.memory import give_back_memory
-from workbench.models.piper.model import Piper
-from workbench.models.piper.runner import PiperRunner
+from workbench.models.families.kokoro.model import Kokoro
+from workbench.models.families.kokoro.runner import KokoroRunner
+from workbench.models.families.piper.model import Piper
+from workbench.models.families.piper.runner import PiperRunner
+from workbench.models.runtime.memory import give_back_memory
 from workbench.scheduler.records import Arrival, Departure
 from workbench.scheduler.work import Phase
 from workbench.server import connections, inbox, omni, service

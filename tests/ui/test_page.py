@@ -6,7 +6,7 @@ import wave
 import pytest
 from playwright.sync_api import expect
 
-from tests.helpers import TEXT, wait_until
+from tests.helpers import TEXT, core_of, loop_of, wait_until
 from workbench.models.contract import Placement
 from workbench.scheduler.records import Departure
 
@@ -98,7 +98,7 @@ def test_a_crowd_moves_the_graphs_and_the_policy_switches(open_page, piper):
 
 
 def test_gpu_memory_is_drawn_from_the_devices_readings(open_page, piper, fake_gpu, monkeypatch):
-    monkeypatch.setattr(piper._executor, "placement", Placement("cuda:0", "float32"))
+    monkeypatch.setattr(core_of(piper), "placement", Placement("cuda:0", "float32"))
     page = open_page()
     expect(page.locator("[data-chart=memory] h2")).to_have_text("GPU memory, GiB")
     latest = page.evaluate(f"{traces('memory')}.map(({{name, y}}) => [name, y.at(-1)])")
@@ -177,7 +177,7 @@ def test_an_underrun_shows_while_it_lasts_and_a_wait_for_text_does_not(open_page
     page.wait_for_timeout(1000 * (speech.metrics.audio_s + 1))
     assert not piper.snapshot().dry_s
     assert not page.evaluate(red)
-    with piper._roster._step_lock:  # the engine is stuck, so no late chunk can tell of it
+    with loop_of(piper)._step_lock:  # the engine is stuck, so no late chunk can tell of it
         more.set()
         page.wait_for_function(red)
         expect(smooth).to_have_text("0 of 1")

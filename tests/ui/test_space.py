@@ -15,8 +15,8 @@ from tests.ui.conftest import LISTEN
 from tests.ui.hosts import nginx, running
 from tests.ui.test_installs import hear
 from tests.ui.test_zero_gpu import APP, Scheduler
-from workbench.models import hub
 from workbench.models.kernels import winograd
+from workbench.models.loading import hub
 
 # Runs a command with the folder $0 mounted read-only, which binds root too.
 READ_ONLY = [

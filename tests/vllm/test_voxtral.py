@@ -11,10 +11,10 @@ import workbench
 from tests.helpers import assert_empty
 from tests.models.voxtral import goldens, tiny
 from workbench.lab.prompts import PROMPTS
-from workbench.models import hub
-from workbench.models.configs import read_json
-from workbench.models.voxtral import tokenizer
-from workbench.models.voxtral.layout import MistralCheckpoint
+from workbench.models.families.voxtral import tokenizer
+from workbench.models.families.voxtral.layout import MistralCheckpoint
+from workbench.models.loading import hub
+from workbench.models.loading.configs import read_json
 
 
 def test_the_backbone_gives_the_goldens(tmp_path, monkeypatch):

@@ -8,8 +8,8 @@ import safetensors.numpy
 from tests.helpers import cut_snr_db, snr_db
 from workbench import VoiceBank, WorkbenchError
 from workbench.models.catalog import CATALOG
-from workbench.models.kokoro.runner import KokoroRunner
-from workbench.models.kokoro.voices import read_table
+from workbench.models.families.kokoro.runner import KokoroRunner
+from workbench.models.families.kokoro.voices import read_table
 from workbench.voicebank import recipes
 from workbench.voicebank.cards import read_cards
 from workbench.voicebank.files import read_voice, write_voice

@@ -21,8 +21,8 @@ _LANGUAGE_MODEL = (
 
 def models(as_json: options.Json = False) -> None:
     """List the models, with what is downloaded of each."""
-    from workbench.models import hub
     from workbench.models.catalog import CATALOG
+    from workbench.models.loading import hub
 
     rows = [*([getattr(e, key) for key in _KEYS] for e in CATALOG.values()), _LANGUAGE_MODEL]
     records: list[dict[str, Any]] = [dict(zip(_KEYS, row, strict=True)) for row in rows]

@@ -129,7 +129,7 @@ def _print_words(segments: Iterable[Segment], as_json: bool) -> None:
 def _language_of(name: str, model: str | None) -> str:
     """From a saved voice, or from a name as the makers give them: a dry run opens no model."""
     from workbench.models.catalog import CATALOG, DEFAULT_MODEL
-    from workbench.models.kokoro.voices import language_of
+    from workbench.models.families.kokoro.voices import language_of
     from workbench.voicebank import files, recipes, store
 
     if recipes.is_blend(name) and not os.path.exists(name):

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import AsyncIterator, Generator, Iterator
 from functools import partial
 
-from workbench.engine.cells import claim
 from workbench.engine.job import Job
+from workbench.engine.scope import add_to_scope
 from workbench.errors import WorkbenchError
 from workbench.models.contract import Usage
 from workbench.scheduler.records import FinishReason
@@ -19,7 +19,7 @@ class Answer:
         self._job, self._pieces = job, job.pieces
         self.id, self.serial = job.id, job.serial
         job.watch_reader(self)
-        claim(job)
+        add_to_scope(job)
 
     def __repr__(self) -> str:
         return f"<Answer {self.id!r}: {self.finish_reason or 'running'}>"
@@ -42,7 +42,7 @@ class Answer:
         return self._job.status.usage or Usage(0, 0)
 
     def __iter__(self) -> Iterator[str]:
-        claim(self._job)
+        add_to_scope(self._job)
         count = 0
         while True:
             self._job.block(partial(self._has_news, count))
@@ -52,7 +52,7 @@ class Answer:
             count += 1
 
     async def __aiter__(self) -> AsyncIterator[str]:
-        claim(self._job)
+        add_to_scope(self._job)
         count = 0
         while True:
             await self._job.changed.wait_async(partial(self._has_news, count))

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Self
 from workbench.clock import clock
 from workbench.defaults import DEFAULT_LANGUAGE_MODEL
 from workbench.engine.answer import Answer
-from workbench.engine.cells import follow_cells
 from workbench.engine.checks import check_count, check_id, check_options, check_stops
 from workbench.engine.executor import Executor
 from workbench.engine.local import LocalExecutor
@@ -28,7 +27,7 @@ from workbench.text.segmenter import check_length
 from workbench.voicebank.bank import PathName
 
 if TYPE_CHECKING:
-    from workbench.ui.widget import View
+    from workbench.notebook.widget import View
 
 _log = logging.getLogger(__name__)
 
@@ -102,7 +101,6 @@ class Engine:
         self.entries = self.bank.models.entries
         self.model = self.bank.baker().name
         self._view: View | None = None
-        follow_cells()
         weakref.finalize(self, self._roster.close_soon).atexit = False
 
     def __enter__(self) -> Self:
@@ -284,7 +282,7 @@ class Engine:
 
     def view(self) -> "View":
         """The live graphs and a player, for a notebook. It is the same one until that is closed."""
-        from workbench.ui.widget import View
+        from workbench.notebook.widget import View
 
         if not self.is_running:
             raise WorkbenchError("The engine is closed. Create a new one.")

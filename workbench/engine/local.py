@@ -7,16 +7,16 @@ from functools import partial
 from workbench.clock import clock
 from workbench.engine.executor import Executor, open_bank
 from workbench.engine.feed import TextFeed
+from workbench.engine.loaded_models import LoadedModels
 from workbench.engine.local_job import LocalJob
 from workbench.engine.loop import Loop
 from workbench.engine.orders import AnswerOrder, Order, SpeechOrder
-from workbench.engine.residents import Residents
 from workbench.engine.snapshot import Snapshot, take_snapshot
 from workbench.engine.speech import Speech
 from workbench.models.contract import SpeechOptions, Stream
-from workbench.models.devices import choose_placement
-from workbench.models.memory import give_back_memory, read_memory
-from workbench.models.writer.runner import loadable
+from workbench.models.llm.runner import loadable
+from workbench.models.runtime.devices import choose_placement
+from workbench.models.runtime.memory import give_back_memory, read_memory
 from workbench.planning.profiles import Profile
 from workbench.planning.settings import Settings
 from workbench.scheduler.chunks import Ramp
@@ -39,12 +39,12 @@ def _close_all() -> None:
         loop.join()
 
 
-def _unload(residents: Residents) -> None:
+def _unload(loaded_models: LoadedModels) -> None:
     """Requests that have ended still refer to their runners, and a notebook keeps them for good."""
-    for resident in list(residents.loaded.values()):
-        if not residents.is_busy(resident):
+    for resident in list(loaded_models.loaded.values()):
+        if not loaded_models.is_busy(resident):
             resident.runner.unload()
-    residents.clear()
+    loaded_models.clear()
     give_back_memory()
 
 
@@ -56,12 +56,14 @@ class LocalExecutor(Executor):
         self.roster = self.loop = Loop(Scheduler(given.policy, given.max_requests or MAX_REQUESTS))
         self.loop.scheduler.ramp = Ramp(given.chunks.first_s, given.chunks.growth)
         self.placement = choose_placement(given.device, given.dtype, given.backend)
-        self.residents = Residents(self.loop, profile, self.placement.device)
+        self.loaded_models = LoadedModels(self.loop, profile, self.placement.device)
         self.bank = open_bank(given)
-        self.bank.models.attach(self.placement, self.residents)
+        self.bank.models.attach(self.placement, self.loaded_models)
 
         _loops.add(self.loop)
-        unload = partial(_unload, self.residents)  # the bank may outlive the engine, and needs them
+        unload = partial(
+            _unload, self.loaded_models
+        )  # the bank may outlive the engine, and needs them
         weakref.finalize(self.bank, self.loop.when_stopped, unload).atexit = False
         if threaded:
             self.loop.start()
@@ -89,7 +91,7 @@ class LocalExecutor(Executor):
     def close(self) -> None:
         self.loop.close()
         self.loop.join()
-        _unload(self.residents)
+        _unload(self.loaded_models)
         self.bank.unload()
 
     @property
@@ -98,22 +100,22 @@ class LocalExecutor(Executor):
 
     @property
     def budget_bytes(self) -> int:
-        return self.residents.split.budget.total_bytes
+        return self.loaded_models.split.budget.total_bytes
 
     def set_policy(self, name: str) -> None:
         self.loop.scheduler.set_policy(name)
 
     def set_budget(self, budget: str | float | None) -> None:
-        self.residents.set_budget(budget)
+        self.loaded_models.set_budget(budget)
 
     def retune(self, settings: Settings) -> None:
-        self.residents.retune(settings)
+        self.loaded_models.retune(settings)
         self.loop.scheduler.ramp = Ramp(settings.chunks.first_s, settings.chunks.growth)
         self.set_policy(settings.policy)
 
     def speak(self, order: SpeechOrder) -> LocalJob:
         baker = self.bank.baker(order.model)
-        with self.residents.pinning():
+        with self.loaded_models.pinning():
             stream = baker.model.open(baker.load(order.voice), order.options, self.placement)
             try:
                 feed = TextFeed(Segmenter(stream.text_rules, order.normalize, order.pronunciations))
@@ -126,8 +128,8 @@ class LocalExecutor(Executor):
                 raise
 
     def ask(self, order: AnswerOrder) -> LocalJob:
-        with self.residents.pinning():
-            writer = self.residents.runner(loadable(order.model, self.placement))
+        with self.loaded_models.pinning():
+            writer = self.loaded_models.runner(loadable(order.model, self.placement))
             prompt = writer.chat.encode(order.question, order.system, order.history)
             stream = writer.open(prompt, order.options, order.max_tokens, order.stops)
             job = self._submit(order, stream, TextFeed.ended())
@@ -139,7 +141,7 @@ class LocalExecutor(Executor):
         longest = None if footprint.kv else feed.longest_segment_chars  # a pool joins segments
         worst_bytes = footprint.worst_bytes(speed, longest)
         with self.loop.lock:  # so that the budget cannot fall between the two
-            self.residents.check_request(stream, worst_bytes)
+            self.loaded_models.check_request(stream, worst_bytes)
             return self.loop.submit(order, stream, feed, speed, worst_bytes)
 
     def step(self) -> StepRecord | None:
@@ -149,5 +151,9 @@ class LocalExecutor(Executor):
         memory, bank = read_memory(self.placement.device), self.bank
         with self.loop.lock:
             return take_snapshot(
-                self.loop.scheduler, self.residents, bank.models.entries, memory, bank.loaded_bytes
+                self.loop.scheduler,
+                self.loaded_models,
+                bank.models.entries,
+                memory,
+                bank.loaded_bytes,
             )

@@ -8,16 +8,17 @@ from functools import partial
 
 from workbench.audio.chunk import AudioChunk
 from workbench.clock import clock
+from workbench.engine.failures import as_failure
 from workbench.engine.feed import TextFeed
 from workbench.engine.local_job import LocalJob
 from workbench.engine.orders import Order
 from workbench.engine.roster import Roster
-from workbench.engine.steps import Outcome, Step, as_failure
+from workbench.engine.steps import Outcome, Step
 from workbench.engine.workers import Workers
 from workbench.errors import WorkbenchError, one_line
 from workbench.models.contract import Stream
-from workbench.models.memory import HeapTrimmer
-from workbench.models.threads import ThreadGovernor
+from workbench.models.runtime.memory import HeapTrimmer
+from workbench.models.runtime.threads import ThreadGovernor
 from workbench.scheduler.records import FinishReason, Journal, Record, StepRecord
 from workbench.scheduler.scheduler import Progress, Scheduler
 from workbench.scheduler.work import IDLE_TEXT_S, Backlog

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from workbench.clock import clock
-from workbench.engine.residents import Resident, Residents
-from workbench.models.memory import Memory
+from workbench.engine.loaded_models import LoadedModels, LoadedRunner
+from workbench.models.runtime.memory import Memory
 from workbench.planning.split import Split
 from workbench.scheduler.room import unread_bytes
 from workbench.scheduler.scheduler import Scheduler
@@ -70,22 +70,22 @@ class ReplicaState:
 
 def take_snapshot(
     scheduler: Scheduler,
-    residents: Residents,
+    loaded_models: LoadedModels,
     known: Iterable[str],
     memory: Memory,
     voices_bytes: int,
 ) -> Snapshot:
     now_s = clock()
-    depths, loaded = scheduler.queue_depths(), list(residents.loaded.values())
+    depths, loaded = scheduler.queue_depths(), list(loaded_models.loaded.values())
     models = {}
-    for name in dict.fromkeys([*known, *(resident.tenant.name for resident in loaded)]):
+    for name in dict.fromkeys([*known, *(resident.model_plan.name for resident in loaded)]):
         phases = {
             phase.value: PhaseState(
                 depths[name][phase], scheduler.batch_sizes.get((name, phase), 0)
             )
             for phase in Phase
         }
-        own = [resident for resident in loaded if resident.tenant.name == name]
+        own = [resident for resident in loaded if resident.model_plan.name == name]
         models[name] = _model_state(scheduler, phases, own) if own else ModelState(phases)
     totals = {
         phase.value: PhaseState(
@@ -94,7 +94,7 @@ def take_snapshot(
         )
         for phase in Phase
     }
-    parts = _parts(scheduler, residents.split, models.values(), voices_bytes)
+    parts = _parts(scheduler, loaded_models.split, models.values(), voices_bytes)
     return Snapshot(
         scheduler.policy,
         len(scheduler.requests),
@@ -103,21 +103,21 @@ def take_snapshot(
         totals,
         models,
         memory,
-        BudgetState(residents.split.budget.total_bytes, residents.least_bytes, parts),
+        BudgetState(loaded_models.split.budget.total_bytes, loaded_models.least_bytes, parts),
         {serial: dry_s for serial, r in scheduler.requests.items() if (dry_s := r.dry_s(now_s))},
     )
 
 
 def _model_state(
-    scheduler: Scheduler, phases: dict[str, PhaseState], own: list[Resident]
+    scheduler: Scheduler, phases: dict[str, PhaseState], own: list[LoadedRunner]
 ) -> ModelState:
     spec, kv = own[-1].runner.spec, None
     if spec.pool:
         used = sum(r.backlog.kv_tokens for r in scheduler.requests.values() if r.spec is spec)
         kv = KvState(used, scheduler.room.kv_tokens[spec], spec.pool.tokens, spec.pool.token_bytes)
-    size = sum(resident.tenant.static_bytes(phase) for resident in own for phase in Phase)
+    size = sum(resident.model_plan.static_bytes(phase) for resident in own for phase in Phase)
     max_batch = {phase.value: spec.limits[phase].max_requests for phase in Phase}
-    return ModelState(phases, kv, own[-1].tenant.mode, size, max_batch)
+    return ModelState(phases, kv, own[-1].model_plan.mode, size, max_batch)
 
 
 def _parts(
@@ -127,9 +127,9 @@ def _parts(
     parts = {"other_programs": split.budget.others_bytes, "runtime": split.budget.runtime_bytes}
     for phase in Phase:
         parts[phase.value] = split.working_bytes(phase) + sum(
-            t.static_bytes(phase) for t in split.tenants
+            t.static_bytes(phase) for t in split.model_plans
         )
-    pools = sum(tenant.pool_bytes for tenant in split.tenants)
+    pools = sum(model_plan.pool_bytes for model_plan in split.model_plans)
     used = sum(state.kv.used_tokens * state.kv.token_bytes for state in models if state.kv)
     parts[Phase.GENERATION] -= pools
     requests = scheduler.room.claimed_bytes + unread_bytes(scheduler.requests.values())

@@ -14,10 +14,10 @@ import numpy as np
 from workbench.audio.chunk import AudioChunk
 from workbench.audio.display import SHOWN_S, caption, player
 from workbench.audio.files import write_speech
-from workbench.engine.cells import claim
 from workbench.engine.chunk_log import KEPT_S, ChunkLog, Cursor
 from workbench.engine.job import Job, Metrics
 from workbench.engine.pump import Pump, Transcript
+from workbench.engine.scope import add_to_scope
 from workbench.errors import WorkbenchError
 from workbench.files import as_path
 from workbench.models.contract import Usage
@@ -44,7 +44,7 @@ class Speech:
         self.id, self.serial = job.id, job.serial
         self.sample_rate, self.language = job.sample_rate, job.language
         job.watch_reader(self)
-        claim(job)
+        add_to_scope(job)
 
     def __repr__(self) -> str:
         return f"<Speech {self.id!r}: {self.finish_reason or 'running'}>"
@@ -170,7 +170,7 @@ class Speech:
                 self._cursor = self._looping = None
 
     def _next(self, cursor: Cursor) -> AudioChunk:
-        claim(self._job)
+        add_to_scope(self._job)
         has_news = partial(self._log.has_news, cursor)
         while True:
             if self._pump and not has_news():
@@ -183,7 +183,7 @@ class Speech:
                 raise StopIteration
 
     async def _next_async(self, cursor: Cursor) -> AudioChunk:
-        claim(self._job)
+        add_to_scope(self._job)
         while True:
             await self._job.changed.wait_async(partial(self._log.has_news, cursor))
             ended = self.finish_reason is not None

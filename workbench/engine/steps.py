@@ -1,16 +1,15 @@
 """Runs one planned step on a model, so that a failure ends only the request that caused it."""
 
-import logging
 from collections.abc import Sequence
 
 from workbench.audio.chunk import AudioChunk
+from workbench.engine.failures import as_failure
 from workbench.engine.local_job import LocalJob
-from workbench.errors import FaultError, WorkbenchError, one_line
-from workbench.models.memory import give_back_memory, is_out_of_memory
+from workbench.errors import WorkbenchError
+from workbench.models.runtime.memory import give_back_memory, is_out_of_memory
 from workbench.scheduler.scheduler import Plan
 from workbench.scheduler.work import Phase
 
-_log = logging.getLogger(__name__)
 _RETRIES = 4
 
 Outcome = AudioChunk | WorkbenchError | None
@@ -96,18 +95,3 @@ def _run(phase: Phase, work: Batch) -> Sequence[Outcome]:
     else:
         runner.condition([(job.stream, job.feed.segments[0]) for job in jobs])
     return [None] * len(jobs)
-
-
-def as_failure(error: Exception, where: str) -> WorkbenchError:
-    """A new error, because the original's traceback would keep the step's tensors alive."""
-    if isinstance(error, WorkbenchError):
-        return type(error)(str(error))
-    if is_out_of_memory(error):
-        return FaultError(
-            f"Memory ran out in {where}, even with the request alone. "
-            "Free some, or lower the memory budget to what the device really has."
-        )
-    _log.error("A request failed in %s", where, exc_info=error)
-    return FaultError(
-        f"The request failed in {where}: {one_line(error)}. Other requests go on; try it again."
-    )

@@ -19,7 +19,7 @@ class Order:
     model: str
     options: dict[str, Any]
     load_format: str
-    locker: store.Locker | None
+    visitor_folder: store.VisitorFolder | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +37,7 @@ class Report:
 
 def run_order(order: Order) -> Iterator[Report | WorkbenchError]:
     """An error is yielded, since one that is raised loses its words on the way back."""
-    store.locker.set(order.locker)
+    store.visitor_folder.set(order.visitor_folder)
     try:
         yield from _run(_engine(order.model, order.load_format), order)
     except WorkbenchError as error:

@@ -6,12 +6,12 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from workbench.engine.engine import Engine
-from workbench.engine.residents import sharing_runtimes
+from workbench.engine.loaded_models import sharing_runtimes
 from workbench.errors import WorkbenchError, unknown_name
 from workbench.lab.targets import Target, as_target
 from workbench.models.catalog import CATALOG, DEFAULT_MODEL, canonical_name
-from workbench.models.devices import choose_placement
-from workbench.models.memory import read_memory
+from workbench.models.runtime.devices import choose_placement
+from workbench.models.runtime.memory import read_memory
 from workbench.planning.profiles import (
     choose_profile,
     full_name,

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from workbench.errors import WorkbenchError, unknown_name
 from workbench.models.contract import Model, Placement
-from workbench.models.shelf import Shelf
+from workbench.models.runner_cache import RunnerCache
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +47,7 @@ def _qwen(suffix: str, variant: str, gist: str) -> Entry:
         hub_id=f"Qwen/Qwen3-TTS-12Hz-{variant}",
         licence="Apache-2.0",
         verified="random weights only, against the makers' code; not on real weights or a GPU",
-        implementation="workbench.models.qwen3_tts.model:Qwen3Tts",
+        implementation="workbench.models.families.qwen3_tts.model:Qwen3Tts",
         wants_gpu=True,
     )
 
@@ -68,7 +68,7 @@ def _experimental(
         hub_id=hub_id,
         licence=licence,
         verified=f"random weights only, {reference}; not on real weights or a GPU, so experimental",
-        implementation=f"workbench.models.{where}",
+        implementation=f"workbench.models.families.{where}",
         wants_gpu=True,
         is_commercial=licence == "Apache-2.0",
         more_repos=more_repos,
@@ -85,7 +85,7 @@ CATALOG = {
             hub_id="rhasspy/piper-voices",
             licence="differs by voice: see its MODEL_CARD",
             verified="real weights on a CPU; not yet run on a GPU",
-            implementation="workbench.models.piper.model:Piper",
+            implementation="workbench.models.families.piper.model:Piper",
         ),
         Entry(
             name="kokoro",
@@ -93,7 +93,7 @@ CATALOG = {
             hub_id="onnx-community/Kokoro-82M-v1.0-ONNX",
             licence="Apache-2.0",
             verified="real weights on a CPU; not yet run on a GPU",
-            implementation="workbench.models.kokoro.model:Kokoro",
+            implementation="workbench.models.families.kokoro.model:Kokoro",
         ),
         _qwen("", "0.6B-CustomVoice", "nine preset speakers"),
         _qwen("-base", "0.6B-Base", "clones a voice from a clip"),
@@ -196,33 +196,35 @@ class ModelSet:
             raise unknown_name("load format", str(load_format), _LOAD_FORMATS)
         self._wants_dummies = load_format == "dummy"
         self.dummies: set[str] = set()  # the models whose sound is noise
-        self.shelf = Shelf()
+        self.runners = RunnerCache()
         self._voices_dir, self._wish = voices_dir, (device, dtype)
         self._models: dict[str, Model] = {}
         self.entries: dict[str, Entry] = {}  # the family of each
 
     @cached_property
     def placement(self) -> Placement:
-        from workbench.models.devices import choose_placement  # listing voices needs no torch
+        from workbench.models.runtime.devices import (
+            choose_placement,  # listing voices needs no torch
+        )
 
         return choose_placement(*self._wish)
 
-    def attach(self, placement: Placement, shelf: Shelf) -> None:
+    def attach(self, placement: Placement, runners: RunnerCache) -> None:
         """To an engine, before anything is loaded."""
-        self.placement, self.shelf = placement, shelf
+        self.placement, self.runners = placement, runners
         for model in self._models.values():
-            model.shelf = shelf
+            model.runners = runners
 
     def find(self, source: str) -> tuple[str, Model]:
         name = canonical_name(source)
         if model := self._models.get(name):
             return name, model
         self.entries[name], model = find_model(name, self._voices_dir)
-        model.shelf = self.shelf
+        model.runners = self.runners
         if self._wants_dummies and model.use_dummy_weights():
             self.dummies.add(name)
         return name, self._models.setdefault(name, model)
 
     def unload(self) -> None:
         self._models.clear()
-        self.shelf.clear()
+        self.runners.clear()

@@ -19,9 +19,9 @@ from pydantic import BaseModel, ConfigDict, Field
 from workbench.audio.chunk import AudioChunk
 from workbench.errors import WorkbenchError
 from workbench.models.footprint import Footprint
-from workbench.models.shelf import Shelf
+from workbench.models.runner_cache import RunnerCache
 from workbench.scheduler.costs import RunnerCosts
-from workbench.scheduler.work import Limits, Phase, Pool, RunnerSpec
+from workbench.scheduler.work import BatchLimits, KvPoolSpec, Phase, RunnerSpec
 from workbench.sizes import MIB
 from workbench.text.segments import Segment, TextRules
 
@@ -178,8 +178,8 @@ class Runner(ABC, Generic[StreamT]):
         sample_rate: int,
         samples_per_frame: float,
         frame_multiple: int,
-        limits: Mapping[Phase, Limits],
-        pool: Pool | None = None,
+        limits: Mapping[Phase, BatchLimits],
+        pool: KvPoolSpec | None = None,
         *,
         speaks: bool = True,
     ) -> None:
@@ -194,7 +194,7 @@ class Runner(ABC, Generic[StreamT]):
         """Whatever holds each stage's tensors, so that they can be counted."""
 
     @abstractmethod
-    def rehearse(self) -> StreamT:
+    def dummy_stream(self) -> StreamT:
         """A stream in no particular voice, with which working memory is measured."""
 
     def unload(self) -> None:
@@ -226,7 +226,7 @@ class Model(ABC):
     bake_version: ClassVar[int] = 0  # raised when `bake` changes; 0 if it computes nothing
     default_voice: str
     network = ""  # set if all its voices need one set of weights; saved voices are filed under it
-    shelf: Shelf  # the catalog sets it
+    runners: RunnerCache  # the catalog sets it
     voices_bytes: ClassVar[int] = MIB  # its loaded voices are kept up to here
     dummy_caveat = (
         ""  # how its dummy weights differ in size from the real ones, once they are loaded
@@ -276,7 +276,7 @@ class Model(ABC):
         """Add whatever is slow to compute and the same for every request."""
         return data
 
-    def essence(self, baked: VoiceData) -> VoiceData:
+    def unbake(self, baked: VoiceData) -> VoiceData:
         """Undo `bake`. It raises `WorkbenchError`, with a clause, if the tensors do not fit."""
         return baked
 

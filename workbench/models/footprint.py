@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from workbench.scheduler.work import CHARS_PER_S, MAX_UNREAD_S, Limits, Phase
+from workbench.scheduler.work import CHARS_PER_S, MAX_UNREAD_S, BatchLimits, Phase
 
 _SLOWEST = 2.0  # times the usual length, for a text full of pauses and long sounds
 
@@ -23,7 +23,7 @@ class KvShape:
 class Footprint:
     weights: Mapping[Phase, int]
     unit_bytes: Mapping[Phase, int]  # a step's working memory, for each of its units
-    limits: Mapping[Phase, Limits]  # where memory is no object
+    limits: Mapping[Phase, BatchLimits]  # where memory is no object
     frame_s: float
     segment_chars: int  # the most that it takes in at once
     audio_bytes_per_s: int  # 0 where audio is not kept on the device

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from workbench.models.contract import MAX_SEQUENCES
+from workbench.planning.model_plan import ModelMemoryPlan
 from workbench.planning.profiles import Change, Profile
 from workbench.planning.settings import MAX_BATCH
 from workbench.planning.split import (
@@ -17,7 +18,6 @@ from workbench.planning.split import (
     with_pool,
 )
 from workbench.planning.streams import Streams, allowed_streams
-from workbench.planning.tenant import Tenant
 from workbench.scheduler.work import Phase
 from workbench.sizes import MIB, MOST_BYTES, as_setting
 
@@ -32,50 +32,52 @@ class Remedy:
     memory: str = ""  # if it takes a larger budget
 
 
-def alone(budget: Budget, tenant: Tenant) -> Split:
-    return split(budget, [with_pool(budget, tenant)])
+def alone(budget: Budget, model_plan: ModelMemoryPlan) -> Split:
+    return split(budget, [with_pool(budget, model_plan)])
 
 
-def find_remedy(budget: Budget, tenant: Tenant, profile: Profile) -> Remedy:
+def find_remedy(budget: Budget, model_plan: ModelMemoryPlan, profile: Profile) -> Remedy:
     """The first change of settings that fits, and otherwise the memory that the defaults need."""
-    for changes in filter(None, _candidates(tenant)):
-        changed = profile.changed(tenant.name, changes)
-        if not alone(budget, under(changed, tenant)).problem:
+    for changes in filter(None, _candidates(model_plan)):
+        changed = profile.changed(model_plan.name, changes)
+        if not alone(budget, under(changed, model_plan)).problem:
             return Remedy(f"It fits {describe(changes)}.", changed)
-    changes = _drop(tenant, _POOL_SIZES + _SHARES)
-    if tenant.sequences > MAX_SEQUENCES and (tenant.graph_bytes or tenant.state_bytes):
+    changes = _drop(model_plan, _POOL_SIZES + _SHARES)
+    if model_plan.sequences > MAX_SEQUENCES and (model_plan.graph_bytes or model_plan.state_bytes):
         changes.append((Phase.GENERATION, SEQUENCES, MAX_SEQUENCES))
-    if tenant.workers > 1:
+    if model_plan.workers > 1:
         changes.append((None, _WORKERS, 1))
-    changed = profile.changed(tenant.name, changes)
+    changed = profile.changed(model_plan.name, changes)
     memory = as_setting(
-        round(_MARGIN * _least_budget(budget, under(changed, tenant))) + _MARGIN_BYTES
+        round(_MARGIN * _least_budget(budget, under(changed, model_plan))) + _MARGIN_BYTES
     )
     advice = f"It fits in a memory of {memory} {describe(changes)}".strip()
     return Remedy(f"{advice}.", changed, memory)
 
 
-def find_room_for(asked: Streams, budget: Budget, tenant: Tenant, profile: Profile) -> Remedy:
+def find_room_for(
+    asked: Streams, budget: Budget, model_plan: ModelMemoryPlan, profile: Profile
+) -> Remedy:
     """Settings that run so many streams at once, in this budget or else in the least that will."""
-    is_too_many = tenant.footprint.kv is not None and asked.count > MAX_BATCH
+    is_too_many = model_plan.footprint.kv is not None and asked.count > MAX_BATCH
     goal = replace(asked, count=MAX_BATCH) if is_too_many else asked
     changes: list[Change] = []
-    if tenant.footprint.kv and goal.count > tenant.sequences:
+    if model_plan.footprint.kv and goal.count > model_plan.sequences:
         changes.append((Phase.GENERATION, SEQUENCES, goal.count))
-    if goal.count > tenant.max_requests:
+    if goal.count > model_plan.max_requests:
         changes.append((None, _MAX_REQUESTS, goal.count))
     lead = f"One engine runs at most {MAX_BATCH:,}, so use replicas. " if is_too_many else ""
     lead += f"There is room for {goal}"
 
-    unsized = _drop(tenant, _POOL_SIZES + _SHARES)
+    unsized = _drop(model_plan, _POOL_SIZES + _SHARES)
     others = [change for change in unsized if change[1] != FRACTION]
-    for pool in [[], unsized, *([*others, *fraction] for fraction in _fractions(tenant))]:
-        changed = profile.changed(tenant.name, [*changes, *pool])
-        if _safe_count(budget, under(changed, tenant), goal.length_s) >= goal.count:
+    for pool in [[], unsized, *([*others, *fraction] for fraction in _fractions(model_plan))]:
+        changed = profile.changed(model_plan.name, [*changes, *pool])
+        if _safe_count(budget, under(changed, model_plan), goal.length_s) >= goal.count:
             return Remedy(f"{lead} {describe([*changes, *pool])}.", changed)
 
-    changed = profile.changed(tenant.name, changes := [*changes, *unsized])
-    larger = under(changed, tenant)
+    changed = profile.changed(model_plan.name, changes := [*changes, *unsized])
+    larger = under(changed, model_plan)
     least = least_total_bytes(
         budget, lambda each: _safe_count(each, larger, goal.length_s) >= goal.count
     )
@@ -88,15 +90,17 @@ def find_room_for(asked: Streams, budget: Budget, tenant: Tenant, profile: Profi
 
 def find_better(found: Split, profile: Profile, length_s: float) -> Remedy | None:
     """Another size of pool or number of sequences, if that lets clearly more streams run."""
-    [tenant] = found.tenants
-    if tenant.footprint.kv is None:
+    [model_plan] = found.model_plans
+    if model_plan.footprint.kv is None:
         return None
-    more = [[(Phase.GENERATION, SEQUENCES, n)] for n in (48, 64, 96, 128) if n > tenant.sequences]
+    more = [
+        [(Phase.GENERATION, SEQUENCES, n)] for n in (48, 64, 96, 128) if n > model_plan.sequences
+    ]
     best, most = None, 1.1 * allowed_streams(found, length_s).count
-    for sequences, pool in product([[], *more], [[], *_fractions(tenant)]):
+    for sequences, pool in product([[], *more], [[], *_fractions(model_plan)]):
         changes: list[Change] = [*sequences, *pool]
-        changed = profile.changed(tenant.name, changes)
-        if (count := _safe_count(found.budget, under(changed, tenant), length_s)) > most:
+        changed = profile.changed(model_plan.name, changes)
+        if (count := _safe_count(found.budget, under(changed, model_plan), length_s)) > most:
             advice = f"This memory has room for {Streams(length_s, count)} {describe(changes)}."
             best, most = Remedy(advice, changed), count
     return best
@@ -113,17 +117,17 @@ def least_total_bytes(budget: Budget, is_enough: Callable[[Budget], bool]) -> in
     return sizes[index] * MIB if index < len(sizes) else None
 
 
-def _safe_count(budget: Budget, tenant: Tenant, length_s: float) -> int:
+def _safe_count(budget: Budget, model_plan: ModelMemoryPlan, length_s: float) -> int:
     """Estimates err, so a setting that only just fits is no advice."""
-    found = alone(budget, tenant)
+    found = alone(budget, model_plan)
     is_safe = found.spare_bytes >= budget.headroom_bytes
     return allowed_streams(found, length_s).count if is_safe else 0
 
 
-def _fractions(tenant: Tenant) -> list[list[Change]]:
-    if tenant.footprint.kv is None:
+def _fractions(model_plan: ModelMemoryPlan) -> list[list[Change]]:
+    if model_plan.footprint.kv is None:
         return []
-    top = 91 if tenant.is_gpu else round(100 * RAM_STATIC_SHARE)
+    top = 91 if model_plan.is_gpu else round(100 * RAM_STATIC_SHARE)
     return [[(Phase.GENERATION, FRACTION, percent / 100)] for percent in range(10, top, 2)]
 
 
@@ -137,31 +141,37 @@ _POOL_SIZES: list[tuple[str, ...]] = [
 _SHARES: list[tuple[str, ...]] = [("gpu_memory_fraction",), ("total_reserve_bytes",)]
 
 
-def _candidates(tenant: Tenant) -> Iterator[list[Change]]:
-    if tenant.settings.pool.mem_fraction_static:
+def _candidates(model_plan: ModelMemoryPlan) -> Iterator[list[Change]]:
+    if model_plan.settings.pool.mem_fraction_static:
         yield [(Phase.GENERATION, FRACTION, GPU_STATIC_SHARE)]
-    yield _drop(tenant, _POOL_SIZES)
-    yield _drop(tenant, _SHARES)
-    yield (plain := _drop(tenant, _POOL_SIZES + _SHARES))
+    yield _drop(model_plan, _POOL_SIZES)
+    yield _drop(model_plan, _SHARES)
+    yield (plain := _drop(model_plan, _POOL_SIZES + _SHARES))
     for count in (128, 64, 32, 16, 8, 4, 2, 1):
-        if (tenant.graph_bytes or tenant.state_bytes) and count < tenant.sequences:
+        if (model_plan.graph_bytes or model_plan.state_bytes) and count < model_plan.sequences:
             yield [*plain, (Phase.GENERATION, SEQUENCES, count)]
-        if count < tenant.workers:
+        if count < model_plan.workers:
             yield [*plain, (None, _WORKERS, count)]
 
 
-def _drop(tenant: Tenant, keys: list[tuple[str, ...]]) -> list[Change]:
+def _drop(model_plan: ModelMemoryPlan, keys: list[tuple[str, ...]]) -> list[Change]:
     return [
         (phase, key, None)
-        for phase, stage in tenant.settings.stages.items()
+        for phase, stage in model_plan.settings.stages.items()
         for key in keys
         if getattr(stage.engine if len(key) > 1 else stage, key[-1])
     ]
 
 
-def under(profile: Profile, tenant: Tenant) -> Tenant:
-    new = Tenant.of(tenant.name, tenant.footprint, profile.settings, tenant.is_gpu, tenant.workers)
-    return replace(new, has_margin=tenant.has_margin)
+def under(profile: Profile, model_plan: ModelMemoryPlan) -> ModelMemoryPlan:
+    new = ModelMemoryPlan.of(
+        model_plan.name,
+        model_plan.footprint,
+        profile.settings,
+        model_plan.is_gpu,
+        model_plan.workers,
+    )
+    return replace(new, has_margin=model_plan.has_margin)
 
 
 def describe(changes: list[Change]) -> str:
@@ -172,6 +182,6 @@ def describe(changes: list[Change]) -> str:
     return ", and ".join(f"{word} {' and '.join(keys)}" for word, keys in groups.items() if keys)
 
 
-def _least_budget(budget: Budget, tenant: Tenant) -> int:
-    tokens = tenant.footprint.kv.least_tokens if tenant.footprint.kv else 0
-    return split(budget, [replace(tenant, pool_tokens=tokens)]).least_bytes
+def _least_budget(budget: Budget, model_plan: ModelMemoryPlan) -> int:
+    tokens = model_plan.footprint.kv.least_tokens if model_plan.footprint.kv else 0
+    return split(budget, [replace(model_plan, pool_tokens=tokens)]).least_bytes

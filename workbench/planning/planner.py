@@ -7,9 +7,9 @@ from typing import Any
 from workbench.errors import WorkbenchError, unknown_name
 from workbench.models.catalog import CATALOG, DEFAULT_MODEL, canonical_name, find_entry
 from workbench.models.contract import Placement
-from workbench.models.devices import choose_placement
 from workbench.models.footprint import Footprint
-from workbench.models.memory import read_memory
+from workbench.models.runtime.devices import choose_placement
+from workbench.models.runtime.memory import read_memory
 from workbench.planning.advice import (
     FRACTION,
     Remedy,
@@ -20,6 +20,7 @@ from workbench.planning.advice import (
     least_total_bytes,
 )
 from workbench.planning.exports import rewrite_profile
+from workbench.planning.model_plan import ModelMemoryPlan
 from workbench.planning.profiles import Profile, settings_for
 from workbench.planning.runtime import GPU_RUNTIME_BYTES, LATER_RAM_BYTES, Device, fresh_server
 from workbench.planning.settings import DEVICES
@@ -31,7 +32,6 @@ from workbench.planning.streams import (
     explain_limit,
     peak_bytes,
 )
-from workbench.planning.tenant import Tenant
 from workbench.scheduler.work import Phase
 from workbench.sizes import MIB, parse_amount, show
 
@@ -108,11 +108,11 @@ class MemoryPlan:
 
 def make_plan(profile: Profile, streams: int | None = None, length_s: int = 10) -> MemoryPlan:
     """Given `streams`, it fits only if so many run at once, each with `length_s` of speech."""
-    placement, budget, tenant = _prepare(profile)
-    found, asked = alone(budget, tenant), Streams(length_s, streams) if streams else None
-    [tenant], [limits], starts = found.tenants, found.limits, not found.problem
+    placement, budget, model_plan = _prepare(profile)
+    found, asked = alone(budget, model_plan), Streams(length_s, streams) if streams else None
+    [model_plan], [limits], starts = found.model_plans, found.limits, not found.problem
     allowed = {each: allowed_streams(found, each) for each in sorted({*_LENGTHS_S, length_s})}
-    problem = found.problem or (_left_out(asked, allowed[length_s], tenant) if asked else "")
+    problem = found.problem or (_left_out(asked, allowed[length_s], model_plan) if asked else "")
     remedy = _advise(found, profile, asked, fits=not problem)
     peak_of = Streams(length_s, max(1, min(streams or _USUAL_STREAMS, allowed[length_s].count)))
 
@@ -120,22 +120,22 @@ def make_plan(profile: Profile, streams: int | None = None, length_s: int = 10) 
         """With all that another machine would choose differently."""
         named = str(profile.settings.device)
         device = named if ":" in named else placement.device.partition(":")[0]
-        workers = settings.settings.elastic_workers or tenant.workers or None
+        workers = settings.settings.elastic_workers or model_plan.workers or None
         now = {"device": device, "memory": memory, "elastic_workers": workers}
         return rewrite_profile(settings, now)
 
     return MemoryPlan(
-        model=tenant.name,
+        model=model_plan.name,
         device="cpu" if placement.is_cpu else "gpu",
         dtype=placement.dtype,
-        mode=tenant.mode,
+        mode=model_plan.mode,
         budget_bytes=budget.total_bytes,
         starts=starts,
         fits=not problem,
         asked=asked,
         problem=problem,
         parts=_parts(found),
-        pool_tokens=tenant.pool_tokens,
+        pool_tokens=model_plan.pool_tokens,
         max_batch={phase.value: limits[phase].max_requests if starts else 0 for phase in Phase},
         streams=list(allowed.values()),
         limits={each.limit: explain_limit(found, each.limit) for each in allowed.values()},
@@ -144,15 +144,15 @@ def make_plan(profile: Profile, streams: int | None = None, length_s: int = 10) 
         advice=remedy.advice,
         planned_profile=write(profile, profile.settings.memory),
         profile=write(remedy.profile, remedy.memory or profile.settings.memory),
-        warnings=_warnings(profile, tenant, budget),
+        warnings=_warnings(profile, model_plan, budget),
     )
 
 
 def least_memory_bytes(profile: Profile) -> int | None:
     """The smallest budget that starts a server with its other settings, or None if none does."""
-    _, budget, tenant = _prepare(profile)
+    _, budget, model_plan = _prepare(profile)
     budget = replace(budget, others_bytes=0)
-    return least_total_bytes(budget, lambda each: not alone(each, tenant).problem)
+    return least_total_bytes(budget, lambda each: not alone(each, model_plan).problem)
 
 
 def with_fraction(profile: Profile, fraction: float | None) -> Profile:
@@ -167,7 +167,7 @@ def _model_name(profile: Profile) -> str:
     return canonical_name(profile.settings.model or DEFAULT_MODEL)
 
 
-def _prepare(profile: Profile) -> tuple[Placement, Budget, Tenant]:
+def _prepare(profile: Profile) -> tuple[Placement, Budget, ModelMemoryPlan]:
     given, name = profile.settings, _model_name(profile)
     amount = 1.0 if given.memory is None else parse_amount(given.memory)
     placement, footprint = _place(profile, name, is_any_machine=isinstance(amount, int))
@@ -181,27 +181,27 @@ def _prepare(profile: Profile) -> tuple[Placement, Budget, Tenant]:
         budget = replace(budget, total_bytes=max(MIB, budget.total_bytes))
     working = {p: round((1 + _WORKING_MARGIN) * n) for p, n in footprint.unit_bytes.items()}
     cores = fresh_server().cores if settings_for(given, name).elastic else 1
-    tenant = Tenant.of(
+    model_plan = ModelMemoryPlan.of(
         name, replace(footprint, unit_bytes=working), given, not placement.is_cpu, cores
     )
-    return placement, budget, replace(tenant, has_margin=True)
+    return placement, budget, replace(model_plan, has_margin=True)
 
 
-def _left_out(asked: Streams, allowed: AllowedStreams, tenant: Tenant) -> str:
-    accepted = min(asked.count, tenant.max_requests)
+def _left_out(asked: Streams, allowed: AllowedStreams, model_plan: ModelMemoryPlan) -> str:
+    accepted = min(asked.count, model_plan.max_requests)
     fates = {"wait": accepted - allowed.count, "be refused": asked.count - accepted}
     rest = " and ".join(f"{count:,} would {fate}" for fate, count in fates.items() if count > 0)
     return rest and f"Only {allowed.count:,} would run at once, and {rest}."
 
 
 def _advise(found: Split, profile: Profile, asked: Streams | None, fits: bool) -> Remedy:
-    [tenant] = found.tenants
+    [model_plan] = found.model_plans
     if fits:  # more streams of one length could be fewer of the length that was asked for
         better = find_better(found, profile, asked.length_s if asked else _LENGTHS_S[1])
         return better or Remedy("", profile)
     if asked is None or asked.count == 1:
-        return find_remedy(found.budget, tenant, profile)
-    remedy = find_room_for(asked, found.budget, tenant, profile)
+        return find_remedy(found.budget, model_plan, profile)
+    remedy = find_room_for(asked, found.budget, model_plan, profile)
     if remedy.memory and (better := find_better(found, profile, asked.length_s)):
         return replace(remedy, advice=f"{better.advice} {remedy.advice}")
     return remedy
@@ -232,17 +232,17 @@ def _place(profile: Profile, name: str, is_any_machine: bool) -> tuple[Placement
 
 def _parts(found: Split) -> list[Part]:
     """Only a backbone whose config is known has weights that arithmetic gives."""
-    [tenant], footprint = found.tenants, found.tenants[0].footprint
-    is_exact = {Phase.GENERATION: footprint.kv is not None and not _sizes_from(tenant)}
+    [model_plan], footprint = found.model_plans, found.model_plans[0].footprint
+    is_exact = {Phase.GENERATION: footprint.kv is not None and not _sizes_from(model_plan)}
     parts = [
         Part("other programs", found.budget.others_bytes, False),
         Part("runtime", found.budget.runtime_bytes, True),
         *(Part(f"{p} weights", footprint.weights[p], not is_exact.get(p)) for p in Phase),
-        Part("errors in estimates", sum(map(tenant.margin_bytes, Phase)), False),
+        Part("errors in estimates", sum(map(model_plan.margin_bytes, Phase)), False),
         Part("voices", footprint.voices_bytes, False),
-        Part("KV pool", tenant.pool_bytes, False),
-        Part("state pool", tenant.state_bytes, False),
-        Part("CUDA graphs", tenant.graph_bytes, True),
+        Part("KV pool", model_plan.pool_bytes, False),
+        Part("state pool", model_plan.state_bytes, False),
+        Part("CUDA graphs", model_plan.graph_bytes, True),
         *(Part(f"{phase} working memory", found.working_bytes(phase), True) for phase in Phase),
         Part("requests", max(found.request_bytes, footprint.worst_bytes()), False),
         Part("headroom", found.budget.headroom_bytes, False),
@@ -250,17 +250,17 @@ def _parts(found: Split) -> list[Part]:
     return [part for part in parts if part.bytes]
 
 
-def _warnings(profile: Profile, tenant: Tenant, budget: Budget) -> list[str]:
-    pool, warnings = tenant.settings.pool, [profile.warning, tenant.warning]
-    share = tenant.settings.stage(Phase.GENERATION).share_bytes(1 << 40)
+def _warnings(profile: Profile, model_plan: ModelMemoryPlan, budget: Budget) -> list[str]:
+    pool, warnings = model_plan.settings.pool, [profile.warning, model_plan.warning]
+    share = model_plan.settings.stage(Phase.GENERATION).share_bytes(1 << 40)
     if profile.is_sglang and not (share or pool.mem_fraction_static or pool.kv_cache_bytes):
         warnings.append(
             "With no mem_fraction_static, SGLang-Omni's pool can take nearly all of the card, and "
             f"leave its vocoder no room. Workbench stops at {GPU_STATIC_SHARE:.2f}."
         )
-    if source := _sizes_from(tenant):
-        warnings.append(f"The sizes of {tenant.name} are from {source}, not its own files.")
-    if not tenant.is_gpu and (ram := read_memory("cpu").total_bytes) < budget.total_bytes:
+    if source := _sizes_from(model_plan):
+        warnings.append(f"The sizes of {model_plan.name} are from {source}, not its own files.")
+    if not model_plan.is_gpu and (ram := read_memory("cpu").total_bytes) < budget.total_bytes:
         warnings.append(f"The plan is for another machine: this one has {show(ram)} of RAM.")
     if profile.is_sglang and "memory" not in profile.written:
         warnings.append(
@@ -270,6 +270,6 @@ def _warnings(profile: Profile, tenant: Tenant, budget: Budget) -> list[str]:
     return [warning for warning in warnings if warning]
 
 
-def _sizes_from(tenant: Tenant) -> str:
+def _sizes_from(model_plan: ModelMemoryPlan) -> str:
     """A folder is planned from its own config."""
-    return CATALOG[tenant.name].sizes_from if tenant.name in CATALOG else ""
+    return CATALOG[model_plan.name].sizes_from if model_plan.name in CATALOG else ""

@@ -9,8 +9,8 @@ import psutil
 import torch
 
 from workbench.errors import FaultError, WorkbenchError
-from workbench.models.memory import free_bytes, read_memory
-from workbench.models.threads import keep_to_quota
+from workbench.models.runtime.memory import free_bytes, read_memory
+from workbench.models.runtime.threads import keep_to_quota
 from workbench.planning.split import Budget
 from workbench.sizes import MIB, parse_amount, show, to_bytes
 from workbench.text.files import decode_text

@@ -33,14 +33,14 @@ def allowed_streams(found: Split, length_s: float) -> AllowedStreams:
     """As the scheduler admits them: by the worst case of one segment."""
     if found.problem:
         return AllowedStreams(length_s, 0, "memory")
-    [tenant], footprint = found.tenants, found.tenants[0].footprint
+    [model_plan], footprint = found.model_plans, found.model_plans[0].footprint
     chars = min(footprint.segment_chars, round(length_s * CHARS_PER_S))
     # A default pool is sized for max_running_requests, so in a tie the earlier limit is the cause.
-    counts: dict[Limit, int] = {"max_requests": tenant.max_requests}
+    counts: dict[Limit, int] = {"max_requests": model_plan.max_requests}
     if kv := footprint.kv:
         tokens = _PROMPT_TOKENS + kv.usual_tokens * chars / footprint.segment_chars
-        counts["max_running_requests"] = tenant.sequences
-        counts["kv_pool"] = int(tenant.pool_tokens / min(tokens, kv.usual_tokens))
+        counts["max_running_requests"] = model_plan.sequences
+        counts["kv_pool"] = int(model_plan.pool_tokens / min(tokens, kv.usual_tokens))
     counts["memory"] = found.request_bytes // footprint.worst_bytes(chars=chars)
     limit = min(counts, key=counts.__getitem__)
     return AllowedStreams(length_s, max(1, counts[limit]), limit)
@@ -48,35 +48,36 @@ def allowed_streams(found: Split, length_s: float) -> AllowedStreams:
 
 def explain_limit(found: Split, limit: Limit) -> str:
     """What the limit is, and how to raise it. It completes "The limit is"."""
-    [tenant] = found.tenants
+    [model_plan] = found.model_plans
     if limit == "max_requests":
-        return (
-            f"max_requests, which is {tenant.max_requests:,}, and not memory. Raise that setting."
-        )
+        most = model_plan.max_requests
+        return f"max_requests, which is {most:,}, and not memory. Raise that setting."
     if limit == "max_running_requests":
         source = "by default"
-        if tenant.settings.pool.max_running_requests:
+        if model_plan.settings.pool.max_running_requests:
             source = "in the profile"
-        elif tenant.settings.continuous_batch_sizes:
+        elif model_plan.settings.continuous_batch_sizes:
             source = "as the largest of continuous_batch_sizes"
         return (
-            f"max_running_requests, which is {tenant.sequences:,} {source}, and not memory. "
+            f"max_running_requests, which is {model_plan.sequences:,} {source}, and not memory. "
             "Raise it in a profile, under stages.generation.engine."
         )
     if limit == "kv_pool":
-        return f"the KV pool, which holds {tenant.pool_tokens:,} tokens. {_to_enlarge_pool(found)}"
+        return (
+            f"the KV pool, which holds {model_plan.pool_tokens:,} tokens. {_to_enlarge_pool(found)}"
+        )
     return f"memory, with {show(found.request_bytes)} left for requests. Raise the budget."
 
 
 def _to_enlarge_pool(found: Split) -> str:
-    [tenant] = found.tenants
-    stage = tenant.settings.stage(Phase.GENERATION)
+    [model_plan] = found.model_plans
+    stage = model_plan.settings.stage(Phase.GENERATION)
     keys = ("mem_fraction_static", "kv_cache_bytes", "max_total_tokens")
     if given := [key for key in keys if getattr(stage.engine, key)]:
         return f"Raise {' and '.join(given)}."
     if stage.gpu_memory_fraction or stage.total_reserve_bytes:
         return "Raise the generation stage's share, or the budget."
-    share = GPU_STATIC_SHARE if tenant.is_gpu else RAM_STATIC_SHARE
+    share = GPU_STATIC_SHARE if model_plan.is_gpu else RAM_STATIC_SHARE
     return (
         "Raise the budget, or set mem_fraction_static: by default, weights and pool take at most "
         f"{share:.2f} of the budget."
@@ -85,10 +86,14 @@ def _to_enlarge_pool(found: Split) -> str:
 
 def peak_bytes(found: Split, running: Streams) -> int:
     """What would really be held, which is less than what is set aside."""
-    [tenant], [limits], footprint = found.tenants, found.limits, found.tenants[0].footprint
+    [model_plan], [limits], footprint = (
+        found.model_plans,
+        found.limits,
+        found.model_plans[0].footprint,
+    )
     count, segment_s = running.count, min(running.length_s, footprint.segment_chars / CHARS_PER_S)
     frames = math.ceil(segment_s / footprint.frame_s)
-    idle = found.budget.runtime_bytes + sum(footprint.weights.values()) + tenant.graph_bytes
+    idle = found.budget.runtime_bytes + sum(footprint.weights.values()) + model_plan.graph_bytes
     total = idle
     for phase, most in limits.items():
         each = min(
@@ -96,11 +101,13 @@ def peak_bytes(found: Split, running: Streams) -> int:
         )
         batch = min(count, most.max_requests)
         units = min(max(most.max_units, each), batch * each) + batch * most.context_units
-        total += round(units * footprint.unit_bytes[phase]) * min(count, tenant.workers or 1)
+        total += round(units * footprint.unit_bytes[phase]) * min(count, model_plan.workers or 1)
     total += count * (footprint.stream_bytes + frames * footprint.frame_bytes)
     total += round(count * min(running.length_s, MAX_UNREAD_S) * footprint.audio_bytes_per_s)
     if kv := footprint.kv:  # RAM is committed only as it is written
         used = count * (_PROMPT_TOKENS + segment_s * kv.tokens_per_s) * kv.token_bytes
-        total += tenant.pool_bytes if tenant.is_gpu else min(tenant.pool_bytes, round(used))
-        total += tenant.state_bytes if tenant.is_gpu else count * kv.state_bytes
+        total += (
+            model_plan.pool_bytes if model_plan.is_gpu else min(model_plan.pool_bytes, round(used))
+        )
+        total += model_plan.state_bytes if model_plan.is_gpu else count * kv.state_bytes
     return max(total, idle + footprint.loading_bytes)

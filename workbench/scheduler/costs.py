@@ -1,6 +1,6 @@
 """How long steps take on this machine, learned from the steps that have run."""
 
-from workbench.scheduler.work import CHARS_PER_S, Limits, Phase, RunnerSpec
+from workbench.scheduler.work import CHARS_PER_S, BatchLimits, Phase, RunnerSpec
 
 _MEMORY_STEPS = 24  # short enough to follow a neighbour that takes half of the CPU
 _OUTLIER = 3.0  # a kernel built on first use, or a pause of the process, says little
@@ -10,7 +10,7 @@ _FIRST_STEPS = 4  # after these, the line can tell an outlier
 class StepCost:
     """Seconds as a straight line in units, fitted by least squares to recent steps."""
 
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: BatchLimits) -> None:
         self.limits = limits
         self._early: list[tuple[int, int, float]] = []  # what `observe` was first given
         self._forget()

@@ -20,7 +20,7 @@ class Phase(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Limits:
+class BatchLimits:
     """The largest step of one phase."""
 
     max_requests: int
@@ -32,7 +32,7 @@ class Limits:
 
 
 @dataclass(frozen=True, slots=True)
-class Pool:
+class KvPoolSpec:
     """A runner's KV cache."""
 
     tokens: int
@@ -47,8 +47,8 @@ class RunnerSpec:
     model: str
     frame_s: float
     frame_multiple: int  # chunk sizes that the vocoder is efficient at
-    limits: Mapping[Phase, Limits]  # they follow the memory budget
-    pool: Pool | None = None
+    limits: Mapping[Phase, BatchLimits]  # they follow the memory budget
+    pool: KvPoolSpec | None = None
     speaks: bool = True  # false for a language model
     workers: int = 0  # if it is elastic: its requests run unbatched, on so many threads
     audio_bytes_per_s: int = 0  # of unread audio that counts against the budget

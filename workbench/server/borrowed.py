@@ -14,9 +14,9 @@ from workbench.engine.aio import in_thread
 from workbench.engine.engine import Engine
 from workbench.engine.worker import Order, Report
 from workbench.errors import FaultError, WorkbenchError, one_line
-from workbench.models import hub
 from workbench.models.catalog import CATALOG
 from workbench.models.contract import Usage
+from workbench.models.loading import hub
 from workbench.scheduler.records import Arrival, Departure, FinishReason
 from workbench.server.gpu_tokens import unless_expired
 from workbench.voicebank import store
@@ -108,7 +108,7 @@ class BorrowedSpeech:
             for repo in (CATALOG[model].hub_id, *CATALOG[model].more_repos):
                 hub.fetch_all(repo)
         load_format = "dummy" if is_dummy else "auto"
-        return Order("".join(text), model, options, load_format, store.locker.get())
+        return Order("".join(text), model, options, load_format, store.visitor_folder.get())
 
 
 def _as_failure(error: Exception) -> WorkbenchError:

@@ -26,7 +26,7 @@ class Lockers:
     def open(self, token: str) -> None:
         """From now on, the calling task's saved voices are those of whoever has this token."""
         folder = Path(self._root.name, hashlib.sha256(token.encode()).hexdigest())
-        store.locker.set(store.Locker(folder, self._lent))
+        store.visitor_folder.set(store.VisitorFolder(folder, self._lent))
 
     @contextmanager
     def saving(self, folder: VoiceFolder, name: str) -> Iterator[None]:

@@ -9,7 +9,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from workbench.audio.chunk import WordTime
 from workbench.audio.encoder import STREAM_RATE
-from workbench.engine.steps import as_failure
+from workbench.engine.failures import as_failure
 from workbench.errors import WorkbenchError
 from workbench.server.encoding import encoded, encoded_whole
 from workbench.server.inbox import Inbox

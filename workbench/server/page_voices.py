@@ -12,7 +12,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from workbench.audio.clips import Clip
 from workbench.engine.aio import in_thread
-from workbench.engine.steps import as_failure
+from workbench.engine.failures import as_failure
 from workbench.errors import VoiceExistsError, WorkbenchError
 from workbench.server.aliases import VOICE_ALIASES
 from workbench.server.background import BackgroundJobs

@@ -14,7 +14,7 @@ from workbench.audio.chunk import WordTime, to_pcm16
 from workbench.audio.subtitles import SUBTITLE_FORMATS, Subtitles
 from workbench.engine.aio import asking, in_thread
 from workbench.engine.answer import Answer
-from workbench.engine.steps import as_failure
+from workbench.engine.failures import as_failure
 from workbench.errors import WorkbenchError
 from workbench.server.inbox import Inbox
 from workbench.server.messages import Speak

@@ -24,19 +24,19 @@ _T = TypeVar("_T")
 
 
 @dataclass(frozen=True, slots=True)
-class Oven:
+class RemoteBaker:
     """Bakes in another process, so that this one need load no weights."""
 
     dtype: str
     bake: Callable[[str, VoiceData], VoiceData]  # for the model of that name
 
 
-class EmptyParcelError(WorkbenchError):
+class VoiceNotCachedError(WorkbenchError):
     """The voice is not loaded here, so its digest is not enough."""
 
 
 @dataclass(frozen=True, slots=True)
-class Parcel:
+class PackedVoice:
     """A baked voice on its way to another process. One that has it loaded needs only its digest."""
 
     digest: str
@@ -44,15 +44,17 @@ class Parcel:
 
     def unpack(self) -> VoiceData:
         if self.data is None:
-            raise EmptyParcelError
+            raise VoiceNotCachedError
         return self.data
 
 
 class Baker:
     """For one model. A saved voice goes before the model's own, and that before a card's blend."""
 
-    def __init__(self, models: ModelSet, source: str, oven: Oven | None = None) -> None:
-        self._models, self.oven = models, oven
+    def __init__(
+        self, models: ModelSet, source: str, remote_baker: RemoteBaker | None = None
+    ) -> None:
+        self._models, self.remote_baker = models, remote_baker
         self.name, self.model = models.find(source)
         self.family = models.entries[self.name].family_name
         self.folder = VoiceFolder(store.folder_name(self.family, self.model.network))
@@ -70,18 +72,20 @@ class Baker:
 
     def load(self, voice: object) -> object:
         """What the model's `open` takes."""
-        if isinstance(voice, Parcel):
+        if isinstance(voice, PackedVoice):
             return self._kept(voice.digest, lambda: self._put_on_device(voice.unpack()))
         return self._kept(self._key(voice), lambda: self._put_on_device(self.bake(voice)))
 
-    def pack(self, voice: object) -> Parcel:
+    def pack(self, voice: object) -> PackedVoice:
         """What `load` takes on a machine that has none of this one's files."""
 
-        def make() -> tuple[Parcel, int]:
+        def make() -> tuple[PackedVoice, int]:
             data = self.bake(voice)
-            return Parcel(files.digest(data), data), sum(t.nbytes for t in data.tensors.values())
+            return PackedVoice(files.digest(data), data), sum(
+                t.nbytes for t in data.tensors.values()
+            )
 
-        return self._kept((Parcel, self._key(voice)), make)
+        return self._kept((PackedVoice, self._key(voice)), make)
 
     def _kept(self, key: Hashable, make: Callable[[], tuple[_T, int]]) -> _T:
         def find() -> _T | None:
@@ -106,7 +110,7 @@ class Baker:
             return made
 
     def _put_on_device(self, data: VoiceData) -> tuple[object, int]:
-        from workbench.models.tensors import kept_bytes  # listing voices needs no torch
+        from workbench.models.runtime.tensors import kept_bytes  # listing voices needs no torch
 
         placement = self._models.placement
         loaded = self.model.load_voice(data, placement)
@@ -145,8 +149,8 @@ class Baker:
         # One at a time, since listeners need the cores. The first may download the weights, and
         # that goes on while any other waits.
         with self._baking.holding(self.name):
-            if oven := self.oven:
-                return oven.bake(self.name, data)
+            if remote_baker := self.remote_baker:
+                return remote_baker.bake(self.name, data)
             return self.model.bake(data, self._models.placement)
 
     def read(self, path: Path) -> files.BakedVoice:
@@ -155,7 +159,7 @@ class Baker:
         if voice.details.model != self.family:
             raise self._for_another(path.stem, voice.details.model)
         try:
-            self.model.essence(voice.data)
+            self.model.unbake(voice.data)
         except WorkbenchError as error:
             raise files.damaged(path, str(error)) from None
         return voice
@@ -163,7 +167,7 @@ class Baker:
     def _mix(self, recipe: str, is_users: bool = True) -> VoiceData:
         """Cards and seeds name the makers' voices, whatever the user has saved over those."""
         if is_users and (path := self.folder.find(recipe)):
-            return self.model.essence(self.read(path).data)
+            return self.model.unbake(self.read(path).data)
         if self.model.has_voice(recipe):
             return self.model.read_voice(recipe)
         if (card := self.cards().get(recipe)) and card.recipe:
@@ -208,7 +212,7 @@ class Baker:
 
     def _bake_through_cache(self, name: str, data: VoiceData) -> VoiceData:
         """Only the makers' voices and the cards are kept here, so the folder has a bound."""
-        dtype = (self.oven or self._models.placement).dtype
+        dtype = (self.remote_baker or self._models.placement).dtype
         stem = f"{self.family}-{self.model.bake_version}-{dtype}"
         folder = platformdirs.user_cache_path("tts-workbench") / "voices"
         path = folder / f"{stem}-{files.digest(data)[:24]}{files.SUFFIX}"

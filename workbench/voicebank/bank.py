@@ -15,7 +15,7 @@ from workbench.files import as_name, as_path
 from workbench.models.catalog import CATALOG, DEFAULT_MODEL, ModelSet
 from workbench.models.contract import Voice
 from workbench.voicebank import files, store
-from workbench.voicebank.baker import Baker, Oven
+from workbench.voicebank.baker import Baker, RemoteBaker
 from workbench.voicebank.cards import read_cards
 from workbench.voicebank.folder import (
     EarlierVoice,
@@ -49,7 +49,7 @@ class VoiceBank:
         self._has_model = model is not None
         self._default = DEFAULT_MODEL if model is None else as_name(model, "The model")
         self._bakers: dict[str, Baker] = {}
-        self._oven: Oven | None = None
+        self._oven: RemoteBaker | None = None
         if load_format == "dummy" and self.baker().name not in self.models.dummies:
             raise WorkbenchError(
                 f"The model {self._default} has no dummy weights. Leave load_format out, "
@@ -61,10 +61,10 @@ class VoiceBank:
         known = self._bakers.get(name)
         return known or self._bakers.setdefault(name, Baker(self.models, name, self._oven))
 
-    def bake_elsewhere(self, oven: Oven | None) -> None:
-        self._oven = oven
+    def bake_elsewhere(self, remote_baker: RemoteBaker | None) -> None:
+        self._oven = remote_baker
         for baker in self._bakers.copy().values():
-            baker.oven = oven
+            baker.remote_baker = remote_baker
 
     @property
     def loaded_bytes(self) -> int:

@@ -166,7 +166,7 @@ class VoiceFolder:
     def _prune(self, name: str) -> None:
         """A guest's saves never push out what someone else saved."""
         paths = self._earlier_files()[name]
-        most = LOCKER_VERSIONS_KEPT if store.locker.get() else VERSIONS_KEPT
+        most = LOCKER_VERSIONS_KEPT if store.visitor_folder.get() else VERSIONS_KEPT
         kept = [path for path, _ in self._versions(name, paths)[:most]]
         _delete(p for p in paths if p not in kept and _is_callers(files.read_header(p)))
 

@@ -30,7 +30,7 @@ _DEVICES = re.compile(r"con|prn|aux|nul|(?:com|lpt)\d", re.I)  # Windows opens n
 
 
 @dataclass(frozen=True, slots=True)
-class Locker:
+class VisitorFolder:
     """One visitor's voices, which take the place of the user's."""
 
     folder: Path
@@ -38,17 +38,17 @@ class Locker:
 
 
 # Every route of a public server sets it, and it follows the request into tasks and threads.
-locker: ContextVar[Locker | None] = ContextVar("locker", default=None)
+visitor_folder: ContextVar[VisitorFolder | None] = ContextVar("visitor_folder", default=None)
 # The id of a private server's visitor, who shares the owner's folder. It is empty for the owner.
 guest: ContextVar[str] = ContextVar("guest", default="")
 
 
 def lent() -> Mapping[str, Path]:
-    return own.lent if (own := locker.get()) else {}
+    return own.lent if (own := visitor_folder.get()) else {}
 
 
 def root() -> Path:
-    if own := locker.get():
+    if own := visitor_folder.get():
         return own.folder
     home = os.environ.get("WORKBENCH_HOME")
     data = Path(home).expanduser() if home else platformdirs.user_data_path("tts-workbench")

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 import torch
 
-from tests.helpers import cut_snr_db, loaded_runner, snr_db
+from tests.helpers import cut_snr_db, loaded_runner, snr_db, stream_of
 from tests.models import parity
 from tests.models.chattts import tiny
-from workbench.models.chattts.stream import ChatStream
-from workbench.models.chattts.vocoder import FRAME_SAMPLES, LOOKAHEAD_FRAMES, Chunk
 from workbench.models.decoder import graphs
+from workbench.models.families.chattts.stream import ChatStream
+from workbench.models.families.chattts.vocoder import FRAME_SAMPLES, LOOKAHEAD_FRAMES, Chunk
 
 GOLDENS = np.load(tiny.HERE / "goldens.npz")
 SAME_DB = 80
@@ -29,7 +29,7 @@ def codes(monkeypatch):
         accept(stream, step)
 
     monkeypatch.setattr(ChatStream, "accept", recording)
-    monkeypatch.setattr("workbench.models.chattts.runner.draw_noise", tiny.noise)
+    monkeypatch.setattr("workbench.models.families.chattts.runner.draw_noise", tiny.noise)
     return made
 
 
@@ -48,7 +48,7 @@ def start(engine, name, **changes):
 def compare(name, speech, codes):
     """Whether the codes are equal, and how near the waveform is."""
     samples, expected = speech.result().samples[:: tiny.EVERY], GOLDENS[f"{name}: samples"]
-    is_equal = codes[speech._job.stream] == GOLDENS[f"{name}: codes"].tolist()
+    is_equal = codes[stream_of(speech)] == GOLDENS[f"{name}: codes"].tolist()
     return is_equal and len(samples) == len(expected), cut_snr_db(expected, samples)
 
 

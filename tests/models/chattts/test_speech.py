@@ -3,16 +3,25 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 import workbench
-from tests.helpers import TEXT, cut_snr_db, loaded_runner, run_dry, runner_of, snr_db
+from tests.helpers import (
+    TEXT,
+    cut_snr_db,
+    loaded_runner,
+    run_dry,
+    runner_of,
+    scheduled,
+    snr_db,
+    stream_of,
+)
 from tests.models.chattts import tiny
 from workbench import WorkbenchError
 from workbench.lab.prompts import PROMPTS
-from workbench.models import hub
-from workbench.models.chattts.model import ChatTts
-from workbench.models.chattts.stream import speed_level
-from workbench.models.chattts.text import simplify
-from workbench.models.chattts.vocoder import LOOKAHEAD_FRAMES
 from workbench.models.contract import Placement
+from workbench.models.families.chattts.model import ChatTts
+from workbench.models.families.chattts.stream import speed_level
+from workbench.models.families.chattts.text import simplify
+from workbench.models.families.chattts.vocoder import LOOKAHEAD_FRAMES
+from workbench.models.loading import hub
 
 
 @pytest.mark.parametrize(
@@ -37,7 +46,7 @@ def test_refinement_shares_steps_with_speech_and_keeps_its_room(make_chat):
     engine = make_chat(policy="round-robin")
     plain = engine.speak(tiny.TEXT, seed=1, max_frames=20)
     refined = engine.speak(tiny.TEXT, seed=1, max_frames=20, refine=True)
-    stream, request, mixed, reserved = refined._job.stream, refined._job.request, 0, []
+    stream, request, mixed, reserved = stream_of(refined), scheduled(refined), 0, []
     while step := engine.step():
         assert stream.kv_tokens <= request.kv_reserved <= stream.kv_most
         if stream.steps and stream.passages:
@@ -49,7 +58,7 @@ def test_refinement_shares_steps_with_speech_and_keeps_its_room(make_chat):
     assert cut_snr_db(plain.result().samples, refined.result().samples) < 30
 
     aborted = engine.speak(tiny.TEXT, refine=True)
-    while not aborted._job.stream.steps:
+    while not stream_of(aborted).steps:
         engine.step()
     assert engine.abort(aborted.id).name == "DONE"  # the fixture checks that its pages came back
 
@@ -60,7 +69,7 @@ def test_a_refinement_that_runs_on_leaves_the_text_as_it_was(make_chat, monkeypa
     options = {"temperature": 0, "max_frames": 5}
     refined, plain = (engine.speak("Go on.", refine=r, **options) for r in (True, False))
     assert snr_db(plain.result().samples, refined.result().samples) > 70
-    assert refined._job.stream.steps > plain._job.stream.steps + 16
+    assert stream_of(refined).steps > stream_of(plain).steps + 16
 
 
 def test_audio_comes_before_generation_ends_and_equals_the_whole(make_chat, tmp_path):
@@ -70,7 +79,7 @@ def test_audio_comes_before_generation_ends_and_equals_the_whole(make_chat, tmp_
     assert (early := speech.usage.output_tokens) > LOOKAHEAD_FRAMES
     chunks += speech
     assert early < speech.usage.output_tokens
-    stream = (whole := engine.speak(tiny.TEXT, seed=1, max_frames=110))._job.stream
+    stream = stream_of(whole := engine.speak(tiny.TEXT, seed=1, max_frames=110))
     while not stream.to_generate:
         engine.step()
     while stream.to_generate:
@@ -120,7 +129,7 @@ def test_it_is_claimed_listed_and_estimated_with_no_download(folder, tmp_path, m
 @pytest.mark.slow
 def test_the_catalog_name_loads_the_hubs_files(make_chat, folder, fake_hub, monkeypatch):
     fake_hub.publish_folder("2Noise/ChatTTS", folder)
-    monkeypatch.setattr("workbench.models.chattts.config.is_released", lambda _: False)
+    monkeypatch.setattr("workbench.models.families.chattts.config.is_released", lambda _: False)
     assert make_chat("chattts").speak("Hi.", max_frames=2).result().duration_s
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.helpers import cut_snr_db
+from tests.helpers import cut_snr_db, stream_of
 from tests.models.easymagpie import tiny
 from tests.models.parity import alone_and_batched, record_frames
 
@@ -18,7 +18,7 @@ def start(engine, name, pieces=None, **changes):
 def compare(name, speech, frames):
     """Whether the codes are equal, and how near the waveform is."""
     samples, expected = speech.result().samples[:: tiny.EVERY], GOLDENS[f"{name}: samples"]
-    codes = [row for frame in frames[speech._job.stream] for row in frame]
+    codes = [row for frame in frames[stream_of(speech)] for row in frame]
     is_equal = len(samples) == len(expected) and codes == GOLDENS[f"{name}: codes"].tolist()
     return is_equal, cut_snr_db(expected, samples)
 

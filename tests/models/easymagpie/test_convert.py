@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 from tests.models.easymagpie import tiny
 from workbench import WorkbenchError
 from workbench.cli import app
-from workbench.models.easymagpie.convert import convert
+from workbench.models.families.easymagpie.convert import convert
 
 
 class Unexpected:

@@ -8,16 +8,25 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import workbench
-from tests.helpers import cut_snr_db, loaded_runner, run_dry, runner_of, snr_db, wait_until
+from tests.helpers import (
+    core_of,
+    cut_snr_db,
+    loaded_runner,
+    run_dry,
+    runner_of,
+    snr_db,
+    stream_of,
+    wait_until,
+)
 from tests.models import parity
 from tests.models.drawn import write_clip
 from tests.models.easymagpie import goldens, tiny
 from workbench import WorkbenchError
 from workbench.lab.prompts import PROMPTS
-from workbench.models import hub
 from workbench.models.contract import Placement
-from workbench.models.easymagpie.footprint import estimate
-from workbench.models.easymagpie.model import EasyMagpie
+from workbench.models.families.easymagpie.footprint import estimate
+from workbench.models.families.easymagpie.model import EasyMagpie
+from workbench.models.loading import hub
 from workbench.scheduler.work import Phase
 
 slow = pytest.mark.slow
@@ -49,14 +58,16 @@ def test_the_first_chunk_is_one_frame(make_magpie):
 
 def test_mamba_state_is_in_the_plan_and_in_the_ledger(make_magpie):
     engine = make_magpie()
-    runner, [tenant] = loaded_runner(engine), engine._executor.residents.split.tenants
+    runner, [model_plan] = loaded_runner(engine), core_of(engine).loaded_models.split.model_plans
     states = runner.backend._caches.states.values()
     allocated = sum(each.windows.nbytes + each.memories.nbytes for each in states)
-    planned = tenant.static_bytes(Phase.GENERATION) - tenant.footprint.weights[Phase.GENERATION]
-    assert allocated == planned - tenant.pool_bytes == 32 * SLOT_BYTES
+    planned = (
+        model_plan.static_bytes(Phase.GENERATION) - model_plan.footprint.weights[Phase.GENERATION]
+    )
+    assert allocated == planned - model_plan.pool_bytes == 32 * SLOT_BYTES
 
     speech = goldens.start(engine, "named")
-    while not (tokens := speech._job.stream.kv_tokens):
+    while not (tokens := stream_of(speech).kv_tokens):
         engine.step()
     assert engine.snapshot().reserved_bytes == SLOT_BYTES + tokens * runner.backend.token_bytes
     engine.abort(speech.id)
@@ -71,7 +82,7 @@ def test_a_batch_that_fails_after_its_pass_is_retried(make_magpie, monkeypatch):
             failures.append(len(sums))
             raise RuntimeError("after the state was written")
 
-    monkeypatch.setattr("workbench.models.easymagpie.runner.check_finite", fail_together)
+    monkeypatch.setattr("workbench.models.families.easymagpie.runner.check_finite", fail_together)
     speeches = {name: goldens.start(engine, name) for name in ("named", "no clip")}
     assert all(goldens.compare(name, speech, frames)[0] for name, speech in speeches.items())
     assert failures
@@ -174,7 +185,7 @@ def test_vllm_is_refused_before_any_download(fake_hub):
 @slow
 def test_dummy_weights_download_nothing_and_are_of_the_size_estimated(monkeypatch):
     monkeypatch.setattr(hub, "download", None)
-    monkeypatch.setattr("workbench.models.passages.dummy._SHARE", 0.1)
+    monkeypatch.setattr("workbench.models.autoregressive.dummy._SHARE", 0.1)
     with workbench.Engine(
         "easymagpie", load_format="dummy", device="cpu", dtype="float32"
     ) as engine:

@@ -208,7 +208,7 @@ def write_archives(folder, variant):
 
 
 def build(folder, variant="served"):
-    from workbench.models.easymagpie.convert import convert
+    from workbench.models.families.easymagpie.convert import convert
 
     model, codec = write_archives(folder, variant)
     convert(model, folder / "model", codec, None)

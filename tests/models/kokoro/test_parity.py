@@ -11,13 +11,13 @@ import torch
 import workbench
 from benchmarks.listening import spectral_distance_db
 from tests.helpers import runner_of, snr_db
-from workbench.models import hub
-from workbench.models.kokoro.model import HUB_ID
-from workbench.models.kokoro.source import Excitation
-from workbench.models.kokoro.vocoder import Score, Vocoder
-from workbench.models.kokoro.voices import read_table
-from workbench.models.kokoro.weights import Weights
-from workbench.models.windows import Window, rows_between
+from workbench.models.families.kokoro.model import HUB_ID
+from workbench.models.families.kokoro.source import Excitation
+from workbench.models.families.kokoro.vocoder import Score, Vocoder
+from workbench.models.families.kokoro.voices import read_table
+from workbench.models.families.kokoro.weights import Weights
+from workbench.models.loading import hub
+from workbench.models.non_autoregressive.windows import Window, rows_between
 
 GENERATOR = "/decoder/decoder/generator"
 TAPS = {

@@ -9,12 +9,12 @@ import workbench
 from benchmarks.kokoro import PROMPTS, load_peer
 from benchmarks.kokoro_audio import decoded_whole, fidelity
 from benchmarks.listening import spectral_distance_db
-from tests.helpers import TEXT, runner_of, snr_db
+from tests.helpers import TEXT, loop_of, runner_of, snr_db
 from workbench import VoiceBank, WorkbenchError
-from workbench.models import hub
-from workbench.models.kokoro.model import HUB_ID
-from workbench.models.kokoro.phonemes import MAX_PHONEMES, spell
-from workbench.models.kokoro.voices import PUBLISHED, read_table
+from workbench.models.families.kokoro.model import HUB_ID
+from workbench.models.families.kokoro.phonemes import MAX_PHONEMES, spell
+from workbench.models.families.kokoro.voices import PUBLISHED, read_table
+from workbench.models.loading import hub
 from workbench.planning.settings import Chunks
 from workbench.scheduler.records import StepRecord
 from workbench.text.preview import preview
@@ -133,7 +133,7 @@ def test_voices_share_batches_and_keep_their_audio(kokoro, request):
     usual = kokoro.settings  # on a busy machine, one first chunk would fill the vocoder's step
     kokoro.retune(usual.model_copy(update={"policy": "round-robin", "chunks": Chunks(max_s=0.6)}))
     request.addfinalizer(lambda: kokoro.retune(usual))
-    with kokoro._roster._step_lock:
+    with loop_of(kokoro)._step_lock:
         speeches = [kokoro.speak(text, voice=voice, seed=1) for voice in voices]
     for expected, speech in zip(alone, speeches, strict=True):
         assert snr_db(expected, speech.result().samples) > 70

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from tests.helpers import cut_snr_db, loaded_runner
+from tests.helpers import cut_snr_db, loaded_runner, stream_of
 from tests.models import parity
 from tests.models.moss import tiny
 from workbench.models.decoder import graphs
-from workbench.models.moss.runner import MossRunner
+from workbench.models.families.moss.runner import MossRunner
 from workbench.voicebank.files import read_voice
 
 GOLDENS = np.load(tiny.HERE / "goldens.npz")
@@ -21,7 +21,7 @@ def start(engine, name, **changes):
 def compare(name, speech, codes):
     """Whether the codes are equal, and how near the waveform is."""
     samples, expected = speech.result().samples[:: tiny.EVERY], GOLDENS[f"{name}: samples"]
-    is_equal = codes[speech._job.stream] == GOLDENS[f"{name}: codes"].tolist()
+    is_equal = codes[stream_of(speech)] == GOLDENS[f"{name}: codes"].tolist()
     return is_equal and len(samples) == len(expected), cut_snr_db(expected, samples)
 
 

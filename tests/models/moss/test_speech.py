@@ -10,22 +10,22 @@ import torch
 from safetensors.numpy import load_file, save_file
 
 import workbench
-from tests.helpers import cut_snr_db, loaded_runner, runner_of
+from tests.helpers import cut_snr_db, loaded_runner, runner_of, scheduled, stream_of
 from tests.models.moss import tiny
 from workbench import WorkbenchError
 from workbench.lab.prompts import PROMPTS
-from workbench.models import hub
 from workbench.models.contract import Placement, VoiceData
-from workbench.models.moss.model import Moss
-from workbench.models.moss.prompt import FORM_ROWS, Prompter
-from workbench.models.moss.released import CODEC_HUB_ID, HUB_ID, LANGUAGES
+from workbench.models.families.moss.model import Moss
+from workbench.models.families.moss.prompt import FORM_ROWS, Prompter
+from workbench.models.families.moss.released import CODEC_HUB_ID, HUB_ID, LANGUAGES
+from workbench.models.loading import hub
 from workbench.scheduler.work import Phase
 
 
 def test_audio_comes_once_the_delay_has_passed_and_before_the_end(make_moss):
     engine = make_moss()
     speech = engine.speak(tiny.TEXT, temperature=0, max_frames=30)
-    stream = speech._job.stream
+    stream = stream_of(speech)
     while not stream.samples:
         assert engine.step()
     assert stream.steps == stream.frames + 31
@@ -125,10 +125,10 @@ def test_the_longest_clip_and_passage_stay_within_what_is_set_aside(make_moss, t
         file.writeframes(np.random.default_rng(0).integers(-3000, 3000, 60 * 24_000, "<i2"))
     engine = make_moss()
     speech = engine.speak("qz " * 250, voice=tmp_path / "long.wav", language="fa", seed=0)
-    job, most = speech._job, 0
+    stream, most = stream_of(speech), 0
     while engine.step():
-        assert job.stream.kv_tokens <= job.request.kv_reserved <= job.stream.kv_most
-        most = max(most, job.stream.kv_tokens)
+        assert stream.kv_tokens <= scheduled(speech).kv_reserved <= stream.kv_most
+        most = max(most, stream.kv_tokens)
     assert most > 750 + 600
     assert speech.result().duration_s
 

@@ -8,7 +8,7 @@ import workbench
 from tests.helpers import TEXT, cut_snr_db, runner_of, snr_db
 from tests.models.piper.oracle import SENTENCE, makers_audio, silence_noise
 from workbench.lab.prompts import PROMPTS
-from workbench.models.piper.voices import VERIFIED, indexed_voices
+from workbench.models.families.piper.voices import VERIFIED, indexed_voices
 from workbench.text.preview import preview
 
 QUICK = ("en_US-ljspeech-medium",)
@@ -16,7 +16,7 @@ QUICK = ("en_US-ljspeech-medium",)
 
 @pytest.fixture(autouse=True)
 def _no_warm_up(monkeypatch):
-    monkeypatch.setattr("workbench.models.piper.runner._WARM_UP_S", 0)
+    monkeypatch.setattr("workbench.models.families.piper.runner._WARM_UP_S", 0)
     monkeypatch.setattr("workbench.engine.local._WARM_UP_TEXT", "1")
 
 

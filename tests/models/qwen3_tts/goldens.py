@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.helpers import snr_db
+from tests.helpers import snr_db, stream_of
 from tests.models.parity import alone_and_batched, record_frames
 from tests.models.qwen3_tts import tiny
 
@@ -27,7 +27,7 @@ def start(engine, name, clip, pieces=None, **changes):
 def compare(name, speech, codes):
     """Whether the codes are equal, and how near the waveform is."""
     samples, expected = speech.result().samples[:: tiny.EVERY], GOLDENS[f"{name}: samples"]
-    made = codes[speech._job.stream]
+    made = codes[stream_of(speech)]
     length = min(len(samples), len(expected))
     is_equal = (
         len(samples) == len(expected) and made == GOLDENS[f"{name}: codes"][-len(made) :].tolist()

@@ -6,18 +6,18 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 import workbench
-from tests.helpers import cut_snr_db, run_dry, runner_of, snr_db, wait_until
+from tests.helpers import cut_snr_db, run_dry, runner_of, scheduled, snr_db, stream_of, wait_until
 from tests.models import parity
 from tests.models.qwen3_tts import goldens, tiny
 from workbench import WorkbenchError
 from workbench.lab.prompts import PROMPTS
-from workbench.models import hub
-from workbench.models.passages.passage import frame_cap
+from workbench.models.autoregressive.passage import frame_cap
+from workbench.models.loading import hub
 from workbench.scheduler.records import MemoryWait
 
 
 def never_end(engine, monkeypatch):
-    monkeypatch.setattr("workbench.models.qwen3_tts.runner._LEAST_FRAMES", 10**6)
+    monkeypatch.setattr("workbench.models.families.qwen3_tts.runner._LEAST_FRAMES", 10**6)
     return engine
 
 
@@ -62,7 +62,7 @@ def test_finish_reasons_and_usage(make_qwen, clip, monkeypatch):
 
 def test_a_long_text_is_spoken_in_passages_with_its_pauses(make_qwen, monkeypatch):
     monkeypatch.setattr(
-        "workbench.models.passages.stream.frame_cap", lambda weight, *_: weight // 50 + 2
+        "workbench.models.autoregressive.stream.frame_cap", lambda weight, *_: weight // 50 + 2
     )
     engine = never_end(make_qwen(), monkeypatch)
     text = f"# Title\n{' '.join(PROMPTS)} [pause 2s] The **end**."
@@ -85,7 +85,7 @@ def test_requests_wait_for_room_in_the_pool_and_all_finish(make_qwen, monkeypatc
     speeches, most = [engine.speak("Hi " * 50, seed=1, max_frames=4) for _ in range(8)], 0
     while engine.step() and (kv := engine.snapshot().models[engine.model].kv):
         assert kv.used_tokens <= kv.reserved_tokens <= kv.total_tokens
-        most = max(most, sum(bool(speech._job.request.kv_reserved) for speech in speeches))
+        most = max(most, sum(bool(scheduled(speech).kv_reserved) for speech in speeches))
     assert 1 < most < 8
     assert all(snr_db(alone, speech.result().samples) > 70 for speech in speeches)
 
@@ -108,7 +108,7 @@ def test_idle_text_gives_up_its_room_in_the_pool_to_those_who_wait(make_qwen, mo
 def test_a_requests_codec_state_is_within_what_is_planned(make_qwen):
     engine = make_qwen()
     speech = engine.speak(tiny.TEXT, seed=1, max_frames=14)
-    runner, stream, most = runner_of(speech), speech._job.stream, 0
+    runner, stream, most = runner_of(speech), stream_of(speech), 0
     while engine.step():
         most = max([most, *map(stream.state_bytes, stream.passages)])
     assert runner.codec.open().nbytes < most <= runner.footprint.stream_bytes

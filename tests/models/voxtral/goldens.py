@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.helpers import cut_snr_db
+from tests.helpers import cut_snr_db, stream_of
 from tests.models.parity import alone_and_batched, record_frames
 from tests.models.voxtral import tiny
 
@@ -17,7 +17,7 @@ def start(engine, name, **changes):
 def compare(name, speech, codes):
     """Whether the codes are equal, and how near the waveform is."""
     samples, expected = speech.result().samples[:: tiny.EVERY], GOLDENS[f"{name}: samples"]
-    made = codes.get(speech._job.stream)
+    made = codes.get(stream_of(speech))
     is_equal = len(samples) == len(expected) and made == GOLDENS[f"{name}: codes"].tolist()
     return is_equal, cut_snr_db(expected, samples)
 

@@ -3,12 +3,12 @@
 import pytest
 import torch
 
-from tests.helpers import loaded_runner, snr_db
+from tests.helpers import loaded_runner, snr_db, stream_of
 from tests.models import parity
 from tests.models.voxtral import goldens, tiny
 from workbench.models.decoder import graphs
-from workbench.models.voxtral import codec, head, layout
-from workbench.models.voxtral.tokenizer import Tekken
+from workbench.models.families.voxtral import codec, head, layout
+from workbench.models.families.voxtral.tokenizer import Tekken
 
 
 @pytest.fixture
@@ -44,7 +44,7 @@ def test_the_comparison_can_fail(make_voxtral, monkeypatch):
 
 def test_the_other_rope_fails(make_voxtral, monkeypatch):
     monkeypatch.setattr(  # a head of one pair is the same in both orders
-        "workbench.models.voxtral.runner.MistralCheckpoint",
+        "workbench.models.families.voxtral.runner.MistralCheckpoint",
         lambda locate, device, _: layout.MistralCheckpoint(locate, device, 2),
     )
     engine = make_voxtral()
@@ -85,7 +85,7 @@ def test_bfloat16_is_near(make_voxtral, monkeypatch):
     assert min(decode_in_chunks(engine, [*tiny.CASES], [1, 5, 99])) > 20
     codes = parity.record_frames(engine, monkeypatch)
     (speech := goldens.start(engine, "english")).result()
-    assert abs(goldens.GOLDENS["english: codes"][0] - codes[speech._job.stream][0]).max() <= 1
+    assert abs(goldens.GOLDENS["english: codes"][0] - codes[stream_of(speech)][0]).max() <= 1
 
 
 @pytest.mark.slow

@@ -9,17 +9,17 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import workbench
-from tests.helpers import loaded_runner, snr_db
+from tests.helpers import loaded_runner, scheduled, snr_db, stream_of
 from tests.models.drawn import write_clip
 from tests.models.qwen3_tts import tiny as qwen
 from tests.models.voxtral import goldens, tiny
 from workbench import WorkbenchError
 from workbench.lab.prompts import PROMPTS
-from workbench.models import hub
+from workbench.models.autoregressive.passage import frame_cap
 from workbench.models.contract import Placement
-from workbench.models.passages.passage import frame_cap
-from workbench.models.voxtral.config import END, Params
-from workbench.models.voxtral.model import Voxtral
+from workbench.models.families.voxtral.config import END, Params
+from workbench.models.families.voxtral.model import Voxtral
+from workbench.models.loading import hub
 from workbench.scheduler.work import Phase
 
 HUB_ID = "mistralai/Voxtral-4B-TTS-2603"
@@ -94,8 +94,8 @@ def test_the_heaviest_text_stays_within_what_is_set_aside(make_voxtral, text):
     engine = make_voxtral()
     speech = engine.speak(text, voice=np.ones((400, tiny.WIDTH)), seed=1)
     while engine.step():
-        job = speech._job
-        assert job.stream.kv_tokens <= job.request.kv_reserved <= job.stream.kv_most
+        stream = stream_of(speech)
+        assert stream.kv_tokens <= scheduled(speech).kv_reserved <= stream.kv_most
     assert speech.finish_reason == "finished"
 
 
@@ -147,13 +147,13 @@ def test_it_claims_its_own_only(folder, tmp_path, monkeypatch):
 def test_its_voices_are_listed_without_torch():
     code = "import sys, workbench; workbench.VoiceBank('voxtral-tts').list(); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "workbench.models.voxtral.model" in modules
+    assert "workbench.models.families.voxtral.model" in modules
     assert "torch" not in modules
 
 
 def test_a_hub_id_loads_that_repos_own_files(folder, fake_hub, monkeypatch):
     fake_hub.publish_folder(HUB_ID, folder)
-    monkeypatch.setattr("workbench.models.voxtral.released.released_params", tiny_params)
+    monkeypatch.setattr("workbench.models.families.voxtral.released.released_params", tiny_params)
     with workbench.Engine(HUB_ID, device="cpu", dtype="float32") as engine:
         samples = goldens.start(engine, "french").result().samples
     assert snr_db(goldens.GOLDENS["french: samples"], samples[:: tiny.EVERY]) > 80
@@ -166,7 +166,7 @@ def tiny_params():
 @pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_dummy_weights_need_only_params_and_say_what_they_leave_out(tmp_path, dtype, monkeypatch):
-    monkeypatch.setattr("workbench.models.passages.dummy._SHARE", 0)
+    monkeypatch.setattr("workbench.models.autoregressive.dummy._SHARE", 0)
     (tmp_path / "params.json").write_text(json.dumps(tiny.params()))
     with workbench.Engine(tmp_path, load_format="dummy", device="cpu", dtype=dtype) as engine:
         clip = engine.speak("Thirty characters, or nearly.").result()

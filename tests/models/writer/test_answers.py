@@ -12,13 +12,13 @@ from tests.helpers import assert_empty, run_dry, wait_until
 from tests.models.writer import tiny
 from workbench import WorkbenchError
 from workbench.defaults import DEFAULT_LANGUAGE_MODEL
-from workbench.models import hub
 from workbench.models.contract import Placement, SpeechOptions
 from workbench.models.decoder import graphs, sampling
 from workbench.models.decoder.sampling import Sampling
-from workbench.models.writer.chat import Chat
-from workbench.models.writer.runner import Writer
-from workbench.models.writer.text import Detokenizer
+from workbench.models.llm.chat import Chat
+from workbench.models.llm.runner import Writer
+from workbench.models.llm.text import Detokenizer
+from workbench.models.loading import hub
 from workbench.scheduler.work import Phase
 
 

@@ -6,7 +6,7 @@ import torch
 import transformers
 
 from workbench.defaults import DEFAULT_LANGUAGE_MODEL
-from workbench.models import hub
+from workbench.models.loading import hub
 
 _SIZES = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2}
 _SIZES |= {"num_attention_heads": 2, "num_key_value_heads": 1}

@@ -5,13 +5,13 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
-from tests.helpers import cut_snr_db, loaded_runner, snr_db
+from tests.helpers import cut_snr_db, loaded_runner, snr_db, stream_of
 from tests.models import parity
 from tests.models.xtts import tiny
 from workbench.models.decoder import graphs
-from workbench.models.xtts.cleaning import Cleaner
-from workbench.models.xtts.stream import XttsStream
-from workbench.models.xtts.tokenizer import MakersTokenizer
+from workbench.models.families.xtts.cleaning import Cleaner
+from workbench.models.families.xtts.stream import XttsStream
+from workbench.models.families.xtts.tokenizer import MakersTokenizer
 from workbench.voicebank.files import read_voice
 
 GOLDENS = np.load(tiny.HERE / "goldens.npz")
@@ -29,7 +29,7 @@ def compare(monkeypatch):
 
     def compare_(name, speech):
         samples = speech.result().samples
-        is_equal = codes[speech._job.stream] == GOLDENS[f"{name}: codes"].tolist()
+        is_equal = codes[stream_of(speech)] == GOLDENS[f"{name}: codes"].tolist()
         is_equal &= len(samples) == GOLDENS[f"{name}: length"]
         return is_equal, cut_snr_db(GOLDENS[f"{name}: samples"], samples[:: tiny.EVERY])
 
@@ -73,7 +73,7 @@ def test_the_comparison_can_fail(make_xtts, compare):
 
 def test_a_shorter_lookahead_would_show(make_xtts, compare):
     speech = start(make_xtts(), "built-in")
-    speech._job.stream.lookahead_frames = 1
+    stream_of(speech).lookahead_frames = 1
     assert compare("built-in", speech)[1] < 60
 
 

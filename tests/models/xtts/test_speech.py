@@ -13,13 +13,13 @@ from tests.helpers import cut_snr_db, loaded_runner, runner_of, snr_db
 from tests.models.xtts import tiny
 from workbench import WorkbenchError
 from workbench.lab.prompts import PROMPTS
-from workbench.models import hub
 from workbench.models.contract import Placement
-from workbench.models.windows import Window
-from workbench.models.xtts.cleaning import Cleaner
-from workbench.models.xtts.model import Xtts
-from workbench.models.xtts.runner import XttsRunner
-from workbench.models.xtts.vocoder import Stretch
+from workbench.models.families.xtts.cleaning import Cleaner
+from workbench.models.families.xtts.model import Xtts
+from workbench.models.families.xtts.runner import XttsRunner
+from workbench.models.families.xtts.vocoder import Stretch
+from workbench.models.loading import hub
+from workbench.models.non_autoregressive.windows import Window
 from workbench.voicebank.bank import VoiceBank
 
 
@@ -54,7 +54,7 @@ def test_each_frame_decoded_as_early_as_it_may_be_equals_the_whole(make_xtts, sp
 
 def test_a_sentence_that_grows_when_spelled_out_is_divided(make_xtts, monkeypatch):
     engine, seen, prompt = make_xtts(), [], XttsRunner.prompt
-    monkeypatch.setattr("workbench.models.passages.stream.frame_cap", lambda *_: 1)
+    monkeypatch.setattr("workbench.models.autoregressive.stream.frame_cap", lambda *_: 1)
     monkeypatch.setattr(XttsRunner, "prompt", lambda *a: seen.append(a[2]) or prompt(*a))
     typed = ["7777"] * 12
     clip = engine.speak(" ".join(typed), language="it").result()
@@ -92,7 +92,7 @@ def test_readings_that_the_makers_lack(code, text, spelled):
     ],
 )
 def test_chinese_digits_are_read_before_their_marks_become_commas(text, spelled, monkeypatch):
-    monkeypatch.setattr("workbench.models.xtts.cleaning._romaniser", lambda _: str)
+    monkeypatch.setattr("workbench.models.families.xtts.cleaning._romaniser", lambda _: str)
     assert Cleaner("zh").spell(text) == spelled
 
 

@@ -26,7 +26,7 @@ from workbench.planning.settings import Settings
 from workbench.scheduler.policies import check_policy
 from workbench.sizes import parse_amount
 from workbench.version import VERSION
-from workbench.voicebank.baker import Oven
+from workbench.voicebank.baker import RemoteBaker
 
 _log = logging.getLogger(__name__)
 MAX_REPLICAS = 64
@@ -57,7 +57,7 @@ class RayExecutor(Executor):
             count, self._share = self._cluster.divide(count, given.device)
             self._restarts = [0] * count
             started = self._start_all(count)
-            self.bank.bake_elsewhere(Oven(started.placement.dtype, self._bake))
+            self.bank.bake_elsewhere(RemoteBaker(started.placement.dtype, self._bake))
             default.pack(default.model.default_voice)
         except BaseException:
             self.close()
@@ -214,8 +214,8 @@ class RayExecutor(Executor):
 
     def speak(self, order: SpeechOrder) -> Job:
         """Voices are found here, since the user's saved ones and files are on this machine."""
-        parcel = self.bank.baker(order.model).pack(order.voice)
-        return self.fleet.submit(replace(order, voice=parcel))
+        packed = self.bank.baker(order.model).pack(order.voice)
+        return self.fleet.submit(replace(order, voice=packed))
 
     def ask(self, order: AnswerOrder) -> Job:
         return self.fleet.submit(order)

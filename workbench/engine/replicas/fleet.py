@@ -8,13 +8,13 @@ from itertools import count
 
 from workbench.cancellation import WorkCancelled
 from workbench.clock import clock
+from workbench.engine.failures import as_failure
 from workbench.engine.orders import AnswerOrder, SpeechOrder
 from workbench.engine.replicas.cluster import ReplicaLostError
 from workbench.engine.replicas.link import Link
 from workbench.engine.replicas.messages import News, Opened
 from workbench.engine.replicas.remote_job import RemoteJob
 from workbench.engine.roster import Roster
-from workbench.engine.steps import as_failure
 from workbench.errors import FaultError, QueueFullError, WorkbenchError
 from workbench.scheduler.records import (
     Arrival,
@@ -25,7 +25,7 @@ from workbench.scheduler.records import (
     Record,
     StepRecord,
 )
-from workbench.voicebank.baker import EmptyParcelError, Parcel
+from workbench.voicebank.baker import PackedVoice, VoiceNotCachedError
 
 _MOST_MOVES = 2  # the request itself may be what kills them
 _RESTART_WAIT_S = 120.0
@@ -135,9 +135,9 @@ class Fleet(Roster[RemoteJob]):
                 raise
             return opened
 
-        if isinstance(order := job.order, SpeechOrder) and isinstance(order.voice, Parcel):
-            with suppress(EmptyParcelError):
-                return call(replace(order, voice=Parcel(order.voice.digest)))
+        if isinstance(order := job.order, SpeechOrder) and isinstance(order.voice, PackedVoice):
+            with suppress(VoiceNotCachedError):
+                return call(replace(order, voice=PackedVoice(order.voice.digest)))
         return call(order)
 
     def _count_move(self, job: RemoteJob, link: Link, cause: str) -> None:

@@ -11,14 +11,14 @@ import torch
 
 from workbench.cancellation import WorkCancelled, cancelled_when
 from workbench.clock import clock
+from workbench.engine.failures import as_failure
 from workbench.engine.local import LocalExecutor
 from workbench.engine.local_job import LocalJob
 from workbench.engine.orders import AnswerOrder, SpeechOrder
 from workbench.engine.replicas.messages import Command, News, Opened, Started, Update
-from workbench.engine.steps import as_failure
 from workbench.errors import FaultError, one_line
 from workbench.models.contract import VoiceData
-from workbench.models.memory import free_bytes
+from workbench.models.runtime.memory import free_bytes
 from workbench.planning.profiles import Profile
 from workbench.planning.settings import Settings
 from workbench.scheduler.records import Departure, Record, StepRecord
@@ -74,7 +74,7 @@ class Replica:
         return self._executor.budget_bytes
 
     def bake(self, model: str, data: VoiceData) -> VoiceData:
-        with self._executor.residents.pinning():
+        with self._executor.loaded_models.pinning():
             return self._executor.bank.baker(model).model.bake(data, self._executor.placement)
 
     def open(self, order: SpeechOrder | AnswerOrder, waited_s: float) -> Opened:

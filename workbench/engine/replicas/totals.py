@@ -11,7 +11,7 @@ from workbench.engine.snapshot import (
     ReplicaState,
     Snapshot,
 )
-from workbench.models.memory import Memory
+from workbench.models.runtime.memory import Memory
 from workbench.scheduler.work import Phase
 
 

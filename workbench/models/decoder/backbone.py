@@ -11,7 +11,7 @@ from workbench.models.decoder.footprint import ring_tokens
 from workbench.models.decoder.layers import Layer, gpt2_layer, llama_layer
 from workbench.models.decoder.shape import Shape
 from workbench.models.kernels.attention import PAGE, Attention, Rows
-from workbench.models.layers.reader import Norm, Reader
+from workbench.models.loading.weight_reader import Norm, WeightReader
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "silu": F.silu,
@@ -34,7 +34,7 @@ class Backbone:
         self._attend = Attention(group, shape.head_size, shape.window, self._like)
 
     @classmethod
-    def read(cls, read: Reader, shape: Shape, *, scaled: bool = False) -> "Backbone":
+    def read(cls, read: WeightReader, shape: Shape, *, scaled: bool = False) -> "Backbone":
         """In GPT-2's layout if its positions are learned, and else in Llama's."""
         numbers = range(shape.layers)
         if shape.rope is None:

@@ -13,9 +13,9 @@ from workbench.models.decoder.footprint import token_bytes
 from workbench.models.decoder.graphs import Step
 from workbench.models.decoder.shape import Shape
 from workbench.models.kernels.attention import PAGE, Rows
-from workbench.models.layers.reader import Reader
-from workbench.models.packing import round_up
-from workbench.scheduler.work import Pool
+from workbench.models.layers.packing import round_up
+from workbench.models.loading.weight_reader import WeightReader
+from workbench.scheduler.work import KvPoolSpec
 
 _LEAST_GRAPH_PAGES = 16
 
@@ -39,7 +39,7 @@ class Backend(ABC):
     def __init__(self, shape: Shape, placement: Placement) -> None:
         self.token_bytes = token_bytes(shape, placement)
         self.capacity = placement.pool_tokens // PAGE * PAGE
-        self.pool = Pool(self.capacity, self.token_bytes, placement.sequences)
+        self.pool = KvPoolSpec(self.capacity, self.token_bytes, placement.sequences)
 
     def reservation(self, tokens: int) -> int:
         """What the scheduler must set aside, so that a sequence of that length cannot run out."""
@@ -112,7 +112,7 @@ class NativeBackend(PagedBackend):
 
 
 def make_backend(
-    read: Reader, shape: Shape, head: Step, placement: Placement, longest: int
+    read: WeightReader, shape: Shape, head: Step, placement: Placement, longest: int
 ) -> Backend:
     """For sequences of at most `longest` positions."""
     if placement.backend == "vllm":

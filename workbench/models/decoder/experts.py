@@ -8,7 +8,7 @@ from torch import Tensor
 
 from workbench.models.decoder import graphs
 from workbench.models.decoder.hybrid_shape import HybridConfig
-from workbench.models.layers.reader import Reader, to_linear
+from workbench.models.loading.weight_reader import WeightReader, to_linear
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "silu": F.silu,
@@ -19,7 +19,7 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 
 
 class Mlp:
-    def __init__(self, read: Reader, config: HybridConfig, inner: int) -> None:
+    def __init__(self, read: WeightReader, config: HybridConfig, inner: int) -> None:
         self._up = read.linear("up_proj", inner, config.hidden_size, config.mlp_bias)
         self._down = read.linear("down_proj", config.hidden_size, inner, config.mlp_bias)
         self._activation = _ACTIVATIONS[config.mlp_hidden_act]
@@ -31,7 +31,7 @@ class Mlp:
 class _Chosen:
     """Runs each expert on its own rows. The host has to know which those are."""
 
-    def __init__(self, readers: list[Reader], config: HybridConfig) -> None:
+    def __init__(self, readers: list[WeightReader], config: HybridConfig) -> None:
         self._experts = [Mlp(read, config, config.moe_intermediate_size) for read in readers]
 
     def __call__(self, x: Tensor, picks: Tensor, shares: Tensor) -> Tensor:
@@ -48,7 +48,7 @@ class _All:
     A step's cost is the reading of weights, and a batch of a few rows picks most experts anyway.
     """
 
-    def __init__(self, readers: list[Reader], config: HybridConfig) -> None:
+    def __init__(self, readers: list[WeightReader], config: HybridConfig) -> None:
         hidden, inner, biased = config.hidden_size, config.moe_intermediate_size, config.mlp_bias
         self._up = to_linear(*(r.affine("up_proj", inner, hidden, biased=biased) for r in readers))
         downs = [read.affine("down_proj", hidden, inner, biased=biased) for read in readers]
@@ -63,7 +63,7 @@ class _All:
 
 
 class Mixture:
-    def __init__(self, read: Reader, exact: Reader, config: HybridConfig) -> None:
+    def __init__(self, read: WeightReader, exact: WeightReader, config: HybridConfig) -> None:
         """`exact` reads the same tensors in float32."""
         self._config, count = config, config.n_routed_experts
         self._router = exact.take("gate.weight", count, config.hidden_size)

@@ -7,7 +7,7 @@ from workbench.models.decoder.shape import Shape
 from workbench.models.footprint import KvShape
 from workbench.models.kernels import winograd
 from workbench.models.kernels.attention import PAGE
-from workbench.models.packing import round_up
+from workbench.models.layers.packing import round_up
 
 
 def value_bytes(placement: Placement) -> int:

@@ -14,11 +14,11 @@ from workbench.models.decoder.graphs import Step
 from workbench.models.decoder.hybrid_shape import ATTENTION, EXPERTS, MAMBA, HybridConfig
 from workbench.models.decoder.mamba import Mamba, States
 from workbench.models.kernels.attention import PAGE, Attention, Rows
-from workbench.models.layers.reader import Reader, to_linear
+from workbench.models.loading.weight_reader import WeightReader, to_linear
 
 
 class _SelfAttention:
-    def __init__(self, read: Reader, config: HybridConfig) -> None:
+    def __init__(self, read: WeightReader, config: HybridConfig) -> None:
         self._shape = shape = config.attention
         size, biased = shape.head_size, config.attention_bias
         heads = {"q": shape.heads, "k": shape.kv_heads, "v": shape.kv_heads}
@@ -51,7 +51,7 @@ class Caches:
 
 
 def _read_mixer(
-    read: Reader, config: HybridConfig, kind: str
+    read: WeightReader, config: HybridConfig, kind: str
 ) -> Mamba | _SelfAttention | Mixture | Mlp:
     exact = copy.copy(read)
     exact.dtype = torch.float32
@@ -67,7 +67,7 @@ def _read_mixer(
 class Hybrid:
     """It keeps nothing: a pass reads and writes the caches that it is given."""
 
-    def __init__(self, read: Reader, config: HybridConfig) -> None:
+    def __init__(self, read: WeightReader, config: HybridConfig) -> None:
         self.config, size, epsilon = config, config.hidden_size, config.layer_norm_epsilon
         self._norms = [
             read.norm(f"layers.{n}.norm", size, epsilon) for n in range(config.num_hidden_layers)

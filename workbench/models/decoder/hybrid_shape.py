@@ -5,8 +5,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from workbench.models.configs import Size
 from workbench.models.decoder.shape import Shape
+from workbench.models.loading.configs import Size
 
 MAMBA, ATTENTION, MLP, EXPERTS = "M*-E"
 

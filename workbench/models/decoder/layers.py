@@ -7,7 +7,7 @@ from torch import Tensor
 
 from workbench.models.decoder.shape import Shape
 from workbench.models.kernels.conv import Conv
-from workbench.models.layers.reader import Norm, Reader, to_linear
+from workbench.models.loading.weight_reader import Norm, WeightReader, to_linear
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +21,9 @@ class Layer:
     shrink: Conv
 
 
-def _attention(read: Reader, shape: Shape, gain: Tensor | None) -> tuple[Conv, Norm | None, Conv]:
+def _attention(
+    read: WeightReader, shape: Shape, gain: Tensor | None
+) -> tuple[Conv, Norm | None, Conv]:
     read, size = read.under("self_attn"), shape.head_size
     heads = {"q": shape.heads, "k": shape.kv_heads, "v": shape.kv_heads}
     qkv = [
@@ -36,7 +38,9 @@ def _attention(read: Reader, shape: Shape, gain: Tensor | None) -> tuple[Conv, N
     return to_linear(*qkv), norm, to_linear(merge, gain=gain)
 
 
-def llama_layer(read: Reader, shape: Shape, *, scaled: bool = False, plain: bool = False) -> Layer:
+def llama_layer(
+    read: WeightReader, shape: Shape, *, scaled: bool = False, plain: bool = False
+) -> Layer:
     """Codecs have it `scaled` after each half, and Mimi also `plain`: layer norms and no gate."""
     gains = [
         read.take(f"{half}_layer_scale.scale", shape.hidden) if scaled else None
@@ -54,7 +58,7 @@ def llama_layer(read: Reader, shape: Shape, *, scaled: bool = False, plain: bool
     )
 
 
-def gpt2_layer(read: Reader, shape: Shape) -> Layer:
+def gpt2_layer(read: WeightReader, shape: Shape) -> Layer:
     def transposed(name: str, size: int, out: int) -> Conv:
         return to_linear((read.take(f"{name}.weight", size, out).T, read.take(f"{name}.bias", out)))
 

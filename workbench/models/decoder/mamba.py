@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from workbench.models.decoder.hybrid_shape import HybridConfig
-from workbench.models.layers.reader import Reader
+from workbench.models.loading.weight_reader import WeightReader
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,7 +19,7 @@ class States:
 
 
 class Mamba:
-    def __init__(self, read: Reader, exact: Reader, config: HybridConfig) -> None:
+    def __init__(self, read: WeightReader, exact: WeightReader, config: HybridConfig) -> None:
         """`exact` reads the same tensors in float32."""
         hidden, inner, wide = config.hidden_size, config.mamba_width, config.conv_width
         heads, groups, taps = config.mamba_num_heads, config.n_groups, config.conv_kernel

@@ -9,7 +9,7 @@ import torch
 from pydantic import AliasChoices, BaseModel, Field
 from torch import Tensor
 
-from workbench.models.configs import Size
+from workbench.models.loading.configs import Size
 
 
 def _either(*names: str, default: Any = ...) -> Any:

@@ -29,8 +29,8 @@ from workbench.models.decoder.backbone import Backbone
 from workbench.models.decoder.backend import Backend, Sequence
 from workbench.models.decoder.graphs import Step
 from workbench.models.decoder.shape import Shape
-from workbench.models.layers.reader import Reader
-from workbench.models.packing import round_up
+from workbench.models.layers.packing import round_up
+from workbench.models.loading.weight_reader import WeightReader
 
 ARCHITECTURES = {  # vLLM's class for each model type, which is also the name of its module
     "gpt2": "GPT2LMHeadModel",
@@ -76,7 +76,7 @@ class _Exchange:
 
 class VllmBackend(Backend):
     def __init__(
-        self, read: Reader, shape: Shape, head: Step, placement: Placement, longest: int
+        self, read: WeightReader, shape: Shape, head: Step, placement: Placement, longest: int
     ) -> None:
         super().__init__(shape, placement)
         keep_private()

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from workbench.models.kernels.conv import make_conv
-from workbench.models.packing import bucket, round_up
+from workbench.models.layers.packing import bucket, round_up
 
 Tails = tuple[Tensor, ...]  # the latest input of each convolution; none at the start
 

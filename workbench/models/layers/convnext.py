@@ -3,12 +3,12 @@
 import torch.nn.functional as F
 from torch import Tensor
 
-from workbench.models.layers.reader import Reader, to_linear
+from workbench.models.loading.weight_reader import WeightReader, to_linear
 
 
 class ConvNext:
     def __init__(
-        self, read: Reader, size: int, inner: int, conv: str = "dwconv", gain: str = "gamma"
+        self, read: WeightReader, size: int, inner: int, conv: str = "dwconv", gain: str = "gamma"
     ) -> None:
         self._weight, self._bias = read.affine(conv, size, 1, 7)
         self._norm = read.norm("norm", size, 1e-6, biased=True)

@@ -13,8 +13,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from workbench.models.kernels.conv import Conv, Upsample, make_conv
-from workbench.models.packing import Packing
-from workbench.models.windows import Window, lay_out, repack, rows_between
+from workbench.models.layers.packing import Packing
+from workbench.models.non_autoregressive.windows import Window, lay_out, repack, rows_between
 
 _SLOPE = 0.1
 _FLOAT32_CHANNELS = 256  # rounding a stage this wide to bfloat16 costs Piper's `high` 15 dB

@@ -1,0 +1,293 @@
+"""The weights that an engine has loaded, held to its one memory budget."""
+
+import gc
+import logging
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+
+from workbench.cancellation import acquired
+from workbench.engine.loop import Loop
+from workbench.engine.memory_profiler import measure
+from workbench.errors import QueueFullError, WorkbenchError, one_line
+from workbench.models.contract import Runner, Stream
+from workbench.models.runner_cache import Loadable, RunnerCache, RunnerT
+from workbench.models.runtime.memory import (
+    give_back_memory,
+    is_out_of_memory,
+    keep_heap_between_steps,
+)
+from workbench.models.runtime.own_thread import in_own_thread
+from workbench.planning.advice import find_remedy
+from workbench.planning.model_plan import ModelMemoryPlan
+from workbench.planning.profiles import Profile, settings_for
+from workbench.planning.runtime import GPU_RUNTIME_BYTES, LATER_RAM_BYTES, Device
+from workbench.planning.settings import Settings
+from workbench.planning.split import Budget, Split, split, with_pool
+from workbench.scheduler.work import Phase
+from workbench.sizes import as_setting, show
+
+_log = logging.getLogger(__name__)
+_MOST_IDLE = 6  # stay loaded, however large the budget
+_runtimes: ContextVar[dict[str, int]] = ContextVar("runtimes")
+
+
+@contextmanager
+def sharing_runtimes(runtimes: dict[str, int]) -> Iterator[None]:
+    """Engines that start in this block count these bytes as their runtime, by device.
+
+    The first engine on a device fills its figure in. Without this, a later engine of the process
+    has less of an equal budget, since it counts what the earlier ones hold.
+    """
+    token = _runtimes.set(runtimes)
+    try:
+        yield
+    finally:
+        _runtimes.reset(token)
+
+
+@dataclass(eq=False, slots=True)
+class LoadedRunner:
+    runner: Runner[Any]
+    model_plan: ModelMemoryPlan
+    network: str
+    pins: int = 0  # requests that are on their way to it
+
+
+class LoadedModels(RunnerCache):
+    """The loop's lock guards its state. `_load_lock` comes first, for one change at a time."""
+
+    def __init__(self, loop: Loop, profile: Profile, device: str) -> None:
+        super().__init__()
+        self._loop, self._profile, self._is_gpu = loop, profile, device != "cpu"
+        self.loaded: OrderedDict[tuple[str, str], LoadedRunner] = OrderedDict()  # the stalest first
+        self._load_lock = threading.Lock()
+        self._pinned, self._cores = threading.local(), torch.get_num_threads()
+        now = Device.read(device)
+        runtime = now.held_bytes + (GPU_RUNTIME_BYTES if self._is_gpu else LATER_RAM_BYTES)
+        self._runtime_bytes = _runtimes.get({}).setdefault(device, runtime)
+        other_engines = max(0, runtime - self._runtime_bytes)
+        self._device = replace(now, obtainable_bytes=now.obtainable_bytes - other_engines)
+        self.split = split(self._device.budget(profile.settings.memory, self._runtime_bytes), [])
+
+    @contextmanager
+    def pinning(self) -> Iterator[None]:
+        """What this thread is given stays loaded until the end of the block."""
+        self._pinned.loaded_models = pinned = list[LoadedRunner]()
+        try:
+            yield
+        finally:
+            self._pinned.loaded_models = None
+            with self._loop.lock:
+                for resident in pinned:
+                    resident.pins -= 1
+
+    def runner(self, wanted: Loadable[RunnerT]) -> RunnerT:
+        key = wanted.model, wanted.network
+        runner: RunnerT | None = self._use(key)
+        while runner is None:
+            with self._loading.holding(key):
+                if key not in self.loaded:
+                    model_plan = self._estimate(wanted)
+                    wanted.download()
+                    with acquired(self._load_lock):
+                        self._load(wanted, model_plan)
+                runner = self._use(key)
+        return runner
+
+    def _use(self, key: tuple[str, str]) -> Any:
+        with self._loop.lock:
+            if (resident := self.loaded.get(key)) is None:
+                return None
+            self.loaded.move_to_end(key)
+            if (pinned := getattr(self._pinned, "loaded_models", None)) is not None:
+                pinned.append(resident)
+                resident.pins += 1
+            return resident.runner
+
+    def _estimate(self, wanted: Loadable[Any]) -> ModelMemoryPlan:
+        """A model that could never fit is refused before its download."""
+        estimate, given = wanted.estimate(wanted.placement), self._profile.settings
+        model_plan = ModelMemoryPlan.of(wanted.model, estimate, given, self._is_gpu, self._cores)
+        if model_plan.warning:
+            _log.warning(model_plan.warning)
+        self._check_fits_alone(model_plan)
+        return model_plan
+
+    def _check_fits_alone(self, model_plan: ModelMemoryPlan) -> None:
+        budget = self.split.budget
+        sized = model_plan if model_plan.pool_tokens else with_pool(budget, model_plan, [])
+        if problem := split(budget, [sized]).problem:
+            advice = find_remedy(budget, model_plan, self._profile).advice
+            raise WorkbenchError(f"{model_plan.name} cannot serve one request. {problem} {advice}")
+
+    def _load(self, wanted: Loadable[Any], model_plan: ModelMemoryPlan) -> None:
+        """Room is made by the estimate, and again by what is measured."""
+        estimate = model_plan.footprint
+        try:
+            model_plan = self._make_room(model_plan)
+            placement = replace(
+                wanted.placement,
+                pool_tokens=model_plan.pool_tokens,
+                sequences=model_plan.sequences,
+                buckets=model_plan.settings.continuous_batch_sizes,
+            )
+            runner = in_own_thread(lambda: wanted.load(placement))
+            runner.footprint = in_own_thread(lambda: measure(runner, estimate, placement))
+            model_plan = self._make_room(replace(model_plan, footprint=runner.footprint))
+            runner.spec.workers = model_plan.workers
+            runner.spec.audio_bytes_per_s = estimate.audio_bytes_per_s
+            with self._loop.lock:
+                self.loaded[wanted.model, wanted.network] = LoadedRunner(
+                    runner, model_plan, wanted.network
+                )
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+            raise WorkbenchError(
+                f"Memory ran out while {wanted.model} was loading: {one_line(error)}. "
+                "Free some, or give a budget that the device really has."
+            ) from None
+        finally:
+            self._settle(self.split.budget, [])
+            give_back_memory()
+        keep_heap_between_steps()
+        self._loop.workers.ensure(model_plan.workers, self._cores)
+
+    def _make_room(self, model_plan: ModelMemoryPlan) -> ModelMemoryPlan:
+        """Idle models go, stalest first, until everyone has full batches."""
+        budget = self.split.budget
+
+        def sized(others: Sequence[ModelMemoryPlan]) -> ModelMemoryPlan:
+            return model_plan if model_plan.pool_tokens else with_pool(budget, model_plan, others)
+
+        def beside(others: Sequence[LoadedRunner]) -> Split:
+            model_plans = [resident.model_plan for resident in others]
+            promised = max(self._promised_bytes(), self._loop.scheduler.room.claimed_bytes)
+            return split(budget, [*model_plans, sized(model_plans)], promised)
+
+        with self._loop.lock:
+            kept, idle = list(self.loaded.values()), self._idle()
+            busy = [resident for resident in kept if resident not in idle]
+            self._check_fits_alone(model_plan)
+            if (best := beside(busy)).problem:
+                names = ", ".join(resident.network or resident.model_plan.name for resident in busy)
+                raise QueueFullError(
+                    f"The model does not fit beside {names}, which has requests. {best.problem} "
+                    "Try again when they have ended, or raise the memory budget."
+                )
+            while idle:
+                found = beside(kept)
+                is_cramped = (
+                    2 * found.model_plans[-1].pool_tokens < best.model_plans[-1].pool_tokens
+                )
+                if (
+                    found.has_full_batches
+                    and not (found.problem or is_cramped)
+                    and len(idle) < _MOST_IDLE
+                ):
+                    break
+                kept.remove(idle.pop(0))
+            model_plan = beside(kept).model_plans[-1]
+            gone = [resident for resident in self.loaded.values() if resident not in kept]
+            self._settle(budget, gone, [model_plan])
+        _collect(gone)
+        return model_plan
+
+    def set_budget(self, memory: object) -> None:
+        """Requests keep what they have. Idle models go if they must, all but the last to speak."""
+        budget = self._device.budget(memory, self._runtime_bytes)
+        with self._load_lock:
+            with self._loop.lock:
+                if (smallest := self._split(budget, self._expendable())).problem:
+                    least = as_setting(self.least_bytes)
+                    raise WorkbenchError(f"{smallest.problem} What is loaded needs {least}.")
+                gone: list[LoadedRunner] = []
+                for resident in self._expendable():
+                    gone += [resident] if self._split(budget, gone).problem else []
+                self._settle(budget, gone)
+            _collect(gone)
+
+    def retune(self, settings: Settings) -> None:
+        with self._load_lock, self._loop.lock:
+            self._profile = replace(self._profile, settings=settings)
+            for resident in self.loaded.values():
+                own = settings_for(settings, resident.model_plan.name)
+                resident.model_plan = replace(
+                    resident.model_plan, settings=own, max_chunk_s=settings.chunks.max_s
+                )
+            self._settle(self.split.budget, [])
+
+    @property
+    def least_bytes(self) -> int:
+        """The smallest budget that could be set now."""
+        with self._loop.lock:
+            budget = replace(self.split.budget, others_bytes=0)
+            return self._split(budget, self._expendable()).least_bytes
+
+    def check_request(self, stream: Stream, worst_bytes: int) -> None:
+        """Refuse one that could never be given room."""
+        spec = stream.runner.spec
+        if spec.pool and stream.kv_most > spec.pool.tokens:
+            raise WorkbenchError(
+                f"The request could come to {stream.kv_most:,} tokens, and the KV pool has "
+                f"{spec.pool.tokens:,}. "
+                "Shorten its prompt or its limit, or give the pool more memory."
+            )
+        if worst_bytes > self.split.request_bytes:
+            raise WorkbenchError(
+                f"The request could need {show(worst_bytes)} at once, and the budget leaves "
+                f"{show(self.split.request_bytes)}. Raise its speed, or the memory budget."
+            )
+
+    def clear(self) -> None:
+        with self._loop.lock:
+            self.loaded.clear()
+
+    def is_busy(self, resident: LoadedRunner) -> bool:
+        return bool(resident.pins) or self._loop.scheduler.is_in_use(resident.runner.spec)
+
+    def _idle(self) -> list[LoadedRunner]:
+        return [resident for resident in self.loaded.values() if not self.is_busy(resident)]
+
+    def _expendable(self) -> list[LoadedRunner]:
+        latest = next((r for r in reversed(self.loaded.values()) if r.runner.spec.speaks), None)
+        return [resident for resident in self._idle() if resident is not latest]
+
+    def _promised_bytes(self) -> int:
+        return max((job.worst_bytes for job in self._loop.jobs.values()), default=0)
+
+    def _split(
+        self, budget: Budget, gone: list[LoadedRunner], coming: Sequence[ModelMemoryPlan] = ()
+    ) -> Split:
+        model_plans = [
+            resident.model_plan for resident in self.loaded.values() if resident not in gone
+        ]
+        return split(budget, [*model_plans, *coming], self._promised_bytes())
+
+    def _settle(
+        self, budget: Budget, gone: list[LoadedRunner], coming: Sequence[ModelMemoryPlan] = ()
+    ) -> None:
+        with self._loop.lock:
+            self.split = self._split(budget, gone, coming)
+            for resident in gone:
+                del self.loaded[resident.model_plan.name, resident.network]
+                resident.runner.unload()
+            for resident, limits in zip(self.loaded.values(), self.split.limits, strict=False):
+                resident.runner.spec.limits = limits
+            self._loop.scheduler.room.capacity_bytes = self.split.request_bytes
+            if not self._is_gpu:  # one phase runs at a time
+                self._loop.trimmer.working_bytes = max(map(self.split.working_bytes, Phase))
+            self._loop.lock.notify_all()
+
+
+def _collect(gone: list[LoadedRunner]) -> None:
+    if gone:  # collecting stops every thread for a moment
+        gc.collect()
+        give_back_memory()

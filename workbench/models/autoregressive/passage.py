@@ -1,0 +1,76 @@
+"""A stretch of text that a backbone speaks as one sequence."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from torch import Tensor
+
+from workbench.audio.chunk import WordTime, time_word
+from workbench.models.decoder.backend import Sequence
+from workbench.scheduler.work import CHARS_PER_S
+from workbench.text.segments import Word
+
+MAX_WEIGHT, MAX_WORD_CHARS = 600, 100  # where words gather into a passage
+_SPARE_S, _SLOWEST = 4.0, 3
+
+
+def weigh(text: str) -> int:
+    """Its length, where a Latin letter is 1, and a Chinese character or a digit is 3."""
+    return len(text.encode(errors="ignore")) + 2 * sum(map(str.isdecimal, text))
+
+
+def frame_cap(weight: int, frame_s: float, is_dummy: bool = False) -> int:
+    """About three times what speech takes. Dummy weights never end, so they get the usual."""
+    usual_s = weight / CHARS_PER_S
+    return max(1, round((usual_s if is_dummy else _SPARE_S + _SLOWEST * usual_s) / frame_s))
+
+
+@dataclass(eq=False)
+class Passage:
+    words: list[Word] = field(default_factory=list)
+    text: str = ""
+    is_closed: bool = False
+    tokens: list[int] = field(default_factory=list)  # those that more text cannot change
+
+    sequence: Sequence | None = None
+    steps: int = 0
+    next_row: Tensor | None = None  # what the last step made, embedded
+    state: Any = None  # whatever else a family carries from step to step
+    frames: list[Any] = field(default_factory=list)  # codes or hidden states
+    is_generated: bool = False
+
+    vocoder: Any = None  # its state between two chunks
+    vocoded: int = 0  # frames
+    start_s: float | None = None  # in the request's audio
+
+    def add(self, word: Word) -> None:
+        if self.words and word.spoken[0] not in ".,":
+            last = self.words[-1]
+            is_wrapped = " " in last.spoken  # a long reading comes in parts, which touch as typed
+            self.text += " " * (word.start > last.end or (is_wrapped and word.spoken[0].isalnum()))
+        self.text += word.spoken
+        self.words.append(word)
+
+    def next_frames(self, count: int) -> list[Any]:
+        """For the vocoder."""
+        return self.frames[self.vocoded : self.vocoded + count]
+
+    def word_times(self, start_s: float, end_s: float) -> tuple[WordTime, ...]:
+        """The model gives no alignment, so its time is shared out by the words' lengths."""
+        weights = [weigh(word.spoken) + 1 for word in self.words]
+        unit_s, times = (end_s - start_s) / sum(weights), []
+        for word, weight in zip(self.words, weights, strict=True):
+            if word.typed:
+                times.append(time_word(word, start_s, min(end_s, start_s + weight * unit_s)))
+            start_s += weight * unit_s
+        return tuple(times)
+
+
+@dataclass(frozen=True, slots=True)
+class StepOutput:
+    """By one step, for one passage."""
+
+    frame: Any | None  # None if this step completes no frame
+    next_row: Tensor | None = None
+    state: Any = None
+    is_last: bool = False

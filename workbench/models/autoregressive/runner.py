@@ -1,0 +1,107 @@
+"""The three phases, for a family that says how to make a prompt, a step and a chunk."""
+
+from abc import abstractmethod
+from collections.abc import Sequence as Batch
+from contextlib import ExitStack
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from workbench.audio.chunk import AudioChunk
+from workbench.models.autoregressive.passage import Passage, StepOutput
+from workbench.models.autoregressive.stream import PassageStream
+from workbench.models.contract import MAX_SEQUENCES, Placement, Runner
+from workbench.models.decoder.backend import Backend, Sequence
+from workbench.models.runtime.devices import inference, to_samples
+from workbench.scheduler.work import BatchLimits, Phase
+from workbench.text.segments import Segment
+
+StreamT = TypeVar("StreamT", bound=PassageStream)
+_PREFILL_ROWS = 48
+
+
+def passage_limits(
+    placement: Placement, chunk_frames: int, context_frames: int = 1
+) -> dict[Phase, BatchLimits]:
+    """`chunk_frames` is the vocoder's largest chunk, and `context_frames` what each pays extra."""
+    scale = 1 if placement.is_cpu else 16
+    return {
+        Phase.CONDITIONING: BatchLimits(
+            MAX_SEQUENCES, 2 * _PREFILL_ROWS * scale, _PREFILL_ROWS * scale
+        ),
+        Phase.GENERATION: BatchLimits(MAX_SEQUENCES, MAX_SEQUENCES, 1),
+        Phase.VOCODER: BatchLimits(
+            MAX_SEQUENCES, 2 * chunk_frames * scale, chunk_frames, context_frames
+        ),
+    }
+
+
+class PassageRunner(Runner[StreamT]):
+    """Its three methods work on each stream's first passage, and leave it as it was."""
+
+    device: torch.device
+    backend: Backend
+    is_dummy: bool
+
+    @abstractmethod
+    def prompt(self, stream: StreamT, passage: Passage) -> Tensor:
+        """`[rows, hidden]`. The last row is the input of the first step."""
+
+    @abstractmethod
+    def step(
+        self, streams: list[StreamT], sequences: list[Sequence], x: Tensor
+    ) -> list[StepOutput]:
+        """`x` has each one's `next_row`, or else the last row of its prompt."""
+
+    @abstractmethod
+    def decode(self, batch: Batch[tuple[StreamT, int]]) -> tuple[list[Tensor], list[Any]]:
+        """Samples for that many frames after those `vocoded`, and each one's next `vocoder`."""
+
+    def condition(self, batch: Batch[tuple[StreamT, Segment]]) -> None:
+        with ExitStack() as members:  # tokenising may raise, after others have taken their text
+            for stream, segment in batch:
+                members.enter_context(stream.text_undone_on_failure())
+                stream.add(segment)
+        for stream, _ in batch:
+            stream.settle()
+
+    def prefill(self, batch: Batch[tuple[StreamT, int]]) -> None:
+        work = []
+        with inference(self.device):
+            for stream, count in batch:
+                passage = stream.passages[0]
+                passage.sequence = passage.sequence or Sequence(self.prompt(stream, passage))
+                work.append((passage.sequence, min(count, passage.sequence.to_prefill)))
+            self.backend.prefill(work)
+
+    def generate(self, batch: Batch[tuple[StreamT, int]]) -> None:
+        streams, sequences, rows = [stream for stream, _ in batch], [], []
+        with inference(self.device):
+            for passage in (stream.passages[0] for stream in streams):
+                assert passage.sequence
+                sequences.append(passage.sequence)
+                row = passage.next_row
+                rows.append(passage.sequence.prompt[-1] if row is None else row)
+            results = self.step(streams, sequences, torch.stack(rows))
+        for stream, made in zip(streams, results, strict=True):
+            stream.accept(made)
+
+    def vocode(self, batch: Batch[tuple[StreamT, int]]) -> list[AudioChunk]:
+        with inference(self.device):
+            pieces, states = self.decode(batch)
+            samples = to_samples(pieces)
+        chunks = []
+        for (stream, count), piece, state in zip(batch, samples, states, strict=True):
+            passage = stream.passages[0]
+            if passage.start_s is None:
+                passage.start_s = stream.samples / self.sample_rate
+            passage.vocoder, passage.vocoded = state, passage.vocoded + count
+            stream.samples += len(piece)
+            stream.settle()
+            times = passage.start_s, stream.samples / self.sample_rate
+            is_over = passage not in stream.passages and not stream.is_cut_short
+            chunks.append(
+                AudioChunk(piece, self.sample_rate, passage.word_times(*times) if is_over else ())
+            )
+        return chunks

@@ -1,0 +1,198 @@
+"""One request's passages. The first is being spoken, and the last may still be taking words."""
+
+from abc import abstractmethod
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from workbench.models.autoregressive.passage import (
+    MAX_WEIGHT,
+    Passage,
+    StepOutput,
+    frame_cap,
+    weigh,
+)
+from workbench.models.contract import SpeechOptions, Stream, Usage, choose_seed
+from workbench.text.segments import Segment, Stop, TextRules, Word
+
+if TYPE_CHECKING:
+    from workbench.models.autoregressive.runner import PassageRunner
+
+
+class PassageStream(Stream):
+    """Each segment is a passage, unless its rules are `by_word`. Words then gather into one."""
+
+    runner: "PassageRunner[Any]"
+    max_weight, enough_weight = MAX_WEIGHT, 400  # past the second, a sentence ends a passage
+    spare_steps = 0  # the most steps of a passage that complete no frame
+    lookahead_frames = 0  # that the vocoder needs after those that it turns into audio
+
+    def __init__(
+        self, runner: "PassageRunner[Any]", rules: TextRules, options: SpeechOptions
+    ) -> None:
+        self.runner, self.text_rules = runner, rules
+        self.seed, self._max_frames = choose_seed(options.seed), options.max_frames
+        self.passages: deque[Passage] = deque()
+        self.steps = self.frames = self.text_tokens = self.samples = 0  # over all passages
+
+    @abstractmethod
+    def tokenise(self, passage: Passage) -> None:
+        """As its text grows, set its `tokens`. Once it is closed, add to `text_tokens`."""
+
+    @abstractmethod
+    def prompt_rows(self, passage: Passage) -> int: ...
+
+    def can_start(self, passage: Passage) -> bool:
+        return passage.is_closed
+
+    def steps_with_text(self, passage: Passage) -> int:
+        """How far a passage that is still open can go, for a model that reads as it speaks."""
+        return 0
+
+    def cap(self, passage: Passage) -> int:
+        """The most frames that it may have. It must not grow once the passage can start."""
+        weight = weigh(passage.text) if passage.is_closed else self.max_weight
+        return frame_cap(weight, self.runner.spec.frame_s, self.runner.is_dummy)
+
+    def state_bytes(self, passage: Passage) -> int:
+        """What it holds besides its KV pages."""
+        return 0
+
+    @property
+    def wants_text(self) -> bool:
+        return not self.is_cut_short and (len(self.passages) < 2 or not self.passages[-1].is_closed)
+
+    @contextmanager
+    def text_undone_on_failure(self) -> Iterator[None]:
+        passages, text_tokens = self.passages.copy(), self.text_tokens
+        fields = [vars(passage) | {"words": [*passage.words]} for passage in passages]
+        try:
+            yield
+        except Exception:
+            self.passages, self.text_tokens = passages, text_tokens
+            for passage, before in zip(passages, fields, strict=True):
+                vars(passage).update(before)
+            raise
+
+    def add(self, segment: Segment) -> None:
+        for word in segment.words:
+            self._add_word(word)
+        if not self.text_rules.by_word:
+            self._close_passage()
+
+    def _add_word(self, word: Word) -> None:
+        gathers = self.text_rules.by_word
+        before = self.passages[-1].text if self.passages else ""
+        if gathers and weigh(before) + 1 + weigh(word.spoken) > self.max_weight:
+            self._close_passage()
+        if not self.passages or self.passages[-1].is_closed:
+            self.passages.append(Passage())
+        (passage := self.passages[-1]).add(word)
+        if gathers and word.stop is Stop.SENTENCE and weigh(passage.text) >= self.enough_weight:
+            self._close_passage()
+        elif gathers:
+            self.tokenise(passage)
+
+    def _close_passage(self) -> None:
+        if self.passages and not (passage := self.passages[-1]).is_closed:
+            passage.is_closed = True
+            self.tokenise(passage)
+
+    def flush(self) -> None:
+        if self.passages and not self.passages[-1].is_closed:
+            self._close_passage()
+            self.settle()
+
+    def accept(self, made: StepOutput) -> None:
+        """A step of the first passage has gone well."""
+        passage = self.passages[0]
+        assert passage.sequence
+        passage.sequence.length += 1
+        passage.steps, self.steps = passage.steps + 1, self.steps + 1
+        passage.next_row, passage.state = made.next_row, made.state
+        passage.is_generated = made.is_last
+        if made.frame is not None:
+            passage.frames.append(made.frame)
+            self.frames += 1
+        self.settle()
+
+    def settle(self) -> None:
+        """After any progress: end what has met a limit, and give back what is done with."""
+        if not self.passages:
+            return
+        passage = self.passages[0]
+        if self.frames == self._max_frames:
+            self.is_cut_short = passage.is_generated = passage.is_closed = True
+            while len(self.passages) > 1:
+                self.passages.pop()
+        elif not passage.is_generated and self._steps_left(passage) <= 0:
+            passage.is_generated, self.has_run_on = True, not self.runner.is_dummy
+        if passage.is_generated and passage.sequence:
+            self.runner.backend.release(passage.sequence)
+            passage.sequence = None
+        if passage.is_generated and passage.is_closed and passage.vocoded == len(passage.frames):
+            self._give_back(self.passages.popleft())
+
+    def _steps_left(self, passage: Passage) -> int:
+        cap = self.cap(passage)
+        return cap + self.spare_steps - passage.steps if len(passage.frames) < cap else 0
+
+    @property
+    def to_prefill(self) -> int:
+        if not self.passages or (passage := self.passages[0]).is_generated:
+            return 0
+        if passage.sequence:
+            return passage.sequence.to_prefill
+        return self.prompt_rows(passage) if self.can_start(passage) else 0
+
+    @property
+    def to_generate(self) -> int:
+        if not self.passages or not (passage := self.passages[0]).sequence or self.to_prefill:
+            return 0
+        if passage.is_closed:
+            return self._steps_left(passage)
+        return self.steps_with_text(passage) - passage.steps
+
+    @property
+    def to_vocode(self) -> int:
+        if not self.passages:
+            return 0
+        passage = self.passages[0]
+        # Word times go with the last chunk, so a frame is kept for it where the end may be near.
+        kept = self.lookahead_frames or int(passage.is_closed and len(passage.frames) > 1)
+        return max(0, len(passage.frames) - passage.vocoded - kept * (not passage.is_generated))
+
+    @property
+    def kv_needed(self) -> int:
+        """The vocoder's state is set aside with it, so it lasts until the passage is heard."""
+        if not self.passages or not self.can_start(passage := self.passages[0]):
+            return 0
+        tokens = self.prompt_rows(passage) + self.cap(passage) + self.spare_steps
+        return self.runner.backend.reservation(0 if passage.is_generated else tokens)
+
+    @property
+    @abstractmethod
+    def kv_most(self) -> int: ...
+
+    @property
+    def kv_tokens(self) -> int:
+        return sum(passage.sequence.length for passage in self.passages if passage.sequence)
+
+    @property
+    def held_bytes(self) -> int:
+        kv_bytes = self.kv_tokens * self.runner.backend.token_bytes
+        return kv_bytes + sum(map(self.state_bytes, self.passages))
+
+    @property
+    def usage(self) -> Usage:
+        return Usage(self.text_tokens, self.frames)
+
+    def close(self) -> None:
+        while self.passages:
+            self._give_back(self.passages.pop())
+
+    def _give_back(self, passage: Passage) -> None:
+        if passage.sequence:
+            self.runner.backend.release(passage.sequence)
+        passage.sequence = passage.vocoder = None

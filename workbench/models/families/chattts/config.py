@@ -1,0 +1,53 @@
+"""The one config that comes with the weights, and the released model's values."""
+
+import os
+from typing import Literal
+
+from pydantic import field_validator
+
+from workbench.models.decoder.shape import DecoderConfig
+from workbench.models.loading import hub
+from workbench.models.loading.configs import Size, parse_config
+
+HUB_ID = "2Noise/ChatTTS"
+CONFIG_FILE = "asset/gpt/config.json"
+DOWNLOAD_BYTES = 1_160_000_000  # about
+
+
+class ChatConfig(DecoderConfig):
+    model_type: Literal["llama"] = "llama"
+    num_audio_tokens: Size  # the last one ends the speech
+    num_text_tokens: Size
+    num_vq: Size
+
+    @field_validator("hidden_size")
+    @classmethod
+    def _halves(cls, size: int) -> int:
+        if size % 2:
+            raise ValueError("the vocoder needs an even size")
+        return size
+
+
+RELEASED = ChatConfig(
+    hidden_size=768,
+    intermediate_size=3072,
+    num_hidden_layers=20,
+    num_attention_heads=12,
+    max_position_embeddings=4096,
+    num_audio_tokens=626,
+    num_text_tokens=21_178,
+    num_vq=4,
+)
+
+
+def is_released(source: str) -> bool:
+    return source.lower() == HUB_ID.lower() and not os.path.isdir(source)
+
+
+def read_config(locate: hub.Locate) -> ChatConfig:
+    return parse_config(ChatConfig, locate(CONFIG_FILE))
+
+
+def describe(source: str, locate: hub.Locate) -> ChatConfig:
+    """With no download for the released model."""
+    return RELEASED if is_released(source) else read_config(locate)

@@ -1,0 +1,73 @@
+"""The backbone's two ends: embeddings, and the heads for codes and for text."""
+
+import torch
+from torch import Tensor
+
+from workbench.models.decoder.sampling import penalise
+from workbench.models.families.chattts.config import ChatConfig
+from workbench.models.kernels.conv import Conv
+from workbench.models.loading.weight_reader import WeightReader, to_linear
+
+_LEAST_KEPT = 3
+
+
+def sample_nucleus(logits: Tensor, settings: Tensor, ranks: Tensor, noise: Tensor) -> Tensor:
+    """Unlike the shared sampler, top-p weighs all tokens, not the top k, and always keeps three."""
+    ranks = ranks[:, : logits.shape[1]]
+    temperature, top_k, top_p = settings[:, :, None].unbind(1)
+    scores = ((logits - logits.amax(1, keepdim=True)) / temperature).log_softmax(1)
+    best, tokens = scores.topk(ranks.shape[1])
+    chances = best.exp()
+    is_rare = (chances.cumsum(1) - chances >= top_p) & (top_p < 1) & (ranks >= _LEAST_KEPT)
+    races = best - noise.gather(1, tokens).clamp(min=1e-20).log()
+    races = races.masked_fill(is_rare | (ranks >= top_k), -torch.inf)
+    return tokens.gather(1, races.argmax(1, keepdim=True))[:, 0]
+
+
+class Heads:
+    def __init__(self, read: WeightReader, config: ChatConfig, text_end: int) -> None:
+        hidden, codes, words = config.hidden_size, config.num_audio_tokens, config.num_text_tokens
+        groups = range(config.num_vq)
+
+        def head(names: list[str], size: int) -> Conv:
+            weights = [read.normed(name, size, hidden) for name in names]
+            return to_linear(*((weight, weight.new_zeros(size)) for weight in weights))
+
+        self._text = read.take("emb_text.weight", words, hidden)
+        self._codes = torch.cat([read.take(f"emb_code.{n}.weight", codes, hidden) for n in groups])
+        self._text_head = head(["head_text"], words)
+        self._code_head = head([f"head_code.{n}" for n in groups], codes)
+        device = self._text.device
+        self._offsets = torch.arange(config.num_vq, device=device) * codes
+        self._ends_speech = torch.arange(codes, device=device) == codes - 1
+        self._ends_text = torch.arange(words, device=device) == text_end
+
+    def embed_text(self, tokens: list[int]) -> Tensor:
+        return self._text[torch.tensor(tokens, device=self._text.device)]
+
+    def __call__(
+        self,
+        hidden: Tensor,
+        settings: Tensor,
+        ranks: Tensor,
+        may_end: Tensor,  # [rows, 1]
+        penalties: Tensor,  # [rows, groups, codes]
+        noise: Tensor,  # the same
+        text_noise: Tensor | None = None,  # [rows, words], only if some row is refining
+    ) -> tuple[Tensor, ...]:
+        """Codes, their embedding, the hidden states, a sum that shows if all was finite, and text.
+
+        Rows that speak and rows that refine share a step, and each ignores the other's results.
+        """
+        count, groups, _ = noise.shape
+        logits = self._code_head(hidden).float()
+        scores = penalise(logits.view_as(penalties), penalties)
+        scores = scores.masked_fill((self._ends_speech & ~may_end)[:, None], -torch.inf)
+        each = (x[:, None].expand(-1, groups, -1).flatten(0, 1) for x in (settings, ranks))
+        codes = sample_nucleus(scores.flatten(0, 1), next(each), next(each), noise.flatten(0, 1))
+        codes = codes.view(count, groups)
+        results = codes, self._codes[codes + self._offsets].sum(1), hidden, logits.sum(1)
+        if text_noise is None:
+            return results
+        scores = self._text_head(hidden).float().masked_fill(self._ends_text & ~may_end, -torch.inf)
+        return *results, sample_nucleus(scores, settings, ranks, text_noise)

@@ -1,0 +1,135 @@
+"""ChatTTS's front door. It has no speakers of its own: every name stands for one."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from workbench.audio.clips import Clip
+from workbench.errors import WorkbenchError
+from workbench.models.autoregressive.model import SAMPLING, PassageModel
+from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, VoiceData
+from workbench.models.families.chattts.config import (
+    CONFIG_FILE,
+    DOWNLOAD_BYTES,
+    ChatConfig,
+    describe,
+    is_released,
+    read_config,
+)
+from workbench.models.families.chattts.footprint import estimate
+from workbench.models.families.chattts.runner import ChatRunner
+from workbench.models.families.chattts.speakers import (
+    SEED,
+    STATISTICS_FILE,
+    Speakers,
+    read_speakers,
+    seed_of,
+)
+from workbench.models.families.chattts.stream import LANGUAGES, ChatStream
+from workbench.models.footprint import Footprint
+from workbench.models.loading import hub
+from workbench.models.loading.model_files import FileList
+from workbench.models.loading.pickles import load_pickle
+
+_EXAMPLES = ("default", "alder", "birch", "hazel", "rowan", "willow")  # for pickers to offer
+_HUB_ID = re.compile(r"(?i)\w[\w.-]*/chat-?tts")
+_OWN_FILES = (CONFIG_FILE, "asset/Embed.safetensors", "asset/GPT.pt")  # the last is the old layout
+
+
+@dataclass(frozen=True, slots=True)
+class ChatVoice:
+    speaker: Tensor  # of length one
+    language: str
+
+
+class ChatTts(PassageModel[ChatRunner]):
+    options = frozenset({"language", "speed", "seed", "refine", *SAMPLING})
+    default_voice = _EXAMPLES[0]
+    languages = LANGUAGES
+    takes_any_name = True
+    file_list = FileList(
+        settings=(CONFIG_FILE, "asset/tokenizer/tokenizer.json"),
+        weights=tuple(f"asset/{s}.safetensors" for s in ("gpt/model", "Embed", "Decoder", "Vocos")),
+        optional=(STATISTICS_FILE,),
+    )
+
+    def __init__(self, name: str, source: str | None, voices_dir: Path | None) -> None:
+        super().__init__(name, source, voices_dir)
+        self._config = describe(self.source, self.files.locate)
+        self._speakers: Speakers | None = None
+        self._size = self._config.hidden_size
+        self.network = f"{self._size} wide"
+
+    @classmethod
+    def claims(cls, source: str) -> bool:
+        if os.path.exists(path := os.path.expanduser(source)):
+            return any(os.path.isfile(os.path.join(path, name)) for name in _OWN_FILES)
+        return bool(_HUB_ID.fullmatch(source))
+
+    @classmethod
+    def estimate(cls, source: str, placement: Placement, voice: str = "") -> Footprint:
+        return estimate(describe(source, hub.locator(source)), placement)
+
+    def voices(self) -> list[Voice]:
+        is_here = self.is_dummy or hub.cached(self.source, "asset/gpt/model.safetensors")
+        size = DOWNLOAD_BYTES if is_released(self.source) and not is_here else 0
+        about = "Drawn from its name. Any other name is a speaker too."
+        return [Voice(name, "", download_bytes=size, description=about) for name in _EXAMPLES]
+
+    def has_voice(self, name: str) -> bool:
+        """A seed is one draw. The bank's blend of several would be nearer to the mean speaker."""
+        return name in _EXAMPLES or bool(SEED.fullmatch(name))
+
+    def read_voice(self, name: str) -> VoiceData:
+        self._speakers = self._speakers or self._read_speakers()
+        return VoiceData({"speaker": self._speakers.draw(seed_of(name))}, "", self.network)
+
+    def _read_speakers(self) -> Speakers:
+        if self.is_dummy:
+            return Speakers(torch.ones(self._size), torch.zeros(self._size))
+        return read_speakers(self.files.locate, self._size)
+
+    def embed(self, given: object) -> VoiceData:
+        if isinstance(given, Clip) or (isinstance(given, Path) and given.suffix != ".pt"):
+            raise WorkbenchError(
+                f"{self.name} cannot make a voice from {given.name}. "
+                "Give any name, seed:N, or a speaker's tensor or its .pt file."
+            )
+        values = load_pickle(given) if isinstance(given, Path) else given
+        return self.vector_voice(values, self._size)
+
+    def unbake(self, baked: VoiceData) -> VoiceData:
+        if set(baked.tensors) != {"speaker"} or baked.tensors["speaker"].ndim != 1:
+            raise WorkbenchError("its tensors are not one speaker")
+        return baked
+
+    def load_voice(self, baked: VoiceData, placement: Placement) -> object:
+        self.check_is_for(baked)
+        speaker = baked.tensors["speaker"]
+        length = np.linalg.norm(speaker)
+        if speaker.shape != (self._size,) or not 0 < length < np.inf:
+            raise WorkbenchError(
+                f"The voice is all zeros, or does not fit {self.name}. Choose or bake another."
+            )
+        dtype = getattr(torch, placement.dtype)
+        return ChatVoice(torch.tensor(speaker / length).to(placement.device, dtype), baked.language)
+
+    def open(self, voice: object, options: SpeechOptions, placement: Placement) -> Stream:
+        assert isinstance(voice, ChatVoice)
+        language = self.check_language(voice.language, options.language or voice.language)
+        return ChatStream(self.runner(placement), voice.speaker, language or "en", options)
+
+    def footprint(self, placement: Placement) -> Footprint:
+        return estimate(self._config, placement)
+
+    def check_files(self, locate: hub.Locate) -> ChatConfig:
+        return read_config(locate)
+
+    def load(self, locate: hub.Locate | None, placement: Placement) -> ChatRunner:
+        config = read_config(locate) if locate else self._config
+        return ChatRunner(self.name, config, locate, placement)

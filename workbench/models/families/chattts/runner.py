@@ -1,0 +1,146 @@
+"""ChatTTS's weights, and its three phases. A frame is a hidden state: codes only feed back."""
+
+from collections.abc import Sequence as Batch
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from workbench.models.autoregressive.passage import Passage, StepOutput
+from workbench.models.autoregressive.runner import PassageRunner
+from workbench.models.contract import Placement, SpeechOptions
+from workbench.models.decoder.backend import Sequence, make_backend
+from workbench.models.decoder.sampling import draw_noise, to_ranks, to_settings
+from workbench.models.families.chattts.config import ChatConfig
+from workbench.models.families.chattts.footprint import MOST_TOKENS, limits
+from workbench.models.families.chattts.heads import Heads
+from workbench.models.families.chattts.stream import ChatStream, Voicing
+from workbench.models.families.chattts.text import (
+    SPEAKER_ROW,
+    DummyPrompter,
+    MakersPrompter,
+    Prompter,
+)
+from workbench.models.families.chattts.vocoder import (
+    FRAME_SAMPLES,
+    LOOKAHEAD_FRAMES,
+    SAMPLE_RATE,
+    Chunk,
+    Vocoder,
+)
+from workbench.models.loading.checkpoint import open_checkpoint
+from workbench.models.loading.hub import Locate
+from workbench.models.loading.weight_reader import WeightReader
+from workbench.models.runtime.devices import check_finite, inference
+from workbench.scheduler.work import Phase
+
+_PENALISED_STEPS = 16
+
+
+class ChatRunner(PassageRunner[ChatStream]):
+    def __init__(
+        self, name: str, config: ChatConfig, locate: Locate | None, placement: Placement
+    ) -> None:
+        """With nowhere to `locate` files, its weights are random."""
+        self._config, self.is_dummy = config, locate is None
+        self.device, self._dtype = torch.device(placement.device), getattr(torch, placement.dtype)
+        words = config.num_text_tokens
+        self.prompter: Prompter = MakersPrompter(locate, words) if locate else DummyPrompter(words)
+        self._text_end = self.prompter.controls["[Ebreak]"]
+        files = embed, decoder, vocos, llama = [
+            open_checkpoint(locate, self.device, f"asset/{stem}")
+            for stem in ("Embed", "Decoder", "Vocos", "gpt/model")
+        ]
+        with inference(self.device):
+            self.heads = Heads(WeightReader(embed, "", self._dtype), config, self._text_end)
+            self.vocoder = Vocoder(decoder, vocos, config.hidden_size)
+            llama.skip(["embed_tokens."])  # Llama's own table, which the model never uses
+            self.backend = make_backend(
+                WeightReader(llama, "", self._dtype),
+                config.shape(),
+                self.heads,
+                placement,
+                MOST_TOKENS,
+            )
+        for file in files:
+            file.finish()
+        super().__init__(name, SAMPLE_RATE, FRAME_SAMPLES, 1, limits(placement), self.backend.pool)
+
+    def weights(self) -> dict[Phase, object]:
+        return {Phase.GENERATION: (self.heads, self.backend.weights), Phase.VOCODER: self.vocoder}
+
+    def dummy_stream(self) -> ChatStream:
+        speaker = torch.zeros(self._config.hidden_size, dtype=self._dtype, device=self.device)
+        return ChatStream(self, speaker, "en", SpeechOptions(top_k=0, seed=0, refine=True))
+
+    def prompt(self, stream: ChatStream, passage: Passage) -> Tensor:
+        rows = self.heads.embed_text(stream.prompt_tokens(passage))
+        if not stream.is_refining:
+            rows[SPEAKER_ROW] = stream.speaker
+        return rows
+
+    def step(
+        self, streams: list[ChatStream], sequences: list[Sequence], x: Tensor
+    ) -> list[StepOutput]:
+        codes, rows, hidden, sums, *text = self.backend.step(sequences, x, *self._choices(streams))
+        check_finite(sums)
+        tokens, results = text[0].tolist() if text else [], []
+        for n, (stream, frame) in enumerate(zip(streams, codes.tolist(), strict=True)):
+            state = stream.passages[0].state
+            if stream.is_refining and tokens[n] == self._text_end:
+                results.append(StepOutput(None, state=state, is_last=True))
+            elif stream.is_refining:
+                draft = replace(state, written=(*state.written, tokens[n]))
+                results.append(StepOutput(None, self.heads.embed_text([tokens[n]])[0], draft))
+            elif self._config.num_audio_tokens - 1 in frame:
+                results.append(StepOutput(None, is_last=True))
+            else:  # a view would keep the whole batch's states for as long as this passage
+                results.append(
+                    StepOutput(hidden[n].clone(), rows[n], (*state, frame)[-_PENALISED_STEPS:])
+                )
+        return results
+
+    def _choices(self, streams: list[ChatStream]) -> list[Tensor]:
+        """The rest of what the heads take."""
+        config, count = self._config, len(streams)
+        groups, codes = config.num_vq, config.num_audio_tokens
+        words = config.num_text_tokens * any(stream.is_refining for stream in streams)
+        noise, text_noise = torch.ones(count, groups, codes), torch.ones(count, words)
+        penalties, may_end = torch.ones(count, groups, codes), []
+        for n, stream in enumerate(streams):
+            passage, seed = stream.passages[0], [stream.seed, stream.steps]
+            may_end.append([bool(stream.is_refining or passage.frames) and not self.is_dummy])
+            if stream.is_refining:
+                text_noise[n] = draw_noise(seed, words)
+                continue
+            noise[n] = draw_noise(seed, groups, codes)
+            if passage.state:  # a code is penalised once for each time that it came lately
+                latest = torch.tensor(passage.state).T
+                penalty = stream.sampling.repetition_penalty
+                penalties[n].scatter_(1, latest, penalty, reduce="multiply")
+        samplings, size = [stream.sampling for stream in streams], max(codes, words)
+        choices = [to_settings(samplings, size), to_ranks(samplings, size, count)]
+        return [*choices, torch.tensor(may_end), penalties, noise, *[text_noise] * bool(words)]
+
+    def decode(self, batch: Batch[tuple[ChatStream, int]]) -> tuple[list[Tensor], list[Voicing]]:
+        states, chunks = [], {}
+        for n, (stream, count) in enumerate(batch):
+            passage = stream.passages[0]
+            state = passage.vocoder or Voicing(torch.zeros(0, device=self.device))
+            if not state.is_flushed:
+                fed = min(len(passage.frames), passage.vocoded + count + LOOKAHEAD_FRAMES)
+                is_last = passage.is_generated and fed == len(passage.frames)
+                new = passage.frames[state.fed : fed]  # none, if only the end token came since
+                frames = torch.stack(new) if new else passage.frames[0][None][:0]
+                chunks[n] = Chunk(frames, state.tails, is_last)
+                state = replace(state, fed=fed, is_flushed=is_last)
+            states.append(state)
+        made = self.vocoder([*chunks.values()]) if chunks else []
+        for n, (samples, tails) in zip(chunks, made, strict=True):
+            joined = torch.cat([states[n].samples, samples])
+            states[n] = replace(states[n], samples=joined, tails=tails)
+        cuts = [(s, count * FRAME_SAMPLES) for s, (_, count) in zip(states, batch, strict=True)]
+        return (
+            [state.samples[:cut] for state, cut in cuts],
+            [replace(state, samples=state.samples[cut:].clone()) for state, cut in cuts],
+        )

@@ -1,0 +1,134 @@
+"""One request. With refinement, a passage is two sequences: one rewrites it, and one speaks it."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from torch import Tensor
+
+from workbench.errors import WorkbenchError
+from workbench.models.autoregressive.passage import Passage, StepOutput
+from workbench.models.autoregressive.stream import PassageStream
+from workbench.models.contract import SpeechOptions
+from workbench.models.decoder.sampling import Sampling
+from workbench.models.families.chattts.footprint import (
+    MAX_FRAMES,
+    MAX_REFINED_TOKENS,
+    MAX_WEIGHT,
+    MOST_TOKENS,
+)
+from workbench.models.families.chattts.text import FRAMING_TOKENS, SPEED_LEVELS, simplify
+from workbench.models.families.chattts.vocoder import LOOKAHEAD_FRAMES, Tails
+from workbench.text.segments import TextRules
+
+if TYPE_CHECKING:
+    from workbench.models.families.chattts.runner import ChatRunner
+
+LANGUAGES = ("en", "zh")
+_SPEAKING, _REFINING = Sampling(0.3, 20, 0.7, 1.05), Sampling(0.7, 20, 0.7)
+_USUAL_LEVEL = 5
+_SPARE_TOKENS = 16
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    """A passage's `state` while it is being refined. Afterwards that is its latest codes."""
+
+    limit: int  # of tokens
+    written: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Voicing:
+    """A passage's `vocoder`."""
+
+    samples: Tensor  # made, and not yet handed over
+    fed: int = 0  # frames
+    tails: Tails = ()
+    is_flushed: bool = False
+
+
+def speed_level(speed: float) -> int:
+    if not 0.5 <= speed <= 2:
+        raise WorkbenchError(f"ChatTTS has no speed {speed:g}. Give one from 0.5 to 2.")
+    return min(SPEED_LEVELS - 1, round(_USUAL_LEVEL * (1 + math.log2(speed))))
+
+
+class ChatStream(PassageStream):
+    runner: "ChatRunner"
+    max_weight, enough_weight = MAX_WEIGHT, 40
+    lookahead_frames = LOOKAHEAD_FRAMES
+
+    def __init__(
+        self, runner: "ChatRunner", speaker: Tensor, language: str, options: SpeechOptions
+    ) -> None:
+        rules = TextRules(language, MAX_WEIGHT // 3, by_word=True, also_reads=LANGUAGES)
+        super().__init__(runner, rules, options)
+        self.speaker, self._level = speaker, speed_level(options.speed or 1)
+        self._refines = bool(options.refine)
+        self._speaking, self._refining = (s.overridden(options) for s in (_SPEAKING, _REFINING))
+
+    @property
+    def is_refining(self) -> bool:
+        return isinstance(self.passages[0].state, Draft)
+
+    @property
+    def sampling(self) -> Sampling:
+        return self._refining if self.is_refining else self._speaking
+
+    def tokenise(self, passage: Passage) -> None:
+        if not passage.is_closed:
+            return
+        text = simplify(passage.text, self.text_rules.language)
+        passage.tokens, passage.state = self.runner.prompter.encode(text), ()
+        count = len(passage.tokens)
+        self.text_tokens += count
+        if not count:  # the model would make something up
+            self.passages.remove(passage)
+        elif self._refines:
+            limit = count if self.runner.is_dummy else 2 * count + _SPARE_TOKENS
+            # Its steps count against the cap on frames until it is over.
+            passage.state = Draft(min(limit, MAX_REFINED_TOKENS, self.cap(passage) - 1))
+
+    def prompt_tokens(self, passage: Passage) -> list[int]:
+        if isinstance(passage.state, Draft):
+            return self.runner.prompter.for_refinement(passage.tokens)
+        return self.runner.prompter.for_speech(passage.tokens, self._level)
+
+    def prompt_rows(self, passage: Passage) -> int:
+        return len(self.prompt_tokens(passage))
+
+    def cap(self, passage: Passage) -> int:
+        return min(super().cap(passage), MAX_FRAMES)
+
+    def accept(self, made: StepOutput) -> None:
+        passage, draft = self.passages[0], made.state
+        if not isinstance(draft, Draft) or not (made.is_last or len(draft.written) > draft.limit):
+            super().accept(made)
+            return
+        # A rewrite that is empty or has run on would lose words, so the text then stays as it was.
+        tokens = self.runner.prompter.reread([*draft.written]) if made.is_last else []
+        if 0 < len(tokens) <= draft.limit:
+            passage.tokens = tokens
+        assert passage.sequence
+        self.runner.backend.release(passage.sequence)
+        passage.sequence, passage.next_row, passage.state, passage.steps = None, None, (), 0
+        self.steps += 1
+
+    @property
+    def kv_needed(self) -> int:
+        """Room for the speech is set aside from the start, so it never queues a second time."""
+        if not (self.passages and self.is_refining):
+            return super().kv_needed
+        passage = self.passages[0]
+        rows = FRAMING_TOKENS + max(len(passage.tokens), passage.state.limit)
+        return self.runner.backend.reservation(rows + self.cap(passage))
+
+    @property
+    def kv_most(self) -> int:
+        return self.runner.backend.reservation(MOST_TOKENS)
+
+    def state_bytes(self, passage: Passage) -> int:
+        voicing = passage.vocoder
+        held = [voicing.samples, *voicing.tails] if voicing else []
+        return len(passage.frames) * self.speaker.nbytes + sum(tensor.nbytes for tensor in held)

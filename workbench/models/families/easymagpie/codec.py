@@ -1,0 +1,107 @@
+"""The codec's decoder. It is causal, so with each stream's tails its chunks equal the whole."""
+
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from workbench.models.families.easymagpie.config import CodecConfig
+from workbench.models.layers.causal import CausalConv, Chunks, Tails
+from workbench.models.loading.weight_reader import WeightReader
+
+
+def _conv(read: WeightReader, name: str, out: int, size: int, taps: int) -> CausalConv:
+    weight = read.normed(f"{name}.conv", out, size, taps)
+    return CausalConv(weight, read.take(f"{name}.conv.bias", out))
+
+
+class _HalfSnake:
+    """Snake on the first half of the channels, and a leaky ReLU on the rest."""
+
+    def __init__(self, read: WeightReader, name: str, size: int) -> None:
+        self._alpha = read.take(f"{name}.alpha", 1, size // 2, 1).flatten()
+        self._inverse = 1 / (self._alpha + 1e-9)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        y, half = F.leaky_relu(x), x[:, : len(self._alpha)]
+        y[:, : len(self._alpha)] = half.addcmul(
+            (half * self._alpha).sin_().square_(), self._inverse
+        )
+        return y
+
+
+class _Block:
+    def __init__(self, read: WeightReader, size: int, inner: int, taps: int) -> None:
+        self._widen = _conv(read, "input_conv", inner, size, taps)
+        self._inner = _HalfSnake(read, "input_conv.activation", inner)
+        self._narrow = _conv(read, "skip_conv", size, inner, taps)
+        self._outer = _HalfSnake(read, "output_activation", size)
+
+    def __call__(self, x: Tensor, chunks: Chunks) -> Tensor:
+        return self._outer(x + self._narrow(self._inner(self._widen(x, chunks)), chunks))
+
+
+class _Upsample:
+    """A transposed convolution in which each output channel has a few inputs of its own."""
+
+    def __init__(self, read: WeightReader, size: int, out: int, stride: int) -> None:
+        weight = read.normed("conv", size, 1, 2 * stride).view(out, -1, 2, stride)
+        self._weight, self._bias = weight.flip(2).flatten(1, 2), read.take("conv.bias", out)
+        self._activation = _HalfSnake(read, "activation", out)
+
+    def __call__(self, x: Tensor, chunks: Chunks) -> Tensor:
+        out, _, stride = self._weight.shape
+        pairs = torch.cat([member.unfold(0, 2, 1) for member in chunks.with_tails(x, 1)])
+        y = torch.einsum("tok,oks->tso", pairs.view(len(x), out, -1), self._weight)
+        chunks.lengths = [length * stride for length in chunks.lengths]
+        return self._activation(y.reshape(-1, out) + self._bias)
+
+
+class Codec:
+    def __init__(self, read: WeightReader, config: CodecConfig, device: torch.device) -> None:
+        width, taps, late_taps = (
+            config.input_filters,
+            config.kernel_size,
+            config.resblock_kernel_size,
+        )
+        self._layers: list[Callable[[Tensor, Chunks], Tensor]] = [
+            _conv(read, "pre_conv", width, config.input_dim, taps)
+        ]
+        stages = zip(config.pre_upsample_rates, config.pre_upsample_filters, strict=True)
+        for n, (rate, out) in enumerate(stages):
+            self._layers.append(_Block(read.under(f"pre_resblocks.{n}"), width, 2 * width, taps))
+            self._layers.append(
+                _Upsample(read.under(f"pre_up_sample_layers.{n}"), width, out, rate)
+            )
+            width = out
+        self._layers += [
+            _Block(read.under(f"conv_layers.{n}"), width, config.hidden_filters, taps)
+            for n in range(config.num_hidden_layers)
+        ]
+        stages = zip(config.resblock_upsample_rates, config.resblock_upsample_filters, strict=True)
+        for n, (rate, out) in enumerate(stages):
+            upsample = _Upsample(read.under(f"resblock_up_sample_layers.{n}"), width, out, rate)
+            self._layers += [
+                upsample,
+                _Block(read.under(f"resblocks.{n}"), out, 2 * out, late_taps),
+            ]
+            width = out
+        self._layers.append(_conv(read, "post_conv", 1, width, late_taps))
+        self._vectors = _code_vectors(config.num_levels_per_group).to(device)
+
+    def __call__(self, codes: list[Tensor], tails: list[Tails]) -> tuple[list[Tensor], list[Tails]]:
+        """Samples for each stream's `[frames, codebooks]`, and its next tails."""
+        chunks = Chunks(tails, [*map(len, codes)])
+        x = self._vectors[torch.cat(codes).to(self._vectors.device)].flatten(1)
+        for layer in self._layers:
+            x = layer(x, chunks)
+        samples = torch.split(x[:, 0].clamp(-1, 1), chunks.lengths)
+        return list(samples), [tuple(each) for each in chunks.tails]
+
+
+def _code_vectors(levels: list[int]) -> Tensor:
+    """A code is a number whose digits, the lowest first, are levels on either side of zero."""
+    counts = torch.tensor(levels)
+    digits = torch.arange(int(counts.prod()))[:, None] // (counts.cumprod(0) // counts) % counts
+    return digits / (counts // 2) - 1

@@ -1,0 +1,90 @@
+"""What EasyMagpie needs, by arithmetic."""
+
+from dataclasses import replace
+
+from workbench.models.autoregressive.dummy import dummy_depth
+from workbench.models.autoregressive.passage import MAX_WEIGHT, frame_cap
+from workbench.models.autoregressive.runner import passage_limits
+from workbench.models.contract import Placement
+from workbench.models.decoder import footprint as decoder
+from workbench.models.decoder.hybrid_shape import ATTENTION, EXPERTS
+from workbench.models.families.easymagpie.config import CodecConfig, Configs
+from workbench.models.footprint import Footprint, by_phase
+from workbench.scheduler.work import BatchLimits, Phase
+from workbench.sizes import MIB
+
+PASSAGE_FRAMES = frame_cap(MAX_WEIGHT, 0.08)
+MAX_SPEAKER_ROWS = 512
+MOST_TOKENS = MAX_SPEAKER_ROWS + 128 + PASSAGE_FRAMES  # with the context text and the delays
+VOICES_BYTES = 32 * MIB
+_USUAL_PROMPT_ROWS = 80  # with 5 s of a speaker
+_MAX_CHUNK_FRAMES = 12
+
+
+def limits(placement: Placement) -> dict[Phase, BatchLimits]:
+    return passage_limits(placement, _MAX_CHUNK_FRAMES)
+
+
+def _codec_values(codec: CodecConfig) -> tuple[int, int, int]:
+    """Of its blocks' weights, of a stream's tails, and of one frame where it is widest."""
+    widths, taps = [codec.input_filters, *codec.pre_upsample_filters], codec.kernel_size
+    blocks = [(width, 2 * width, taps) for width in widths[:-1]]
+    blocks += [(widths[-1], codec.hidden_filters, taps)] * codec.num_hidden_layers
+    blocks += [(w, 2 * w, codec.resblock_kernel_size) for w in codec.resblock_upsample_filters]
+    return (
+        sum(2 * size * inner * taps for size, inner, taps in blocks),
+        sum((size + inner) * taps for size, inner, taps in blocks),
+        codec.frame_samples * blocks[-1][1] if blocks else codec.frame_samples,
+    )
+
+
+def _generation_bytes(configs: Configs, placement: Placement) -> int:
+    model, size = configs.model, decoder.value_bytes(placement)
+    books = model.codes_per_step * model.audio_vocabulary * model.audio_embedding_dim
+    phonemes = model.phoneme_stacking_factor * model.phoneme_vocab_size * model.hidden_size
+    matrices = model.parameters() + decoder.parameters(model.local) + books + phonemes
+    is_half = model.torch_dtype == "bfloat16"
+    text = model.text_vocab_size * model.hidden_size * (4 if model.torch_dtype == "float32" else 2)
+    each = decoder.matrix_bytes(placement) if is_half else size
+    return matrices * each + (books + phonemes) * size + text
+
+
+def estimate(configs: Configs, placement: Placement) -> Footprint:
+    model, codec, size = configs.model, configs.codec, decoder.value_bytes(placement)
+    weights, tails, widest = _codec_values(codec)
+    frame_s = configs.step_samples / codec.output_sample_rate
+    experts = model.num_experts_per_tok if placement.is_cpu else model.n_routed_experts
+    row = decoder.row_bytes(model.attention, placement)
+    row += 4 * experts * model.moe_intermediate_size * size * (EXPERTS in model.pattern)
+    memory = 4 * model.mamba_width * model.ssm_state_size  # one layer's, which a step copies
+    noise = 4 * model.codes_per_step * model.audio_vocabulary
+    scan = 12 * model.mamba_num_heads * _USUAL_PROMPT_ROWS + 32 * model.conv_width
+    usual = _USUAL_PROMPT_ROWS + PASSAGE_FRAMES
+    kv = decoder.kv_shape(model.attention, placement, usual, MOST_TOKENS, 1 / frame_s)
+    return Footprint(
+        weights=by_phase(
+            0,
+            _generation_bytes(configs, placement),
+            4 * weights * (1.4 if placement.is_cpu else 1),  # transformed
+        ),
+        unit_bytes=by_phase(
+            row + scan, row + 2 * (memory + noise), 32 * widest * model.frame_stacking_factor
+        ),
+        limits=limits(placement),
+        frame_s=frame_s,
+        segment_chars=MAX_WEIGHT,
+        audio_bytes_per_s=4 * codec.output_sample_rate * placement.is_cpu,
+        stream_bytes=4 * tails + _USUAL_PROMPT_ROWS * model.hidden_size * size,
+        voices_bytes=VOICES_BYTES,
+        head_cache_bytes=decoder.head_cache_bytes(model.local, model.codes_per_step, placement),
+        kv=replace(kv, state_bytes=model.state_bytes),
+    )
+
+
+def for_dummy(configs: Configs, placement: Placement) -> Configs:
+    """Random weights are bfloat16, and have as many layers as fit, but one of attention."""
+    configs, pattern = configs.changed(torch_dtype="bfloat16"), configs.model.pattern
+    backbone = configs.model.parameters() * decoder.matrix_bytes(placement)
+    other = sum(estimate(configs, placement).weights.values()) - backbone
+    depth = dummy_depth(len(pattern), backbone / len(pattern), other, placement)
+    return configs.changed(num_hidden_layers=max(depth, pattern.index(ATTENTION) + 1))

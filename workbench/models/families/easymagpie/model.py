@@ -1,0 +1,180 @@
+"""EasyMagpie's front door, for folders that `workbench convert` or NVIDIA's converter has made."""
+
+import os
+import re
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+import torch
+
+from workbench.audio.clips import SUFFIXES, Clip
+from workbench.errors import WorkbenchError
+from workbench.models.autoregressive.dummy import depth_caveat
+from workbench.models.autoregressive.model import SAMPLING, PassageModel
+from workbench.models.autoregressive.passage import MAX_WORD_CHARS
+from workbench.models.catalog import CATALOG
+from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, VoiceData
+from workbench.models.families.easymagpie.config import (
+    ARCHITECTURE,
+    CODEC_FOLDER,
+    EXAMPLE,
+    LANGUAGES,
+    SPEAKERS_FOLDER,
+    Configs,
+)
+from workbench.models.families.easymagpie.convert import convert
+from workbench.models.families.easymagpie.footprint import (
+    MAX_SPEAKER_ROWS,
+    VOICES_BYTES,
+    estimate,
+    for_dummy,
+)
+from workbench.models.families.easymagpie.runner import MagpieRunner, check_backend
+from workbench.models.families.easymagpie.stream import MagpieStream
+from workbench.models.footprint import Footprint
+from workbench.models.loading import hub
+from workbench.models.loading.configs import peek
+from workbench.models.loading.embeddings import to_array
+from workbench.models.loading.model_files import FileList, ModelFiles
+from workbench.models.loading.pickles import load_pickle
+from workbench.text.segments import TextRules
+
+_HUB_ID = re.compile(r"(?i)[\w.-]+/[\w.-]*easy[_-]?magpie[\w.-]*")
+_MAKERS_SPEAKER = "eng"
+_DUMMY_SPEAKER_ROWS = 64  # 5 s
+_CONVERT = "`workbench convert MODEL.nemo FOLDER --codec CODEC.nemo`, and give that folder."
+_EXAMPLE_CAVEAT = "Its size is that of NeMo's example config: the released one's is not published."
+
+
+class EasyMagpie(PassageModel[MagpieRunner]):
+    """A speaker is rows of the prompt: what NeMo's encoders made of a clip."""
+
+    options = frozenset({"language", "seed", *SAMPLING}) - {"repetition_penalty"}
+    voices_bytes = VOICES_BYTES
+    languages, detects_language = LANGUAGES, False
+    blends = False
+    file_list = FileList(
+        settings=("config.json", f"{CODEC_FOLDER}/config.json", "tokenizer.json"),
+        weights=("model.safetensors", f"{CODEC_FOLDER}/model.safetensors"),
+    )
+    converts = (".nemo",)
+    convert = staticmethod(convert)
+
+    def __init__(self, name: str, source: str | None, voices_dir: Path | None) -> None:
+        super().__init__(name, source, voices_dir)
+        self._known = _describe(self.files)
+        self.network = f"{self._known.model.hidden_size} wide"
+        self._speakers = self._find_speakers() or [_MAKERS_SPEAKER]
+        has_theirs = _MAKERS_SPEAKER in self._speakers
+        self.default_voice = _MAKERS_SPEAKER if has_theirs else self._speakers[0]
+
+    def _find_speakers(self) -> list[str]:
+        if self._known is EXAMPLE:
+            return []
+        if os.path.isdir(folder := os.path.expanduser(self.source)):
+            return sorted(path.stem for path in Path(folder, SPEAKERS_FOLDER).glob("*.pt"))
+        paths = map(PurePosixPath, hub.list_files(self.source))
+        return sorted(path.stem for path in paths if path.match(f"{SPEAKERS_FOLDER}/*.pt"))
+
+    def _own_configs(self) -> Configs:
+        if self._known is not EXAMPLE:
+            return self._known
+        try:
+            return Configs.read(self.files.locate)
+        except WorkbenchError as error:
+            raise WorkbenchError(
+                f"{self.source} gave no converted model. NVIDIA supplies .nemo archives: run "
+                f"{_CONVERT} ({error})"
+            ) from error
+
+    @classmethod
+    def claims(cls, source: str) -> bool:
+        if hub.is_folder(source):
+            return peek(source, "config.json").get("architectures") == [ARCHITECTURE]
+        return source.endswith(cls.converts) or bool(_HUB_ID.fullmatch(source))
+
+    @classmethod
+    def estimate(cls, source: str, placement: Placement, voice: str = "") -> Footprint:
+        return estimate(_describe(ModelFiles(source, cls.file_list)), placement)
+
+    def voices(self) -> list[Voice]:
+        return [Voice(name, "") for name in self._speakers]
+
+    def has_voice(self, name: str) -> bool:
+        return name in self._speakers
+
+    def read_voice(self, name: str) -> VoiceData:
+        if self.is_dummy:
+            shape = _DUMMY_SPEAKER_ROWS, self._known.model.hidden_size
+            return self.embed(np.random.default_rng([*name.encode()]).standard_normal(shape))
+        self._known = self._own_configs()  # real rows need not be as wide as the example's
+        return self.embed(self.files.locate(f"{SPEAKERS_FOLDER}/{name}.pt"))
+
+    def embed(self, given: object) -> VoiceData:
+        if isinstance(given, Clip) or (
+            isinstance(given, Path) and given.suffix.lower() in SUFFIXES
+        ):
+            raise WorkbenchError(
+                f"{self.name} cannot clone a voice here, since the codec's encoder is not built. "
+                "Give a speaker's embedding, or a .pt file from NVIDIA's converter."
+            )
+        if isinstance(given, Path):
+            given = load_pickle(given)
+            given = given.get("speaker_encoding", given) if isinstance(given, dict) else given
+        rows = np.atleast_2d(to_array(given, "The voice's embedding"))
+        if not self._fits(rows.shape):
+            raise WorkbenchError(
+                f"The voice's embedding has the shape {rows.shape}. {self.name} needs "
+                f"1 to {MAX_SPEAKER_ROWS} rows of {self._known.model.hidden_size}."
+            )
+        return VoiceData({"speaker": rows}, "", self.network)
+
+    def _fits(self, shape: tuple[int, ...]) -> bool:
+        return shape[1:] == (self._known.model.hidden_size,) and 0 < shape[0] <= MAX_SPEAKER_ROWS
+
+    def unbake(self, baked: VoiceData) -> VoiceData:
+        if [rows.ndim for rows in baked.tensors.values()] != [2]:
+            raise WorkbenchError("its tensors are not a speaker's rows")
+        return baked
+
+    def load_voice(self, baked: VoiceData, placement: Placement) -> object:
+        self.check_is_for(baked)
+        [rows] = baked.tensors.values()
+        if not self._fits(rows.shape):
+            raise WorkbenchError(f"The voice's tensors do not fit {self.name}. Bake it again.")
+        dtype = getattr(torch, placement.dtype)
+        return torch.tensor(rows, dtype=dtype, device=placement.device), baked.language
+
+    def open(self, voice: object, options: SpeechOptions, placement: Placement) -> Stream:
+        assert isinstance(voice, tuple)
+        speaker, language = voice
+        code = self.check_language(language, options.language or language)
+        rules = TextRules(code or "en", MAX_WORD_CHARS, by_word=True)
+        return MagpieStream(self.runner(placement), rules, speaker, options)
+
+    def footprint(self, placement: Placement) -> Footprint:
+        check_backend(self.name, placement)
+        configs = for_dummy(self._known, placement) if self.is_dummy else self._own_configs()
+        return estimate(configs, placement)
+
+    def check_files(self, locate: hub.Locate) -> Configs:
+        return Configs.read(locate)
+
+    def load(self, locate: hub.Locate | None, placement: Placement) -> MagpieRunner:
+        if locate:
+            return MagpieRunner(self.name, Configs.read(locate), locate, placement)
+        configs = for_dummy(self._known, placement)
+        depth = depth_caveat(configs.model.num_hidden_layers, self._known.model.num_hidden_layers)
+        example = _EXAMPLE_CAVEAT if self._known is EXAMPLE else ""
+        self.dummy_caveat = f"{example} {depth}".strip()
+        return MagpieRunner(self.name, configs, None, placement)
+
+
+def _describe(files: ModelFiles) -> Configs:
+    """The catalog's own entry is described with no download."""
+    if not hub.is_folder(source := files.source):
+        if source == CATALOG["easymagpie"].hub_id:
+            return EXAMPLE
+        if source.endswith(EasyMagpie.converts):
+            raise WorkbenchError(f"{source[:200]!r} has to be converted first. Run {_CONVERT}")
+    return Configs.read(files.locate)

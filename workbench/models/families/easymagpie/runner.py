@@ -1,0 +1,112 @@
+"""One EasyMagpie model's weights, and its three phases."""
+
+from collections.abc import Sequence as Batch
+
+import torch
+from torch import Tensor
+
+from workbench.errors import WorkbenchError
+from workbench.models.autoregressive.passage import MAX_WEIGHT, Passage, StepOutput
+from workbench.models.autoregressive.runner import PassageRunner
+from workbench.models.contract import Placement, SpeechOptions
+from workbench.models.decoder.backend import Sequence
+from workbench.models.decoder.graphs import most_rows
+from workbench.models.decoder.hybrid import Hybrid, HybridBackend
+from workbench.models.decoder.sampling import draw_noise, to_ranks, to_settings
+from workbench.models.families.easymagpie.codec import Codec
+from workbench.models.families.easymagpie.config import CODEC_FOLDER, Configs
+from workbench.models.families.easymagpie.footprint import limits
+from workbench.models.families.easymagpie.stream import MagpieStream
+from workbench.models.families.easymagpie.talker import Talker, Tokens
+from workbench.models.families.easymagpie.tokenizer import DummyTokenizer, TextTokenizer
+from workbench.models.layers.causal import Tails
+from workbench.models.loading.checkpoint import open_checkpoint
+from workbench.models.loading.hub import Locate
+from workbench.models.loading.weight_reader import WeightReader
+from workbench.models.runtime.devices import check_finite, inference
+from workbench.scheduler.work import Phase
+from workbench.text.segments import TextRules
+
+_REHEARSAL_ROWS = 64
+
+
+def check_backend(name: str, placement: Placement) -> None:
+    if placement.backend != "native":
+        raise WorkbenchError(
+            f"{name} does not run on vLLM, whose CPU build lacks the ungated experts that it "
+            "would take to check the result. Use the backend 'native'."
+        )
+
+
+class MagpieRunner(PassageRunner[MagpieStream]):
+    def __init__(
+        self, name: str, configs: Configs, locate: Locate | None, placement: Placement
+    ) -> None:
+        """With nowhere to `locate` files, its weights are random."""
+        self.configs, self.is_dummy, config = configs, locate is None, configs.model
+        self.device, dtype = torch.device(placement.device), getattr(torch, placement.dtype)
+        self.slot_bytes, size = config.state_bytes, config.text_vocab_size
+        self.tokenizer = (
+            TextTokenizer(locate("tokenizer.json"), size) if locate else DummyTokenizer(size)
+        )
+        main, speech = (
+            open_checkpoint(locate, self.device, stem)
+            for stem in ("model", f"{CODEC_FOLDER}/model")
+        )
+        with inference(self.device):
+            read = WeightReader(
+                speech, "audio_decoder.", torch.float32
+            )  # NVIDIA finds 16 bits audible
+            self.codec = Codec(read, configs.codec, self.device)
+            speech.finish()
+            rows = most_rows(placement.sequences, placement.buckets)
+            self.talker = Talker(main, dtype, config, rows, not self.is_dummy)
+            backbone = Hybrid(WeightReader(main, "decoder.", dtype), config)
+            self.backend = HybridBackend(backbone, self.talker.frame, placement)
+            main.skip(["decoder.embeddings.weight"])  # a placeholder, in NVIDIA's folders
+            main.finish()
+
+        rate, frame = configs.codec.output_sample_rate, configs.step_samples
+        super().__init__(name, rate, frame, 1, limits(placement), self.backend.pool)
+        self.spec.first_frames = 1
+
+    def weights(self) -> dict[Phase, object]:
+        return {Phase.GENERATION: (self.talker, self.backend.weights), Phase.VOCODER: self.codec}
+
+    def dummy_stream(self) -> MagpieStream:
+        speaker = self.talker.task.new_ones(_REHEARSAL_ROWS, self.configs.model.hidden_size)
+        rules = TextRules("en", MAX_WEIGHT, by_word=True)
+        return MagpieStream(self, rules, speaker, SpeechOptions(top_k=0, seed=0))
+
+    def prompt(self, stream: MagpieStream, passage: Passage) -> Tensor:
+        positions = [Tokens([token]) for token in stream.context]
+        positions += [stream.tokens_at(passage, n) for n in range(self.configs.model.lead + 1)]
+        return torch.cat([self.talker.task, stream.speaker, self.talker.embed(positions)])
+
+    def step(
+        self, streams: list[MagpieStream], sequences: list[Sequence], x: Tensor
+    ) -> list[StepOutput]:
+        """Its input is embedded only now, since its text token may have come after the last."""
+        config, given = self.configs.model, [stream.next_tokens() for stream in streams]
+        size, samplings = config.audio_vocabulary, [stream.sampling for stream in streams]
+        codes, phonemes, sums = self.backend.step(
+            sequences,
+            self.talker.embed(given),
+            to_settings(samplings, size),
+            to_ranks(samplings, size, len(streams)),
+            torch.stack(
+                [draw_noise([s.seed, s.steps], config.codes_per_step, size) for s in streams]
+            ),
+        )
+        check_finite(sums)
+        results = zip(streams, given, codes.tolist(), phonemes.tolist(), strict=True)
+        return [stream.made_of(tokens, made, said) for stream, tokens, made, said in results]
+
+    def decode(self, batch: Batch[tuple[MagpieStream, int]]) -> tuple[list[Tensor], list[Tails]]:
+        codes, tails = [], []
+        for stream, count in batch:
+            passage = stream.passages[0]
+            frames = passage.next_frames(count)
+            codes.append(torch.tensor([row for frame in frames for row in frame]))
+            tails.append(passage.vocoder or ())
+        return self.codec(codes, tails)

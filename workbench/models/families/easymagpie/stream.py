@@ -1,0 +1,103 @@
+"""One request. Text, phonemes and audio enter together, each some steps behind the one before."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from torch import Tensor
+
+from workbench.models.autoregressive.passage import Passage, StepOutput
+from workbench.models.autoregressive.stream import PassageStream
+from workbench.models.contract import SpeechOptions
+from workbench.models.decoder.sampling import Sampling
+from workbench.models.families.easymagpie.config import AUDIO_END, AUDIO_START
+from workbench.models.families.easymagpie.footprint import PASSAGE_FRAMES
+from workbench.models.families.easymagpie.talker import Tokens
+from workbench.text.segments import TextRules
+
+if TYPE_CHECKING:
+    from workbench.models.families.easymagpie.runner import MagpieRunner
+
+_MAKERS_SAMPLING = Sampling(temperature=0.7, top_k=80)
+
+
+@dataclass(frozen=True, slots=True)
+class _Said:
+    """By the last step, for the next."""
+
+    phonemes: list[int]  # none once their end has gone back in
+    codes: list[int]
+
+
+class MagpieStream(PassageStream):
+    """A frame is one step's codes, as a row for each of the codec's frames that it stacks."""
+
+    runner: "MagpieRunner"
+
+    def __init__(
+        self, runner: "MagpieRunner", rules: TextRules, speaker: Tensor, options: SpeechOptions
+    ) -> None:
+        super().__init__(runner, rules, options)
+        self._config = config = runner.configs.model
+        self.speaker, self.sampling = speaker, _MAKERS_SAMPLING.overridden(options)
+        context = config.context_text(rules.language)
+        self.context = config.context_tokens.get(context) or runner.tokenizer.encode(context)
+        self.spare_steps = config.streaming_speech_delay - config.lead
+
+    def tokenise(self, passage: Passage) -> None:
+        passage.tokens = self.runner.tokenizer.encode(passage.text, passage.is_closed)
+        if passage.is_closed:
+            self.text_tokens += len(passage.tokens)
+            passage.tokens.append(self._config.text_end)
+
+    def tokens_at(self, passage: Passage, position: int) -> Tokens:
+        """Counted from the first text token, and no later than the next step."""
+        config, said = self._config, passage.state
+        phonemes, codes = [], []
+        if position == config.streaming_phonemes_delay:
+            phonemes = [config.phoneme_start] * config.phoneme_stacking_factor
+        elif position > config.streaming_phonemes_delay and said:
+            phonemes = said.phonemes
+        if position == config.streaming_speech_delay:
+            codes = [config.codebook_size + AUDIO_START] * config.codes_per_step
+        elif position > config.streaming_speech_delay:
+            codes = said.codes
+        return Tokens(passage.tokens[position : position + 1], phonemes, codes)
+
+    def next_tokens(self) -> Tokens:
+        passage = self.passages[0]
+        return self.tokens_at(passage, self._config.lead + passage.steps)
+
+    def made_of(self, given: Tokens, codes: list[int], phonemes: list[int]) -> StepOutput:
+        """A step's codes go book by book. Speech ends at the first stacked frame with an end."""
+        config, stacked = self._config, self._config.frame_stacking_factor
+        goes_on = given.phonemes and config.phoneme_start + 1 not in given.phonemes
+        said = _Said(phonemes if goes_on else [], codes)
+        if not given.codes:
+            return StepOutput(None, state=said)
+        rows, end = [codes[n::stacked] for n in range(stacked)], config.codebook_size + AUDIO_END
+        count = next((n for n, row in enumerate(rows) if end in row), stacked)
+        return StepOutput(rows[:count] or None, state=said, is_last=count < stacked)
+
+    def cap(self, passage: Passage) -> int:
+        return min(super().cap(passage), PASSAGE_FRAMES)
+
+    def can_start(self, passage: Passage) -> bool:
+        return passage.is_closed or len(passage.tokens) > self._config.lead
+
+    def steps_with_text(self, passage: Passage) -> int:
+        """No step is taken until there is text enough for a frame."""
+        steps = len(passage.tokens) - self._config.lead
+        return steps if steps > self.spare_steps else 0
+
+    def prompt_rows(self, passage: Passage) -> int:
+        fixed = len(self.runner.talker.task) + len(self.speaker) + len(self.context)
+        return fixed + self._config.lead + 1
+
+    @property
+    def kv_most(self) -> int:
+        rows = self.prompt_rows(Passage()) + self.spare_steps
+        return self.runner.backend.reservation(rows + PASSAGE_FRAMES)
+
+    def state_bytes(self, passage: Passage) -> int:
+        tails = sum(tail.nbytes for tail in passage.vocoder or ())
+        return tails + self.runner.slot_bytes * (passage.sequence is not None)

@@ -1,0 +1,150 @@
+"""All of the model but its backbone: three streams embedded, and a step's codes and phonemes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from workbench.models.decoder.backbone import Backbone
+from workbench.models.decoder.layers import Layer
+from workbench.models.decoder.sampling import sample
+from workbench.models.decoder.shape import Shape
+from workbench.models.families.easymagpie.config import AUDIO_END, ModelConfig
+from workbench.models.kernels.attention import PAGE, Rows
+from workbench.models.kernels.conv import Conv
+from workbench.models.loading.checkpoint import Checkpoint
+from workbench.models.loading.weight_reader import Norm, WeightReader, to_linear
+
+_LARGEST_LOGIT = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Tokens:
+    """What one position is the sum of. A stream that has not begun, or has ended, is empty."""
+
+    text: Sequence[int] = ()
+    phonemes: Sequence[int] = ()
+    codes: Sequence[int] = ()
+
+
+def _projection(read: WeightReader, name: str, out: int, size: int) -> Callable[[Tensor], Tensor]:
+    return read.linear(name, out, size, biased=True) if out != size else torch.nn.Identity()
+
+
+def _local_layer(read: WeightReader, shape: Shape, has_convolutions: bool) -> Layer:
+    def norm(name: str) -> Norm:
+        return Norm(*read.affine(name, shape.hidden, biased=False), shape.epsilon)
+
+    def wide(name: str, out: int, size: int) -> Conv:
+        if not has_convolutions:
+            return read.linear(f"pos_ff.{name}", out, size)
+        return to_linear(read.pointwise(f"pos_ff.{name}.conv", out, size, biased=False))
+
+    return Layer(
+        norm("norm_self"),
+        read.linear("self_attention.qkv_net", 3 * shape.hidden, shape.hidden),
+        None,
+        read.linear("self_attention.o_net", shape.hidden, shape.hidden),
+        norm("norm_pos_ff"),
+        wide("proj", shape.inner, shape.hidden),
+        wide("o_net", shape.hidden, shape.inner),
+    )
+
+
+def _read_local(checkpoint: Checkpoint, dtype: torch.dtype, shape: Shape) -> Backbone:
+    """NVIDIA's converter leaves the kernel-1 convolutions as they are."""
+    read = WeightReader(checkpoint, "local_transformer.", dtype)
+    is_theirs = "local_transformer.layers.0.pos_ff.proj.conv.weight" in checkpoint
+    layers = [
+        _local_layer(read.under(f"layers.{n}"), shape, is_theirs) for n in range(shape.layers)
+    ]
+    positions = read.take("position_embeddings.weight", shape.max_positions, shape.hidden)
+    return Backbone(shape, layers, None, positions)
+
+
+class Talker:
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        dtype: torch.dtype,
+        config: ModelConfig,
+        most_rows: int,
+        may_end: bool,
+    ) -> None:
+        read, self._config, self._dtype = WeightReader(checkpoint, "", dtype), config, dtype
+        hidden, audio, local = config.hidden_size, config.audio_embedding_dim, config.local
+        books, size = range(config.codes_per_step), config.audio_vocabulary
+        self._text = read.table("text_embedding", config.text_vocab_size, hidden)
+        self.device = self._text.device
+        self.task = self._text.new_empty(0, hidden, dtype=dtype)  # of the first training mode
+        if config.num_task_embeddings:
+            self.task = read.take("task_embedding.weight", config.num_task_embeddings, hidden)[:1]
+        self._codes = torch.stack(
+            [read.take(f"audio_embeddings.{n}.weight", size, audio) for n in books]
+        )
+        self._widen = _projection(read, "audio_in_projection", hidden, audio)
+
+        if stacked := config.phoneme_stacking_factor:
+            count = config.phoneme_vocab_size
+            self._phonemes = torch.stack(
+                [read.take(f"phoneme_embeddings.{n}.weight", count, hidden) for n in range(stacked)]
+            )
+            self._phoneme_head = read.linear("phoneme_final_proj", stacked * count, hidden, True)
+
+        self._enter = _projection(read, "local_transformer_in_projection", local.hidden, hidden)
+        self._local = _read_local(checkpoint, dtype, local)
+        self._leave = _projection(
+            read, "local_transformer_audio_out_projection", audio, local.hidden
+        )
+        self._heads = [
+            read.linear(f"local_transformer_out_projections.{n}", size, audio, True) for n in books
+        ]
+        self._pages = -(-config.codes_per_step // PAGE)
+        self._cache = self._local.new_cache(most_rows * self._pages)  # for one step
+        self._is_banned = torch.arange(size, device=self.device) >= config.codebook_size
+        self._is_banned[config.codebook_size + AUDIO_END] = not may_end
+
+    def embed(self, positions: list[Tokens]) -> Tensor:
+        x = self.task.new_zeros(len(positions), self._config.hidden_size)
+        if rows := [n for n, each in enumerate(positions) if each.text]:
+            x[rows] = self._mean(self._text[None], [positions[n].text for n in rows])
+        if rows := [n for n, each in enumerate(positions) if each.phonemes]:
+            x[rows] += self._mean(self._phonemes, [positions[n].phonemes for n in rows])
+        if rows := [n for n, each in enumerate(positions) if each.codes]:
+            x[rows] += self._widen(self._mean(self._codes, [positions[n].codes for n in rows]))
+        return x
+
+    def _mean(self, tables: Tensor, tokens: list[Sequence[int]]) -> Tensor:
+        """Each row has a token for each table."""
+        ids = torch.tensor(tokens, device=self.device)
+        return tables[torch.arange(len(tables), device=self.device), ids].mean(1).to(self._dtype)
+
+    def frame(
+        self, hidden: Tensor, settings: Tensor, ranks: Tensor, noise: Tensor
+    ) -> tuple[Tensor, ...]:
+        """The codes, the phonemes, and a sum that shows if all was finite.
+
+        `noise` is `[rows, codes, vocabulary]`.
+        """
+        count, x, codes = len(hidden), hidden, []
+        tables = torch.arange(count * self._pages, device=self.device).view(count, -1)
+        for n, head in enumerate(self._heads):
+            rows = Rows(torch.full_like(tables[:, 0], n), tables)
+            raw = head(self._leave(self._local(self._enter(x), rows, self._cache))).float()
+            logits = raw.clamp(-_LARGEST_LOGIT, _LARGEST_LOGIT)
+            logits = logits.masked_fill(self._is_banned, -torch.inf)
+            codes.append(sample(logits, settings, ranks, noise[:, n]))
+            x = self._widen(self._codes[n][codes[-1]])
+        return torch.stack(codes, 1), self._predict_phonemes(hidden), raw.sum(1)
+
+    def _predict_phonemes(self, hidden: Tensor) -> Tensor:
+        """Greedily. If any is unsure and none is the end, all of them say that they are unsure."""
+        config = self._config
+        if not config.phoneme_stacking_factor:
+            return hidden.new_zeros(len(hidden), 0, dtype=torch.long)
+        logits = self._phoneme_head(hidden).view(len(hidden), config.phoneme_stacking_factor, -1)
+        chances, best = logits.float().softmax(2).max(2)
+        is_unsure = (chances < config.phoneme_confidence_unk_threshold).any(1, keepdim=True)
+        is_end = (best == config.phoneme_start + 1).any(1, keepdim=True)
+        return best.masked_fill(is_unsure & ~is_end, config.phoneme_start + 2)

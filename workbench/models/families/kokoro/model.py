@@ -1,0 +1,201 @@
+"""Kokoro's front door. All voices share one network, which is loaded when it is first needed."""
+
+import json
+import os
+import random
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from workbench.errors import WorkbenchError, one_line
+from workbench.models.catalog import CATALOG
+from workbench.models.contract import Model, Placement, SpeechOptions, Stream, Voice, VoiceData
+from workbench.models.families.kokoro import voices
+from workbench.models.footprint import Footprint
+from workbench.models.loading import hub
+from workbench.models.loading.model_files import FileList, ModelFiles
+from workbench.models.runner_cache import Loadable
+from workbench.models.runtime.own_thread import in_own_thread
+from workbench.text.segments import TextRules, primary_language
+
+if TYPE_CHECKING:
+    from workbench.models.families.kokoro.runner import KokoroRunner
+
+HUB_ID = CATALOG["kokoro"].hub_id
+DEFAULT_VOICE = "af_heart"
+_WEIGHTS, _VOCABULARY = "onnx/model.onnx", "tokenizer.json"
+_WEIGHTS_BYTES, _VOICE_BYTES = 326_000_000, 522_240
+_OPENING_CHARS = (160,)
+_ESPEAK = {"en": "en-us", "es": "es", "fr": "fr-fr", "hi": "hi", "it": "it", "pt": "pt-br"}
+
+
+class Kokoro(Model):
+    options = frozenset({"language", "speed", "seed"})
+    bake_version = 1
+    voices_bytes = voices.LOADED_BYTES
+
+    def __init__(self, name: str, source: str | None, voices_dir: Path | None) -> None:
+        self._name = name
+        self._weights = _find_weights(source) if source else None
+        self._files = ModelFiles(HUB_ID, FileList((_VOCABULARY,), (_WEIGHTS,)))
+        self._local: dict[str, Path] = {}
+        for folder in filter(None, [self._weights and _root(self._weights), voices_dir]):
+            self._local |= voices.local_voices(folder)
+        usable = [name for name in self._local if _espeak_voice(voices.language_of(name))]
+        self.default_voice = usable[0] if usable and DEFAULT_VOICE not in usable else DEFAULT_VOICE
+
+    @classmethod
+    def claims(cls, source: str) -> bool:
+        return _find_weights(source) is not None
+
+    @classmethod
+    def estimate(cls, source: str, placement: Placement, voice: str = "") -> Footprint:
+        from workbench.models.families.kokoro.footprint import estimate
+
+        return estimate(placement)
+
+    def voices(self) -> list[Voice]:
+        weights_bytes = 0 if self._weights or hub.cached(HUB_ID, _WEIGHTS) else _WEIGHTS_BYTES
+        return [
+            Voice(
+                name,
+                voices.language_of(name),
+                download_bytes=weights_bytes + (0 if self._is_here(name) else _VOICE_BYTES),
+                verified=name in voices.PUBLISHED,
+            )
+            for name in sorted({*voices.PUBLISHED, *self._local})
+            if _espeak_voice(voices.language_of(name))
+        ]
+
+    def _is_here(self, name: str) -> bool:
+        return name in self._local or bool(hub.cached(HUB_ID, f"voices/{name}.bin"))
+
+    def has_voice(self, name: str) -> bool:
+        return name in self._local or name in voices.PUBLISHED
+
+    def read_voice(self, name: str) -> VoiceData:
+        try:
+            path = self._local.get(name) or self._files.locate(f"voices/{name}.bin")
+        except WorkbenchError as error:
+            raise type(error)(
+                f"{error} To use the Kokoro voice {name} without the hub, put the makers' "
+                f"{name}.bin or {name}.pt in a folder, and give that as voices_dir (--voices-dir)."
+            ) from error
+        return self.embed(path)
+
+    def embed(self, given: object) -> VoiceData:
+        if isinstance(given, Path):
+            return VoiceData({"table": voices.read_table(given)}, voices.language_of(given.stem))
+        return VoiceData({"table": voices.to_table(given, "The voice's embedding")}, "en_US")
+
+    def draw(self, rng: random.Random) -> list[str]:
+        return list(voices.SEED_GROUPS[rng.random() < 0.5])
+
+    def unbake(self, baked: VoiceData) -> VoiceData:
+        shapes = {key: tensor.shape for key, tensor in baked.tensors.items()}
+        if shapes != voices.VOICE_SHAPES:
+            raise WorkbenchError(
+                f"its tensors are {shapes}, and Kokoro needs {voices.VOICE_SHAPES}"
+            )
+        return replace(baked, tensors={"table": baked.tensors["table"]})
+
+    def bake(self, data: VoiceData, placement: Placement) -> VoiceData:
+        import torch
+
+        runner, table = self._runner(placement), data.tensors["table"]
+        summaries, moments = in_own_thread(lambda: runner.calibrate(torch.tensor(table)))
+        tensors = {"table": table, "summaries": summaries.numpy(), "moments": moments.numpy()}
+        return replace(data, tensors=tensors)
+
+    def check_language(self, voice_language: str, asked: str) -> str:
+        """Any voice can speak any of the languages, with its own accent."""
+        if not _espeak_voice(asked):
+            raise WorkbenchError(
+                f"Kokoro cannot speak {asked[:40]!r} here, because espeak-ng does not give the "
+                f"phonemes that it needs. Give one of these as the language: {', '.join(_ESPEAK)}."
+            )
+        return voice_language if asked.lower() == primary_language(voice_language) else asked[:20]
+
+    def load_voice(self, baked: VoiceData, placement: Placement) -> object:
+        import torch
+
+        from workbench.models.families.kokoro.moments import Estimator
+        from workbench.models.families.kokoro.stream import KokoroVoice
+
+        def load() -> KokoroVoice:  # styles feed float32 layers, whatever the vocoder's type
+            table, *examples = (
+                torch.tensor(baked.tensors[key], device=placement.device)
+                for key in voices.VOICE_SHAPES
+            )
+            return KokoroVoice(table, Estimator(*examples), baked.language)
+
+        return in_own_thread(load)
+
+    def open(self, voice: object, options: SpeechOptions, placement: Placement) -> Stream:
+        from workbench.models.families.kokoro.footprint import MAX_SEGMENT_CHARS
+        from workbench.models.families.kokoro.stream import KokoroStream, KokoroVoice
+
+        assert isinstance(voice, KokoroVoice)
+        language = self.check_language(voice.language, options.language or voice.language)
+        rules = TextRules(_espeak_voice(language), MAX_SEGMENT_CHARS, _OPENING_CHARS)
+        return KokoroStream(self._runner(placement), rules, voice, options.speed, options.seed)
+
+    def _runner(self, placement: Placement) -> "KokoroRunner":
+        from workbench.models.families.kokoro.footprint import estimate
+
+        download = cache(self._download)
+
+        def load(where: Placement) -> "KokoroRunner":
+            from workbench.models.families.kokoro.runner import KokoroRunner
+
+            weights, table = download()
+            return KokoroRunner(self._name, weights, _read_vocabulary(table), where)
+
+        return self.runners.runner(
+            Loadable(self._name, placement, estimate, load, download=download)
+        )
+
+    def _download(self) -> tuple[Path, Path]:
+        """The weights and the vocabulary."""
+        if self._weights:
+            return self._weights, _root(self._weights) / _VOCABULARY
+        locate = self._files.download(lambda locate: _read_vocabulary(locate(_VOCABULARY)))
+        return locate(_WEIGHTS), locate(_VOCABULARY)
+
+
+def _espeak_voice(language: str) -> str:
+    """Empty for a language that it does not serve."""
+    if language.lower().replace("_", "-") in ("en-gb", "en-uk", "en-au", "en-nz", "en-ie"):
+        return "en-gb"
+    return _ESPEAK.get(primary_language(language), "")
+
+
+def _root(weights: Path) -> Path:
+    return weights.parent.parent if weights.parent.name == "onnx" else weights.parent
+
+
+def _find_weights(source: str) -> Path | None:
+    """In a copy of the hub's repo, whole or with its files side by side."""
+    path = Path(os.path.expanduser(source))
+    for weights in (path, path / _WEIGHTS, path / "model.onnx"):
+        is_file = weights.suffix == ".onnx" and os.path.isfile(weights)
+        if source and is_file and os.path.isfile(_root(weights) / _VOCABULARY):
+            return weights
+    return None
+
+
+def _read_vocabulary(path: Path) -> dict[str, int]:
+    try:
+        vocabulary = {
+            str(k): int(v) for k, v in json.loads(path.read_bytes())["model"]["vocab"].items()
+        }
+        del vocabulary["$"]  # the pad
+        if " " not in vocabulary or min(vocabulary.values()) < 1:
+            raise ValueError("it is another model's")
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise WorkbenchError(
+            f"{str(path.resolve())!r} is corrupt or is not Kokoro's ({one_line(error)}). "
+            "Replace it, or delete it if it was downloaded."
+        ) from error
+    return vocabulary

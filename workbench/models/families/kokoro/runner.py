@@ -1,0 +1,181 @@
+"""Kokoro's weights, and its three phases."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from workbench.audio.chunk import AudioChunk, WordTime, time_word
+from workbench.models.contract import Placement, Runner
+from workbench.models.families.kokoro.decoder import Decoder, Prosody
+from workbench.models.families.kokoro.encoder import Encoder
+from workbench.models.families.kokoro.footprint import MAX_SEGMENT_CHARS, limits
+from workbench.models.families.kokoro.moments import SENTENCES, Estimator, summarise
+from workbench.models.families.kokoro.phonemes import spell
+from workbench.models.families.kokoro.source import FRAME_SAMPLES, SAMPLE_RATE, Excitation
+from workbench.models.families.kokoro.stream import KokoroStream, KokoroVoice, Part
+from workbench.models.families.kokoro.vocoder import Score, Vocoder
+from workbench.models.families.kokoro.voices import VOICE_SHAPES
+from workbench.models.families.kokoro.weights import Weights
+from workbench.models.loading.onnx_file import loading
+from workbench.models.non_autoregressive.windows import FRAME_MULTIPLE, Window
+from workbench.models.runtime.devices import check_finite, inference, to_samples
+from workbench.scheduler.work import Phase
+from workbench.text.preview import preview
+from workbench.text.segments import Segment, Stop, TextRules
+
+_WHOLE_FRAMES = 72  # estimates are poor for so short a segment, and decoding it whole is quick
+_SCRAP_FRAMES = 12  # a last window of fewer would be mostly context
+_AUDIBLE_ENERGY = -4.0
+_LEAD_FRAMES = 4  # of silence that are kept before a later segment
+_TAIL_FRAMES = {Stop.NOTHING: 3, Stop.CLAUSE: 7}  # and after one that ends no sentence
+_EARLY_FRAMES = 3  # by which sounds come before the durations say
+
+
+class KokoroRunner(Runner[KokoroStream]):
+    def __init__(
+        self, model: str, path: Path, vocabulary: Mapping[str, int], placement: Placement
+    ) -> None:
+        self.device, self._vocabulary = torch.device(placement.device), vocabulary
+        with loading(path, "Kokoro's float32 model.onnx"), inference(self.device):
+            weights = Weights(path, self.device)
+            self.encoder, self.prosody = Encoder(weights), Prosody(weights)
+            self.decoder = Decoder(weights)
+            self.vocoder = Vocoder(weights, getattr(torch, placement.dtype))
+            if max(vocabulary.values()) >= self.encoder.num_symbols:
+                raise ValueError("its tokenizer.json has more phonemes than it has")
+        super().__init__(model, SAMPLE_RATE, FRAME_SAMPLES, FRAME_MULTIPLE, limits(placement))
+
+    def weights(self) -> dict[Phase, object]:
+        return dict(
+            zip(Phase, (self.encoder, (self.prosody, self.decoder), self.vocoder), strict=True)
+        )
+
+    def dummy_stream(self) -> KokoroStream:
+        table, summaries, moments = (
+            torch.zeros(s, device=self.device) for s in VOICE_SHAPES.values()
+        )
+        moments[:, 1] = 1e6  # variances so wide that no value overflows
+        voice = KokoroVoice(table, Estimator(summaries, moments), "en")
+        return KokoroStream(self, TextRules("en-us", MAX_SEGMENT_CHARS), voice, None, 0)
+
+    def calibrate(self, table: Tensor) -> tuple[Tensor, Tensor]:
+        """The examples for a voice's `Estimator`."""
+        summaries, moments = [], []
+        with inference(self.device):
+            for sentence in SENTENCES:
+                segment = next(preview(sentence, "en", True, None))
+                [parts] = self._encode([(segment, "en-us", table.to(self.device), 1.0)])
+                [(score, _)] = self._score(parts, [np.random.default_rng(0)])
+                self.vocoder([Window(0, score.num_frames, score.num_frames)], [score])
+                summaries.append(summarise(score.latents))
+                moments.append(torch.cat(score.measured, 1))
+            check_finite(torch.stack(moments).sum())
+            return torch.stack(summaries).cpu(), torch.stack(moments).cpu()
+
+    def condition(self, batch: Sequence[tuple[KokoroStream, Segment]]) -> None:
+        with inference(self.device):
+            results = self._encode(
+                [(segment, s.text_rules.language, s.voice.table, s.speed) for s, segment in batch]
+            )
+        for (stream, _), parts in zip(batch, results, strict=True):
+            stream.waiting += parts
+
+    def _encode(self, batch: Sequence[tuple[Segment, str, Tensor, float]]) -> list[list[Part]]:
+        """Each segment with its language, its voice's table and its speed."""
+        members = [
+            (index, spelling, table[len(spelling.ids) - 3].view(2, -1))
+            for index, (segment, language, table, _) in enumerate(batch)
+            for spelling in spell(segment, language, self._vocabulary)
+        ]
+        results: list[list[Part]] = [[] for _ in batch]
+        if not members:
+            return results
+        ids = [torch.tensor(spelling.ids, device=self.device) for _, spelling, _ in members]
+        encodings = self.encoder(ids, [style[1] for _, _, style in members])
+        for (index, spelling, (timbre, manner)), encoding in zip(members, encodings, strict=True):
+            segment, _, _, speed = batch[index]
+            check_finite(durations := encoding.durations.cpu())
+            frames = (durations / speed).round().clamp(min=1).long()
+            rows = (encoding.prosody, encoding.content, frames)
+            results[index].append(Part(segment, spelling, timbre, manner, *rows, int(frames.sum())))
+        return results
+
+    def generate(self, batch: Sequence[tuple[KokoroStream, int]]) -> None:
+        streams = [stream for stream, _ in batch]
+        with inference(self.device):
+            results = self._score([s.waiting[0] for s in streams], [s.noise() for s in streams])
+            for stream, (score, _) in zip(streams, results, strict=True):
+                if score.num_frames > _WHOLE_FRAMES:
+                    score.moments = stream.voice.estimator(score.latents)
+        for stream, (score, audible) in zip(streams, results, strict=True):
+            part, stream.score = stream.waiting.popleft(), score
+            # The model puts a third of a second of silence before a segment, and more after it.
+            ending = Stop.NOTHING if stream.waiting else part.segment.words[-1].stop
+            stream.position = max(0, audible.start - _LEAD_FRAMES) if stream.frames_spoken else 0
+            stream.stop = min(
+                part.num_frames, audible.stop + _TAIL_FRAMES.get(ending, part.num_frames)
+            )
+            words = self._time_words(part, audible, stream.frames_spoken - stream.position)
+            stream.begin_segment(words, stream.to_vocode)
+
+    def _score(
+        self, parts: list[Part], noises: list[np.random.Generator]
+    ) -> list[tuple[Score, range]]:
+        """With the frames from its first sound to its last."""
+        rows = [torch.repeat_interleave(part.frames).to(self.device) for part in parts]
+        pairs = list(zip(parts, rows, strict=True))
+        curves = self.prosody([p.prosody[r] for p, r in pairs], [p.manner for p in parts])
+        latents = self.decoder([p.content[r] for p, r in pairs], curves, [p.timbre for p in parts])
+        check_finite(torch.stack([x.sum() for x in latents]))
+        return [
+            (
+                Score(x, Excitation.draw(curve[:, 0], noise), self.vocoder.styling(part.timbre)),
+                _audible(curve[:, 1]),
+            )
+            for part, curve, x, noise in zip(parts, curves, latents, noises, strict=True)
+        ]
+
+    def _time_words(self, part: Part, audible: range, origin: int) -> list[WordTime]:
+        edges = np.concatenate([[0], part.frames.numpy().cumsum()]) - _EARLY_FRAMES
+        at_s = ((edges.clip(audible.start, audible.stop) + origin) * self.spec.frame_s).tolist()
+        return [
+            time_word(part.segment.words[number], at_s[span.start], at_s[span.stop])
+            for number, span in part.spelling.spans.items()
+        ]
+
+    def vocode(self, batch: Sequence[tuple[KokoroStream, int]]) -> list[AudioChunk]:
+        windows, scores, kept = [], [], []
+        for stream, frames in batch:
+            score = stream.score
+            assert score is not None
+            if score.moments is None:
+                window = Window(0, score.num_frames, score.num_frames)
+                frames = stream.to_vocode
+            else:
+                if stream.to_vocode - frames < _SCRAP_FRAMES:
+                    frames = stream.to_vocode
+                window = Window(stream.position, stream.position + frames, score.num_frames)
+            windows.append(window)
+            scores.append(score)
+            kept.append(((stream.position - window.start) * FRAME_SAMPLES, frames * FRAME_SAMPLES))
+        with inference(self.device):
+            pieces = zip(self.vocoder(windows, scores), kept, strict=True)
+            samples = to_samples([_limit(piece.narrow(0, *span)) for piece, span in pieces])
+        return [
+            AudioChunk(piece, SAMPLE_RATE, stream.speak(len(piece) // FRAME_SAMPLES))
+            for (stream, _), piece in zip(batch, samples, strict=True)
+        ]
+
+
+def _audible(energy: Tensor) -> range:
+    loud = (energy.cpu() > _AUDIBLE_ENERGY).nonzero().flatten().tolist() or [0, len(energy) - 1]
+    return range(loud[0] // 2, loud[-1] // 2 + 1)
+
+
+def _limit(x: Tensor) -> Tensor:
+    """The export's loudest voices peak a little above 1. Peaks are rounded off from 0.9."""
+    within = x.clamp(-0.9, 0.9)
+    return (within + 0.1 * ((x - within) / 0.1).tanh()).clamp_(-1, 1)

@@ -1,0 +1,77 @@
+"""One request's state: parts that wait for generation, and the one that is being vocoded."""
+
+from collections import deque
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from torch import Tensor
+
+from workbench.models.families.kokoro.moments import Estimator
+from workbench.models.families.kokoro.phonemes import Spelling
+from workbench.models.families.kokoro.vocoder import Score
+from workbench.models.non_autoregressive.stream import SegmentStream
+from workbench.text.segments import Segment, TextRules
+
+if TYPE_CHECKING:
+    from workbench.models.families.kokoro.runner import KokoroRunner
+
+
+@dataclass(frozen=True, slots=True)
+class KokoroVoice:
+    table: Tensor  # a style for each number of phonemes
+    estimator: Estimator
+    language: str
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """A conditioned segment, or a part of one that has too many phonemes."""
+
+    segment: Segment
+    spelling: Spelling
+    timbre: Tensor  # the two halves of its style
+    manner: Tensor
+    prosody: Tensor  # a row for each phoneme, as are the next two
+    content: Tensor
+    frames: Tensor  # on the CPU
+    num_frames: int
+
+
+class KokoroStream(SegmentStream):
+    runner: "KokoroRunner"
+
+    def __init__(
+        self,
+        runner: "KokoroRunner",
+        text_rules: TextRules,
+        voice: KokoroVoice,
+        speed: float | None,
+        seed: int | None,
+    ) -> None:
+        super().__init__(runner, text_rules, speed, seed)
+        self.voice = voice
+        self.waiting: deque[Part] = deque()
+        self.score: Score | None = None
+        self.position = self.stop = 0  # in frames of the score
+
+    def advance(self, frames: int) -> None:
+        self.position += frames
+        if self.position == self.stop:
+            self.score = None
+
+    @property
+    def to_generate(self) -> int:
+        return self.waiting[0].num_frames if self.waiting and self.score is None else 0
+
+    @property
+    def to_vocode(self) -> int:
+        return self.stop - self.position
+
+    @property
+    def held_bytes(self) -> int:
+        waiting = sum(part.prosody.nbytes + part.content.nbytes for part in self.waiting)
+        return waiting + (self.score.nbytes if self.score else 0)
+
+    def close(self) -> None:
+        self.waiting.clear()
+        self.score, self.position, self.stop = None, 0, 0

@@ -1,0 +1,61 @@
+"""Kokoro's layers, found by the names of their nodes in the ONNX graph."""
+
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from workbench.models.kernels.conv import Conv, make_conv
+from workbench.models.layers.packing import round_up
+from workbench.models.loading.onnx_file import Affine, OnnxFile, conv_attribute
+
+CHANNEL_MULTIPLE = 16  # inputs are widened with zeros, to suit the kernels
+
+
+class Weights:
+    """A name is a module's path in the export, such as `encoder/F0.0/conv1`."""
+
+    def __init__(self, path: Path, device: torch.device) -> None:
+        self._file, self.device = OnnxFile(path, device), device
+        self._nodes = {node.name.lstrip("/"): node for node in self._file.nodes}
+
+    def __contains__(self, node: str) -> bool:
+        return node in self._nodes
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self._file.tensor(name)
+
+    def stored(self, node: str) -> list[Tensor]:
+        """Those of a node's inputs that are in the file."""
+        return [self[name] for name in self._nodes[node].input if self._file.has(name)]
+
+    def linear(self, name: str) -> Affine:
+        """With a weight `[out, in]`."""
+        if f"{name}/Gemm" in self:
+            weight, bias = self.stored(f"{name}/Gemm")
+            return weight, bias
+        return self.stored(f"{name}/MatMul")[0].T, self.stored(f"{name}/Add")[0]
+
+    def dense(self, *names: str) -> Conv:
+        """One or more linear layers on the same input, side by side."""
+        weights, biases = zip(*map(self.linear, names), strict=True)
+        return make_conv(torch.cat(weights)[:, :, None], torch.cat(biases))
+
+    def norm(self, name: str) -> Affine:
+        weight, bias = self.stored(f"{name}/LayerNormalization")
+        return weight, bias
+
+    def kernel(self, name: str, kind: str = "Conv") -> Affine:
+        weight, *bias = self.stored(f"{name}/{kind}")
+        return weight, bias[0] if bias else weight.new_zeros(len(weight))
+
+    def conv(self, name: str, dtype: torch.dtype = torch.float32, gain: float = 1.0) -> Conv:
+        weight, bias = self.kernel(name)
+        dilation = conv_attribute(self._nodes[f"{name}/Conv"], "dilations")
+        return make_conv((widen(weight, 1) * gain).to(dtype), (bias * gain).to(dtype), dilation)
+
+
+def widen(x: Tensor, dim: int, multiple: int = CHANNEL_MULTIPLE) -> Tensor:
+    extra = round_up(x.shape[dim], multiple) - x.shape[dim]
+    return F.pad(x, (0, 0) * (x.dim() - 1 - dim) + (0, extra)) if extra else x

@@ -1,0 +1,166 @@
+"""The codec: causal transformers with sliding windows, at rates from 12.5 to 100 rows a second."""
+
+from dataclasses import dataclass, replace
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from workbench.models.decoder.backbone import Backbone
+from workbench.models.decoder.layers import Layer
+from workbench.models.decoder.shape import Shape
+from workbench.models.families.moss.config import CodecConfig, Patch, QuantizerConfig, Stage
+from workbench.models.kernels.conv import Conv
+from workbench.models.loading.checkpoint import Checkpoint
+from workbench.models.loading.weight_reader import WeightReader, to_linear
+from workbench.models.runtime.devices import check_finite
+
+MAX_CHUNK_FRAMES = 16
+_TARGET_DB, _MOST_GAIN_DB = -20, 3
+
+
+def _layer(read: WeightReader, shape: Shape, number: int) -> Layer:
+    read, width = read.under(f"transformer.layers.{number}"), shape.hidden
+    qkv, zeros = read.affine("self_attn.in_projs.0", 3 * width, width, biased=False)
+    # The makers rotate adjacent channels together, and the backbone rotates a head's two halves.
+    turned = qkv[: 2 * width].view(2 * shape.heads, -1, 2, width).transpose(1, 2)
+    merge = read.affine("self_attn.out_projs.0", width, width, biased=False)
+    shrink = read.affine("linear2", width, shape.inner, biased=False)
+    return Layer(
+        read.norm("norm1", width, shape.epsilon, biased=True),
+        to_linear((torch.cat([turned.reshape(-1, width), qkv[2 * width :]]), zeros)),
+        None,
+        to_linear(merge, gain=read.take("layer_scale_1.scale", width)),
+        read.norm("norm2", width, shape.epsilon, biased=True),
+        read.linear("linear1", shape.inner, width),
+        to_linear(shrink, gain=read.take("layer_scale_2.scale", width)),
+    )
+
+
+def _projections(read: WeightReader, stage: Stage) -> list[Conv | None]:
+    """Into a transformer and out of it. Equal widths have none."""
+    return [
+        read.linear(name, out, size) if out != size else None
+        for name, out, size in (
+            ("input_proj", stage.d_model, stage.input_dimension),
+            ("output_proj", stage.output_dimension, stage.d_model),
+        )
+    ]
+
+
+class _Quantizer:
+    def __init__(self, checkpoint: Checkpoint, config: QuantizerConfig) -> None:
+        read = WeightReader(checkpoint, "quantizer.", torch.float32)
+        wide, narrow = config.rvq_dim, config.codebook_dim
+        each = [read.under(f"quantizers.{n}") for n in range(config.num_quantizers)]
+        self._enter = read.pointwise("input_proj", wide, config.input_dim)
+        self._leave = read.pointwise("output_proj", config.output_dim, wide)
+        self._downs = [one.pointwise("in_proj", narrow, wide) for one in each]
+        self._ups = [one.pointwise("out_proj", wide, narrow) for one in each]
+        self._books = torch.stack(
+            [one.take("codebook.weight", config.codebook_size, narrow) for one in each]
+        )
+        weights, biases = zip(*self._ups, strict=True)
+        self._all_up = torch.cat(weights, 1), torch.stack(biases).sum(0)
+
+    def encode(self, x: Tensor) -> Tensor:
+        """Each codebook takes the entry nearest in angle to what those before it have left."""
+        left, codes = F.linear(x, *self._enter), []
+        for book, down, up in zip(self._books, self._downs, self._ups, strict=True):
+            codes.append(F.linear(F.linear(left, *down), F.normalize(book)).argmax(1))
+            left = left - F.linear(book[codes[-1]], *up)
+        return torch.stack(codes, 1)
+
+    def decode(self, codes: Tensor) -> Tensor:
+        entries = self._books[torch.arange(codes.shape[1], device=codes.device), codes]
+        return F.linear(F.linear(entries.flatten(1), *self._all_up), *self._leave)
+
+
+def encode_clip(checkpoint: Checkpoint, config: CodecConfig, samples: Tensor) -> Tensor:
+    """`[frames, codebooks]`. It holds one layer at a time, as all of them come to 3.5 GB."""
+    gain_db = _TARGET_DB - 10 * (samples.square().mean() + 1e-9).log10()
+    x = samples * 10 ** (gain_db.clamp(-_MOST_GAIN_DB, _MOST_GAIN_DB) / 20)
+    x, row_samples = x[: len(x) - len(x) % config.frame_samples, None], 1
+    for index, module in enumerate(config.encoder_kwargs):
+        if isinstance(module, Patch):
+            x = torch.unflatten(x, 0, (-1, module.patch_size)).transpose(1, 2).flatten(1)
+            row_samples *= module.patch_size
+            continue
+        read = WeightReader(checkpoint, f"encoder.{index}.", torch.float32)
+        shape, (enter, leave) = config.shape(module, row_samples), _projections(read, module)
+        x = enter(x) if enter else x
+        for number in range(shape.layers):
+            x = Backbone(replace(shape, layers=1), [_layer(read, shape, number)], None).whole(x)
+        x = leave(x) if leave else x
+    check_finite(x)
+    codes = _Quantizer(checkpoint, config.quantizer_kwargs).encode(x)
+    checkpoint.skip(["decoder."])
+    checkpoint.finish()
+    return codes
+
+
+@dataclass(frozen=True, slots=True)
+class State:
+    """One stream's, between two chunks."""
+
+    rings: list[Tensor]  # a KV cache for each transformer
+    frames: int = 0
+
+
+class _Transformer:
+    def __init__(self, read: WeightReader, stage: Stage, shape: Shape, frame_rows: int) -> None:
+        self._enter, self._leave = _projections(read, stage)
+        self._backbone = Backbone(
+            shape, [_layer(read, shape, n) for n in range(shape.layers)], None
+        )
+        self._frame_rows = frame_rows
+
+    def new_ring(self) -> Tensor:
+        return self._backbone.new_ring(MAX_CHUNK_FRAMES * self._frame_rows)
+
+    def __call__(self, x: Tensor, chunks: list[tuple[int, int, Tensor]]) -> Tensor:
+        """Each chunk is its first frame, its number of frames, and its ring."""
+        rows = self._frame_rows
+        runs = [(first * rows, count * rows, ring) for first, count, ring in chunks]
+        x = self._backbone.apart(self._enter(x) if self._enter else x, runs)
+        return self._leave(x) if self._leave else x
+
+
+class Decoder:
+    """With each stream's state, its chunks equal the whole."""
+
+    def __init__(self, checkpoint: Checkpoint, config: CodecConfig, dtype: torch.dtype) -> None:
+        self._device, self._dtype = checkpoint.device, dtype
+        self._quantizer = _Quantizer(checkpoint, config.quantizer_kwargs)
+        stages = iter(config.decoder_stages())
+        self._modules = [
+            module
+            if isinstance(module, Patch)
+            else _Transformer(
+                WeightReader(checkpoint, f"decoder.{n}.", dtype), module, *next(stages)
+            )
+            for n, module in enumerate(config.decoder_kwargs)
+        ]
+        checkpoint.skip(["encoder."])
+        checkpoint.finish()
+
+    def open(self) -> State:
+        return State([m.new_ring() for m in self._modules if isinstance(m, _Transformer)])
+
+    def __call__(
+        self, codes: list[Tensor], states: list[State]
+    ) -> tuple[list[Tensor], list[State]]:
+        """Samples for each stream's `[frames, codebooks]`, and its next state."""
+        counts, firsts = [*map(len, codes)], [state.frames for state in states]
+        rings = zip(*(state.rings for state in states), strict=True)
+        x = self._quantizer.decode(torch.cat(codes).to(self._device)).to(self._dtype)
+        for module in self._modules:
+            if isinstance(module, Patch):
+                x = torch.unflatten(x, 1, (-1, module.patch_size)).transpose(1, 2).flatten(0, 1)
+            else:
+                x = module(x.contiguous(), [*zip(firsts, counts, next(rings), strict=True)])
+        frames = x.float().clamp(-1, 1).reshape(sum(counts), -1)
+        return [piece.flatten() for piece in torch.split(frames, counts)], [
+            State(state.rings, state.frames + count)
+            for state, count in zip(states, counts, strict=True)
+        ]

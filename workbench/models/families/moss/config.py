@@ -1,0 +1,151 @@
+"""The makers' two config files. A key that they omit takes the default of the makers' classes."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, Field, model_validator
+
+from workbench.errors import WorkbenchError
+from workbench.models.decoder.shape import DecoderConfig, Shape
+from workbench.models.families.moss import released
+from workbench.models.loading import hub
+from workbench.models.loading.configs import Id, Size, parse_config
+
+Positive = Annotated[float, Field(gt=0, le=1e9)]
+
+
+class LanguageConfig(DecoderConfig):
+    vocab_size: Size = 151_936
+    head_dim: Size = 128
+    use_sliding_window: Literal[False] = False
+
+
+class ModelConfig(BaseModel):
+    model_type: Literal["moss_tts_delay"]
+    language_config: LanguageConfig
+    n_vq: Size = 32
+    audio_vocab_size: Size = 1024
+    audio_pad_code: Id = 1024
+    im_start_token_id: Id = 151_644
+    im_end_token_id: Id = 151_645
+    audio_start_token_id: Id = 151_652
+    audio_end_token_id: Id = 151_653
+    audio_user_slot_token_id: Id = 151_654
+    audio_assistant_gen_slot_token_id: Id = 151_656
+    audio_assistant_delay_slot_token_id: Id = 151_662
+
+    @model_validator(mode="after")
+    def _check_ids(self) -> Self:
+        ids = [value for key, value in self if key.endswith("token_id")]
+        if max(ids) >= self.language_config.vocab_size:
+            raise ValueError("a control token is outside the vocabulary")
+        if self.audio_pad_code != self.audio_vocab_size:
+            raise ValueError("audio_pad_code is not audio_vocab_size")
+        return self
+
+    def backbone(self) -> Shape:
+        return self.language_config.shape(norms_heads=True)
+
+
+class Patch(BaseModel):
+    """Trades rows for channels."""
+
+    module_type: Literal["PatchedPretransform"]
+    patch_size: Size
+
+
+class Stage(BaseModel):
+    module_type: Literal["Transformer"]
+    input_dimension: Size
+    output_dimension: Size
+    d_model: Size
+    num_heads: Size
+    num_layers: Size
+    dim_feedforward: Size = 2048
+    max_period: Positive = 10_000
+    context_duration: Positive | None = None
+    causal: Literal[True]
+    positional_embedding: Literal["rope"]
+    norm: Literal["layer_norm"] = "layer_norm"
+    gating: Literal["none"] = "none"
+
+
+Modules = list[Annotated[Patch | Stage, Field(discriminator="module_type")]]
+
+
+class QuantizerConfig(BaseModel):
+    quantizer_type: Literal["rlfq", "random_prefix_rlfq"]
+    input_dim: Size
+    rvq_dim: Size
+    output_dim: Size
+    num_quantizers: Size
+    codebook_size: Size
+    codebook_dim: Size
+
+
+class CodecConfig(BaseModel):
+    sampling_rate: Literal[24_000] = 24_000
+    number_channels: Literal[1] | None = None
+    causal_transformer_context_duration: Positive = 10
+    encoder_kwargs: Modules
+    decoder_kwargs: Modules
+    quantizer_kwargs: QuantizerConfig
+
+    @property
+    def frame_samples(self) -> int:
+        return _patched(self.decoder_kwargs)
+
+    def decoder_stages(self) -> list[tuple[Shape, int]]:
+        """Each transformer, with its rows for a frame."""
+        modules = self.decoder_kwargs
+        stages = [(m, _patched(modules[:n])) for n, m in enumerate(modules) if isinstance(m, Stage)]
+        return [(self.shape(stage, self.frame_samples // rows), rows) for stage, rows in stages]
+
+    def shape(self, stage: Stage, row_samples: int) -> Shape:
+        window_s = stage.context_duration or self.causal_transformer_context_duration
+        sizes = {"n_embd": stage.d_model, "n_head": stage.num_heads, "n_layer": stage.num_layers}
+        return DecoderConfig.model_validate(sizes | {"rope_theta": stage.max_period}).shape(
+            inner=stage.dim_feedforward,
+            activation="gelu",
+            epsilon=1e-5,
+            window=max(1, int(self.sampling_rate / row_samples * window_s)),
+        )
+
+
+def _patched(modules: Modules) -> int:
+    return math.prod(module.patch_size for module in modules if isinstance(module, Patch))
+
+
+def read_codec_config(locate: hub.Locate | None) -> CodecConfig:
+    """With nowhere to `locate` it, the released one."""
+    if locate:
+        return parse_config(CodecConfig, locate("config.json"))
+    return CodecConfig.model_validate(released.CODEC_CONFIG)
+
+
+@dataclass(frozen=True, slots=True)
+class Configs:
+    model: ModelConfig
+    codec: CodecConfig
+
+    def __post_init__(self) -> None:
+        books = self.codec.quantizer_kwargs
+        made = self.model.n_vq, self.model.audio_vocab_size
+        if made != (books.num_quantizers, books.codebook_size):
+            raise WorkbenchError(
+                f"The model makes {made[0]} codebooks of {made[1]}, and its codec has "
+                f"{books.num_quantizers} of {books.codebook_size}. Use {released.HUB_ID}."
+            )
+
+    @classmethod
+    def read(cls, locate: hub.Locate | None, locate_codec: hub.Locate | None) -> "Configs":
+        """With nowhere to locate a config, what is known of the released one stands in for it."""
+        model = ModelConfig.model_validate(released.MODEL_CONFIG)
+        if locate:
+            model = parse_config(ModelConfig, locate("config.json"))
+        return cls(model, read_codec_config(locate_codec))
+
+    def with_layers(self, layers: int) -> "Configs":
+        language = self.model.language_config.model_copy(update={"num_hidden_layers": layers})
+        return replace(self, model=self.model.model_copy(update={"language_config": language}))

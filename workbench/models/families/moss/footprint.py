@@ -1,0 +1,68 @@
+"""What MOSS-TTS needs, by arithmetic."""
+
+from workbench.audio.clips import MAX_S
+from workbench.models.autoregressive.passage import MAX_WEIGHT, frame_cap
+from workbench.models.autoregressive.runner import passage_limits
+from workbench.models.contract import Placement
+from workbench.models.decoder import footprint as decoder
+from workbench.models.families.moss.codec import MAX_CHUNK_FRAMES
+from workbench.models.families.moss.config import Configs, Stage
+from workbench.models.families.moss.prompt import FORM_ROWS
+from workbench.models.families.moss.released import SAMPLE_RATE
+from workbench.models.footprint import Footprint, by_phase
+from workbench.sizes import MIB
+
+OWN_EXAMPLE_FRAMES = 125  # of a request's opening, which gives the rest of it its voice
+
+
+def frame_s(configs: Configs) -> float:
+    return configs.codec.frame_samples / SAMPLE_RATE
+
+
+def most_example_frames(configs: Configs) -> int:
+    return round((MAX_S + 1) / frame_s(configs))
+
+
+def most_tokens(configs: Configs, example_frames: int) -> int:
+    """Both the example and the speech are longer by the delay."""
+    frames = example_frames + frame_cap(MAX_WEIGHT, frame_s(configs)) + 2 * configs.model.n_vq
+    return FORM_ROWS + MAX_WEIGHT + frames
+
+
+def estimate(configs: Configs, placement: Placement) -> Footprint:
+    model, size = configs.model, decoder.value_bytes(placement)
+    shape, stages = model.backbone(), configs.codec.decoder_stages()
+    codes = model.n_vq * model.audio_vocab_size
+    matrices = decoder.parameters(shape) + codes * shape.hidden
+    tables = (model.language_config.vocab_size + codes) * shape.hidden
+
+    codec = sum(s.layers * s.hidden * (4 * s.hidden + 2 * s.inner) for s, _ in stages)
+    codec += sum(
+        stage.d_model * (stage.input_dimension + stage.output_dimension)
+        for stage in configs.codec.decoder_kwargs
+        if isinstance(stage, Stage)
+    )
+    rings = sum(
+        decoder.ring_tokens(s, MAX_CHUNK_FRAMES * rows) * decoder.token_bytes(s, placement)
+        for s, rows in stages
+    )
+    usual = most_tokens(configs, OWN_EXAMPLE_FRAMES)
+    most = most_tokens(configs, most_example_frames(configs))
+    prompt_rows = FORM_ROWS + MAX_WEIGHT + most_example_frames(configs) + model.n_vq
+    row_bytes = decoder.row_bytes(shape, placement)
+    return Footprint(
+        weights=by_phase(0, matrices * decoder.matrix_bytes(placement) + 2 * tables, codec * size),
+        unit_bytes=by_phase(
+            row_bytes,
+            row_bytes + 40 * codes + 6 * model.n_vq * shape.hidden,
+            max(rows * decoder.row_bytes(s, placement) for s, rows in stages),
+        ),
+        limits=passage_limits(placement, MAX_CHUNK_FRAMES),
+        frame_s=frame_s(configs),
+        segment_chars=MAX_WEIGHT,
+        audio_bytes_per_s=4 * SAMPLE_RATE * placement.is_cpu,
+        stream_bytes=rings + prompt_rows * shape.hidden * size,
+        voices_bytes=MIB,
+        loading_bytes=3 * codes * shape.hidden * size,
+        kv=decoder.kv_shape(shape, placement, usual, most, 1 / frame_s(configs) + 4),
+    )

@@ -1,0 +1,70 @@
+"""All of the language model but its backbone: embeddings in, and one step's codes out."""
+
+import torch
+from torch import Tensor
+
+from workbench.models.decoder.sampling import penalise, sample
+from workbench.models.families.moss.config import ModelConfig
+from workbench.models.loading.checkpoint import Checkpoint
+from workbench.models.loading.weight_reader import WeightReader, to_linear
+
+
+class Heads:
+    """A row of ids is a text token and a code for each codebook."""
+
+    def __init__(self, checkpoint: Checkpoint, config: ModelConfig, dtype: torch.dtype) -> None:
+        read, device = WeightReader(checkpoint, "", dtype), checkpoint.device
+        words, hidden = config.language_config.vocab_size, config.language_config.hidden_size
+        self._dtype, self._pad, books = dtype, config.audio_pad_code, range(config.n_vq)
+        # Within audio the text is one of two slots, so the rest of its head, 1.3 GB, is not kept.
+        slots = [
+            config.audio_assistant_gen_slot_token_id,
+            config.audio_assistant_delay_slot_token_id,
+        ]
+        self._slots = torch.tensor(slots, device=device)
+        text_head = WeightReader(checkpoint.on_cpu(), "", dtype).table("lm_heads.0", words, hidden)[
+            slots
+        ]
+        self._slot_head = text_head.to(device, torch.float32)
+
+        self._text = read.table("language_model.embed_tokens", words, hidden)
+        self._codes = torch.stack(
+            [read.table(f"emb_ext.{n}", self._pad + 1, hidden) for n in books]
+        )
+        self._books = torch.arange(config.n_vq, device=device)
+        heads = (read.take(f"lm_heads.{n + 1}.weight", self._pad + 1, hidden) for n in books)
+        self._code_head = to_linear(*((head[:-1], head.new_zeros(self._pad)) for head in heads))
+
+    def embed(self, ids: Tensor) -> Tensor:
+        codes = self._codes[self._books, ids[:, 1:]].sum(1, dtype=torch.float32)
+        return (codes + self._text[ids[:, 0]]).to(self._dtype)
+
+    def step(
+        self,
+        hidden: Tensor,
+        settings: Tensor,  # [rows, 2, 3]: for the slot, and for the codes
+        ranks: Tensor,
+        penalties: Tensor,  # [rows, 2, codes]: for the first codebook, and for the rest
+        open_slots: Tensor,  # [rows, 2]: whether it may go on, and whether it may end
+        speaking: Tensor,  # [rows, codebooks]
+        noise: Tensor,  # [rows, 1 + codebooks, codes]
+    ) -> tuple[Tensor, ...]:
+        """The ids, their embedding for the next step, and a sum that shows if all was finite."""
+        count, books = speaking.shape
+        endings = hidden.float() @ self._slot_head.T
+        slots = sample(
+            endings.masked_fill(~open_slots, -torch.inf),
+            settings[:, 0],
+            torch.arange(2, device=hidden.device)[None],
+            noise[:, 0],
+        )
+        logits = self._code_head(hidden).float().view(count, books, -1)
+        codes = sample(
+            penalise(logits, penalties[:, self._books.clamp(max=1)]).flatten(0, 1),
+            settings[:, 1:].expand(-1, books, -1).flatten(0, 1),
+            ranks[:1],
+            noise[:, 1:].flatten(0, 1),
+        )
+        codes = codes.view(count, books).masked_fill(~speaking, self._pad)
+        ids = torch.cat([self._slots[slots, None], codes], 1)
+        return ids, self.embed(ids), logits.sum((1, 2)) + endings.sum(1)

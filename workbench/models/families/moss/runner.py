@@ -1,0 +1,114 @@
+"""One MOSS-TTS model's weights, and its three phases."""
+
+from collections.abc import Sequence as Batch
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from workbench.models.autoregressive.dummy import dummy_tokens
+from workbench.models.autoregressive.passage import Passage, StepOutput
+from workbench.models.autoregressive.runner import PassageRunner, passage_limits
+from workbench.models.contract import Placement, SpeechOptions
+from workbench.models.decoder.backend import Sequence, make_backend
+from workbench.models.decoder.sampling import draw_noise, to_ranks, to_settings
+from workbench.models.families.moss.codec import MAX_CHUNK_FRAMES, Decoder, State
+from workbench.models.families.moss.config import Configs
+from workbench.models.families.moss.delay import Delay
+from workbench.models.families.moss.footprint import most_example_frames, most_tokens
+from workbench.models.families.moss.heads import Heads
+from workbench.models.families.moss.prompt import Prompter
+from workbench.models.families.moss.released import SAMPLE_RATE
+from workbench.models.families.moss.stream import MossStream
+from workbench.models.loading.checkpoint import open_checkpoint
+from workbench.models.loading.hub import Locate
+from workbench.models.loading.qwen_bpe import PIECES, QwenBpe
+from workbench.models.loading.weight_reader import WeightReader
+from workbench.models.runtime.devices import check_finite, inference
+from workbench.scheduler.work import Phase
+
+_EMBEDDED_ROWS = 16  # at a time, since each gathers a row of every codebook's table
+
+
+class MossRunner(PassageRunner[MossStream]):
+    def __init__(
+        self,
+        name: str,
+        configs: Configs,
+        locate: Locate | None,
+        locate_codec: Locate | None,
+        placement: Placement,
+    ) -> None:
+        """With nowhere to `locate` files, its weights are random."""
+        self.configs, self.is_dummy, config = configs, locate is None, configs.model
+        self.device, dtype = torch.device(placement.device), getattr(torch, placement.dtype)
+
+        def made_up(text: str) -> list[int]:
+            return dummy_tokens(PIECES.findall(text), config.language_config.vocab_size)
+
+        self.prompter = Prompter(config, QwenBpe(locate).encode if locate else made_up)
+        main, codec = (open_checkpoint(each, self.device) for each in (locate, locate_codec))
+        longest = most_tokens(configs, most_example_frames(configs))
+        with inference(self.device):
+            self.heads = Heads(main, config, dtype)
+            self.codec = Decoder(codec, configs.codec, dtype)
+            read = WeightReader(main, "language_model.", dtype)
+            self.backend = make_backend(
+                read, config.backbone(), self.heads.step, placement, longest
+            )
+            main.finish()
+        limits = passage_limits(placement, MAX_CHUNK_FRAMES)
+        super().__init__(
+            name, SAMPLE_RATE, configs.codec.frame_samples, 1, limits, self.backend.pool
+        )
+
+    def weights(self) -> dict[Phase, object]:
+        return {Phase.GENERATION: (self.heads, self.backend.weights), Phase.VOCODER: self.codec}
+
+    def dummy_stream(self) -> MossStream:
+        return MossStream(self, None, "", SpeechOptions(top_k=0, seed=0))
+
+    def prompt(self, stream: MossStream, passage: Passage) -> Tensor:
+        ids = self.prompter.ids(stream.example(passage), passage.tokens)
+        parts = torch.split(torch.tensor(ids, device=self.device), _EMBEDDED_ROWS)
+        return torch.cat([*map(self.heads.embed, parts)])
+
+    def step(
+        self, streams: list[MossStream], sequences: list[Sequence], x: Tensor
+    ) -> list[StepOutput]:
+        config = self.configs.model
+        delays: list[Delay] = [
+            s.passages[0].state or Delay.start(s.example(s.passages[0]), config.audio_pad_code)
+            for s in streams
+        ]
+        ids, rows, sums = self.backend.step(sequences, x, *self._choices(streams, delays))
+        check_finite(sums)
+        results = []
+        for before, made, row in zip(delays, ids.cpu().numpy(), rows, strict=True):
+            delay = before.after(made[1:], made[0] == config.audio_assistant_delay_slot_token_id)
+            results.append(StepOutput(delay.frame, row, delay, delay.is_over))
+        return results
+
+    def _choices(self, streams: list[MossStream], delays: list[Delay]) -> tuple[Tensor, ...]:
+        """The rest of what `Heads.step` takes."""
+        count, size = len(streams), self.configs.model.audio_vocab_size
+        samplings = [each for s in streams for each in (s.slot_sampling, s.sampling)]
+        seen = torch.from_numpy(np.stack([delay.seen[:, :size] for delay in delays]))
+        penalties = torch.tensor([stream.sampling.repetition_penalty for stream in streams])
+        slots = [[delay.length is None, delay.steps > 0 and not self.is_dummy] for delay in delays]
+        noise_rows = 1 + self.configs.model.n_vq
+        return (
+            to_settings(samplings, size).view(count, 2, -1),
+            to_ranks([stream.sampling for stream in streams], size, count),
+            torch.where(seen, penalties[:, None, None], 1.0),
+            torch.tensor(slots),
+            torch.from_numpy(np.stack([delay.speaking for delay in delays])),
+            torch.stack([draw_noise([s.seed, s.steps], noise_rows, size) for s in streams]),
+        )
+
+    def decode(self, batch: Batch[tuple[MossStream, int]]) -> tuple[list[Tensor], list[State]]:
+        chunks = [(stream.passages[0], count) for stream, count in batch]
+        return self.codec(
+            [torch.tensor(passage.next_frames(count)) for passage, count in chunks],
+            [passage.vocoder or self.codec.open() for passage, _ in chunks],
+        )

@@ -1,0 +1,153 @@
+"""One Piper voice's weights, and its three phases."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from workbench.audio.chunk import AudioChunk, WordTime, time_word
+from workbench.errors import WorkbenchError
+from workbench.models.contract import Placement, Runner
+from workbench.models.families.piper.config import VoiceConfig
+from workbench.models.families.piper.durations import DurationPredictor
+from workbench.models.families.piper.encoder import TextEncoder
+from workbench.models.families.piper.flow import Flow
+from workbench.models.families.piper.footprint import MAX_SEGMENT_CHARS, limits
+from workbench.models.families.piper.stream import PiperStream
+from workbench.models.families.piper.symbols import Symbols, make_speller
+from workbench.models.families.piper.vocoder import Vocoder
+from workbench.models.families.piper.weights import Weights
+from workbench.models.layers.packing import Packing, bucket
+from workbench.models.loading.onnx_file import loading
+from workbench.models.non_autoregressive.windows import FRAME_MULTIPLE, Window
+from workbench.models.runtime.devices import check_finite, inference, to_samples
+from workbench.scheduler.work import Phase
+from workbench.text.segments import Segment, TextRules
+
+_SYMBOL_MULTIPLE = 32
+_MAX_SYMBOL_FRAMES = 1000  # about 12 s; only damaged weights ask for more
+_WARM_UP_S = 1.5
+
+
+class PiperRunner(Runner[PiperStream]):
+    def __init__(self, model: str, path: Path, config: VoiceConfig, placement: Placement) -> None:
+        self.config = config
+        self.spell = make_speller(path.stem, config)
+        self._device = torch.device(placement.device)
+        with loading(path, "a Piper voice"), inference(self._device):
+            weights = Weights(path, self._device)
+            self.encoder = TextEncoder(weights)
+            self.durations = DurationPredictor(weights)
+            self.flow = Flow(weights)
+            self.vocoder = Vocoder(weights, getattr(torch, placement.dtype))
+            self.speakers = weights.speakers()
+        if max(max(ids, default=0) for ids in config.phoneme_id_map.values()) >= (
+            self.encoder.num_symbols
+        ):
+            raise WorkbenchError(
+                f"The settings of {path.stem} name more phonemes than its weights have. "
+                "Use the .onnx.json that was published with it."
+            )
+        frame_samples = self.vocoder.samples_per_frame
+        sizes = limits(placement, self.flow.context)
+        super().__init__(model, config.audio.sample_rate, frame_samples, FRAME_MULTIPLE, sizes)
+
+    def weights(self) -> dict[Phase, object]:
+        stages = (self.encoder, self.durations, self.speakers), self.flow, self.vocoder
+        return dict(zip(Phase, stages, strict=True))
+
+    def dummy_stream(self) -> PiperStream:
+        rules = TextRules(self.config.language_code, MAX_SEGMENT_CHARS)
+        return PiperStream(self, rules, None if self.speakers is None else self.speakers[0], 1, 0)
+
+    def warm_up(self) -> None:
+        """Build the kernels for common shapes, smallest first, so that no listener waits on it."""
+        until_s = time.monotonic() + _WARM_UP_S
+        with inference(self._device):
+            for step in range(1, 17):
+                ids = torch.zeros(step * _SYMBOL_MULTIPLE, dtype=torch.long, device=self._device)
+                packing = Packing.with_gaps([len(ids)], 0, self._device, _SYMBOL_MULTIPLE)
+                latents = self.encoder(ids, packing)[1]
+                frames = bucket(step * FRAME_MULTIPLE, FRAME_MULTIPLE)
+                self.vocoder([Window(0, frames, len(latents))], [latents], None)
+                if time.monotonic() > until_s:
+                    break
+
+    def condition(self, batch: Sequence[tuple[PiperStream, Segment]]) -> None:
+        streams = [stream for stream, _ in batch]
+        spelled = [self.spell(segment) for _, segment in batch]
+        noises = [stream.noise() for stream in streams]
+        settings = self.config.inference
+        with inference(self._device):
+            lengths = [len(symbols.ids) for symbols in spelled]
+            packing = Packing.with_gaps(
+                lengths, self.durations.reach, self._device, _SYMBOL_MULTIPLE
+            )
+            ids = packing.pack([torch.tensor(symbols.ids) for symbols in spelled])
+            hidden, mean, log_deviation = self.encoder(ids.to(self._device), packing)
+            jitter = packing.pack([*map(_normal, noises, [(length, 2) for length in lengths])])
+            durations = self.durations(
+                hidden, jitter.to(self._device) * settings.noise_w, self._embed(streams), packing
+            ).cpu()
+            deviation = log_deviation.exp() * settings.noise_scale
+
+            results = []
+            for (stream, segment), symbols, noise, span in zip(
+                batch, spelled, noises, packing.spans, strict=True
+            ):
+                frames = durations[span.start : span.stop] * (settings.length_scale / stream.speed)
+                check_finite(frames)
+                frames = frames.ceil().clamp(1, _MAX_SYMBOL_FRAMES).long()
+                rows = (torch.repeat_interleave(frames) + span.start).to(self._device)
+                draw = _normal(noise, (len(rows), mean.shape[1])).to(self._device)
+                prior = mean.index_select(0, rows).addcmul_(draw, deviation.index_select(0, rows))
+                results.append((prior, self._time_words(stream, segment, symbols, frames)))
+            for stream, (prior, words) in zip(streams, results, strict=True):
+                stream.latents = prior
+                stream.begin_segment(words, len(prior))
+
+    def _time_words(
+        self, stream: PiperStream, segment: Segment, symbols: Symbols, frames: Tensor
+    ) -> list[WordTime]:
+        edges = np.concatenate([[0], frames.numpy().cumsum()]) + stream.frames_spoken
+        at_s = (edges * self.spec.frame_s).tolist()
+        return [
+            time_word(word, at_s[span.start], at_s[span.stop])
+            for word, span in zip(segment.words, symbols.spans, strict=True)
+        ]
+
+    def generate(self, batch: Sequence[tuple[PiperStream, int]]) -> None:
+        streams, windows = [stream for stream, _ in batch], []
+        for stream, frames in batch:
+            stop = stream.vocoded + stream.to_vocode + frames + self.vocoder.context
+            total = len(stream.latents)
+            is_near_end = stop + self.flow.lookahead >= total
+            windows.append(Window(stream.generated, total if is_near_end else stop, total))
+        with inference(self._device):
+            flowed = self.flow(windows, [s.latents for s in streams], self._embed(streams))
+            check_finite(torch.stack([z.sum() for z in flowed]))
+            for stream, window, z in zip(streams, windows, flowed, strict=True):
+                stream.latents[window.start : window.start + len(z)] = z
+                stream.generated = window.stop
+
+    def vocode(self, batch: Sequence[tuple[PiperStream, int]]) -> list[AudioChunk]:
+        windows = [Window(s.vocoded, s.vocoded + frames, len(s.latents)) for s, frames in batch]
+        streams = [stream for stream, _ in batch]
+        with inference(self._device):
+            pieces = self.vocoder(windows, [s.latents for s in streams], self._embed(streams))
+            samples = to_samples(pieces)
+        return [
+            AudioChunk(piece, self.sample_rate, stream.speak(frames))
+            for (stream, frames), piece in zip(batch, samples, strict=True)
+        ]
+
+    def _embed(self, streams: list[PiperStream]) -> Tensor | None:
+        speakers = [stream.speaker for stream in streams if stream.speaker is not None]
+        return torch.stack(speakers) if speakers else None
+
+
+def _normal(noise: np.random.Generator, shape: tuple[int, int]) -> Tensor:
+    return torch.from_numpy(noise.standard_normal(shape, dtype=np.float32))

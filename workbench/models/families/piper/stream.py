@@ -1,0 +1,54 @@
+"""One request's state: the segment that it is speaking, and how far each phase has come."""
+
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from workbench.models.non_autoregressive.stream import SegmentStream
+from workbench.text.segments import TextRules
+
+if TYPE_CHECKING:
+    from workbench.models.families.piper.runner import PiperRunner
+
+_NOTHING = torch.empty(0)
+
+
+class PiperStream(SegmentStream):
+    runner: "PiperRunner"
+
+    def __init__(
+        self,
+        runner: "PiperRunner",
+        text_rules: TextRules,
+        speaker: Tensor | None,
+        speed: float | None,
+        seed: int | None,
+    ) -> None:
+        super().__init__(runner, text_rules, speed, seed)
+        self.speaker = speaker
+        self.latents = _NOTHING  # [frames, channels]: the prior's sample, flowed up to `generated`
+        self.generated = 0
+        self.vocoded = 0
+
+    def advance(self, frames: int) -> None:
+        self.vocoded += frames
+        if self.vocoded == len(self.latents):
+            self.close()
+
+    @property
+    def to_generate(self) -> int:
+        return self.latents.shape[0] - self.generated
+
+    @property
+    def to_vocode(self) -> int:
+        lookahead = self.runner.vocoder.context if self.to_generate else 0
+        return max(0, self.generated - lookahead - self.vocoded)
+
+    @property
+    def held_bytes(self) -> int:
+        return self.latents.nbytes
+
+    def close(self) -> None:
+        self.latents = _NOTHING
+        self.generated = self.vocoded = 0

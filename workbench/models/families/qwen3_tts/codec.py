@@ -1,0 +1,146 @@
+"""The codec's decoder. It is causal, so with each stream's state its chunks equal the whole."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from workbench.models.decoder.backbone import Backbone
+from workbench.models.families.qwen3_tts.config import CodecDecoderConfig
+from workbench.models.kernels.conv import Conv, make_conv
+from workbench.models.kernels.snake import Snake
+from workbench.models.layers.causal import CausalConv, CausalUpsample, Chunks, Tails
+from workbench.models.layers.convnext import ConvNext
+from workbench.models.loading.weight_reader import WeightReader
+
+MAX_CHUNK_FRAMES = 12
+_CONV_FRAMES = 12  # more than the convolutions can see back
+
+
+@dataclass(frozen=True, slots=True)
+class State:
+    """One stream's, between two chunks."""
+
+    ring: Tensor  # the KV cache of the transformer's window
+    frames: int = 0
+    tails: Tails = ()
+
+    @property
+    def nbytes(self) -> int:
+        return sum(tensor.nbytes for tensor in (self.ring, *self.tails))
+
+
+def _upsample(read: WeightReader, size: int, out: int, stride: int, taps: int) -> CausalUpsample:
+    weight = read.take("conv.weight", size, out, taps * stride)
+    return CausalUpsample(weight, read.take("conv.bias", out), stride)
+
+
+class _Activation:
+    def __init__(self, read: WeightReader, size: int) -> None:
+        alpha, beta = (read.take(name, size).float().exp() for name in ("alpha", "beta"))
+        self._snake, self._plain = (
+            Snake(alpha, beta + 1e-9),
+            (torch.ones_like(alpha), torch.zeros_like(alpha)),
+        )
+
+    def __call__(self, x: Tensor, _: Chunks) -> Tensor:
+        self._snake(x, *self._plain, y := torch.empty_like(x))
+        return y
+
+
+class _Unit:
+    def __init__(self, read: WeightReader, size: int, dilation: int) -> None:
+        self._acts = [_Activation(read.under(f"act{n}"), size) for n in (1, 2)]
+        self._first = CausalConv(*read.affine("conv1.conv", size, size, 7), dilation)
+        self._second = make_conv(*read.affine("conv2.conv", size, size, 1))
+
+    def __call__(self, x: Tensor, chunks: Chunks) -> Tensor:
+        y = self._first(self._acts[0](x, chunks), chunks)
+        return self._second(self._acts[1](y, chunks), add=x)
+
+
+class _CausalBlock:
+    def __init__(self, read: WeightReader, size: int) -> None:
+        self._block = ConvNext(read, size, 4 * size, "dwconv.conv")
+
+    def __call__(self, x: Tensor, chunks: Chunks) -> Tensor:
+        return self._block(x, torch.cat([m.unfold(0, 7, 1) for m in chunks.with_tails(x, 6)]))
+
+
+class Codec:
+    def __init__(self, read: WeightReader, config: CodecDecoderConfig) -> None:
+        latent, width = config.latent_dim, config.decoder_dim
+        self._tables, self._mix = _read_quantizer(read.under("quantizer"), config)
+        self._enter = CausalConv(*read.affine("pre_conv.conv", latent, config.codebook_dim, 3))
+        inner = read.under("pre_transformer")
+        self._into = inner.linear("input_proj", config.hidden_size, latent, biased=True)
+        self._backbone = Backbone.read(inner, config.backbone(), scaled=True)
+        self._out_of = inner.linear("output_proj", latent, config.hidden_size, biased=True)
+
+        self._layers: list[Callable[[Tensor, Chunks], Tensor]] = []
+        for n, ratio in enumerate(config.upsampling_ratios):
+            self._layers.append(_upsample(read.under(f"upsample.{n}.0"), latent, latent, ratio, 1))
+            self._layers.append(_CausalBlock(read.under(f"upsample.{n}.1"), latent))
+        self._layers.append(CausalConv(*read.affine("decoder.0.conv", width, latent, 7)))
+        for n, rate in enumerate(config.upsample_rates, start=1):
+            block = read.under(f"decoder.{n}.block")
+            self._layers.append(_Activation(block.under("0"), width))
+            self._layers.append(_upsample(block.under("1"), width, width // 2, rate, 2))
+            width //= 2
+            self._layers += [_Unit(block.under(str(n + 2)), width, 3**n) for n in range(3)]
+        last = len(config.upsample_rates) + 1
+        self._layers.append(_Activation(read.under(f"decoder.{last}"), width))
+        self._layers.append(CausalConv(*read.affine(f"decoder.{last + 1}.conv", 1, width, 7)))
+
+    def open(self, primed: State | None = None) -> State:
+        if primed is None:
+            return State(self._backbone.new_ring(MAX_CHUNK_FRAMES))
+        return replace(primed, ring=primed.ring.clone())
+
+    def prime(self, codes: Tensor) -> State:
+        """The state after a voice's example. Only the transformer has to see all of it."""
+        state, latents = self.open(), []
+        for chunk in torch.split(codes, MAX_CHUNK_FRAMES):
+            chunks = Chunks([state.tails], [len(chunk)])
+            latents.append(self._transform([chunk], [state], chunks))
+            state = State(state.ring, state.frames + len(chunk), tuple(chunks.tails[0]))
+        x = torch.cat(latents)[-_CONV_FRAMES:]
+        chunks = Chunks([()], [len(x)])
+        self._synthesise(x, chunks)
+        return replace(state, tails=(*state.tails, *chunks.tails[0]))
+
+    def __call__(
+        self, codes: list[Tensor], states: list[State]
+    ) -> tuple[list[Tensor], list[State]]:
+        """Samples for each stream's `[frames, groups]`, and its next state."""
+        chunks = Chunks([state.tails for state in states], [*map(len, codes)])
+        samples = self._synthesise(self._transform(codes, states, chunks), chunks)
+        return list(torch.split(samples, chunks.lengths)), [
+            State(state.ring, state.frames + len(chunk), tuple(tails))
+            for state, chunk, tails in zip(states, codes, chunks.tails, strict=True)
+        ]
+
+    def _transform(self, codes: list[Tensor], states: list[State], chunks: Chunks) -> Tensor:
+        ids = torch.cat(codes).to(self._tables.device)
+        vectors = self._tables[torch.arange(ids.shape[1], device=ids.device), ids]
+        x = self._enter(self._mix(torch.cat([vectors[:, 0], vectors[:, 1:].sum(1)], 1)), chunks)
+        runs = [(s.frames, len(chunk), s.ring) for s, chunk in zip(states, codes, strict=True)]
+        return self._out_of(self._backbone.apart(self._into(x), runs))
+
+    def _synthesise(self, x: Tensor, chunks: Chunks) -> Tensor:
+        for layer in self._layers:
+            x = layer(x, chunks)
+        return x[:, 0].float().clamp(-1, 1)
+
+
+def _read_quantizer(read: WeightReader, config: CodecDecoderConfig) -> tuple[Tensor, Conv]:
+    tables, mixes, half = [], [], config.codebook_dim // 2
+    for name, count in (("rvq_first", 1), ("rvq_rest", config.num_quantizers - 1)):
+        books = (read.under(f"{name}.vq.layers.{n}._codebook") for n in range(count))
+        tables += [book.codebook("embedding_sum", config.codebook_size, half) for book in books]
+        read.take(f"{name}.input_proj.weight", half, config.codebook_dim, 1)  # for encoding only
+        mixes.append(read.take(f"{name}.output_proj.weight", config.codebook_dim, half, 1))
+    return torch.stack(tables), make_conv(
+        torch.cat(mixes, 1), mixes[0].new_zeros(config.codebook_dim)
+    )

@@ -1,0 +1,238 @@
+"""Qwen3-TTS's front door, for all five released models and for folders in their layout."""
+
+import random
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from workbench.audio.clips import Clip
+from workbench.errors import WorkbenchError
+from workbench.models.autoregressive.model import SAMPLING, PassageModel
+from workbench.models.autoregressive.passage import MAX_WORD_CHARS
+from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, VoiceData
+from workbench.models.families.qwen3_tts.config import Configs
+from workbench.models.families.qwen3_tts.footprint import MAX_SETTING_ROWS, VOICES_BYTES, estimate
+from workbench.models.families.qwen3_tts.prompt import Example, QwenVoice, Setting
+from workbench.models.families.qwen3_tts.released import (
+    HUB_ID,
+    LANGUAGES,
+    download_bytes,
+    native_language,
+    released_configs,
+)
+from workbench.models.families.qwen3_tts.runner import QwenRunner
+from workbench.models.families.qwen3_tts.speaker import CLIP_RATE
+from workbench.models.families.qwen3_tts.stream import QwenStream
+from workbench.models.footprint import Footprint
+from workbench.models.loading import hub
+from workbench.models.loading.configs import peek
+from workbench.models.loading.model_files import FileList
+from workbench.models.runtime.devices import check_finite, inference
+from workbench.models.runtime.own_thread import in_own_thread
+from workbench.text.segments import TextRules
+
+_NO_SPEAKER = "default"
+_MAX_TRANSCRIPT_CHARS = 1500
+
+
+class Qwen3Tts(PassageModel[QwenRunner]):
+    """A preset speaker is a row of the talker's table, so its voice is a `mix` of those rows."""
+
+    voices_bytes = VOICES_BYTES
+    file_list = FileList(
+        settings=(
+            *("config.json", "speech_tokenizer/config.json", "generation_config.json"),
+            *("vocab.json", "merges.txt", "tokenizer_config.json"),
+        ),
+        weights=("model.safetensors", "speech_tokenizer/model.safetensors"),
+    )
+
+    def __init__(self, name: str, source: str | None, voices_dir: Path | None) -> None:
+        super().__init__(name, source, voices_dir)
+        # A released model is described with no download. Its own files are read when it loads.
+        self._known = _released(self.source) or Configs.read(self.files.locate)
+        config = self._known.model
+        self._kind, self._talker = config.tts_model_type, config.talker_config
+        self._speakers = {name.lower(): n for name, n in (self._talker.spk_id or {}).items()}
+        self.network = f"{self._kind}, {self._talker.hidden_size} wide"
+        self.default_voice = next(iter(self._speakers), _NO_SPEAKER)
+        known = self._talker.codec_language_id or {}
+        self.languages = [code for code, name in LANGUAGES.items() if name in known]
+        self.takes_clips = self._kind == "base"
+        is_small = config.tts_model_size == "0b6"
+        is_deaf = self._kind == "base" or (self._kind == "custom_voice" and is_small)
+        self.options = frozenset({"language", "seed", *SAMPLING, *["instructions"] * (not is_deaf)})
+
+    @classmethod
+    def claims(cls, source: str) -> bool:
+        if HUB_ID.fullmatch(source):
+            return True
+        is_named = re.fullmatch(r"(?i)[\w.-]+/.*qwen.*", source)
+        if (is_named or hub.is_folder(source)) and (config := peek(source, "config.json")):
+            return config.get("model_type") == "qwen3_tts"
+        return hub.is_folder(f"{source}/speech_tokenizer")
+
+    @classmethod
+    def estimate(cls, source: str, placement: Placement, voice: str = "") -> Footprint:
+        return estimate(_released(source) or Configs.read(hub.locator(source)), placement)
+
+    def voices(self) -> list[Voice]:
+        is_here = self.is_dummy or hub.cached(self.source, "model.safetensors")
+        size = 0 if is_here else download_bytes(self.source)
+        return [
+            Voice(name, native_language(name), download_bytes=size)
+            for name in self._speakers or [_NO_SPEAKER]
+        ]
+
+    def has_voice(self, name: str) -> bool:
+        return name.lower() in (self._speakers or [_NO_SPEAKER])
+
+    def read_voice(self, name: str) -> VoiceData:
+        if not self._speakers:
+            return VoiceData({}, "", self.network)
+        mix = np.zeros(self._talker.vocab_size, np.float32)
+        mix[self._speakers[name.lower()]] = 1
+        return VoiceData({"mix": mix}, "", self.network)
+
+    def draw(self, rng: random.Random) -> list[str]:
+        return sorted(self._speakers) or super().draw(rng)
+
+    def embed(self, given: object) -> VoiceData:
+        if isinstance(given, Path):
+            given = Clip.from_file(given)
+        if not isinstance(given, Clip):
+            return self.vector_voice(given, self._talker.hidden_size)
+        if not self.takes_clips:
+            raise WorkbenchError(
+                f"{self.name} cannot clone a voice. Use a Base model, such as qwen3-tts-base."
+            )
+        if len(given.transcript) > _MAX_TRANSCRIPT_CHARS:
+            raise WorkbenchError(
+                f"The transcript has over {_MAX_TRANSCRIPT_CHARS:,} characters. "
+                "Give the clip's words only."
+            )
+        words = np.frombuffer(" ".join(given.transcript.split()).encode(errors="ignore"), np.uint8)
+        return VoiceData(
+            {"clip": given.samples(CLIP_RATE), "transcript": words.astype("f4")}, "", self.network
+        )
+
+    def bake(self, data: VoiceData, placement: Placement) -> VoiceData:
+        if "clip" not in data.tensors:
+            return data
+        runner = self.runner(placement)
+
+        def encode() -> VoiceData:
+            with inference(runner.device):
+                samples = torch.tensor(data.tensors["clip"])
+                check_finite(speaker := runner.to_speaker(samples))
+                tensors = {"speaker": speaker.cpu().numpy()}
+                if len(transcript := data.tensors["transcript"]):
+                    codes = runner.to_codes(samples, runner.talker.groups).float().cpu().numpy()
+                    tensors |= {"codes": codes, "transcript": transcript}
+                return replace(data, tensors=tensors)
+
+        return in_own_thread(encode)
+
+    def unbake(self, baked: VoiceData) -> VoiceData:
+        """Only an x-vector blends, not an example."""
+        tensors = baked.tensors
+        if set(tensors) not in (
+            set(),
+            {"mix"},
+            {"speaker"},
+            {"speaker", "codes", "transcript"},
+        ) or any(
+            tensor.ndim != 1 + (key == "codes") or not tensor.size
+            for key, tensor in tensors.items()
+        ):
+            raise WorkbenchError("its tensors are not a speaker, with or without an example")
+        return replace(baked, tensors={k: v for k, v in tensors.items() if k in ("mix", "speaker")})
+
+    def check_language(self, voice_language: str, asked: str) -> str:
+        codes = {name: code for code, name in LANGUAGES.items()}
+        return super().check_language(voice_language, codes.get(asked.lower(), asked))
+
+    def load_voice(self, baked: VoiceData, placement: Placement) -> object:
+        self.check_is_for(baked)
+        runner = self.runner(placement)
+
+        def load() -> QwenVoice:
+            with inference(runner.device):
+                return self._to_device(baked, runner)
+
+        return in_own_thread(load)
+
+    def _to_device(self, baked: VoiceData, runner: QwenRunner) -> QwenVoice:
+        talker, voice = runner.talker, QwenVoice(baked.language)
+        tensors = {
+            key: torch.tensor(value, device=runner.device) for key, value in baked.tensors.items()
+        }
+        sizes = {"mix": len(talker.codes), "speaker": talker.codes.shape[1], "codes": talker.groups}
+        book = talker.config.code_predictor_config.vocab_size
+        codes = tensors.get("codes", torch.zeros(1))
+        if any(tensors[k].shape[-1] != n for k, n in sizes.items() if k in tensors) or not (
+            0 <= codes.min() <= codes.max() < book and len(codes) < MAX_SETTING_ROWS
+        ):
+            raise WorkbenchError(f"The voice's tensors do not fit {self.name}. Bake it again.")
+        if "mix" in tensors:
+            lead = next(
+                (name for name, n in self._speakers.items() if n == tensors["mix"].argmax()), ""
+            )
+            dialect = (talker.config.spk_is_dialect or {}).get(lead)
+            speaker = tensors["mix"].to(talker.dtype) @ talker.codes
+            return replace(
+                voice, speaker=speaker, dialect=dialect if isinstance(dialect, str) else ""
+            )
+        if "speaker" in tensors:
+            voice = replace(voice, speaker=tensors["speaker"].to(talker.dtype))
+        if "codes" in tensors:
+            transcript = (
+                baked.tensors["transcript"].astype(np.uint8).tobytes().decode(errors="ignore")
+            )
+            frames, primer = talker.embed_frames(codes.long()), runner.codec.prime(codes.long())
+            voice = replace(
+                voice, example=Example(runner.tokenizer.encode(transcript), frames, primer)
+            )
+        return voice
+
+    def open(self, voice: object, options: SpeechOptions, placement: Placement) -> Stream:
+        assert isinstance(voice, QwenVoice)
+        runner = self.runner(placement)
+        code = self.check_language(voice.language, options.language or voice.language)
+        name = voice.dialect if voice.dialect and code in ("", "zh") else LANGUAGES.get(code, "")
+        lead = runner.tokenizer.role()
+        if options.instructions:
+            lead = (
+                runner.tokenizer.instruction(options.instructions[: 20 * MAX_SETTING_ROWS]) + lead
+            )
+        setting = Setting(voice, lead, (runner.talker.config.codec_language_id or {}).get(name))
+        if setting.fixed_rows + len(setting.example_tokens) > MAX_SETTING_ROWS:
+            raise WorkbenchError(
+                f"The instructions, or the voice's example, take over {MAX_SETTING_ROWS:,} tokens. "
+                "Shorten them."
+            )
+        rules = TextRules(
+            code or "en",
+            MAX_WORD_CHARS,
+            spells_out=False,
+            by_word=True,
+            also_reads=tuple(LANGUAGES),
+        )
+        return QwenStream(runner, rules, setting, options)
+
+    def footprint(self, placement: Placement) -> Footprint:
+        return estimate(self._known, placement)
+
+    def check_files(self, locate: hub.Locate) -> Configs:
+        return Configs.read(locate)
+
+    def load(self, locate: hub.Locate | None, placement: Placement) -> QwenRunner:
+        configs = Configs.read(locate) if locate else self._known
+        return QwenRunner(self.name, configs, locate, placement)
+
+
+def _released(source: str) -> Configs | None:
+    return None if hub.is_folder(source) else released_configs(source)

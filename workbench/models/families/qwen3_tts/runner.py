@@ -1,0 +1,134 @@
+"""One Qwen3-TTS model's weights, and its three phases."""
+
+from collections.abc import Sequence as Batch
+
+import torch
+from torch import Tensor
+
+from workbench.models.autoregressive.passage import MAX_WEIGHT, Passage, StepOutput
+from workbench.models.autoregressive.runner import PassageRunner
+from workbench.models.contract import Placement, SpeechOptions
+from workbench.models.decoder.backend import Sequence, make_backend
+from workbench.models.decoder.graphs import most_rows
+from workbench.models.decoder.sampling import draw_noise, to_ranks, to_settings
+from workbench.models.families.qwen3_tts.codec import Codec, State
+from workbench.models.families.qwen3_tts.config import Configs
+from workbench.models.families.qwen3_tts.footprint import MOST_TOKENS, limits
+from workbench.models.families.qwen3_tts.mimi import MimiEncoder
+from workbench.models.families.qwen3_tts.prompt import QwenVoice, Setting, build_prompt
+from workbench.models.families.qwen3_tts.speaker import SpeakerEncoder
+from workbench.models.families.qwen3_tts.stream import QwenStream
+from workbench.models.families.qwen3_tts.talker import Talker
+from workbench.models.families.qwen3_tts.tokenizer import (
+    DummyTokenizer,
+    MakersTokenizer,
+    TextTokenizer,
+)
+from workbench.models.loading.checkpoint import open_checkpoint
+from workbench.models.loading.hub import Locate
+from workbench.models.loading.weight_reader import WeightReader
+from workbench.models.runtime.devices import check_finite, inference
+from workbench.scheduler.work import Phase
+from workbench.text.segments import TextRules
+
+_LEAST_FRAMES = 2
+
+
+class QwenRunner(PassageRunner[QwenStream]):
+    def __init__(
+        self, name: str, configs: Configs, locate: Locate | None, placement: Placement
+    ) -> None:
+        """With nowhere to `locate` files, its weights are random."""
+        self.configs, self.is_dummy = configs, locate is None
+        self.device, dtype = torch.device(placement.device), getattr(torch, placement.dtype)
+        config, talker = configs.model, configs.model.talker_config
+        self.tokenizer: TextTokenizer = (
+            MakersTokenizer(config, locate) if locate else DummyTokenizer(config)
+        )
+        main, speech = (
+            open_checkpoint(locate, self.device, stem)
+            for stem in ("model", "speech_tokenizer/model")
+        )
+        with inference(self.device):
+            rows = most_rows(placement.sequences, placement.buckets)
+            self.talker = Talker(WeightReader(main, "talker.", dtype), talker, rows)
+            self.codec = Codec(
+                WeightReader(speech, "decoder.", dtype), configs.codec.decoder_config
+            )
+            self._encoders: tuple[object, ...] = ()
+            if config.tts_model_type == "base":  # only baking uses these, so they stay on the CPU
+                read = WeightReader(main.on_cpu(), "speaker_encoder.", torch.float32)
+                self.to_speaker = SpeakerEncoder(read, config.speaker_encoder_config)
+                read = WeightReader(speech.on_cpu(), "encoder.", torch.float32)
+                self.to_codes = MimiEncoder(read, configs.codec.encoder_config)
+                self._encoders = (self.to_speaker, self.to_codes)
+            else:  # they all ship the same codec, and only cloning uses its encoder
+                speech.skip(["encoder."])
+            speech.finish()
+            read = WeightReader(main, "talker.model.", dtype)
+            self.backend = make_backend(
+                read, talker.backbone(), self.talker.frame, placement, MOST_TOKENS
+            )
+            main.finish()
+
+        rate, frame = configs.codec.output_sample_rate, configs.codec.decoder_config.frame_samples
+        super().__init__(name, rate, frame, 1, limits(placement), self.backend.pool)
+
+    def weights(self) -> dict[Phase, object]:
+        stages = self._encoders, (self.talker, self.backend.weights), self.codec
+        return dict(zip(Phase, stages, strict=True))
+
+    def dummy_stream(self) -> QwenStream:
+        setting = Setting(QwenVoice(""), self.tokenizer.role(), None)
+        dearest = SpeechOptions(top_k=0, seed=0)
+        stream = QwenStream(self, TextRules("en", MAX_WEIGHT, by_word=True), setting, dearest)
+        stream.is_whole = True
+        return stream
+
+    def prompt(self, stream: QwenStream, passage: Passage) -> Tensor:
+        config, is_whole = self.configs.model, stream.is_whole
+        return build_prompt(self.talker, config, stream.setting, passage.tokens, is_whole=is_whole)
+
+    def step(
+        self, streams: list[QwenStream], sequences: list[Sequence], x: Tensor
+    ) -> list[StepOutput]:
+        """A frame goes back in with the next text token, which may have come since."""
+        if later := [n for n, stream in enumerate(streams) if stream.passages[0].steps]:
+            tokens = [streams[n].next_token(streams[n].passages[0]) for n in later]
+            x[later] += self.talker.embed_text(tokens)
+        codes, rows, sums = self.backend.step(sequences, x, *self._choices(streams))
+        check_finite(sums)
+        end = self.talker.config.codec_eos_token_id
+        return [
+            StepOutput(None, is_last=True) if frame[0] == end else StepOutput(frame, row)
+            for frame, row in zip(codes.tolist(), rows, strict=True)
+        ]
+
+    def _choices(self, streams: list[QwenStream]) -> tuple[Tensor, ...]:
+        """The rest of what `Talker.frame` takes."""
+        config = self.talker.config
+        size, groups = (
+            max(config.vocab_size, config.code_predictor_config.vocab_size),
+            self.talker.groups,
+        )
+        samplings = [sampling for stream in streams for sampling in stream.samplings]
+        penalties, may_end = torch.ones(len(streams), config.vocab_size), []
+        for row, stream in enumerate(streams):
+            seen = [frame[0] for frame in stream.passages[0].frames]
+            penalties[row, seen] = stream.samplings[0].repetition_penalty
+            may_end.append([len(seen) >= _LEAST_FRAMES and not self.is_dummy])
+        return (
+            to_settings(samplings, size).view(len(streams), 2, -1),
+            to_ranks(samplings, size, len(streams)),
+            penalties,
+            torch.tensor(may_end),
+            torch.stack([draw_noise([s.seed, s.frames], groups, size) for s in streams]),
+        )
+
+    def decode(self, batch: Batch[tuple[QwenStream, int]]) -> tuple[list[Tensor], list[State]]:
+        codes, states = [], []
+        for stream, count in batch:
+            passage, example = stream.passages[0], stream.setting.voice.example
+            codes.append(torch.tensor(passage.next_frames(count)))
+            states.append(passage.vocoder or self.codec.open(example.primer if example else None))
+        return self.codec(codes, states)

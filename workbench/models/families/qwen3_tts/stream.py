@@ -1,0 +1,68 @@
+"""One request. Text goes in its prompt if it is whole, and else one token a frame."""
+
+from typing import TYPE_CHECKING
+
+from workbench.models.autoregressive.passage import Passage
+from workbench.models.autoregressive.stream import PassageStream
+from workbench.models.contract import SpeechOptions
+from workbench.models.families.qwen3_tts.footprint import PASSAGE_TOKENS
+from workbench.models.families.qwen3_tts.prompt import Setting
+from workbench.text.segments import TextRules
+
+if TYPE_CHECKING:
+    from workbench.models.families.qwen3_tts.runner import QwenRunner
+
+
+class QwenStream(PassageStream):
+    runner: "QwenRunner"
+
+    def __init__(
+        self, runner: "QwenRunner", rules: TextRules, setting: Setting, options: SpeechOptions
+    ) -> None:
+        super().__init__(runner, rules, options)
+        self.setting, defaults = setting, runner.configs.generation
+        self.samplings = [
+            s.overridden(options) for s in (defaults.sampling(), defaults.inner_sampling())
+        ]
+        self.is_whole = False  # all of a passage's text goes in its prompt
+
+    def expect_whole_text(self) -> None:
+        self.is_whole = self.runner.configs.model.tts_model_type != "base"
+
+    def tokenise(self, passage: Passage) -> None:
+        tokenizer, example = self.runner.tokenizer, self.setting.example_tokens
+        if passage.is_closed:
+            tokens = tokenizer.encode(passage.text)
+            self.text_tokens += len(tokens)
+            passage.tokens = [*example, *tokens, self.runner.configs.model.tts_eos_token_id]
+        elif not self.is_whole:
+            passage.tokens = example + tokenizer.settled(passage.text)
+
+    def next_token(self, passage: Passage) -> int:
+        """For a step after the first."""
+        taken = len(passage.tokens) if self.is_whole else self.setting.streamed_rows
+        pad = self.runner.configs.model.tts_pad_token_id
+        return [*passage.tokens[taken + passage.steps - 1 :][:1], pad][0]
+
+    def cap(self, passage: Passage) -> int:
+        cap = super().cap(passage) + len(self.setting.example_tokens)
+        return min(cap, self.runner.configs.generation.max_new_tokens - 1)
+
+    def can_start(self, passage: Passage) -> bool:
+        return passage.is_closed or (
+            not self.is_whole and len(passage.tokens) >= self.setting.streamed_rows
+        )
+
+    def steps_with_text(self, passage: Passage) -> int:
+        return 1 + len(passage.tokens) - self.setting.streamed_rows
+
+    def prompt_rows(self, passage: Passage) -> int:
+        return self.setting.fixed_rows + len(passage.tokens) * self.is_whole
+
+    @property
+    def kv_most(self) -> int:
+        rows = self.setting.fixed_rows + 2 * len(self.setting.example_tokens)
+        return self.runner.backend.reservation(rows + PASSAGE_TOKENS + 1)
+
+    def state_bytes(self, passage: Passage) -> int:
+        return passage.vocoder.nbytes if passage.vocoder else 0

@@ -1,0 +1,146 @@
+"""The codec's decoder. It is causal, so with each stream's state its chunks equal the whole."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from workbench.models.decoder.layers import llama_layer
+from workbench.models.families.voxtral.config import SPECIAL_CODES, AudioConfig, CodecConfig
+from workbench.models.families.voxtral.head import feed_forward
+from workbench.models.families.voxtral.layout import to_shape
+from workbench.models.layers.causal import CausalConv, CausalUpsample, Chunks, Tails
+from workbench.models.loading.weight_reader import WeightReader
+
+
+@dataclass(frozen=True, slots=True)
+class State:
+    """One stream's, between two chunks."""
+
+    frames: int = 0
+    first: Tails = ()
+    inner: Tails = ()  # with the keys and values that each window can still see
+    last: Tails = ()
+
+    @property
+    def nbytes(self) -> int:
+        return sum(tail.nbytes for tail in (*self.first, *self.inner, *self.last))
+
+
+class _Stage:
+    """A transformer with ALiBi, in which a row sees itself and the `window` before it."""
+
+    def __init__(self, read: WeightReader, config: CodecConfig, depth: int, window: int) -> None:
+        self._shape, self._window = to_shape(config, depth), window
+        self._widths = [n * config.head_dim for n in (config.n_heads, *[config.n_kv_heads] * 2)]
+        self._layers = [
+            (
+                llama_layer(under, self._shape, scaled=True),
+                under.norm("attention.q_norm", self._widths[0], config.qk_norm_eps),
+                under.norm("attention.k_norm", self._widths[1], config.qk_norm_eps),
+            )
+            for under in (read.under(f"layers.{n}") for n in range(depth))
+        ]
+        slopes = torch.exp2(-8 * torch.arange(config.n_heads) / config.n_heads)
+        bias = -slopes.view(config.n_kv_heads, -1, 1) * torch.arange(window + 1)
+        self._bias = bias.to(self._layers[0][1].weight.device)
+
+    def __call__(self, x: Tensor, chunks: Chunks, starts: list[int]) -> Tensor:
+        """`starts` has the position of each chunk's first row in its stream."""
+        shape = self._shape
+        places, bias = self._windows(chunks.lengths, starts)
+        for layer, query_norm, key_norm in self._layers:
+            queries, keys, values = torch.split(layer.qkv(layer.attention_norm(x)), self._widths, 1)
+            both = torch.cat(
+                chunks.with_tails(torch.cat([key_norm(keys), values], 1), self._window)
+            )
+            keys, values = both.view(len(both), 2, shape.kv_heads, -1)[places].unbind(2)
+            queries = query_norm(queries).view(len(x), shape.kv_heads, -1, shape.head_size)
+            scores = torch.einsum("rhgs,rwhs->rhgw", queries, keys).float()
+            chances = (scores * shape.head_size**-0.5 + bias).softmax(3).to(x.dtype)
+            seen = torch.einsum("rhgw,rwhs->rhgs", chances, values)
+            x = feed_forward(layer, layer.merge(seen.reshape(len(x), -1), add=x))
+        return x
+
+    def _windows(self, lengths: list[int], starts: list[int]) -> tuple[Tensor, Tensor]:
+        """Where each row's window lies once the chunks have their tails, latest first."""
+        rows = [
+            (n, start + t)
+            for n, (length, start) in enumerate(zip(lengths, starts, strict=True), start=1)
+            for t in range(length)
+        ]
+        tails, positions = torch.tensor(rows, device=self._bias.device).T[:, :, None]
+        ages = torch.arange(self._window + 1, device=tails.device)
+        own = torch.arange(len(rows), device=tails.device)[:, None] + tails * self._window
+        return own - ages, torch.where((ages > positions)[:, None, None], -torch.inf, self._bias)
+
+
+class _EdgeConv:
+    """A causal convolution whose padding is made from a stream's first rows, not of zeros."""
+
+    def __init__(self, weight: Tensor, pad: Callable[[Tensor, int], Tensor]) -> None:
+        self._conv = CausalConv(weight, weight.new_zeros(len(weight)))
+        self._pad, self._context = pad, weight.shape[2] - 1
+
+    def __call__(
+        self, x: Tensor, lengths: list[int], tails: list[Tails]
+    ) -> tuple[Tensor, list[Tails]]:
+        pairs = zip(tails, torch.split(x, lengths), strict=True)
+        chunks = Chunks([old or (self._pad(rows, self._context),) for old, rows in pairs], lengths)
+        return self._conv(x, chunks), [*map(tuple, chunks.tails)]
+
+
+def _repeat(x: Tensor, size: int) -> Tensor:
+    return x[:1].expand(size, -1)
+
+
+def _reflect(x: Tensor, size: int) -> Tensor:
+    """This looks ahead, but not past the first frame."""
+    return x[1 : size + 1].flip(0)
+
+
+class Codec:
+    def __init__(self, read: WeightReader, config: CodecConfig, audio: AudioConfig) -> None:
+        book, size = read.under("quantizer.semantic_codebook"), audio.semantic_codebook_size
+        self._semantic = book.codebook("embedding_sum", size, config.semantic_dim)
+        self._levels, dim = audio.acoustic_codebook_size, config.dim
+
+        blocks, latent = (
+            read.under("decoder_blocks"),
+            config.semantic_dim + audio.n_acoustic_codebook,
+        )
+        self._first = _EdgeConv(blocks.normed("0.conv", dim, latent, config.taps[0]), _repeat)
+        self._stages = [
+            _Stage(blocks.under(str(2 * n + 1)), config, depth, window)
+            for n, (depth, window) in enumerate(zip(config.depths, config.windows, strict=True))
+        ]
+        self._upsamples = [
+            CausalUpsample(
+                blocks.normed(f"{2 * n}.conv", dim, dim, taps), self._semantic.new_zeros(dim), 2
+            )
+            for n, taps in enumerate(config.taps[1:], start=1)
+        ]
+        weight = read.normed("output_proj.conv", config.patch, dim, config.patch_taps)
+        self._last = _EdgeConv(weight, _reflect)
+
+    def __call__(
+        self, codes: list[Tensor], states: list[State]
+    ) -> tuple[list[Tensor], list[State]]:
+        """Samples for each stream's `[frames, codebooks]`, and its next state."""
+        ids = torch.cat(codes).to(self._semantic.device) - SPECIAL_CODES
+        acoustic = (ids[:, 1:] * 2 / (self._levels - 1) - 1).to(self._semantic.dtype)
+        x = torch.cat([self._semantic[ids[:, 0]], acoustic], 1)
+
+        chunks = Chunks([state.inner for state in states], [*map(len, codes)])
+        x, firsts = self._first(x, chunks.lengths, [state.first for state in states])
+        for n, stage in enumerate(self._stages):
+            x = self._upsamples[n - 1](x, chunks) if n else x
+            x = stage(x, chunks, [state.frames << n for state in states])
+        x, lasts = self._last(x, chunks.lengths, [state.last for state in states])
+
+        parts = zip(states, codes, firsts, chunks.tails, lasts, strict=True)
+        return [rows.flatten() for rows in torch.split(x.float(), chunks.lengths)], [
+            State(state.frames + len(chunk), first, tuple(inner), last)
+            for state, chunk, first, inner, last in parts
+        ]

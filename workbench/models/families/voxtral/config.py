@@ -1,0 +1,112 @@
+"""params.json. A switch that the released model does not use is refused, not ignored."""
+
+import math
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, Field, model_validator
+
+from workbench.models.loading.configs import Size
+
+Sizes = Annotated[tuple[Size, ...], BeforeValidator(lambda text: str(text).split(","))]
+Positive = Annotated[float, Field(gt=0)]
+
+EMPTY, END, SPECIAL_CODES = 0, 1, 2  # every codebook begins with these
+
+
+class Transformer(BaseModel):
+    dim: Size
+    head_dim: Size
+    hidden_dim: Size
+    n_heads: Size
+    n_kv_heads: Size
+    norm_eps: Positive = 1e-5
+    use_biases: Literal[False] = False
+
+    @model_validator(mode="after")
+    def _check_heads(self) -> Self:
+        if self.n_heads % self.n_kv_heads or self.head_dim % 2 or self.dim % 2:
+            raise ValueError("n_heads must be a multiple of n_kv_heads, and its widths even")
+        return self
+
+
+class FlowConfig(Transformer):
+    n_layers: Size
+    n_decoding_steps: Annotated[int, Field(gt=0, le=100)] | None = None
+
+    @property
+    def steps(self) -> int:
+        return self.n_decoding_steps or 7  # the released file has none, and this is the makers'
+
+
+class AudioConfig(BaseModel):
+    semantic_codebook_size: Size
+    acoustic_codebook_size: Annotated[Size, Field(gt=1)]
+    n_acoustic_codebook: Size
+    input_embedding_concat_type: Literal["sum"] = "sum"
+    flow: FlowConfig = Field(alias="acoustic_transformer_args")
+
+    @property
+    def table_sizes(self) -> list[int]:
+        sizes = [
+            self.semantic_codebook_size,
+            *[self.acoustic_codebook_size] * self.n_acoustic_codebook,
+        ]
+        return [size + SPECIAL_CODES for size in sizes]
+
+
+class CodecConfig(Transformer):
+    sampling_rate: Size
+    patch: Size = Field(alias="pretransform_patch_size")
+    patch_taps: Size = Field(7, alias="patch_proj_kernel_size")
+    semantic_dim: Size
+    window: Size = Field(16, alias="attn_sliding_window_size")
+    norm_eps: Positive = 1e-2
+    qk_norm_eps: Positive = 1e-6
+    depths: Sizes = Field(alias="decoder_transformer_lengths_str")
+    taps: Sizes = Field(alias="decoder_convs_kernels_str")
+    strides: Sizes = Field(alias="decoder_convs_strides_str")
+    voice: dict[Annotated[str, Field(pattern=r"^\w[\w-]*$")], int] = Field(min_length=1)
+    channels: Literal[1] = 1
+    causal: Literal[True] = True
+    qk_norm: Literal[True] = True
+    layer_scale: Literal[True] = True
+    half_attn_window_upon_downsampling: Literal[True] = True
+
+    @model_validator(mode="after")
+    def _check_stages(self) -> Self:
+        if (
+            self.strides != (1, *[2] * (len(self.depths) - 1))
+            or len(self.taps) != len(self.depths)
+            or any(taps < 2 or taps % n for taps, n in zip(self.taps, self.strides, strict=True))
+        ):
+            raise ValueError("each stage after the first must double the rate, with even kernels")
+        if not 1 < self.patch_taps <= math.prod(self.strides):  # see `Codec`
+            raise ValueError("patch_proj_kernel_size must fit in one frame")
+        if self.n_heads.bit_count() > 1 or not self.windows[0]:
+            raise ValueError("n_heads must be a power of two, and every stage needs a window")
+        return self
+
+    @property
+    def windows(self) -> list[int]:
+        """The earlier rows that each stage sees. `window` is the last stage's."""
+        return [self.window >> n for n in reversed(range(len(self.depths)))]
+
+    @property
+    def frame_samples(self) -> int:
+        return self.patch * math.prod(self.strides)
+
+
+class Multimodal(BaseModel):
+    audio: AudioConfig = Field(alias="audio_model_args")
+    codec: CodecConfig = Field(alias="audio_tokenizer_args")
+
+
+class Params(Transformer):
+    n_layers: Size
+    vocab_size: Size
+    rope_theta: Positive
+    max_position_embeddings: Size = 128_000
+    multimodal: Multimodal
+    sliding_window: None = None
+    yarn: None = None
+    quantization: None = None

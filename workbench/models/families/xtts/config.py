@@ -1,0 +1,87 @@
+"""XTTS's config.json. Where a key may be left out, its default is that of the makers' classes."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, Field, model_validator
+
+from workbench.models.decoder.sampling import Sampling
+from workbench.models.decoder.shape import DecoderConfig, Shape
+from workbench.models.loading.configs import Id, Size
+
+VOICE_ROWS, SPEAKER_SIZE = 32, 512
+CLIP_RATE, SAMPLE_RATE = 22_050, 24_000
+CODE_SAMPLES, ROW_SAMPLES = 1024, 256  # a code's at the first rate, a vocoder row's at the second
+FRAME_SAMPLES = CODE_SAMPLES * SAMPLE_RATE / CLIP_RATE
+
+
+class Arguments(BaseModel):
+    gpt_use_perceiver_resampler: Literal[True]  # version 1 has another kind of voice
+    gpt_layers: Size = 30
+    gpt_n_model_channels: Annotated[Size, Field(gt=64, multiple_of=32)] = 1024
+    gpt_n_heads: Size = 16
+    gpt_max_audio_tokens: Annotated[Size, Field(gt=3)] = 605
+    gpt_max_text_tokens: Annotated[Size, Field(gt=64)] = 402
+    gpt_number_text_tokens: Size | None = None  # vocab.json overrules it
+    gpt_num_audio_tokens: Annotated[Size, Field(gt=1)] = 8194
+    gpt_start_audio_token: Id = 8192
+    gpt_stop_audio_token: Id = 8193
+    gpt_code_stride_len: Literal[1024] = 1024
+    input_sample_rate: Literal[22050] = 22050
+    output_sample_rate: Literal[24000] = 24000
+    output_hop_length: Literal[256] = 256
+    d_vector_dim: Literal[512] = 512
+    cond_d_vector_in_each_upsampling_layer: Literal[True] = True
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if max(self.gpt_start_audio_token, self.gpt_stop_audio_token) >= self.gpt_num_audio_tokens:
+            raise ValueError("its start and stop tokens must be among its audio tokens")
+        if self.gpt_n_model_channels % self.gpt_n_heads:
+            raise ValueError("its heads must divide its channels")
+        return self
+
+    @property
+    def max_frames(self) -> int:
+        return self.gpt_max_audio_tokens - 3
+
+    @property
+    def max_text_tokens(self) -> int:
+        """Without the two that enclose them."""
+        return self.gpt_max_text_tokens - 1
+
+    @property
+    def most_tokens(self) -> int:
+        return prompt_rows(self.max_text_tokens) + self.max_frames
+
+    def backbone(self) -> Shape:
+        config = DecoderConfig(
+            hidden_size=self.gpt_n_model_channels,
+            num_hidden_layers=self.gpt_layers,
+            num_attention_heads=self.gpt_n_heads,
+            hidden_act="gelu_new",
+            rms_norm_eps=1e-5,
+            max_position_embeddings=self.most_tokens,
+        )
+        return config.shape(rope=None)
+
+
+class Config(BaseModel):
+    model: Literal["xtts"]
+    model_args: Arguments
+    languages: list[str] | None = None  # all of them
+    temperature: Annotated[float, Field(ge=0)] = 0.85
+    top_k: Annotated[int, Field(ge=0)] = 50
+    top_p: Annotated[float, Field(gt=0, le=1)] = 0.85
+    repetition_penalty: Annotated[float, Field(gt=0)] = 2.0
+    max_ref_len: Size = 10  # seconds of a clip that are heard at all
+    gpt_cond_len: int = 12  # of those, the seconds that give the latents, if it is positive
+    gpt_cond_chunk_len: Size = 4
+    sound_norm_refs: bool = False
+
+    def sampling(self) -> Sampling:
+        return Sampling(self.temperature, self.top_k, self.top_p, self.repetition_penalty)
+
+
+def prompt_rows(text_tokens: int) -> int:
+    """The voice, the text between its start and its stop, and the start of the audio."""
+    return VOICE_ROWS + text_tokens + 3

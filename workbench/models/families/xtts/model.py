@@ -1,0 +1,200 @@
+"""XTTS-v2's front door, for the released model and for fine-tuned ones in its layout."""
+
+import os
+import random
+import re
+import zlib
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from workbench.audio.clips import Clip
+from workbench.errors import WorkbenchError
+from workbench.models.autoregressive.model import SAMPLING, PassageModel
+from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, VoiceData
+from workbench.models.families.xtts import released
+from workbench.models.families.xtts.cleaning import Cleaner
+from workbench.models.families.xtts.config import CLIP_RATE, SPEAKER_SIZE, VOICE_ROWS, Config
+from workbench.models.families.xtts.footprint import VOICES_BYTES, estimate
+from workbench.models.families.xtts.languages import LANGUAGES
+from workbench.models.families.xtts.runner import XttsRunner
+from workbench.models.families.xtts.stream import XttsStream, XttsVoice
+from workbench.models.families.xtts.vocoder import FASTEST, SLOWEST
+from workbench.models.families.xtts.weights import read_speakers
+from workbench.models.footprint import Footprint
+from workbench.models.loading import hub
+from workbench.models.loading.configs import parse_config, peek
+from workbench.models.loading.embeddings import to_array
+from workbench.models.loading.hub_errors import MissingFileError
+from workbench.models.loading.model_files import FileList
+from workbench.models.runtime.devices import check_finite, inference
+from workbench.models.runtime.own_thread import in_own_thread
+from workbench.text.segments import primary_language
+
+_SPEAKERS_FILE, _NO_SPEAKER = "speakers_xtts.pth", "default"
+_LATENTS, _SPEAKER = "gpt_cond_latent", "speaker_embedding"  # as the makers name them
+_NO_SPEAKERS = f"This model has no {_SPEAKERS_FILE}. Copy the one from coqui/XTTS-v2 beside it."
+_NORMED_PEAK = 0.75
+
+
+class Xtts(PassageModel[XttsRunner]):
+    options = frozenset({"language", "seed", "speed", *SAMPLING})
+    voices_bytes = VOICES_BYTES
+    file_list = FileList(("config.json", "vocab.json"), ("model.pth",), (_SPEAKERS_FILE,))
+    takes_clips, detects_language = True, False
+
+    def __init__(self, name: str, source: str | None, voices_dir: Path | None) -> None:
+        super().__init__(name, source, voices_dir)
+        # The released model is described with no download. Its own files are read when it loads.
+        self._known = _describe(self.source, self.files.locate)
+        hidden = self._known.model_args.gpt_n_model_channels
+        self.network = f"{hidden} wide"
+        self._shapes = {_LATENTS: (VOICE_ROWS, hidden), _SPEAKER: (SPEAKER_SIZE,)}
+        listed = {*map(primary_language, self._known.languages or LANGUAGES)}
+        self.languages = [code for code in LANGUAGES if code in listed]
+        self._speakers = {} if _is_released(self.source) else self._read_speakers()
+        names = released.SPEAKERS if _is_released(self.source) else self._speakers
+        self._names = {_fold(name): name for name in names or [_NO_SPEAKER]}
+        self._has_speakers = bool(names)
+        self.default_voice = next(iter(self._names.values()))
+
+    def _read_speakers(self) -> dict[str, object]:
+        try:
+            path = self.files.locate(_SPEAKERS_FILE)
+        except MissingFileError:
+            if _is_released(self.source):
+                raise
+            return {}  # dummy weights do without it, and so does a saved default voice
+        return read_speakers(path)
+
+    @classmethod
+    def claims(cls, source: str) -> bool:
+        if _is_released(source):
+            return True
+        is_named = re.fullmatch(r"(?i)[\w.-]+/(?:[\w.-]*[-_.])?xtts[\w.-]*", source)
+        if (is_named or hub.is_folder(source)) and (config := peek(source, "config.json")):
+            return config.get("model") == "xtts"
+        return os.path.isfile(os.path.join(os.path.expanduser(source), _SPEAKERS_FILE))
+
+    @classmethod
+    def estimate(cls, source: str, placement: Placement, voice: str = "") -> Footprint:
+        return estimate(_describe(source, hub.locator(source)).model_args, placement)
+
+    def voices(self) -> list[Voice]:
+        is_here = self.is_dummy or hub.cached(self.source, "model.pth")
+        size = released.DOWNLOAD_BYTES if _is_released(self.source) and not is_here else 0
+        problem = "" if self._has_speakers or self.is_dummy else _NO_SPEAKERS
+        return [Voice(n, "", download_bytes=size, problem=problem) for n in self._names.values()]
+
+    def has_voice(self, name: str) -> bool:
+        return _fold(name) in self._names
+
+    def read_voice(self, name: str) -> VoiceData:
+        name = self._names[_fold(name)]
+        if self.is_dummy:
+            rng = np.random.default_rng(zlib.crc32(name.encode()))
+            return self._to_voice({k: rng.normal(0, 0.1, size) for k, size in self._shapes.items()})
+        if not self._has_speakers:
+            raise WorkbenchError(_NO_SPEAKERS)
+        self._speakers = self._speakers or self._read_speakers()
+        if name not in self._speakers:
+            raise WorkbenchError(f"{_SPEAKERS_FILE} has no speaker {name!r}. Fetch it again.")
+        return self._to_voice(self._speakers[name])
+
+    def draw(self, rng: random.Random) -> list[str]:
+        return sorted(self._names.values())
+
+    def embed(self, given: object) -> VoiceData:
+        if isinstance(given, Path):
+            given = Clip.from_file(given)
+        if not isinstance(given, Clip):
+            return self._to_voice(given)
+        if given.transcript:
+            raise WorkbenchError(f"{self.name} clones from the sound alone. Give no transcript.")
+        return VoiceData({"clip": given.samples(CLIP_RATE)}, "", self.network)
+
+    def _to_voice(self, given: object) -> VoiceData:
+        if isinstance(given, Mapping) and given.keys() >= self._shapes.keys():
+            tensors = {key: to_array(given[key], f"The voice's {key}") for key in self._shapes}
+            if self._fits(data := VoiceData(tensors, "", self.network)):
+                return data
+        parts = " and ".join(f"{key} in the shape {size}" for key, size in self._shapes.items())
+        raise WorkbenchError(f"That is not a voice of {self.name}. Give a dict with {parts}.")
+
+    def _fits(self, data: VoiceData) -> bool:
+        return {key: tensor.shape for key, tensor in data.tensors.items()} == self._shapes
+
+    def bake(self, data: VoiceData, placement: Placement) -> VoiceData:
+        if "clip" not in data.tensors:
+            return data
+        runner = self.runner(placement)
+
+        def encode() -> VoiceData:
+            with inference(torch.device("cpu")):
+                clip = torch.tensor(data.tensors["clip"][: runner.config.max_ref_len * CLIP_RATE])
+                if runner.config.sound_norm_refs:
+                    clip *= _NORMED_PEAK / clip.abs().max().clamp(min=1e-5)
+                tensors = {_LATENTS: runner.to_latents(clip), _SPEAKER: runner.to_speaker(clip)}
+                for tensor in tensors.values():
+                    check_finite(tensor)
+                return replace(data, tensors={key: t.numpy() for key, t in tensors.items()})
+
+        return in_own_thread(encode)
+
+    def unbake(self, baked: VoiceData) -> VoiceData:
+        if baked.tensors.keys() != self._shapes.keys():
+            raise WorkbenchError("its tensors are not latents and a speaker")
+        return baked
+
+    def check_language(self, voice_language: str, asked: str) -> str:
+        return super().check_language(voice_language, asked or voice_language or "en")
+
+    def load_voice(self, baked: VoiceData, placement: Placement) -> object:
+        self.check_is_for(baked)
+        if not self._fits(baked):
+            raise WorkbenchError(f"The voice's tensors do not fit {self.name}. Bake it again.")
+
+        def load() -> XttsVoice:
+            latents, speaker = (
+                torch.tensor(baked.tensors[key], device=placement.device) for key in self._shapes
+            )
+            return XttsVoice(baked.language, latents.to(getattr(torch, placement.dtype)), speaker)
+
+        return in_own_thread(load)
+
+    def open(self, voice: object, options: SpeechOptions, placement: Placement) -> Stream:
+        assert isinstance(voice, XttsVoice)
+        if not SLOWEST <= (options.speed or 1) <= FASTEST:
+            raise WorkbenchError(f"{self.name} takes a speed from {SLOWEST:g} to {FASTEST:g}.")
+        cleaner = Cleaner(self.check_language(voice.language, options.language or ""))
+        return XttsStream(self.runner(placement), voice, cleaner, options)
+
+    def footprint(self, placement: Placement) -> Footprint:
+        return estimate(self._known.model_args, placement)
+
+    def check_files(self, locate: hub.Locate) -> Config:
+        return _read_config(locate)
+
+    def load(self, locate: hub.Locate | None, placement: Placement) -> XttsRunner:
+        config = _read_config(locate) if locate else self._known
+        return XttsRunner(self.name, config, locate, placement)
+
+
+def _is_released(source: str) -> bool:
+    return source.lower() in released.HUB_IDS and not os.path.isdir(source)
+
+
+def _describe(source: str, locate: hub.Locate) -> Config:
+    return released.CONFIG if _is_released(source) else _read_config(locate)
+
+
+def _read_config(locate: hub.Locate) -> Config:
+    return parse_config(Config, locate("config.json"))
+
+
+def _fold(name: str) -> str:
+    """So that `ana_florence` is Ana Florence."""
+    return name.lower().replace("_", " ")

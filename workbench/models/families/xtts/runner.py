@@ -1,0 +1,121 @@
+"""XTTS's weights, and its three phases. A frame is the hidden state that a code was drawn from."""
+
+from collections.abc import Sequence as Batch
+
+import torch
+from torch import Tensor
+
+from workbench.models.autoregressive.passage import Passage, StepOutput
+from workbench.models.autoregressive.runner import PassageRunner
+from workbench.models.contract import Placement, SpeechOptions
+from workbench.models.decoder.backend import Sequence, make_backend
+from workbench.models.decoder.sampling import draw_noise, to_ranks, to_settings
+from workbench.models.families.xtts import released
+from workbench.models.families.xtts.cleaning import Cleaner
+from workbench.models.families.xtts.conditioning import ConditioningEncoder
+from workbench.models.families.xtts.config import (
+    FRAME_SAMPLES,
+    SAMPLE_RATE,
+    SPEAKER_SIZE,
+    VOICE_ROWS,
+    Config,
+)
+from workbench.models.families.xtts.footprint import limits
+from workbench.models.families.xtts.gpt import Gpt
+from workbench.models.families.xtts.speaker import SpeakerEncoder
+from workbench.models.families.xtts.stream import XttsStream, XttsVoice
+from workbench.models.families.xtts.tokenizer import DummyTokenizer, MakersTokenizer, TextTokenizer
+from workbench.models.families.xtts.vocoder import SLOWEST, read_vocoder
+from workbench.models.families.xtts.weights import Float32Dummy, read_checkpoint
+from workbench.models.loading.hub import Locate
+from workbench.models.loading.weight_reader import WeightReader
+from workbench.models.runtime.devices import check_finite, inference
+from workbench.scheduler.work import Phase
+
+_PLACEHOLDER_CODE = 1  # the makers fill the prompt's place with it, so it counts as a repeat
+_VOCODER, _SPEAKER = "hifigan_decoder.waveform_decoder.", "hifigan_decoder.speaker_encoder."
+
+
+class XttsRunner(PassageRunner[XttsStream]):
+    tokenizer: TextTokenizer
+
+    def __init__(
+        self, name: str, config: Config, locate: Locate | None, placement: Placement
+    ) -> None:
+        """With nowhere to `locate` files, its weights are random."""
+        self.config, self.is_dummy = config, locate is None
+        self.device, self.dtype = torch.device(placement.device), getattr(torch, placement.dtype)
+        args, shape = config.model_args, config.model_args.backbone()
+        if locate:
+            self.tokenizer = MakersTokenizer(locate("vocab.json"))
+            checkpoint = read_checkpoint(locate("model.pth"), shape, self.device)
+        else:
+            self.tokenizer = DummyTokenizer(args.gpt_number_text_tokens or released.TEXT_TOKENS)
+            checkpoint = Float32Dummy(self.device)
+        with inference(self.device):
+            on_cpu = checkpoint.on_cpu()  # only baking uses the encoders
+            self.to_speaker = SpeakerEncoder(WeightReader(on_cpu, _SPEAKER, torch.float32))
+            self.to_latents = ConditioningEncoder(WeightReader(on_cpu, "", torch.float32), config)
+            read = WeightReader(checkpoint, _VOCODER, torch.float32)
+            self.vocoder = read_vocoder(read, shape.hidden, self.dtype)
+            read = WeightReader(checkpoint, "gpt.", self.dtype)
+            self._gpt = Gpt(read, args, self.tokenizer.size)
+            self.backend = make_backend(
+                read.under("gpt"), shape, self._gpt.frame, placement, args.most_tokens
+            )
+            checkpoint.finish()
+        super().__init__(name, SAMPLE_RATE, FRAME_SAMPLES, 1, limits(placement), self.backend.pool)
+
+    def weights(self) -> dict[Phase, object]:
+        stages = (self.to_speaker, self.to_latents), (self._gpt, self.backend.weights), self.vocoder
+        return dict(zip(Phase, stages, strict=True))
+
+    def dummy_stream(self) -> XttsStream:
+        hidden = self.config.model_args.gpt_n_model_channels
+        latents = torch.zeros(VOICE_ROWS, hidden, dtype=self.dtype, device=self.device)
+        voice = XttsVoice("en", latents, torch.zeros(SPEAKER_SIZE, device=self.device))
+        dearest = SpeechOptions(top_k=0, seed=0, speed=SLOWEST)
+        stream = XttsStream(self, voice, Cleaner("en"), dearest)
+        stream.may_stop = False
+        return stream
+
+    def prompt(self, stream: XttsStream, passage: Passage) -> Tensor:
+        tokens = [self.tokenizer.start, *passage.tokens, self.tokenizer.stop]
+        return self._gpt.prompt(stream.voice.latents, tokens)
+
+    def step(
+        self, streams: list[XttsStream], sequences: list[Sequence], x: Tensor
+    ) -> list[StepOutput]:
+        """A passage's `state` is its codes so far. The step that stops has a frame too."""
+        args = self.config.model_args
+        size, samplings = args.gpt_num_audio_tokens, [stream.sampling for stream in streams]
+        pasts = [stream.passages[0].state or [] for stream in streams]
+        penalties = torch.ones(len(streams), size)
+        for row, (past, sampling) in enumerate(zip(pasts, samplings, strict=True)):
+            seen = [_PLACEHOLDER_CODE, args.gpt_start_audio_token, *past]
+            penalties[row, seen] = sampling.repetition_penalty
+        latents, codes, rows, sums = self.backend.step(
+            sequences,
+            x,
+            to_settings(samplings, size),
+            to_ranks(samplings, size, len(streams)),
+            penalties,
+            torch.tensor([[stream.may_stop] for stream in streams]),
+            torch.stack([draw_noise([stream.seed, stream.frames], size) for stream in streams]),
+            torch.tensor([len(past) + 1 for past in pasts]),
+        )
+        check_finite(sums)
+        return [  # a view would keep the whole batch's latents for as long as the passage lasts
+            StepOutput(latent.clone(), row, [*past, code], code == args.gpt_stop_audio_token)
+            for latent, row, past, code in zip(latents, rows, pasts, codes.tolist(), strict=True)
+        ]
+
+    def decode(self, batch: Batch[tuple[XttsStream, int]]) -> tuple[list[Tensor], list[None]]:
+        windows, latents = [], []
+        for stream, count in batch:
+            frames, done = stream.passages[0].frames, stream.passages[0].vocoded
+            window, rows = stream.stretch.window(frames, done, done + count)
+            windows.append(window)
+            latents.append(rows)
+        speakers = torch.stack([stream.voice.speaker for stream, _ in batch])
+        return self.vocoder(windows, latents, speakers), [None] * len(batch)

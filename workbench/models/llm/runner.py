@@ -1,0 +1,246 @@
+"""A language model on the shared decoder. To the scheduler it is one more model, with no audio."""
+
+from collections.abc import Sequence as Batch
+from contextlib import suppress
+from functools import cache, partial
+
+import torch
+from torch import Tensor
+
+from workbench.audio.chunk import AudioChunk
+from workbench.errors import WorkbenchError
+from workbench.models.contract import Placement, Runner, SpeechOptions, Stream, Usage, choose_seed
+from workbench.models.decoder.backend import Sequence, make_backend
+from workbench.models.decoder.sampling import (
+    SamplingDefaults,
+    draw_noise,
+    penalise,
+    sample,
+    to_ranks,
+    to_settings,
+)
+from workbench.models.layers.packing import round_up
+from workbench.models.llm.chat import Chat
+from workbench.models.llm.config import TOKEN_S, WriterConfig
+from workbench.models.llm.text import Detokenizer
+from workbench.models.loading.checkpoint import Checkpoint
+from workbench.models.loading.configs import parse_config
+from workbench.models.loading.hub import Locate
+from workbench.models.loading.hub_errors import MissingFileError
+from workbench.models.loading.model_files import FileList, ModelFiles
+from workbench.models.loading.weight_reader import WeightReader, to_linear
+from workbench.models.runner_cache import Loadable
+from workbench.models.runtime.devices import check_finite, inference
+from workbench.scheduler.work import Phase
+from workbench.text.segments import Segment
+
+_FILES = FileList(
+    settings=("config.json", "tokenizer.json"),
+    weights=("model.safetensors",),
+    optional=("generation_config.json", "tokenizer_config.json", "chat_template.jinja"),
+)
+
+
+class WriterStream(Stream):
+    runner: "Writer"
+
+    def __init__(
+        self,
+        runner: "Writer",
+        prompt: list[int],
+        options: SpeechOptions,
+        most: int,
+        stops: Batch[str],
+    ) -> None:
+        self.runner, self.prompt, self.most = runner, prompt, most
+        self.sampling, self.seed = runner.sampling.overridden(options), choose_seed(options.seed)
+        self.text = Detokenizer(runner.chat.tokenizer, stops)
+        self.tokens: list[int] = []
+        self.sequence: Sequence | None = None  # until its first step, it holds nothing
+        self.is_done = False
+
+    @property
+    def usage(self) -> Usage:
+        return Usage(len(self.prompt), len(self.tokens))
+
+    @property
+    def to_prefill(self) -> int:
+        if self.is_done:
+            return 0
+        return self.sequence.to_prefill if self.sequence else max(1, len(self.prompt) - 1)
+
+    @property
+    def to_generate(self) -> int:
+        return 0 if self.is_done or self.to_prefill else self.most - len(self.tokens)
+
+    @property
+    def to_vocode(self) -> int:
+        return 0
+
+    @property
+    def kv_tokens(self) -> int:
+        return self.sequence.length if self.sequence else 0
+
+    @property
+    def kv_needed(self) -> int:
+        return 0 if self.is_done else self.kv_most
+
+    @property
+    def kv_most(self) -> int:
+        return self.runner.backend.reservation(len(self.prompt) + self.most)
+
+    @property
+    def held_bytes(self) -> int:
+        return self.kv_tokens * self.runner.backend.token_bytes
+
+    def close(self) -> None:
+        if self.sequence:
+            self.runner.backend.release(self.sequence)
+        self.sequence, self.is_done = None, True
+
+
+class Writer(Runner[WriterStream]):
+    def __init__(self, name: str, locate: Locate, placement: Placement) -> None:
+        config, defaults = _read_config(locate), _read_defaults(locate)
+        self.sampling, self.chat = defaults.sampling(), Chat(locate)
+        ends = defaults.eos_token_id if defaults.eos_token_id is not None else config.eos_token_id
+        self._ends = set(ends) if isinstance(ends, list) else {ends}
+        self._device, self._dtype = torch.device(placement.device), getattr(torch, placement.dtype)
+        self._vocabulary = config.vocab_size
+        self.context = config.context
+
+        checkpoint = Checkpoint(locate, self._device)
+        with inference(self._device):
+            self._load(checkpoint, config, placement)
+        checkpoint.finish()
+        limits, pool = config.estimate(placement).limits, self.backend.pool
+        super().__init__(name, 1000, round(1000 * TOKEN_S), 1, limits, pool, speaks=False)
+
+    def weights(self) -> dict[Phase, object]:
+        return {Phase.GENERATION: (self._table, self._logits, self.backend.weights)}
+
+    def dummy_stream(self) -> WriterStream:
+        rows = min(self.spec.limits[Phase.CONDITIONING].max_units_each + 1, self.context // 2)
+        dearest = SpeechOptions(temperature=1, top_k=0, repetition_penalty=1.1, seed=0)
+        return self.open([0] * rows, dearest, 2, ())
+
+    def _load(self, checkpoint: Checkpoint, config: WriterConfig, placement: Placement) -> None:
+        shape, is_gpt2 = config.backbone(), config.model_type == "gpt2"
+        prefix = "model." if not is_gpt2 else "transformer." * ("wte.weight" not in checkpoint)
+        read, size = (
+            WeightReader(checkpoint, prefix, self._dtype),
+            (config.vocab_size, shape.hidden),
+        )
+        self._table = weight = read.table("wte" if is_gpt2 else "embed_tokens", *size)
+        is_tied = is_gpt2 if config.tie_word_embeddings is None else config.tie_word_embeddings
+        if not is_tied:
+            weight = checkpoint.take("lm_head.weight", *size, dtype=None)
+        # Older exports also keep a copy of tied weights, masks and frequencies.
+        spare = ("h.{}.attn.bias", "h.{}.attn.masked_bias", "layers.{}.self_attn.rotary_emb")
+        checkpoint.skip(
+            ["lm_head.weight", *(prefix + s.format(n) for s in spare for n in range(shape.layers))]
+        )
+        weight = torch.nn.functional.pad(weight, (0, 0, 0, round_up(size[0], 32) - size[0]))
+        self._logits = to_linear(
+            (weight.to(self._dtype), weight.new_zeros(len(weight), dtype=self._dtype))
+        )
+        self.backend = make_backend(read, shape, self._head, placement, self.context)
+
+    def open(
+        self, prompt: list[int], options: SpeechOptions, most: int, stops: Batch[str]
+    ) -> WriterStream:
+        if not 0 < len(prompt) < self.context:
+            raise WorkbenchError(
+                f"The conversation has {len(prompt):,} tokens, and the model's limit is "
+                f"{self.context - 1:,}. Shorten the history."
+            )
+        return WriterStream(self, prompt, options, min(most, self.context - len(prompt)), stops)
+
+    def _embed(self, tokens: list[int]) -> Tensor:
+        return self._table[torch.tensor(tokens, device=self._device)].to(self._dtype)
+
+    def prefill(self, batch: Batch[tuple[WriterStream, int]]) -> None:
+        with inference(self._device):
+            work = []
+            for stream, count in batch:
+                stream.sequence = stream.sequence or Sequence(self._embed(stream.prompt))
+                if count := min(count, stream.sequence.to_prefill):
+                    work.append((stream.sequence, count))
+            if work:
+                self.backend.prefill(work)
+
+    def _head(
+        self, hidden: Tensor, settings: Tensor, ranks: Tensor, penalties: Tensor, noise: Tensor
+    ) -> tuple[Tensor, ...]:
+        logits = self._logits(hidden)[:, : self._vocabulary].float()
+        if penalties.shape[1] > 1:
+            logits = penalise(logits, penalties)
+        return sample(logits, settings, ranks, noise.expand(-1, self._vocabulary)), hidden.sum(1)
+
+    def generate(self, batch: Batch[tuple[WriterStream, int]]) -> None:
+        streams, size = [stream for stream, _ in batch], self._vocabulary
+        sequences = [stream.sequence for stream in streams if stream.sequence]
+        samplings = [stream.sampling for stream in streams]
+        # One column stands for all, where no row needs more.
+        penalties = torch.ones(
+            len(streams), size if any(s.repetition_penalty != 1 for s in samplings) else 1
+        )
+        noise = torch.ones(len(streams), size if any(s.temperature for s in samplings) else 1)
+        for row, stream in enumerate(streams):
+            if (penalty := stream.sampling.repetition_penalty) != 1:
+                penalties[row, stream.prompt + stream.tokens] = penalty
+            if stream.sampling.temperature:
+                noise[row] = draw_noise([stream.seed, len(stream.tokens)], size)
+        with inference(self._device):
+            x = self._embed([(stream.tokens or stream.prompt)[-1] for stream in streams])
+            tokens, sums = self.backend.step(
+                sequences,
+                x,
+                to_settings(samplings, size),
+                to_ranks(samplings, size, len(streams)),
+                penalties,
+                noise,
+            )
+            check_finite(sums)
+        for stream, sequence, token in zip(streams, sequences, tokens.tolist(), strict=True):
+            sequence.length += 1
+            stream.tokens.append(token)
+            has_ended = token in self._ends or stream.text.add(token)
+            stream.is_cut_short = not has_ended and len(stream.tokens) == stream.most
+            if has_ended or stream.is_cut_short:
+                stream.text.finish()
+                stream.close()
+
+    def condition(self, batch: Batch[tuple[WriterStream, Segment]]) -> None:
+        raise AssertionError("a language model is given no segments")
+
+    def vocode(self, batch: Batch[tuple[WriterStream, int]]) -> list[AudioChunk]:
+        raise AssertionError("a language model makes no audio")
+
+
+def _read_config(locate: Locate) -> WriterConfig:
+    return parse_config(WriterConfig, locate("config.json"))
+
+
+def _read_defaults(locate: Locate) -> SamplingDefaults:
+    with suppress(MissingFileError):
+        path = locate("generation_config.json")
+        with suppress(WorkbenchError):  # the model can answer without them
+            return parse_config(SamplingDefaults, path)
+    return SamplingDefaults()
+
+
+def _check_files(locate: Locate) -> object:
+    return _read_config(locate), _read_defaults(locate), Chat(locate)
+
+
+def loadable(source: str, placement: Placement) -> Loadable[Writer]:
+    files = ModelFiles(source, _FILES)
+    download = cache(partial(files.download, _check_files))
+    return Loadable(
+        source,
+        placement,
+        lambda where: _read_config(files.locate).estimate(where),
+        lambda where: Writer(source, download(), where),
+        download=download,
+    )

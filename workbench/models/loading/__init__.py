@@ -1,0 +1,1 @@
+"""Downloads, and the files of a model: weights, configs and tokenizers."""

@@ -1,0 +1,114 @@
+"""Reads a checkpoint's tensors as layers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from workbench.models.kernels.conv import Conv, make_conv
+from workbench.models.loading.checkpoint import Checkpoint
+
+_WEIGHT_NORMS = (
+    ("weight_g", "weight_v"),
+    ("parametrizations.weight.original0", "parametrizations.weight.original1"),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Norm:
+    """A layer norm if it has a bias, and else an RMS norm."""
+
+    weight: Tensor
+    bias: Tensor | None
+    epsilon: float
+
+    def __call__(self, x: Tensor) -> Tensor:
+        if self.bias is not None:
+            return F.layer_norm(x, x.shape[-1:], self.weight, self.bias, self.epsilon)
+        return F.rms_norm(x, x.shape[-1:], None, self.epsilon) * self.weight
+
+
+class WeightReader:
+    """Of the tensors under one prefix."""
+
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        prefix: str,
+        dtype: torch.dtype,
+        note: Callable[[str, Tensor], object] = lambda name, tensor: None,
+    ) -> None:
+        self._note = note
+        self._checkpoint, self._prefix, self.dtype = checkpoint, prefix, dtype
+
+    def under(self, prefix: str) -> "WeightReader":
+        return WeightReader(self._checkpoint, f"{self._prefix}{prefix}.", self.dtype, self._note)
+
+    def recording(self, taken: dict[str, Tensor]) -> "WeightReader":
+        """One that also keeps what it reads, by its name from here on."""
+
+        def note(name: str, tensor: Tensor) -> None:
+            taken[name.removeprefix(self._prefix)] = tensor
+
+        return WeightReader(self._checkpoint, self._prefix, self.dtype, note)
+
+    def take(self, name: str, *shape: int) -> Tensor:
+        tensor = self._checkpoint.take(self._prefix + name, *shape, dtype=self.dtype)
+        self._note(self._prefix + name, tensor)
+        return tensor
+
+    def table(self, name: str, *shape: int) -> Tensor:
+        """Embeddings stay as they are stored: only a few rows are ever read."""
+        return self._checkpoint.take(f"{self._prefix}{name}.weight", *shape, dtype=None)
+
+    def affine(self, name: str, *shape: int, biased: bool = True) -> tuple[Tensor, Tensor]:
+        weight = self.take(f"{name}.weight", *shape)
+        return weight, self.take(f"{name}.bias", shape[0]) if biased else weight.new_zeros(shape[0])
+
+    def normed(self, name: str, *shape: int) -> Tensor:
+        """A weight, in whichever way its weight norm was stored, or without one."""
+        for gain, direction in _WEIGHT_NORMS:
+            if f"{self._prefix}{name}.{gain}" in self._checkpoint:
+                take = partial(self._checkpoint.take, dtype=torch.float32)
+                gains = take(f"{self._prefix}{name}.{gain}", shape[0], *[1] * (len(shape) - 1))
+                weight = take(f"{self._prefix}{name}.{direction}", *shape)
+                norms: Tensor = weight.flatten(1).norm(dim=1).view_as(gains)
+                return (weight * gains / norms).to(self.dtype)
+        return self.take(f"{name}.weight", *shape)
+
+    def pointwise(
+        self, name: str, out: int, size: int, biased: bool = True
+    ) -> tuple[Tensor, Tensor]:
+        """A convolution of one tap, as a linear layer's weight and bias."""
+        weight = self.normed(name, out, size, 1)[:, :, 0]
+        return weight, self.take(f"{name}.bias", out) if biased else weight.new_zeros(out)
+
+    def codebook(self, sums: str, size: int, width: int) -> Tensor:
+        """One that is stored as running sums, beside their counts."""
+        usage = self.take("cluster_usage", size).clamp(min=1e-5)
+        return self.take(sums, size, width) / usage[:, None]
+
+    def width(self, bias: str, released: int) -> int:
+        """Of a layer that no config describes. If the bias is missing, taking it will say so."""
+        name = self._prefix + bias
+        if name not in self._checkpoint:
+            return released
+        return max(self._checkpoint.shape_of(name), default=1)
+
+    def linear(self, name: str, out: int, size: int, biased: bool = False) -> Conv:
+        return to_linear(self.affine(name, out, size, biased=biased))
+
+    def norm(self, name: str, size: int, epsilon: float, biased: bool = False) -> Norm:
+        weight, bias = self.affine(name, size, biased=biased)
+        return Norm(weight, bias if biased else None, epsilon)
+
+
+def to_linear(*parts: tuple[Tensor, Tensor], gain: Tensor | None = None) -> Conv:
+    """Weights `[out, in]` and their biases, side by side."""
+    weight, bias = (torch.cat(tensors) for tensors in zip(*parts, strict=True))
+    if gain is not None:
+        weight, bias = weight * gain[:, None], bias * gain
+    return make_conv(weight[:, :, None], bias)

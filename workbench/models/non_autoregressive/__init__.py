@@ -1,0 +1,1 @@
+"""What families share that predict a segment's durations first, as Piper and Kokoro do."""

@@ -1,0 +1,1 @@
+"""The device that models run on: its dtype, memory and threads."""

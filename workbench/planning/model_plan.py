@@ -1,0 +1,133 @@
+"""One set of weights with its settings: what it needs at the least, and what it could use."""
+
+from dataclasses import dataclass, replace
+
+from workbench.errors import WorkbenchError
+from workbench.models.contract import MAX_SEQUENCES
+from workbench.models.decoder.graphs import bucket_of
+from workbench.models.footprint import Footprint
+from workbench.planning.profiles import settings_for
+from workbench.planning.settings import ModelSettings, PoolSettings, Settings
+from workbench.scheduler.scheduler import MAX_REQUESTS
+from workbench.scheduler.work import BatchLimits, Phase
+from workbench.sizes import MIB
+
+_GRAPHS_BYTES = 256 * MIB  # besides their buffers
+_MARGIN_SHARE, _LEAST_MARGIN_BYTES = 0.04, 2 * MIB
+
+
+@dataclass(frozen=True, slots=True)
+class ModelMemoryPlan:
+    name: str
+    footprint: Footprint
+    settings: ModelSettings
+    is_gpu: bool
+    max_chunk_s: float | None = None
+    workers: int = 0  # if it is elastic
+    max_requests: int = MAX_REQUESTS
+    pool_tokens: int = 0
+    has_margin: bool = False  # in case its weights measure above their estimate
+
+    @classmethod
+    def of(
+        cls, name: str, footprint: Footprint, given: Settings, is_gpu: bool, cores: int
+    ) -> "ModelMemoryPlan":
+        own = settings_for(given, name)
+        if footprint.kv is None and own.pool != PoolSettings():
+            keys = " and ".join(own.pool.model_dump(exclude_none=True))
+            raise WorkbenchError(f"{name} has no KV pool, so it takes no {keys}. Leave that out.")
+        is_elastic = own.elastic and not own.continuous_batch_sizes and footprint.kv is None
+        workers = (given.elastic_workers or cores) if is_elastic else 0
+        return cls(
+            name,
+            footprint,
+            own,
+            is_gpu,
+            given.chunks.max_s,
+            workers,
+            given.max_requests or MAX_REQUESTS,
+        )
+
+    @property
+    def mode(self) -> str:
+        return "elastic" if self.workers else "continuous"
+
+    @property
+    def warning(self) -> str:
+        if self.workers or not self.settings.elastic:
+            return ""
+        has_sizes = self.settings.continuous_batch_sizes
+        cause = "has continuous_batch_sizes" if has_sizes else "is autoregressive"
+        return f"{self.name} is set to elastic, but it {cause}, so continuous batching wins."
+
+    @property
+    def sequences(self) -> int:
+        """That its pool serves at once."""
+        largest = max(self.settings.continuous_batch_sizes, default=MAX_SEQUENCES)
+        return self.settings.pool.max_running_requests or largest
+
+    @property
+    def pool_bytes(self) -> int:
+        return self.pool_tokens * self.footprint.kv.token_bytes if self.footprint.kv else 0
+
+    @property
+    def state_bytes(self) -> int:
+        if self.footprint.kv is None:
+            return 0
+        rows = bucket_of(self.sequences, self.settings.continuous_batch_sizes)
+        return (
+            self.sequences * self.footprint.kv.state_bytes + rows * self.footprint.head_cache_bytes
+        )
+
+    @property
+    def graph_bytes(self) -> int:
+        if not (self.is_gpu and self.footprint.kv):
+            return 0
+        batch = self.limits(Phase.GENERATION).max_requests
+        return _GRAPHS_BYTES + batch * self.footprint.kv.graph_bytes
+
+    def static_bytes(self, phase: Phase) -> int:
+        """What a stage holds even when it is idle."""
+        pooled = self.pool_bytes + self.state_bytes + self.graph_bytes
+        own = self.footprint.weights[phase] + self.margin_bytes(phase)
+        return own + pooled if phase is Phase.GENERATION else own
+
+    def margin_bytes(self, phase: Phase) -> int:
+        weights = self.footprint.weights[phase]
+        if not (self.has_margin and weights):
+            return 0
+        return max(_LEAST_MARGIN_BYTES, round(_MARGIN_SHARE * weights))
+
+    def limits(self, phase: Phase, scale: float = 1.0) -> BatchLimits:
+        """From one request at 0, to all that the settings allow at 1."""
+        limits, settings = self.footprint.limits[phase], self.settings
+        each, sizes = limits.max_units_each, settings.continuous_batch_sizes
+        if phase is Phase.VOCODER and self.max_chunk_s is not None:
+            each = max(1, min(each, round(self.max_chunk_s / self.footprint.frame_s)))
+        asked = [settings.stage(phase).factory.max_batch_size, max(sizes, default=None)]
+        if self.workers:
+            asked = [1]
+        elif self.footprint.kv and phase is Phase.GENERATION:
+            asked += [self.sequences, settings.pool.cuda_graph_max_bs]
+            sizes = () if self.is_gpu else sizes  # a graph pads its batch up to a bucket instead
+        size = min(filter(None, asked), default=None)
+        requests, units = (size, size * each) if size else (limits.max_requests, limits.max_units)
+        if self.footprint.kv:
+            requests = min(requests, self.sequences)
+            units = min(units, requests * each)
+        least = min(units, each)
+        return replace(
+            limits,
+            max_requests=1 + int(scale * (requests - 1)),
+            max_units=least + int(scale * (units - least)),
+            max_units_each=each,
+            sizes=sizes,
+        )
+
+    def working_bytes(self, phase: Phase, limits: BatchLimits) -> int:
+        units = max(limits.max_units, self.footprint.limits[phase].max_units_each)
+        units += limits.context_units * limits.max_requests
+        return units * self.footprint.unit_bytes[phase] * (self.workers or 1)
+
+    def least_working_bytes(self, phase: Phase) -> int:
+        return self.working_bytes(phase, self.limits(phase, 0))
