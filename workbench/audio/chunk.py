@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.text.segments import Stop, Word
+from workbench.text.segments import Boundary, Word
 
 Samples = NDArray[np.float32]
 
@@ -40,7 +40,9 @@ class AudioChunk:
 
 
 def time_word(word: Word, start_s: float, end_s: float) -> WordTime:
-    return WordTime(word.typed, start_s, end_s, word.start, word.end, word.stop is Stop.SENTENCE)
+    return WordTime(
+        word.typed, start_s, end_s, word.start, word.end, word.boundary is Boundary.SENTENCE
+    )
 
 
 def to_pcm16(samples: Samples) -> NDArray[np.int16]:

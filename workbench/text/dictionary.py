@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import regex
 
 from workbench.errors import WorkbenchError
-from workbench.text.tokens import Context, Reading, Token, make_token
+from workbench.text.tokens import Context, SpokenForm, Token, make_token
 
 MAX_ENTRIES = 10_000
 _MAX_WORDS, _MAX_CHARS = 6, 400
@@ -44,10 +44,10 @@ class Dictionary:
     def covers(self, token: Token) -> bool:
         return token.low in self._by_first
 
-    def read(self, context: Context) -> Reading | None:
+    def read(self, context: Context) -> SpokenForm | None:
         for words, spoken in self._by_first.get(context.token.low, []):
             if all(_is_next(context, words, index) for index in range(len(words))):
-                return Reading(spoken, len(words), takes_period=words[-1].trail == ".")
+                return SpokenForm(spoken, len(words), takes_period=words[-1].trail == ".")
         return None
 
     def respell_parts(self, core: str) -> str:

@@ -51,7 +51,7 @@ def _clauses(segment: Segment, is_english: bool) -> Iterator[tuple[list[str], st
     words = []
     for count, word in enumerate(segment.words, start=1):
         words.append(_name_letters(word) if is_english else word.spoken)
-        ending = _ENDING.search(word.spoken) if word.stop else None
+        ending = _ENDING.search(word.spoken) if word.boundary else None
         if ending or count == len(segment.words):
             mark = _MARKS[ending[1]] if ending else ""
             yield words, mark + " " * (mark in (",", ";", ":") or count < len(segment.words))

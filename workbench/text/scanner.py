@@ -14,8 +14,8 @@ from typing import Literal
 import regex
 
 from workbench.text import markup
-from workbench.text.labels import LETTERED, RomanLabels
-from workbench.text.tokens import OPENERS, Break, NeedMore, Token, make_token
+from workbench.text.list_labels import LETTERED, RomanLabels
+from workbench.text.tokens import OPENERS, Break, NeedMoreText, Token, make_token
 
 MAX_WORD_CHARS = 100
 MAX_PAUSE_S = 30.0
@@ -58,7 +58,7 @@ class Scanner:
         self._offset += self._at - 1
         self._text, self._at = self._text[self._at - 1 :] + text + "\n" * last, 1
         self._is_last = last
-        with suppress(NeedMore):
+        with suppress(NeedMoreText):
             while self._at < len(self._text):
                 self._step()
         if last:
@@ -75,7 +75,7 @@ class Scanner:
         if match is None:
             return None
         if match.partial or (match.end() == len(self._text) and may_go_on):
-            raise NeedMore
+            raise NeedMoreText
         self._at = match.end()
         return match
 

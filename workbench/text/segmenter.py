@@ -10,10 +10,10 @@ import regex
 
 from workbench.errors import WorkbenchError
 from workbench.text.dictionary import Dictionary
-from workbench.text.reader import Reader, is_sayable
+from workbench.text.normalizer import Normalizer, is_sayable
 from workbench.text.scanner import Scanner
-from workbench.text.scripts import ScriptGuard
-from workbench.text.segments import Segment, Stop, TextRules, Word, primary_language
+from workbench.text.script_filter import ScriptFilter
+from workbench.text.segments import Boundary, Segment, TextRules, Word, primary_language
 from workbench.text.tokens import Break, Token
 
 MAX_TEXT_CHARS = 2_000_000
@@ -50,8 +50,10 @@ class Segmenter:
         self.warnings: list[str] = []  # each kind once
         self._dictionary = Dictionary({} if pronunciations is None else pronunciations)
         self._scanner = Scanner(normalize, self._warn)
-        self._guard = ScriptGuard(rules.language, rules.also_reads, self._warn)
-        self._reader = Reader(rules.language, normalize and rules.spells_out, self._dictionary)
+        self._script_filter = ScriptFilter(rules.language, rules.also_reads, self._warn)
+        self._normalizer = Normalizer(
+            rules.language, normalize and rules.spells_out, self._dictionary
+        )
         self._words: list[Word] = []
         self._chars = -1  # of those words, with spaces between them
         self._num_cuts = 0
@@ -62,12 +64,12 @@ class Segmenter:
     def feed(self, text: str, *, last: bool = False) -> list[Segment]:
         items = [self._readable(item) for item in self._scanner.feed(text, last)]
         if last:
-            self._guard.finish()
+            self._script_filter.finish()
         add = self._pass_on if self._rules.by_word else self._add
-        segments = [segment for item in self._reader.feed(items) for segment in add(item)]
+        segments = [segment for item in self._normalizer.feed(items) for segment in add(item)]
         self._has_sound = self._has_sound or bool(segments)
         if segments or last:
-            self._guard.report()
+            self._script_filter.report()
         if last and not self._has_sound:
             self._warn("The text has no words, only punctuation, markup or emoji. It is silent.")
             segments.append(Segment(pause_s=_SILENCE_S))
@@ -76,7 +78,7 @@ class Segmenter:
     def _readable(self, item: Token | Break) -> Token | Break:
         if isinstance(item, Break) or self._dictionary.covers(item):
             return item
-        return self._guard.clean(item)
+        return self._script_filter.clean(item)
 
     def _warn(self, message: str) -> None:
         if message not in self.warnings:
@@ -87,13 +89,13 @@ class Segmenter:
         if isinstance(item, Break):
             if self._words:
                 if not item.pause_s:
-                    self._words[-1] = replace(self._words[-1], stop=Stop.SENTENCE)
+                    self._words[-1] = replace(self._words[-1], boundary=Boundary.SENTENCE)
                 yield self._cut(len(self._words))
             if item.pause_s:
                 yield Segment(pause_s=item.pause_s)
             return
         if not is_sayable(item):
-            if not self._words or item.stop <= self._words[-1].stop:
+            if not self._words or item.boundary <= self._words[-1].boundary:
                 return
             item = _with_marks(self._words.pop(), item)
             self._count()
@@ -103,8 +105,8 @@ class Segmenter:
             while self._chars > self._limit() and len(self._words) > 1:
                 yield self._cut(self._best_cut())
             goes_early = self._rules.opening_chars and not self._num_cuts
-            if word.stop is Stop.SENTENCE or (
-                goes_early and word.stop and self._chars >= _FIRST_CLAUSE_CHARS
+            if word.boundary is Boundary.SENTENCE or (
+                goes_early and word.boundary and self._chars >= _FIRST_CLAUSE_CHARS
             ):
                 yield self._cut(len(self._words))
 
@@ -118,12 +120,14 @@ class Segmenter:
         elif is_sayable(item) or (
             latest and item.spoken and item.typed and not self._is_after_block
         ):
-            if self._is_after_block and latest and not latest.stop:  # such as a heading
-                yield Segment((Word(".", "", latest.end, latest.end, Stop.SENTENCE),))
+            if self._is_after_block and latest and not latest.boundary:  # such as a heading
+                yield Segment((Word(".", "", latest.end, latest.end, Boundary.SENTENCE),))
             self._is_after_block = False
             self._latest = item
             yield from (Segment((word,)) for word in _within(item, self._rules.max_chars))
-        elif latest and item.stop > latest.stop and not self._is_after_block:  # a table's cell
+        elif (
+            latest and item.boundary > latest.boundary and not self._is_after_block
+        ):  # a table's cell
             self._latest = replace(item, start=latest.end, end=latest.end)
             yield Segment((self._latest,))
 
@@ -138,7 +142,9 @@ class Segmenter:
 
         def merit(count: int) -> tuple[bool, int, int]:
             last, following = self._words[count - 1 : count + 1]
-            strength = 3 if last.stop else _english_boundary(last, following) if is_english else 0
+            strength = (
+                3 if last.boundary else _english_boundary(last, following) if is_english else 0
+            )
             return ends[count - 1] >= limit / 3, strength, count
 
         return max((n for n, end in enumerate(ends, start=1) if end <= limit), key=merit, default=1)
@@ -162,7 +168,7 @@ def _english_boundary(last: Word, following: Word) -> int:
 
 def _with_marks(word: Word, marks: Word) -> Word:
     """Punctuation that stood apart, as after an emoji or in French."""
-    word = replace(word, spoken=word.spoken + marks.spoken, stop=marks.stop)
+    word = replace(word, spoken=word.spoken + marks.spoken, boundary=marks.boundary)
     if not marks.typed:
         return word
     space = " " * (marks.start > word.end and marks.typed[0] not in ".,")
@@ -176,8 +182,8 @@ def _within(word: Word, max_chars: int) -> list[Word]:
     parts = textwrap.wrap(word.spoken, max_chars)
     typed = [len(word.typed) * index // len(parts) for index in range(len(parts) + 1)]
     edges = [*(min(word.start + at, word.end) for at in typed[:-1]), word.end]
-    stops = [*[Stop.NOTHING] * (len(parts) - 1), word.stop]
+    boundaries = [*[Boundary.NONE] * (len(parts) - 1), word.boundary]
     return [
-        Word(part, word.typed[typed[n] : typed[n + 1]], edges[n], edges[n + 1], stops[n])
+        Word(part, word.typed[typed[n] : typed[n + 1]], edges[n], edges[n + 1], boundaries[n])
         for n, part in enumerate(parts)
     ]

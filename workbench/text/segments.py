@@ -8,10 +8,10 @@ from enum import IntEnum
 _SPACE_AFTER_WIDE_MARK = re.compile("(?<=[。，、；：！？」』）]) ")
 
 
-class Stop(IntEnum):
-    """What ends with a word."""
+class Boundary(IntEnum):
+    """The unit of text that a word ends."""
 
-    NOTHING = 0
+    NONE = 0
     CLAUSE = 1
     SENTENCE = 2
 
@@ -24,7 +24,7 @@ class Word:
     typed: str  # without markup
     start: int  # in code points, from the start of the request's text
     end: int
-    stop: Stop = Stop.NOTHING
+    boundary: Boundary = Boundary.NONE
 
 
 @dataclass(frozen=True, slots=True)

@@ -19,7 +19,7 @@ _INNER_APOSTROPHE = regex.compile(r"(?<=\w)[’ʼ´‘](?=\w)")
 _PLAIN_SIGNS = str.maketrans("−‐‑‒⁄∕", "---–//")
 
 
-class NeedMore(Exception):
+class NeedMoreText(Exception):
     """A rule has looked past the text that has arrived. It is tried again when there is more.
 
     So no reading is ever made from a part of what it depends on, however the text is cut.
@@ -73,7 +73,7 @@ def _plain_digit(digit: str) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class SpokenForm:
     spoken: str
     count: int = 1  # of the tokens that it stands for
     takes_period: bool = False  # the period after it is an abbreviation's, and ends nothing
@@ -106,7 +106,7 @@ class Context:
         token = self.token
         for index in range(1, distance + 1):
             if index >= len(self._coming):
-                raise NeedMore
+                raise NeedMoreText
             if isinstance(item := self._coming[index], Break):
                 return NOTHING
             token = item

@@ -14,7 +14,7 @@ from workbench.models.autoregressive.passage import (
     weigh,
 )
 from workbench.models.contract import SpeechOptions, Stream, Usage, choose_seed
-from workbench.text.segments import Segment, Stop, TextRules, Word
+from workbench.text.segments import Boundary, Segment, TextRules, Word
 
 if TYPE_CHECKING:
     from workbench.models.autoregressive.runner import PassageRunner
@@ -89,7 +89,11 @@ class PassageStream(Stream):
         if not self.passages or self.passages[-1].is_closed:
             self.passages.append(Passage())
         (passage := self.passages[-1]).add(word)
-        if gathers and word.stop is Stop.SENTENCE and weigh(passage.text) >= self.enough_weight:
+        if (
+            gathers
+            and word.boundary is Boundary.SENTENCE
+            and weigh(passage.text) >= self.enough_weight
+        ):
             self._close_passage()
         elif gathers:
             self.tokenise(passage)

@@ -4,10 +4,10 @@ import re
 from dataclasses import replace
 
 from workbench.text.english import abbreviations, addresses, dates, digits, money, roman, units
+from workbench.text.english.dimensions import read_marked, read_sides
 from workbench.text.english.quantities import read_number
-from workbench.text.english.sizes import read_marked, read_sides
 from workbench.text.english.symbols import read_mixed, read_operator
-from workbench.text.tokens import Context, Reading
+from workbench.text.tokens import Context, SpokenForm
 
 _WORD_RULES = (
     dates.read_meridiem,
@@ -40,7 +40,7 @@ _BOUNDS = {"<": "less than", ">": "greater than", "≤": "at most", "≥": "at l
 _BOUNDED = re.compile("([<>≤≥])([$€£0-9].*)")
 
 
-def read(context: Context) -> Reading:
+def read(context: Context) -> SpokenForm:
     if match := _BOUNDED.fullmatch(context.core):
         context.core = match[2]
         bound = read(context)
@@ -48,6 +48,6 @@ def read(context: Context) -> Reading:
     has_digit = not context.core.isalpha() and any(map(str.isnumeric, context.core))
     for rule in _NUMBER_RULES if has_digit else _WORD_RULES:
         if reading := rule(context):
-            return Reading(reading) if isinstance(reading, str) else reading
+            return SpokenForm(reading) if isinstance(reading, str) else reading
     is_open = "(" in context.core and ")" not in context.core  # its bracket closes in the trail
-    return Reading(read_mixed(context.core), takes_mark=")" * is_open)
+    return SpokenForm(read_mixed(context.core), takes_mark=")" * is_open)

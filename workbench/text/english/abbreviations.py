@@ -12,7 +12,7 @@ from workbench.text.english.periods import (
     is_initial,
     never,
 )
-from workbench.text.tokens import Context, Reading
+from workbench.text.tokens import Context, SpokenForm
 
 
 def _table(entries: str) -> dict[str, str]:
@@ -60,7 +60,7 @@ _NO_IS_A_WORD_AFTER = frozenset("said say says was is or answered replied oh".sp
 NEVER_LAST = frozenset({*_TITLES, *_BEFORE_NAMES, *_NAME_OR_ROAD, *_LINKS})
 
 
-def read(context: Context) -> Reading | str | None:
+def read(context: Context) -> SpokenForm | str | None:
     core = context.core
     low, title = core.lower(), core.title() if core.isupper() and context.has_period else core
     if core in _FIXED:
@@ -86,7 +86,7 @@ def read(context: Context) -> Reading | str | None:
     return _calendar(context) or (_with_period(context) if context.has_period else None)
 
 
-def _with_period(context: Context) -> Reading | None:
+def _with_period(context: Context) -> SpokenForm | None:
     core, low, before = context.core, context.token.low, context.before()
     if is_initial(context.token):
         if core == "I" and not before.is_capitalised and not is_initial(context.beyond()):
@@ -103,7 +103,7 @@ def _with_period(context: Context) -> Reading | None:
     return None
 
 
-def _calendar(context: Context) -> Reading | str | None:
+def _calendar(context: Context) -> SpokenForm | str | None:
     core = context.core
     if core in SHORT_MONTHS or core in _DAYS:
         following = context.beyond() if context.token.trail in ("", ".", ",", ".,") else None
@@ -122,7 +122,7 @@ def _calendar(context: Context) -> Reading | str | None:
     return None
 
 
-def _name_or_road(context: Context, title: str, road: str) -> Reading:
+def _name_or_road(context: Context, title: str, road: str) -> SpokenForm:
     before, earlier = context.before(), context.before(2)
     follows_a_name = (before.is_capitalised or before.core[:1].isdecimal()) and not before.trail
     is_address = earlier.core.isdecimal() or (road == "Street" and earlier.low in ("on", "down"))

@@ -4,7 +4,7 @@ import re
 
 from workbench.text.english.numbers import cardinal, digits, is_number, ordinal, pair, plural, year
 from workbench.text.english.periods import abbreviation, before_any_capital
-from workbench.text.tokens import Context, Reading, Token
+from workbench.text.tokens import Context, SpokenForm, Token
 
 MONTHS = """January February March April May June July August September October November
     December""".split()
@@ -94,7 +94,7 @@ def read_span(context: Context) -> str | None:
     return None
 
 
-def read_decade(context: Context) -> Reading | None:
+def read_decade(context: Context) -> SpokenForm | None:
     matches = [_DECADE.fullmatch(part) for part in re.split("(?<=s)[-–/]", context.core)]
     if not all(matches):
         return None
@@ -107,10 +107,10 @@ def read_decade(context: Context) -> Reading | None:
         when.replace("-", " ") + plural(year(number) if len(number) == 4 else cardinal(number))
         for when, number in parts
     )
-    return Reading(spoken, takes_mark="'’‘" * (len(first) == 2))
+    return SpokenForm(spoken, takes_mark="'’‘" * (len(first) == 2))
 
 
-def read_time(context: Context) -> Reading | str | None:
+def read_time(context: Context) -> SpokenForm | str | None:
     core = context.core
     parts = re.split(r"\.?[-–]", core)
     if len(parts) > 2 or not all(map(_CLOCK.fullmatch, parts)):
@@ -145,7 +145,7 @@ def _clock(text: str, has_meridiem: bool) -> str | None:
     return " ".join(words)
 
 
-def read_meridiem(context: Context) -> Reading | str | None:
+def read_meridiem(context: Context) -> SpokenForm | str | None:
     match = _MERIDIEM.fullmatch(context.core)
     if match is None:
         return None

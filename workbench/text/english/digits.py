@@ -3,7 +3,7 @@
 import re
 
 from workbench.text.english.numbers import cardinal, digits
-from workbench.text.tokens import Context, Reading
+from workbench.text.tokens import Context, SpokenForm
 
 _PHONE = re.compile(
     r"(?:\+?[0-9]{1,3}[-.])?(?:[0-9]{3}[-.]|\(?[0-9]{3}\) ?-?)[0-9]{3}[-.][0-9]{4}"
@@ -25,7 +25,7 @@ _VERSIONED = frozenset(
 )
 
 
-def read_phone(context: Context) -> Reading | None:
+def read_phone(context: Context) -> SpokenForm | None:
     core = context.core
     if not context.token.is_label and _GROUP.fullmatch(core):
         groups = [core]
@@ -36,15 +36,15 @@ def read_phone(context: Context) -> Reading | None:
             groups.append(following)
         whole = " ".join(groups)
         if _SPACED.fullmatch(whole) and sum(map(str.isdecimal, whole)) >= 8:
-            return Reading(
+            return SpokenForm(
                 _by_digit(whole), len(groups), takes_mark="(" * (context.token.trail == ")")
             )
     if match := _LETTERED.fullmatch(core):
-        return Reading(f"one, {cardinal(match[1])}, {match[2]}")
+        return SpokenForm(f"one, {cardinal(match[1])}, {match[2]}")
     is_range = _ROUND_RANGE.fullmatch(core) and not core.startswith("555")
     if is_range or not _PHONE.fullmatch(core):
         return None
-    return Reading(_by_digit(core), takes_mark="(" * (")" in core))
+    return SpokenForm(_by_digit(core), takes_mark="(" * (")" in core))
 
 
 def _by_digit(text: str) -> str:

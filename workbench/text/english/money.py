@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from workbench.text.english.numbers import DECIMAL, SCALES, cardinal, is_number, quantity
 from workbench.text.english.units import is_adjective, per
-from workbench.text.tokens import Context, Reading
+from workbench.text.tokens import Context, SpokenForm
 
 
 class _Currency(NamedTuple):
@@ -62,7 +62,7 @@ _AMOUNT = re.compile(
 _SIGN_WORDS = {"-": "minus", "–": "minus", "+": "plus", "~": "about"}
 
 
-def read_amount(context: Context) -> Reading | None:
+def read_amount(context: Context) -> SpokenForm | None:
     match = _AMOUNT.fullmatch(context.core)
     if match is None:
         return None
@@ -94,16 +94,16 @@ def read_amount(context: Context) -> Reading | None:
         words += [quantity(_plain(match["low"])), _scale(match["low_scale"]), link]
     words.append(_sum(_plain(match[last]), _scale(match[f"{last}_scale"] or scale), currency))
     words += ["plus" if match["plus"] else "", per(match["per"]) if match["per"] else ""]
-    return Reading(" ".join(words), count)
+    return SpokenForm(" ".join(words), count)
 
 
-def read_currency(context: Context) -> Reading | str | None:
+def read_currency(context: Context) -> SpokenForm | str | None:
     """A sign or a code that stands apart. Before an amount, it is said after it."""
     currency = _CURRENCIES.get(context.core)
     if currency is None:
         return None
     if _leads(context.before().core) and _AMOUNT.fullmatch(context.after().core):
-        return Reading("")
+        return SpokenForm("")
     is_amount = context.before().low in SCALES or is_number(context.before().core)
     return currency.many if is_amount or not context.core.isalpha() else None
 

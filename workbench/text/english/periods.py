@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from workbench.text.tokens import Context, Reading, Token
+from workbench.text.tokens import Context, SpokenForm, Token
 
 # Capitalised, these start a sentence far more often than they go on with a name.
 _STARTERS = frozenset(
@@ -39,11 +39,11 @@ def never(_: Token) -> bool:
     return False
 
 
-def abbreviation(context: Context, spoken: str, ends: Callable[[Token], bool]) -> Reading:
+def abbreviation(context: Context, spoken: str, ends: Callable[[Token], bool]) -> SpokenForm:
     """`ends` is asked about the next token. The end of a paragraph always ends the sentence."""
     if not context.has_period:
-        return Reading(spoken)
+        return SpokenForm(spoken)
     if context.token.trail.rstrip("\"'”’)") != ".":
-        return Reading(spoken, takes_period=True)
+        return SpokenForm(spoken, takes_period=True)
     following = context.beyond()
-    return Reading(spoken, takes_period=bool(following.typed) and not ends(following))
+    return SpokenForm(spoken, takes_period=bool(following.typed) and not ends(following))

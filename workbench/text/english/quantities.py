@@ -16,7 +16,7 @@ from workbench.text.english.numbers import (
 )
 from workbench.text.english.periods import before_a_starter
 from workbench.text.english.units import is_counted, is_unit
-from workbench.text.tokens import Context, Reading, Token
+from workbench.text.tokens import Context, SpokenForm, Token
 
 OPERATORS = frozenset("+=*×÷^<>≤≥≠≈/x")
 
@@ -35,7 +35,7 @@ _BEFORE_CODES = frozenset("call dial zip pin code ext extension otp postcode".sp
 _BEFORE_SCORES = frozenset("rated rating score scored scores it".split())
 
 
-def read_number(context: Context) -> Reading | str | None:
+def read_number(context: Context) -> SpokenForm | str | None:
     core = context.core
     if core in _IDIOMS:
         return _IDIOMS[core]
@@ -59,7 +59,7 @@ def _is_name(token: Token) -> bool:
     return is_cased and not before_a_starter(token) and token.low not in ("wait", "sleep", "under")
 
 
-def _read_whole(context: Context) -> Reading | str:
+def _read_whole(context: Context) -> SpokenForm | str:
     core, before = context.core, context.before()
     if context.token.is_label:
         return cardinal(int(core))
@@ -68,7 +68,7 @@ def _read_whole(context: Context) -> Reading | str:
         count += 1
     groups = [core, *(context.beyond(index).core for index in range(1, count))]
     if "000" in groups[1:]:  # thousands, set apart with spaces
-        return Reading(cardinal("".join(groups)), count)
+        return SpokenForm(cardinal("".join(groups)), count)
     cue = context.before(2) if before.low in ("is", "number") else before
     is_code = cue.low in _BEFORE_CODES and len(core) >= 3 and not is_counted(context)
     is_zip = len(core) == 5 and re.fullmatch("[A-Z]{2}", before.core) and context.before(2).trail

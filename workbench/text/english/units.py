@@ -12,7 +12,7 @@ from workbench.text.english.numbers import (
     quantity,
 )
 from workbench.text.english.periods import abbreviation, before_any_capital
-from workbench.text.tokens import Context, Reading
+from workbench.text.tokens import Context, SpokenForm
 
 # An `s` in brackets is where the plural goes. A bar parts an irregular singular and plural.
 _ENTRIES = """
@@ -100,7 +100,7 @@ def is_adjective(context: Context, count: int = 1, distance: int = 1) -> bool:
     return has_article and context.after(count).core.isalpha()
 
 
-def read_unit(context: Context) -> Reading | str | None:
+def read_unit(context: Context) -> SpokenForm | str | None:
     """One that stands apart, after its number."""
     core, before = context.core, context.before()
     distance = 2 if before.core in _MODIFIERS or before.low in SCALES else 1
@@ -145,10 +145,10 @@ def read_duration(context: Context) -> str | None:
     return " ".join(f"{cardinal(n)} {unit_name(names[unit], is_one(n))}" for n, unit in parts)
 
 
-def read_measure(context: Context) -> Reading | str | None:
+def read_measure(context: Context) -> SpokenForm | str | None:
     """A number or a range, with its unit joined to it."""
     if match := _HEIGHT.fullmatch(context.core):
-        return Reading(f"{cardinal(match[1])} foot {cardinal(match[2])}", takes_mark='"”')
+        return SpokenForm(f"{cardinal(match[1])} foot {cardinal(match[2])}", takes_mark='"”')
     match = _MEASURE.fullmatch(context.core)
     if match is None:
         return None
@@ -176,5 +176,5 @@ def _part_of(unit: str) -> str:
     return f"of {'an' if re.match('[aeio]|hour', name) else 'a'} {name}"
 
 
-def _with_period(context: Context, unit: str, spoken: str) -> Reading | str:
+def _with_period(context: Context, unit: str, spoken: str) -> SpokenForm | str:
     return abbreviation(context, spoken, before_any_capital) if unit in _TAKE_PERIODS else spoken

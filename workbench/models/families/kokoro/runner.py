@@ -24,13 +24,13 @@ from workbench.models.non_autoregressive.windows import FRAME_MULTIPLE, Window
 from workbench.models.runtime.devices import check_finite, inference, to_samples
 from workbench.scheduler.work import Phase
 from workbench.text.preview import preview
-from workbench.text.segments import Segment, Stop, TextRules
+from workbench.text.segments import Boundary, Segment, TextRules
 
 _WHOLE_FRAMES = 72  # estimates are poor for so short a segment, and decoding it whole is quick
 _SCRAP_FRAMES = 12  # a last window of fewer would be mostly context
 _AUDIBLE_ENERGY = -4.0
 _LEAD_FRAMES = 4  # of silence that are kept before a later segment
-_TAIL_FRAMES = {Stop.NOTHING: 3, Stop.CLAUSE: 7}  # and after one that ends no sentence
+_TAIL_FRAMES = {Boundary.NONE: 3, Boundary.CLAUSE: 7}  # and after one that ends no sentence
 _EARLY_FRAMES = 3  # by which sounds come before the durations say
 
 
@@ -113,7 +113,7 @@ class KokoroRunner(Runner[KokoroStream]):
         for stream, (score, audible) in zip(streams, results, strict=True):
             part, stream.score = stream.waiting.popleft(), score
             # The model puts a third of a second of silence before a segment, and more after it.
-            ending = Stop.NOTHING if stream.waiting else part.segment.words[-1].stop
+            ending = Boundary.NONE if stream.waiting else part.segment.words[-1].boundary
             stream.position = max(0, audible.start - _LEAD_FRAMES) if stream.frames_spoken else 0
             stream.stop = min(
                 part.num_frames, audible.stop + _TAIL_FRAMES.get(ending, part.num_frames)

@@ -84,7 +84,7 @@ def _halves(words: tuple[Word, ...]) -> tuple[tuple[Word, ...], ...]:
 
     def merit(count: int) -> tuple[bool, float]:
         distance = abs(count / len(words) - 0.5)
-        return bool(words[count - 1].stop) and distance <= 0.25, -distance
+        return bool(words[count - 1].boundary) and distance <= 0.25, -distance
 
     count = max(range(1, len(words)), key=merit)
     return words[:count], words[count:]

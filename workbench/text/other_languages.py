@@ -10,7 +10,7 @@ from num2words import num2words
 
 from workbench.text.english.abbreviations import NEVER_LAST
 from workbench.text.segments import primary_language
-from workbench.text.tokens import Context, Reading
+from workbench.text.tokens import Context, SpokenForm
 
 _MAX_DIGITS = 12  # a longer number is read digit by digit
 
@@ -64,29 +64,29 @@ _NUMBER = regex.compile(r"(-?)([0-9]{1,3}(?:[.'][0-9]{3})+|[0-9]+)(?:,([0-9]+))?
 _UNSAID = regex.compile(r"^https?://(?:www\.)?|(?<=[0-9])\*$")
 
 
-def read_as_typed(context: Context) -> Reading:
+def read_as_typed(context: Context) -> SpokenForm:
     if _is_abbreviation(context):
-        return Reading(f"{context.core}.", takes_period=True)
-    return Reading(context.core)
+        return SpokenForm(f"{context.core}.", takes_period=True)
+    return SpokenForm(context.core)
 
 
-def read(context: Context) -> Reading:
+def read(context: Context) -> SpokenForm:
     language = primary_language(context.language)
     core = _MONEY_FIRST.sub(r"\2\1", _UNSAID.sub("", context.core))
     if language == "de" and (ordinal := _german_ordinal(context)):
-        return Reading(ordinal, takes_period=True)
+        return SpokenForm(ordinal, takes_period=True)
     if _is_abbreviation(context):
-        return Reading(f"{core}.", takes_period=True)
+        return SpokenForm(f"{core}.", takes_period=True)
     if language not in _NUMBERS:
-        return Reading(core)
+        return SpokenForm(core)
     if core == "%":
-        return Reading(_NUMBERS[language].percent or core)
+        return SpokenForm(_NUMBERS[language].percent or core)
     count = 1
     if regex.fullmatch("-?[1-9][0-9]{0,2}", core):  # thousands may be set apart with spaces
         while count < 4 and regex.match(r"[0-9]{3}(?!\w)", context.after(count).core):
             core, count = f"{core}.{context.after(count).core}", count + 1
     match = _NUMBER.fullmatch(core)
-    return Reading(_number(match, language), count) if match else Reading(core, count)
+    return SpokenForm(_number(match, language), count) if match else SpokenForm(core, count)
 
 
 def _number(match: regex.Match[str], language: str) -> str:

@@ -6,18 +6,18 @@ from contextlib import suppress
 
 import regex
 
-from workbench.text import english, languages
+from workbench.text import english, other_languages
 from workbench.text.dictionary import Dictionary
 from workbench.text.markup import MAX_ADDRESS_CHARS
-from workbench.text.segments import Stop, Word, primary_language
+from workbench.text.segments import Boundary, Word, primary_language
 from workbench.text.tokens import (
     CLAUSE_MARKS,
     CLOSING_QUOTES,
     SENTENCE_MARKS,
     Break,
     Context,
-    NeedMore,
-    Reading,
+    NeedMoreText,
+    SpokenForm,
     Token,
 )
 
@@ -26,12 +26,14 @@ _GLUED_QUOTE = regex.compile(r"""(?<=[=:(,])["'“‘]""")
 _DASH = regex.compile("(?:^|-)-$")
 
 
-class Reader:
+class Normalizer:
     def __init__(self, language: str, spells_out: bool, dictionary: Dictionary) -> None:
         self._language, self._dictionary = language, dictionary
-        self._read: Callable[[Context], Reading] = languages.read_as_typed
+        self._read: Callable[[Context], SpokenForm] = other_languages.read_as_typed
         if spells_out:
-            self._read = english.read if primary_language(language) == "en" else languages.read
+            self._read = (
+                english.read if primary_language(language) == "en" else other_languages.read
+            )
         self._past: deque[Token] = deque(maxlen=3)
         self._coming: deque[Token | Break] = deque()
         self._awaited = ""  # the marks that would close the open quotations
@@ -40,7 +42,7 @@ class Reader:
         """A word with nothing to say has only its punctuation, for the word before it."""
         self._coming += items
         done: list[Word | Break] = []
-        with suppress(NeedMore):
+        with suppress(NeedMoreText):
             while self._coming:
                 if isinstance(item := self._coming[0], Break):
                     self._coming.popleft()
@@ -58,7 +60,7 @@ class Reader:
         if reading is None:
             context.core = self._dictionary.respell_parts(context.core)
             is_ordinary = len(context.core) <= MAX_ADDRESS_CHARS
-            reading = self._read(context) if is_ordinary else Reading(context.core)
+            reading = self._read(context) if is_ordinary else SpokenForm(context.core)
         tokens = [context.beyond(index) for index in range(reading.count)]
         for _ in tokens:
             self._coming.popleft()
@@ -77,14 +79,14 @@ class Reader:
             trail = ""
         elif _DASH.search(spoken):
             spoken, trail = spoken.rstrip("-"), trail or "—"
-        stop = _stop_of(trail)
-        if stop is Stop.SENTENCE:
+        boundary = _boundary_of(trail)
+        if boundary is Boundary.SENTENCE:
             self._past.clear()
         else:
             self._past += tokens
         spoken = lead + spoken if _SAYABLE.search(spoken) else ""
         typed = " ".join(token.typed for token in tokens)
-        return Word(spoken + trail, typed, first.start, last.end, stop)
+        return Word(spoken + trail, typed, first.start, last.end, boundary)
 
     def _follow_quotes(self, lead: str, core: str, trail: str) -> None:
         opened = self._awaited + (lead + "".join(_GLUED_QUOTE.findall(core))).translate(
@@ -97,10 +99,10 @@ def is_sayable(word: Word) -> bool:
     return bool(_SAYABLE.search(word.spoken))
 
 
-def _stop_of(trail: str) -> Stop:
+def _boundary_of(trail: str) -> Boundary:
     for mark in reversed(trail):
         if mark in CLAUSE_MARKS:
-            return Stop.CLAUSE
+            return Boundary.CLAUSE
         if mark in SENTENCE_MARKS:
-            return Stop.SENTENCE
-    return Stop.NOTHING
+            return Boundary.SENTENCE
+    return Boundary.NONE

@@ -45,7 +45,7 @@ _NAMES = {"en": "English", "de": "German", "es": "Spanish", "fr": "French", "ru"
 _GREEK_SYMBOL = regex.compile(r"\p{Greek}")  # one alone, such as π, is read by its name
 
 
-class ScriptGuard:
+class ScriptFilter:
     """A few such letters are skipped. More are an error, since the text would lose its sense."""
 
     def __init__(self, language: str, others: tuple[str, ...], warn: Callable[[str], None]) -> None:

@@ -5,7 +5,7 @@ import re
 from workbench.text.english.numbers import DECIMAL, QUANTITY, is_number, is_one, quantity, year
 from workbench.text.english.quantities import OPERATORS
 from workbench.text.english.units import is_adjective, is_unit, unit_name
-from workbench.text.tokens import Context, Reading
+from workbench.text.tokens import Context, SpokenForm
 
 _FEET, _INCHES = "'’", '"”'
 _MARKS = {
@@ -27,7 +27,7 @@ _NOT_NOUNS = frozenset(
 )
 
 
-def read_sides(context: Context) -> Reading | str | None:
+def read_sides(context: Context) -> SpokenForm | str | None:
     """Those of a picture are said in pairs of digits, as years are."""
     if match := _VIDEO.fullmatch(context.core):
         return f"{year(match[1])} {match[2]}"
@@ -50,14 +50,14 @@ def read_sides(context: Context) -> Reading | str | None:
         is_picture = False
     say = year if is_picture else quantity
     words = (f"{say(side)} {name}" for (side, _), name in zip(sides, names, strict=True))
-    return Reading(" by ".join(words), count, takes_mark=mark)
+    return SpokenForm(" by ".join(words), count, takes_mark=mark)
 
 
 def _side_unit(unit: str, singular: bool) -> str | None:
     return _MARKS[unit][not singular] if unit in _MARKS else unit and unit_name(unit, singular)
 
 
-def read_marked(context: Context) -> Reading | None:
+def read_marked(context: Context) -> SpokenForm | None:
     match = _MARKED.fullmatch(context.core)
     if match is None:
         return None
@@ -68,7 +68,7 @@ def read_marked(context: Context) -> Reading | None:
     rest = context.token.trail if joined else context.token.trail[1:]
     after = "" if rest else context.beyond().core
     if mark == "*" and (is_number(after) or _VARIABLE.fullmatch(after)):
-        return Reading(f"{quantity(context.core[:-1])} times") if not (low or tail) else None
+        return SpokenForm(f"{quantity(context.core[:-1])} times") if not (low or tail) else None
     names = _MARKS[mark]
     if context.before(1 + (mark in _INCHES + "″")).core.endswith("°"):
         names = {"foot": ("minute", "minutes"), "inch": ("second", "seconds")}.get(names[0], names)
@@ -77,7 +77,7 @@ def read_marked(context: Context) -> Reading | None:
     singular = tail or is_before_a_noun or (has_article and after) or (is_one(high) and not low)
     start = f"{quantity(low)} to " if low else ""
     spoken = f"{start}{quantity(high)} {names[not singular]} {tail}"
-    return Reading(spoken, takes_mark="" if joined else mark)
+    return SpokenForm(spoken, takes_mark="" if joined else mark)
 
 
 def _closing_mark(context: Context) -> str:
