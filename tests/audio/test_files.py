@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from workbench import AudioChunk, WorkbenchError
-from workbench.audio.files import AUDIO_SUFFIXES, encode_audio, write_speech
+from workbench.audio.encoder import encode_audio
+from workbench.audio.files import AUDIO_SUFFIXES, write_speech
 
 
 def tone(rate):
@@ -36,7 +37,7 @@ def test_a_full_disk_or_an_interrupt_gives_its_own_error_and_prints_nothing(endi
             raise kind(errno.ENOSPC, "No space")
 
     with pytest.raises(kind, match="No space"):
-        encode_audio(Failing(), ending, tone(24000) * 5, 24000)
+        encode_audio(Failing(), ending, [chunk.samples for chunk in tone(24000)] * 5, 24000)
     assert capfd.readouterr().err == ""
 
 

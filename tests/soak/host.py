@@ -35,8 +35,7 @@ from tests.soak.plan import (
     TROUBLE_SEED,
     kind_of,
 )
-from workbench.audio.chunk import to_pcm16
-from workbench.audio.encoder import StreamEncoder
+from workbench.audio.encoder import StreamEncoder, to_pcm16
 from workbench.models.families.kokoro.model import Kokoro
 from workbench.models.families.kokoro.runner import KokoroRunner
 from workbench.models.families.piper.model import Piper

@@ -1,10 +1,11 @@
-"""Audio, whole or in part."""
+"""A chunk of audio, and the times of the words in it."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.audio.display import player
 from workbench.text.segments import Boundary, Word
 
 Samples = NDArray[np.float32]
@@ -19,31 +20,26 @@ class WordTime:
     end_s: float
     start_char: int
     end_char: int
-    ends_sentence: bool = False  # or a heading, an item or a paragraph
+    ends_sentence: bool = False  # also true at the end of a heading, a list item or a paragraph
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class AudioChunk:
+    """A part of a speech's audio, or all of it. A notebook shows it as a player."""
+
     samples: Samples  # mono, between -1 and 1
     sample_rate: int
-    words: tuple[WordTime, ...] = ()  # those that start in this chunk
-    is_noise: bool = False  # dummy weights made it
+    words: tuple[WordTime, ...] = ()  # the words that start in this chunk
+    is_noise: bool = False  # true if dummy weights made the samples
 
     @property
     def duration_s(self) -> float:
         return len(self.samples) / self.sample_rate
 
     def _repr_html_(self) -> str:
-        from workbench.audio.display import player
-
-        return player(self)
+        return player(self.samples, self.sample_rate, is_noise=self.is_noise)
 
 
 def time_word(word: Word, start_s: float, end_s: float) -> WordTime:
-    return WordTime(
-        word.typed, start_s, end_s, word.start, word.end, word.boundary is Boundary.SENTENCE
-    )
-
-
-def to_pcm16(samples: Samples) -> NDArray[np.int16]:
-    return np.rint(np.clip(samples, -1, 1) * 32767).astype("<i2")
+    ends_sentence = word.boundary is Boundary.SENTENCE
+    return WordTime(word.typed, start_s, end_s, word.start, word.end, ends_sentence)

@@ -1,30 +1,31 @@
-"""Audio as a notebook shows it: a player that carries its own sound."""
+"""Audio as a notebook shows it: an HTML player with the MP3 embedded in it."""
 
 import base64
-import io
-from dataclasses import replace
 from html import escape
 
-from workbench.audio.chunk import AudioChunk
-from workbench.audio.files import encode_audio
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.audio.encoder import encode_to_bytes
 
 SHOWN_S = 120.0  # about 2 MB of the notebook's file
 NOISE = "This is noise from dummy weights, not speech."
 
 
-def player(audio: AudioChunk, *notes: str, is_partial: bool = False) -> str:
-    """`is_partial` says that more audio follows than is given."""
-    samples = audio.samples[: round(SHOWN_S * audio.sample_rate)]
-    shown = replace(audio, samples=samples)
-    is_cut = is_partial or len(samples) < len(audio.samples)
-    length = f"{'The first ' * is_cut}{shown.duration_s:.1f} s."
-    words = caption(NOISE * audio.is_noise, length, *notes)
-    if not len(samples):
-        return words
-    file = io.BytesIO()
-    encode_audio(file, ".mp3", [shown], audio.sample_rate)
-    source = f"data:audio/mpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
-    return f'<audio controls style="width: min(100%, 480px)" src="{source}"></audio>{words}'
+def player(
+    samples: NDArray[np.float32], rate: int, *notes: str, is_noise: bool, is_partial: bool = False
+) -> str:
+    """The HTML of a player and its caption. `is_partial` says that more audio follows `samples`."""
+    shown = samples[: round(SHOWN_S * rate)]
+    length = f"{len(shown) / rate:.1f} s."
+    if is_partial or len(shown) < len(samples):
+        length = f"The first {length}"
+    text = caption(NOISE if is_noise else "", length, *notes)
+    if not len(shown):
+        return text
+    mp3 = base64.b64encode(encode_to_bytes(shown, rate, ".mp3")).decode()
+    source = f"data:audio/mpeg;base64,{mp3}"
+    return f'<audio controls style="width: min(100%, 480px)" src="{source}"></audio>{text}'
 
 
 def caption(*notes: str) -> str:

@@ -1,12 +1,15 @@
-"""Encodes audio a chunk at a time, into a file or for a listener who is waiting."""
+"""Encodes samples a chunk at a time, into a file or as a stream for a client."""
 
+import io
+from collections.abc import Callable, Iterable
+from contextlib import closing
 from typing import BinaryIO, Literal, NamedTuple, cast
 
 import av
+import numpy as np
+from numpy.typing import NDArray
 
-from workbench.audio.chunk import Samples, to_pcm16
-
-STREAM_RATE = 24_000  # OpenAI's, whatever the model's
+STREAM_RATE = 24_000  # OpenAI's sample rate, which clients get whatever the model's is
 StreamFormat = Literal["mp3", "opus", "aac", "flac", "wav", "pcm"]
 
 
@@ -30,63 +33,80 @@ FORMATS = {
 }
 
 
-class Encoder:
+def to_pcm16(samples: NDArray[np.float32]) -> NDArray[np.int16]:
+    return np.rint(np.clip(samples, -1, 1) * 32767).astype("<i2")
+
+
+class FileEncoder:
+    """Writes one of `FORMATS` to `file`. `options` are for FFmpeg's muxer."""
+
     def __init__(
-        self,
-        file: BinaryIO,
-        name: str,
-        sample_rate: int,
-        encoded_rate: int,
-        options: dict[str, str],
+        self, file: BinaryIO, name: str, in_rate: int, out_rate: int, options: dict[str, str]
     ) -> None:
         form = FORMATS[name]
         self._container = av.open(file, "w", form.container, options)
-        stream = self._container.add_stream(
-            form.codec, form.sample_rate or encoded_rate, layout="mono"
-        )
+        stream = self._container.add_stream(form.codec, form.sample_rate or out_rate, layout="mono")
         self._stream = cast(av.AudioStream, stream)
         if form.bit_rate:
             self._stream.bit_rate = form.bit_rate
-        self._sample_rate, self._written = sample_rate, 0
+        self._in_rate, self._written = in_rate, 0
 
-    def add(self, samples: Samples) -> None:
+    def add(self, samples: NDArray[np.float32]) -> None:
         frame = av.AudioFrame.from_ndarray(to_pcm16(samples)[None], "s16", "mono")
-        frame.sample_rate, frame.pts = self._sample_rate, self._written
+        frame.sample_rate, frame.pts = self._in_rate, self._written
         self._written += len(samples)
         self._container.mux(self._stream.encode(frame))
 
     def close(self) -> None:
-        """The last word is in the codec until this."""
+        """Flush the codec, which holds back the end of the audio."""
         with self._container:
             self._container.mux(self._stream.encode(None))
 
 
-def for_clients(file: BinaryIO, name: StreamFormat, sample_rate: int) -> Encoder:
-    """Where `file` cannot seek, a header says that the length is unknown."""
+def encode_audio(
+    file: BinaryIO, suffix: str, pieces: Iterable[NDArray[np.float32]], rate: int
+) -> None:
+    """Write a whole audio file, in the format that a suffix such as `.mp3` names."""
+    name, output = suffix.lower()[1:], _DeferredErrorFile(file)
+    options = {"rf64": "auto"} if name == "wav" else {}  # plain WAV ends at 4 GB
+    with closing(FileEncoder(cast(BinaryIO, output), name, rate, rate, options)) as encoder:
+        for samples in pieces:
+            encoder.add(samples)
+            output.raise_error()
+    output.raise_error()
+
+
+def encode_to_bytes(samples: NDArray[np.float32], rate: int, suffix: str) -> bytes:
+    encode_audio(file := io.BytesIO(), suffix, [samples], rate)
+    return file.getvalue()
+
+
+def client_encoder(file: BinaryIO, name: StreamFormat, sample_rate: int) -> FileEncoder:
+    """An encoder for an HTTP client. If `file` cannot seek, the header gives no length."""
     # Nothing waits in a buffer, and WAV's header has the 44 bytes that simple players skip.
     options = {"flush_packets": "1", "fflags": "+bitexact"}
     if name == "opus":
-        options["page_duration"] = "40000"  # µs, and a second otherwise
-    return Encoder(file, name, sample_rate, STREAM_RATE, options)
+        options["page_duration"] = "40000"  # in µs. The default is a second
+    return FileEncoder(file, name, sample_rate, STREAM_RATE, options)
 
 
 class StreamEncoder:
-    """Each call gives the bytes that are ready, which may be none."""
+    """Each call returns the encoded bytes that are ready, which may be none."""
 
     def __init__(self, name: StreamFormat, sample_rate: int) -> None:
-        self._pipe = _Pipe()
-        self._encoder = for_clients(cast(BinaryIO, self._pipe), name, sample_rate)
+        self._buffer = _UnseekableBuffer()
+        self._encoder = client_encoder(cast(BinaryIO, self._buffer), name, sample_rate)
 
-    def add(self, samples: Samples) -> bytes:
+    def add(self, samples: NDArray[np.float32]) -> bytes:
         self._encoder.add(samples)
-        return self._pipe.drain()
+        return self._buffer.drain()
 
     def finish(self) -> bytes:
         self._encoder.close()
-        return self._pipe.drain()
+        return self._buffer.drain()
 
 
-class _Pipe:
+class _UnseekableBuffer:
     def __init__(self) -> None:
         self._parts: list[bytes] = []
 
@@ -96,3 +116,27 @@ class _Pipe:
     def drain(self) -> bytes:
         parts, self._parts = self._parts, []
         return b"".join(parts)
+
+
+class _DeferredErrorFile:
+    """Hides a disk error or an interrupt from PyAV, which would print it and raise another."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self.tell = file, file.tell
+        self._error: BaseException | None = None
+
+    def write(self, data: bytes) -> None:
+        self._attempt(self._file.write, data)
+
+    def seek(self, offset: int, whence: int) -> None:
+        self._attempt(self._file.seek, offset, whence)
+
+    def _attempt(self, call: Callable[..., int], *arguments: object) -> None:
+        try:
+            call(*arguments)
+        except (OSError, KeyboardInterrupt) as error:
+            self._error = self._error or error
+
+    def raise_error(self) -> None:
+        if self._error:
+            raise self._error

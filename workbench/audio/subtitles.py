@@ -1,5 +1,6 @@
 """Word times as SubRip or WebVTT subtitles, which show the text as it was typed."""
 
+import html
 import re
 import textwrap
 from collections.abc import Iterable
@@ -9,11 +10,10 @@ from workbench.text.segments import join_words
 
 SUBTITLE_FORMATS = (".srt", ".vtt")
 _LINE_CHARS = 42
-_CUE_CHARS = 76  # two lines, wherever the words fall
+_CUE_CHARS = 76  # fits in two lines, wherever they wrap
 _CUE_S = 7.0
 _GAP_S = 0.8
 _CLAUSE_END = re.compile(r"[,;:—，；：]\W*$")
-_VTT_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 # SubRip has no escapes, and players obey what looks like a tag, a style or a timing line.
 _SRT_MARKUP = re.compile(r"<(?=[\w/])|\{(?=\\)|--(?=>)")
 
@@ -23,7 +23,7 @@ class Subtitles:
 
     def __init__(self, suffix: str) -> None:
         self._is_vtt = suffix.lower() == ".vtt"
-        self._unsent = "WEBVTT\n\n" * self._is_vtt
+        self._unsent = "WEBVTT\n\n" if self._is_vtt else ""
         self._cue: list[WordTime] = []
         self._count = 0
 
@@ -60,9 +60,9 @@ class Subtitles:
             self._unsent += f"{self._count}\n{times}\n{self._escape(text)}\n\n"
 
     def _escape(self, text: str) -> str:
-        return (
-            text.translate(_VTT_ESCAPES) if self._is_vtt else _SRT_MARKUP.sub("\\g<0>\u2060", text)
-        )
+        if self._is_vtt:
+            return html.escape(text, quote=False)
+        return _SRT_MARKUP.sub("\\g<0>\u2060", text)  # an invisible word joiner
 
     def _time(self, ms: int) -> str:
         clock = f"{ms // 3_600_000:02}:{ms // 60_000 % 60:02}:{ms // 1000 % 60:02}"

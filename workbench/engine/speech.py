@@ -67,11 +67,13 @@ class Speech:
         audio, first_s = self._join(self._log.kept()), self.metrics.first_audio_s
         is_partial = self.finish_reason is None or bool(self._job.chunks)
         return player(
-            audio,
+            audio.samples,
+            audio.sample_rate,
             "" if first_s is None else f"First audio after {first_s * 1000:.0f} ms.",
             "Use save() for all of it." if audio.duration_s > SHOWN_S else "",
             *self.notes,
             problem,
+            is_noise=audio.is_noise,
             is_partial=is_partial,
         )
 

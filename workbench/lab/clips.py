@@ -6,7 +6,7 @@ import av
 import numpy as np
 
 from workbench.audio.chunk import AudioChunk
-from workbench.audio.files import encode_audio
+from workbench.audio.encoder import encode_to_bytes
 from workbench.errors import WorkbenchError
 from workbench.lab.listener import MAX_KEPT_S
 from workbench.lab.served import Served
@@ -15,9 +15,7 @@ _MAX_HEARD_S = 300.0
 
 
 def pack(audio: AudioChunk) -> bytes:
-    file = io.BytesIO()
-    encode_audio(file, ".flac", [audio], audio.sample_rate)
-    return file.getvalue()
+    return encode_to_bytes(audio.samples, audio.sample_rate, ".flac")
 
 
 def unpack(data: bytes, sample_rate: int | None = None) -> AudioChunk:

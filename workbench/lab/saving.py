@@ -8,7 +8,8 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from workbench.audio.files import AUDIO_SUFFIXES, encode_audio
+from workbench.audio.encoder import encode_audio
+from workbench.audio.files import AUDIO_SUFFIXES
 from workbench.errors import WorkbenchError
 from workbench.files import check_path, replacing
 from workbench.lab import archive
@@ -76,7 +77,7 @@ def _save_worst(result: Result, path: Path, overwrite: bool) -> list[Path]:
             own = path.with_stem(f"{path.stem}-{number}-{label}")
             written.append(own if len(result.notable) > 1 else path)
             with replacing(written[-1], overwrite=overwrite) as file:
-                encode_audio(file, path.suffix, [audio], audio.sample_rate)
+                encode_audio(file, path.suffix, [audio.samples], audio.sample_rate)
     if not written:
         raise WorkbenchError(f"No request had any audio, so {str(path)!r} was not written.")
     return written

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
-from workbench.audio.chunk import to_pcm16
 from workbench.audio.display import NOISE
+from workbench.audio.encoder import to_pcm16
 from workbench.clock import clock
 from workbench.engine.speech import Speech
 from workbench.errors import WorkbenchError

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import BinaryIO, cast
 
 from workbench.audio.chunk import AudioChunk
-from workbench.audio.encoder import StreamEncoder, StreamFormat, for_clients
+from workbench.audio.encoder import StreamEncoder, StreamFormat, client_encoder
 from workbench.container import usable_cores
 from workbench.errors import FaultError, WorkbenchError
 from workbench.server.service import Spoken
@@ -34,7 +34,7 @@ async def encoded(
 async def encoded_whole(speech: Spoken, name: StreamFormat, most_s: float) -> AsyncIterator[bytes]:
     """A finished file, whose header has its length."""
     with tempfile.SpooledTemporaryFile(_PART_BYTES) as file:
-        encoder = for_clients(cast(BinaryIO, file), name, speech.sample_rate)
+        encoder = client_encoder(cast(BinaryIO, file), name, speech.sample_rate)
         audio_s = 0.0
         async for chunk in speech:
             if (audio_s := audio_s + chunk.duration_s) > most_s:

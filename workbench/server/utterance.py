@@ -10,7 +10,8 @@ from typing import Any
 
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from workbench.audio.chunk import WordTime, to_pcm16
+from workbench.audio.chunk import WordTime
+from workbench.audio.encoder import to_pcm16
 from workbench.audio.subtitles import SUBTITLE_FORMATS, Subtitles
 from workbench.engine.aio import asking, in_thread
 from workbench.engine.answer import Answer
