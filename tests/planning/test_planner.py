@@ -228,13 +228,13 @@ def test_the_least_budget_follows_what_this_install_really_imports(tmp_path, mon
     usual = least_memory_bytes(profile)
     (tmp_path / "sitecustomize.py").write_text("ballast = b'x' * (300 << 20)")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    monkeypatch.setattr(runtime, "_fresh_server", None)
+    monkeypatch.setattr(runtime, "_baseline", None)
     assert 290 * MIB < least_memory_bytes(profile) - usual < 360 * MIB
 
 
 def test_an_elastic_plan_counts_the_servers_cores_and_its_profile_keeps_them(monkeypatch):
     def on(cores, text="elastic: true\ndevice: cpu"):
-        monkeypatch.setattr(runtime, "_fresh_server", runtime.FreshServer(350 * MIB, cores))
+        monkeypatch.setattr(runtime, "_baseline", runtime.ServerBaseline(350 * MIB, cores))
         return plan_text(text, "1GiB")
 
     assert (on(2).fits, on(64).fits, on(64, on(2).planned_profile).fits) == (True, False, True)
@@ -243,13 +243,13 @@ def test_an_elastic_plan_counts_the_servers_cores_and_its_profile_keeps_them(mon
 def test_a_plan_for_this_machine_leaves_out_what_other_programs_hold(monkeypatch):
     monkeypatch.setattr(runtime, "free_bytes", lambda _: MIB)
     monkeypatch.setattr(runtime, "read_memory", lambda _: Memory("ram", MIB, None, 16 * GIB))
-    monkeypatch.setattr(runtime, "_fresh_server", runtime.FreshServer(350 * MIB, 2))
+    monkeypatch.setattr(runtime, "_baseline", runtime.ServerBaseline(350 * MIB, 2))
     assert "for other programs" in plan("piper", None, device="cpu").problem
     assert plan("piper", "16GiB", device="cpu").fits
 
 
 def test_a_devices_nominal_size_is_all_of_it():
-    card = runtime.Device(True, 22 * GIB, 0, 22 * GIB)
+    card = runtime.DeviceMemory(True, 22 * GIB, 0, 22 * GIB)
     assert card.budget("24GiB", GIB) == card.budget(None, GIB)
     with pytest.raises(WorkbenchError, match="the device has 22"):
         card.budget("32GiB", GIB)

@@ -54,7 +54,7 @@ def squeezed(piper):
     """To less than a new server needs, as only an engine in a lighter process can be."""
     with pytest.MonkeyPatch.context() as patch:
         held = piper.snapshot().budget.parts["runtime"]
-        patch.setattr(runtime, "_fresh_server", runtime.FreshServer(held + 200 * MIB, 2))
+        patch.setattr(runtime, "_baseline", runtime.ServerBaseline(held + 200 * MIB, 2))
         piper.memory = piper.snapshot().budget.least_bytes
         yield piper
     piper.memory = None
@@ -63,10 +63,10 @@ def squeezed(piper):
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux reports mapped files")
 def test_the_runtime_does_not_depend_on_the_page_cache(tmp_path):
     def growth(memory):
-        before = runtime.Device.read("cpu").held_bytes
+        before = runtime.DeviceMemory.read("cpu").held_bytes
         for at in range(0, len(memory), mmap.PAGESIZE):
             memory[at] = 1
-        return runtime.Device.read("cpu").held_bytes - before
+        return runtime.DeviceMemory.read("cpu").held_bytes - before
 
     (path := tmp_path / "library").write_bytes(bytes(64 * MIB))
     with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
@@ -153,7 +153,7 @@ def test_an_export_that_would_not_start_is_raised_or_refused(squeezed, monkeypat
         reply, profile = export(squeezed, model, voice)
         assert profile.settings.memory == smallest(model, voice=voice) > squeezed.memory
         assert f"memory: {profile.settings.memory // MIB}MiB" in reply["note"]
-    monkeypatch.setattr(runtime, "_fresh_server", runtime.FreshServer(1 << 45, 2))
+    monkeypatch.setattr(runtime, "_baseline", runtime.ServerBaseline(1 << 45, 2))
     with pytest.raises(WorkbenchError, match="kokoro does not fit"):
         export(squeezed, "kokoro", "af_heart")
 

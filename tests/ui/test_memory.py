@@ -13,12 +13,12 @@ from workbench.sizes import GIB, MIB, show
 @pytest.fixture(scope="module", autouse=True)
 def _measured():
     """It takes seconds, which would count against the page's time to answer."""
-    runtime.fresh_server()
+    runtime.server_baseline()
 
 
 def test_squeezing_the_budget_makes_requests_wait_for_memory(open_page, piper, monkeypatch):
     # A plan's margins grow with this process, so the engine's own least is made the low end.
-    monkeypatch.setattr(runtime, "_fresh_server", runtime.FreshServer(0, 2))
+    monkeypatch.setattr(runtime, "_baseline", runtime.ServerBaseline(0, 2))
     piper.ask("Why?", max_tokens=1).result()  # used last, but it is the voice that must stay
     page, whole = open_page(), piper.memory
     expect(page.locator(".wb-header")).to_contain_text("piper: continuous")

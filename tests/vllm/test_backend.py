@@ -24,7 +24,7 @@ OPTIONS = {"backend": "vllm", "device": "cpu", "dtype": "float32", "threaded": F
 def _own_home_and_small_pools(tmp_path, monkeypatch):
     monkeypatch.setenv("WORKBENCH_HOME", str(tmp_path))
     monkeypatch.setitem(CATALOG, "toy", toy.ENTRY)
-    monkeypatch.setattr("workbench.planning.split.RAM_STATIC_SHARE", 0.003)
+    monkeypatch.setattr("workbench.planning.budget.RAM_STATIC_SHARE", 0.003)
 
 
 def assert_all_given_back(engine, backend):

@@ -19,7 +19,7 @@ from workbench.models.loading.configs import read_json
 
 def test_the_backbone_gives_the_goldens(tmp_path, monkeypatch):
     monkeypatch.setenv("WORKBENCH_HOME", str(tmp_path))
-    monkeypatch.setattr("workbench.planning.split.RAM_STATIC_SHARE", 0.003)
+    monkeypatch.setattr("workbench.planning.budget.RAM_STATIC_SHARE", 0.003)
     options = {"backend": "vllm", "device": "cpu", "dtype": "float32", "threaded": False}
     with workbench.Engine(tiny.build(tmp_path / "voxtral"), **options) as engine:
         goldens.check_alone_and_batched(engine, monkeypatch)

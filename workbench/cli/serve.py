@@ -70,7 +70,7 @@ def serve(
 
     check_address(host, port)
     parse_proxies(trusted_proxy or ())
-    from workbench.planning.runtime import record_fresh_server
+    from workbench.planning.runtime import record_server_baseline
     from workbench.ui.app import launch  # first, so that the memory budget counts Gradio
     from workbench.ui.zero_gpu import is_zero_gpu
 
@@ -81,7 +81,7 @@ def serve(
     }
     if is_zero_gpu():
         own["device"] = "cpu"
-    record_fresh_server()
+    record_server_baseline()
     with workbench.Engine(**engine_options.given() | own) as engine:
         app = launch(
             engine,

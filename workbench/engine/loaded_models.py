@@ -24,12 +24,12 @@ from workbench.models.runtime.memory import (
     keep_heap_between_steps,
 )
 from workbench.models.runtime.own_thread import in_own_thread
-from workbench.planning.advice import find_remedy
+from workbench.planning.advice import advice_to_start
+from workbench.planning.budget import Budget, BudgetSplit, split_budget, with_kv_pool
 from workbench.planning.model_plan import ModelMemoryPlan
 from workbench.planning.profiles import Profile, settings_for
-from workbench.planning.runtime import GPU_RUNTIME_BYTES, LATER_RAM_BYTES, Device
+from workbench.planning.runtime import GPU_RUNTIME_BYTES, LATER_RAM_BYTES, DeviceMemory
 from workbench.planning.settings import Settings
-from workbench.planning.split import Budget, Split, split, with_pool
 from workbench.scheduler.work import Phase
 from workbench.sizes import as_setting, show
 
@@ -69,12 +69,14 @@ class LoadedModels(RunnerCache):
         self.loaded: OrderedDict[tuple[str, str], LoadedRunner] = OrderedDict()  # the stalest first
         self._load_lock = threading.Lock()
         self._pinned, self._cores = threading.local(), torch.get_num_threads()
-        now = Device.read(device)
+        now = DeviceMemory.read(device)
         runtime = now.held_bytes + (GPU_RUNTIME_BYTES if self._is_gpu else LATER_RAM_BYTES)
         self._runtime_bytes = _runtimes.get({}).setdefault(device, runtime)
         other_engines = max(0, runtime - self._runtime_bytes)
         self._device = replace(now, obtainable_bytes=now.obtainable_bytes - other_engines)
-        self.split = split(self._device.budget(profile.settings.memory, self._runtime_bytes), [])
+        self.split = split_budget(
+            self._device.budget(profile.settings.memory, self._runtime_bytes), []
+        )
 
     @contextmanager
     def pinning(self) -> Iterator[None]:
@@ -122,9 +124,9 @@ class LoadedModels(RunnerCache):
 
     def _check_fits_alone(self, model_plan: ModelMemoryPlan) -> None:
         budget = self.split.budget
-        sized = model_plan if model_plan.pool_tokens else with_pool(budget, model_plan, [])
-        if problem := split(budget, [sized]).problem:
-            advice = find_remedy(budget, model_plan, self._profile).advice
+        sized = model_plan if model_plan.pool_tokens else with_kv_pool(budget, model_plan, [])
+        if problem := split_budget(budget, [sized]).problem:
+            advice = advice_to_start(budget, model_plan, self._profile).text
             raise WorkbenchError(f"{model_plan.name} cannot serve one request. {problem} {advice}")
 
     def _load(self, wanted: Loadable[Any], model_plan: ModelMemoryPlan) -> None:
@@ -165,12 +167,14 @@ class LoadedModels(RunnerCache):
         budget = self.split.budget
 
         def sized(others: Sequence[ModelMemoryPlan]) -> ModelMemoryPlan:
-            return model_plan if model_plan.pool_tokens else with_pool(budget, model_plan, others)
+            return (
+                model_plan if model_plan.pool_tokens else with_kv_pool(budget, model_plan, others)
+            )
 
-        def beside(others: Sequence[LoadedRunner]) -> Split:
+        def beside(others: Sequence[LoadedRunner]) -> BudgetSplit:
             model_plans = [resident.model_plan for resident in others]
             promised = max(self._promised_bytes(), self._loop.scheduler.room.claimed_bytes)
-            return split(budget, [*model_plans, sized(model_plans)], promised)
+            return split_budget(budget, [*model_plans, sized(model_plans)], promised)
 
         with self._loop.lock:
             kept, idle = list(self.loaded.values()), self._idle()
@@ -265,11 +269,11 @@ class LoadedModels(RunnerCache):
 
     def _split(
         self, budget: Budget, gone: list[LoadedRunner], coming: Sequence[ModelMemoryPlan] = ()
-    ) -> Split:
+    ) -> BudgetSplit:
         model_plans = [
             resident.model_plan for resident in self.loaded.values() if resident not in gone
         ]
-        return split(budget, [*model_plans, *coming], self._promised_bytes())
+        return split_budget(budget, [*model_plans, *coming], self._promised_bytes())
 
     def _settle(
         self, budget: Budget, gone: list[LoadedRunner], coming: Sequence[ModelMemoryPlan] = ()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from workbench.clock import clock
 from workbench.engine.loaded_models import LoadedModels, LoadedRunner
 from workbench.models.runtime.memory import Memory
-from workbench.planning.split import Split
+from workbench.planning.budget import BudgetSplit
 from workbench.scheduler.room import unread_bytes
 from workbench.scheduler.scheduler import Scheduler
 from workbench.scheduler.work import Phase
@@ -121,7 +121,7 @@ def _model_state(
 
 
 def _parts(
-    scheduler: Scheduler, split: Split, models: Iterable[ModelState], voices_bytes: int
+    scheduler: Scheduler, split: BudgetSplit, models: Iterable[ModelState], voices_bytes: int
 ) -> dict[str, int]:
     """A stage is its weights, its graphs and its working memory."""
     parts = {"other_programs": split.budget.others_bytes, "runtime": split.budget.runtime_bytes}

@@ -1,4 +1,4 @@
-"""One set of weights with its settings: what it needs at the least, and what it could use."""
+"""The memory that one model needs under its settings, for one request and for full batches."""
 
 from dataclasses import dataclass, replace
 
@@ -23,10 +23,10 @@ class ModelMemoryPlan:
     settings: ModelSettings
     is_gpu: bool
     max_chunk_s: float | None = None
-    workers: int = 0  # if it is elastic
+    workers: int = 0  # threads, in elastic mode; 0 with continuous batching
     max_requests: int = MAX_REQUESTS
     pool_tokens: int = 0
-    has_margin: bool = False  # in case its weights measure above their estimate
+    has_margin: bool = False  # allow for weights that measure above their estimate
 
     @classmethod
     def of(
@@ -38,15 +38,12 @@ class ModelMemoryPlan:
             raise WorkbenchError(f"{name} has no KV pool, so it takes no {keys}. Leave that out.")
         is_elastic = own.elastic and not own.continuous_batch_sizes and footprint.kv is None
         workers = (given.elastic_workers or cores) if is_elastic else 0
-        return cls(
-            name,
-            footprint,
-            own,
-            is_gpu,
-            given.chunks.max_s,
-            workers,
-            given.max_requests or MAX_REQUESTS,
-        )
+        max_requests = given.max_requests or MAX_REQUESTS
+        return cls(name, footprint, own, is_gpu, given.chunks.max_s, workers, max_requests)
+
+    def with_settings(self, settings: Settings) -> "ModelMemoryPlan":
+        new = self.of(self.name, self.footprint, settings, self.is_gpu, self.workers)
+        return replace(new, has_margin=self.has_margin)
 
     @property
     def mode(self) -> str:
@@ -62,7 +59,7 @@ class ModelMemoryPlan:
 
     @property
     def sequences(self) -> int:
-        """That its pool serves at once."""
+        """How many sequences the KV pool serves at once."""
         largest = max(self.settings.continuous_batch_sizes, default=MAX_SEQUENCES)
         return self.settings.pool.max_running_requests or largest
 
@@ -72,12 +69,10 @@ class ModelMemoryPlan:
 
     @property
     def state_bytes(self) -> int:
-        if self.footprint.kv is None:
+        if (kv := self.footprint.kv) is None:
             return 0
         rows = bucket_of(self.sequences, self.settings.continuous_batch_sizes)
-        return (
-            self.sequences * self.footprint.kv.state_bytes + rows * self.footprint.head_cache_bytes
-        )
+        return self.sequences * kv.state_bytes + rows * self.footprint.head_cache_bytes
 
     @property
     def graph_bytes(self) -> int:
@@ -99,7 +94,7 @@ class ModelMemoryPlan:
         return max(_LEAST_MARGIN_BYTES, round(_MARGIN_SHARE * weights))
 
     def limits(self, phase: Phase, scale: float = 1.0) -> BatchLimits:
-        """From one request at 0, to all that the settings allow at 1."""
+        """Batch limits, from one request at `scale` 0 to all that the settings allow at 1."""
         limits, settings = self.footprint.limits[phase], self.settings
         each, sizes = limits.max_units_each, settings.continuous_batch_sizes
         if phase is Phase.VOCODER and self.max_chunk_s is not None:
@@ -131,3 +126,6 @@ class ModelMemoryPlan:
 
     def least_working_bytes(self, phase: Phase) -> int:
         return self.working_bytes(phase, self.limits(phase, 0))
+
+    def least_stage_bytes(self, phase: Phase) -> int:
+        return self.static_bytes(phase) + self.least_working_bytes(phase)

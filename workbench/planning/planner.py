@@ -12,22 +12,26 @@ from workbench.models.runtime.devices import choose_placement
 from workbench.models.runtime.memory import read_memory
 from workbench.planning.advice import (
     FRACTION,
-    Remedy,
-    alone,
-    find_better,
-    find_remedy,
-    find_room_for,
+    Advice,
+    advice_for_more_streams,
+    advice_for_streams,
+    advice_to_start,
     least_total_bytes,
 )
+from workbench.planning.budget import GPU_STATIC_SHARE, Budget, BudgetSplit, split_for_one
 from workbench.planning.exports import rewrite_profile
 from workbench.planning.model_plan import ModelMemoryPlan
 from workbench.planning.profiles import Profile, settings_for
-from workbench.planning.runtime import GPU_RUNTIME_BYTES, LATER_RAM_BYTES, Device, fresh_server
+from workbench.planning.runtime import (
+    GPU_RUNTIME_BYTES,
+    LATER_RAM_BYTES,
+    DeviceMemory,
+    server_baseline,
+)
 from workbench.planning.settings import DEVICES
-from workbench.planning.split import GPU_STATIC_SHARE, Budget, Split
 from workbench.planning.streams import (
-    AllowedStreams,
-    Streams,
+    StreamCount,
+    StreamLimit,
     allowed_streams,
     explain_limit,
     peak_bytes,
@@ -37,15 +41,15 @@ from workbench.sizes import MIB, parse_amount, show
 
 _LENGTHS_S = (10, 30, 120)
 _USUAL_STREAMS = 16
-# An engine measures these as it starts. Its figures may be so much above ours, and it still starts.
+# An engine measures its runtime and working memory at start. A plan allows for this much more.
 _RUNTIME_MARGIN, _WORKING_MARGIN = 0.05, 0.3
 
 
 @dataclass(frozen=True, slots=True)
-class Part:
+class BudgetItem:
     name: str
     bytes: int
-    is_estimate: bool  # else it is arithmetic, or what is left
+    is_estimate: bool  # false if it is computed exactly, or is the remainder
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,17 +59,17 @@ class MemoryPlan:
     dtype: str
     mode: str
     budget_bytes: int
-    starts: bool  # the server, which then serves one request at least
-    fits: bool  # it starts, and runs all of `asked` at once
-    asked: Streams | None
+    starts: bool  # the server starts, and can serve at least one request
+    fits: bool  # the server starts, and runs all of `asked` at once
+    asked: StreamCount | None
     problem: str
-    parts: list[Part]
+    parts: list[BudgetItem]
     pool_tokens: int
     max_batch: dict[str, int]
-    streams: list[AllowedStreams]
+    streams: list[StreamLimit]
     limits: dict[str, str]  # each limit that `streams` names, and how to raise it
     peak_bytes: int  # predicted, for `peak_of`
-    peak_of: Streams
+    peak_of: StreamCount
     advice: str
     planned_profile: str  # YAML of the settings that these figures are for
     profile: str  # YAML, with the advice taken
@@ -79,9 +83,8 @@ class MemoryPlan:
             return f"{self.model} does not fit in {where}."
         if not self.fits:
             return f"{self.model} does not fit {self.asked} at once in {where}."
-        return (
-            f"{self.model} fits in {where}{f', with {self.asked} at once' if self.asked else ''}."
-        )
+        streams = f", with {self.asked} at once" if self.asked else ""
+        return f"{self.model} fits in {where}{streams}."
 
     @property
     def findings(self) -> list[str]:
@@ -107,56 +110,56 @@ class MemoryPlan:
 
 
 def make_plan(profile: Profile, streams: int | None = None, length_s: int = 10) -> MemoryPlan:
-    """Given `streams`, it fits only if so many run at once, each with `length_s` of speech."""
-    placement, budget, model_plan = _prepare(profile)
-    found, asked = alone(budget, model_plan), Streams(length_s, streams) if streams else None
-    [model_plan], [limits], starts = found.model_plans, found.limits, not found.problem
-    allowed = {each: allowed_streams(found, each) for each in sorted({*_LENGTHS_S, length_s})}
-    problem = found.problem or (_left_out(asked, allowed[length_s], model_plan) if asked else "")
-    remedy = _advise(found, profile, asked, fits=not problem)
-    peak_of = Streams(length_s, max(1, min(streams or _USUAL_STREAMS, allowed[length_s].count)))
+    """Plan a profile's model. With `streams`, it fits only if that many of `length_s` run."""
+    placement, budget, plan = _prepare(profile)
+    split, asked = split_for_one(budget, plan), StreamCount(length_s, streams) if streams else None
+    [plan], [limits], starts = split.model_plans, split.limits, not split.problem
+    allowed = {each: allowed_streams(split, each) for each in sorted({*_LENGTHS_S, length_s})}
+    problem = split.problem or (_unserved_streams(asked, allowed[length_s], plan) if asked else "")
+    advice = _advise(split, profile, asked, fits=not problem)
+    peak_of = StreamCount(length_s, max(1, min(streams or _USUAL_STREAMS, allowed[length_s].count)))
 
     def write(settings: Profile, memory: object) -> str:
-        """With all that another machine would choose differently."""
+        """The profile as YAML, with every default that depends on the machine written out."""
         named = str(profile.settings.device)
         device = named if ":" in named else placement.device.partition(":")[0]
-        workers = settings.settings.elastic_workers or model_plan.workers or None
+        workers = settings.settings.elastic_workers or plan.workers or None
         now = {"device": device, "memory": memory, "elastic_workers": workers}
         return rewrite_profile(settings, now)
 
     return MemoryPlan(
-        model=model_plan.name,
+        model=plan.name,
         device="cpu" if placement.is_cpu else "gpu",
         dtype=placement.dtype,
-        mode=model_plan.mode,
+        mode=plan.mode,
         budget_bytes=budget.total_bytes,
         starts=starts,
         fits=not problem,
         asked=asked,
         problem=problem,
-        parts=_parts(found),
-        pool_tokens=model_plan.pool_tokens,
+        parts=_budget_items(split),
+        pool_tokens=plan.pool_tokens,
         max_batch={phase.value: limits[phase].max_requests if starts else 0 for phase in Phase},
         streams=list(allowed.values()),
-        limits={each.limit: explain_limit(found, each.limit) for each in allowed.values()},
-        peak_bytes=peak_bytes(found, peak_of),
+        limits={each.limit: explain_limit(split, each.limit) for each in allowed.values()},
+        peak_bytes=peak_bytes(split, peak_of),
         peak_of=peak_of,
-        advice=remedy.advice,
+        advice=advice.text,
         planned_profile=write(profile, profile.settings.memory),
-        profile=write(remedy.profile, remedy.memory or profile.settings.memory),
-        warnings=_warnings(profile, model_plan, budget),
+        profile=write(advice.profile, advice.memory or profile.settings.memory),
+        warnings=_warnings(profile, plan, budget),
     )
 
 
 def least_memory_bytes(profile: Profile) -> int | None:
-    """The smallest budget that starts a server with its other settings, or None if none does."""
-    _, budget, model_plan = _prepare(profile)
+    """The smallest budget in which a server starts with this profile, or None if there is none."""
+    _, budget, plan = _prepare(profile)
     budget = replace(budget, others_bytes=0)
-    return least_total_bytes(budget, lambda each: not alone(each, model_plan).problem)
+    return least_total_bytes(budget, lambda each: not split_for_one(each, plan).problem)
 
 
 def with_fraction(profile: Profile, fraction: float | None) -> Profile:
-    """With this `mem_fraction_static` in place of its own. None leaves the pool automatic."""
+    """The profile with this `mem_fraction_static`. None leaves the pool's size automatic."""
     name = _model_name(profile)
     if fraction == settings_for(profile.settings, name).pool.mem_fraction_static:
         return profile
@@ -173,38 +176,38 @@ def _prepare(profile: Profile) -> tuple[Placement, Budget, ModelMemoryPlan]:
     placement, footprint = _place(profile, name, is_any_machine=isinstance(amount, int))
     runtime = GPU_RUNTIME_BYTES
     if placement.is_cpu:
-        runtime = round((1 + _RUNTIME_MARGIN) * fresh_server().ram_bytes) + LATER_RAM_BYTES
+        runtime = round((1 + _RUNTIME_MARGIN) * server_baseline().ram_bytes) + LATER_RAM_BYTES
     if isinstance(amount, int):
         budget = Budget(amount, runtime)
     else:
-        budget = Device.read(placement.device).budget(given.memory, runtime)
+        budget = DeviceMemory.read(placement.device).budget(given.memory, runtime)
         budget = replace(budget, total_bytes=max(MIB, budget.total_bytes))
     working = {p: round((1 + _WORKING_MARGIN) * n) for p, n in footprint.unit_bytes.items()}
-    cores = fresh_server().cores if settings_for(given, name).elastic else 1
-    model_plan = ModelMemoryPlan.of(
+    cores = server_baseline().cores if settings_for(given, name).elastic else 1
+    plan = ModelMemoryPlan.of(
         name, replace(footprint, unit_bytes=working), given, not placement.is_cpu, cores
     )
-    return placement, budget, replace(model_plan, has_margin=True)
+    return placement, budget, replace(plan, has_margin=True)
 
 
-def _left_out(asked: Streams, allowed: AllowedStreams, model_plan: ModelMemoryPlan) -> str:
-    accepted = min(asked.count, model_plan.max_requests)
+def _unserved_streams(asked: StreamCount, allowed: StreamLimit, plan: ModelMemoryPlan) -> str:
+    accepted = min(asked.count, plan.max_requests)
     fates = {"wait": accepted - allowed.count, "be refused": asked.count - accepted}
     rest = " and ".join(f"{count:,} would {fate}" for fate, count in fates.items() if count > 0)
-    return rest and f"Only {allowed.count:,} would run at once, and {rest}."
+    return f"Only {allowed.count:,} would run at once, and {rest}." if rest else ""
 
 
-def _advise(found: Split, profile: Profile, asked: Streams | None, fits: bool) -> Remedy:
-    [model_plan] = found.model_plans
-    if fits:  # more streams of one length could be fewer of the length that was asked for
-        better = find_better(found, profile, asked.length_s if asked else _LENGTHS_S[1])
-        return better or Remedy("", profile)
+def _advise(split: BudgetSplit, profile: Profile, asked: StreamCount | None, fits: bool) -> Advice:
+    [plan] = split.model_plans
+    if fits:  # advice for another length could lower the count at the length asked for
+        better = advice_for_more_streams(split, profile, asked.length_s if asked else _LENGTHS_S[1])
+        return better or Advice("", profile)
     if asked is None or asked.count == 1:
-        return find_remedy(found.budget, model_plan, profile)
-    remedy = find_room_for(asked, found.budget, model_plan, profile)
-    if remedy.memory and (better := find_better(found, profile, asked.length_s)):
-        return replace(remedy, advice=f"{better.advice} {remedy.advice}")
-    return remedy
+        return advice_to_start(split.budget, plan, profile)
+    advice = advice_for_streams(asked, split.budget, plan, profile)
+    if advice.memory and (better := advice_for_more_streams(split, profile, asked.length_s)):
+        return replace(advice, text=f"{better.text} {advice.text}")
+    return advice
 
 
 def _place(profile: Profile, name: str, is_any_machine: bool) -> tuple[Placement, Footprint]:
@@ -213,9 +216,8 @@ def _place(profile: Profile, name: str, is_any_machine: bool) -> tuple[Placement
     entry = find_entry(name)
 
     def estimate(placement: Placement) -> Footprint:
-        return entry.family().estimate(
-            entry.hub_id if name == entry.name else name, placement, given.voice or ""
-        )
+        source = entry.hub_id if name == entry.name else name
+        return entry.family().estimate(source, placement, given.voice or "")
 
     kind = (given.device or "auto").partition(":")[0]
     if not re.fullmatch(DEVICES, given.device or "auto"):
@@ -230,37 +232,41 @@ def _place(profile: Profile, name: str, is_any_machine: bool) -> tuple[Placement
     return here, estimate(here)
 
 
-def _parts(found: Split) -> list[Part]:
-    """Only a backbone whose config is known has weights that arithmetic gives."""
-    [model_plan], footprint = found.model_plans, found.model_plans[0].footprint
-    is_exact = {Phase.GENERATION: footprint.kv is not None and not _sizes_from(model_plan)}
+def _budget_items(split: BudgetSplit) -> list[BudgetItem]:
+    """Weights are exact only for an autoregressive backbone whose own config is known."""
+    [plan] = split.model_plans
+    footprint = plan.footprint
+    is_exact = {Phase.GENERATION: footprint.kv is not None and not _sizes_from(plan)}
     parts = [
-        Part("other programs", found.budget.others_bytes, False),
-        Part("runtime", found.budget.runtime_bytes, True),
-        *(Part(f"{p} weights", footprint.weights[p], not is_exact.get(p)) for p in Phase),
-        Part("errors in estimates", sum(map(model_plan.margin_bytes, Phase)), False),
-        Part("voices", footprint.voices_bytes, False),
-        Part("KV pool", model_plan.pool_bytes, False),
-        Part("state pool", model_plan.state_bytes, False),
-        Part("CUDA graphs", model_plan.graph_bytes, True),
-        *(Part(f"{phase} working memory", found.working_bytes(phase), True) for phase in Phase),
-        Part("requests", max(found.request_bytes, footprint.worst_bytes()), False),
-        Part("headroom", found.budget.headroom_bytes, False),
+        BudgetItem("other programs", split.budget.others_bytes, False),
+        BudgetItem("runtime", split.budget.runtime_bytes, True),
+        *(BudgetItem(f"{p} weights", footprint.weights[p], not is_exact.get(p)) for p in Phase),
+        BudgetItem("errors in estimates", sum(map(plan.margin_bytes, Phase)), False),
+        BudgetItem("voices", footprint.voices_bytes, False),
+        BudgetItem("KV pool", plan.pool_bytes, False),
+        BudgetItem("state pool", plan.state_bytes, False),
+        BudgetItem("CUDA graphs", plan.graph_bytes, True),
+        *(
+            BudgetItem(f"{phase} working memory", split.working_bytes(phase), True)
+            for phase in Phase
+        ),
+        BudgetItem("requests", max(split.request_bytes, footprint.worst_bytes()), False),
+        BudgetItem("headroom", split.budget.headroom_bytes, False),
     ]
     return [part for part in parts if part.bytes]
 
 
-def _warnings(profile: Profile, model_plan: ModelMemoryPlan, budget: Budget) -> list[str]:
-    pool, warnings = model_plan.settings.pool, [profile.warning, model_plan.warning]
-    share = model_plan.settings.stage(Phase.GENERATION).share_bytes(1 << 40)
+def _warnings(profile: Profile, plan: ModelMemoryPlan, budget: Budget) -> list[str]:
+    pool, warnings = plan.settings.pool, [profile.warning, plan.warning]
+    share = plan.settings.stage(Phase.GENERATION).share_bytes(1 << 40)
     if profile.is_sglang and not (share or pool.mem_fraction_static or pool.kv_cache_bytes):
         warnings.append(
             "With no mem_fraction_static, SGLang-Omni's pool can take nearly all of the card, and "
             f"leave its vocoder no room. Workbench stops at {GPU_STATIC_SHARE:.2f}."
         )
-    if source := _sizes_from(model_plan):
-        warnings.append(f"The sizes of {model_plan.name} are from {source}, not its own files.")
-    if not model_plan.is_gpu and (ram := read_memory("cpu").total_bytes) < budget.total_bytes:
+    if source := _sizes_from(plan):
+        warnings.append(f"The sizes of {plan.name} are from {source}, not its own files.")
+    if not plan.is_gpu and (ram := read_memory("cpu").total_bytes) < budget.total_bytes:
         warnings.append(f"The plan is for another machine: this one has {show(ram)} of RAM.")
     if profile.is_sglang and "memory" not in profile.written:
         warnings.append(
@@ -270,6 +276,6 @@ def _warnings(profile: Profile, model_plan: ModelMemoryPlan, budget: Budget) -> 
     return [warning for warning in warnings if warning]
 
 
-def _sizes_from(model_plan: ModelMemoryPlan) -> str:
-    """A folder is planned from its own config."""
-    return CATALOG[model_plan.name].sizes_from if model_plan.name in CATALOG else ""
+def _sizes_from(plan: ModelMemoryPlan) -> str:
+    """The source of a catalog model's sizes, if they are not from its own files."""
+    return CATALOG[plan.name].sizes_from if plan.name in CATALOG else ""

@@ -11,21 +11,21 @@ import torch
 from workbench.errors import FaultError, WorkbenchError
 from workbench.models.runtime.memory import free_bytes, read_memory
 from workbench.models.runtime.threads import keep_to_quota
-from workbench.planning.split import Budget
+from workbench.planning.budget import Budget
 from workbench.sizes import MIB, parse_amount, show, to_bytes
 from workbench.text.files import decode_text
 
 GPU_RUNTIME_BYTES = 600 * MIB  # CUDA's context, and its libraries' own buffers
-LATER_RAM_BYTES = 70 * MIB  # libraries' code and tables, which come in as they are first used
-_LIBRARY_BYTES = 110 * MIB  # their code, as it is once they have been imported
+LATER_RAM_BYTES = 70 * MIB  # libraries' code and tables that load on first use
+_LIBRARY_BYTES = 110 * MIB  # libraries' mapped code, just after the imports
 _NOMINAL_EXCESS = 1.125  # a "24 GiB" card or machine can report as little as 22
 _PROBE_TIMEOUT_S = 300
 _PROBE = """
 import sys
 sys.path[:] = sys.argv[1:]
 import workbench.cli, workbench.ui.app
-from workbench.planning.runtime import record_fresh_server
-server = record_fresh_server()
+from workbench.planning.runtime import record_server_baseline
+server = record_server_baseline()
 print(server.ram_bytes, server.cores)
 """
 
@@ -42,22 +42,22 @@ def _held_ram_bytes() -> int:
 
 
 @dataclass(frozen=True, slots=True)
-class Device:
-    """This machine's RAM, or one of its GPUs, at one moment."""
+class DeviceMemory:
+    """A reading of this machine's RAM, or of one GPU's memory."""
 
     is_gpu: bool
     total_bytes: int
     held_bytes: int  # by this process
-    obtainable_bytes: int  # that, and what is free
+    obtainable_bytes: int  # held or free
 
     @classmethod
-    def read(cls, name: str) -> "Device":
+    def read(cls, name: str) -> "DeviceMemory":
         memory = read_memory(name)
         held = _held_ram_bytes() if name == "cpu" else memory.reserved_bytes or 0
         return cls(name != "cpu", memory.total_bytes, held, held + free_bytes(name))
 
     def budget(self, memory: object, runtime_bytes: int) -> Budget:
-        """None is the whole device, and so is its nominal size. Other programs hold a part."""
+        """The budget for a `memory` setting. None, or the nominal size, means the whole device."""
         total = to_bytes(parse_amount(1.0 if memory is None else memory), self.total_bytes)
         if total > _NOMINAL_EXCESS * self.total_bytes:
             raise WorkbenchError(
@@ -72,35 +72,35 @@ class Device:
 
 
 @dataclass(frozen=True, slots=True)
-class FreshServer:
-    """The `workbench` command, once it has made its imports and before it has an engine."""
+class ServerBaseline:
+    """What the `workbench` server has after its imports, and before it creates an engine."""
 
     ram_bytes: int
     cores: int
 
 
-_fresh_server: FreshServer | None = None
+_baseline: ServerBaseline | None = None
 _probe_lock = threading.Lock()
 
 
-def record_fresh_server() -> FreshServer:
-    """For a process that is a fresh server itself, and so needs no second one to measure."""
-    global _fresh_server
+def record_server_baseline() -> ServerBaseline:
+    """Measure this process, which must be a server with no engine yet. It saves a probe later."""
+    global _baseline
     keep_to_quota()
     decode_text(b"format: 1", "A profile")  # which loads chardet's tables, about 20 MiB
-    _fresh_server = FreshServer(_held_ram_bytes(), torch.get_num_threads())
-    return _fresh_server
+    _baseline = ServerBaseline(_held_ram_bytes(), torch.get_num_threads())
+    return _baseline
 
 
-def fresh_server() -> FreshServer:
-    """Measured once, in a new process: it depends on the build of torch and of every library."""
-    global _fresh_server
+def server_baseline() -> ServerBaseline:
+    """Measured once, in a new process, since it depends on the build of every library."""
+    global _baseline
     with _probe_lock:
-        _fresh_server = _fresh_server or _probe()
-        return _fresh_server
+        _baseline = _baseline or _probe()
+        return _baseline
 
 
-def _probe() -> FreshServer:
+def _probe() -> ServerBaseline:
     try:
         done = subprocess.run(
             [sys.executable, "-c", _PROBE, *map(str, sys.path)],
@@ -116,4 +116,4 @@ def _probe() -> FreshServer:
             f"The planner could not start Python to measure the server's RAM ({cause[:200]}). "
             "Check that `workbench` starts."
         ) from None
-    return FreshServer(*map(int, done.stdout.split()[-2:]))
+    return ServerBaseline(*map(int, done.stdout.split()[-2:]))

@@ -1,4 +1,4 @@
-"""SGLang-Omni's names: those that have a meaning here, and those that have none."""
+"""SGLang-Omni's stage names, and the keys of its files that mean nothing here."""
 
 from rapidfuzz import fuzz
 
@@ -24,10 +24,11 @@ _FOREIGN: dict[type[Section], str] = {
 }
 
 
-def is_foreign(key: str, section: type[Section], is_their_file: bool) -> bool:
-    """They pass any key of `engine` and `factory` on, so there only a near miss is an error."""
+def is_foreign(key: str, section: type[Section], is_sglang_file: bool) -> bool:
+    """Whether to ignore an unknown key. In its own files, SGLang-Omni accepts any key under
+    `engine` and `factory`, so there only a likely misspelling of one of ours is an error."""
     if key in _FOREIGN.get(section, "").split():
         return True
-    is_open = is_their_file and section in (PoolSettings, BatchSettings)
+    is_open = is_sglang_file and section in (PoolSettings, BatchSettings)
     ours = [*Stage.model_fields, *PoolSettings.model_fields, *BatchSettings.model_fields]
     return is_open and all(fuzz.ratio(key.lower(), name) < 80 for name in ours)

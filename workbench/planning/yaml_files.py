@@ -11,20 +11,20 @@ MAX_CHARS, _MAX_DEPTH = 100_000, 20
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def _refusal(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:
+def _error_at(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:
     return yaml.MarkedYAMLError(None, None, problem, node.start_mark)
 
 
-class _Loader(yaml.SafeLoader):
+class _StrictLoader(yaml.SafeLoader):
     def construct_document(self, node: yaml.Node) -> Any:
-        """Aliases and merge keys can make a short file endless, so it is measured with them."""
+        """Limit the expanded size, since aliases and merge keys can make a short file endless."""
         chars, waiting = 0, [(node, 0)]
         while waiting:
             part, depth = waiting.pop()
             if depth > _MAX_DEPTH:
-                raise _refusal(part, f"it is nested over {_MAX_DEPTH} deep")
+                raise _error_at(part, f"it is nested over {_MAX_DEPTH} deep")
             if (chars := chars + len(part.value) + 1) > 2 * MAX_CHARS:
-                raise _refusal(part, "its aliases make it too long")
+                raise _error_at(part, "its aliases make it too long")
             if isinstance(part, yaml.MappingNode):
                 waiting += [(inner, depth + 1) for pair in part.value for inner in pair]
             elif isinstance(part, yaml.SequenceNode):
@@ -35,11 +35,11 @@ class _Loader(yaml.SafeLoader):
         try:
             value = super().construct_object(node, deep)
         except (ValueError, TypeError, LookupError, AttributeError, OverflowError):
-            raise _refusal(node, f"the value is no {node.tag.rpartition(':')[2]}") from None
+            raise _error_at(node, f"the value is no {node.tag.rpartition(':')[2]}") from None
         if isinstance(value, int) and abs(value) >= 2**64:
-            raise _refusal(node, "the number is too large")
+            raise _error_at(node, "the number is too large")
         if isinstance(value, bytes) or (isinstance(value, str) and _SURROGATE.search(value)):
-            raise _refusal(node, "the value is not text")
+            raise _error_at(node, "the value is not text")
         return value
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
@@ -47,7 +47,7 @@ class _Loader(yaml.SafeLoader):
         node, seen = super().compose_mapping_node(anchor), set()
         for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
             if key.value in seen:
-                raise _refusal(key, f"the key {key.value[:60]!r} comes twice")
+                raise _error_at(key, f"the key {key.value[:60]!r} comes twice")
             seen.add(key.value)
         return node
 
@@ -56,7 +56,9 @@ def parse_yaml(text: str, name: str) -> object:
     if len(text) > MAX_CHARS:
         raise WorkbenchError(f"{name} has over {MAX_CHARS:,} characters, so it is not a profile.")
     try:  # text that was copied from a web page is often indented with no-break spaces
-        documents = [d for d in yaml.load_all(text.replace("\xa0", " "), _Loader) if d is not None]
+        documents = [
+            d for d in yaml.load_all(text.replace("\xa0", " "), _StrictLoader) if d is not None
+        ]
     except yaml.MarkedYAMLError as error:
         where = f", at line {error.problem_mark.line + 1}" if error.problem_mark else ""
         problem = str(error.problem)[:200]
@@ -70,6 +72,6 @@ def parse_yaml(text: str, name: str) -> object:
 
 
 def to_yaml(data: object) -> str:
-    """With escapes if it has such a character as a no-break space, which reading would change."""
+    """Uses escapes if the data has a character that reading would change, like U+00A0."""
     text = yaml.safe_dump(data, sort_keys=False, allow_unicode=True)
     return text if text.replace("\n", "").isprintable() else yaml.safe_dump(data, sort_keys=False)

@@ -79,7 +79,7 @@ def test_a_long_text_is_spoken_in_passages_with_its_pauses(make_qwen, monkeypatc
 
 
 def test_requests_wait_for_room_in_the_pool_and_all_finish(make_qwen, monkeypatch):
-    monkeypatch.setattr("workbench.planning.split.RAM_STATIC_SHARE", 0)
+    monkeypatch.setattr("workbench.planning.budget.RAM_STATIC_SHARE", 0)
     engine = make_qwen(policy="round-robin")
     alone = engine.speak("Hi " * 50, seed=1, max_frames=4).result().samples
     speeches, most = [engine.speak("Hi " * 50, seed=1, max_frames=4) for _ in range(8)], 0
@@ -91,7 +91,7 @@ def test_requests_wait_for_room_in_the_pool_and_all_finish(make_qwen, monkeypatc
 
 
 def test_idle_text_gives_up_its_room_in_the_pool_to_those_who_wait(make_qwen, monkeypatch):
-    monkeypatch.setattr("workbench.planning.split.RAM_STATIC_SHARE", 0)
+    monkeypatch.setattr("workbench.planning.budget.RAM_STATIC_SHARE", 0)
     monkeypatch.setattr("workbench.scheduler.request.IDLE_TEXT_S", 0.2)
     engine, pieces = make_qwen(), queue.SimpleQueue()
     pieces.put("Hi there and ")
