@@ -49,7 +49,7 @@ def at_byte(size, then=die):
 def in_place(size):
     """The control: a save that writes straight over the old file."""
     saving.replacing = voice_files.replacing = lambda path, overwrite: path.open("wb")
-    VoiceFolder._keep = lambda *_: None
+    VoiceFolder._back_up = lambda *_: None
     at_byte(size)
 
 

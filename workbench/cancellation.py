@@ -1,7 +1,7 @@
 """Stops a download, a load or a bake once no caller waits for it.
 
-A caller says how to tell that it has gone, with `cancelled_when`. That follows the work through a
-context variable, and slow code calls `check_cancelled` wherever it can stop.
+A caller gives `cancelled_when` a check that turns true once it stops waiting. The check follows the
+work in a context variable, and slow code calls `check_cancelled` wherever it can stop.
 """
 
 import threading
@@ -15,7 +15,7 @@ _is_cancelled: ContextVar[Callable[[], bool]] = ContextVar("is_cancelled", defau
 
 
 class WorkCancelled(BaseException):
-    """Like asyncio's, it is no `Exception`, so that nothing reports it as a failure."""
+    """Not an `Exception`, like asyncio's `CancelledError`, so nothing reports it as a failure."""
 
 
 @contextmanager
@@ -53,7 +53,7 @@ class _Waiters:
 class KeyedLock:
     """One caller at a time does the work for a key, and the others then find its result.
 
-    The work is cancelled only when all who wait for that key have gone.
+    The work is cancelled only when every caller that waits for that key is cancelled.
     """
 
     def __init__(self) -> None:

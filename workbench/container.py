@@ -9,7 +9,7 @@ _CGROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def usable_cores() -> int:
-    """Threads beyond a quota use it up early in each period, and then all stand still."""
+    """The cores within the CPU quota. More threads would use it up early, and then all stall."""
     own = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return max(1, round(min([own, *(quota for quota in _cpu_quotas() if quota > 0)])))
 
@@ -25,7 +25,7 @@ def _cpu_quotas() -> Iterator[float]:
 
 
 def memory_limits() -> Iterator[tuple[int, int]]:
-    """The limit of each group that this process is inside, and its use without cached files."""
+    """For each cgroup of this process: its limit, and its use without the page cache."""
     for folder, is_unified in _groups("memory"):
         limit = "memory.max" if is_unified else "memory.limit_in_bytes"
         keys = ("anon", "shmem") if is_unified else ("total_rss", "total_shmem")
@@ -36,10 +36,11 @@ def memory_limits() -> Iterator[tuple[int, int]]:
 
 
 def _groups(controller: str) -> Iterator[tuple[Path, bool]]:
-    """Each group's folder, and whether it is of version 2. A container sees its own as the root."""
+    """Each cgroup's folder, and whether it is version 2. A container's own is at the root."""
     with suppress(OSError):
         for line in _MEMBERSHIP.read_text().splitlines():
             _, controllers, name = line.split(":", 2)
             if not controllers or controller in controllers.split(","):
-                root, own = _CGROUPS / (controllers and controller), Path(name.lstrip("/"))
+                root = _CGROUPS / controller if controllers else _CGROUPS
+                own = Path(name.lstrip("/"))
                 yield from ((root / each, not controllers) for each in (own, *own.parents))

@@ -23,7 +23,7 @@ class QueueFullError(WorkbenchError):
 
 
 class FaultError(WorkbenchError):
-    """The request was sound, and the machine, the network or a model failed it."""
+    """The request was valid, but the machine, the network or a model failed."""
 
 
 class VoiceExistsError(WorkbenchError):
@@ -45,7 +45,7 @@ def unknown_name(kind: str, name: str, known: Iterable[str], hint: str = "") -> 
 
 
 def one_line(error: BaseException) -> str:
-    """The gist of a library's exception, for use inside one of our messages."""
+    """The first line of a library's exception, for use inside one of our messages."""
     if isinstance(error, OSError) and error.strerror:
         return error.strerror
     lines = str(error).strip().splitlines()

@@ -1,4 +1,4 @@
-"""Users' paths and files, with our errors. A file is written whole or not at all."""
+"""Checks users' paths, and reads and writes files. A write is atomic. Errors are our own."""
 
 import errno
 import os
@@ -18,7 +18,7 @@ if sys.platform != "win32":
     import fcntl
 
 _PARTIAL = ".workbench-part"
-_GRACE_S = 60  # a partial file has no lock for a moment at each end of its life
+_GRACE_S = 60  # a partial file has no lock just after it is created, and before its rename
 
 
 def as_path(given: object, what: str) -> Path:
@@ -46,6 +46,12 @@ def check_path(path: Path, kind: str, suffixes: Sequence[str]) -> None:
         raise WorkbenchError(f"Cannot write {str(path)!r}: its folder does not exist. Create it.")
 
 
+def already_exists(path: Path) -> WorkbenchError:
+    return WorkbenchError(
+        f"{str(path)!r} exists. Choose another name, or give overwrite=True (--force)."
+    )
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[BinaryIO]:
     try:
@@ -57,7 +63,7 @@ def reading(path: Path) -> Iterator[BinaryIO]:
 
 @contextmanager
 def replacing(path: Path, *, overwrite: bool = True) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only if the block ends well."""
+    """A temporary file that replaces `path` only if the block ends without an error."""
     target = Path(os.path.realpath(path))
     if os.path.exists(target) and not os.path.isfile(target):
         raise WorkbenchError(f"Cannot write {str(path)!r}: it is no plain file. Give a file name.")
@@ -76,9 +82,7 @@ def replacing(path: Path, *, overwrite: bool = True) -> Iterator[BinaryIO]:
             partial.replace(target)
         _sync_folder(target.parent)
     except FileExistsError:
-        raise WorkbenchError(
-            f"{str(path)!r} exists. Choose another name, or give overwrite=True (--force)."
-        ) from None
+        raise already_exists(path) from None
     except OSError as error:
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
         remedy = "Free some space" if is_full else "Choose another place"
@@ -90,7 +94,7 @@ def replacing(path: Path, *, overwrite: bool = True) -> Iterator[BinaryIO]:
 
 @lru_cache(maxsize=16)
 def _sweep(folder: Path, _minute: float) -> None:
-    """Remove what killed writers left. It is done once a minute, since a folder may be large."""
+    """Remove killed writers' files. The cache limits this to once a minute, for large folders."""
     with suppress(OSError):
         for path in folder.glob(f".*{_PARTIAL}"):
             with suppress(OSError):
@@ -101,13 +105,13 @@ def _sweep(folder: Path, _minute: float) -> None:
 
 
 def _lock(file: BinaryIO) -> None:
-    """It lasts while its writer lives. Windows needs none, since it removes no open file."""
+    """Mark a file as in use until its writer exits. Windows never removes an open file anyway."""
     if sys.platform != "win32":
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 def _sync_folder(folder: Path) -> None:
-    """So that the new name outlasts a power cut. Windows and some mounts cannot do this."""
+    """Make the new name outlast a power cut. Windows and some mounts cannot do this."""
     with suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)
         try:
@@ -117,7 +121,7 @@ def _sync_folder(folder: Path) -> None:
 
 
 def _link(source: Path, target: Path) -> bool:
-    """Of two writers, only one can make the link. False where the file system has no links."""
+    """Create `target` unless it exists, atomically. False if the file system has no links."""
     try:
         os.link(source, target)
     except OSError:

@@ -1,5 +1,6 @@
-"""Amounts of memory, as people write them."""
+"""Parses and formats amounts of memory."""
 
+import math
 import re
 
 from workbench.errors import WorkbenchError
@@ -43,5 +44,5 @@ def show(num_bytes: float) -> str:
 def as_setting(num_bytes: int) -> str:
     """Rounded up, in a form that `parse_amount` reads."""
     if num_bytes >= 4 * GIB:
-        return f"{-(-10 * num_bytes // GIB) / 10:g}GiB"
-    return f"{-(-num_bytes // MIB)}MiB"
+        return f"{math.ceil(10 * num_bytes / GIB) / 10:g}GiB"
+    return f"{math.ceil(num_bytes / MIB)}MiB"

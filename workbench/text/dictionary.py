@@ -37,7 +37,7 @@ class Dictionary:
             self._by_first[words[0].low].append((words, spoken))
             if _UNSPACED.fullmatch(key.strip()):
                 self._unspaced[key.strip()] = spoken
-        for choices in self._by_first.values():  # the longest, then the most exact
+        for choices in self._by_first.values():  # longest first, and exact case before any case
             choices.sort(key=lambda choice: (-len(choice[0]), choice[0][0].core.islower()))
         self._inside = regex.compile(r"\L<keys>", keys=self._unspaced) if self._unspaced else None
 
@@ -51,7 +51,7 @@ class Dictionary:
         return None
 
     def respell_parts(self, core: str) -> str:
-        """For entries inside a compound, a file name, a possessive, or a script with no spaces."""
+        """Apply entries inside a compound, a file name, a possessive, or text with no spaces."""
         if self._inside:
             core = self._inside.sub(lambda match: self._unspaced[match[0]], core)
         return _PART.sub(self._respell, core) if self._by_first else core

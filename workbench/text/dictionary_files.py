@@ -37,11 +37,8 @@ def parse_pronunciations(text: str, name: str) -> dict[str, str]:
             raise WorkbenchError(f"{name} is not valid JSON: {one_line(error)}.") from None
     separator = _separator(lines)
     is_table = separator != "="
-    rows = (
-        _table_rows(lines, separator, name)
-        if is_table
-        else enumerate(map(_split_entry, lines), start=1)
-    )
+    typed_rows = enumerate(map(_split_entry, lines), start=1)
+    rows = _table_rows(lines, separator, name) if is_table else typed_rows
     entries = {}
     for number, cells in _entry_rows([row for row in rows if any(row[1])], is_table):
         if len(cells) < 2 or (cells[1] and not cells[0]):
@@ -55,15 +52,15 @@ def parse_pronunciations(text: str, name: str) -> dict[str, str]:
 
 
 def _separator(lines: list[str]) -> str:
-    """The header's, or else the one that the most lines have outside quotes."""
+    """The separator that gives a header, or else the one that most lines have outside quotes."""
     top = [line.replace('"', "") for line in lines if line.strip()][:_MAX_HEADER_ROW]
     bare = _EQUALS.sub("=", _QUOTED.sub("_", "".join(lines))).split("\n")
 
-    def merit(mark: str) -> tuple[bool, int]:
+    def rank(mark: str) -> tuple[bool, int]:
         has_header = any(_named_columns([*map(str.strip, line.split(mark))]) for line in top)
         return has_header, sum(mark in line for line in bare)
 
-    return max(_SEPARATORS, key=merit)
+    return max(_SEPARATORS, key=rank)
 
 
 def _split_entry(line: str) -> list[str]:
@@ -96,7 +93,7 @@ def _entry_rows(rows: list[_Row], is_table: bool) -> list[_Row]:
                 if cells != header
             ]
     rows = rows[_count_titles(rows, is_table) :]
-    if is_table:  # it may start in any column
+    if is_table:  # a table may start in any column
         first = min((next(at for at, c in enumerate(cells) if c) for _, cells in rows), default=0)
         rows = [(number, cells[first:]) for number, cells in rows]
     has_header = rows and len(rows[0][1]) > 1 and _RESPELLING_HEADING.fullmatch(rows[0][1][1])

@@ -1,4 +1,4 @@
-"""espeak-ng, from its wheel, in a child process: a few characters can overrun its buffers.
+"""espeak-ng, from its wheel. It runs in a child process, since some characters crash it.
 
 The library has global state, so all calls share one process and one lock.
 """
@@ -19,7 +19,7 @@ import regex
 from workbench.errors import FaultError, WorkbenchError, one_line
 
 TIE = "\u0361"
-ANSWER_S = 5.0  # it takes milliseconds, so by then the process is stopped or stuck
+ANSWER_S = 5.0  # an answer takes milliseconds, so after this the process is stuck
 _SCRIPT = Path(__file__).with_name("espeak_worker.py")
 _VOICE = regex.compile(r"[A-Za-z0-9_+-]{1,39}")
 _LANGUAGE_SWITCH = regex.compile(r"\([^)]*\)")
@@ -27,14 +27,14 @@ _CONTROL = regex.compile(r"[\p{Cc}\p{Cs}]")  # \x01 would start an embedded comm
 _HYPHEN_AFTER_SIGN = regex.compile(r"-(?<=[^\x00-\x7f]-)(?<!\p{L}\p{M}*-)")  # a known crash
 
 
-class _Worker:
-    """It starts on first use, and ends when its input closes, however this process ends."""
+class _EspeakProcess:
+    """The child process. It starts on first use, and exits when its input closes."""
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
 
     def ask(self, voice: str, tie: str, texts: Sequence[str]) -> bytes:
-        """Nothing, if it died or did not answer."""
+        """The child's line of JSON, or no bytes if it died or timed out."""
         answer = b""
         try:
             process = self._process = self._process or _start()
@@ -45,12 +45,12 @@ class _Worker:
                 process.stdin.flush()
                 answer = process.stdout.readline()
         finally:
-            if not answer.endswith(b"\n"):  # after an interrupt, the next caller would get it
+            if not answer.endswith(b"\n"):  # or the next caller would read this answer
                 self.stop()
         return answer if self._process else b""
 
     def stop(self) -> None:
-        """In a fork this only lets go, since `Popen` takes another's child to have ended."""
+        """After a fork this kills nothing, since `Popen` treats the parent's child as ended."""
         process, self._process = self._process, None
         if process:
             with suppress(OSError), process:
@@ -75,13 +75,13 @@ def _start() -> subprocess.Popen[bytes]:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            start_new_session=True,  # Ctrl-C is not for it
+            start_new_session=True,  # so that Ctrl-C does not reach it
         )
     except OSError as error:
         raise FaultError(f"Cannot start espeak-ng: {one_line(error)}.") from error
 
 
-_worker, _lock = _Worker(), threading.Lock()
+_worker, _lock = _EspeakProcess(), threading.Lock()
 atexit.register(_worker.stop)
 if hasattr(os, "register_at_fork"):  # a fork starts a worker of its own, with no call half done
     os.register_at_fork(
@@ -103,7 +103,7 @@ def to_ipa(text: str, voice: str, tied: bool = False) -> str:
 
 
 def each_to_ipa(texts: Sequence[str], voice: str, tied: bool) -> list[str]:
-    answers = _ask(voice, TIE * tied, [*map(_harmless, texts)])
+    answers = _ask(voice, TIE if tied else "", [*map(_sanitize, texts)])
     if answers is None:
         raise WorkbenchError(
             f"espeak-ng has no language {voice[:40]!r}. Check the voice's settings file."
@@ -111,7 +111,7 @@ def each_to_ipa(texts: Sequence[str], voice: str, tied: bool) -> list[str]:
     return [" ".join(_LANGUAGE_SWITCH.sub("", answer).split()) for answer in answers]
 
 
-def _harmless(text: str) -> str:
+def _sanitize(text: str) -> str:
     return _HYPHEN_AFTER_SIGN.sub(" ", _CONTROL.sub(" ", text))
 
 
@@ -119,7 +119,7 @@ def _ask(voice: str, tie: str, texts: Sequence[str]) -> list[str] | None:
     if not _VOICE.fullmatch(voice):
         return None
     with _lock:
-        # The first try may find it killed, or harmed by an earlier text.
+        # Retry once, since the worker may have been killed, or corrupted by an earlier text.
         if answer := _worker.ask(voice, tie, texts) or _worker.ask(voice, tie, texts):
             phonemes: list[str] | None = json.loads(answer)
             return phonemes

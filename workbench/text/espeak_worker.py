@@ -29,7 +29,7 @@ def _to_ipa(api: ctypes.CDLL, text: str, mode: int) -> str:
 
 def _serve(library: str) -> None:
     answers = open(os.dup(1), "w")  # noqa: SIM115
-    os.dup2(2, 1)  # what the library prints must not pass for an answer
+    os.dup2(2, 1)  # what the library prints must not be taken for an answer
     api = ctypes.CDLL(library)
     api.espeak_TextToPhonemes.restype = ctypes.c_char_p
     # The data is in the working folder, since espeak-ng cuts a long path short.

@@ -1,4 +1,4 @@
-"""Text files, however they were saved."""
+"""Reads text files in any common encoding."""
 
 import re
 from pathlib import Path
@@ -21,7 +21,7 @@ def read_text(path: Path) -> str:
 
 
 def read_stream(file: BinaryIO, name: str) -> str:
-    """It stops at the limit, so an endless pipe is refused too."""
+    """Reads no further than the length limit, so an endless pipe is refused too."""
     data = file.read(_MAX_BYTES + 1)
     text = decode_text(data, name)
     check_length(len(data) if len(data) > _MAX_BYTES else len(text))

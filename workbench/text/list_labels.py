@@ -1,4 +1,4 @@
-"""Roman numerals that number a list. Alone, one may be an initial, or the end of a wrapped line."""
+"""Tells the Roman numerals that number a list from initials, and from ends of wrapped lines."""
 
 import regex
 
@@ -13,10 +13,13 @@ LETTERED = regex.compile(
 
 class RomanLabels:
     def __init__(self) -> None:
-        self._latest = {True: "", False: ""}  # in capitals and not, since lists nest
+        self._latest = {
+            True: "",
+            False: "",
+        }  # the last label in upper and in lower case, as lists nest
 
     def value(self, letters: str, may_start: bool) -> int | None:
-        """Of the letters that begin a line. `may_start` if no sentence runs on into that line."""
+        """The label's value, if it is one. `may_start` is false in the middle of a sentence."""
         is_upper, letters = letters.isupper(), letters.lower()
         latest, value = self._latest[is_upper], _VALUES.get(letters)
         is_next = latest in _VALUES and _VALUES[latest] + 1 == value

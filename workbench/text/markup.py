@@ -1,7 +1,7 @@
-"""The patterns of Markdown, HTML and emoji, for the scanner. Each is tried in its order.
+"""The patterns of Markdown, HTML and emoji, for the scanner. They are tried in order.
 
-A Markdown parser needs a whole block before it can speak of its first word. These need a few
-characters, and never a closing mark: speech has no use for knowing that a word is bold.
+A Markdown parser needs a whole block before it gives the first word, which would delay speech.
+These patterns need a few characters and no closing mark, since speech ignores emphasis.
 """
 
 import regex
@@ -124,15 +124,13 @@ def closer_of(opener: regex.Match[str]) -> regex.Pattern[str]:
 def plain_form(match: regex.Match[str]) -> str:
     if len(match.groups()) == 2:
         return f"{match[1]}/{match[2]}"
-    return (
-        _LATEX[match[1]]
-        if match.groups()
-        else {"**": "^", "<sup>": "^", "`": "'"}.get(match[0], match[0])
-    )
+    if match.groups():
+        return _LATEX[match[1]]
+    return {"**": "^", "<sup>": "^", "`": "'"}.get(match[0], match[0])
 
 
 def is_rating(word: str) -> bool:
-    """Whether a star after it is said. After a price or a year, it points to a footnote."""
+    """Whether a star after this word is spoken. After a price or a year, it marks a footnote."""
     return bool(_RATING.fullmatch(word))
 
 

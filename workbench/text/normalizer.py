@@ -1,4 +1,4 @@
-"""Turns tokens into words as they are said, and finds where clauses and sentences end."""
+"""Text normalization: turns tokens into spoken words, and finds clause and sentence ends."""
 
 from collections import deque
 from collections.abc import Callable
@@ -39,7 +39,7 @@ class Normalizer:
         self._awaited = ""  # the marks that would close the open quotations
 
     def feed(self, items: list[Token | Break]) -> list[Word | Break]:
-        """A word with nothing to say has only its punctuation, for the word before it."""
+        """The words that are settled. One that is only punctuation belongs to the word before."""
         self._coming += items
         done: list[Word | Break] = []
         with suppress(NeedMoreText):
@@ -47,7 +47,7 @@ class Normalizer:
                 if isinstance(item := self._coming[0], Break):
                     self._coming.popleft()
                     self._past.clear()
-                    if not item.pause_s:  # a single quote may have been an elision's, as in 'em
+                    if not item.pause_s:  # a single quote may have been an apostrophe, as in 'em
                         self._awaited = self._awaited.lstrip("'’")
                     done.append(item)
                 else:
@@ -56,24 +56,24 @@ class Normalizer:
 
     def _next_word(self) -> Word:
         context = Context(self._past, self._coming, self._language, self._awaited)
-        reading = self._dictionary.read(context)
-        if reading is None:
+        form = self._dictionary.read(context)
+        if form is None:
             context.core = self._dictionary.respell_parts(context.core)
             is_ordinary = len(context.core) <= MAX_ADDRESS_CHARS
-            reading = self._read(context) if is_ordinary else SpokenForm(context.core)
-        tokens = [context.beyond(index) for index in range(reading.count)]
+            form = self._read(context) if is_ordinary else SpokenForm(context.core)
+        tokens = [context.beyond(index) for index in range(form.count)]
         for _ in tokens:
             self._coming.popleft()
 
         first, last = tokens[0], tokens[-1]
-        spoken, trail = " ".join(reading.spoken.split()), last.trail
+        spoken, trail = " ".join(form.spoken.split()), last.trail
         lead = first.lead
-        if marks := reading.takes_mark:
-            lead, trail = lead.rstrip(marks), trail[trail[:1] in marks :]
+        if marks := form.takes_mark:
+            lead, trail = lead.rstrip(marks), trail[1:] if trail[:1] in marks else trail
         self._follow_quotes(lead, first.core, trail)
-        if reading.takes_period:
+        if form.takes_period:
             trail = trail.removeprefix(".")
-        if first.is_label and not reading.takes_period:
+        if first.is_label and not form.takes_period:
             trail = ","
         elif spoken and not last.core:  # a dash that is read, as in "5 – 10"
             trail = ""
@@ -89,9 +89,8 @@ class Normalizer:
         return Word(spoken + trail, typed, first.start, last.end, boundary)
 
     def _follow_quotes(self, lead: str, core: str, trail: str) -> None:
-        opened = self._awaited + (lead + "".join(_GLUED_QUOTE.findall(core))).translate(
-            CLOSING_QUOTES
-        )
+        openers = lead + "".join(_GLUED_QUOTE.findall(core))
+        opened = self._awaited + openers.translate(CLOSING_QUOTES)
         self._awaited = "".join(mark for mark in "'’\"”" if mark in opened and mark not in trail)
 
 

@@ -1,6 +1,6 @@
-"""Every language but English: its own numbers, and periods that end no sentence.
+"""Rules for languages other than English: numbers, and periods that end no sentence.
 
-What is left as typed, such as a currency sign, espeak-ng reads in the voice's language.
+espeak-ng reads the rest, such as a currency sign, in the voice's language.
 """
 
 from typing import NamedTuple
@@ -15,32 +15,32 @@ from workbench.text.tokens import Context, SpokenForm
 _MAX_DIGITS = 12  # a longer number is read digit by digit
 
 
-class _Numbers(NamedTuple):
+class _NumberWords(NamedTuple):
     point: str
     minus: str
     percent: str = ""  # empty where it does not simply follow the number
 
 
 _NUMBERS = {
-    "ca": _Numbers("coma", "menys", "per cent"),
-    "cs": _Numbers("celá", "mínus"),
-    "da": _Numbers("komma", "minus", "procent"),
-    "de": _Numbers("Komma", "minus", "Prozent"),
-    "es": _Numbers("coma", "menos", "por ciento"),
-    "fi": _Numbers("pilkku", "miinus", "prosenttia"),
-    "fr": _Numbers("virgule", "moins", "pour cent"),
-    "id": _Numbers("koma", "minus", "persen"),
-    "it": _Numbers("virgola", "meno", "per cento"),
-    "nl": _Numbers("komma", "min", "procent"),
-    "no": _Numbers("komma", "minus", "prosent"),
-    "pl": _Numbers("przecinek", "minus", "procent"),
-    "pt": _Numbers("vírgula", "menos", "por cento"),
-    "ro": _Numbers("virgulă", "minus", "la sută"),
-    "ru": _Numbers("запятая", "минус"),
-    "sv": _Numbers("komma", "minus", "procent"),
-    "tr": _Numbers("virgül", "eksi"),
-    "uk": _Numbers("кома", "мінус"),
-    "vi": _Numbers("phẩy", "âm", "phần trăm"),
+    "ca": _NumberWords("coma", "menys", "per cent"),
+    "cs": _NumberWords("celá", "mínus"),
+    "da": _NumberWords("komma", "minus", "procent"),
+    "de": _NumberWords("Komma", "minus", "Prozent"),
+    "es": _NumberWords("coma", "menos", "por ciento"),
+    "fi": _NumberWords("pilkku", "miinus", "prosenttia"),
+    "fr": _NumberWords("virgule", "moins", "pour cent"),
+    "id": _NumberWords("koma", "minus", "persen"),
+    "it": _NumberWords("virgola", "meno", "per cento"),
+    "nl": _NumberWords("komma", "min", "procent"),
+    "no": _NumberWords("komma", "minus", "prosent"),
+    "pl": _NumberWords("przecinek", "minus", "procent"),
+    "pt": _NumberWords("vírgula", "menos", "por cento"),
+    "ro": _NumberWords("virgulă", "minus", "la sută"),
+    "ru": _NumberWords("запятая", "минус"),
+    "sv": _NumberWords("komma", "minus", "procent"),
+    "tr": _NumberWords("virgül", "eksi"),
+    "uk": _NumberWords("кома", "мінус"),
+    "vi": _NumberWords("phẩy", "âm", "phần trăm"),
 }
 _ABBREVIATIONS = {
     "de": "Dr Prof Hr Fr Nr St Str bzw ca vgl ggf evtl inkl Abs Abb Mio Mrd",
@@ -113,7 +113,7 @@ def _german_ordinal(context: Context) -> str | None:
 
 
 def _is_abbreviation(context: Context) -> bool:
-    """Or an initial, or an ordinal in a language that writes it with a period."""
+    """Also true for an initial, and for an ordinal in a language that writes it with a period."""
     if not context.has_period or context.token.is_label:
         return False
     language, core = primary_language(context.language), context.core
@@ -121,6 +121,5 @@ def _is_abbreviation(context: Context) -> bool:
     if core in known or core.lower() in known or _INITIALS.fullmatch(core):
         return bool(context.beyond().core)
     is_ordinal = language in _DOTTED_ORDINALS and core.isdecimal()
-    return (is_ordinal or (len(core) == 1 and core.islower())) and context.beyond().core[
-        :1
-    ].islower()
+    is_letter = len(core) == 1 and core.islower()
+    return (is_ordinal or is_letter) and context.beyond().core[:1].islower()

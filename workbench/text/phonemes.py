@@ -47,14 +47,15 @@ def phonemize(segment: Segment, voice: str, tied: bool = False) -> Phonemes:
 
 
 def _clauses(segment: Segment, is_english: bool) -> Iterator[tuple[list[str], str]]:
-    """The words of each, and the mark and the space that follow it."""
+    """Each clause's words, with the punctuation and the space that follow the clause."""
     words = []
     for count, word in enumerate(segment.words, start=1):
         words.append(_name_letters(word) if is_english else word.spoken)
         ending = _ENDING.search(word.spoken) if word.boundary else None
         if ending or count == len(segment.words):
             mark = _MARKS[ending[1]] if ending else ""
-            yield words, mark + " " * (mark in (",", ";", ":") or count < len(segment.words))
+            has_space = mark in (",", ";", ":") or count < len(segment.words)
+            yield words, f"{mark} " if has_space else mark
             words = []
 
 

@@ -18,7 +18,11 @@ def spoken(
     normalize: bool = True,
     pronunciations: Mapping[str, str] | None = None,
 ) -> list[str]:
-    """The sentences that will be said. One of more than 300 characters comes in parts."""
+    """Return the sentences that `text` will be spoken as. One over 300 characters comes in parts.
+
+    The arguments are as for `Engine.speak`. Raises `WorkbenchError` for an empty or overlong text,
+    an unknown language, a script that the language does not use, or a bad pronunciation.
+    """
     return [s.text for s in preview(text, language, normalize, pronunciations) if s.words]
 
 
@@ -31,9 +35,8 @@ def preview(
     _check_language(language)
     segmenter = Segmenter(TextRules(language, _MAX_CHARS), normalize, pronunciations)
     num_chars, has_text = 0, False
-    for piece in (
-        text if isinstance(text, Iterable) and not isinstance(text, str | bytes) else [text]
-    ):
+    is_streamed = isinstance(text, Iterable) and not isinstance(text, str | bytes)
+    for piece in text if is_streamed else [text]:
         if not isinstance(piece, str):
             raise WorkbenchError(f"The text must be a str, not {type(piece).__name__}. Convert it.")
         check_length(num_chars := num_chars + len(piece))

@@ -1,4 +1,4 @@
-"""Cuts arriving characters into tokens and breaks, and takes the markup out.
+"""The tokenizer: cuts streamed text into tokens and breaks, and takes the markup out.
 
 It acts on a pattern only once no later character could change whether it matches. So patterns here
 end in something definite, have no optional tail, and are bounded in length. A negative lookahead
@@ -39,7 +39,7 @@ class Scanner:
     def __init__(self, reads_markup: bool, warn: Callable[[str], None]) -> None:
         self._reads_markup, self._warn = reads_markup, warn
         self._text, self._at = "\n", 1  # one character is kept behind, for patterns to look at
-        self._offset = -1  # of `_text` in the whole
+        self._offset = -1  # of `_text`, in the whole text
         self._is_last = False
         self._found: list[Token | Break] = []
 
@@ -48,15 +48,15 @@ class Scanner:
         self._title_words = 0  # in this block so far; too many if it does not look like a title
         self._in_quote = False
         self._line: Literal["start", "plain", "item", "whole"] = "start"
-        self._is_heading = False  # if this line's `#` has been taken, and no more
-        self._may_break = False  # if this line starts with a capital
+        self._is_heading = False  # this line's `#` has been read, and nothing after it
+        self._may_break = False  # a capital at the start of this line would begin a new block
         self._in_fence = self._in_code = self._in_emphasis = False
         self._roman_labels = RomanLabels()
         self._hidden_until: regex.Pattern[str] | None = None
 
     def feed(self, text: str, last: bool) -> list[Token | Break]:
         self._offset += self._at - 1
-        self._text, self._at = self._text[self._at - 1 :] + text + "\n" * last, 1
+        self._text, self._at = self._text[self._at - 1 :] + text + ("\n" if last else ""), 1
         self._is_last = last
         with suppress(NeedMoreText):
             while self._at < len(self._text):
@@ -131,10 +131,10 @@ class Scanner:
             self._line = "whole" if kind or self._in_fence else "plain"
 
     def _roman_label(self) -> Token | None:
-        """Its core is in digits, which every language reads."""
+        """A list's Roman numeral, as a token in digits, which every language can read."""
         at = self._at
         if match := self._take(LETTERED):
-            has_ended = self._last_word[-1:] in ".:!?"  # or there is none
+            has_ended = self._last_word[-1:] in ".:!?"  # also true with no last word
             may_start = has_ended or self._may_break or self._is_heading
             if value := self._roman_labels.value(match[1], may_start):
                 token = make_token(match[0], self._offset + at, self._offset + self._at, True)
@@ -230,7 +230,7 @@ class Scanner:
         self._found.append(Break(min(seconds, MAX_PAUSE_S)))
 
     def _add(self, text: str, at: int) -> None:
-        """Characters for the word, from `at` up to the current position."""
+        """Add to the current word. `text` stands for the source from `at` to the position."""
         while text:
             is_address = "://" in self._word or "www." in self._word
             room = (markup.MAX_ADDRESS_CHARS if is_address else MAX_WORD_CHARS) - len(self._word)

@@ -1,4 +1,4 @@
-"""Keeps from a voice the letters that it cannot read: espeak-ng would say "Chinese letter"."""
+"""Removes letters that a voice cannot read, for which espeak-ng would say "Chinese letter"."""
 
 import unicodedata
 from collections import Counter
@@ -13,7 +13,7 @@ from workbench.text.tokens import Token
 
 _FEW_LETTERS = 20
 _FEW_SHARE = 0.05
-_LETTERS_ON_TRUST = 200  # until the end is known: a long book may open with a foreign motto
+_MAX_EARLY_LETTERS = 200  # before the text ends, since a book may open with a foreign motto
 
 # Every voice reads Latin letters, and these languages read more.
 _LANGUAGES = {
@@ -46,7 +46,7 @@ _GREEK_SYMBOL = regex.compile(r"\p{Greek}")  # one alone, such as π, is read by
 
 
 class ScriptFilter:
-    """A few such letters are skipped. More are an error, since the text would lose its sense."""
+    """Skips a few unreadable letters. More are an error, since the text would lose its sense."""
 
     def __init__(self, language: str, others: tuple[str, ...], warn: Callable[[str], None]) -> None:
         code = primary_language(language)
@@ -62,7 +62,7 @@ class ScriptFilter:
         if not token.core.isascii():
             token = replace(token, core=self._foreign.sub(self._skip, token.core).strip())
         self._kept += len(token.core)
-        self._check(max(_LETTERS_ON_TRUST, _FEW_SHARE * self._kept))
+        self._check(max(_MAX_EARLY_LETTERS, _FEW_SHARE * self._kept))
         return token
 
     def finish(self) -> None:

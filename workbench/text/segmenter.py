@@ -1,4 +1,4 @@
-"""The front end's door: text in, segments out. The cuts depend on the text, not on its pieces."""
+"""The text front end: text in, segments out. How the text is streamed changes no segment."""
 
 import logging
 import textwrap
@@ -17,14 +17,14 @@ from workbench.text.segments import Boundary, Segment, TextRules, Word, primary_
 from workbench.text.tokens import Break, Token
 
 MAX_TEXT_CHARS = 2_000_000
-_FIRST_CLAUSE_CHARS = 12  # a shorter one would end before the next is ready
+_FIRST_CLAUSE_CHARS = 12  # a shorter first clause would end before the next is ready
 _SILENCE_S = 0.25  # for a text with nothing to say
 
 _log = logging.getLogger(__name__)
 _VISIBLE = regex.compile(r"[^\s\p{Cf}\p{Cc}]")
 _CLAUSE_STARTS = "and but or so because while when which who that where although if until unless"
 _PHRASE_STARTS = "in on at to for with from by over under before after through across into about"
-_LEANS_FORWARD = "a an the my your his her its our their this of very is are was were has have"
+_NEVER_BEFORE_CUT = "a an the my your his her its our their this of very is are was were has have"
 
 
 def check_length(num_chars: int) -> None:
@@ -58,14 +58,14 @@ class Segmenter:
         self._chars = -1  # of those words, with spaces between them
         self._num_cuts = 0
         self._has_sound = False
-        self._latest: Word | None = None  # when it goes by word
+        self._latest: Word | None = None  # the last word sent, with `rules.by_word`
         self._is_after_block = False
 
     def feed(self, text: str, *, last: bool = False) -> list[Segment]:
         items = [self._readable(item) for item in self._scanner.feed(text, last)]
         if last:
             self._script_filter.finish()
-        add = self._pass_on if self._rules.by_word else self._add
+        add = self._add_by_word if self._rules.by_word else self._add
         segments = [segment for item in self._normalizer.feed(items) for segment in add(item)]
         self._has_sound = self._has_sound or bool(segments)
         if segments or last:
@@ -98,8 +98,8 @@ class Segmenter:
             if not self._words or item.boundary <= self._words[-1].boundary:
                 return
             item = _with_marks(self._words.pop(), item)
-            self._count()
-        for word in _within(item, self._rules.max_chars):
+            self._recount_chars()
+        for word in _split_long_word(item, self._rules.max_chars):
             self._words.append(word)
             self._chars += len(word.spoken) + 1
             while self._chars > self._limit() and len(self._words) > 1:
@@ -110,7 +110,7 @@ class Segmenter:
             ):
                 yield self._cut(len(self._words))
 
-    def _pass_on(self, item: Word | Break) -> Iterator[Segment]:
+    def _add_by_word(self, item: Word | Break) -> Iterator[Segment]:
         latest = self._latest
         if isinstance(item, Break):
             self._is_after_block = not item.pause_s
@@ -124,7 +124,7 @@ class Segmenter:
                 yield Segment((Word(".", "", latest.end, latest.end, Boundary.SENTENCE),))
             self._is_after_block = False
             self._latest = item
-            yield from (Segment((word,)) for word in _within(item, self._rules.max_chars))
+            yield from (Segment((word,)) for word in _split_long_word(item, self._rules.max_chars))
         elif (
             latest and item.boundary > latest.boundary and not self._is_after_block
         ):  # a table's cell
@@ -136,47 +136,47 @@ class Segmenter:
         return opening[self._num_cuts] if self._num_cuts < len(opening) else self._rules.max_chars
 
     def _best_cut(self) -> int:
-        """How many words go: up to the strongest boundary that leaves no mere scrap before it."""
+        """How many words to cut: up to the strongest boundary past a third of the limit."""
         ends = [end - 1 for end in accumulate(len(word.spoken) + 1 for word in self._words)]
         limit, is_english = self._limit(), primary_language(self._rules.language) == "en"
 
-        def merit(count: int) -> tuple[bool, int, int]:
+        def rank(count: int) -> tuple[bool, int, int]:
             last, following = self._words[count - 1 : count + 1]
             strength = (
                 3 if last.boundary else _english_boundary(last, following) if is_english else 0
             )
             return ends[count - 1] >= limit / 3, strength, count
 
-        return max((n for n, end in enumerate(ends, start=1) if end <= limit), key=merit, default=1)
+        return max((n for n, end in enumerate(ends, start=1) if end <= limit), key=rank, default=1)
 
     def _cut(self, count: int) -> Segment:
         segment, self._words = Segment(tuple(self._words[:count])), self._words[count:]
         self._num_cuts += 1
-        self._count()
+        self._recount_chars()
         return segment
 
-    def _count(self) -> None:
+    def _recount_chars(self) -> None:
         self._chars = sum(len(word.spoken) + 1 for word in self._words) - 1
 
 
 def _english_boundary(last: Word, following: Word) -> int:
-    if last.spoken.lower() in f"{_CLAUSE_STARTS} {_PHRASE_STARTS} {_LEANS_FORWARD}".split():
+    if last.spoken.lower() in f"{_CLAUSE_STARTS} {_PHRASE_STARTS} {_NEVER_BEFORE_CUT}".split():
         return -1
     start = following.spoken.lower()
     return 2 if start in _CLAUSE_STARTS.split() else 1 if start in _PHRASE_STARTS.split() else 0
 
 
 def _with_marks(word: Word, marks: Word) -> Word:
-    """Punctuation that stood apart, as after an emoji or in French."""
+    """Join to a word the punctuation that stood apart from it, as after an emoji or in French."""
     word = replace(word, spoken=word.spoken + marks.spoken, boundary=marks.boundary)
     if not marks.typed:
         return word
-    space = " " * (marks.start > word.end and marks.typed[0] not in ".,")
+    space = " " if marks.start > word.end and marks.typed[0] not in ".," else ""
     return replace(word, typed=word.typed + space + marks.typed, end=marks.end)
 
 
-def _within(word: Word, max_chars: int) -> list[Word]:
-    """A reading that is too long for one segment, in parts that share what was typed."""
+def _split_long_word(word: Word, max_chars: int) -> list[Word]:
+    """Split a word whose spoken form is too long for one segment. The parts share its text."""
     if len(word.spoken) <= max_chars:
         return [word]
     parts = textwrap.wrap(word.spoken, max_chars)

@@ -1,4 +1,4 @@
-"""Words as typed, and the view of their neighbours that a reading rule gets."""
+"""Words as typed, and the context in which a normalization rule sees them."""
 
 import unicodedata
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ _PLAIN_SIGNS = str.maketrans("−‐‑‒⁄∕", "---–//")
 class NeedMoreText(Exception):
     """A rule has looked past the text that has arrived. It is tried again when there is more.
 
-    So no reading is ever made from a part of what it depends on, however the text is cut.
+    This is why the spoken words do not depend on how the text is cut into pieces.
     """
 
 
@@ -75,7 +75,7 @@ def _plain_digit(digit: str) -> str:
 @dataclass(frozen=True, slots=True)
 class SpokenForm:
     spoken: str
-    count: int = 1  # of the tokens that it stands for
+    count: int = 1  # how many tokens it replaces
     takes_period: bool = False  # the period after it is an abbreviation's, and ends nothing
     takes_mark: str = ""  # a quote or bracket beside it that is part of it, as in '80s or 5'11"
 
@@ -102,7 +102,7 @@ class Context:
         return self._past[-distance] if distance <= len(self._past) else NOTHING
 
     def beyond(self, distance: int = 1) -> Token:
-        """A later token, whatever punctuation lies between. Asking may hold the speech up."""
+        """A later token, whatever punctuation lies between. May raise `NeedMoreText`."""
         token = self.token
         for index in range(1, distance + 1):
             if index >= len(self._coming):
@@ -113,7 +113,7 @@ class Context:
         return token
 
     def after(self, distance: int = 1) -> Token:
-        """A later token with no punctuation before it, so no sentence ever waits for the next."""
+        """A later token, or `NOTHING` past punctuation, so a sentence never waits for the next."""
         if any(self.beyond(index).trail for index in range(distance)):
             return NOTHING
         return self.beyond(distance)

@@ -1,4 +1,4 @@
-"""From whatever a request calls its voice to that voice on the device, computed once."""
+"""Resolves a request's voice, bakes it once, and caches it on the device."""
 
 import os
 import threading
@@ -16,19 +16,19 @@ from workbench.errors import WorkbenchError, unknown_name
 from workbench.models.catalog import ModelSet
 from workbench.models.contract import VoiceData
 from workbench.voicebank import files, recipes, store
-from workbench.voicebank.cards import Card, read_cards
+from workbench.voicebank.cards import VoiceCard, read_cards
 from workbench.voicebank.folder import VoiceFolder, unreadable
 
-_VOICES_KEPT = 64  # on the device, besides those that requests are using
+_MAX_CACHED = 64  # on the device, besides those that requests are using
 _T = TypeVar("_T")
 
 
 @dataclass(frozen=True, slots=True)
 class RemoteBaker:
-    """Bakes in another process, so that this one need load no weights."""
+    """Bakes in another process, so that this process loads no weights."""
 
     dtype: str
-    bake: Callable[[str, VoiceData], VoiceData]  # for the model of that name
+    bake: Callable[[str, VoiceData], VoiceData]  # takes a model's name and an unbaked voice
 
 
 class VoiceNotCachedError(WorkbenchError):
@@ -37,7 +37,7 @@ class VoiceNotCachedError(WorkbenchError):
 
 @dataclass(frozen=True, slots=True)
 class PackedVoice:
-    """A baked voice on its way to another process. One that has it loaded needs only its digest."""
+    """A baked voice for another process. If that process has it loaded, the digest is enough."""
 
     digest: str
     data: VoiceData | None = None
@@ -49,7 +49,7 @@ class PackedVoice:
 
 
 class Baker:
-    """For one model. A saved voice goes before the model's own, and that before a card's blend."""
+    """One model's voices. A name means a saved voice first, then a built-in one, then a card."""
 
     def __init__(
         self, models: ModelSet, source: str, remote_baker: RemoteBaker | None = None
@@ -58,11 +58,11 @@ class Baker:
         self.name, self.model = models.find(source)
         self.family = models.entries[self.name].family_name
         self.folder = VoiceFolder(store.folder_name(self.family, self.model.network))
-        self._lock, self._making, self._baking = threading.Lock(), KeyedLock(), KeyedLock()
+        self._lock, self._loading, self._baking = threading.Lock(), KeyedLock(), KeyedLock()
         self._loaded: OrderedDict[Hashable, tuple[object, int]] = OrderedDict()  # with sizes
         self.loaded_bytes = 0
 
-    def cards(self) -> dict[str, Card]:
+    def cards(self) -> dict[str, VoiceCard]:
         return {name: card for name, card in read_cards().items() if card.model == self.family}
 
     def is_built_in(self, name: str) -> bool:
@@ -71,23 +71,22 @@ class Baker:
         return bool(card and card.recipe) or self.model.has_voice(name)
 
     def load(self, voice: object) -> object:
-        """What the model's `open` takes."""
+        """The voice on the device, in the form that the model's `open` takes."""
         if isinstance(voice, PackedVoice):
-            return self._kept(voice.digest, lambda: self._put_on_device(voice.unpack()))
-        return self._kept(self._key(voice), lambda: self._put_on_device(self.bake(voice)))
+            return self._cached(voice.digest, lambda: self._put_on_device(voice.unpack()))
+        return self._cached(self._key(voice), lambda: self._put_on_device(self.bake(voice)))
 
     def pack(self, voice: object) -> PackedVoice:
-        """What `load` takes on a machine that has none of this one's files."""
+        """The voice in a form that `load` takes on a machine with none of this one's files."""
 
         def make() -> tuple[PackedVoice, int]:
             data = self.bake(voice)
-            return PackedVoice(files.digest(data), data), sum(
-                t.nbytes for t in data.tensors.values()
-            )
+            size = sum(tensor.nbytes for tensor in data.tensors.values())
+            return PackedVoice(files.digest(data), data), size
 
-        return self._kept((PackedVoice, self._key(voice)), make)
+        return self._cached((PackedVoice, self._key(voice)), make)
 
-    def _kept(self, key: Hashable, make: Callable[[], tuple[_T, int]]) -> _T:
+    def _cached(self, key: Hashable, make: Callable[[], tuple[_T, int]]) -> _T:
         def find() -> _T | None:
             with self._lock:
                 if key not in self._loaded:
@@ -97,7 +96,7 @@ class Baker:
 
         if (found := find()) is not None:
             return found
-        with self._making.holding(key):  # so that a crowd with one new voice bakes it once
+        with self._loading.holding(key):  # many requests for one new voice bake it once
             if (found := find()) is not None:
                 return found
             made, size = make()
@@ -105,7 +104,7 @@ class Baker:
             with self._lock:
                 self._loaded[key] = made, size
                 self.loaded_bytes += size
-                while len(self._loaded) > (1 if self.loaded_bytes > most else _VOICES_KEPT):
+                while len(self._loaded) > (1 if self.loaded_bytes > most else _MAX_CACHED):
                     self.loaded_bytes -= self._loaded.popitem(last=False)[1][1]
             return made
 
@@ -117,7 +116,7 @@ class Baker:
         return loaded, kept_bytes(loaded, placement.device)
 
     def _key(self, voice: object) -> Hashable:
-        """It changes when a saved voice that it names does."""
+        """The cache key, which changes whenever a saved voice in `voice` changes."""
         if not isinstance(voice, str):
             return files.digest(self.model.embed(voice))
         stats = []
@@ -133,49 +132,49 @@ class Baker:
         return {name: path for name in names if (path := self.folder.find(name))}
 
     def bake(self, voice: object) -> VoiceData:
-        """A name, a blend, a seed, the path of a file that the model reads, or an embedding."""
+        """Bake a name, a blend, a seed, a file that the model reads, or an embedding."""
         if not isinstance(voice, str):
             return self._compute(self.model.embed(voice))
         voice = voice.strip()
         if path := self.folder.find(voice):
             return self.read(path).data
-        data = self._mix(voice)
+        data = self._resolve(voice)
         is_named = self.model.has_voice(voice) or voice in self.cards()
         if is_named and self.model.bake_version:
             return self._bake_through_cache(voice, data)
         return self._compute(data) if self.model.bake_version else data
 
     def _compute(self, data: VoiceData) -> VoiceData:
-        # One at a time, since listeners need the cores. The first may download the weights, and
-        # that goes on while any other waits.
+        # One bake at a time, since listeners need the cores. The first may download the weights,
+        # and the download goes on as long as any bake waits for it.
         with self._baking.holding(self.name):
             if remote_baker := self.remote_baker:
                 return remote_baker.bake(self.name, data)
             return self.model.bake(data, self._models.placement)
 
     def read(self, path: Path) -> files.BakedVoice:
-        """A baked voice's file, which must be for this model."""
+        """Read a voice file. Raises if it is damaged, or is for another model."""
         voice = files.read_voice(path)
         if voice.details.model != self.family:
-            raise self._for_another(path.stem, voice.details.model)
+            raise self._wrong_model(path.stem, voice.details.model)
         try:
             self.model.unbake(voice.data)
         except WorkbenchError as error:
             raise files.damaged(path, str(error)) from None
         return voice
 
-    def _mix(self, recipe: str, is_users: bool = True) -> VoiceData:
-        """Cards and seeds name the makers' voices, whatever the user has saved over those."""
-        if is_users and (path := self.folder.find(recipe)):
+    def _resolve(self, recipe: str, use_saved: bool = True) -> VoiceData:
+        """The unbaked voice. Cards and seeds use built-in voices, even if saved ones hide them."""
+        if use_saved and (path := self.folder.find(recipe)):
             return self.model.unbake(self.read(path).data)
         if self.model.has_voice(recipe):
             return self.model.read_voice(recipe)
         if (card := self.cards().get(recipe)) and card.recipe:
-            return self._mix(card.recipe, is_users=False)
+            return self._resolve(card.recipe, use_saved=False)
         if drawn := recipes.draw(recipe, self.model):
-            return self._blend(drawn, is_users=False)
+            return self._blend(drawn, use_saved=False)
         if recipes.is_blend(recipe):
-            return self._blend(recipes.parse_blend(recipe), is_users)
+            return self._blend(recipes.parse_blend(recipe), use_saved)
         if damaged := unreadable().get(store.compose(recipe)):
             self.read(damaged)  # which raises an error that says what is wrong
         if self.model.takes_any_name:
@@ -186,32 +185,32 @@ class Baker:
         path = store.find(name, self.family) or store.find(name)
         if path and (header := files.read_header(path)):
             if header.model != self.family:
-                return self._for_another(name, header.model)
+                return self._wrong_model(name, header.model)
             return WorkbenchError(
                 f"The voice {name!r} is for another model of this family ({header.network[:60]}), "
                 f"not {self.name} ({self.model.network}). Bake it again with this one."
             )
         if (card := read_cards().get(name)) and card.model != self.family:
-            return self._for_another(name, card.model)
+            return self._wrong_model(name, card.model)
         own = (voice.name for voice in self.model.voices())
         known = dict.fromkeys([*own, *self.cards(), *self.folder.saved()])
         return unknown_name("voice", name, known, "`workbench voices list` has them all.")
 
-    def _blend(self, parts: recipes.Parts, is_users: bool) -> VoiceData:
+    def _blend(self, parts: recipes.BlendParts, use_saved: bool) -> VoiceData:
         if not self.model.blends:
             raise WorkbenchError(
                 f"The voices of {self.name} are recordings, and cannot be blended. Name one."
             )
-        return recipes.blend([(self._mix(name, is_users), weight) for name, weight in parts])
+        return recipes.blend([(self._resolve(name, use_saved), weight) for name, weight in parts])
 
-    def _for_another(self, name: str, model: str) -> WorkbenchError:
+    def _wrong_model(self, name: str, model: str) -> WorkbenchError:
         return WorkbenchError(
             f"The voice {name!r} is for the model {model[:60]}, not {self.name}. "
             "Choose that model, or another voice."
         )
 
     def _bake_through_cache(self, name: str, data: VoiceData) -> VoiceData:
-        """Only the makers' voices and the cards are kept here, so the folder has a bound."""
+        """The disk cache holds only built-in voices and cards, so its size is bounded."""
         dtype = (self.remote_baker or self._models.placement).dtype
         stem = f"{self.family}-{self.model.bake_version}-{dtype}"
         folder = platformdirs.user_cache_path("tts-workbench") / "voices"

@@ -11,7 +11,7 @@ _IN_WHEEL = Path(__file__).with_name("curated")
 _IN_REPOSITORY = Path(__file__).parents[2] / "voices"
 
 
-class Card(BaseModel):
+class VoiceCard(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     format: Literal[1]
@@ -24,9 +24,9 @@ class Card(BaseModel):
 
 
 @cache
-def read_cards() -> dict[str, Card]:
+def read_cards() -> dict[str, VoiceCard]:
     folder = _IN_WHEEL if _IN_WHEEL.is_dir() else _IN_REPOSITORY
     return {
-        path.stem: Card.model_validate(tomllib.loads(path.read_text(encoding="utf-8")))
+        path.stem: VoiceCard.model_validate(tomllib.loads(path.read_text(encoding="utf-8")))
         for path in sorted(folder.glob("*.toml"))
     }

@@ -22,24 +22,24 @@ FORMAT, FORMAT_VERSION = "tts-workbench-voice", 1
 MAX_BYTES = 64_000_000
 _READ_ERRORS = (OSError, ValueError, TypeError, safetensors.SafetensorError)
 
-_Line = Annotated[str, Field(max_length=1000)]
+_ShortText = Annotated[str, Field(max_length=1000)]
 
 
 class Details(BaseModel):
     model_config = ConfigDict(frozen=True, strict=True)
 
-    name: _Line
-    model: _Line
-    description: _Line = ""
-    source: _Line = ""  # the recipe or the file that it was made from
-    licence: _Line = ""
+    name: _ShortText
+    model: _ShortText
+    description: _ShortText = ""
+    source: _ShortText = ""  # the recipe or the file that it was made from
+    licence: _ShortText = ""
 
 
-class Header(Details):
-    language: _Line
-    network: _Line
+class VoiceHeader(Details):
+    language: _ShortText
+    network: _ShortText
     sha256: str
-    saved_by: _Line = ""  # the id of a private server's visitor; empty for the owner
+    saved_by: _ShortText = ""  # the id of a private server's visitor; empty for the owner
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +57,7 @@ def digest(data: VoiceData) -> str:
 
 def write_voice(path: Path, voice: BakedVoice, *, overwrite: bool, saved_by: str = "") -> None:
     data = voice.data
-    header = Header(
+    header = VoiceHeader(
         **voice.details.model_dump(),
         language=data.language,
         network=data.network,
@@ -93,8 +93,8 @@ def read_voice(path: Path) -> BakedVoice:
     return BakedVoice(Details(**header.model_dump()), data)
 
 
-def read_header(path: Path) -> Header | None:
-    """None if it cannot be read. `read_voice` says why."""
+def read_header(path: Path) -> VoiceHeader | None:
+    """None if the header cannot be read. `read_voice` raises an error that says why."""
     with suppress(WorkbenchError, *_READ_ERRORS):
         if os.path.isfile(path):
             with safetensors.safe_open(path, "numpy") as file:
@@ -102,7 +102,7 @@ def read_header(path: Path) -> Header | None:
     return None
 
 
-def _parse_header(metadata: dict[str, str], path: Path) -> Header:
+def _parse_header(metadata: dict[str, str], path: Path) -> VoiceHeader:
     if metadata.get("format") != FORMAT:
         raise ValueError("it was not saved by TTS Workbench")
     if (version := int(metadata.get("format_version", ""))) > FORMAT_VERSION:
@@ -110,7 +110,7 @@ def _parse_header(metadata: dict[str, str], path: Path) -> Header:
             f"The voice file {str(path)!r} has format version {version}, and this release reads "
             f"up to {FORMAT_VERSION}. Upgrade TTS Workbench."
         )
-    return Header.model_validate(metadata)
+    return VoiceHeader.model_validate(metadata)
 
 
 def damaged(path: Path, problem: str) -> WorkbenchError:

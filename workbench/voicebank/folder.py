@@ -19,7 +19,7 @@ from workbench.files import reading, replacing
 from workbench.voicebank import files, store
 
 VERSIONS_KEPT = 5  # for each name
-LOCKER_VERSIONS_KEPT = 1
+VISITOR_VERSIONS_KEPT = 1
 REMOVED_KEPT = 100  # names, for each model
 
 
@@ -41,29 +41,31 @@ class VoiceFolder:
         return store.root() / self.name
 
     def find(self, name: str) -> Path | None:
-        """The file of a voice that the caller may hear."""
+        """The file of the caller's own voice, or of one that the owner shares with visitors."""
         name = store.compose(name)
         return self.find_own(name) or self.find_lent(name)
 
     def find_own(self, name: str) -> Path | None:
-        return store.file_in(self.path, name) or self._if_ours(store.file_in(store.root(), name))
+        return store.file_in(self.path, name) or self._if_this_model(
+            store.file_in(store.root(), name)
+        )
 
     def find_lent(self, name: str) -> Path | None:
-        return self._if_ours(store.lent().get(name))
+        return self._if_this_model(store.lent().get(name))
 
     def saved(self) -> dict[str, Path]:
         loose = [*store.lent().items(), *store.files_in(store.root())]
-        ours = [(name, path) for name, path in loose if self._if_ours(path)]
+        ours = [(name, path) for name, path in loose if self._if_this_model(path)]
         return dict(sorted(dict([*ours, *store.files_in(self.path)]).items()))
 
-    def _if_ours(self, path: Path | None) -> Path | None:
+    def _if_this_model(self, path: Path | None) -> Path | None:
         if path is None or (header := files.read_header(path)) is None:
             return None
         names = (store.folder_name(header.model, network) for network in ("", header.network))
         return path if self.name in names else None
 
     def check_may_change(self, name: str) -> None:
-        if (path := self.find(name)) and not _is_callers(files.read_header(path)):
+        if (path := self.find(name)) and not _caller_may_change(files.read_header(path)):
             raise cannot_replace(f"Someone else saved the voice {name!r}")
 
     def check_save(self, name: str, overwrite: bool) -> None:
@@ -78,15 +80,15 @@ class VoiceFolder:
             )
 
     def save(self, name: str, voice: files.BakedVoice, overwrite: bool) -> None:
-        check_cancelled()  # the last point at which it is dropped
+        check_cancelled()  # the last point at which a bake can be cancelled
         with store.changing():
             self.check_save(name, overwrite)
-            path, exists = self._make_way(name)
+            path, exists = self._prepare_write(name)
             files.write_voice(path, voice, overwrite=exists, saved_by=store.guest.get())
             self._prune(name)
 
     def restore(self, name: str, version: int) -> None:
-        """The voice that it replaces becomes version 1."""
+        """Make an earlier version current. The current voice becomes version 1."""
         with store.changing():
             self.check_save(name, overwrite=True)
             versions = self._versions(name, self._earlier_files()[name])
@@ -96,19 +98,19 @@ class VoiceFolder:
                     f"It has {len(versions)}, which `workbench voices history` lists."
                 )
             source, _ = versions[version - 1]
-            files.read_voice(source)  # a damaged one must not replace a sound one
-            path, exists = self._make_way(name)
+            files.read_voice(source)  # raises, so that a damaged file never replaces a good one
+            path, exists = self._prepare_write(name)
             _copy(source, path, overwrite=exists)
             self._prune(name)
 
     def remove(self, name: str, path: Path | None, forever: bool) -> None:
-        """`path` is its file, if it still has one."""
+        """`path` is the voice's file, or None if only earlier versions remain."""
         with store.changing():
             self.check_may_change(name)
             if forever:
                 _delete(self._earlier_files()[name])
             elif path:
-                self._keep(name, path)
+                self._back_up(name, path)
             if path:
                 path.unlink(missing_ok=True)
             self._prune(name)
@@ -117,10 +119,10 @@ class VoiceFolder:
                 _delete(earlier[removed])
 
     def history(self) -> list[EarlierVoice]:
-        """What the caller may bring back."""
+        """The earlier versions that the caller may restore."""
         found = []
         for name, paths in self._earlier_files().items():
-            if (current := self.find(name)) and not _is_callers(files.read_header(current)):
+            if (current := self.find(name)) and not _caller_may_change(files.read_header(current)):
                 continue
             for version, (path, header) in enumerate(self._versions(name, paths), 1):
                 when = datetime.fromtimestamp(_time_ns(path) / 1e9, UTC)
@@ -128,15 +130,15 @@ class VoiceFolder:
                 found.append(EarlierVoice(name, version, when, *about))
         return found
 
-    def _make_way(self, name: str) -> tuple[Path, bool]:
-        """Keep the current voice. Return the file to write, and whether it exists."""
+    def _prepare_write(self, name: str) -> tuple[Path, bool]:
+        """Back up the current voice. Return the file to write, and whether it exists."""
         if path := self.find_own(name):
-            self._keep(name, path)
+            self._back_up(name, path)
             return path, True
         self.path.mkdir(exist_ok=True)
         return self.path / f"{name}{files.SUFFIX}", False
 
-    def _keep(self, name: str, path: Path) -> None:
+    def _back_up(self, name: str, path: Path) -> None:
         earlier = self.path / store.EARLIER
         times = [_time_ns(paths[0]) + 1 for paths in self._earlier_files().values()]
         folder = earlier / str(max([time.time_ns(), *times]))  # a clock can be set back
@@ -144,7 +146,7 @@ class VoiceFolder:
         _copy(path, folder / f"{name}{files.SUFFIX}", overwrite=False)
 
     def _earlier_files(self) -> defaultdict[str, list[Path]]:
-        """By name. The names, and the files of each, are in order from the latest."""
+        """The earlier files by name. Both the names and each name's files are newest first."""
         found = store.files_in(self.path / store.EARLIER, "*/")
         dated = [(name, path) for name, path in found if path.parent.name.isdecimal()]
         by_name = defaultdict(list)
@@ -152,27 +154,29 @@ class VoiceFolder:
             by_name[name].append(path)
         return by_name
 
-    def _versions(self, name: str, paths: list[Path]) -> list[tuple[Path, files.Header | None]]:
-        """Those that are the caller's, and differ from the current voice and from each other."""
+    def _versions(
+        self, name: str, paths: list[Path]
+    ) -> list[tuple[Path, files.VoiceHeader | None]]:
+        """The caller's files among `paths` that differ from the current voice and each other."""
         current = self.find_own(name)
         seen, versions = {current and files.read_header(current)}, []
         for path in paths:
             header = files.read_header(path)
-            if _is_callers(header) and (header is None or header not in seen):
+            if _caller_may_change(header) and (header is None or header not in seen):
                 versions.append((path, header))
                 seen.add(header)
         return versions
 
     def _prune(self, name: str) -> None:
-        """A guest's saves never push out what someone else saved."""
+        """Delete the caller's oldest versions. A guest never deletes someone else's."""
         paths = self._earlier_files()[name]
-        most = LOCKER_VERSIONS_KEPT if store.visitor_folder.get() else VERSIONS_KEPT
+        most = VISITOR_VERSIONS_KEPT if store.visitor_folder.get() else VERSIONS_KEPT
         kept = [path for path, _ in self._versions(name, paths)[:most]]
-        _delete(p for p in paths if p not in kept and _is_callers(files.read_header(p)))
+        _delete(p for p in paths if p not in kept and _caller_may_change(files.read_header(p)))
 
 
 def unreadable() -> dict[str, Path]:
-    """The loose files whose header cannot be read, so that they are no model's."""
+    """The files at the top of the store whose header is unreadable, so no model owns them."""
     loose = store.files_in(store.root())
     return {name: path for name, path in loose if files.read_header(path) is None}
 
@@ -191,7 +195,7 @@ def cannot_replace(reason: str) -> WorkbenchError:
     )
 
 
-def _is_callers(header: files.Header | None) -> bool:
+def _caller_may_change(header: files.VoiceHeader | None) -> bool:
     """The owner may change any voice, and a guest those that they saved."""
     guest = store.guest.get()
     return not guest or (header is not None and header.saved_by == guest)

@@ -15,14 +15,14 @@ _PART = re.compile(r"([^()+]+?)\s*(?:\(([^()]*)\))?")
 _SEED = re.compile(r"seed:([0-9]{1,20})")
 _DRAWN_PARTS = 3
 
-Parts = list[tuple[str, float]]  # names, with their weights
+BlendParts = list[tuple[str, float]]  # names, with their weights
 
 
 def is_blend(recipe: str) -> bool:
     return any(mark in recipe for mark in "+()")
 
 
-def parse_blend(recipe: str) -> Parts:
+def parse_blend(recipe: str) -> BlendParts:
     def refuse(problem: str) -> WorkbenchError:
         return WorkbenchError(
             f"Bad blend {recipe[:80]!r}: {problem}. Write it like af_heart(2)+am_adam(1)."
@@ -47,8 +47,8 @@ def parse_blend(recipe: str) -> Parts:
     return parts
 
 
-def draw(recipe: str, model: Model) -> Parts | None:
-    """The blend that a seed stands for. `random()` alone is the same in every Python."""
+def draw(recipe: str, model: Model) -> BlendParts | None:
+    """The blend for `seed:N`. It uses only `random()`, which no Python version changes."""
     match = _SEED.fullmatch(recipe)
     if match is None:
         return None

@@ -1,4 +1,4 @@
-"""How English is read aloud. Each rule reads a token in its context, or passes it on."""
+"""How English is read aloud. Each rule gives a token's spoken form, or None to pass it on."""
 
 import re
 from dataclasses import replace
@@ -34,8 +34,6 @@ _NUMBER_RULES = (
     units.read_duration,
     units.read_measure,
 )
-
-
 _BOUNDS = {"<": "less than", ">": "greater than", "≤": "at most", "≥": "at least"}
 _BOUNDED = re.compile("([<>≤≥])([$€£0-9].*)")
 
@@ -47,7 +45,7 @@ def read(context: Context) -> SpokenForm:
         return replace(bound, spoken=f"{_BOUNDS[match[1]]} {bound.spoken}")
     has_digit = not context.core.isalpha() and any(map(str.isnumeric, context.core))
     for rule in _NUMBER_RULES if has_digit else _WORD_RULES:
-        if reading := rule(context):
-            return SpokenForm(reading) if isinstance(reading, str) else reading
+        if form := rule(context):
+            return SpokenForm(form) if isinstance(form, str) else form
     is_open = "(" in context.core and ")" not in context.core  # its bracket closes in the trail
-    return SpokenForm(read_mixed(context.core), takes_mark=")" * is_open)
+    return SpokenForm(read_mixed(context.core), takes_mark=")" if is_open else "")

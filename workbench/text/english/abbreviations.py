@@ -1,4 +1,4 @@
-"""Abbreviations and initials. Those that are also words are read out only where they must be."""
+"""Abbreviations and initials. One that is also a word is expanded only in a clear context."""
 
 import re
 
@@ -116,9 +116,7 @@ def _calendar(context: Context) -> SpokenForm | str | None:
     ends = re.split(r"\.?[-–]", core)
     for names in (_DAYS, SHORT_MONTHS):
         if len(ends) == 2 and all(end in names for end in ends):
-            return abbreviation(
-                context, " to ".join(map(names.__getitem__, ends)), before_any_capital
-            )
+            return abbreviation(context, " to ".join(names[e] for e in ends), before_any_capital)
     return None
 
 

@@ -20,7 +20,7 @@ _SIGNS |= {":": "colon", "\\": "backslash", "~": "tilde", "=": "equals"}
 
 
 def read(context: Context) -> str | None:
-    """The scheme, a leading `www`, the query and the fragment are not for listeners."""
+    """The scheme, a leading `www`, the query and the fragment are not spoken."""
     match = None if context.core.isalpha() else _ADDRESS.fullmatch(context.core.strip("<>"))
     if match is None:
         return None

@@ -33,7 +33,7 @@ def read_date(context: Context) -> str | None:
     if match := _ISO.fullmatch(core):
         date = _date(int(match[3]), int(match[4]), match[1])
         if date and match[5] and (clock := _clock(match[5], has_meridiem=False)):
-            return f"{date} at {clock}{' U T C' * bool(match[6])}"
+            return f"{date} at {clock} U T C" if match[6] else f"{date} at {clock}"
         return None if match[5] else date
     if match := _NUMERIC.fullmatch(core):
         return _either_order(context, int(match[1]), int(match[3]), match[4], match[2] == ".")
@@ -54,7 +54,7 @@ def _day_by_a_month(context: Context, days: list[int]) -> str | None:
     if month_of(before) and before.trail in ("", "."):
         return None if _MERIDIEM.fullmatch(context.after().core) else spoken
     if month_of(context.after()):
-        return f"{'the ' * (before.low != 'the')}{spoken} of"
+        return f"{spoken} of" if before.low == "the" else f"the {spoken} of"
     return None
 
 
@@ -89,7 +89,8 @@ def read_span(context: Context) -> str | None:
     if match := re.fullmatch(r"([0-9]{1,2}):([0-5][0-9])\.([0-9]+)", core):
         return f"{cardinal(int(match[1]))} {pair(int(match[2]))} point {digits(match[3])}"
     if match := re.fullmatch("(UTC|GMT)([-+–])([01]?[0-9])(?::?([0-5][0-9]))?", core):
-        offset = cardinal(int(match[3])) + f" {pair(int(match[4] or 0))}" * bool(int(match[4] or 0))
+        hours, minutes = cardinal(int(match[3])), int(match[4] or 0)
+        offset = f"{hours} {pair(minutes)}" if minutes else hours
         return f"{' '.join(match[1])} {'plus' if match[2] == '+' else 'minus'} {offset}"
     return None
 
@@ -107,7 +108,7 @@ def read_decade(context: Context) -> SpokenForm | None:
         when.replace("-", " ") + plural(year(number) if len(number) == 4 else cardinal(number))
         for when, number in parts
     )
-    return SpokenForm(spoken, takes_mark="'’‘" * (len(first) == 2))
+    return SpokenForm(spoken, takes_mark="'’‘" if len(first) == 2 else "")
 
 
 def read_time(context: Context) -> SpokenForm | str | None:
@@ -139,7 +140,7 @@ def _clock(text: str, has_meridiem: bool) -> str | None:
     elif match[2] and not has_meridiem:
         words = ["midnight"] if hour % 24 == 0 else [*words, "hundred" if hour > 12 else "o'clock"]
     if second:
-        words.append(f"and {cardinal(second)} second{'s' * (second > 1)}")
+        words.append(f"and {cardinal(second)} {'seconds' if second > 1 else 'second'}")
     if match[4]:
         words.append(f"{match[4].upper()} M")
     return " ".join(words)

@@ -36,19 +36,19 @@ def read_phone(context: Context) -> SpokenForm | None:
             groups.append(following)
         whole = " ".join(groups)
         if _SPACED.fullmatch(whole) and sum(map(str.isdecimal, whole)) >= 8:
-            return SpokenForm(
-                _by_digit(whole), len(groups), takes_mark="(" * (context.token.trail == ")")
-            )
+            bracket = "(" if context.token.trail == ")" else ""
+            return SpokenForm(_by_digit(whole), len(groups), takes_mark=bracket)
     if match := _LETTERED.fullmatch(core):
         return SpokenForm(f"one, {cardinal(match[1])}, {match[2]}")
     is_range = _ROUND_RANGE.fullmatch(core) and not core.startswith("555")
     if is_range or not _PHONE.fullmatch(core):
         return None
-    return SpokenForm(_by_digit(core), takes_mark="(" * (")" in core))
+    return SpokenForm(_by_digit(core), takes_mark="(" if ")" in core else "")
 
 
 def _by_digit(text: str) -> str:
-    return "plus " * text.startswith("+") + ", ".join(map(digits, re.findall("[0-9]+", text)))
+    spoken = ", ".join(map(digits, re.findall("[0-9]+", text)))
+    return f"plus {spoken}" if text.startswith("+") else spoken
 
 
 def read_version(context: Context) -> str | None:

@@ -1,4 +1,4 @@
-"""Sides such as 1920x1080, and the marks for feet, inches and stars."""
+"""Dimensions such as 1920x1080, and the marks for feet, inches and stars."""
 
 import re
 
@@ -28,7 +28,7 @@ _NOT_NOUNS = frozenset(
 
 
 def read_sides(context: Context) -> SpokenForm | str | None:
-    """Those of a picture are said in pairs of digits, as years are."""
+    """The sides of a picture are said in pairs of digits, as years are."""
     if match := _VIDEO.fullmatch(context.core):
         return f"{year(match[1])} {match[2]}"
     text, count = context.core, 1
@@ -54,7 +54,9 @@ def read_sides(context: Context) -> SpokenForm | str | None:
 
 
 def _side_unit(unit: str, singular: bool) -> str | None:
-    return _MARKS[unit][not singular] if unit in _MARKS else unit and unit_name(unit, singular)
+    if unit in _MARKS:
+        return _MARKS[unit][0 if singular else 1]
+    return unit_name(unit, singular) if unit else ""
 
 
 def read_marked(context: Context) -> SpokenForm | None:
@@ -70,13 +72,13 @@ def read_marked(context: Context) -> SpokenForm | None:
     if mark == "*" and (is_number(after) or _VARIABLE.fullmatch(after)):
         return SpokenForm(f"{quantity(context.core[:-1])} times") if not (low or tail) else None
     names = _MARKS[mark]
-    if context.before(1 + (mark in _INCHES + "″")).core.endswith("°"):
+    if context.before(2 if mark in _INCHES + "″" else 1).core.endswith("°"):
         names = {"foot": ("minute", "minutes"), "inch": ("second", "seconds")}.get(names[0], names)
     has_article = context.before().low in ("a", "an")
     is_before_a_noun = after.isalpha() and len(after) > 1 and after.lower() not in _NOT_NOUNS
     singular = tail or is_before_a_noun or (has_article and after) or (is_one(high) and not low)
     start = f"{quantity(low)} to " if low else ""
-    spoken = f"{start}{quantity(high)} {names[not singular]} {tail}"
+    spoken = f"{start}{quantity(high)} {names[0 if singular else 1]} {tail}"
     return SpokenForm(spoken, takes_mark="" if joined else mark)
 
 

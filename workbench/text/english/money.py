@@ -68,12 +68,8 @@ def read_amount(context: Context) -> SpokenForm | None:
         return None
     sign, count, scale = match["before"] or match["after"], 1, ""
     before = context.before()
-    if (
-        not sign
-        and before.core in _CURRENCIES
-        and not before.trail
-        and _leads(context.before(2).core)
-    ):
+    follows_a_sign = before.core in _CURRENCIES and not before.trail
+    if not sign and follows_a_sign and not is_number(context.before(2).core):
         sign = before.core
     if not sign and context.after().core not in _CURRENCIES:
         return None
@@ -92,24 +88,20 @@ def read_amount(context: Context) -> SpokenForm | None:
     if match["high"]:
         link = "and" if before.low == "between" else "to"
         words += [quantity(_plain(match["low"])), _scale(match["low_scale"]), link]
-    words.append(_sum(_plain(match[last]), _scale(match[f"{last}_scale"] or scale), currency))
+    words.append(_say_sum(_plain(match[last]), _scale(match[f"{last}_scale"] or scale), currency))
     words += ["plus" if match["plus"] else "", per(match["per"]) if match["per"] else ""]
     return SpokenForm(" ".join(words), count)
 
 
 def read_currency(context: Context) -> SpokenForm | str | None:
-    """A sign or a code that stands apart. Before an amount, it is said after it."""
+    """A currency sign or code that stands alone. Before an amount, `read_amount` speaks it."""
     currency = _CURRENCIES.get(context.core)
     if currency is None:
         return None
-    if _leads(context.before().core) and _AMOUNT.fullmatch(context.after().core):
+    if not is_number(context.before().core) and _AMOUNT.fullmatch(context.after().core):
         return SpokenForm("")
     is_amount = context.before().low in SCALES or is_number(context.before().core)
     return currency.many if is_amount or not context.core.isalpha() else None
-
-
-def _leads(before_sign: str) -> bool:
-    return not is_number(before_sign)
 
 
 def _plain(figure: str) -> str:
@@ -120,7 +112,7 @@ def _scale(text: str | None) -> str:
     return _SHORT_SCALES.get((text or "").lower(), (text or "").lower())
 
 
-def _sum(figure: str, scale: str, currency: _Currency) -> str:
+def _say_sum(figure: str, scale: str, currency: _Currency) -> str:
     whole, _, part = figure.partition(".")
     if scale or (part and (len(part) > 2 or not currency.cent)):
         return f"{quantity(figure)} {scale} {currency.many}"

@@ -39,7 +39,7 @@ def ordinal(number: str | int) -> str:
 
 
 def pair(number: int) -> str:
-    """Minutes, or the end of a year."""
+    """Two digits, said as in "nine oh five" or "nineteen oh five"."""
     return f"oh {cardinal(number)}" if number < 10 else cardinal(number)
 
 
@@ -55,20 +55,17 @@ def plural(words: str) -> str:
 
 
 def fraction(top: str, bottom: str, *, after_whole: bool = False) -> str:
-    above, below = int(top), int(bottom)
+    above, below, link = int(top), int(bottom), "and " if after_whole else ""
     if not 0 < above < below or (below > 20 and below not in (32, 64, 100, 1000)):
-        return f"{'and ' * after_whole}{cardinal(above)} over {cardinal(below)}"
-    one, many = {2: ("half", "halves"), 4: ("quarter", "quarters")}.get(below) or (
-        (name := ordinal(below).removeprefix("one ")),
-        f"{name}s",
-    )
+        return f"{link}{cardinal(above)} over {cardinal(below)}"
+    one = {2: "half", 4: "quarter"}.get(below) or ordinal(below).removeprefix("one ")
     if above == 1:
         return f"and {'an' if one.startswith('e') else 'a'} {one}" if after_whole else f"one {one}"
-    return f"{'and ' * after_whole}{cardinal(above)} {many}"
+    return f"{link}{cardinal(above)} {one}s"
 
 
 def quantity(text: str, *, after_whole: bool = False) -> str:
-    """Whatever `QUANTITY` matches."""
+    """The words for a text that `QUANTITY` matches."""
     if text[0] in _SIGNS:
         return f"{_SIGNS[text[0]]} {quantity(text[1:])}"
     if not text[-1].isascii():
@@ -90,5 +87,5 @@ def is_number(core: str) -> bool:
 
 
 def is_one(text: str) -> bool:
-    """Whether a unit after it is singular."""
+    """Whether a unit after this number is singular."""
     return text.lstrip("-+–±~≈") == "1"

@@ -30,9 +30,8 @@ def before_a_starter(following: Token) -> bool:
 
 def before_any_capital(following: Token) -> bool:
     is_capital = following.is_capitalised and "(" not in following.lead
-    return is_capital and (
-        before_a_starter(following) or not _AFTER_TIMES.fullmatch(following.core)
-    )
+    continues_a_time = _AFTER_TIMES.fullmatch(following.core) and not before_a_starter(following)
+    return is_capital and not continues_a_time
 
 
 def never(_: Token) -> bool:
@@ -40,7 +39,7 @@ def never(_: Token) -> bool:
 
 
 def abbreviation(context: Context, spoken: str, ends: Callable[[Token], bool]) -> SpokenForm:
-    """`ends` is asked about the next token. The end of a paragraph always ends the sentence."""
+    """`ends(next_token)` says if the period ends the sentence. At a paragraph's end it does."""
     if not context.has_period:
         return SpokenForm(spoken)
     if context.token.trail.rstrip("\"'”’)") != ".":

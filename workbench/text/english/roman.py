@@ -30,7 +30,7 @@ _NEVER_WORDS = re.compile("II|III|VII|XII|XIV|XVI|XIX|XXI|.{4,}|ii|iii|vii")
 
 
 def is_numbering(token: Token) -> bool:
-    """Whether a number after it is a label."""
+    """Whether a number after this token is a label, as after "chapter"."""
     return token.low in _NUMBERED and token.low not in ("chapters", "parts") and not token.trail
 
 
@@ -40,11 +40,8 @@ def read(context: Context) -> str | None:
     is_numbered = before.low in _NUMBERED and before.trail in ("", ".")
     if not _NUMERAL.fullmatch(text.upper()) or text in ("C", "D", "L", "M"):
         return None
-    if (
-        context.token.lead == "("
-        and context.token.trail == ")"
-        and re.fullmatch("i|[ivx]{2,}", text)
-    ):
+    is_bracketed = context.token.lead == "(" and context.token.trail == ")"
+    if is_bracketed and re.fullmatch("i|[ivx]{2,}", text):
         return cardinal(_value(text.upper()))
     if not text.isupper() and not (text.islower() and re.fullmatch("[ivx]{2,}", text)):
         return None
@@ -66,7 +63,7 @@ def read(context: Context) -> str | None:
 
 
 def _is_pronoun(context: Context) -> bool:
-    """Of an "I" that follows a ruler's name."""
+    """Whether the "I" after a ruler's name is the pronoun."""
     earlier, after = context.before(2), context.after().low
     if after in _AFTER_THE_PRONOUN or after in _NEVER_AFTER_THE_PRONOUN:
         return after in _AFTER_THE_PRONOUN

@@ -68,9 +68,8 @@ def read_operator(context: Context) -> str | None:
     )
     if sign == "x":
         return ("times" if is_sum else "by") if is_number(before.core) else None
-    falls = (
-        before.core.isdecimal() and after.core.isdecimal() and int(before.core) > int(after.core)
-    )
+    are_whole = before.core.isdecimal() and after.core.isdecimal()
+    falls = are_whole and int(before.core) > int(after.core)
     return "minus" if is_sum or (falls and sign == "-") else "to"
 
 
@@ -105,7 +104,7 @@ def _picture(match: regex.Match[str]) -> str:
 
 def _money(match: regex.Match[str]) -> str:
     name = {"$": "dollar", "€": "euro", "£": "pound"}[match[1]]
-    return f"{quantity(match[2])} {name}{'s' * (match[2] != '1')}"
+    return f"one {name}" if match[2] == "1" else f"{quantity(match[2])} {name}s"
 
 
 _Say = str | Callable[[regex.Match[str]], str]
@@ -137,7 +136,7 @@ _STEPS: list[tuple[str, _Say]] = [
     (r"(?<=\w)\.(?=[0-9])(?<![0-9]\.)|(?<=\.[0-9]+)\.(?=[0-9])", "point"),
     (rf"[0-9]*[{VULGAR}]|{DECIMAL}", _number),
     (r"(?<!\p{L}[⁰¹²³⁴-⁹]*)[⁰¹²³⁴-⁹]+", lambda m: quantity(m[0].translate(_SUPERSCRIPTS))),
-    (r"(?![⁰¹²³⁴-⁹])\p{N}", _other_numeral),  # raised after a word, it is a footnote's
+    (r"(?![⁰¹²³⁴-⁹])\p{N}", _other_numeral),  # a superscript after a word marks a footnote
     (r"(?<=[\w ])/(?=[\w ])", "slash"),
     (r"(?<![\w.])\.(?=\p{L})|(?<=\w ?)\.(?=\p{Ll}|\p{Lu}{2})", "dot"),
     (r"(?<!\p{Greek})\p{Greek}(?!\p{Greek})", lambda m: unicodedata.name(m[0]).split()[-1].lower()),
@@ -152,7 +151,7 @@ def _set_apart(say: _Say, match: regex.Match[str]) -> str:
 
 
 def read_mixed(text: str) -> str:
-    """The last resort, which leaves no digit or symbol unread or in the way."""
+    """The fallback for a token that no rule reads. It speaks or drops every digit and symbol."""
     if _PLAIN.fullmatch(text):
         return text
     for pattern, say in _COMPILED:

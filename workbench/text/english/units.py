@@ -14,7 +14,7 @@ from workbench.text.english.numbers import (
 from workbench.text.english.periods import abbreviation, before_any_capital
 from workbench.text.tokens import Context, SpokenForm
 
-# An `s` in brackets is where the plural goes. A bar parts an irregular singular and plural.
+# An `s` in brackets is where the plural goes. A bar separates an irregular singular and plural.
 _ENTRIES = """
     km: kilometer(s); m: meter(s); cm: centimeter(s); mm: millimeter(s); μm: micrometer(s);
     nm: nanometer(s); mi: mile(s); yd yds: yard(s); ft ′: foot|feet; in ″: inch|inches;
@@ -68,20 +68,20 @@ _HEIGHT = re.compile(r"([0-9]{1,2})['′]([0-9]{1,2})[″\"]?")
 
 def unit_name(text: str, singular: bool) -> str | None:
     top, slash, bottom = text.partition("/")
+    form = 0 if singular else 1
     if slash:
         name = unit_name(top, singular) if top else ""
         is_known = all(part.isalpha() or _POWER.fullmatch(part) for part in bottom.split("/"))
         return f"{name} {per(bottom)}" if name is not None and is_known else None
     if match := _POWER.fullmatch(text):
-        name, power = _UNITS[match[1]][not singular], _POWERS[match[2]]
+        name, power = _UNITS[match[1]][form], _POWERS[match[2]]
         return f"{name} squared" if match[1] == "s" else f"{power} {name}"
-    return _UNITS[text][not singular] if text in _UNITS else None
+    return _UNITS[text][form] if text in _UNITS else None
 
 
 def per(text: str) -> str:
-    return " ".join(
-        f"per {unit_name(part, singular=True) or part}" for part in text.split("/") if part
-    )
+    parts = filter(None, text.split("/"))
+    return " ".join(f"per {unit_name(part, singular=True) or part}" for part in parts)
 
 
 def is_unit(text: str) -> bool:
@@ -101,7 +101,7 @@ def is_adjective(context: Context, count: int = 1, distance: int = 1) -> bool:
 
 
 def read_unit(context: Context) -> SpokenForm | str | None:
-    """One that stands apart, after its number."""
+    """A unit that is a token of its own, after its number."""
     core, before = context.core, context.before()
     distance = 2 if before.core in _MODIFIERS or before.low in SCALES else 1
     number = context.before(distance)
@@ -119,9 +119,7 @@ def read_unit(context: Context) -> SpokenForm | str | None:
     ):
         return None
     if len(core) == 1 and core.isupper() and context.has_period and context.beyond().is_capitalised:
-        return (
-            None if core == "W" else unit_name(core, singular=is_one(number.core))
-        )  # "12 W. Main"
+        return None if core == "W" else unit_name(core, is_one(number.core))  # "12 W. Main"
     if unit_name(core, singular=False) is None:
         return None
     if distance == 1 and _PART.fullmatch(number.core) and not is_number(context.before(2).core):
@@ -131,7 +129,7 @@ def read_unit(context: Context) -> SpokenForm | str | None:
 
 
 def read_duration(context: Context) -> str | None:
-    """Where `m` is minutes."""
+    """A duration such as 1h30m, in which `m` is minutes and not meters."""
     names = {"h": "h", "m": "min", "s": "s"}
     if match := _DURATION.fullmatch(context.core):
         parts = [match.groups()[:2], match.groups()[2:]]
@@ -158,12 +156,8 @@ def read_measure(context: Context) -> SpokenForm | str | None:
     if unit in ("m", "B") and not (hyphen or low) and is_counted(context):
         return f"{quantity(high)} {'million' if unit == 'm' else 'billion'}"
     singular = bool(hyphen) or (is_one(high) and not low)
-    name = (
-        None
-        if hyphen and not is_unit(unit)
-        else _JOINED_ONLY.get(unit) or unit_name(unit, singular)
-    )
-    if name is None or low_unit not in (None, "", unit):
+    name = _JOINED_ONLY.get(unit) or unit_name(unit, singular)
+    if name is None or (hyphen and not is_unit(unit)) or low_unit not in (None, "", unit):
         return None
     if is_adjective(context):
         name = unit_name(unit, singular=True) or name
