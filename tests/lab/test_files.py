@@ -13,8 +13,7 @@ from hypothesis import strategies as st
 
 import workbench
 from workbench import Load, Result, WorkbenchError
-from workbench.lab import archive
-from workbench.lab.report import view
+from workbench.lab.results import read_result
 from workbench.lab.trace import steps_in
 
 FORMAT_1 = Path(__file__).with_name("format-1.wbrun")
@@ -42,7 +41,7 @@ def rezipped(change=lambda index: None, folder=""):
 def test_a_saved_run_opens_whole(result, tmp_path):
     [path] = result.save(tmp_path / "run.wbrun")
     opened = Result.open(path)
-    assert json.dumps(view(opened)) == json.dumps(view(result))
+    assert json.dumps(opened.view()) == json.dumps(result.view())
     assert opened.figures == result.figures
     assert opened.runs[0].clips == result.runs[0].clips != {}
     assert "cores" in opened.runs[0].hardware["cpu"]
@@ -53,7 +52,7 @@ def test_a_saved_run_opens_whole(result, tmp_path):
 
 @pytest.mark.parametrize("folder", ["", "run/"])
 def test_format_1_opens_for_good(folder):
-    opened = archive.read(rezipped(folder=folder), "it")
+    opened = read_result(rezipped(folder=folder), "it")
     assert opened.figures["capacity_per_s"] == 10
     assert opened.figures["bottleneck"] == "generation"
     assert opened.figures["profile"] == "format: 1\n"
@@ -75,12 +74,12 @@ def test_format_1_opens_for_good(folder):
 )
 def test_other_files_are_refused(file, words):
     with pytest.raises(WorkbenchError, match=words):
-        archive.read(file(), "it")
+        read_result(file(), "it")
 
 
 def test_a_file_that_unpacks_too_large_is_refused():
     with pytest.raises(WorkbenchError, match="unpacks to over"):
-        archive.read(rezipped(), "it", most_bytes=1000)
+        read_result(rezipped(), "it", most_bytes=1000)
 
 
 @given(st.integers(0, FORMAT_1.stat().st_size), st.binary(min_size=1, max_size=4))
@@ -88,7 +87,7 @@ def test_damage_is_refused_or_harmless(at, junk):
     data = bytearray(FORMAT_1.read_bytes())
     data[at : at + len(junk)] = junk
     with suppress(WorkbenchError):
-        assert view(archive.read(io.BytesIO(data), "it"))["verdict"].startswith("It holds")
+        assert read_result(io.BytesIO(data), "it").view()["verdict"].startswith("It holds")
 
 
 def test_csv_has_a_row_a_request_and_runs_no_formula(result, tmp_path):

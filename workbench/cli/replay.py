@@ -32,7 +32,7 @@ def replay(
     if output.outputs or output.as_json or output.listen:
         finish(result, output, is_new=False)
     else:
-        _serve(to_html(result), port)
+        _serve(to_html(result.view()), port)
 
 
 def _serve(page: bytes, port: int) -> None:

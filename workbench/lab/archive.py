@@ -1,24 +1,22 @@
 """The `.wbrun` file: a zip of `result.json` and the runs' audio."""
 
+import io
 import json
 import zipfile
 import zlib
-from pathlib import Path
 from typing import BinaryIO, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationError
 
 from workbench.errors import WorkbenchError
-from workbench.files import reading
-from workbench.lab.results import Bench, Capacity, Comparison, Result
 from workbench.lab.run import Run
 
 FORMAT = 1
 MAX_UNPACKED_BYTES = 1 << 30
-_INDEX = "result.json"
+_JSON_NAME = "result.json"
 
 
-class _Search(BaseModel):
+class _SearchFields(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
     target_s: PositiveFloat
@@ -26,43 +24,35 @@ class _Search(BaseModel):
     untuned_rate: float | None
 
 
-class _Stored(BaseModel):
+class StoredResult(BaseModel):
     format: Literal[1]
     kind: Literal["bench", "compare", "capacity"]
     is_cancelled: bool
     problem: str
-    search: _Search | None = None
+    search: _SearchFields | None = None
     runs: list[Run] = Field(max_length=100)
 
 
-def write(result: Result, file: BinaryIO) -> None:
-    stored = {"format": FORMAT, "kind": result.kind, **vars(result)}
-    if isinstance(result, Capacity):
-        stored["search"] = vars(result)
-    with zipfile.ZipFile(file, "w") as archive:
-        index = _Stored.model_validate(stored).model_dump_json()
-        archive.writestr(_INDEX, index, zipfile.ZIP_DEFLATED)
-        for number, run in enumerate(result.runs):
+def write(stored: StoredResult) -> bytes:
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        archive.writestr(_JSON_NAME, stored.model_dump_json(), zipfile.ZIP_DEFLATED)
+        for number, run in enumerate(stored.runs):
             for place, clip in run.clips.items():
                 archive.writestr(_clip_name(number, place), clip)
+    return file.getvalue()
 
 
-def open_file(path: Path) -> Result:
-    with reading(path) as file:
-        return read(file, repr(str(path)))
-
-
-def read(file: BinaryIO, name: str, most_bytes: int = MAX_UNPACKED_BYTES) -> Result:
+def read(file: BinaryIO, name: str, most_bytes: int) -> StoredResult:
     try:
         with zipfile.ZipFile(file) as archive:
             if sum(member.file_size for member in archive.infolist()) > most_bytes:
                 raise WorkbenchError(f"{name} unpacks to over {most_bytes >> 20:,} MiB.")
             members = set(archive.namelist())
-            # It may have been unpacked, and zipped again with its folder.
-            index = min((m for m in members if m.rpartition("/")[2] == _INDEX), key=len)
-            stored = _parse(archive.read(index), name)
+            # The file may have been unpacked, and zipped again with its folder.
+            json_name = min((m for m in members if m.rpartition("/")[2] == _JSON_NAME), key=len)
+            stored = _parse(archive.read(json_name), name)
             for number, run in enumerate(stored.runs):
-                folder = index.removesuffix(_INDEX)
+                folder = json_name.removesuffix(_JSON_NAME)
                 run.clips = {
                     place: archive.read(member)
                     for place, served in enumerate(run.requests)
@@ -72,25 +62,22 @@ def read(file: BinaryIO, name: str, most_bytes: int = MAX_UNPACKED_BYTES) -> Res
         raise WorkbenchError(
             f"{name} is not a recorded run, or it is cut short. Give a whole .wbrun file."
         ) from None
-    shared = stored.runs, stored.is_cancelled, stored.problem
-    if stored.kind == "capacity" and stored.search:
-        return Capacity(*shared, **dict(stored.search))
-    if stored.kind == "capacity" or not stored.runs:
+    if not (stored.search if stored.kind == "capacity" else stored.runs):
         raise WorkbenchError(f"{name} is damaged: a part of it is missing.")
-    return (Bench if stored.kind == "bench" else Comparison)(*shared)
+    return stored
 
 
-def _parse(data: bytes, name: str) -> _Stored:
+def _parse(data: bytes, name: str) -> StoredResult:
     written = json.loads(data)
     version = written.get("format") if isinstance(written, dict) else None
     if isinstance(version, int) and version > FORMAT:
         raise WorkbenchError(f"{name} has a later format than {FORMAT}. Upgrade TTS Workbench.")
     try:
-        return _Stored.model_validate(written)
+        return StoredResult.model_validate(written)
     except ValidationError as error:
         first = error.errors()[0]
         problem = f"{'.'.join(map(str, first['loc']))[:100]}: {first['msg'].lower()}"
-    except WorkbenchError as error:  # from its load
+    except WorkbenchError as error:  # from the checks of a run's `Load`
         problem = str(error).rstrip(".")
     raise WorkbenchError(f"{name} is damaged: {problem}.")
 

@@ -1,74 +1,60 @@
-"""A result for other programs: a spreadsheet, and Perfetto."""
+"""Exports runs for other programs: CSV for a spreadsheet, and a trace for Perfetto."""
 
 import csv
 import io
 import json
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from workbench.lab.results import Result
 from workbench.lab.run import Run
 from workbench.lab.trace import steps_in
 
 _SECONDS = "planned_s first_audio_s first_audible_s underrun_s audio_s ended_s".split()
 _FIRST_REQUEST_TRACK = 10_000
 
-Event = dict[str, Any]
+_TraceEvent = dict[str, Any]
 
 
-def to_csv(result: Result) -> bytes:
+def to_csv(runs: Sequence[Run]) -> bytes:
     """A row for each request. The byte order mark tells Excel that it is UTF-8."""
     file = io.StringIO()
     writer = csv.writer(file)
     writer.writerow(
         ["run", "request", "outcome", *_SECONDS, "smooth", "voice", "text", "transcript", "error"]
     )
-    for run in result.runs:
+    for run in runs:
         heard = run.listening.transcripts if run.listening else {}
         for place, served in enumerate(run.requests):
             seconds = [getattr(served, name) for name in _SECONDS]
-            words = [served.voice or "", served.text, heard.get(place, ""), served.error]
-            writer.writerow(
-                [
-                    _as_text(run.name),
-                    place,
-                    served.outcome,
-                    *(f"{s:.4f}" if math.isfinite(s) else "" for s in seconds),
-                    int(served.is_smooth),
-                    *map(_as_text, words),
-                ]
-            )
+            texts = [served.voice or "", served.text, heard.get(place, ""), served.error]
+            row = [_as_text(run.name), place, served.outcome]
+            row += [f"{s:.4f}" if math.isfinite(s) else "" for s in seconds]
+            writer.writerow([*row, int(served.is_smooth), *map(_as_text, texts)])
     return file.getvalue().encode("utf-8-sig", errors="replace")
 
 
 def _as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that looks like a formula."""
+    """Quote a cell that looks like a formula, which a spreadsheet would run."""
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
-def to_trace(result: Result) -> bytes:
+def to_trace(runs: Sequence[Run]) -> bytes:
     """Chrome's trace events, which Perfetto opens. Each run is a process."""
     events = [
-        {"pid": pid, **event}
-        for pid, run in enumerate(result.runs, start=1)
-        for event in _run_events(run)
+        {"pid": pid, **event} for pid, run in enumerate(runs, start=1) for event in _run_events(run)
     ]
     return json.dumps({"traceEvents": events, "displayTimeUnit": "ms"}).encode()
 
 
-def _run_events(run: Run) -> Iterator[Event]:
+def _run_events(run: Run) -> Iterator[_TraceEvent]:
     yield {"ph": "M", "name": "process_name", "args": {"name": run.name}}
     yield from _step_events(run)
     for frame in run.frames:
         memory = frame["memory"]
-        counters = {
-            "queue depth": frame["queue"],
-            "GPU memory" if memory["kind"] == "gpu" else "process RAM": {
-                "bytes": memory["allocated_bytes"]
-            },
-        }
+        kind = "GPU memory" if memory["kind"] == "gpu" else "process RAM"
+        counters = {"queue depth": frame["queue"], kind: {"bytes": memory["allocated_bytes"]}}
         for name, values in counters.items():
             yield {"ph": "C", "name": name, "ts": _us(frame["now_s"]), "args": values}
     for place, served in enumerate(run.requests):
@@ -78,8 +64,8 @@ def _run_events(run: Run) -> Iterator[Event]:
             yield _slice(track, name, start_s, end_s, details if name == "waiting" else {})
 
 
-def _step_events(run: Run) -> Iterator[Event]:
-    """Slices of one track may not overlap, and an elastic model's steps do."""
+def _step_events(run: Run) -> Iterator[_TraceEvent]:
+    """Slices of one track may not overlap, so an elastic model's steps take several tracks."""
     busy_until_s: dict[int, float] = defaultdict(lambda: -math.inf)
     for step in sorted(steps_in(run.frames), key=lambda step: step["start_s"]):
         track = 1
@@ -98,11 +84,13 @@ def _step_events(run: Run) -> Iterator[Event]:
         yield _track(track, f"steps {track}")
 
 
-def _track(track: int, name: str) -> Event:
+def _track(track: int, name: str) -> _TraceEvent:
     return {"ph": "M", "name": "thread_name", "tid": track, "args": {"name": name}}
 
 
-def _slice(track: int, name: str, start_s: float, end_s: float, details: Event) -> Event:
+def _slice(
+    track: int, name: str, start_s: float, end_s: float, details: _TraceEvent
+) -> _TraceEvent:
     start, length = _us(start_s), _us(end_s) - _us(start_s)
     return {"ph": "X", "tid": track, "name": name, "ts": start, "dur": length, "args": details}
 

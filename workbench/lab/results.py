@@ -1,5 +1,7 @@
-"""What the lab hands back: its runs, and what they come to."""
+"""The results of `bench`, `compare` and `capacity`: their runs, figures and verdicts."""
 
+import json
+import math
 import os
 import threading
 from abc import ABC, abstractmethod
@@ -7,16 +9,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar
 
+from workbench.audio.files import AUDIO_SUFFIXES
 from workbench.defaults import DEFAULT_WHISPER, TARGET_S
-from workbench.files import as_path
-from workbench.lab import tables
+from workbench.files import as_path, reading
+from workbench.lab import archive, exports, report, saving, tables
 from workbench.lab.control import Control, OnProgress
 from workbench.lab.listening import check_runs
 from workbench.lab.run import Run
 from workbench.lab.tables import Table, duration, share
 from workbench.lab.words import counted
+from workbench.scheduler.playback import SMOOTH_UNDERRUN_S
 
 if TYPE_CHECKING:
     import pandas
@@ -28,6 +32,8 @@ _WIDE_GAP = 1.1
 
 @dataclass(repr=False)
 class Result(ABC):
+    """What the lab measured. `verdict` is a sentence, and `findings` are the notes behind it."""
+
     kind: ClassVar[str]
     runs: list[Run]
     is_cancelled: bool = False
@@ -73,27 +79,46 @@ class Result(ABC):
                 lines += [f"{run.name}: {line}" for run, each in pairs for line in each]
         return lines
 
+    @property
+    def _curve(self) -> dict[str, Any] | None:
+        return None
+
+    def view(self) -> dict[str, Any]:
+        """The JSON that the Lab tab and the HTML report show."""
+        return {
+            "verdict": self.verdict,
+            "findings": self.findings,
+            "table": self.table._asdict(),
+            "curve": self._curve,
+            "runs": [report.run_view(run) for run in self.notable],
+            "smooth_underrun_s": SMOOTH_UNDERRUN_S,
+        }
+
     def to_dataframe(self) -> "pandas.DataFrame":
         """A row for each scored request of each run. A time that never came is infinite."""
         from workbench.lab.display import to_dataframe
 
-        return to_dataframe(self)
+        return to_dataframe(self.runs)
 
     def plot(self) -> "go.Figure":
         """First audio against load for a capacity, and otherwise each listener's wait."""
-        from workbench.lab.display import to_figure
+        from workbench.lab.display import plot_capacity, plot_waits
 
-        return to_figure(self)
-
-    def _ipython_display_(self) -> None:
-        from workbench.lab.display import show
-
-        show(self)
+        return plot_capacity(**self._curve) if self._curve else plot_waits(self.runs)
 
     def _repr_html_(self) -> str:
-        from workbench.lab.display import to_table
+        from workbench.lab.display import to_html_table
 
-        return to_table(self)
+        return to_html_table(self.verdict, self.table, self.findings)
+
+    def _ipython_display_(self) -> None:
+        """The table and the figure are two outputs, since a notebook shows one kind from each."""
+        from IPython.display import publish_display_data
+
+        table = {"text/html": self._repr_html_(), "text/plain": repr(self)}
+        publish_display_data(table)  # type: ignore[no-untyped-call]
+        if any(run.requests for run in self.runs):
+            self.plot().show()
 
     def check_listening(
         self,
@@ -102,21 +127,45 @@ class Result(ABC):
         progress: OnProgress | None = None,
         cancel: threading.Event | None = None,
     ) -> None:
-        """Have Whisper transcribe the audio. The figures then have a `word_error_rate`."""
+        """Have Whisper (a hub id or a folder) transcribe the audio, for a `word_error_rate`.
+
+        Raises `WorkbenchError` if Whisper cannot load, or if the runs have no speech to check.
+        """
         check_runs(self.notable, os.fspath(model), Control(progress, cancel))
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> list[Path]:
-        """In the format that the name's ending gives. Audio is a file for each run."""
-        from workbench.lab.saving import save
+        """Write the format that the suffix names, and return the files: for audio, one a run.
 
-        return save(self, as_path(path, "The path"), overwrite)
+        Raises `WorkbenchError` for an unknown suffix, or an existing file without `overwrite`.
+        """
+        saving.check_output(path := as_path(path, "The path"), overwrite)
+        if path.suffix.lower() in AUDIO_SUFFIXES:
+            return saving.save_worst_audio(self.notable, path, overwrite)
+        return [saving.save_bytes(self._encode(path.name.lower()), path, overwrite)]
+
+    def _encode(self, file_name: str) -> bytes:
+        match file_name.split("."):
+            case [*_, "wbrun"]:
+                search = vars(self) if isinstance(self, Capacity) else None
+                fields = {"format": archive.FORMAT, "kind": self.kind, "search": search}
+                return archive.write(archive.StoredResult.model_validate(fields | vars(self)))
+            case [*_, "html"]:
+                return report.to_html(self.view())
+            case [*_, "csv"]:
+                return exports.to_csv(self.runs)
+            case [_, *_, "trace", "json"]:
+                return exports.to_trace(self.runs)
+            case [*_, "json"]:
+                return json.dumps(self.figures, indent=2).encode()
+        if not (isinstance(self, Capacity) and self.profile):
+            raise saving.no_profile()
+        return self.profile.encode()
 
     @staticmethod
     def open(path: str | os.PathLike[str]) -> "Result":
-        """From a `.wbrun` file. No model is loaded."""
-        from workbench.lab.archive import open_file
-
-        return open_file(as_path(path, "The path"))
+        """Read a `.wbrun` file, with no model. Raises `WorkbenchError` if it is damaged."""
+        with reading(path := as_path(path, "The path")) as file:
+            return read_result(file, repr(str(path)))
 
 
 @dataclass(repr=False)
@@ -132,10 +181,10 @@ class Bench(Result):
         f = self.figures
         if not f["requests"]:
             return "It was cancelled before any request had ended."
-        gist = f"{f['x_realtime']:.1f}× real time, {_gist(self.runs[0])}."
+        summary = f"{f['x_realtime']:.1f}× real time, {_summary(self.runs[0])}."
         if self.is_cancelled:
-            return f"It was cancelled with {f['unfinished']} unfinished. Without those: {gist}"
-        return gist
+            return f"It was cancelled with {f['unfinished']} unfinished. Without those: {summary}"
+        return summary
 
 
 @dataclass(repr=False)
@@ -150,20 +199,21 @@ class Comparison(Result):
     def verdict(self) -> str:
         if self.is_cancelled:
             return "It was cancelled before every run had ended."
-        return " ".join(f"{run.name}: {_gist(run)}." for run in self.runs)
+        return " ".join(f"{run.name}: {_summary(run)}." for run in self.runs)
 
 
 @dataclass(repr=False)
 class Capacity(Result):
-    """Its runs are the trials, from the lightest load. The first has one request at a time."""
+    """`runs` are the trials, from the lightest load. The first has one request at a time."""
 
     kind = "capacity"
     target_s: float = TARGET_S
-    profile: str | None = None  # the best that tuning found
+    profile: str | None = None  # the YAML of the best settings that tuning found
     untuned_rate: float | None = None
 
     def passes(self, run: Run) -> bool:
-        return meets(run, self.target_s)
+        is_smooth: bool = run.figures["smooth_share"] >= SMOOTH_SHARE
+        return p95(run, "first_audio_s") <= self.target_s and is_smooth
 
     @property
     def best(self) -> Run | None:
@@ -171,11 +221,11 @@ class Capacity(Result):
 
     @property
     def rate(self) -> float:
-        return (self.best and self.best.load.rate) or 0.0
+        return (self.best.load.rate or 0.0) if self.best else 0.0
 
     @property
     def limit(self) -> Run | None:
-        """The lightest load above the capacity, or else requests alone if they miss the target."""
+        """The lightest miss above the capacity. With no capacity, it can be the run alone."""
         misses = [run for run in self.runs if not self.passes(run)]
         above = [run for run in misses if (run.load.rate or 0) > self.rate]
         return next(iter(above if self.best else above or misses), None)
@@ -186,7 +236,7 @@ class Capacity(Result):
 
     @property
     def bottleneck(self) -> str | None:
-        """Where the limit is: memory if requests waited for it, else the phase with most time."""
+        """`memory` if requests waited for it, or else the phase that took the most time."""
         run = self.limit or self.best
         if not (run and (phases := run.figures["phases"])):
             return None
@@ -201,7 +251,7 @@ class Capacity(Result):
             "capacity_per_s": self.rate,
             "listeners": self.rate * best.figures["mean_heard_s"] if best else 0.0,
             "target_s": self.target_s,
-            "missed_per_s": self.limit and self.limit.load.rate,
+            "missed_per_s": self.limit.load.rate if self.limit else None,
             "bottleneck": self.bottleneck,
             "word_error_rate": best.figures["word_error_rate"] if best else None,
             "profile": self.profile,
@@ -217,6 +267,14 @@ class Capacity(Result):
                 for run in self.runs
             ],
         }
+
+    @property
+    def _curve(self) -> dict[str, Any]:
+        points = [
+            {"rate": run.load.rate or 0, "passes": self.passes(run), **run.figures["first_audio_s"]}
+            for run in self.runs
+        ]
+        return {"points": points, "target_s": self.target_s}
 
     @property
     def _is_close(self) -> bool:
@@ -266,14 +324,22 @@ class Capacity(Result):
             yield "No other setting did clearly better, so the profile has the present ones."
 
 
+def read_result(file: BinaryIO, name: str, most_bytes: int = archive.MAX_UNPACKED_BYTES) -> Result:
+    stored = archive.read(file, name, most_bytes)
+    shared = stored.runs, stored.is_cancelled, stored.problem
+    if stored.kind == "capacity" and stored.search:
+        return Capacity(*shared, **dict(stored.search))
+    return (Bench if stored.kind == "bench" else Comparison)(*shared)
+
+
 def _growth_s(run: Run) -> float:
-    """Of first audio, from the first third of a run to the last."""
+    """How much the median first audio grew, from the first third of a run to the last."""
     waits_s = [each.first_audio_s for each in run.requests] or [0.0]
-    third = -(-len(waits_s) // 3)
+    third = math.ceil(len(waits_s) / 3)
     return median(waits_s[-third:]) - median(waits_s[:third])
 
 
-def _gist(run: Run) -> str:
+def _summary(run: Run) -> str:
     first = duration(run.figures["first_audio_s"]["p95"])
     return f"p95 first audio {first}, {share(run.figures['smooth_share'])} smooth"
 
@@ -281,7 +347,3 @@ def _gist(run: Run) -> str:
 def p95(run: Run, figure: str) -> float:
     found = run.figures[figure]["p95"]
     return float("inf" if found is None else found)
-
-
-def meets(run: Run, target_s: float) -> bool:
-    return p95(run, "first_audio_s") <= target_s and run.figures["smooth_share"] >= SMOOTH_SHARE

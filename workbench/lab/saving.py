@@ -1,44 +1,19 @@
-"""Writes a result in the format that a file's name asks for."""
+"""Checks the name of a result's file, and writes the file."""
 
 import glob
-import io
-import json
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Sequence
 from pathlib import Path
 
-from workbench.audio.encoder import encode_audio
+from workbench.audio.encoder import encode_to_bytes
 from workbench.audio.files import AUDIO_SUFFIXES
 from workbench.errors import WorkbenchError
-from workbench.files import check_path, replacing
-from workbench.lab import archive
-from workbench.lab.exports import to_csv, to_trace
-from workbench.lab.report import to_html
-from workbench.lab.results import Capacity, Result
+from workbench.files import already_exists, check_path, replacing
+from workbench.lab.run import Run
 
 PROFILE_SUFFIXES = (".yaml", ".yml")
-
-
-def _to_archive(result: Result) -> bytes:
-    archive.write(result, file := io.BytesIO())
-    return file.getvalue()
-
-
-def _to_profile(result: Result) -> bytes:
-    if not (isinstance(result, Capacity) and result.profile):
-        raise no_profile()
-    return result.profile.encode()
-
-
-FORMATS: dict[str, Callable[[Result], bytes]] = {
-    ".wbrun": _to_archive,
-    ".html": to_html,
-    ".csv": to_csv,
-    ".trace.json": to_trace,
-    ".json": lambda result: json.dumps(result.figures, indent=2).encode(),
-    **dict.fromkeys(PROFILE_SUFFIXES, _to_profile),
-}
+_SUFFIXES = (".wbrun", ".html", ".csv", ".trace.json", ".json", *PROFILE_SUFFIXES, *AUDIO_SUFFIXES)
 
 
 def no_profile() -> WorkbenchError:
@@ -46,38 +21,32 @@ def no_profile() -> WorkbenchError:
 
 
 def check_output(path: Path, overwrite: bool) -> None:
-    """Refuse a name before minutes are spent on what would go in it."""
-    check_path(path, "a result's", [*FORMATS, *AUDIO_SUFFIXES])
+    """Raise for a path that cannot be written, before minutes are spent on measuring."""
+    check_path(path, "a result's", _SUFFIXES)
     if not os.access(path.parent, os.W_OK):
         raise WorkbenchError(f"Cannot write {str(path)!r}: its folder is read-only.")
     taken = [path] if os.path.lexists(path) else []
     if path.suffix.lower() in AUDIO_SUFFIXES:
         taken += path.parent.glob(f"{glob.escape(path.stem)}-[1-9]-*{path.suffix}")
     if taken and not overwrite:
-        raise WorkbenchError(
-            f"{str(taken[0])!r} exists. Choose another name, or give overwrite=True (--force)."
-        )
+        raise already_exists(taken[0])
 
 
-def save(result: Result, path: Path, overwrite: bool) -> list[Path]:
-    check_output(path, overwrite)
-    if path.suffix.lower() in AUDIO_SUFFIXES:
-        return _save_worst(result, path, overwrite)
-    write = next(write for end, write in FORMATS.items() if path.name.lower().endswith(end))
+def save_bytes(data: bytes, path: Path, overwrite: bool) -> Path:
     with replacing(path, overwrite=overwrite) as file:
-        file.write(write(result))
-    return [path]
+        file.write(data)
+    return path
 
 
-def _save_worst(result: Result, path: Path, overwrite: bool) -> list[Path]:
+def save_worst_audio(runs: Sequence[Run], path: Path, overwrite: bool) -> list[Path]:
+    """Each run's worst-served request. With several runs, each file's name has its run's."""
     written = []
-    for number, run in enumerate(result.notable, start=1):
+    for number, run in enumerate(runs, start=1):
         if audio := run.worst_audio():
             label = re.sub(r"\W+", "-", run.name).strip("-")[:40]
-            own = path.with_stem(f"{path.stem}-{number}-{label}")
-            written.append(own if len(result.notable) > 1 else path)
-            with replacing(written[-1], overwrite=overwrite) as file:
-                encode_audio(file, path.suffix, [audio.samples], audio.sample_rate)
+            target = path.with_stem(f"{path.stem}-{number}-{label}") if len(runs) > 1 else path
+            data = encode_to_bytes(audio.samples, audio.sample_rate, path.suffix)
+            written.append(save_bytes(data, target, overwrite))
     if not written:
         raise WorkbenchError(f"No request had any audio, so {str(path)!r} was not written.")
     return written

@@ -15,14 +15,12 @@ from typing import Any
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from workbench.errors import WorkbenchError, one_line, unknown_name
-from workbench.lab import archive
 from workbench.lab.bench import Contender, bench, compare
 from workbench.lab.capacity import capacity
 from workbench.lab.endpoint import Endpoint
 from workbench.lab.load import Load
 from workbench.lab.prompts import parse_prompts
-from workbench.lab.report import view
-from workbench.lab.results import Result
+from workbench.lab.results import Result, read_result
 from workbench.scheduler.policies import POLICIES
 from workbench.server import messages
 from workbench.server.owner import owners_only
@@ -66,7 +64,7 @@ class Lab:
             raise WorkbenchError(f"{name} is too large for the page. Use `workbench replay`.")
         file.write(part.data)
         if part.last:
-            result = await asyncio.to_thread(archive.read, file, name, 2 * most)
+            result = await asyncio.to_thread(read_result, file, name, 2 * most)
             await self._socket.send_text(await asyncio.to_thread(self._keep, result))
         else:
             self._upload = file
@@ -146,7 +144,7 @@ class Lab:
 
     def _keep(self, result: Result) -> str:
         has_profile = bool(result.figures.get("profile"))
-        reply = json.dumps({"type": "lab result", "has_profile": has_profile, **view(result)})
+        reply = json.dumps({"type": "lab result", "has_profile": has_profile, **result.view()})
         self._result = result
         return reply
 
