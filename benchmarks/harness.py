@@ -1,4 +1,4 @@
-"""Runs contestants side by side: each in a process of its own, taking turns round by round.
+"""Runs the engines under test, or contestants, each in its own process, in alternating rounds.
 
 Taking turns spreads a noisy machine's slow spells over all of them, and each figure is a median.
 """
@@ -25,14 +25,14 @@ Round = Callable[[], dict[str, Figures]]  # one turn of a warm contestant, with 
 
 
 @dataclass(frozen=True)
-class Served:
+class RequestTiming:
     first_audio_s: float
     audio_s: float
 
 
 class Contestant(Protocol):
-    def serve(self, prompts: Sequence[str]) -> tuple[list[Served], Figures]:
-        """Take all the prompts at once, and speak them. Any further figures come second."""
+    def serve(self, prompts: Sequence[str]) -> tuple[list[RequestTiming], Figures]:
+        """Speak all the prompts at once. Returns each one's timing, and any further figures."""
 
 
 @dataclass(frozen=True)
@@ -47,17 +47,17 @@ class Pool:
     workers: int
     first_sentences_first: bool = False
 
-    def serve(self, prompts: Sequence[str]) -> tuple[list[Served], Figures]:
+    def serve(self, prompts: Sequence[str]) -> tuple[list[RequestTiming], Figures]:
         start = time.perf_counter()
-        waiting: queue.SimpleQueue[tuple[Iterator[float], Served]] = queue.SimpleQueue()
+        waiting: queue.SimpleQueue[tuple[Iterator[float], RequestTiming]] = queue.SimpleQueue()
 
-        def finish(rest: Iterator[float], so_far: Served) -> Served:
-            return Served(so_far.first_audio_s, so_far.audio_s + sum(rest))
+        def finish(rest: Iterator[float], so_far: RequestTiming) -> RequestTiming:
+            return RequestTiming(so_far.first_audio_s, so_far.audio_s + sum(rest))
 
-        def begin(prompt: str) -> Served | None:
+        def begin(prompt: str) -> RequestTiming | None:
             sentences = self.sentences(prompt)
             audio_s = next(sentences)
-            first = Served(time.perf_counter() - start, audio_s)
+            first = RequestTiming(time.perf_counter() - start, audio_s)
             if not self.first_sentences_first:
                 return finish(sentences, first)
             waiting.put((sentences, first))
@@ -96,8 +96,8 @@ def measure(contestant: Contestant, bursts: Sequence[Sequence[str]]) -> Figures:
 
 
 def has_bfloat16() -> bool:
-    """Without its instructions, a CPU is many times slower in it."""
-    import torch  # a peer's process does without, which keeps its RAM down
+    """Whether the CPU has bfloat16 instructions. Without them, bfloat16 is many times slower."""
+    import torch  # here, so that it adds nothing to a peer's RAM
 
     return bool(torch.cpu._is_avx512_bf16_supported())
 
@@ -141,7 +141,7 @@ def take_turns(factories: Sequence[Callable[[], Round]], rounds: int) -> dict[st
         for process, factory in zip(processes, factories, strict=True):
             process.submit(_load, factory).result()
         for process in processes * rounds:
-            time.sleep(0.3)  # the last one's threads stop spinning
+            time.sleep(0.3)  # until the previous contestant's threads stop spinning
             for name, row in process.submit(_play).result().items():
                 runs[name].append(row)
     return {

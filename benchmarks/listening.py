@@ -1,4 +1,4 @@
-"""Measures of speech that need no listener: Whisper's word error rate, and spectral distance."""
+"""Automatic measures of speech quality: Whisper's word error rate, and spectral distance."""
 
 import re
 from collections.abc import Sequence

@@ -35,20 +35,19 @@ def _serve(model: str, streams: int, options: dict[str, Any]) -> int:
 
 
 def measure(model: str, streams: int, options: dict[str, Any]) -> int:
-    """From its start, so that loading counts too."""
+    """The peak RAM of a new process since its start, so that loading counts too."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         return process.submit(_serve, model, streams, options).result()
 
 
 def main(as_json: bool = typer.Option(False, "--json")) -> None:
-    models = {
+    models: dict[str, dict[str, Any]] = {
         "piper": {},
         "kokoro": {"voices_dir": kokoro_voices()},
         "qwen3-tts": {"load_format": "dummy"},
     }
     rows = []
     for model, options in models.items():
-        assert isinstance(options, dict)
         measure(model, 0, options)  # the first start also bakes a voice
         for streams in (1, 16):
             plan = make_plan(choose_profile(model, device="cpu"), streams, SECONDS)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from benchmarks.harness import Figures, Served
+from benchmarks.harness import Figures, RequestTiming
 from workbench.scheduler.records import StepRecord
 
 
@@ -30,7 +30,7 @@ class Workbench:
         self._scheduling_s += time.thread_time() - start_s
         return result
 
-    def serve(self, prompts: Sequence[str]) -> tuple[list[Served], Figures]:
+    def serve(self, prompts: Sequence[str]) -> tuple[list[RequestTiming], Figures]:
         _, cursor = self._engine.records()
         start, self._scheduling_s = time.perf_counter(), 0.0
         speeches, lateness = [], []
@@ -46,7 +46,7 @@ class Workbench:
         steps = [r for r in self._engine.records(cursor)[0] if isinstance(r, StepRecord)]
         metrics = [speech.metrics for speech in speeches]
         served = [
-            Served(late_s + (m.first_audio_s or 0), m.audio_s)
+            RequestTiming(late_s + (m.first_audio_s or 0), m.audio_s)
             for m, late_s in zip(metrics, lateness, strict=True)
         ]
         return served, {

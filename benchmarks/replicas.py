@@ -16,7 +16,7 @@ STREAMS = 32
 
 
 def _ram_bytes() -> int:
-    """Of this process and Ray's, with the pages that they share counted once."""
+    """The RAM of this process and Ray's, with the pages that they share counted once."""
     family = [psutil.Process(), *psutil.Process().children(recursive=True)]
     return sum(int(process.memory_full_info().pss) for process in family)
 

@@ -1,4 +1,4 @@
-"""How the length of a text bears on the front end's time, on first audio and on memory."""
+"""How the length of a text affects the front end's time, on first audio and on memory."""
 
 import json
 import statistics
@@ -48,7 +48,7 @@ def first_audio_s(lengths: list[int]) -> Figures:
 
 
 def ram_while_saving(num_chars: int) -> list[int]:
-    """Of `workbench say`, at each tenth of the text."""
+    """The RAM of `workbench say`, at each tenth of the text."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "book.txt").write_text(_repeated(_PROSE, num_chars), encoding="utf-8")
         command = [sys.executable, "-m", "workbench", "say", "-f", "book.txt", "-o", "book.flac"]
