@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from workbench import AudioChunk
 from workbench.lab.clips import as_heard
-from workbench.lab.listener import _Tape, opening_silence_s
+from workbench.lab.listener import _ChunkRecorder, opening_silence_s
 from workbench.lab.scoring import percentiles, score_requests
 from workbench.lab.served import Served
 
@@ -70,7 +70,7 @@ def test_audible_is_two_windows_above_minus_45_db():
 def test_the_opening_silence_is_the_same_however_the_audio_is_cut(start, length, cuts):
     samples = np.zeros(2000, np.float32)
     samples[start : start + length] = 0.1
-    tape = _Tape(0, kept=None)
+    recorder = _ChunkRecorder(0, kept=None)
     for piece in np.split(samples, sorted(cuts)):
-        tape.add(AudioChunk(piece, 8000))
-    assert tape.silence_s == pytest.approx(opening_silence_s(AudioChunk(samples, 8000)))
+        recorder.add(AudioChunk(piece, 8000))
+    assert recorder.silence_s == pytest.approx(opening_silence_s(AudioChunk(samples, 8000)))

@@ -1,4 +1,4 @@
-"""The options of the lab's commands, and what is made of them."""
+"""The options of the lab's commands, and the loads and targets that they give."""
 
 import json
 import sys
@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -20,38 +20,23 @@ from workbench.text.files import read_stream, read_text
 if TYPE_CHECKING:
     from workbench import Endpoint, Engine, Load
 
-SERVER_PANEL = "Another server"
-Url = Annotated[
-    str | None,
-    Option(
-        help="An OpenAI-compatible server. --model is then its model.", rich_help_panel=SERVER_PANEL
-    ),
-]
-
 
 @dataclass(frozen=True)
-class Pace(Group):
-    panel = "Traffic"
-    requests: Annotated[int, Option(help="How many are scored.")] = 32
-    concurrency: Annotated[int | None, Option(help="A closed loop: so many at a time.")] = None
-    rate: Annotated[float | None, Option(help="An open loop: Poisson arrivals a second.")] = None
-    warm_up: Annotated[int, Option(help="Further requests that go first, unscored.")] = 0
+class TrafficOptions(Group):
+    """Fields of `Load`, by their names there. `capacity` chooses the pace itself."""
 
-
-@dataclass(frozen=True)
-class Traffic(Group):
     panel = "Traffic"
-    burst: Annotated[int, Option(help="In an open loop, so many arrive together.")] = 1
+    burst: Annotated[int, Option(help="In an open loop, this many arrive together.")] = 1
     seed: Annotated[int, Option(help="The same seed gives the same traffic.")] = 0
     tokens_per_s: Annotated[float | None, Option(help="Stream each text at this pace.")] = None
     voices: Annotated[list[str] | None, Option("--voice", help="Repeat it to mix voices.")] = None
     language: options.Language = None
-    hang_up: Annotated[float, Option(help="The share who hang up early, from 0 to 1.")] = 0
+    hang_up: Annotated[float, Option(help="The share of listeners who hang up, 0 to 1.")] = 0
     prompts: Annotated[Path | None, Option(help="A file of texts, one a line.")] = None
-    timeout_s: Annotated[float, Option(help="A request fails after so long with no audio.")] = 60
+    timeout_s: Annotated[float, Option(help="Seconds with no audio that fail a request.")] = 60
 
-    def load(self, **pace: Any) -> "Load":
-        chosen = self.given() | pace
+    def load(self) -> "Load":
+        chosen = self.given()
         if path := self.prompts:
             from workbench.lab.prompts import parse_prompts
 
@@ -64,14 +49,25 @@ class Traffic(Group):
 
 
 @dataclass(frozen=True)
-class Server(Group):
-    panel = SERVER_PANEL
+class _PaceOptions:
+    requests: Annotated[int, Option(help="How many are scored.")] = 32
+    concurrency: Annotated[int | None, Option(help="A closed loop: this many at a time.")] = None
+    rate: Annotated[float | None, Option(help="An open loop: Poisson arrivals a second.")] = None
+    warm_up: Annotated[int, Option(help="Further requests that go first, unscored.")] = 0
+
+
+@dataclass(frozen=True)
+class PacedTrafficOptions(TrafficOptions, _PaceOptions):
+    """With its bases in this order, `--help` lists the pace first."""
+
+
+@dataclass(frozen=True)
+class EndpointOptions(Group):
+    panel = "Another server"
     api_key: Annotated[
         str | None, Option(help="Sent as a bearer token.", envvar="WORKBENCH_API_KEY")
     ] = None
-    sample_rate: Annotated[int | None, Option(help="Of its raw PCM. 24000 if it does not say.")] = (
-        None
-    )
+    sample_rate: Annotated[int | None, Option(help="Of PCM with no stated rate (24000).")] = None
     extra_body: Annotated[
         str | None, Option(help='JSON for each request, such as {"stream": true}.')
     ] = None
@@ -81,15 +77,39 @@ class Server(Group):
             body = json.loads(self.extra_body or "{}")
         except (ValueError, RecursionError):
             body = [None]  # which Endpoint refuses
-        return workbench.Endpoint(url, model=model, **self.given() | {"extra_body": body})
+        rate = {} if self.sample_rate is None else {"sample_rate": self.sample_rate}
+        return workbench.Endpoint(url, model=model, api_key=self.api_key, extra_body=body, **rate)
 
     def check_unused(self, why: str) -> None:
-        """The key may be in the environment for the app's sake, so it is let pass."""
+        """An API key is allowed, since it may be in the environment for the app."""
         refuse_given({**vars(self), "api_key": None}, why)
 
 
 @dataclass(frozen=True)
-class Output(Group):
+class TargetOptions(EndpointOptions):
+    url: Annotated[
+        str | None, Option(help="An OpenAI-compatible server. --model is then its model.")
+    ] = None
+
+    @contextmanager
+    def open(self, engine: options.ServingOptions) -> "Iterator[Engine | Endpoint]":
+        """The server at `--url`, or else a new engine."""
+        if self.url is None:
+            self.check_unused("needs --url")
+            with workbench.Engine(**engine.given()) as ours:
+                yield ours
+        else:
+            refuse_given({**vars(engine), "model": None}, "has no effect on a server")
+            yield self.endpoint(self.url, engine.model)
+
+
+@dataclass(frozen=True)
+class CompareServerOptions(EndpointOptions):
+    server_model: Annotated[str | None, Option(help="The servers' name for a model.")] = None
+
+
+@dataclass(frozen=True)
+class OutputOptions(Group):
     panel = "Results"
     outputs: Annotated[
         list[Path] | None,
@@ -101,28 +121,13 @@ class Output(Group):
         ),
     ] = None
     force: options.Force = False
-    listen: Annotated[bool, Option("--listen", help="Have Whisper give the word error rate.")] = (
-        False
-    )
+    listen: Annotated[bool, Option("--listen", help="Get Whisper's word error rate.")] = False
     whisper_model: Annotated[str, Option(help="Whisper's hub id or folder.")] = DEFAULT_WHISPER
     as_json: options.Json = False
 
 
 def refuse_given(unusable: Mapping[str, object], why: str) -> None:
-    """An option that the target cannot honour is an error."""
+    """Raise for the first of these options that was given. `why` says why it is unusable."""
     for name, value in unusable.items():
         if value is not None:
             raise WorkbenchError(f"--{name.replace('_', '-')} {why}. Leave it out.")
-
-
-@contextmanager
-def open_target(
-    url: str | None, server: Server, engine: options.ServingOptions
-) -> "Iterator[Engine | Endpoint]":
-    if url is None:
-        server.check_unused("needs --url")
-        with workbench.Engine(**engine.given()) as ours:
-            yield ours
-    else:
-        refuse_given({**vars(engine), "model": None}, "has no effect on a server")
-        yield server.endpoint(url, engine.model)

@@ -13,9 +13,9 @@ import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-from workbench.cli.lab_options import Output
+from workbench.cli.lab_options import OutputOptions
 from workbench.cli.stopping import carry_on
-from workbench.cli.tables import plain, print_table
+from workbench.cli.tables import print_table, printable
 from workbench.errors import WorkbenchError
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _CURVE_WIDTH = 44
 
 
-def check_outputs(output: Output, has_profile: bool = False) -> None:
+def check_outputs(output: OutputOptions, has_profile: bool = False) -> None:
     from workbench.lab.listening import check_installed
     from workbench.lab.saving import PROFILE_SUFFIXES, check_output, no_profile
 
@@ -37,9 +37,9 @@ def check_outputs(output: Output, has_profile: bool = False) -> None:
 
 
 @contextmanager
-def attended() -> Iterator[dict[str, Any]]:
-    """The `progress` and `cancel` arguments. Ctrl-C cancels, and a second one stops at once."""
-    console, cancel, told = Console(stderr=True), threading.Event(), -1
+def progress_bar() -> Iterator[dict[str, Any]]:
+    """Yields the lab's `progress` and `cancel` arguments. Ctrl-C cancels, and a second exits."""
+    console, cancel, logged_tenth = Console(stderr=True), threading.Event(), -1
     columns = (BarColumn(), TaskProgressColumn(), TextColumn("{task.description}", markup=False))
 
     def interrupt(*_: object) -> None:
@@ -51,11 +51,11 @@ def attended() -> Iterator[dict[str, Any]]:
             signal.signal(stop, handler)
 
     def show(share: float, note: str) -> None:
-        nonlocal told
-        bar.update(task, completed=share, description=plain(note))
-        if not console.is_terminal and int(10 * share) > told:  # a log gets each tenth
-            told = int(10 * share)
-            print(f"{share:4.0%} {plain(note)}", file=sys.stderr, flush=True)
+        nonlocal logged_tenth
+        bar.update(task, completed=share, description=printable(note))
+        if not console.is_terminal and int(10 * share) > logged_tenth:  # a log gets each tenth
+            logged_tenth = int(10 * share)
+            print(f"{share:4.0%} {printable(note)}", file=sys.stderr, flush=True)
 
     before = {stop: signal.signal(stop, interrupt) for stop in (signal.SIGINT, signal.SIGTERM)}
     quiet = not console.is_terminal
@@ -69,16 +69,16 @@ def attended() -> Iterator[dict[str, Any]]:
         restore()
 
 
-def finish(result: "Result", output: Output, is_new: bool = True) -> None:
-    """What was measured is saved and printed, even if a part of that fails."""
+def save_and_print(result: "Result", output: OutputOptions, is_new: bool = True) -> None:
+    """Does all that it can before it raises. `is_new` is false for a result read from a file."""
     from workbench.lab.saving import PROFILE_SUFFIXES
 
     problems, written, is_cancelled = [], [], False
     if output.listen and not (result.is_cancelled and is_new):
         try:
-            with attended() as control:
-                result.check_listening(output.whisper_model, **control)
-            is_cancelled = control["cancel"].is_set()
+            with progress_bar() as hooks:
+                result.check_listening(output.whisper_model, **hooks)
+            is_cancelled = hooks["cancel"].is_set()
         except KeyboardInterrupt:
             carry_on()
             is_cancelled = True
@@ -99,7 +99,7 @@ def finish(result: "Result", output: Output, is_new: bool = True) -> None:
     if is_new:
         problems, is_cancelled = [*problems, result.problem], is_cancelled or result.is_cancelled
     if any(problems):
-        raise WorkbenchError(plain(" ".join(filter(None, problems))))
+        raise WorkbenchError(printable(" ".join(filter(None, problems))))
     if is_cancelled:
         raise typer.Exit(128 + signal.SIGINT)
 
@@ -107,25 +107,25 @@ def finish(result: "Result", output: Output, is_new: bool = True) -> None:
 def _print(result: "Result") -> None:
     from workbench.lab.results import Capacity
 
-    print(f"{plain(result.verdict)}\n")
+    print(f"{printable(result.verdict)}\n")
     print_table(*result.table)
     if isinstance(result, Capacity) and len(result.runs) > 1:
         print("", *_draw_curve(result), sep="\n")
-    print("", *map(plain, result.findings), sep="\n")
+    print("", *map(printable, result.findings), sep="\n")
 
 
 def _draw_curve(result: "Capacity") -> Iterator[str]:
     from workbench.lab.results import p95
     from workbench.lab.tables import duration
 
-    def place(seconds: float) -> int:
-        """From a thirtieth of the target to thirty times it."""
+    def bar_length(seconds: float) -> int:
+        """A bar's length, on a scale from a thirtieth of the target to thirty times it."""
         decades = math.log10(max(seconds, 1e-6) / result.target_s)
         return round(_CURVE_WIDTH * min(1, max(0.03, 0.5 + decades / 3)))
 
     yield f"p95 first audio against load, on a log scale. | is {duration(result.target_s)}."
-    middle = place(result.target_s)
+    middle = bar_length(result.target_s)
     for run in result.runs:
-        bar = ("█" * place(p95(run, "first_audio_s"))).ljust(_CURVE_WIDTH)
+        bar = ("█" * bar_length(p95(run, "first_audio_s"))).ljust(_CURVE_WIDTH)
         label = f"{run.load.rate:g}/s" if run.load.rate else "alone"
         yield f"{label:>9} {bar[:middle]}|{bar[middle:]}".rstrip()

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 def plan(
     model: Annotated[str, Argument(help="A name from `workbench models`, or a profile.")],
     memory: Annotated[
-        str | None, Option(help="Such as 24GiB. This machine's if neither it nor the profile says.")
+        str | None, Option(help="Such as 24GiB. By default the profile's, or this machine's.")
     ] = None,
     device: Annotated[
         str | None, Option(help="cpu or cuda. Given a size, large models are planned for a GPU.")
@@ -33,7 +33,7 @@ def plan(
         float | None, Option(help="The share for the autoregressive stage's weights and KV pool.")
     ] = None,
     streams: Annotated[
-        int | None, Option(min=1, max=10**6, help="It fits only if so many can run at once.")
+        int | None, Option(min=1, max=10**6, help="It fits only if this many run at once.")
     ] = None,
     seconds: Annotated[
         int, Option(min=1, max=10**6, help="Seconds of speech in each stream.")
@@ -48,15 +48,8 @@ def plan(
     from workbench.planning.planner import make_plan, with_fraction
     from workbench.planning.profiles import choose_profile
 
-    chosen = choose_profile(
-        model,
-        profile,
-        memory=memory,
-        device=device,
-        dtype=dtype,
-        voice=voice,
-        max_requests=max_requests,
-    )
+    given = {"memory": memory, "device": device, "dtype": dtype, "voice": voice}
+    chosen = choose_profile(model, profile, max_requests=max_requests, **given)
     if mem_fraction_static is not None:
         chosen = with_fraction(chosen, mem_fraction_static)
     found = make_plan(chosen, streams, seconds)
@@ -77,14 +70,9 @@ def plan(
 
 def _print(found: "MemoryPlan") -> None:
     print(f"{found.verdict}\n")
-    rows = [
-        [
-            p.name,
-            show(p.bytes),
-            f"{p.bytes / found.budget_bytes:.1%}",
-            "estimated" if p.is_estimate else "",
-        ]
-        for p in found.parts
-    ]
+    rows = []
+    for part in found.parts:
+        share, note = part.bytes / found.budget_bytes, "estimated" if part.is_estimate else ""
+        rows.append([part.name, show(part.bytes), f"{share:.1%}", note])
     print_table(["Part", "Size", "Share", ""], rows)
     print("", *found.findings, sep="\n")

@@ -9,8 +9,8 @@ from typer import Argument, Option
 
 import workbench
 from workbench.cli.groups import with_groups
-from workbench.cli.lab_options import Output
-from workbench.cli.lab_output import check_outputs, finish
+from workbench.cli.lab_options import OutputOptions
+from workbench.cli.lab_output import check_outputs, save_and_print
 from workbench.cli.stopping import until_stopped
 from workbench.server.address import check_address
 
@@ -22,7 +22,7 @@ def replay(
     file: Annotated[Path, Argument(help="A .wbrun file, from the -o of a lab command.")],
     *,
     port: Annotated[int, Option(min=1, max=65535, help="Where the replay is served.")] = 7861,
-    output: Output,
+    output: OutputOptions,
 ) -> None:
     """Replay a recorded run in the browser, with no model. -o, --json or --listen skip the page."""
     from workbench.lab.report import to_html
@@ -30,7 +30,7 @@ def replay(
     result = workbench.Result.open(file)
     check_outputs(output, has_profile=True)
     if output.outputs or output.as_json or output.listen:
-        finish(result, output, is_new=False)
+        save_and_print(result, output, is_new=False)
     else:
         _serve(to_html(result.view()), port)
 

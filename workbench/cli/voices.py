@@ -25,12 +25,13 @@ app = typer.Typer(
 
 _FILE_SUFFIXES = (".bin", ".pt", ".npy")
 _WhichModel = Annotated[str | None, Option(help="Needed if several models have that name.")]
+_AnyModel = Annotated[str | None, Option(help="Every model in the catalog if not given.")]
 
 
 @app.command("list")
 def list_(
-    model: Annotated[str | None, Option(help="Every model in the catalog if not given.")] = None,
-    language: Annotated[str, Option(help="Only voices in it, such as en or en_GB.")] = "",
+    model: _AnyModel = None,
+    language: Annotated[str, Option(help="Only this language, such as en or en_GB.")] = "",
     voices_dir: options.VoicesDir = None,
     as_json: options.Json = False,
 ) -> None:
@@ -62,15 +63,15 @@ def list_(
 def _about(voice: "Voice") -> str:
     facts = [
         voice.kind,
-        voice.speakers and f"{len(voice.speakers)} speakers",
-        voice.download_bytes and f"{voice.download_bytes / 1e6:.0f} MB to download",
+        f"{len(voice.speakers)} speakers" if voice.speakers else "",
+        f"{voice.download_bytes / 1e6:.0f} MB to download" if voice.download_bytes else "",
         voice.problem or voice.description,
     ]
-    return "; ".join(str(fact) for fact in facts if fact)
+    return "; ".join(filter(None, facts))
 
 
 def _speaks(language: str, wanted: str) -> bool:
-    """By whole parts, so that `ka` is not `kab`."""
+    """Matches whole parts of the code, so that `ka` does not match `kab`."""
     return not wanted or f"{language.lower().replace('-', '_')}_".startswith(f"{wanted}_")
 
 
@@ -82,7 +83,7 @@ def bake(
     transcript: Annotated[
         str, Option(help="The clip's words. With them, the model also copies its manner.")
     ] = "",
-    language: Annotated[str | None, Option(help="That of the source if not given.")] = None,
+    language: Annotated[str | None, Option(help="The source's language by default.")] = None,
     description: Annotated[str, Option(help="Shown in lists of voices.")] = "",
     licence: Annotated[str, Option(help="The terms of its use, kept in its file.")] = "",
     force: options.Force = False,
@@ -126,7 +127,7 @@ def remove(
 
 @app.command()
 def history(
-    model: Annotated[str | None, Option(help="Every model in the catalog if not given.")] = None,
+    model: _AnyModel = None,
     load_format: options.LoadFormat = None,
 ) -> None:
     """List the replaced and removed voices that can be restored."""
@@ -152,7 +153,7 @@ def restore(
     version: Annotated[int, Option(help="From `workbench voices history`. 1 is the latest.")] = 1,
     load_format: options.LoadFormat = None,
 ) -> None:
-    """Bring back an earlier voice. The one that it replaces is kept in turn."""
+    """Bring back an earlier voice. The current one is kept as an earlier version."""
     _open_bank(model, load_format).restore(name, model=model, version=version)
     print(f"Restored {name}.")
 
@@ -168,7 +169,7 @@ def export(
     name: Annotated[str, Argument(help="A name from `workbench voices list`.")],
     file: Annotated[Path, Argument(help="The .safetensors file to write.")],
     model: Annotated[
-        str | None, Option(help="The one that has a saved or curated voice so named, or kokoro.")
+        str | None, Option(help="By default the model that has this voice, or else kokoro.")
     ] = None,
     force: options.Force = False,
     voices_dir: options.VoicesDir = None,

@@ -1,1 +1,1 @@
-"""Load for an engine or a server, and what is learned from it."""
+"""Load testing of an engine or a server: traffic, scoring, searches and results."""

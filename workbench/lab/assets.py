@@ -1,4 +1,4 @@
-"""The page's modules and styles, for documents that must ask no host for them."""
+"""The page's modules and styles, inlined for documents that load nothing from a network."""
 
 import base64
 import re
@@ -12,7 +12,7 @@ _IMPORT = re.compile(r'(?<=from ")\./([\w.-]+\.js)(?=")')
 
 @cache
 def read_module(name: str) -> str:
-    """Its source, in which each import is an address that holds that module's own."""
+    """A module's source, with each of its imports replaced by a data URL."""
     return _IMPORT.sub(lambda match: module_url(match[1]), (STATIC / name).read_text("utf-8"))
 
 

@@ -37,17 +37,14 @@ def unpack(data: bytes, sample_rate: int | None = None) -> AudioChunk:
 
 
 def as_heard(served: Served, audio: AudioChunk) -> AudioChunk:
-    """From its planned arrival, with silence wherever its player had to wait."""
+    """The audio from the planned arrival on, with silence wherever the player had to wait."""
     rate, pieces, played_s = audio.sample_rate, [np.zeros(1, np.float32)], 0.0
+    until_s = served.planned_s + _MAX_HEARD_S
     for name, start_s, end_s in served.spans():
-        seconds = max(
-            0.0, min(end_s, served.planned_s + _MAX_HEARD_S) - max(start_s, served.planned_s)
-        )
+        seconds = max(0.0, min(end_s, until_s) - max(start_s, served.planned_s))
         if name == "playback":
-            pieces.append(
-                audio.samples[round(played_s * rate) : round((played_s + seconds) * rate)]
-            )
-            played_s += seconds
+            first, played_s = round(played_s * rate), played_s + seconds
+            pieces.append(audio.samples[first : round(played_s * rate)])
         elif played_s < audio.duration_s:
             pieces.append(np.zeros(round(seconds * rate), np.float32))
     return AudioChunk(np.concatenate(pieces), rate)

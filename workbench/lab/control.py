@@ -1,4 +1,4 @@
-"""Progress and cancelling, for work that takes minutes."""
+"""Progress reports and cancellation, for work that takes minutes."""
 
 import asyncio
 import threading
@@ -33,7 +33,7 @@ class Control:
         return replace(self, _span=(self._at(start), self._at(end)), _label=label)
 
     def run(self, work: Coroutine[Any, Any, _T]) -> _T:
-        """On an event loop of its own, since the caller's thread may have one, as in Jupyter."""
+        """Run on a new thread's event loop, since the caller's may have a running one (Jupyter)."""
         with ThreadPoolExecutor(1, "workbench-lab") as thread:
             try:
                 return thread.submit(copy_context().run, asyncio.run, work).result()

@@ -13,12 +13,12 @@ from workbench.lab.targets import EngineTarget
 
 MAX_LISTENERS = 64
 _log = logging.getLogger(__name__)
-# Of three lengths, so that listeners who start together drift apart.
+# Texts of three lengths, so that listeners who start together drift apart.
 _TEXTS = [" ".join((PROMPTS * 2)[n : n + size]) for n in range(len(PROMPTS)) for size in (1, 2, 3)]
 
 
 class Crowd:
-    """Use it from one event loop. Listener `n` always asks for the same texts, in order."""
+    """The page's crowd. Use it from one event loop. Listener `n` always has the same texts."""
 
     def __init__(self, engine: Engine) -> None:
         self._target = EngineTarget(engine)

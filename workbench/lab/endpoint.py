@@ -26,9 +26,10 @@ _client: ContextVar[httpx.AsyncClient] = ContextVar("client")  # each run has it
 
 
 class Endpoint(Target):
-    """`url` is the server, its `/v1`, or the route itself.
+    """Another server to measure. `url` is its root, its `/v1`, or the speech route itself.
 
     `sample_rate` is for raw PCM whose headers give none. `extra_body` goes into each request.
+    A bad argument raises `WorkbenchError`. Nothing is sent until a run starts.
     """
 
     def __init__(
@@ -126,15 +127,14 @@ async def _event_audio(response: httpx.Response) -> AsyncIterator[bytes]:
 
 
 def _allow_more_sockets() -> None:
-    """macOS starts at 256 open files, and the server would get the blame."""
+    """Raise the limit on open files. macOS's 256 would look like the server's failures."""
     with suppress(ImportError, ValueError, OSError):
         import resource
 
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         if 0 <= soft < _SOCKETS:
-            resource.setrlimit(
-                resource.RLIMIT_NOFILE, (hard if 0 <= hard < _SOCKETS else _SOCKETS, hard)
-            )
+            soft = hard if 0 <= hard < _SOCKETS else _SOCKETS
+            resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
 
 
 def _speech_route(given: str) -> httpx.URL:

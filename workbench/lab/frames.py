@@ -1,4 +1,4 @@
-"""Turns the engine's records into frames.
+"""Builds the live view's frames from the engine's records.
 
 Frames go to every visitor, so they hold serial numbers and figures: never text or request ids.
 """
@@ -35,19 +35,19 @@ class FrameMaker:
         self._recent: dict[int | None, deque[tuple[float, float, float]]] = defaultdict(deque)
 
     def __call__(self) -> Frame:
-        """What happened since the last call."""
+        """A frame with the present state, and the events since the last call."""
         records, self._cursor = self._engine.records(self._cursor)
         state, now_s = self._engine.snapshot(), clock()
         steps = [record for record in records if isinstance(record, StepRecord)]
         replicas: list[ReplicaReading] = [
             {
-                "reading": self._read(each.state, steps, now_s, index) if each.state else None,
+                "reading": self._stats(each.state, steps, now_s, index) if each.state else None,
                 "restarts": each.restarts,
             }
             for index, each in enumerate(state.replicas)
         ]
         frame: Frame = {
-            **self._read(state, steps, now_s, None),
+            **self._stats(state, steps, now_s, None),
             "dry": [(serial, round(dry_s, 4)) for serial, dry_s in state.dry_s.items()],
             "replicas": replicas,
             "now_s": self._time(now_s),
@@ -68,7 +68,7 @@ class FrameMaker:
             _add_up(frame, [each["reading"] for each in replicas if each["reading"]])
         return frame
 
-    def _read(
+    def _stats(
         self, state: Snapshot, steps: list[StepRecord], now_s: float, replica: int | None
     ) -> Reading:
         steps, recent = [step for step in steps if step.replica == replica], self._recent[replica]
@@ -93,8 +93,8 @@ class FrameMaker:
     def _time(self, clock_s: float) -> float:
         return round(clock_s - self._origin_s, 4)
 
-    def _name(self, model: str, phase: str) -> str:
-        """A language model has one series, and is kept out of those of speech."""
+    def _series_name(self, model: str, phase: str) -> str:
+        """The graph series of a phase. A language model has one series for all of its phases."""
         return phase if model in self._engine.entries else _LANGUAGE
 
     def _series(self, state: Snapshot, steps: list[StepRecord]) -> tuple[dict[str, Any], ...]:
@@ -102,9 +102,9 @@ class FrameMaker:
         kv: dict[str, Counter[str]] = defaultdict(Counter)
         for model, each in state.models.items():
             for phase, now in each.phases.items():
-                queue[self._name(model, phase)] += now.queue_depth
+                queue[self._series_name(model, phase)] += now.queue_depth
             if each.kv and each.kv.reserved_tokens:
-                kv[self._name(model, Phase.GENERATION)].update(
+                kv[self._series_name(model, Phase.GENERATION)].update(
                     used=each.kv.used_tokens,
                     reserved=each.kv.reserved_tokens,
                     total=each.kv.total_tokens,
@@ -113,9 +113,9 @@ class FrameMaker:
         for step in steps:  # queues fill and empty between two frames, so each frame gives the peak
             then: Counter[str] = Counter()
             for phase, depth in step.queue_depths.items():
-                then[self._name(step.model, phase)] += depth
+                then[self._series_name(step.model, phase)] += depth
             queue |= then
-            name = self._name(step.model, step.phase)
+            name = self._series_name(step.model, step.phase)
             batch[name] = max(batch[name] or 0, len(step.rows))
         return {name: queue[name] for name in batch}, batch, kv
 
@@ -153,7 +153,7 @@ class FrameMaker:
 
 
 def _add_up(total: Reading, each: list[Reading]) -> None:
-    """What comes from steps. A batch is on one replica, so its size is the largest."""
+    """Total the replicas' step figures. A batch runs on one replica, so take the largest."""
     for name in total["queue"]:
         total["queue"][name] = sum(own["queue"][name] for own in each)
         total["batch"][name] = max(filter(None, (own["batch"][name] for own in each)), default=None)

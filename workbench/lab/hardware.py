@@ -19,7 +19,7 @@ def describe_machine() -> str:
 
 
 def read_hardware(device: str | None) -> dict[str, str | int]:
-    """With no device, the load went to a server, and this is only the client's machine."""
+    """`device` is None when the load went to a server, so this machine was only the client."""
     found: dict[str, str | int] = {
         "cpu": describe_machine(),
         "ram_bytes": psutil.virtual_memory().total,

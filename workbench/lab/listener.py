@@ -1,4 +1,4 @@
-"""One listener: it asks, and notes when each chunk comes. Every kind of load is made of these."""
+"""Sends one request to a target, and records when each chunk arrives."""
 
 import asyncio
 import math
@@ -20,27 +20,27 @@ _AUDIBLE_RMS, _WINDOW_S = 10 ** (-45 / 20), 0.01
 
 
 @dataclass
-class _Tape:
+class _ChunkRecorder:
     origin_s: float
     kept: list[AudioChunk] | None
     times: list[tuple[float, float]] = field(default_factory=list)
     audio_s: float = 0.0
-    silence_s: float | None = None  # until something is audible
+    silence_s: float | None = None  # None until something is audible
     _passed: int = 0  # samples before the tail
     _tail: Samples = field(default_factory=lambda: np.empty(0, np.float32))
 
     def add(self, chunk: AudioChunk) -> None:
         self.times.append((clock() - self.origin_s, chunk.duration_s))
         if self.silence_s is None:
-            self._seek_sound(chunk)
+            self._find_first_sound(chunk)
         if self.kept is not None and self.audio_s < MAX_KEPT_S:
             self.kept.append(chunk)
         self.audio_s += chunk.duration_s
         if self.audio_s > _MAX_AUDIO_S:
             raise WorkbenchError("Over an hour of audio came, and it had not ended.")
 
-    def _seek_sound(self, chunk: AudioChunk) -> None:
-        """The last whole window stays, since the sound may start in it."""
+    def _find_first_sound(self, chunk: AudioChunk) -> None:
+        """Keeps the last whole window for the next call, since the sound may start in it."""
         samples, rate = np.concatenate([self._tail, chunk.samples]), chunk.sample_rate
         if (found_s := opening_silence_s(AudioChunk(samples, rate))) is not None:
             self.silence_s = self._passed / rate + found_s
@@ -56,30 +56,30 @@ async def listen(
     origin_s: float = 0.0,
     kept: list[AudioChunk] | None = None,
 ) -> Served:
-    """How it was served. The start of its audio is added to `kept`."""
-    tape, serial, language, error = _Tape(origin_s, kept), None, None, ""
+    """A failure is in the result, and is not raised. The audio's start is appended to `kept`."""
+    recorder, serial, language, error = _ChunkRecorder(origin_s, kept), None, None, ""
     now_s, leaves_s = asyncio.get_running_loop().time, math.inf
     written_s = now_s() + ask.tokens()[-1][0]
     try:
         async with (
-            asyncio.timeout_at(written_s + ask.timeout_s) as patience,
+            asyncio.timeout_at(written_s + ask.timeout_s) as timeout,
             target.open(ask, planned_s) as reply,
         ):
             serial, language = reply.serial, reply.language
             async for chunk in reply.chunks:
-                if not tape.times and ask.hangs_up_s is not None:
+                if not recorder.times and ask.hangs_up_s is not None:
                     leaves_s = now_s() + ask.hangs_up_s
-                tape.add(chunk)
-                if not patience.expired():
-                    patience.reschedule(min(leaves_s, max(now_s(), written_s) + ask.timeout_s))
-        if not tape.times:
+                recorder.add(chunk)
+                if not timeout.expired():
+                    timeout.reschedule(min(leaves_s, max(now_s(), written_s) + ask.timeout_s))
+        if not recorder.times:
             error = "The reply had no audio."
     except TimeoutError:
-        if patience.when() != leaves_s:
+        if timeout.when() != leaves_s:
             error = f"No audio came for {ask.timeout_s:g} s. Raise the timeout to wait longer."
-    except WorkbenchError as refusal:
-        error = str(refusal)
-    if tape.silence_s is None and not (error or ask.hangs_up_s is not None or target.is_noise):
+    except WorkbenchError as failure:
+        error = str(failure)
+    if recorder.silence_s is None and not (error or ask.hangs_up_s is not None or target.is_noise):
         error = "The audio was silent."
     ending: Literal["finished", "hung up"] = "finished" if ask.hangs_up_s is None else "hung up"
     return Served(
@@ -89,16 +89,16 @@ async def listen(
         serial=serial,
         planned_s=planned_s - origin_s,
         ended_s=clock() - origin_s,
-        left_s=None if error or ask.hangs_up_s is None else tape.times[0][0] + ask.hangs_up_s,
+        left_s=None if error or ask.hangs_up_s is None else recorder.times[0][0] + ask.hangs_up_s,
         outcome="failed" if error else ending,
         error=error,
-        chunks=tape.times,
-        silence_s=tape.silence_s,
+        chunks=recorder.times,
+        silence_s=recorder.silence_s,
     )
 
 
 def opening_silence_s(audio: AudioChunk) -> float | None:
-    """Until two 10 ms windows in a row are above -45 dBFS."""
+    """The time until two 10 ms windows in a row are above -45 dBFS, or None if none are."""
     size = round(_WINDOW_S * audio.sample_rate)
     windows = audio.samples[: len(audio.samples) // size * size].reshape(-1, size)
     is_loud = np.einsum("ij,ij->i", windows, windows) > size * _AUDIBLE_RMS**2

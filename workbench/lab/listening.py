@@ -19,7 +19,7 @@ from workbench.text.preview import spoken
 from workbench.text.segments import primary_language
 
 SAMPLE_RATE = 16_000
-_WINDOW_S = 30  # that Whisper takes at once
+_WINDOW_S = 30  # of audio that Whisper takes at once
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"  # these count by the character
 _WORD = regex.compile(rf"[{_UNSPACED}]|[[\w']--[{_UNSPACED}]]+", regex.V1)
 
@@ -32,15 +32,15 @@ def check_installed() -> None:
 
 
 class Whisper:
-    """It runs on the CPU, so that it takes nothing from a GPU's budget."""
+    """Transcribes on the CPU, so that it takes nothing from a GPU's budget."""
 
     def __init__(self, model: str = DEFAULT_WHISPER) -> None:
         check_installed()
         import transformers
 
-        its_log: Any = transformers.logging
-        its_log.set_verbosity_error()
-        its_log.disable_progress_bar()
+        hf_logging: Any = transformers.logging
+        hf_logging.set_verbosity_error()
+        hf_logging.disable_progress_bar()
         try:
             self._processor: Any = transformers.WhisperProcessor.from_pretrained(model)
             self._model: Any = transformers.WhisperForConditionalGeneration.from_pretrained(
@@ -68,7 +68,7 @@ class Whisper:
         return str(self._processor.batch_decode(tokens, skip_special_tokens=True)[0]).strip()
 
     def words(self, text: str, language: str) -> list[str]:
-        """So that "$5" equals "five dollars", and "harbour" equals "harbor"."""
+        """Normalized words, so that "$5" equals "five dollars", and "harbour" equals "harbor"."""
         try:
             text = " ".join(spoken(text, language=language))
         except WorkbenchError:  # nothing to say, or a language that has no rules here
@@ -79,7 +79,7 @@ class Whisper:
 
 
 def check_runs(runs: Sequence[Run], model: str, control: Control) -> None:
-    """A run gets its figure only once all of its clips have been heard."""
+    """Set each run's `listening`, once all of that run's clips are transcribed."""
     if any(run.is_noise for run in runs):
         raise WorkbenchError("Dummy weights make noise, so there are no words to check.")
     total = sum(len(_whole_clips(run)) for run in runs)
@@ -104,7 +104,7 @@ def check_runs(runs: Sequence[Run], model: str, control: Control) -> None:
 
 
 def _whole_clips(run: Run) -> list[int]:
-    """Those of failed requests too: speech that breaks off or runs on is the worst kind."""
+    """The clips to check. Failed requests count, since speech that breaks off is an error too."""
     return [
         place
         for place in sorted(run.clips)

@@ -1,5 +1,6 @@
-"""Traffic: who asks for what, and when. It follows from its settings and its seed alone."""
+"""Synthetic traffic: the requests and their arrival times, from settings and a seed."""
 
+import math
 import random
 import re
 from collections.abc import Iterator
@@ -18,20 +19,20 @@ MIN_RATE, MAX_RATE = 0.001, 10_000
 _HANG_UP_WITHIN_S = 2.0
 _TOKEN = re.compile(r"\s*\S{1,4}|\s+")  # about as long as a language model's
 
-_Count = Annotated[int, Field(ge=1, le=MAX_REQUESTS)]
+_NumRequests = Annotated[int, Field(ge=1, le=MAX_REQUESTS)]
 _Prompt = Annotated[str, Field(max_length=MAX_PROMPT_CHARS, pattern=r"\S")]
 
 
 @dataclass(frozen=True, slots=True)
 class Ask:
-    """One listener's request."""
+    """What one listener asks for, and how it behaves."""
 
     text: str
     voice: str | None
     language: str | None
     seed: int
     tokens_per_s: float | None
-    hangs_up_s: float | None  # after its first audio
+    hangs_up_s: float | None  # how long after its first audio the listener leaves
     timeout_s: float
 
     def tokens(self) -> list[tuple[float, str]]:
@@ -42,14 +43,17 @@ class Ask:
 
 
 class Load(BaseModel):
-    """An open loop if it has a `rate`, and else a closed one."""
+    """Traffic for the lab: an open loop if it has a `rate`, and otherwise a closed one.
+
+    docs/lab.md describes each field. An unknown or bad setting raises `WorkbenchError`.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    requests: _Count = 32
+    requests: _NumRequests = 32
     concurrency: Annotated[int, Field(ge=1, le=4096)] | None = None
     rate: Annotated[float, Field(ge=MIN_RATE, le=MAX_RATE)] | None = None
-    burst: _Count = 1
+    burst: _NumRequests = 1
     seed: int = 0
     tokens_per_s: Annotated[float, Field(ge=0.1)] | None = None
     voices: tuple[Annotated[str, Field(min_length=1)], ...] = ()
@@ -81,7 +85,7 @@ class Load(BaseModel):
         return self
 
     def check_burst(self) -> None:
-        """For a load that is to run as it is. One for a search has no pace yet."""
+        """Not checked on creation, since a capacity search gives the load its rate later."""
         if self.burst > 1 and not self.rate:
             raise WorkbenchError("A burst is for an open loop. Give a rate, or no burst.")
 
@@ -101,29 +105,29 @@ class Load(BaseModel):
         return ", ".join([*parts, f"seed {self.seed}"])
 
     def asks(self) -> Iterator[Ask]:
-        """Without end. No prompt comes again until all have come, so short runs have one mix."""
-        rng, owed = random.Random(f"asks {self.seed}"), 0.5
+        """Endless requests. No prompt repeats until all are used, so short runs mix alike."""
+        rng, hang_ups_due = random.Random(f"asks {self.seed}"), 0.5
         while True:
             for text in rng.sample(self.prompts, len(self.prompts)):
-                seed, voice, patience = rng.getrandbits(32), rng.random(), rng.random()
-                leaves, owed = divmod(owed + self.hang_up, 1)
+                seed, voice, stay = rng.getrandbits(32), rng.random(), rng.random()
+                leaves, hang_ups_due = divmod(hang_ups_due + self.hang_up, 1)
                 yield Ask(
                     text,
                     self.voices[int(voice * len(self.voices))] if self.voices else None,
                     self.language,
                     seed,
                     self.tokens_per_s,
-                    patience * _HANG_UP_WITHIN_S if leaves else None,
+                    stay * _HANG_UP_WITHIN_S if leaves else None,
                     self.timeout_s,
                 )
 
     def arrivals_s(self) -> list[float]:
-        """Of an open loop. Gaps are scaled so that the rate is met exactly, whatever the seed."""
+        """An open loop's arrival times. Gaps are scaled so that any seed meets the rate exactly."""
         assert self.rate
         rng = random.Random(f"arrivals {self.seed}")
 
         def spread(count: int) -> list[float]:
-            groups = -(-count // self.burst)
+            groups = math.ceil(count / self.burst)
             starts = list(accumulate((rng.expovariate(1) for _ in range(groups)), initial=0.0))
             return [starts[n // self.burst] / starts[-1] * count for n in range(count)]
 

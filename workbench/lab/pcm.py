@@ -1,4 +1,4 @@
-"""Audio from a server's bytes as they come: raw 16-bit PCM, or a WAV file of unknown length."""
+"""Decodes a server's bytes as they come: raw 16-bit PCM, or a WAV file of unknown length."""
 
 import struct
 from collections.abc import Iterator
@@ -19,14 +19,14 @@ RATES = range(1000, 384_001)
 
 class PcmReader:
     def __init__(self, sample_rate: int, is_declared: bool = True) -> None:
-        """Unless the reply `is_declared` to be PCM, what starts like MPEG audio is taken for it."""
+        """Unless the reply `is_declared` to be PCM, bytes that start like MPEG are refused."""
         self._rate, self._channels, (self._dtype, self._scale) = sample_rate, 1, _ENCODINGS[1, 16]
         self._refused = _COMPRESSED + (() if is_declared else _MPEG)
         self._pending, self._has_begun = b"", False
         self._left_bytes: int | None = None
 
     def read(self, data: bytes) -> Iterator[AudioChunk]:
-        """The whole samples so far. A header is not audio, so it does not stop the clock."""
+        """Yield the whole samples so far. A header yields nothing, so it is not first audio."""
         self._pending += data
         while self._begin():
             frame_bytes = self._channels * np.dtype(self._dtype).itemsize

@@ -1,4 +1,4 @@
-"""What listeners ask for."""
+"""The lab's built-in prompts, and the parser of a user's own."""
 
 from workbench.errors import WorkbenchError
 
@@ -26,7 +26,7 @@ PROMPTS = (
 
 
 def parse_prompts(text: str, name: str) -> tuple[str, ...]:
-    """One a line. Blank lines are passed over."""
+    """One prompt a line. Blank lines are skipped."""
     lines = [line.strip().strip("\ufeff\u200b").strip() for line in text.split("\n")]
     for number, line in enumerate(lines, start=1):
         if len(line) > MAX_PROMPT_CHARS:

@@ -1,4 +1,4 @@
-"""All that is known of one load on one target. These fields are the format of a saved run."""
+"""The record of one load on one target. These fields are the format of a saved run."""
 
 from functools import cached_property
 from typing import Any
@@ -17,7 +17,7 @@ class Listening(BaseModel):
     model: str
     errors: int
     words: int
-    transcripts: dict[int, str]  # by place in `requests`
+    transcripts: dict[int, str]  # by request index
 
     @property
     def rate(self) -> float:
@@ -34,36 +34,32 @@ class Run(BaseModel):
     hardware: dict[str, str | int]
     is_noise: bool  # its weights were dummies
     is_cancelled: bool
-    unfinished_s: list[float] = Field(repr=False)  # the ages of requests that this cut off
+    unfinished_s: list[float] = Field(repr=False)  # the ages of requests cut off by a cancel
     warm_up: list[Served] = Field(repr=False)
     requests: list[Served] = Field(repr=False)
-    frames: list[Frame] = Field(repr=False)  # none, from a server
+    frames: list[Frame] = Field(repr=False)  # empty for another server
     peak_bytes: int | None
     listening: Listening | None = Field(default=None, repr=False)
-    clips: dict[int, bytes] = Field(
-        default={}, repr=False, exclude=True
-    )  # FLAC, by place in `requests`
+    clips: dict[int, bytes] = Field(default={}, repr=False, exclude=True)  # FLAC, by request index
 
     @cached_property
     def _scores(self) -> dict[str, Any]:
         scores = score_requests(self.requests, self.load.rate)
         if self.frames and self.requests:
             scores |= score_engine(self.frames, self.requests, self.warm_up)
-            scores["peak_memory"] = {
-                "kind": self.frames[0]["memory"]["kind"],
-                "bytes": self.peak_bytes,
-            }
+            kind = self.frames[0]["memory"]["kind"]
+            scores["peak_memory"] = {"kind": kind, "bytes": self.peak_bytes}
         return scores
 
     @property
     def figures(self) -> dict[str, Any]:
-        """Plain data. A time is None where a failure stands in its place."""
+        """Plain data. A percentile is None if it falls on a failed request."""
         return {
             "name": self.name,
             "phases": None,
             "peak_memory": None,
             **self._scores,
-            "word_error_rate": self.listening and self.listening.rate,
+            "word_error_rate": self.listening.rate if self.listening else None,
             "is_noise": self.is_noise,
             "is_cancelled": self.is_cancelled,
             "unfinished": len(self.unfinished_s),
@@ -79,11 +75,11 @@ class Run(BaseModel):
 
     @property
     def worst(self) -> int | None:
-        """The place of the request that waited longest in all, of those that had any audio."""
+        """The index of the request with the longest total wait, among those with a clip."""
         return max(self.clips, key=lambda place: self.requests[place].wait_s, default=None)
 
     def worst_audio(self) -> AudioChunk | None:
-        """That request as its listener heard it: the wait at the start, and every gap."""
+        """The worst request as its listener heard it, with the wait at the start and every gap."""
         if (place := self.worst) is None:
             return None
         return as_heard(self.requests[place], unpack(self.clips[place]))

@@ -1,4 +1,4 @@
-"""The figures of a run. Those of requests are a listener's, so any server is scored alike."""
+"""The figures of a run. Requests are scored at the client, so every server is scored alike."""
 
 import math
 from collections import Counter, defaultdict
@@ -15,9 +15,9 @@ _SAME_CHUNK_S = 0.004  # a socket hands a large chunk over in parts
 
 
 def percentiles(values: Iterable[float]) -> dict[str, float | None]:
-    """By nearest rank, so each is a value that was measured. An infinite one is None."""
+    """By nearest rank, so each percentile is a measured value. An infinite one is None."""
     ranked = sorted(values) or [math.inf]
-    found = {f"p{level}": ranked[-(-level * len(ranked) // 100) - 1] for level in _LEVELS}
+    found = {f"p{level}": ranked[math.ceil(level * len(ranked) / 100) - 1] for level in _LEVELS}
     return {name: value if math.isfinite(value) else None for name, value in found.items()}
 
 
@@ -28,7 +28,7 @@ def score_requests(requests: Sequence[Served], rate: float | None = None) -> dic
     wall_s = max((each.ended_s for each in requests), default=0.0) - start_s
     if rate:  # the lull after the last arrival is part of the load
         wall_s = max(wall_s, len(requests) / rate)
-    # One who hung up during the opening silence says nothing of when it would have ended.
+    # A listener who hung up during the opening silence gives no time for first audible audio.
     stayed = [r for r in requests if r.outcome != "hung up" or r.silence_s is not None]
     between = (b[0] - a[0] for each in served for a, b in pairwise(each.chunks))
     return {
@@ -54,7 +54,7 @@ def score_requests(requests: Sequence[Served], rate: float | None = None) -> dic
 def score_engine(
     frames: Sequence[Frame], requests: Sequence[Served], warm_up: Sequence[Served]
 ) -> dict[str, Any]:
-    """From the records of the steps that followed the warm-up."""
+    """The figures that only our engine gives, from the steps that followed the warm-up."""
     start_s, ours = min(each.planned_s for each in requests), {each.serial for each in requests}
     steps = [step for step in steps_in(frames) if step["start_s"] >= start_s and not step["writes"]]
     events = [event for frame in frames for event in frame["events"]]

@@ -21,7 +21,7 @@ _CLOSE_ENOUGH = 1.04
 @dataclass(frozen=True, slots=True)
 class Search:
     target: Target
-    load: Load  # all but its pace
+    load: Load  # with no rate or concurrency, which the search sets
     target_s: float
     trial_s: float
     trials: int
@@ -37,10 +37,7 @@ class Search:
             )
 
     def run(self, control: Control, first_rate: float | None = None) -> Capacity:
-        """Rates grow or fall by larger and larger steps until one passes and one misses.
-
-        Then the gap between those two is halved.
-        """
+        """Move the rate in growing steps until one passes and one misses, and then bisect."""
         load = self.load.changed(requests=_ALONE_REQUESTS, warm_up=0, burst=1)
         alone = measure(self.target, load, control.part(0, 0.03, "alone"), "alone")
         found = Capacity([] if alone.is_cancelled else [alone], target_s=self.target_s)
@@ -51,7 +48,7 @@ class Search:
         while done < self.trials:
             span = (0.03 + 0.97 * n / self.trials for n in (done, done + 1))
             try:
-                run = self.trial(rate := _tidy(rate), control.part(next(span), next(span)))
+                run = self.trial(rate := _round_rate(rate), control.part(next(span), next(span)))
             except WorkbenchError as error:  # an overloaded server may have gone down
                 return replace(found, problem=str(error))
             if run.is_cancelled:
@@ -63,8 +60,8 @@ class Search:
                 break
             if rate in (MIN_RATE, MAX_RATE):
                 break
-            # A machine that batches well is far from the first guess, and the climb is not counted.
-            done += missed < math.inf or done < 2
+            if missed < math.inf or done < 2:  # a long climb from a low first guess is not counted
+                done += 1
             if passed and missed < math.inf:
                 rate = math.sqrt(passed * missed)
             else:
@@ -72,7 +69,7 @@ class Search:
         return found
 
     def trial(self, rate: float, control: Control, keeps_audio: bool = True) -> Run:
-        """Its first part only fills the machine, which would else be flattered by starting idle."""
+        """One run at `rate`. It has a warm-up, since an idle machine would score too well."""
         most = MAX_REQUESTS // 2
         requests = round(rate * self.trial_s / (1 + _WARM_UP_SHARE))
         requests = min(most, max(_LEAST_REQUESTS, 3 * self.load.burst, requests))
@@ -82,23 +79,23 @@ class Search:
         return measure(self.target, load, control.part(0, 1, name), name, keeps_audio)
 
     def _is_hopeless(self, alone: Run) -> bool:
-        """Most requests miss the target with the machine to themselves."""
+        """Whether most requests miss the target even with the machine to themselves."""
         waits = (each.first_audio_s if each.is_smooth else math.inf for each in alone.requests)
         return median(waits) > self.target_s
 
 
 def _keep_only_notable_audio(found: Capacity) -> None:
-    """The search closes in, so a trial that is not next to the limit will not be again."""
+    """Drop the audio of trials that are not next to the limit, since the search only narrows."""
     for run in found.runs:
         if all(run is not other for other in found.notable):
             run.clips = {}
 
 
 def _was_idle(run: Run) -> bool:
-    """So few requests met another that a lighter load would take longer, and do no better."""
+    """Whether requests overlapped so rarely that a lighter load would do no better."""
     busy_s = sum(each.ended_s - each.planned_s for each in run.requests)
     return busy_s < 0.1 * float(run.figures["wall_s"])
 
 
-def _tidy(rate: float) -> float:
+def _round_rate(rate: float) -> float:
     return float(f"{min(MAX_RATE, max(MIN_RATE, rate)):.3g}")

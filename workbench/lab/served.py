@@ -1,4 +1,4 @@
-"""One request, as its listener saw it. Times are from the start of the run."""
+"""The result of one request, as its listener saw it. Times are from the start of the run."""
 
 import math
 from collections.abc import Iterator
@@ -27,7 +27,7 @@ class Served(BaseModel):
 
     @cached_property
     def gaps_s(self) -> list[float]:
-        """The wait before each chunk, of a player that starts at the first; then any at the end."""
+        """A player's wait before each chunk, and one more if the request did not finish."""
         playback, gaps = Playback(), []
         for at_s, audio_s in self.chunks:
             gaps.append(playback.add(audio_s, at_s))
@@ -46,7 +46,7 @@ class Served(BaseModel):
 
     @property
     def heard_s(self) -> float:
-        """Of its audio, what was played."""
+        """The seconds of audio that were played before the listener left."""
         if self.left_s is None or not self.chunks:
             return self.audio_s
         return min(self.audio_s, max(0.0, self.left_s - self.chunks[0][0] - self.underrun_s))
@@ -61,7 +61,7 @@ class Served(BaseModel):
 
     @property
     def first_audio_s(self) -> float:
-        """From its planned arrival. A failure never comes."""
+        """Counted from the planned arrival. Infinite for a failed request."""
         return math.inf if self.is_failed else self.chunks[0][0] - self.planned_s
 
     @property
@@ -82,7 +82,7 @@ class Served(BaseModel):
         return self.first_audio_s + self.underrun_s
 
     def spans(self) -> Iterator[tuple[str, float, float]]:
-        """What its listener was doing, from when until when."""
+        """The listener's timeline: `waiting`, `playback` or `underrun`, with its start and end."""
         start_s = end_s = self.chunks[0][0] if self.chunks else self.ended_s
         spans = [("waiting", self.planned_s, start_s)]
         for gap_s, (_, audio_s) in zip(self.gaps_s, [*self.chunks, (0.0, 0.0)], strict=False):

@@ -1,4 +1,4 @@
-"""Figures as words, the same in a terminal, on the page and in a report."""
+"""Tables and notes for runs, the same in a terminal, on the page and in a report."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -8,7 +8,6 @@ from workbench.lab.words import counted
 from workbench.scheduler.work import Phase
 from workbench.sizes import show
 
-Figures = dict[str, Any]
 _TIMES = {
     "First audio": "first_audio_s",
     "First audible audio": "first_audible_s",
@@ -58,7 +57,7 @@ def by_load(runs: Sequence[Run], passes: Callable[[Run], bool], target_s: float)
     return Table(columns, rows)
 
 
-def _cells(f: Figures) -> Iterator[tuple[str, str]]:
+def _cells(f: dict[str, Any]) -> Iterator[tuple[str, str]]:
     def spread(key: str) -> str:
         return " / ".join(map(duration, f[key].values()))
 
@@ -75,21 +74,17 @@ def _cells(f: Figures) -> Iterator[tuple[str, str]]:
     for phase in Phase if f["phases"] else ():
         p = f["phases"][phase]
         yield f"{phase.title()} batch, mean / max", f"{p['mean_batch']:.1f} / {p['max_batch']}"
-        yield (
-            f"{phase.title()} step, share of work",
-            f"{duration(p['mean_step_s'])}, {p['share']:.0%}",
-        )
+        step = f"{duration(p['mean_step_s'])}, {p['share']:.0%}"
+        yield f"{phase.title()} step, share of work", step
     if (peak := f["peak_memory"]) and peak["bytes"]:
-        yield (
-            "Peak GPU memory" if peak["kind"] == "gpu" else "Peak process RAM",
-            show(peak["bytes"]),
-        )
+        kind = "GPU memory" if peak["kind"] == "gpu" else "process RAM"
+        yield f"Peak {kind}", show(peak["bytes"])
     if f["word_error_rate"] is not None:
         yield "Word error rate", f"{f['word_error_rate']:.1%}"
 
 
 def remarks(run: Run) -> Iterator[str]:
-    """What a reader must know before trusting its figures."""
+    """The caveats that a reader needs before trusting a run's figures."""
     figures = run.figures
     if ages_s := run.unfinished_s:
         yield (

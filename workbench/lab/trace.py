@@ -1,6 +1,6 @@
 """A frame: the engine's state and its records, for a tenth of a second.
 
-The live view draws these, and saved runs hold them. So a change here is a change of that format.
+The live view draws these, and saved runs hold them. A change here changes the file format.
 """
 
 from collections.abc import Iterable, Iterator
@@ -15,7 +15,7 @@ FRAME_S = 0.1
 class StepEvent(TypedDict):
     kind: Literal["step"]
     phase: Literal["conditioning", "generation", "vocoder"]
-    writes: bool  # it is a language model's
+    writes: bool  # true for a language model's step
     reason: str
     start_s: float
     end_s: float
@@ -70,7 +70,7 @@ class LoadedModel(TypedDict):
 
 
 class Reading(TypedDict):
-    """Of one engine, or of all replicas together."""
+    """The state of one engine, or of all replicas together."""
 
     active: int
     queue: dict[str, int]
@@ -93,7 +93,7 @@ class Frame(Reading):
     policy: str
     models: list[LoadedModel]
     events: list[Event]
-    dry: NotRequired[list[tuple[int, float]]]  # underruns that go on: a serial, and seconds so far
+    dry: NotRequired[list[tuple[int, float]]]  # ongoing underruns: serial, and seconds so far
     replicas: NotRequired[list[ReplicaReading]]
 
 
