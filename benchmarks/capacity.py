@@ -16,11 +16,11 @@ import workbench
 from benchmarks.curve import draw_curves
 from benchmarks.harness import free_port
 from workbench.lab.control import Control
+from workbench.lab.formatting import duration, percent
 from workbench.lab.hardware import CORES, describe_machine
 from workbench.lab.results import Capacity, p95
 from workbench.lab.run import Run
 from workbench.lab.search import Search
-from workbench.lab.tables import duration, share
 from workbench.lab.targets import Target, as_target
 from workbench.scheduler.policies import POLICIES
 
@@ -52,11 +52,11 @@ def _search(target: Target, trial_s: float) -> Search:
 
 
 def _show(name: str, run: Run) -> None:
-    f = run.figures
+    smooth, well = percent(run.figures["smooth_share"]), percent(run.served_well(TARGET_S))
     first, wait = (duration(p95(run, key)) for key in ("first_audio_s", "wait_s"))
     print(
         f"  {name:<34}{run.name:<16}p95 first audio {first:>8}, all waiting {wait:>8}, "
-        f"{share(f['smooth_share']):>6} smooth, {share(run.served_well(TARGET_S)):>6} served well",
+        f"{smooth:>6} smooth, {well:>6} served well",
         flush=True,
     )
 

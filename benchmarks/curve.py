@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterator
 
+from workbench.lab.formatting import duration
 from workbench.lab.results import SMOOTH_SHARE, p95
 from workbench.lab.run import Run
-from workbench.lab.tables import duration
 
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 720, 340, 64, 700, 56, 296
 _LOW_S, _HIGH_S = 0.03, 30.0

@@ -8,7 +8,7 @@ import torch
 
 from workbench import AudioChunk
 from workbench.audio.chunk import Samples
-from workbench.lab.listening import SAMPLE_RATE, Whisper
+from workbench.lab.transcription import SAMPLE_RATE, Whisper
 
 
 class Listener:

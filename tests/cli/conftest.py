@@ -26,7 +26,7 @@ def start(tmp_path):
 
 @pytest.fixture
 def run(start):
-    """Its output and its log, once it has succeeded."""
+    """Run the command, which must succeed, and return its output and its log."""
 
     def run_(*arguments, stdin=b"", **environment):
         process = start(*arguments, **environment)
@@ -39,7 +39,7 @@ def run(start):
 
 @pytest.fixture
 def refusal(start):
-    """The one line that it fails with."""
+    """Run the command, which must fail, and return its one line of error."""
 
     def refusal_(*arguments, stdin=b"", **environment):
         process = start(*arguments, **environment)

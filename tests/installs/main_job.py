@@ -57,7 +57,7 @@ with workbench.Engine("piper", voices_dir=voices_dir) as engine:
     assert result.plot().data
     result.save("report.html")
     if importlib.util.find_spec("transformers"):
-        from workbench.lab.listening import SAMPLE_RATE, Whisper
+        from workbench.lab.transcription import SAMPLE_RATE, Whisper
 
         heard = engine.speak("Good morning.", seed=1).result()
         times = np.arange(0, len(heard.samples), heard.sample_rate / SAMPLE_RATE)

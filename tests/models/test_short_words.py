@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from tests.fuzzing import examples
 from tests.helpers import runner_of, snr_db
 from workbench.audio.chunk import WordTime
-from workbench.lab.listening import SAMPLE_RATE, Whisper
+from workbench.lab.transcription import SAMPLE_RATE, Whisper
 from workbench.models.families.kokoro.phonemes import spell
 from workbench.models.non_autoregressive.stream import lengthen_short_words
 from workbench.text.phonemes import phonemize

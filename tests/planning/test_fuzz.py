@@ -42,7 +42,7 @@ def plan(profile, memory):
 
 
 def is_known(profile):
-    """Others would be looked for on the hub."""
+    """Any other model name would be looked up on the hub."""
     return full_name(profile.settings.model or "piper") in hub_ids()
 
 

@@ -51,7 +51,7 @@ def assert_within(server, budget_bytes):
 
 @pytest.fixture
 def squeezed(piper):
-    """To less than a new server needs, as only an engine in a lighter process can be."""
+    """Lower a budget below a new server's need, which only a lighter process can do."""
     with pytest.MonkeyPatch.context() as patch:
         held = piper.snapshot().budget.parts["runtime"]
         patch.setattr(runtime, "_baseline", runtime.ServerBaseline(held + 200 * MIB, 2))

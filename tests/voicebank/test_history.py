@@ -96,7 +96,7 @@ def test_a_voice_that_is_removed_forever_leaves_no_copy(bank, home):
     assert not list(home.rglob("*.safetensors"))
 
 
-def test_a_running_engine_hears_the_restored_voice_and_the_makers_comes_back(piper):
+def test_a_running_engine_hears_the_restored_voice_and_the_built_in_one_comes_back(piper):
     bank, baker = piper.bank, piper.bank.baker()
     bank.bake(VOICE, "en_US-john-medium", overwrite=True)
     for network in (VOICE, "en_US-john-medium", VOICE):

@@ -25,8 +25,8 @@ _CURVE_WIDTH = 44
 
 
 def check_outputs(output: OutputOptions, has_profile: bool = False) -> None:
-    from workbench.lab.listening import check_installed
     from workbench.lab.saving import PROFILE_SUFFIXES, check_output, no_profile
+    from workbench.lab.transcription import check_installed
 
     for path in output.outputs or ():
         check_output(path, output.force)
@@ -115,8 +115,8 @@ def _print(result: "Result") -> None:
 
 
 def _draw_curve(result: "Capacity") -> Iterator[str]:
+    from workbench.lab.formatting import duration
     from workbench.lab.results import p95
-    from workbench.lab.tables import duration
 
     def bar_length(seconds: float) -> int:
         """A bar's length, on a scale from a thirtieth of the target to thirty times it."""

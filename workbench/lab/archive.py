@@ -37,8 +37,8 @@ def write(stored: StoredResult) -> bytes:
     with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
         archive.writestr(_JSON_NAME, stored.model_dump_json(), zipfile.ZIP_DEFLATED)
         for number, run in enumerate(stored.runs):
-            for place, clip in run.clips.items():
-                archive.writestr(_clip_name(number, place), clip)
+            for index, clip in run.clips.items():
+                archive.writestr(_clip_name(number, index), clip)
     return file.getvalue()
 
 
@@ -54,9 +54,9 @@ def read(file: BinaryIO, name: str, most_bytes: int) -> StoredResult:
             for number, run in enumerate(stored.runs):
                 folder = json_name.removesuffix(_JSON_NAME)
                 run.clips = {
-                    place: archive.read(member)
-                    for place, served in enumerate(run.requests)
-                    if served.chunks and (member := folder + _clip_name(number, place)) in members
+                    index: archive.read(member)
+                    for index, served in enumerate(run.requests)
+                    if served.chunks and (member := folder + _clip_name(number, index)) in members
                 }
     except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, OSError):
         raise WorkbenchError(
@@ -82,5 +82,5 @@ def _parse(data: bytes, name: str) -> StoredResult:
     raise WorkbenchError(f"{name} is damaged: {problem}.")
 
 
-def _clip_name(run: int, place: int) -> str:
-    return f"audio/{run}-{place}.flac"
+def _clip_name(run: int, index: int) -> str:
+    return f"audio/{run}-{index}.flac"

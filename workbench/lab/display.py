@@ -9,8 +9,9 @@ from typing import Any
 import pandas
 import plotly.graph_objects as go
 
+from workbench.lab.formatting import duration
 from workbench.lab.run import Run
-from workbench.lab.tables import Table, duration
+from workbench.lab.tables import ResultTable
 
 # A figure cannot tell the notebook's theme, so these read on both light and dark.
 _GOOD, _BAD, _MUTED, _GRID = "#12a37f", "#e5383b", "#7d859c", "rgba(125, 133, 156, 0.25)"
@@ -20,7 +21,7 @@ _TIMES = ("planned_s", "first_audio_s", "first_audible_s", "underrun_s", "wait_s
 _FACTS = ("is_smooth", "outcome", "error", "voice", "text")
 
 
-def to_html_table(verdict: str, table: Table, findings: Sequence[str]) -> str:
+def to_html_table(verdict: str, table: ResultTable, findings: Sequence[str]) -> str:
     def row(tag: str, cells: Sequence[str]) -> str:
         return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in cells)}</tr>"
 

@@ -26,10 +26,10 @@ def to_csv(runs: Sequence[Run]) -> bytes:
     )
     for run in runs:
         heard = run.listening.transcripts if run.listening else {}
-        for place, served in enumerate(run.requests):
+        for index, served in enumerate(run.requests):
             seconds = [getattr(served, name) for name in _SECONDS]
-            texts = [served.voice or "", served.text, heard.get(place, ""), served.error]
-            row = [_as_text(run.name), place, served.outcome]
+            texts = [served.voice or "", served.text, heard.get(index, ""), served.error]
+            row = [_as_text(run.name), index, served.outcome]
             row += [f"{s:.4f}" if math.isfinite(s) else "" for s in seconds]
             writer.writerow([*row, int(served.is_smooth), *map(_as_text, texts)])
     return file.getvalue().encode("utf-8-sig", errors="replace")
@@ -57,8 +57,8 @@ def _run_events(run: Run) -> Iterator[_TraceEvent]:
         counters = {"queue depth": frame["queue"], kind: {"bytes": memory["allocated_bytes"]}}
         for name, values in counters.items():
             yield {"ph": "C", "name": name, "ts": _us(frame["now_s"]), "args": values}
-    for place, served in enumerate(run.requests):
-        yield _track(track := _FIRST_REQUEST_TRACK + place, f"request {place}")
+    for index, served in enumerate(run.requests):
+        yield _track(track := _FIRST_REQUEST_TRACK + index, f"request {index}")
         details = {"text": served.text, "serial": served.serial, "error": served.error}
         for name, start_s, end_s in served.spans():
             yield _slice(track, name, start_s, end_s, details if name == "waiting" else {})

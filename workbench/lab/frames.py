@@ -12,12 +12,12 @@ from workbench.clock import clock
 from workbench.engine.engine import Engine
 from workbench.engine.snapshot import Snapshot
 from workbench.lab.trace import (
-    BudgetReading,
-    Event,
+    BudgetStats,
+    EngineStats,
     Frame,
-    MemoryReading,
-    Reading,
-    ReplicaReading,
+    FrameEvent,
+    MemoryStats,
+    ReplicaStats,
     StepEvent,
 )
 from workbench.scheduler.records import Arrival, MemoryWait, Record, StepRecord
@@ -39,7 +39,7 @@ class FrameMaker:
         records, self._cursor = self._engine.records(self._cursor)
         state, now_s = self._engine.snapshot(), clock()
         steps = [record for record in records if isinstance(record, StepRecord)]
-        replicas: list[ReplicaReading] = [
+        replicas: list[ReplicaStats] = [
             {
                 "reading": self._stats(each.state, steps, now_s, index) if each.state else None,
                 "restarts": each.restarts,
@@ -70,7 +70,7 @@ class FrameMaker:
 
     def _stats(
         self, state: Snapshot, steps: list[StepRecord], now_s: float, replica: int | None
-    ) -> Reading:
+    ) -> EngineStats:
         steps, recent = [step for step in steps if step.replica == replica], self._recent[replica]
         busy_s = sum(step.end_s - step.start_s for step in steps)
         recent.append((now_s, busy_s, sum(row.audio_s for step in steps for row in step.rows)))
@@ -83,8 +83,8 @@ class FrameMaker:
             "queue": queue,
             "batch": batch,
             "kv": kv,
-            "memory": cast(MemoryReading, asdict(state.memory)),
-            "budget": cast(BudgetReading, asdict(state.budget)),
+            "memory": cast(MemoryStats, asdict(state.memory)),
+            "budget": cast(BudgetStats, asdict(state.budget)),
             "waiting_for_memory": state.waiting_for_memory,
             "x_realtime": audio_s / busy_s if audio_s else None,
             "busy_share": min(1.0, busy_s / _RATE_WINDOW_S),
@@ -119,7 +119,7 @@ class FrameMaker:
             batch[name] = max(batch[name] or 0, len(step.rows))
         return {name: queue[name] for name in batch}, batch, kv
 
-    def _event(self, record: Record) -> Event:
+    def _event(self, record: Record) -> FrameEvent:
         if isinstance(record, StepRecord):
             event: StepEvent = {
                 "kind": "step",
@@ -152,7 +152,7 @@ class FrameMaker:
         return {"kind": "departure", "serial": serial, "at_s": at_s, "reason": record.reason}
 
 
-def _add_up(total: Reading, each: list[Reading]) -> None:
+def _add_up(total: EngineStats, each: list[EngineStats]) -> None:
     """Total the replicas' step figures. A batch runs on one replica, so take the largest."""
     for name in total["queue"]:
         total["queue"][name] = sum(own["queue"][name] for own in each)

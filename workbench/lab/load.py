@@ -11,8 +11,8 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from workbench.errors import WorkbenchError, unknown_name
+from workbench.lab.formatting import counted
 from workbench.lab.prompts import MAX_PROMPT_CHARS, PROMPTS
-from workbench.lab.words import counted
 
 MAX_REQUESTS = 100_000
 MIN_RATE, MAX_RATE = 0.001, 10_000

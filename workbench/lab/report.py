@@ -6,8 +6,8 @@ from typing import Any
 
 from workbench.lab.assets import STATIC, data_url, module_url, read_plotly, read_styles
 from workbench.lab.clips import pack
+from workbench.lab.formatting import duration
 from workbench.lab.run import Run
-from workbench.lab.tables import duration
 
 _STYLES = ("theme", "page", "live-view", "lab", "narrow")
 
@@ -16,9 +16,9 @@ def run_view(run: Run) -> dict[str, Any]:
     """What the page shows of one run: its frames, its waits and its worst-served request."""
     waits = [None if each.is_failed else each.wait_s for each in run.requests]
     shown = {"name": run.name, "frames": run.frames, "waits": waits, "worst": None}
-    if (place := run.worst) is None or (audio := run.worst_audio()) is None:
+    if (index := run.worst) is None or (audio := run.worst_audio()) is None:
         return shown
-    served = run.requests[place]
+    served = run.requests[index]
     first = duration(served.chunks[0][0] - served.planned_s)
     summary = f"first audio {first}, then {duration(served.underrun_s)} of gaps"
     if run.is_noise:

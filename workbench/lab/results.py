@@ -16,10 +16,10 @@ from workbench.defaults import DEFAULT_WHISPER, TARGET_S
 from workbench.files import as_path, reading
 from workbench.lab import archive, exports, report, saving, tables
 from workbench.lab.control import Control, OnProgress
-from workbench.lab.listening import check_runs
+from workbench.lab.formatting import counted, duration, percent
 from workbench.lab.run import Run
-from workbench.lab.tables import Table, duration, share
-from workbench.lab.words import counted
+from workbench.lab.tables import ResultTable
+from workbench.lab.transcription import check_runs
 from workbench.scheduler.playback import SMOOTH_UNDERRUN_S
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ class Result(ABC):
     def verdict(self) -> str: ...
 
     @property
-    def table(self) -> Table:
+    def table(self) -> ResultTable:
         return tables.side_by_side(self.runs)
 
     @property
@@ -70,7 +70,7 @@ class Result(ABC):
             return []
         lines = [f"It stopped early. {self.problem}"] if self.problem else []
         lines.append(f"Load: {self.notable[0].load.describe()}.")
-        for describe in (lambda run: [f"{tables.conditions(run)}."], tables.remarks):
+        for describe in (lambda run: [f"{tables.describe_setup(run)}."], tables.caveats):
             said = [[*describe(run)] for run in self.notable]
             if all(each == said[0] for each in said):
                 lines += said[0]
@@ -294,7 +294,7 @@ class Capacity(Result):
         )
 
     @property
-    def table(self) -> Table:
+    def table(self) -> ResultTable:
         return tables.by_load(self.runs, self.passes, self.target_s)
 
     @property
@@ -341,7 +341,7 @@ def _growth_s(run: Run) -> float:
 
 def _summary(run: Run) -> str:
     first = duration(run.figures["first_audio_s"]["p95"])
-    return f"p95 first audio {first}, {share(run.figures['smooth_share'])} smooth"
+    return f"p95 first audio {first}, {percent(run.figures['smooth_share'])} smooth"
 
 
 def p95(run: Run, figure: str) -> float:

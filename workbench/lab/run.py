@@ -13,7 +13,7 @@ from workbench.lab.served import Served
 from workbench.lab.trace import Frame
 
 
-class Listening(BaseModel):
+class ListeningCheck(BaseModel):
     model: str
     errors: int
     words: int
@@ -39,7 +39,7 @@ class Run(BaseModel):
     requests: list[Served] = Field(repr=False)
     frames: list[Frame] = Field(repr=False)  # empty for another server
     peak_bytes: int | None
-    listening: Listening | None = Field(default=None, repr=False)
+    listening: ListeningCheck | None = Field(default=None, repr=False)
     clips: dict[int, bytes] = Field(default={}, repr=False, exclude=True)  # FLAC, by request index
 
     @cached_property
@@ -76,10 +76,10 @@ class Run(BaseModel):
     @property
     def worst(self) -> int | None:
         """The index of the request with the longest total wait, among those with a clip."""
-        return max(self.clips, key=lambda place: self.requests[place].wait_s, default=None)
+        return max(self.clips, key=lambda index: self.requests[index].wait_s, default=None)
 
     def worst_audio(self) -> AudioChunk | None:
         """The worst request as its listener heard it, with the wait at the start and every gap."""
-        if (place := self.worst) is None:
+        if (index := self.worst) is None:
             return None
-        return as_heard(self.requests[place], unpack(self.clips[place]))
+        return as_heard(self.requests[index], unpack(self.clips[index]))

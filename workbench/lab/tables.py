@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from workbench.lab.formatting import counted, duration, percent
 from workbench.lab.run import Run
-from workbench.lab.words import counted
 from workbench.scheduler.work import Phase
 from workbench.sizes import show
 
@@ -16,45 +16,32 @@ _TIMES = {
 }
 
 
-class Table(NamedTuple):
+class ResultTable(NamedTuple):
     columns: list[str]
     rows: list[list[str]]
 
 
-def duration(seconds: float | None) -> str:
-    if seconds is None:
-        return "never"
-    if seconds < 0.9995:
-        return f"{seconds * 1000:.{1 if 0 < seconds < 0.01 else 0}f} ms"
-    return f"{seconds:.2f} s"
-
-
-def share(part: float) -> str:
-    """Never rounded up, so that a miss does not read as 99% or 100%."""
-    return f"{int(1000 * part + 1e-6) / 10:g}%"
-
-
-def side_by_side(runs: Sequence[Run]) -> Table:
+def side_by_side(runs: Sequence[Run]) -> ResultTable:
     columns = [dict(_cells(run.figures)) for run in runs]
     labels = dict.fromkeys(label for column in sorted(columns, key=len)[::-1] for label in column)
     rows = [[label, *(column.get(label, "–") for column in columns)] for label in labels]
-    return Table(["", *(run.name for run in runs)], rows)
+    return ResultTable(["", *(run.name for run in runs)], rows)
 
 
-def by_load(runs: Sequence[Run], passes: Callable[[Run], bool], target_s: float) -> Table:
+def by_load(runs: Sequence[Run], passes: Callable[[Run], bool], target_s: float) -> ResultTable:
     columns = ["Load, a second", "First audio p50", "p95", "Smooth", "Served well", "Failed", ""]
     rows = [
         [
             f"{run.load.rate:.3g}" if run.load.rate else "alone",
             *(duration(run.figures["first_audio_s"][level]) for level in ("p50", "p95")),
-            share(run.figures["smooth_share"]),
-            share(run.served_well(target_s)),
+            percent(run.figures["smooth_share"]),
+            percent(run.served_well(target_s)),
             f"{run.figures['failed']} of {len(run.requests)}",
             "meets it" if passes(run) else "misses it",
         ]
         for run in runs
     ]
-    return Table(columns, rows)
+    return ResultTable(columns, rows)
 
 
 def _cells(f: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -66,7 +53,7 @@ def _cells(f: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield "Requests, failed, hung up", f"{f['requests']}, {f['failed']}, {f['hung_up']}"
     for label, key in _TIMES.items():
         yield f"{label}, p50 / p95 / p99", spread(key)
-    yield "Smooth streams", f"{share(f['smooth_share'])} ({counted(f['underruns'], 'underrun')})"
+    yield "Smooth streams", f"{percent(f['smooth_share'])} ({counted(f['underruns'], 'underrun')})"
     yield "× real time", f"{f['x_realtime']:.1f}"
     yield "Requests a second", f"{f['requests_per_s']:.3g}"
     if f["inter_token_s"]["p50"] is not None:
@@ -83,7 +70,7 @@ def _cells(f: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Word error rate", f"{f['word_error_rate']:.1%}"
 
 
-def remarks(run: Run) -> Iterator[str]:
+def caveats(run: Run) -> Iterator[str]:
     """The caveats that a reader needs before trusting a run's figures."""
     figures = run.figures
     if ages_s := run.unfinished_s:
@@ -109,7 +96,7 @@ def remarks(run: Run) -> Iterator[str]:
         yield f"{heard.model} heard {errors} of {clips}, or {heard.rate:.1%}."
 
 
-def conditions(run: Run) -> str:
+def describe_setup(run: Run) -> str:
     settings, hardware = run.settings, run.hardware
     if "url" in settings:
         return f"{settings['url']}, driven from {hardware.get('cpu')}"

@@ -44,57 +44,57 @@ class DepartureEvent(TypedDict):
     reason: str
 
 
-Event = Annotated[
+FrameEvent = Annotated[
     StepEvent | ArrivalEvent | MemoryEvent | DepartureEvent, Field(discriminator="kind")
 ]
 
 
-class MemoryReading(TypedDict):
+class MemoryStats(TypedDict):
     kind: Literal["gpu", "ram"]
     allocated_bytes: int
     reserved_bytes: int | None
     total_bytes: int
 
 
-class BudgetReading(TypedDict):
+class BudgetStats(TypedDict):
     total_bytes: int
     least_bytes: int
     parts: dict[str, int]
 
 
-class LoadedModel(TypedDict):
+class ModelStats(TypedDict):
     name: str
     mode: str
     loaded_bytes: int
     max_batch: dict[str, int]
 
 
-class Reading(TypedDict):
+class EngineStats(TypedDict):
     """The state of one engine, or of all replicas together."""
 
     active: int
     queue: dict[str, int]
     batch: dict[str, int | None]
     kv: dict[str, dict[str, int]]
-    memory: MemoryReading
-    budget: BudgetReading
+    memory: MemoryStats
+    budget: BudgetStats
     waiting_for_memory: int
     x_realtime: float | None
     busy_share: float
 
 
-class ReplicaReading(TypedDict):
-    reading: Reading | None  # None while it restarts
+class ReplicaStats(TypedDict):
+    reading: EngineStats | None  # None while it restarts
     restarts: int
 
 
-class Frame(Reading):
+class Frame(EngineStats):
     now_s: float
     policy: str
-    models: list[LoadedModel]
-    events: list[Event]
+    models: list[ModelStats]
+    events: list[FrameEvent]
     dry: NotRequired[list[tuple[int, float]]]  # ongoing underruns: serial, and seconds so far
-    replicas: NotRequired[list[ReplicaReading]]
+    replicas: NotRequired[list[ReplicaStats]]
 
 
 def steps_in(frames: Iterable[Frame]) -> Iterator[StepEvent]:

@@ -14,7 +14,7 @@ from workbench.extras import install_command
 from workbench.lab.clips import unpack
 from workbench.lab.control import Control
 from workbench.lab.listener import MAX_KEPT_S
-from workbench.lab.run import Listening, Run
+from workbench.lab.run import ListeningCheck, Run
 from workbench.text.preview import spoken
 from workbench.text.segments import primary_language
 
@@ -88,17 +88,17 @@ def check_runs(runs: Sequence[Run], model: str, control: Control) -> None:
     control.report(0, "loading Whisper")
     whisper, done = Whisper(model), 0
     for run in runs:
-        heard = Listening(model=model, errors=0, words=0, transcripts={})
-        for place in _whole_clips(run):
+        heard = ListeningCheck(model=model, errors=0, words=0, transcripts={})
+        for index in _whole_clips(run):
             if control.is_cancelled:
                 return
-            served = run.requests[place]
+            served = run.requests[index]
             language = primary_language(served.language or "en")
-            text = whisper.transcribe(unpack(run.clips[place], SAMPLE_RATE).samples, language)
+            text = whisper.transcribe(unpack(run.clips[index], SAMPLE_RATE).samples, language)
             said = whisper.words(served.text, language)
             heard.errors += Levenshtein.distance(said, whisper.words(text, language))
             heard.words += len(said)
-            heard.transcripts[place] = text
+            heard.transcripts[index] = text
             control.report((done := done + 1) / total, f"transcribed {done} of {total} clips")
         run.listening = heard if heard.transcripts else None
 
@@ -106,7 +106,7 @@ def check_runs(runs: Sequence[Run], model: str, control: Control) -> None:
 def _whole_clips(run: Run) -> list[int]:
     """The clips to check. Failed requests count, since speech that breaks off is an error too."""
     return [
-        place
-        for place in sorted(run.clips)
-        if run.requests[place].outcome != "hung up" and run.requests[place].audio_s < MAX_KEPT_S
+        index
+        for index in sorted(run.clips)
+        if run.requests[index].outcome != "hung up" and run.requests[index].audio_s < MAX_KEPT_S
     ]
