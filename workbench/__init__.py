@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from workbench.lab.endpoint import Endpoint
     from workbench.lab.load import Load
     from workbench.lab.results import Result
+    from workbench.server.app import create_app
     from workbench.text.preview import spoken
     from workbench.ui.app import App, launch
     from workbench.voicebank.bank import VoiceBank
@@ -40,6 +41,7 @@ __all__ = [
     "bench",
     "capacity",
     "compare",
+    "create_app",
     "launch",
     "spoken",
 ]
@@ -62,6 +64,7 @@ _HOMES = {
     "bench": "lab.bench",
     "capacity": "lab.capacity",
     "compare": "lab.bench",
+    "create_app": "server.app",
     "launch": "ui.app",
     "spoken": "text.preview",
 }

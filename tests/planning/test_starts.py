@@ -18,10 +18,12 @@ from workbench.planning import runtime
 from workbench.planning.planner import least_memory_bytes, make_plan
 from workbench.planning.profiles import choose_profile, read_profile
 from workbench.planning.yaml_files import parse_yaml
-from workbench.server.memory import answer_export
-from workbench.server.messages import ExportProfile
-from workbench.server.room import Room
+from workbench.server.access import Access
+from workbench.server.service import Service
 from workbench.sizes import MIB
+from workbench.ui.backend.memory_tab import answer_export
+from workbench.ui.backend.messages import ExportProfile
+from workbench.ui.backend.shared_state import SharedPageState
 
 VOICE = "en_US-ljspeech-medium"
 
@@ -142,7 +144,7 @@ print(least_memory_bytes(choose_profile(**{given!r})))"""
 
 def test_the_slider_stops_at_what_starts_a_server(squeezed):
     running, squeezed.memory = squeezed.memory, None
-    Room(squeezed).squeeze(0)
+    SharedPageState(Service(squeezed, Access(), metrics=False)).set_budget(0)
     reply, profile = export(squeezed)
     assert profile.settings.memory == squeezed.memory == smallest("piper") > running
     assert not reply["note"]

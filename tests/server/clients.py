@@ -8,7 +8,7 @@ import httpx
 from websockets.sync.client import connect
 
 from workbench.scheduler.records import Departure
-from workbench.server.owner import Owner
+from workbench.ui.owner import Owner
 
 OWNER_COOKIE = Owner().cookie.value  # conftest.py gives every server the same token
 OWNER, STRANGER = {"cookie": f"owner={OWNER_COOKIE}"}, {}

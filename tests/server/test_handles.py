@@ -180,7 +180,7 @@ def test_a_shortage_inside_a_request_is_a_429(address, piper, monkeypatch, error
 
 
 def test_a_socket_that_meets_a_shortage_is_closed_with_try_again_later(address, monkeypatch):
-    monkeypatch.setattr("workbench.server.visitor.answer_export", failing(shortage()))
+    monkeypatch.setattr("workbench.ui.backend.session.answer_export", failing(shortage()))
     with visit(address) as page:
         send(page, type="export", model="piper", voice="")
         with pytest.raises(ConnectionClosed, match="1013"):

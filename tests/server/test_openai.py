@@ -23,9 +23,9 @@ from tests import toy
 from tests.helpers import TEXT, cut_snr_db, snr_db, wait_until
 from tests.models.chattts import tiny as chattts
 from tests.server.clients import ASK, endings, post, read_until, streaming, visit
-from workbench.server import connections, wire
+from workbench.server import connections, parsing
 from workbench.server.aliases import VOICE_ALIASES
-from workbench.server.openai import SpeechRequest
+from workbench.server.schemas import SpeechRequest
 
 BOOK = f"{TEXT} " * 1100
 
@@ -203,7 +203,7 @@ VALUES = st.recursive(
 @given(st.dictionaries(st.sampled_from([*SpeechRequest.model_fields, "x"]), VALUES, max_size=2))
 def test_any_body_is_a_request_or_a_refusal_that_names_its_field(change):
     try:
-        ask = wire.parse_json(TypeAdapter(SpeechRequest), json.dumps(ASK | change), "body")
+        ask = parsing.parse_json(TypeAdapter(SpeechRequest), json.dumps(ASK | change), "body")
     except workbench.WorkbenchError as error:
         assert error.subject in change  # noqa: PT017
     else:
@@ -271,7 +271,7 @@ def test_overload_is_a_429_that_says_when_to_come_back(serve, make_toy):
 
 
 def test_so_is_a_queue_that_has_stopped_moving(serve, make_toy, monkeypatch):
-    monkeypatch.setattr("workbench.server.openai.OVERLOADED_S", 0.05)
+    monkeypatch.setattr("workbench.server.speech_response.OVERLOADED_S", 0.05)
     address, gate = serve(engine := make_toy()), threading.Event()
     condition = toy.ToyRunner.condition
     monkeypatch.setattr(toy.ToyRunner, "condition", lambda *a: gate.wait(30) and condition(*a))
@@ -286,7 +286,7 @@ def test_so_is_a_queue_that_has_stopped_moving(serve, make_toy, monkeypatch):
 
 
 def test_a_long_text_that_waits_turns_away_only_other_long_ones(serve, make_toy, monkeypatch):
-    monkeypatch.setattr("workbench.server.openai.OVERLOADED_S", 0.05)
+    monkeypatch.setattr("workbench.server.speech_response.OVERLOADED_S", 0.05)
     address, gate = serve(engine := make_toy()), threading.Event()
     condition, long = toy.ToyRunner.condition, "It goes on. " * 50
     monkeypatch.setattr(toy.ToyRunner, "condition", lambda *a: gate.wait(30) and condition(*a))
@@ -334,7 +334,7 @@ def test_a_failure_is_a_500_or_else_a_stream_that_is_plainly_not_whole(
 )
 def test_an_idle_connection_is_closed(address, monkeypatch, sent, answer):
     monkeypatch.setattr(connections, "HEADERS_S", 0.2)
-    monkeypatch.setattr(wire, "BODY_S", 0.3)
+    monkeypatch.setattr(parsing, "BODY_TIMEOUT_S", 0.3)
     host, port = address.split(":")
     with socket.create_connection((host, int(port)), timeout=4) as line:
         line.sendall(sent)
@@ -354,7 +354,7 @@ def test_closing_the_app_does_not_wait_for_streams(piper):
         started_s = time.monotonic()
         app.close()
         wait_until(lambda: piper.snapshot().active == 0, timeout_s=1)
-        assert time.monotonic() - started_s < 4  # Gradio gives up waiting at 5
+        assert time.monotonic() - started_s < 4  # `close` gives up waiting at 5
 
 
 def test_metrics_total_the_records_and_can_be_turned_off(serve):

@@ -11,9 +11,8 @@ from starlette.requests import HTTPConnection
 
 import workbench
 from tests.server.clients import post, read_until, visit
-from workbench.server import limits, origin, service
-from workbench.server.origin import Forwarding, client_address, is_same_origin, parse_proxies
-from workbench.ui import app
+from workbench.server import access, limits, origin, service
+from workbench.server.origin import ForwardedFor, client_address, is_same_origin, parse_proxies
 
 SPACE, TUNNEL = {"gateways": origin.EVERY_ADDRESS}, {"gateways": origin.LOOPBACK}
 NAMED = {"proxies": ["127.0.0.1", "10.0.0.0/24"]}
@@ -28,7 +27,7 @@ def arrive(peer, headers, kind="http", proxies=(), gateways=()):
 
     raw = [(name.encode(), value.encode()) for name, value in headers.items()]
     scope = {"type": kind, "client": (peer, 1), "server": ("127.0.0.1", 2), "headers": raw}
-    forwarding = Forwarding(routes, parse_proxies(proxies), parse_proxies(gateways))
+    forwarding = ForwardedFor(routes, parse_proxies(proxies), parse_proxies(gateways))
     with ThreadPoolExecutor(1) as pool:  # a browser's tests leave a loop running in this thread
         pool.submit(asyncio.run, forwarding(scope, None, None)).result()
     return seen[0]
@@ -98,7 +97,7 @@ def test_beyond_loopback_it_is_public_unless_guarded_or_trusted(
     serve, piper, monkeypatch, caplog, options, is_public
 ):
     piper.bank.bake("private", "en_US-ljspeech-medium")
-    monkeypatch.setattr(app, "is_loopback", lambda _: False)  # tests stay on loopback
+    monkeypatch.setattr(access, "is_loopback", lambda _: False)  # tests stay on loopback
     with caplog.at_level(logging.WARNING):
         address, key = serve(**options), {"authorization": "Bearer k"}
     assert ("--trusted-network" in caplog.text) is is_public

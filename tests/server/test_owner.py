@@ -17,7 +17,7 @@ from benchmarks.harness import free_port
 from tests.server.clients import OWNER, post, read_until, send
 from tests.speech_server import speech_server, tone
 from tests.ui.hosts import nginx
-from workbench.server.owner import TOKEN_VARIABLE
+from workbench.ui.owner import TOKEN_VARIABLE
 
 
 @pytest.fixture

@@ -8,7 +8,8 @@ import pytest
 import workbench
 from tests.helpers import TEXT, wait_until
 from tests.server.clients import SPEAK, post, read_until, send, streaming, visit
-from workbench.server import limits, lockers, service
+from workbench.server import limits, service
+from workbench.ui.backend import visitor_voices
 
 ONE, OTHER = {"x-forwarded-for": "192.0.2.1"}, {"x-forwarded-for": "192.0.2.2"}
 SAVE = {"type": "save", "model": "piper", "source": "en_US-ljspeech-medium"}
@@ -67,15 +68,15 @@ def test_text_and_streams_are_limited_for_each_visitor(public):
             assert "1 pages or sockets" in read_until(second, "error")[-1]["message"]
 
 
-def test_an_allowance_comes_back_evenly(monkeypatch):
+def test_a_token_bucket_refills_evenly(monkeypatch):
     monkeypatch.setattr(limits.time, "monotonic", lambda: now_s)
     now_s = 0
-    allowance = limits.Allowance(90, "things")
-    allowance.spend(90)
+    bucket = limits.TokenBucket(90, "things")
+    bucket.spend(90)
     now_s = limits.PERIOD_S / 3
-    assert allowance.left == 30
+    assert bucket.left == 30
     now_s = 10 * limits.PERIOD_S
-    assert allowance.left == 90
+    assert bucket.left == 90
 
 
 def test_a_demonstration_is_one_visitors_and_ends_when_they_leave(public, piper):
@@ -95,7 +96,7 @@ def test_a_demonstration_is_one_visitors_and_ends_when_they_leave(public, piper)
 
 
 def test_the_lab_stops_when_a_visitors_time_is_up_and_the_policy_is_put_back(public, piper):
-    with visit(public(period_floor_s=1), additional_headers=ONE) as visitor:
+    with visit(public(period_control_s=1), additional_headers=ONE) as visitor:
         send(visitor, type="policy", name="round-robin")
         assert "at most 32" in complaint(visitor, "lab failed", **LAB, load={"requests": 33})
         send(visitor, **LAB, contenders=["fcfs", "deadline"], load={"requests": 32})
@@ -108,7 +109,7 @@ def test_the_lab_stops_when_a_visitors_time_is_up_and_the_policy_is_put_back(pub
 
 
 def test_voices_are_private_to_the_visitor_who_made_them(public, piper, home, monkeypatch):
-    monkeypatch.setattr(lockers, "MAX_VOICES", 1)
+    monkeypatch.setattr(visitor_voices, "MAX_VOICES", 1)
     piper.bank.bake("owners", "en_US-ljspeech-medium")
     address, token = public(), "a" * 32
     with visit(address) as maker, visit(address) as other:

@@ -6,7 +6,7 @@ from websockets.exceptions import InvalidStatus
 
 from tests.helpers import TEXT, wait_until
 from tests.server.clients import SPEAK, read_until, send, visit
-from workbench.server import utterance
+from workbench.ui.backend import utterance
 
 
 def test_health(address):

@@ -11,7 +11,7 @@ import pytest
 from tests import toy
 from tests.helpers import TEXT, wait_until
 from tests.server.clients import OWNER, STRANGER, read_until, send, visit
-from workbench.server import lockers, page_voices
+from workbench.ui.backend import visitor_voices, voices_tab
 from workbench.voicebank import store
 
 SPEAK = {"type": "speak", "utterance": 1, "model": "toy", "voice": "plain"}
@@ -100,7 +100,7 @@ def test_a_public_visitor_changes_only_their_own_copy_of_a_lent_voice(engine, ma
 
 
 def test_a_refused_save_pushes_out_no_other_visitors_voices(engine, serve, monkeypatch):
-    monkeypatch.setattr(lockers, "_LOCKERS_KEPT", 1)
+    monkeypatch.setattr(visitor_voices, "_FOLDERS_KEPT", 1)
     address = serve(engine, public=True)
     with page(address, "ann") as ann, page(address, "bob") as bob:
         save(ann, "hers")
@@ -136,7 +136,7 @@ def test_a_page_that_closes_drops_its_bakes_and_saves_nothing(engine, serve, blo
         send(ann, type="save", model="toy", name="running", source="plain(2)")
         wait_until(lambda: blocked.threads)
         with page(address, "bob") as bob:
-            for _ in range(page_voices.MAX_CHANGES + 1):
+            for _ in range(voices_tab.MAX_CHANGES + 1):
                 send(bob, type="save", model="toy", name="waiting", source="plain(3)")
             assert "saves waiting" in read_until(bob, "not saved")[-1]["message"]
             assert labels(ask(bob, "voices")) == {}

@@ -20,8 +20,8 @@ from tests.ui.conftest import chromium_path
 from tests.ui.hosts import nginx
 from tests.ui.test_page import speak
 from workbench.errors import WorkbenchError
-from workbench.server import borrowed, gpu_tokens, service
-from workbench.ui import app
+from workbench.ui.zerogpu import service, tokens
+from workbench.ui.zerogpu import space as zero_gpu
 
 # Stand-ins on loopback for the Hub's page, and for the Space's proxy, which makes the token.
 HUB_AND_PROXY = """
@@ -57,15 +57,15 @@ def space(serve, monkeypatch):
     """Its address, and the token of each call to the GPU."""
     payers = []
 
-    def gpu(order, token):
+    def gpu(call, token):
         payers.append(token)
-        yield WorkbenchError(f"The GPU got: {order.text}")
+        yield WorkbenchError(f"The GPU got: {call.text}")
 
     monkeypatch.setenv("SPACE_ID", "someone/workbench")
-    monkeypatch.setattr(app, "is_zero_gpu", lambda: True)
-    monkeypatch.setattr(app, "borrow_gpu", lambda _: gpu)
-    monkeypatch.setattr(service.Service, "borrows_gpu", lambda *_: True)
-    monkeypatch.setattr(borrowed, "CATALOG", {})  # so nothing is downloaded
+    monkeypatch.setattr(zero_gpu, "is_zero_gpu", lambda: True)
+    monkeypatch.setattr(zero_gpu, "connect", lambda _: gpu)
+    monkeypatch.setattr(service.ZeroGpuService, "uses_gpu", lambda *_: True)
+    monkeypatch.setattr(service, "CATALOG", {})  # so nothing is downloaded
     return serve(), payers
 
 
@@ -81,7 +81,7 @@ def test_the_token_is_fetched_after_the_text_and_a_ticket_works_once(space, monk
         replies = [httpx.post(url, headers={"x-ip-token": token}) for token in ("new", "again")]
         assert [reply.status_code for reply in replies] == [204, 404]
         assert "Slowly typed." in read_until(page, "error")[-1]["message"]
-        monkeypatch.setattr(gpu_tokens, "ANSWER_S", 0.01)
+        monkeypatch.setattr(tokens, "ANSWER_S", 0.01)
         send(page, **SPEAK, text="The page does not answer.")
         read_until(page, "error")
     assert payers == ["new", "old"]
@@ -95,7 +95,7 @@ def token_that_expires(in_s):
 def test_no_call_is_made_with_a_token_that_has_expired(space, monkeypatch):
     address, payers = space
     expired, valid = token_that_expires(-1), token_that_expires(3600)
-    monkeypatch.setattr(gpu_tokens, "ANSWER_S", 0.01)
+    monkeypatch.setattr(tokens, "ANSWER_S", 0.01)
     with visit(address, additional_headers={"x-ip-token": expired}) as page:
         send(page, **SPEAK, text="The page does not answer.")
         read_until(page, "error")

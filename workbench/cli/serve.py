@@ -1,7 +1,8 @@
-"""`workbench`: the app."""
+"""`workbench`: serves the page and the API."""
 
 import sys
 import time
+from contextlib import ExitStack
 from typing import Annotated, Any
 
 import typer
@@ -28,10 +29,10 @@ def serve(
     ] = "127.0.0.1",
     port: Annotated[
         int,
-        Option(envvar="GRADIO_SERVER_PORT", min=1, max=65535, help="Of the page and the routes."),
+        Option(envvar="GRADIO_SERVER_PORT", min=1, max=65535, help="The port to listen on."),
     ] = 7860,
     api_key: Annotated[
-        str | None, Option(envvar="WORKBENCH_API_KEY", help="Guards the page and every route.")
+        str | None, Option(envvar="WORKBENCH_API_KEY", help="Required by the page and the API.")
     ] = None,
     public: Annotated[bool, Option("--public", help="Limit what each visitor may do.")] = False,
     share: Annotated[bool, Option("--share", help="Make a public link. Implies --public.")] = False,
@@ -42,13 +43,16 @@ def serve(
         list[str] | None,
         Option(help="The IP address or network of a proxy whose X-Forwarded-For is believed."),
     ] = None,
+    page: Annotated[
+        bool, Option(help="Serve the page. Without it, only the API is served.")
+    ] = True,
     metrics: Annotated[bool, Option(help="Serve /metrics for Prometheus.")] = True,
     voice: options.Voice = None,
     language_model: Annotated[
         str | None, Option(help="The hub id or folder of the model that answers questions.")
     ] = None,
     max_requests: Annotated[
-        int | None, Option(min=1, help="Unfinished requests, past which one is refused.")
+        int | None, Option(min=1, help="The most unfinished requests. More are refused.")
     ] = None,
     engine_options: options.ServingOptions,
     version: Annotated[bool, Option("--version", help="Print the version.")] = False,
@@ -65,37 +69,44 @@ def serve(
                 "where it has no effect. Put it after."
             )
         return
+    if share and not page:
+        raise workbench.WorkbenchError("--share uses Gradio's tunnel, so leave out --no-page.")
     from workbench.server.address import check_address
     from workbench.server.origin import parse_proxies
 
     check_address(host, port)
     parse_proxies(trusted_proxy or ())
+    # The server's imports come before the engine, so that the memory budget counts them.
     from workbench.planning.runtime import record_server_baseline
-    from workbench.ui.app import launch  # first, so that the memory budget counts Gradio
-    from workbench.ui.zero_gpu import is_zero_gpu
+    from workbench.server.app import serve_api
 
-    own: dict[str, Any] = {
+    overrides: dict[str, Any] = {
         "voice": voice,
         "language_model": language_model,
         "max_requests": max_requests,
     }
-    if is_zero_gpu():
-        own["device"] = "cpu"
+    if page:
+        from workbench.ui.app import launch
+        from workbench.ui.zerogpu.space import is_zero_gpu
+
+        if is_zero_gpu():
+            overrides["device"] = "cpu"
+    server_options: dict[str, Any] = {
+        "api_key": api_key,
+        "public": public,
+        "metrics": metrics,
+        "trusted_network": trusted_network,
+        "trusted_proxies": trusted_proxy or (),
+    }
     record_server_baseline()
-    with workbench.Engine(**engine_options.given() | own) as engine:
-        app = launch(
-            engine,
-            host,
-            port,
-            api_key=api_key,
-            public=public,
-            share=share,
-            metrics=metrics,
-            trusted_network=trusted_network,
-            trusted_proxies=trusted_proxy or (),
-        )
-        with app, until_stopped():
-            print(f"TTS Workbench is at {app.owner_url} (Ctrl-C stops it)", flush=True)
+    with workbench.Engine(**engine_options.given() | overrides) as engine, ExitStack() as stack:
+        if page:
+            app = stack.enter_context(launch(engine, host, port, share=share, **server_options))
+            url = app.owner_url
+        else:
+            url = stack.enter_context(serve_api(engine, host, port, **server_options))
+        with until_stopped():
+            print(f"TTS Workbench is at {url} (Ctrl-C stops it)", flush=True)
             while engine.is_running:
                 time.sleep(_WATCH_S)
             why = engine.failure or "The engine was closed."

@@ -1,4 +1,4 @@
-"""Requests, and other slow calls, from a server's event loop."""
+"""Calls the engine from an event loop, without blocking the loop."""
 
 import asyncio
 import threading
@@ -19,17 +19,17 @@ _Handle = TypeVar("_Handle", Speech, Answer)
 
 
 async def in_thread(work: Callable[[], _T], discard: Callable[[_T], object] = lambda _: None) -> _T:
-    """For a call that may download, load or bake. It has its own thread: a pool could fill up.
+    """Run a call that may download, load or bake in a new thread, since a pool could fill up.
 
-    Cancelling stops those at their next check. A result that comes anyway goes to `discard`.
+    Cancelling stops the call at its next `check_cancelled`. A late result goes to `discard`.
     """
     future: Future[_T] = Future()
     future.set_running_or_notify_cancel()
-    has_gone = threading.Event()
+    cancelled = threading.Event()
 
     def run() -> None:
         try:
-            with cancelled_when(has_gone.is_set):
+            with cancelled_when(cancelled.is_set):
                 future.set_result(work())
         except BaseException as error:
             future.set_exception(error)
@@ -41,7 +41,7 @@ async def in_thread(work: Callable[[], _T], discard: Callable[[_T], object] = la
     try:
         return await asyncio.wrap_future(future)
     except asyncio.CancelledError:
-        has_gone.set()
+        cancelled.set()
         future.add_done_callback(lambda done: done.exception() or discard(done.result()))
         raise
 
@@ -49,16 +49,16 @@ async def in_thread(work: Callable[[], _T], discard: Callable[[_T], object] = la
 def speaking(
     engine: Engine, text: Iterable[str], **options: Any
 ) -> AbstractAsyncContextManager[Speech]:
-    return _holding(engine, lambda: engine.speak(text, **options))
+    return _running(engine, lambda: engine.speak(text, **options))
 
 
 def asking(engine: Engine, question: str, **options: Any) -> AbstractAsyncContextManager[Answer]:
-    return _holding(engine, lambda: engine.ask(question, **options))
+    return _running(engine, lambda: engine.ask(question, **options))
 
 
 @asynccontextmanager
-async def _holding(engine: Engine, start: Callable[[], _Handle]) -> AsyncIterator[_Handle]:
-    """Leaving the block aborts the request, and so does a cancellation before it exists."""
+async def _running(engine: Engine, start: Callable[[], _Handle]) -> AsyncIterator[_Handle]:
+    """Start a request. It is aborted when the block ends, or if the start is cancelled."""
     handle = await in_thread(start, discard=lambda late: engine.abort(late.id))
     try:
         yield handle

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from workbench.engine.startable import startable_profile
 from workbench.errors import WorkbenchError
 from workbench.lab.control import Control
+from workbench.lab.profile_export import startable_profile
 from workbench.lab.results import SMOOTH_SHARE, Capacity, p95
 from workbench.lab.run import Run
 from workbench.lab.search import Search

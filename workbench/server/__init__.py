@@ -1,1 +1,1 @@
-"""HTTP and WebSocket routes."""
+"""The HTTP and WebSocket API, as a FastAPI app. Nothing here imports Gradio."""

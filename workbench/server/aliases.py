@@ -14,13 +14,13 @@ def is_model_alias(name: str) -> bool:
     return _DATE.sub("", name) in MODEL_ALIASES
 
 
-class Aliases:
+class VoiceAliases:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._namesakes: dict[str, dict[str, str]] = {}  # for each model
+        self._namesakes: dict[str, dict[str, str]] = {}  # by model: `alloy` to `af_alloy`
 
-    def voice_for(self, model: str, name: str | None) -> str | None:
-        """The model's saved voice of that name; else a namesake (`af_alloy`); else the default."""
+    def resolve(self, model: str, name: str | None) -> str | None:
+        """For one of OpenAI's names: a saved voice, else one like `af_alloy`, else the default."""
         if name not in VOICE_ALIASES or self._engine.bank.baker(model).folder.find(name):
             return name
         if self._engine.settings.voice and model == self._engine.model:
@@ -29,6 +29,10 @@ class Aliases:
             return name
         if model not in self._namesakes:
             languages = {voice.name: primary_language(voice.language) for voice in found.voices()}
-            usual = [n for n in languages if languages[n] == languages.get(found.default_voice)]
-            self._namesakes[model] = {each.rpartition("_")[2]: each for each in reversed(usual)}
+            same_language = [
+                n for n in languages if languages[n] == languages.get(found.default_voice)
+            ]
+            self._namesakes[model] = {
+                each.rpartition("_")[2]: each for each in reversed(same_language)
+            }
         return self._namesakes[model].get(name)

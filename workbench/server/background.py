@@ -1,31 +1,57 @@
-"""A page's slow work, run while its next messages are read."""
+"""Runs an app with uvicorn in a background thread, for `launch` and the `workbench` command."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import socket
+import threading
 
-from workbench.errors import QueueFullError
+import uvicorn
+from starlette.types import ASGIApp
+
+from workbench.server.connections import Acceptor, ConnectionLimits, SocketProtocol
+
+_GRACE_S = 0.15  # uvicorn notices an exit within 0.1 s, and sends each WebSocket a close frame
+_JOIN_S = 5.0
 
 
-class BackgroundJobs:
-    """Runs jobs one at a time, in order. Each has the context variables of its `add`."""
+class BackgroundServer:
+    """Serves `app` on a socket from `address.listen`, which it takes over."""
 
-    def __init__(self, most: int, what: str) -> None:
-        self._most, self._what = most, what
-        self._turn = asyncio.Lock()
-        self._tasks: set[asyncio.Task[None]] = set()
+    def __init__(self, app: ASGIApp, host: str, listener: socket.socket) -> None:
+        self.port: int = listener.getsockname()[1]
+        name = "localhost" if host == "0.0.0.0" else f"[{host}]" if ":" in host else host
+        self.url = f"http://{name}:{self.port}/"
+        config = uvicorn.Config(
+            ConnectionLimits(app),
+            port=self.port,
+            ws=SocketProtocol,
+            lifespan="off",
+            log_level="warning",
+            proxy_headers=False,  # uvicorn would trust any proxy on loopback
+        )
+        config.load()
+        self.uvicorn, self._listener = uvicorn.Server(config), listener
+        self._loop = asyncio.new_event_loop()
+        self._stop = asyncio.Event()
+        self._thread = threading.Thread(target=self._run, name="workbench-server", daemon=True)
+        self._thread.start()
 
-    def add(self, job: Callable[[], Awaitable[None]]) -> None:
-        async def run() -> None:
-            async with self._turn:
-                await job()
+    def close(self) -> None:
+        """Disconnect every client, and free the port."""
+        if self._thread.is_alive():
+            self._loop.call_soon_threadsafe(self._stop.set)
+            self._thread.join(_JOIN_S)
 
-        if len(self._tasks) >= self._most:
-            raise QueueFullError(
-                f"A page may have {self._most} {self._what} waiting. Let one end first."
-            )
-        self._tasks.add(task := asyncio.create_task(run()))
-        task.add_done_callback(self._tasks.discard)
+    def _run(self) -> None:
+        with self._listener, asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            runner.run(self._serve())
 
-    def cancel(self) -> None:
-        for task in self._tasks:
-            task.cancel()
+    async def _serve(self) -> None:
+        serving = asyncio.create_task(self.uvicorn.serve(sockets=[]))
+        acceptor = Acceptor(self.uvicorn, self._listener)
+        accepting = asyncio.create_task(acceptor.run())
+        await self._stop.wait()
+        accepting.cancel()
+        self.uvicorn.should_exit = True
+        await asyncio.wait([serving], timeout=_GRACE_S)
+        acceptor.abort_all()  # uvicorn would wait for streams that never end
+        await serving

@@ -1,8 +1,8 @@
-"""A request's audio as bytes. Codecs run in threads, so that they hold no other listener up."""
+"""Encodes a request's audio. Codecs run in threads, so that they do not block the event loop."""
 
 import asyncio
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import BinaryIO, cast
 
@@ -10,46 +10,46 @@ from workbench.audio.chunk import AudioChunk
 from workbench.audio.encoder import StreamEncoder, StreamFormat, client_encoder
 from workbench.container import usable_cores
 from workbench.errors import FaultError, WorkbenchError
-from workbench.server.service import Spoken
+from workbench.server.service import SpeechLike
 
 _PART_BYTES = 1 << 20  # the largest message that the usual WebSocket clients take
 # Not the default pool, whose threads may all be waiting for a download.
 _codecs = ThreadPoolExecutor(usable_cores(), "workbench-codec")
 
 
-async def encoded(
-    speech: Spoken, name: StreamFormat
-) -> AsyncIterator[tuple[bytes, AudioChunk | None]]:
-    """As it comes, with the chunk that went in. The last bytes have none."""
+async def encode_stream(
+    speech: SpeechLike, name: StreamFormat
+) -> AsyncGenerator[tuple[bytes, AudioChunk | None], None]:
+    """Yield each chunk's bytes with the chunk, and then the encoder's last bytes with None."""
     encoder, loop = StreamEncoder(name, speech.sample_rate), asyncio.get_running_loop()
     async for chunk in speech:
         if name in ("pcm", "wav"):
             yield encoder.add(chunk.samples), chunk
         else:
             yield await loop.run_in_executor(_codecs, encoder.add, chunk.samples), chunk
-    _check_whole(speech)
+    _check_not_aborted(speech)
     yield encoder.finish(), None
 
 
-async def encoded_whole(speech: Spoken, name: StreamFormat, most_s: float) -> AsyncIterator[bytes]:
-    """A finished file, whose header has its length."""
+async def encode_file(speech: SpeechLike, name: StreamFormat, max_s: float) -> AsyncIterator[bytes]:
+    """Yield a complete file in parts. Unlike a stream's, its header has the length."""
     with tempfile.SpooledTemporaryFile(_PART_BYTES) as file:
         encoder = client_encoder(cast(BinaryIO, file), name, speech.sample_rate)
         audio_s = 0.0
         async for chunk in speech:
-            if (audio_s := audio_s + chunk.duration_s) > most_s:
+            if (audio_s := audio_s + chunk.duration_s) > max_s:
                 raise WorkbenchError(
-                    f"An utterance that is not streamed has at most {most_s / 60:.0f} minutes of "
+                    f"An utterance that is not streamed has at most {max_s / 60:.0f} minutes of "
                     "audio. Set stream_audio, or send the text in parts."
                 )
             await asyncio.get_running_loop().run_in_executor(_codecs, encoder.add, chunk.samples)
-        _check_whole(speech)
+        _check_not_aborted(speech)
         encoder.close()
         file.seek(0)
         while part := file.read(_PART_BYTES):
             yield part
 
 
-def _check_whole(speech: Spoken) -> None:
+def _check_not_aborted(speech: SpeechLike) -> None:
     if speech.finish_reason == "aborted":
-        raise FaultError("The engine stopped before the speech was whole. Try it again.")
+        raise FaultError("The engine stopped before the speech was complete. Try it again.")

@@ -1,34 +1,33 @@
-"""What one visitor may use of a public server. Visitors are told apart by address."""
+"""What one client may use of a server. Clients are told apart by address."""
 
 import math
 import time
-from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from workbench.errors import QueueFullError, WorkbenchError
 from workbench.lab.crowd import MAX_LISTENERS
+from workbench.server.errors import try_later
 
-PERIOD_S = 900.0  # an allowance that is used up comes back evenly over this
-_ACCOUNTS_KEPT = 10_000
+PERIOD_S = 900.0  # an empty token bucket refills in this time
 
 
 @dataclass(frozen=True, slots=True)
-class Limits:
+class ServerLimits:
     text_chars: int = 100_000
     listeners: int = MAX_LISTENERS
     lab_requests: int = 1000
     run_bytes: int = 64 << 20
-    spooled_s: float = 7200  # of one request's audio that is held until its file is whole
-    # The rest are for each visitor.
+    spooled_s: float = 7200  # of audio that is held in a file, for a reply that is not streamed
+    # The rest are for each client.
     streams: float = math.inf
     sockets: float = math.inf
     period_chars: float = math.inf
-    period_floor_s: float = math.inf
+    period_control_s: float = math.inf  # of control over the page's crowd, policy and lab
 
 
-PUBLIC = Limits(
+PUBLIC = ServerLimits(
     text_chars=2000,
     listeners=32,
     lab_requests=32,
@@ -37,19 +36,13 @@ PUBLIC = Limits(
     streams=4,
     sockets=8,
     period_chars=30_000,
-    period_floor_s=240,
+    period_control_s=240,
 )
 
 
-def try_later(problem: str, after_s: float) -> QueueFullError:
-    error = QueueFullError(f"{problem} Try again in {math.ceil(after_s)} s.")
-    error.retry_after_s = after_s
-    return error
-
-
-class Allowance:
-    def __init__(self, size: float, what: str) -> None:
-        self.size, self._what = size, what
+class TokenBucket:
+    def __init__(self, size: float, unit: str) -> None:
+        self.size, self._unit = size, unit
         self._used, self._at_s = 0.0, time.monotonic()
 
     @property
@@ -59,7 +52,7 @@ class Allowance:
     def check(self, amount: float) -> None:
         if (lacking := amount - self.left) > 0:
             raise try_later(
-                f"A visitor has {self.size:,.0f} {self._what} in {PERIOD_S / 60:.0f} minutes.",
+                f"A visitor has {self.size:,.0f} {self._unit} in {PERIOD_S / 60:.0f} minutes.",
                 lacking / self.size * PERIOD_S,
             )
 
@@ -72,15 +65,15 @@ class Allowance:
         return max(0.0, self._used - (time.monotonic() - self._at_s) * self.size / PERIOD_S)
 
 
-class Slots:
-    def __init__(self, most: float, what: str) -> None:
-        self._most, self._what, self._taken = most, what, 0
+class ConcurrencyLimit:
+    def __init__(self, limit: float, unit: str) -> None:
+        self._limit, self._unit, self._taken = limit, unit, 0
 
     @contextmanager
     def holding(self) -> Iterator[None]:
-        if self._taken >= self._most:
+        if self._taken >= self._limit:
             raise QueueFullError(
-                f"A visitor has {self._most:.0f} {self._what} at once. Let one end first."
+                f"A visitor has {self._limit:.0f} {self._unit} at once. Let one end first."
             )
         self._taken += 1
         try:
@@ -89,46 +82,33 @@ class Slots:
             self._taken -= 1
 
 
-class Account:
-    """Use it from one event loop."""
+class ClientQuota:
+    """What one client has left. It has no lock, so use it from one event loop."""
 
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: ServerLimits) -> None:
         self._limits = limits
-        self.streams = Slots(limits.streams, "streams")
-        self.sockets = Slots(limits.sockets, "pages or sockets")
-        self.chars = Allowance(limits.period_chars, "characters")
-        self.floor_s = Allowance(limits.period_floor_s, "seconds of crowd and lab")
+        self.streams = ConcurrencyLimit(limits.streams, "streams")
+        self.sockets = ConcurrencyLimit(limits.sockets, "pages or sockets")
+        self.chars = TokenBucket(limits.period_chars, "characters")
+        self.control_s = TokenBucket(limits.period_control_s, "seconds of crowd and lab")
 
     def check_length(self, num_chars: int) -> None:
-        if num_chars > (most := self._limits.text_chars):
+        if num_chars > (limit := self._limits.text_chars):
             raise WorkbenchError(
-                f"This server speaks at most {most:,} characters at a time. "
+                f"This server speaks at most {limit:,} characters at a time. "
                 "Send the text in parts, or use `workbench say --file`."
             ).about("input")
 
-    def pay(self, num_chars: int) -> None:
+    def charge(self, num_chars: int) -> None:
         self.chars.check(num_chars)
         self.chars.spend(num_chars)
 
     @contextmanager
-    def paying(self, num_chars: int) -> Iterator[None]:
-        """What the block refuses costs nothing."""
-        self.pay(num_chars)
+    def charging(self, num_chars: int) -> Iterator[None]:
+        """Charge now, and refund if the block raises a `WorkbenchError`."""
+        self.charge(num_chars)
         try:
             yield
         except WorkbenchError:
             self.chars.spend(-num_chars)
             raise
-
-
-class Accounts:
-    def __init__(self, limits: Limits) -> None:
-        self._limits = limits
-        self._by_address: OrderedDict[str, Account] = OrderedDict()
-
-    def of(self, address: str) -> Account:
-        account = self._by_address.pop(address, None) or Account(self._limits)
-        self._by_address[address] = account
-        if len(self._by_address) > _ACCOUNTS_KEPT:
-            self._by_address.popitem(last=False)
-        return account

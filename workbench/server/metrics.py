@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import PurePath
 
 from prometheus_client import (
-    CONTENT_TYPE_LATEST,
     CollectorRegistry,
     Counter,
     Histogram,
@@ -14,8 +13,6 @@ from prometheus_client import (
 )
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
-from starlette.requests import Request
-from starlette.responses import Response
 
 from workbench.engine.engine import Engine
 from workbench.engine.snapshot import ReplicaState
@@ -27,16 +24,16 @@ _SIZES = (1, 2, 4, 8, 16, 32, 64, 128)
 
 
 @dataclass(slots=True)
-class _Request:
+class _RequestTotals:
     model: str
     arrived_s: float
-    is_heard: bool = False
+    has_audio: bool = False
     underrun_s: float = 0.0
 
 
-class Metrics(Collector):
+class PrometheusMetrics(Collector):
     def __init__(self, engine: Engine) -> None:
-        self._engine, self._requests = engine, dict[int, _Request]()
+        self._engine, self._requests = engine, dict[int, _RequestTotals]()
         self._registry = registry = CollectorRegistry()
         registry.register(self)
         ProcessCollector(registry=registry)
@@ -49,56 +46,62 @@ class Metrics(Collector):
             return Histogram(name, about, names, "workbench", registry=registry, buckets=edges)
 
         self._ended = counter("requests", "Requests that have ended", "reason")
-        self._stuttered = counter("stuttered_requests", "Ended, with over 100 ms of underruns")
+        self._stuttered = counter("stuttered_requests", "Requests with over 100 ms of underruns")
         self._audio = counter("audio_seconds", "Audio that has been made")
         self._underrun = counter("underrun_seconds", "Time that players would have waited")
         self._first = histogram("first_audio_seconds", "From submission to first chunk", _SECONDS)
         self._step = histogram("step_seconds", "The time of a step", _SECONDS, "phase")
         self._batch = histogram("batch_size", "Requests in a step", _SIZES, "phase")
 
-    def serve(self, _: Request) -> Response:
-        return Response(generate_latest(self._registry), media_type=CONTENT_TYPE_LATEST)
+    def render(self) -> bytes:
+        return generate_latest(self._registry)
 
-    def note(self, record: Record) -> None:
+    def record(self, record: Record) -> None:
         if isinstance(record, Arrival):
-            self._requests[record.serial] = _Request(_label(record.model), record.at_s)
+            self._requests[record.serial] = _RequestTotals(_label(record.model), record.at_s)
         elif isinstance(record, StepRecord):
-            self._note_step(record)
+            self._record_step(record)
         elif isinstance(record, Departure) and (ended := self._requests.pop(record.serial, None)):
             self._ended.labels(ended.model, record.reason).inc()
-            self._stuttered.labels(ended.model).inc(ended.underrun_s > SMOOTH_UNDERRUN_S)
+            has_stuttered = ended.underrun_s > SMOOTH_UNDERRUN_S
+            self._stuttered.labels(ended.model).inc(1 if has_stuttered else 0)
 
-    def _note_step(self, step: StepRecord) -> None:
+    def _record_step(self, step: StepRecord) -> None:
         model = _label(step.model)
         self._step.labels(model, step.phase.value).observe(step.end_s - step.start_s)
         self._batch.labels(model, step.phase.value).observe(len(step.rows))
-        if not (heard := [row for row in step.rows if row.audio_s]):
+        if not (audible := [row for row in step.rows if row.audio_s]):
             return
-        self._audio.labels(model).inc(sum(row.audio_s for row in heard))
-        self._underrun.labels(model).inc(sum(row.underrun_s for row in heard))
-        for row in heard:
+        self._audio.labels(model).inc(sum(row.audio_s for row in audible))
+        self._underrun.labels(model).inc(sum(row.underrun_s for row in audible))
+        for row in audible:
             if request := self._requests.get(row.serial):
-                if not request.is_heard:
+                if not request.has_audio:
                     self._first.labels(model).observe(step.end_s - request.arrived_s)
-                request.is_heard = True
+                request.has_audio = True
                 request.underrun_s += row.underrun_s
 
     def collect(self) -> Iterator[Metric]:
         state = self._engine.snapshot()
         figures = {
             "requests_active": ("Unfinished requests", state.active),
-            "requests_waiting_for_memory": ("Of those, held back", state.waiting_for_memory),
+            "requests_waiting_for_memory": (
+                "Requests that wait for memory",
+                state.waiting_for_memory,
+            ),
             "memory_budget_bytes": ("The engine's budget", state.budget.total_bytes),
-            "memory_reserved_bytes": ("Held for requests", state.reserved_bytes),
+            "memory_reserved_bytes": ("Memory that is reserved for requests", state.reserved_bytes),
         }
         if state.memory.kind == "gpu":  # RAM is process_resident_memory_bytes
-            figures["gpu_allocated_bytes"] = "In torch's tensors", state.memory.allocated_bytes
+            figures["gpu_allocated_bytes"] = "Memory in tensors", state.memory.allocated_bytes
         for name, (about, value) in figures.items():
             yield GaugeMetricFamily(f"workbench_{name}", about, value)
         queue = GaugeMetricFamily(
             "workbench_queue_depth", "Requests by their next step", labels=["model", "phase"]
         )
-        kv = GaugeMetricFamily("workbench_kv_tokens", "Of the KV pool", labels=["model", "state"])
+        kv = GaugeMetricFamily(
+            "workbench_kv_tokens", "Tokens in the KV pool", labels=["model", "state"]
+        )
         for model, each in {_label(name): each for name, each in state.models.items()}.items():
             for phase, now in each.phases.items():
                 queue.add_metric([model, phase], now.queue_depth)
@@ -106,10 +109,10 @@ class Metrics(Collector):
                 kv.add_metric([model, kind], getattr(each.kv, f"{kind}_tokens"))
         yield from (queue, kv)
         if state.replicas:
-            yield from _of_replicas(state.replicas)
+            yield from _replica_metrics(state.replicas)
 
 
-def _of_replicas(replicas: Sequence[ReplicaState]) -> Iterator[Metric]:
+def _replica_metrics(replicas: Sequence[ReplicaState]) -> Iterator[Metric]:
     up, active, memory = (
         GaugeMetricFamily(f"workbench_replica_{name}", about, labels=["replica", *labels])
         for name, about, *labels in [
@@ -118,7 +121,9 @@ def _of_replicas(replicas: Sequence[ReplicaState]) -> Iterator[Metric]:
             ("memory_bytes", "Its process's RAM, or its tensors on a GPU", "kind"),
         ]
     )
-    restarts = CounterMetricFamily("workbench_replica_restarts", "Times lost", labels=["replica"])
+    restarts = CounterMetricFamily(
+        "workbench_replica_restarts", "Times that it has been restarted", labels=["replica"]
+    )
     for number, each in enumerate(replicas, 1):
         up.add_metric([str(number)], each.state is not None)
         restarts.add_metric([str(number)], each.restarts)

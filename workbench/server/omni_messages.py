@@ -6,11 +6,11 @@ from pydantic import BaseModel, Field, TypeAdapter, model_validator
 
 from workbench.audio.encoder import StreamFormat
 from workbench.errors import WorkbenchError
-from workbench.server.choices import Choices, Name
-from workbench.server.wire import MAX_BODY_BYTES, parse_json
+from workbench.server.parsing import MAX_BODY_BYTES, parse_json
+from workbench.server.schemas import Name, SpeechFields
 
 
-class Config(Choices):
+class SessionConfig(SpeechFields):
     type: Literal["session.config"]
     speaker: Name | None = None
     response_format: StreamFormat = "wav"
@@ -18,12 +18,12 @@ class Config(Choices):
     word_timestamps: bool = False
     split_granularity: Literal["none", "sentence", "clause"] | None = None
     max_new_tokens: Annotated[int, Field(ge=1)] | None = None
-    # The model settles the first, and the scheduler the second.
+    # These two are ignored: the model decides the task, and the scheduler the chunk size.
     task_type: Literal["CustomVoice", "VoiceDesign", "Base"] | None = None
     initial_codec_chunk_frames: int | None = None
 
     @model_validator(mode="after")
-    def _settle(self) -> Self:
+    def _check(self) -> Self:
         if self.word_timestamps and self.response_format != "pcm":
             raise ValueError("word_timestamps needs the response_format pcm")
         self.voice = self.voice or self.speaker
@@ -31,24 +31,24 @@ class Config(Choices):
 
     @property
     def is_streamed(self) -> bool:
-        """Raw samples are the same whole or in parts."""
+        """`pcm` always streams, since it has no header to wait for."""
         is_split = self.split_granularity in ("sentence", "clause")
         return self.stream_audio or is_split or self.response_format == "pcm"
 
-    def _asked(self) -> dict[str, tuple[str, object]]:
-        return super()._asked() | {"max_new_tokens": ("max_frames", self.max_new_tokens)}
+    def _options_by_field(self) -> dict[str, tuple[str, object]]:
+        return super()._options_by_field() | {"max_new_tokens": ("max_frames", self.max_new_tokens)}
 
 
-class Text(BaseModel):
+class InputText(BaseModel):
     type: Literal["input.text"]
     text: str = ""
 
 
-class Signal(BaseModel):
+class SessionCommand(BaseModel):
     type: Literal["input.done", "input.cancel", "session.close"]
 
 
-Message = Config | Text | Signal
+Message = SessionConfig | InputText | SessionCommand
 _adapter: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="type")])
 
 

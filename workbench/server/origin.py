@@ -1,4 +1,4 @@
-"""Who is at the other end of a connection."""
+"""Finds a request's client address, and checks its origin."""
 
 import os
 from collections.abc import Iterable
@@ -6,7 +6,7 @@ from contextlib import suppress
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from urllib.parse import urlsplit
 
-from starlette.requests import HTTPConnection
+from fastapi.requests import HTTPConnection
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from workbench.errors import WorkbenchError
@@ -29,8 +29,8 @@ def parse_proxies(names: str | Iterable[str]) -> list[Network]:
         ) from None
 
 
-class Forwarding:
-    """Takes a request's client from `X-Forwarded-For`, if a trusted proxy sent the request.
+class ForwardedFor:
+    """Middleware that takes the client from `X-Forwarded-For`, if a trusted proxy sent the request.
 
     `proxies` are those that the user named. `gateways` are where a hosting service connects from:
     a Space's proxy, or a shared link's tunnel. Such a service has more proxies, on private
@@ -59,12 +59,12 @@ class Forwarding:
 
 
 def is_same_origin(connection: HTTPConnection) -> bool:
-    """Browsers let any page open a WebSocket to us, or post to us."""
+    """False for a page of another site, which browsers allow to post here or open a WebSocket."""
     headers, scope = connection.headers, connection.scope
     origin = headers.get("origin")
     if origin is None:  # not a browser
         return True
-    # Browsers say this only over HTTPS or of localhost, where a name cannot be pointed elsewhere.
+    # Browsers send this only over HTTPS or to localhost, where DNS rebinding cannot fake it.
     if headers.get("sec-fetch-site") == "same-origin":
         return True
     if (space := os.environ.get("SPACE_HOST")) and origin == f"https://{space}":
@@ -82,18 +82,24 @@ def is_same_origin(connection: HTTPConnection) -> bool:
         return False
     if is_proxied or scheme == "https":  # only a proxy can have served the page over HTTPS
         return True
-    # Any site can point its own name at 127.0.0.1, and its origin would then match.
+    # DNS rebinding: any site can point its own name at 127.0.0.1, and its origin would then match.
     server = scope.get("server") or ("",)
     return _is_local(origin) or not is_loopback(server[0])
 
 
 def client_address(connection: HTTPConnection) -> str:
-    """What tells one visitor from another. One household has a whole IPv6 /64."""
+    """The address that identifies a client. For IPv6 it is the /64, which one household has."""
     host = connection.client.host if connection.client else ""
     address = _parse_address(host)
     if isinstance(address, IPv6Address):
         return str(IPv6Address(int(address) >> 64 << 64))
     return str(address or host)
+
+
+def arrived_by_network(connection: HTTPConnection) -> bool:
+    """Whether it came to an IP address beyond loopback. Unix sockets and test clients have none."""
+    address = _parse_address((connection.scope.get("server") or ("",))[0])
+    return address is not None and not address.is_loopback
 
 
 def is_loopback(host: str) -> bool:

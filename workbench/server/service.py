@@ -1,91 +1,133 @@
-"""The engine as callers may use it. Every route starts speech here."""
+"""The state that all routes share, and the one place where they start speech."""
 
+import tempfile
+from collections import OrderedDict
 from collections.abc import AsyncIterator, Iterable
-from contextlib import AsyncExitStack, asynccontextmanager
-from typing import Any
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, ExitStack, asynccontextmanager
+from pathlib import Path
+from typing import Annotated, Any, Protocol
 
-from starlette.requests import HTTPConnection
+from fastapi import Depends
+from fastapi.requests import HTTPConnection
 
+from workbench.audio.chunk import AudioChunk
 from workbench.engine.aio import speaking
 from workbench.engine.engine import Engine
-from workbench.engine.speech import Speech
-from workbench.errors import FaultError, unknown_name
-from workbench.models.catalog import CATALOG, Entry
-from workbench.server.aliases import Aliases
-from workbench.server.borrowed import BorrowedGpu, BorrowedSpeech, FetchToken
-from workbench.server.gpu_tokens import TOKEN_HEADER, GpuTokens
-from workbench.server.handles import refusing_if_out_of_handles
-from workbench.server.inbox import Inbox
-from workbench.server.limits import PUBLIC, Account, Accounts, Limits
-from workbench.server.lockers import Lockers
+from workbench.errors import FaultError, WorkbenchError, unknown_name
+from workbench.models.catalog import CATALOG, Entry, canonical_name
+from workbench.models.contract import Usage
+from workbench.scheduler.records import FinishReason
+from workbench.server.access import Access
+from workbench.server.aliases import VoiceAliases, is_model_alias
+from workbench.server.errors import HttpError, refusing_if_out_of_handles
+from workbench.server.limits import PUBLIC, ClientQuota, ServerLimits
+from workbench.server.metrics import PrometheusMetrics
 from workbench.server.origin import client_address
-from workbench.server.owner import Owner
+from workbench.server.text_queue import TextQueue
+from workbench.voicebank import store
 
-Spoken = Speech | BorrowedSpeech
+_QUOTAS_KEPT = 10_000
+
+
+class SpeechLike(Protocol):
+    """The part of `Speech` that routes read. ZeroGPU's speech has it too."""
+
+    serial: int
+    sample_rate: int
+
+    @property
+    def finish_reason(self) -> FinishReason | None: ...
+    @property
+    def committed_chars(self) -> int: ...
+    @property
+    def usage(self) -> Usage | None: ...
+    @property
+    def warnings(self) -> tuple[str, ...]: ...
+    def __aiter__(self) -> AsyncIterator[AudioChunk]: ...
 
 
 class Service:
-    def __init__(self, engine: Engine, is_public: bool, gpu: BorrowedGpu | None = None) -> None:
-        self.engine, self.is_public, self._gpu = engine, is_public, gpu
-        self.limits = PUBLIC if is_public else Limits()
-        self.lockers: Lockers | None = None
-        if is_public:
-            self.lockers = Lockers(engine.bank.baker().saved_parts(engine.settings.voice or ""))
-        self.owner = Owner()
-        self.gpu_tokens = GpuTokens()
-        self.aliases = Aliases(engine)
-        self._accounts = Accounts(self.limits)
+    def __init__(self, engine: Engine, access: Access, metrics: bool) -> None:
+        self.engine, self.access = engine, access
+        self.limits = PUBLIC if access.is_public else ServerLimits()
+        self.voice_aliases = VoiceAliases(engine)
+        self._quotas: OrderedDict[str, ClientQuota] = OrderedDict()
+        self._cleanup = ExitStack()
+        # In public mode, this empty folder takes the place of the user's saved voices.
+        self.public_voices: store.VisitorFolder | None = None
+        if access.is_public:
+            default_voice = engine.bank.baker().saved_parts(engine.settings.voice or "")
+            root = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="workbench-"))
+            self.public_voices = store.VisitorFolder(Path(root, "none"), default_voice)
+        self.metrics = PrometheusMetrics(engine) if metrics else None
+        if self.metrics:
+            self._cleanup.enter_context(engine.listening(self.metrics.record))
+
+    def close(self) -> None:
+        self._cleanup.close()
 
     @property
     def models(self) -> dict[str, Entry]:
-        """A model can be a path, so a caller may name only these."""
-        chosen = [self.engine.model] if self.is_public else list(self.engine.entries)
-        return CATALOG | {name: self.engine.entries[name] for name in chosen}
+        """The models that a client may name. Any other name could be a path on this machine."""
+        in_use = [self.engine.model] if self.access.is_public else list(self.engine.entries)
+        return CATALOG | {name: self.engine.entries[name] for name in in_use}
 
     def check_model(self, name: str) -> None:
         if name not in self.models:
             raise unknown_name("model", name, self.models)
 
-    def borrows_gpu(self, model: str) -> bool:
-        return bool(self._gpu and self.models[model].wants_gpu)
+    def resolve_model(self, name: str | None) -> str:
+        """The model that an API client means. No name, or one of OpenAI's, means the default."""
+        if name is None or is_model_alias(name):
+            return self.engine.model
+        try:
+            self.check_model(name := canonical_name(name))
+        except WorkbenchError as unknown:
+            raise HttpError(str(unknown), 404, "model_not_found").about("model") from None
+        return name
 
-    def account(self, connection: HTTPConnection) -> Account:
-        return self._accounts.of(client_address(connection))
-
-    def is_owner(self, connection: HTTPConnection) -> bool:
-        return not self.is_public and self.owner.is_proved_by(connection)
+    def quota(self, connection: HTTPConnection) -> ClientQuota:
+        address = client_address(connection)
+        quota = self._quotas.pop(address, None) or ClientQuota(self.limits)
+        self._quotas[address] = quota
+        if len(self._quotas) > _QUOTAS_KEPT:
+            self._quotas.popitem(last=False)
+        return quota
 
     @asynccontextmanager
     async def speaking(
-        self,
-        connection: HTTPConnection,
-        text: Iterable[str],
-        model: str,
-        fetch_gpu_token: FetchToken | None = None,
-        **options: Any,
-    ) -> AsyncIterator[Spoken]:
-        """Leaving the block aborts it. Text that came through an `Inbox` has been paid for.
-
-        `fetch_gpu_token` gives a newer ZeroGPU token than the one that came with `connection`.
-        """
-        self.check_model(model)
+        self, connection: HTTPConnection, text: Iterable[str], options: dict[str, Any]
+    ) -> AsyncIterator[SpeechLike]:
+        """`engine.speak(text, **options)`, within the client's quota. Leaving the block aborts."""
+        self.check_model(options["model"])
         if not self.engine.is_running:
             raise FaultError("The engine has stopped. Start the server again.")
-        account = self.account(connection)
-        price = len(text) if isinstance(text, str) else 0
-        account.check_length(price)
-        if isinstance(text, Inbox) and not text.is_open:  # a model can do more with a whole text
-            text = text.text
-        async with AsyncExitStack() as stack:
-            stack.enter_context(refusing_if_out_of_handles())
-            stack.enter_context(account.streams.holding())
-            with account.paying(price):
-                if self._gpu and self.borrows_gpu(model):
-                    token = connection.headers.get(TOKEN_HEADER)
-                    borrowed = BorrowedSpeech(self.engine, self._gpu, token, fetch_gpu_token)
-                    speech: Spoken = await stack.enter_async_context(borrowed)
-                    await borrowed.start(text, model, options)
-                else:
-                    own = speaking(self.engine, text, model=model, **options)
-                    speech = await stack.enter_async_context(own)
-            yield speech
+        quota = self.quota(connection)
+        num_chars = len(text) if isinstance(text, str) else 0  # a `TextQueue` charges for itself
+        quota.check_length(num_chars)
+        if isinstance(text, TextQueue) and not text.is_open:
+            text = text.text  # some models do better when they have the whole text at the start
+        with refusing_if_out_of_handles(), quota.streams.holding():
+            async with AsyncExitStack() as stack:
+                with quota.charging(num_chars):
+                    speech = await stack.enter_async_context(self._start(connection, text, options))
+                yield speech
+
+    def _start(
+        self, connection: HTTPConnection, text: Iterable[str], options: dict[str, Any]
+    ) -> AbstractAsyncContextManager[SpeechLike]:
+        """ZeroGPU overrides this, to run large models in its worker."""
+        return speaking(self.engine, text, **options)
+
+
+def check_engine(engine: object) -> None:
+    if not (isinstance(engine, Engine) and engine.is_threaded and engine.is_running):
+        raise WorkbenchError("The app needs an Engine that is open, with threaded=True.")
+
+
+async def _get_service(connection: HTTPConnection) -> Service:
+    service: Service = connection.app.state.service
+    return service
+
+
+ServiceDep = Annotated[Service, Depends(_get_service)]

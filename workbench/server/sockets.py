@@ -1,13 +1,15 @@
-"""A WebSocket on which sending after the close has one outcome, however it closed."""
+"""What the Omni socket and the page's socket have in common."""
 
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 
-from starlette.types import Message, Receive, Scope, Send
-from starlette.websockets import WebSocket, WebSocketDisconnect
+from fastapi import WebSocket, WebSocketDisconnect
+from starlette.types import Message
 
 
 class _Socket(WebSocket):
+    """A send after the close always raises `WebSocketDisconnect`, whichever side closed."""
+
     async def send(self, message: Message) -> None:
         try:
             await super().send(message)
@@ -15,19 +17,18 @@ class _Socket(WebSocket):
             raise WebSocketDisconnect from None
 
 
+@asynccontextmanager
+async def accepted(socket: WebSocket) -> AsyncIterator[WebSocket]:
+    """Accept the socket. A disconnect ends the block without an error."""
+    with suppress(WebSocketDisconnect):
+        wrapped = _Socket(socket.scope, socket.receive, socket.send)
+        await wrapped.accept()
+        yield wrapped
+
+
 async def next_message(socket: WebSocket) -> str | bytes | None:
-    """Text and binary frames are alike. None means that the client has gone."""
+    """The next text or binary frame, or None if the client has gone."""
     event = await socket.receive()
     if event["type"] != "websocket.receive":
         return None
     return event.get("text") or event.get("bytes") or ""
-
-
-class SocketApp:
-    def __init__(self, serve: Callable[[WebSocket], Awaitable[None]]) -> None:
-        self._serve = serve
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        with suppress(WebSocketDisconnect):
-            await (socket := _Socket(scope, receive, send)).accept()
-            await self._serve(socket)

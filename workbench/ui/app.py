@@ -1,28 +1,27 @@
-"""Serves an engine: the page and the routes, on one port."""
+"""`launch` serves the page and the API on one port."""
 
 import html
 import logging
-import os
+import secrets
 from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import Self
+from urllib.parse import urlsplit
 
-from starlette.middleware import Middleware
+from gradio import networking
 
 from workbench.engine.engine import Engine
-from workbench.errors import WorkbenchError, one_line
-from workbench.server.acceptor import take_over_accepting
-from workbench.server.address import check_address
-from workbench.server.connections import limit_connections
-from workbench.server.guard import Guard, Key
-from workbench.server.metrics import Metrics
-from workbench.server.origin import EVERY_ADDRESS, LOOPBACK, Forwarding, is_loopback, parse_proxies
-from workbench.server.overflow import Overflow
-from workbench.server.owner import Owner
-from workbench.server.routes import make_router
-from workbench.server.service import Service
+from workbench.errors import one_line
+from workbench.server.access import Access, is_space
+from workbench.server.address import listen
+from workbench.server.app import build_app
+from workbench.server.background import BackgroundServer
+from workbench.server.service import Service, check_engine
 from workbench.ui import page
-from workbench.ui.zero_gpu import borrow_gpu, is_zero_gpu
+from workbench.ui.backend.routes import backend_router
+from workbench.ui.owner import Owner, OwnerLink
+from workbench.ui.zerogpu import space
+from workbench.ui.zerogpu.service import ZeroGpuService
 
 _log = logging.getLogger(__name__)
 _running: dict[int | None, "App"] = {}  # by the port that was asked for
@@ -63,7 +62,7 @@ class App:
         self.close()
 
     def close(self) -> None:
-        """Hang up on everyone, and free the port. The engine goes on."""
+        """Disconnect every client, and free the port. The engine keeps running."""
         self._cleanup.close()
 
 
@@ -79,70 +78,54 @@ def launch(
     trusted_network: bool = False,
     trusted_proxies: str | Iterable[str] = (),
 ) -> App:
-    """Serve from a background thread. With no `port`, it takes the first free one from 7860.
+    """Serve from a background thread. With no `port`, take the first free one from 7860.
 
-    It takes the place of an earlier launch with the same `port`, so a cell can be run again.
+    It replaces an earlier launch with the same `port`, so a notebook's cell can be run again.
     A `host` beyond loopback is served in public mode, unless there is an `api_key` or
     `trusted_network` is set. `X-Forwarded-For` is believed from `trusted_proxies`, which are IP
-    addresses or networks.
+    addresses or networks. Raises `WorkbenchError` for a bad option or a port that is in use.
     """
-    if not (isinstance(engine, Engine) and engine.is_threaded and engine.is_running):
-        raise WorkbenchError("The app needs an Engine that is open, with threaded=True.")
-    key = None if api_key is None else Key(api_key)
-    proxies = parse_proxies(trusted_proxies)
+    check_engine(engine)
+    access, owner = Access(api_key, public, trusted_network, trusted_proxies, share), Owner()
     if earlier := _running.get(port):
         earlier.close()
-    check_address(host := host.strip("[]"), 0 if port is None else port)
-    is_space = "SPACE_ID" in os.environ
-    is_public = public or share or is_space
-    if not (is_public or key or trusted_network or is_loopback(host)):
-        is_public = True
-        _log.warning(
-            "Other machines can reach %s and there is no key, so public mode is on: visitors have "
-            "limits, and your saved voices are hidden. --api-key or --trusted-network lifts it.",
-            host,
-        )
-    gateways = parse_proxies(EVERY_ADDRESS if is_space else LOOPBACK if share else ())
-
     with ExitStack() as cleanup:
+        listener = cleanup.enter_context(listen(host := host.strip("[]"), port))
+        access.listen_on(host)
         blocks = page.make_blocks()
-        with blocks:
-            service = Service(engine, is_public, borrow_gpu(blocks) if is_zero_gpu() else None)
-        if service.lockers:
-            cleanup.callback(service.lockers.close)
-        if totals := Metrics(engine) if metrics else None:
-            cleanup.enter_context(engine.listening(totals.note))
-        is_open = ("/health", page.STARTUP_PATH).__contains__
-        middleware = [
-            Middleware(Overflow),
-            Middleware(Forwarding, proxies, gateways),
-            Middleware(Guard, service, key, is_open, page.FILE_PATHS.fullmatch),
-            Middleware(page.Switch, make_router(service, key, totals, page.file_routes())),
-        ]
-        # The page uses none of Gradio's events, whose queue would poll a thousand times a second.
-        blocks._queue.sleep_when_free = blocks._queue.progress_update_sleep_when_free = 0.5
-        cleanup.callback(blocks.close, verbose=False)
-        try:
-            _, url, share_url = blocks.launch(
-                server_name=f"[{host}]" if ":" in host else host,
-                server_port=port,
-                app_kwargs={"middleware": middleware},
-                ssr_mode=False,  # its Node proxy would hide our routes
-                prevent_thread_lock=True,
-                inline=False,
-                share=share and not is_space,
-                quiet=True,
-                **page.looks(),
-            )
-        except OSError as error:
-            raise WorkbenchError(
-                f"Cannot serve: {one_line(error)}. Choose another port with --port."
-            ) from error
-        config = blocks.server.config
-        config.loaded_app = config.app  # without uvicorn's own trust in any proxy on loopback
-        limit_connections(config)
-        take_over_accepting(blocks.server)
+        if space.is_zero_gpu():
+            service: Service = ZeroGpuService(engine, access, metrics, space.connect(blocks))
+        else:
+            service = Service(engine, access, metrics)
+        cleanup.callback(service.close)
+        api = build_app(service, page.STATIC_PATHS)
+        api.include_router(backend_router(service, owner))
+        api.add_middleware(OwnerLink, owner)
+        page.add_routes(api, blocks)
+        server = BackgroundServer(api, host, listener)
+        cleanup.callback(server.close)
+        # ZeroGPU reads our port from here, to close the sockets that its forked worker inherits.
+        blocks.server = server.uvicorn  # type: ignore[assignment]
+        share_url = _share(host, server.port) if share and not is_space() else None
         cleanup.callback(_running.pop, port)
-        owner = None if is_public else service.owner
-        _running[port] = app = App(url, share_url, owner, cleanup.pop_all())
+        app = App(server.url, share_url, None if access.is_public else owner, cleanup.pop_all())
+        _running[port] = app
     return app
+
+
+def _share(host: str, port: int) -> str | None:
+    # Gradio documents its tunnel only as `Blocks.launch(share=True)`, which runs its own server.
+    try:
+        address = networking.setup_tunnel(
+            local_host=host,
+            local_port=port,
+            share_token=secrets.token_urlsafe(32),
+            share_server_address=None,
+            share_server_tls_certificate=None,
+        )
+    except Exception as error:
+        _log.warning("Cannot make a public link: %s. The local address works.", one_line(error))
+        return None
+    url = urlsplit(address)._replace(scheme="https").geturl()
+    print(f"The public link is {url} (it lasts for up to a week)", flush=True)
+    return url

@@ -2,36 +2,35 @@
 
 import mimetypes
 import re
-from functools import partial
 from pathlib import Path
-from typing import Any
 
 import gradio as gr
+from fastapi import FastAPI
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
 from starlette.datastructures import MutableHeaders
-from starlette.requests import Request
-from starlette.responses import FileResponse
-from starlette.routing import BaseRoute, Mount, Route
-from starlette.staticfiles import StaticFiles
+from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from workbench.lab.assets import PLOTLY, STATIC
 
-# In rising weight.
+# Later ones override earlier ones.
 _STYLES = ("theme", "page", "speaker", "live-view", "bank", "planner", "lab", "narrow")
 _STATIC = Path(str(STATIC))
 _LOADER = """
 const root = window.gradio_config.root.replace(/\\/?$/, "/");
 import(`${root}workbench/static/page.js`).then((page) => page.start(element));
 """
-# Gradio guesses its address from headers, which say nothing of a proxy's prefix. The browser knows.
-# And on a Space, it would load a banner and fonts from other hosts.
-_FIND_ROOT = b"""<script>
+_SET_ROOT = b"""<script>
 Object.assign(gradio_config, { root: new URL(".", location).href.slice(0, -1), space_id: null });
 </script>"""
-STARTUP_PATH = "/gradio_api/startup-events"  # Gradio asks itself for this as it starts
-_GRADIO_FILES = r"/(assets|static|svelte)/.*|/(theme\.css|favicon\.ico|manifest\.json|robots\.txt)"
-_GRADIO_PATHS = re.compile(rf"{_GRADIO_FILES}|/|/config/?|{STARTUP_PATH}")
-FILE_PATHS = re.compile(rf"{_GRADIO_FILES}|/workbench/(static/.*|plotly\.min\.js)")
+# Gradio gets only the routes that the page needs. Its others take uploads, paths and URLs.
+_GRADIO_FOLDERS = ("assets", "static", "svelte")
+_GRADIO_FILES = ("theme.css", "favicon.ico", "manifest.json", "robots.txt")
+STATIC_PATHS = re.compile(
+    rf"/({'|'.join(_GRADIO_FOLDERS)}|workbench/static)/.*"
+    rf"|/({'|'.join(map(re.escape, _GRADIO_FILES))}|workbench/plotly\.min\.js)"
+)
 
 
 def make_blocks() -> gr.Blocks:
@@ -42,46 +41,45 @@ def make_blocks() -> gr.Blocks:
     return blocks
 
 
-def looks() -> dict[str, Any]:
-    """Arguments of `Blocks.launch`."""
-    return {
-        "theme": gr.themes.Base(font=["system-ui", "sans-serif"], font_mono=["monospace"]),
-        "css_paths": [_STATIC / f"{name}.css" for name in _STYLES],
-        "favicon_path": _STATIC / "icon.svg",
-        "footer_links": [],
-    }
-
-
-def file_routes() -> list[BaseRoute]:
+def add_routes(app: FastAPI, blocks: gr.Blocks) -> None:
+    # This app gets no lifespan events, so Gradio's queue never starts. The page does not use it.
+    gradio = gr.mount_gradio_app(
+        FastAPI(),
+        blocks,
+        "/",
+        theme=gr.themes.Base(font=["system-ui", "sans-serif"], font_mono=["monospace"]),
+        css_paths=[_STATIC / f"{name}.css" for name in _STYLES],
+        favicon_path=str(_STATIC / "icon.svg"),
+        footer_links=[],
+        ssr_mode=False,
+        mcp_server=False,
+    )
+    paths = [*(f"{name}/{{file:path}}" for name in _GRADIO_FOLDERS), *_GRADIO_FILES]
+    app.routes.extend(
+        Route(f"/{p}", gradio, methods=["GET"]) for p in (*paths, "config", "config/")
+    )
+    app.routes.append(Route("/", _IndexPage(gradio), methods=["GET"]))
     mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say otherwise
-
-    async def plotly(_: Request) -> FileResponse:
-        return FileResponse(str(PLOTLY))
-
-    return [
-        Route("/workbench/plotly.min.js", plotly),
-        Mount("/workbench/static", StaticFiles(directory=_STATIC)),
-    ]
+    app.add_route("/workbench/plotly.min.js", lambda _: FileResponse(str(PLOTLY)))
+    app.mount("/workbench/static", StaticFiles(directory=_STATIC))
 
 
-class Switch:
-    """Gradio gets only what the page needs. Its other routes take uploads, paths and URLs."""
+class _IndexPage:
+    """Adds a script that corrects Gradio's config. Gradio's `head` option runs too late for that.
 
-    def __init__(self, app: ASGIApp, ours: ASGIApp) -> None:
-        self._gradio, self._ours = app, ours
+    Gradio guesses its address from headers, which do not show a proxy's prefix. And on a Space, it
+    would load a banner and fonts from other hosts.
+    """
+
+    def __init__(self, gradio: ASGIApp) -> None:
+        self._gradio = gradio
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        is_gradios = scope["type"] == "lifespan" or (
-            scope.get("method") in ("GET", "HEAD") and _GRADIO_PATHS.fullmatch(scope["path"])
-        )
-        if is_gradios and scope.get("path") == "/":
-            send = partial(_send_with_root, send)
-        await (self._gradio if is_gradios else self._ours)(scope, receive, send)
+        async def send_with_script(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                del MutableHeaders(scope=message)["content-length"]
+            elif body := message.get("body"):
+                message["body"] = body.replace(b"</head>", _SET_ROOT + b"</head>", 1)
+            await send(message)
 
-
-async def _send_with_root(send: Send, message: Message) -> None:
-    if message["type"] == "http.response.start":
-        del MutableHeaders(scope=message)["content-length"]
-    elif body := message.get("body"):
-        message["body"] = body.replace(b"</head>", _FIND_ROOT + b"</head>", 1)
-    await send(message)
+        await self._gradio(scope, receive, send_with_script)

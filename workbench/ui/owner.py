@@ -5,11 +5,12 @@ import re
 import secrets
 import zlib
 
-from starlette.requests import HTTPConnection
-from starlette.responses import RedirectResponse, Response
+from fastapi.requests import HTTPConnection
+from fastapi.responses import RedirectResponse, Response
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from workbench.errors import WorkbenchError
-from workbench.server.cookies import SecretCookie, is_same
+from workbench.server.access import SecretCookie, is_same_secret
 from workbench.server.origin import is_same_origin
 
 TOKEN_VARIABLE = "WORKBENCH_OWNER_TOKEN"
@@ -35,21 +36,35 @@ class Owner:
         self.notebook_token = secrets.token_hex(24)
 
     def is_proved_by(self, connection: HTTPConnection) -> bool:
-        """A browser also sends the cookie for a page on another port, which is not the owner's."""
+        # A browser also sends the cookie for a page on another port, so check the origin too.
         has_cookie = self.cookie.is_sent_by(connection) and is_same_origin(connection)
         return has_cookie or self._has_token(connection)
 
-    def take_token(self, request: HTTPConnection) -> Response:
+    def exchange_token(self, request: HTTPConnection) -> Response:
         """Redirect to the page without the token, with the cookie if the token is right."""
         query = request.url.remove_query_params("token").query
         headers = {"cache-control": "no-store", "referrer-policy": "no-referrer"}
-        reply = RedirectResponse(f"./?{query}".rstrip("?"), 303, headers)
+        response = RedirectResponse(f"./?{query}".rstrip("?"), 303, headers)
         if self._has_token(request):
             # Servers on one host keep separate cookies, and a restarted one replaces its own.
             place = f"{request.headers.get('host')} {request.scope.get('server')}"
-            self.cookie.set_on(reply, f"workbench-owner-{zlib.crc32(place.encode()):08x}")
-        return reply
+            self.cookie.set_on(response, f"workbench-owner-{zlib.crc32(place.encode()):08x}")
+        return response
 
     def _has_token(self, connection: HTTPConnection) -> bool:
         given = connection.query_params.get("token", "")
-        return is_same(given, self.token) or is_same(given, self.notebook_token)
+        return is_same_secret(given, self.token) or is_same_secret(given, self.notebook_token)
+
+
+class OwnerLink:
+    """Middleware that answers the owner's link. It runs before the API key is checked."""
+
+    def __init__(self, app: ASGIApp, owner: Owner) -> None:
+        self._app, self._owner = app, owner
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        is_page = scope.get("method") in ("GET", "HEAD") and scope["path"] == "/"
+        if is_page and "token" in (request := HTTPConnection(scope)).query_params:
+            await self._owner.exchange_token(request)(scope, receive, send)
+        else:
+            await self._app(scope, receive, send)

@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import asdict
 from typing import Any
 
-from starlette.websockets import WebSocket, WebSocketDisconnect
+from fastapi import WebSocket, WebSocketDisconnect
 
 from workbench.audio.chunk import WordTime
 from workbench.audio.encoder import to_pcm16
@@ -17,92 +17,91 @@ from workbench.engine.aio import asking, in_thread
 from workbench.engine.answer import Answer
 from workbench.engine.failures import as_failure
 from workbench.errors import WorkbenchError
-from workbench.server.inbox import Inbox
-from workbench.server.messages import Speak
-from workbench.server.service import Service, Spoken
-from workbench.server.wire import describe
+from workbench.server.errors import describe
+from workbench.server.service import Service, SpeechLike
+from workbench.server.text_queue import TextQueue
 from workbench.text.dictionary_files import parse_pronunciations
+from workbench.ui.backend.messages import StartSpeech
+from workbench.ui.zerogpu.tokens import ticket_sender
 
 _MAX_LEAD_S = 20.0  # audio sent ahead of its playing time
 _ANSWER_CHARS = 1000  # what an answer costs a visitor
 
 
-class Utterance:
-    def __init__(self, service: Service, socket: WebSocket, ask: Speak) -> None:
-        self._service, self._socket, self._number = service, socket, ask.utterance
-        self._inbox = Inbox(account := service.account(socket))
-        if ask.chat:
-            account.check_length(len(ask.text or ""))
-            account.pay(len(ask.text or "") + _ANSWER_CHARS)
-        if ask.text is not None or ask.chat:
-            self._inbox.close()
+class PageUtterance:
+    def __init__(self, service: Service, socket: WebSocket, message: StartSpeech) -> None:
+        self._service, self._socket, self._number = service, socket, message.utterance
+        self._text = TextQueue(quota := service.quota(socket))
+        if message.chat:
+            quota.check_length(len(message.text or ""))
+            quota.charge(len(message.text or "") + _ANSWER_CHARS)
+        if message.text is not None or message.chat:
+            self._text.close()
         self._reported = (0, 0)
-        self._speech: Spoken | None = None
-        self._writing: asyncio.Task[None] | None = None
-        self._received_chars = 0 if ask.chat else len(ask.text or "")
-        self._task = asyncio.create_task(self._run(ask))
-        self._task.add_done_callback(lambda _: self._let_go())
+        self._speech: SpeechLike | None = None
+        self._answering: asyncio.Task[None] | None = None
+        self._received_chars = 0 if message.chat else len(message.text or "")
+        self._task = asyncio.create_task(self._run(message))
+        self._task.add_done_callback(lambda _: self._release())
 
     def add_text(self, text: str, last: bool) -> None:
         try:
-            self._inbox.add(text)
+            self._text.add(text)
         except WorkbenchError:  # what has come so far is still spoken
-            self._inbox.close()
+            self._text.close()
             raise
         if last:
-            self._inbox.close()
+            self._text.close()
 
     def stop(self) -> None:
         self._task.cancel()
 
     async def report_progress(self) -> None:
-        received = self._received_chars + self._inbox.num_chars
+        received = self._received_chars + self._text.num_chars
         progress = (received, self._speech.committed_chars if self._speech else self._reported[1])
         if progress != self._reported:
             self._reported = progress
             await self._send("progress", received=progress[0], committed=progress[1])
 
-    def _let_go(self) -> None:
-        """A page can stay open for days, and a `Speech` keeps its audio."""
-        self._inbox.close()
+    def _release(self) -> None:
+        """Drop the `Speech`, which keeps its audio: a page can stay open for days."""
+        self._text.close()
         self._speech = None
 
-    async def _run(self, ask: Speak) -> None:
-        text: Iterable[str] = self._inbox if ask.text is None else ask.text
-        options = ask.model_dump(
+    async def _run(self, message: StartSpeech) -> None:
+        text: Iterable[str] = self._text if message.text is None else message.text
+        options = message.model_dump(
             include={"model", "voice", "speed", "normalize", "instructions", "refine"}
         )
-        with suppress(WebSocketDisconnect):  # the socket closed under a send
+        ticket_sender.set(lambda ticket: self._send("gpu ticket", ticket=ticket))
+        with suppress(WebSocketDisconnect):  # the socket closed during a send
             try:
                 options["pronunciations"] = await in_thread(
-                    lambda: parse_pronunciations(ask.pronunciations, "the pronunciations")
+                    lambda: parse_pronunciations(message.pronunciations, "the pronunciations")
                 )
                 async with AsyncExitStack() as stack:
-                    if ask.chat:
+                    if message.chat:
                         text = answer = await stack.enter_async_context(
-                            asking(self._service.engine, ask.text or "", **ask.chat.model_dump())
+                            asking(
+                                self._service.engine,
+                                message.text or "",
+                                **message.chat.model_dump(),
+                            )
                         )
-                        self._writing = asyncio.create_task(self._relay_answer(answer))
-                        stack.callback(self._writing.cancel)
+                        self._answering = asyncio.create_task(self._send_answer(answer))
+                        stack.callback(self._answering.cancel)
                     self._speech = await stack.enter_async_context(
-                        self._service.speaking(
-                            self._socket, text, fetch_gpu_token=self._fetch_gpu_token, **options
-                        )
+                        self._service.speaking(self._socket, text, options)
                     )
-                    await self._relay(self._speech)
+                    await self._send_speech(self._speech)
             except WebSocketDisconnect:
                 raise
             except Exception as error:
                 failure = as_failure(error, "the server")
-                await self._send("error", message=describe(failure)[1]["message"])
+                await self._send("error", message=describe(failure)[1].message)
 
-    async def _fetch_gpu_token(self) -> str | None:
-        return await self._service.gpu_tokens.fetch(
-            lambda ticket: self._send("gpu ticket", ticket=ticket)
-        )
-
-    async def _relay_answer(self, answer: Answer) -> None:
-        # Its failure is also the speech's, which reports it.
+    async def _send_answer(self, answer: Answer) -> None:
+        # If the answer fails, the speech fails too and reports the error.
         with suppress(WebSocketDisconnect, WorkbenchError):
             await self._send("answering", serial=answer.serial)
             async for piece in answer:
@@ -110,7 +109,7 @@ class Utterance:
                 self._received_chars += len(piece)
             await self._send("answered", reason=answer.finish_reason)
 
-    async def _relay(self, speech: Spoken) -> None:
+    async def _send_speech(self, speech: SpeechLike) -> None:
         await self._send("started", serial=speech.serial, sample_rate=speech.sample_rate)
         heard_by_s = 0.0
         words: list[WordTime] = []
@@ -124,8 +123,8 @@ class Utterance:
             heard_by_s = max(heard_by_s, time.monotonic()) + chunk.duration_s
             if (early_s := heard_by_s - time.monotonic() - _MAX_LEAD_S) > 0:
                 await asyncio.sleep(early_s)
-        if self._writing:
-            await self._writing
+        if self._answering:
+            await self._answering
         await self.report_progress()
         subtitles = {form: Subtitles(form).add(words, last=True) for form in SUBTITLE_FORMATS}
         await self._send(

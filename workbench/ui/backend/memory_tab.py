@@ -1,12 +1,12 @@
-"""The page's questions about memory and profiles."""
+"""The Memory tab: plans a model's memory, and exports the engine's settings as a profile."""
 
 import re
 from dataclasses import replace
 from typing import Any
 
 from workbench.engine.engine import Engine
-from workbench.engine.startable import startable_profile
 from workbench.errors import WorkbenchError
+from workbench.lab.profile_export import startable_profile
 from workbench.models.catalog import DEFAULT_MODEL, canonical_name
 from workbench.planning.exports import amount_as_text, profile_keys
 from workbench.planning.planner import make_plan, with_fraction
@@ -18,31 +18,31 @@ from workbench.planning.profiles import (
     settings_for,
 )
 from workbench.planning.yaml_files import parse_yaml
-from workbench.server.messages import ExportProfile, Plan, Upload
 from workbench.server.service import Service
 from workbench.text.files import decode_text
+from workbench.ui.backend.messages import ExportProfile, PlanMemory, UploadedFile
 from workbench.voicebank.bank import VoiceBank
 
 _PLAIN_NAME = re.compile(r"\w[\w.-]*")
 
 
-def answer_plan(ask: Plan, service: Service) -> dict[str, Any]:
-    if isinstance(ask.source, str):
-        profile = choose_profile(None).overridden(model=ask.source)
+def answer_plan(message: PlanMemory, service: Service) -> dict[str, Any]:
+    if isinstance(message.source, str):
+        profile = choose_profile(None).overridden(model=message.source)
     else:
-        profile = _open(ask.source)
+        profile = _open(message.source)
     # A model can be a path, so a visitor may name only those that the owner has chosen.
     service.check_model(model := canonical_name(profile.settings.model or DEFAULT_MODEL))
-    fields = _own_fields(profile, model) if ask.is_new_profile else {}
-    ask, reply = ask.model_copy(update=fields), {"serial": ask.serial, "fields": fields}
+    fields = _fields_from(profile, model) if message.is_new_profile else {}
+    message, reply = message.model_copy(update=fields), {"serial": message.serial, "fields": fields}
     try:
-        found = make_plan(_as_on_screen(profile, ask), ask.streams)
+        found = make_plan(_with_fields(profile, message), message.streams)
     except WorkbenchError as error:
         return {"type": "not planned", "message": str(error), **reply}
     return {"type": "plan", **found.as_json(), **reply}
 
 
-def _open(file: Upload) -> Profile:
+def _open(file: UploadedFile) -> Profile:
     label = f"The profile {file.name!r}"
     profile = read_profile(parse_yaml(decode_text(file.data, label), label), label)
     names = map(canonical_name, profile.settings.models)
@@ -50,8 +50,8 @@ def _open(file: Upload) -> Profile:
     return replace(profile, is_uploaded=True)
 
 
-def _own_fields(profile: Profile, model: str) -> dict[str, Any]:
-    """As `workbench plan` reads it. If it gives no memory, the size on the screen stays."""
+def _fields_from(profile: Profile, model: str) -> dict[str, Any]:
+    """The tab's fields, as the profile sets them. If it has no memory, that field is left out."""
     given = profile.settings
     return {
         **({} if given.memory is None else {"memory": amount_as_text(given.memory)}),
@@ -60,22 +60,24 @@ def _own_fields(profile: Profile, model: str) -> dict[str, Any]:
     }
 
 
-def _as_on_screen(profile: Profile, ask: Plan) -> Profile:
+def _with_fields(profile: Profile, message: PlanMemory) -> Profile:
     own = profile.settings.device or ""
-    device = own if own.partition(":")[0] == ask.device else ask.device  # cuda:1 stays
-    settings = profile.settings.model_copy(update={"memory": ask.memory or None, "device": device})
+    device = own if own.partition(":")[0] == message.device else message.device  # cuda:1 stays
+    settings = profile.settings.model_copy(
+        update={"memory": message.memory or None, "device": device}
+    )
     written = {
-        key: value for key, value in profile.written.items() if ask.memory or key != "memory"
+        key: value for key, value in profile.written.items() if message.memory or key != "memory"
     }
     return with_fraction(
-        replace(profile, settings=settings, written=written), ask.mem_fraction_static
+        replace(profile, settings=settings, written=written), message.mem_fraction_static
     )
 
 
-def answer_export(ask: ExportProfile, engine: Engine, is_owner: bool) -> dict[str, Any]:
-    """A visitor's profile is for their own machine, which has none of this one's files."""
-    voice = ask.voice if is_owner or _is_shipped(ask.voice, ask.model) else None
-    now = {"model": ask.model, "voice": voice or None, "policy": engine.policy}
+def answer_export(message: ExportProfile, engine: Engine, is_owner: bool) -> dict[str, Any]:
+    """A visitor's profile will run on another machine, so it leaves out this one's files."""
+    voice = message.voice if is_owner or _is_shipped(message.voice, message.model) else None
+    now = {"model": message.model, "voice": voice or None, "policy": engine.policy}
     private = () if is_owner else ("voices_dir", "language_model")
     text, note = startable_profile(engine, profile_keys(engine.settings, now, private))
     return {"type": "profile", "text": text, "note": note}

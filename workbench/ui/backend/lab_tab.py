@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from starlette.websockets import WebSocket, WebSocketDisconnect
+from fastapi import WebSocket, WebSocketDisconnect
 
 from workbench.errors import WorkbenchError, one_line, unknown_name
 from workbench.lab.bench import Contender, bench, compare
@@ -22,21 +22,21 @@ from workbench.lab.load import Load
 from workbench.lab.prompts import parse_prompts
 from workbench.lab.results import Result, read_result
 from workbench.scheduler.policies import POLICIES
-from workbench.server import messages
-from workbench.server.owner import owners_only
-from workbench.server.room import Room
-from workbench.server.service import Service
 from workbench.text.files import decode_text
+from workbench.ui.backend import messages
+from workbench.ui.backend.shared_state import SharedPageState
+from workbench.ui.owner import owners_only
+from workbench.ui.zerogpu.service import ZeroGpuService
 
 _log = logging.getLogger(__name__)
 _MAX_ARRIVALS_S = 600
 _PROGRESS_S = 0.25
 
 
-class Lab:
-    def __init__(self, service: Service, room: Room, socket: WebSocket) -> None:
-        self._service, self._room, self._socket = service, room, socket
-        self._is_owner = service.is_owner(socket)
+class LabTab:
+    def __init__(self, shared: SharedPageState, socket: WebSocket, is_owner: bool) -> None:
+        self._service, self._shared, self._socket = shared.service, shared, socket
+        self._is_owner = is_owner
         self._cancel, self._progress = threading.Event(), (0.0, "")
         self._result: Result | None = None
         self._upload = io.BytesIO()
@@ -44,56 +44,56 @@ class Lab:
     def cancel(self) -> None:
         self._cancel.set()
 
-    async def obey(self, message: messages.LabMessage) -> None:
+    async def handle(self, message: messages.LabMessage) -> None:
         match message:
             case messages.LabStart():
-                self._start(self._plan(message))
+                self._start(self._make_job(message))
             case messages.LabListen():
                 self._start(self._listen)
             case messages.LabCancel():
                 self.cancel()
             case messages.LabOpen():
-                await self._take_part(message)
+                await self._receive_part(message)
             case messages.LabExport():
                 await self._socket.send_json(await asyncio.to_thread(self._export, message.suffix))
 
-    async def _take_part(self, part: messages.LabOpen) -> None:
+    async def _receive_part(self, part: messages.LabOpen) -> None:
         file, name = io.BytesIO() if part.first else self._upload, repr(part.name)
         self._upload = io.BytesIO()
-        if file.tell() + len(part.data) > (most := self._service.limits.run_bytes):
+        if file.tell() + len(part.data) > (limit := self._service.limits.run_bytes):
             raise WorkbenchError(f"{name} is too large for the page. Use `workbench replay`.")
         file.write(part.data)
         if part.last:
-            result = await asyncio.to_thread(read_result, file, name, 2 * most)
-            await self._socket.send_text(await asyncio.to_thread(self._keep, result))
+            result = await asyncio.to_thread(read_result, file, name, 2 * limit)
+            await self._socket.send_text(await asyncio.to_thread(self._store_result, result))
         else:
             self._upload = file
 
-    def _plan(self, ask: messages.LabStart) -> Callable[..., Result]:
+    def _make_job(self, message: messages.LabStart) -> Callable[..., Result]:
         service = self._service
-        if not self._is_owner and (ask.server or ask.tune):
+        if not self._is_owner and (message.server or message.tune):
             raise owners_only("tune, or test another server")
         # A name can be a path or an address, which only the owner may give.
-        for name in () if self._is_owner else ask.contenders:
+        for name in () if self._is_owner else message.contenders:
             if name not in (*POLICIES, *service.models):
                 raise unknown_name("policy or model", name, [*POLICIES, *service.models])
-        service.check_model(ask.model)
-        for name in {ask.model, *ask.contenders} & service.models.keys():
-            if service.borrows_gpu(name):
+        service.check_model(message.model)
+        for name in {message.model, *message.contenders} & service.models.keys():
+            if isinstance(service, ZeroGpuService) and service.uses_gpu(name):
                 raise WorkbenchError(
                     f"This GPU takes one request at a time, so {name} cannot be put under load. "
                     "Choose a CPU model."
                 )
-        engine, load = self._room.engine, self._make_load(ask)
-        server = Endpoint(**dict(ask.server)) if ask.server else None
-        target, model = (server, None) if server else (engine, ask.model)
+        engine, load = self._shared.engine, self._make_load(message)
+        server = Endpoint(**dict(message.server)) if message.server else None
+        target, model = (server, None) if server else (engine, message.model)
 
         def work(**control: Any) -> Result:
-            if ask.task == "compare":
-                contenders: list[Contender] = [*ask.contenders, *([server] if server else [])]
-                return compare(contenders, load, engine=engine, model=ask.model, **control)
-            if ask.task == "capacity":
-                search: dict[str, Any] = {"target_s": ask.target_s, "tune": ask.tune}
+            if message.task == "compare":
+                contenders: list[Contender] = [*message.contenders, *([server] if server else [])]
+                return compare(contenders, load, engine=engine, model=message.model, **control)
+            if message.task == "capacity":
+                search: dict[str, Any] = {"target_s": message.target_s, "tune": message.tune}
                 return capacity(target, load, model=model, **search, **control)
             return bench(target, load, model=model, **control)
 
@@ -110,17 +110,17 @@ class Lab:
         return self._result
 
     def _start(self, work: Callable[..., Result]) -> None:
-        self._room.crowd.resize(0)
+        self._shared.crowd.resize(0)
         self._cancel, self._progress = threading.Event(), (0.0, "starting")
-        self._room.lab_job = asyncio.create_task(self._attend(work))
+        self._shared.lab_job = asyncio.create_task(self._run(work))
 
-    async def _attend(self, work: Callable[..., Result]) -> None:
-        def note(share: float, text: str) -> None:
+    async def _run(self, work: Callable[..., Result]) -> None:
+        def on_progress(share: float, text: str) -> None:
             self._progress = share, text
 
         def run() -> str:
             try:
-                return self._keep(work(progress=note, cancel=self._cancel))
+                return self._store_result(work(progress=on_progress, cancel=self._cancel))
             except Exception as error:
                 if not isinstance(error, WorkbenchError):
                     _log.exception("A job of the lab failed")
@@ -135,14 +135,14 @@ class Lab:
                 await asyncio.wait([job], timeout=_PROGRESS_S)
         finally:  # the server may be stopping
             self.cancel()
-            self._room.lab_job = None
+            self._shared.lab_job = None
         await self._send(job.result())
 
     async def _send(self, text: str) -> None:
         with suppress(WebSocketDisconnect):
             await self._socket.send_text(text)
 
-    def _keep(self, result: Result) -> str:
+    def _store_result(self, result: Result) -> str:
         has_profile = bool(result.figures.get("profile"))
         reply = json.dumps({"type": "lab result", "has_profile": has_profile, **result.view()})
         self._result = result
@@ -154,19 +154,19 @@ class Lab:
             data = base64.b64encode(path.read_bytes()).decode()
         return {"type": "lab file", "name": path.name, "data": data}
 
-    def _make_load(self, ask: messages.LabStart) -> Load:
-        given, most = dict(ask.load), self._service.limits.lab_requests
-        if file := ask.prompts:
+    def _make_load(self, message: messages.LabStart) -> Load:
+        given, limit = dict(message.load), self._service.limits.lab_requests
+        if file := message.prompts:
             given["prompts"] = parse_prompts(
                 decode_text(file.data, repr(file.name)), repr(file.name)
             )
         load = Load(**given)
         if "prompts" in given:
-            self._service.account(self._socket).check_length(sum(map(len, load.prompts)))
+            self._service.quota(self._socket).check_length(sum(map(len, load.prompts)))
         count = load.requests + load.warm_up
-        if max(count, load.burst) > most or count / (load.rate or count) > _MAX_ARRIVALS_S:
+        if max(count, load.burst) > limit or count / (load.rate or count) > _MAX_ARRIVALS_S:
             raise WorkbenchError(
-                f"The page makes at most {most:,} requests, arriving over at most "
+                f"The page makes at most {limit:,} requests, arriving over at most "
                 f"{_MAX_ARRIVALS_S} s. Use `workbench bench` for more."
             )
         return load

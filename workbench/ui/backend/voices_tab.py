@@ -1,4 +1,4 @@
-"""A page's requests to list, save and restore voices. None holds up its other messages."""
+"""A page's requests to list, save and restore voices. They run in the background."""
 
 import asyncio
 import hashlib
@@ -8,49 +8,49 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from starlette.websockets import WebSocket, WebSocketDisconnect
+from fastapi import WebSocket, WebSocketDisconnect
 
 from workbench.audio.clips import Clip
 from workbench.engine.aio import in_thread
 from workbench.engine.failures import as_failure
 from workbench.errors import VoiceExistsError, WorkbenchError
 from workbench.server.aliases import VOICE_ALIASES
-from workbench.server.background import BackgroundJobs
-from workbench.server.handles import refusing_if_out_of_handles
-from workbench.server.messages import ListVoices, RestoreVoice, SaveVoice
-from workbench.server.service import Service
+from workbench.server.errors import refusing_if_out_of_handles
+from workbench.ui.backend.job_queue import JobQueue
+from workbench.ui.backend.messages import ListVoices, RestoreVoice, SaveVoice, VoiceMessage
+from workbench.ui.backend.shared_state import SharedPageState
 from workbench.voicebank import store
 from workbench.voicebank.folder import cannot_replace
 
-VoiceMessage = ListVoices | SaveVoice | RestoreVoice
 MAX_CHANGES, MAX_LISTS = 4, 64  # that one page may have waiting. A change can hold a clip
 _SAVE_CHARS = 1000  # what baking a voice costs a visitor
 
 
-class PageVoices:
-    def __init__(self, service: Service, socket: WebSocket, is_owner: bool) -> None:
-        self._service, self._socket, self._is_owner = service, socket, is_owner
-        self._bank, self._account = service.engine.bank, service.account(socket)
-        self._changes = BackgroundJobs(MAX_CHANGES, "saves")
-        self._lists = BackgroundJobs(MAX_LISTS, "lists of voices")
+class VoicesTab:
+    def __init__(self, shared: SharedPageState, socket: WebSocket, is_owner: bool) -> None:
+        self._service, self._socket, self._is_owner = shared.service, socket, is_owner
+        self._bank, self._quota = shared.engine.bank, shared.service.quota(socket)
+        self._visitor_voices = shared.visitor_voices
+        self._changes = JobQueue(MAX_CHANGES, "saves")
+        self._lists = JobQueue(MAX_LISTS, "lists of voices")
         self._listing = asyncio.Lock()  # so that an older list never follows a newer one
 
     def identify(self, token: str | None = None) -> None:
         """From now on, the calling task acts for the browser with this secret, or for a new one."""
         token = token or secrets.token_hex()
-        if self._service.lockers:
-            self._service.lockers.open(token)
+        if self._visitor_voices:
+            self._visitor_voices.open(token)
         elif not self._is_owner:
             store.guest.set(hashlib.sha256(token.encode()).hexdigest())
 
-    async def obey(self, message: VoiceMessage) -> None:
-        """It returns at once, and the reply follows."""
+    async def handle(self, message: VoiceMessage) -> None:
+        """Queue the work and return at once. The reply is sent when it is done."""
         jobs = self._lists if isinstance(message, ListVoices) else self._changes
         try:
             self._service.check_model(message.model)
             jobs.add(partial(self._answer, message))
         except WorkbenchError as error:
-            await self._socket.send_json(_refusal(message, error))
+            await self._socket.send_json(_error_reply(message, error))
 
     def close(self) -> None:
         """Drop what is unfinished. A save that has begun to write completes in its thread."""
@@ -64,30 +64,30 @@ class PageVoices:
                 async with self._listing:
                     reply = await in_thread(partial(self._describe, message.model)) | done
         except Exception as error:  # the page waits for a reply
-            reply = _refusal(message, as_failure(error, "the server"))
+            reply = _error_reply(message, as_failure(error, "the server"))
         with suppress(WebSocketDisconnect):
             await self._socket.send_json(reply)
 
     async def _change(self, message: VoiceMessage) -> dict[str, str]:
-        """What the reply says was done."""
+        """Save or restore a voice. Returns the fields that tell the page so."""
         if isinstance(message, ListVoices):
             return {}
         name = store.check_name(message.name)
         if isinstance(message, RestoreVoice):
             await in_thread(partial(self._bank.restore, name, model=message.model))
             return {"restored": name}
-        with self._account.paying(_SAVE_CHARS):
+        with self._quota.charging(_SAVE_CHARS):
             await in_thread(partial(self._save, name, message))
         return {"saved": name}
 
     def _save(self, name: str, message: SaveVoice) -> None:
-        baker, lockers = self._bank.baker(message.model), self._service.lockers
+        baker, visitors = self._bank.baker(message.model), self._visitor_voices
         is_reserved = name in (*VOICE_ALIASES, baker.model.default_voice)
         if store.guest.get() and is_reserved and not baker.folder.find(name):
             raise cannot_replace(f"The server's callers already use the voice {name!r}")
         source = message.source if isinstance(message.source, str) else Clip(**dict(message.source))
         details = message.model_dump(include={"model", "description", "overwrite"})
-        with lockers.saving(baker.folder, name) if lockers else nullcontext():
+        with visitors.saving(baker.folder, name) if visitors else nullcontext():
             self._bank.bake(name, source, **details)
 
     def _describe(self, model: str) -> dict[str, Any]:
@@ -105,7 +105,7 @@ class PageVoices:
         }
 
 
-def _refusal(message: VoiceMessage, error: WorkbenchError) -> dict[str, Any]:
+def _error_reply(message: VoiceMessage, error: WorkbenchError) -> dict[str, Any]:
     if isinstance(message, ListVoices):
         return {"type": "error", "message": str(error)}
     exists = isinstance(error, VoiceExistsError)

@@ -1,4 +1,4 @@
-"""One request in a worker process, where none of the server's threads exist."""
+"""Runs one request in ZeroGPU's forked worker, where none of the server's threads exist."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,17 +14,16 @@ from workbench.voicebank import store
 
 
 @dataclass(frozen=True, slots=True)
-class Order:
+class GpuCall:
     text: str
-    model: str
-    options: dict[str, Any]
+    options: dict[str, Any]  # of `speak`, with the model
     load_format: str
     visitor_folder: store.VisitorFolder | None
 
 
 @dataclass(frozen=True, slots=True)
-class Report:
-    """What has happened since the last."""
+class GpuUpdate:
+    """What has happened since the last update."""
 
     sample_rate: int
     chunk: AudioChunk | None
@@ -35,11 +34,14 @@ class Report:
     usage: Usage | None
 
 
-def run_order(order: Order) -> Iterator[Report | WorkbenchError]:
-    """An error is yielded, since one that is raised loses its words on the way back."""
-    store.visitor_folder.set(order.visitor_folder)
+GpuOutput = GpuUpdate | WorkbenchError
+
+
+def run_call(call: GpuCall) -> Iterator[GpuOutput]:
+    """Errors are yielded, because `spaces` drops the message of one that is raised."""
+    store.visitor_folder.set(call.visitor_folder)
     try:
-        yield from _run(_engine(order.model, order.load_format), order)
+        yield from _run(_engine(call.options["model"], call.load_format), call)
     except WorkbenchError as error:
         yield error
 
@@ -49,14 +51,14 @@ def _engine(model: str, load_format: str) -> Engine:
     return Engine(model, load_format=load_format, threaded=False)
 
 
-def _run(engine: Engine, order: Order) -> Iterator[Report]:
+def _run(engine: Engine, call: GpuCall) -> Iterator[GpuUpdate]:
     _, cursor = engine.records()
-    speech = engine.speak(order.text, **order.options)
+    speech = engine.speak(call.text, **call.options)
 
-    def report(chunk: AudioChunk | None) -> Report:
+    def update(chunk: AudioChunk | None) -> GpuUpdate:
         nonlocal cursor
         records, cursor = engine.records(cursor)
-        return Report(
+        return GpuUpdate(
             speech.sample_rate,
             chunk,
             [record for record in records if isinstance(record, StepRecord)],
@@ -67,8 +69,8 @@ def _run(engine: Engine, order: Order) -> Iterator[Report]:
         )
 
     try:
-        yield report(None)
-        yield from map(report, speech)  # with no thread, reading is what calls `step`
-        yield report(None)
+        yield update(None)
+        yield from map(update, speech)  # with no thread, reading is what calls `step`
+        yield update(None)
     finally:
         engine.abort(speech.id)

@@ -5,33 +5,35 @@ import base64
 from contextlib import suppress
 from typing import Any
 
-from starlette.websockets import WebSocket, WebSocketDisconnect
+from fastapi import WebSocket, WebSocketDisconnect
 
 from workbench.audio.chunk import WordTime
 from workbench.audio.encoder import STREAM_RATE
 from workbench.engine.failures import as_failure
 from workbench.errors import WorkbenchError
-from workbench.server.encoding import encoded, encoded_whole
-from workbench.server.inbox import Inbox
-from workbench.server.omni_messages import Config
-from workbench.server.service import Service, Spoken
-from workbench.server.wire import describe
+from workbench.server.encoding import encode_file, encode_stream
+from workbench.server.errors import describe
+from workbench.server.omni_messages import SessionConfig
+from workbench.server.service import Service, SpeechLike
+from workbench.server.text_queue import TextQueue
 
 _PCM_BYTES_PER_MS = 2 * STREAM_RATE // 1000
 
 
 def error_message(error: WorkbenchError, **more: object) -> dict[str, object]:
-    body = describe(error)[1]
-    return {"type": "error", "message": body["message"], "code": body["code"], **more}
+    _, detail = describe(error)
+    return {"type": "error", "message": detail.message, "code": detail.code, **more}
 
 
-class Turn:
+class OmniUtterance:
     """All of its text is one request, so the voice does not start afresh with each sentence."""
 
-    def __init__(self, service: Service, socket: WebSocket, config: Config, index: int) -> None:
+    def __init__(
+        self, service: Service, socket: WebSocket, config: SessionConfig, index: int
+    ) -> None:
         self._service, self._socket, self._config, self._index = service, socket, config, index
-        self._inbox = Inbox(service.account(socket))
-        self._has_words, self._has_ended = asyncio.Event(), asyncio.Event()
+        self._text = TextQueue(service.quota(socket))
+        self._can_start, self._has_ended = asyncio.Event(), asyncio.Event()
         self._speaking: asyncio.Task[None] | None = None
         self._error: WorkbenchError | None = None
         self._is_cancelled = self._has_started = False
@@ -41,32 +43,32 @@ class Turn:
     def add_text(self, text: str) -> None:
         if not (self._error or self._has_ended.is_set()):
             try:
-                self._inbox.add(text)
+                self._text.add(text)
             except WorkbenchError as error:
                 self._error = error
-                self._halt()
+                self._stop_speaking()
                 return
             if text.strip() and self._config.split_granularity != "none":
-                self._has_words.set()
+                self._can_start.set()
 
     def end_text(self) -> None:
-        self._inbox.close()
-        self._has_words.set()
+        self._text.close()
+        self._can_start.set()
         self._has_ended.set()
 
     def cancel(self) -> None:
         self._is_cancelled = True
-        self._halt()
+        self._stop_speaking()
         self._has_ended.set()
 
     async def run(self) -> None:
-        await self._has_words.wait()
-        if self._inbox.text.strip() and not (self._is_cancelled or self._error):
+        await self._can_start.wait()
+        if self._text.text.strip() and not (self._is_cancelled or self._error):
             self._speaking = asyncio.create_task(self._speak())
             await asyncio.wait([self._speaking])
             if not self._speaking.cancelled():
                 self._speaking.result()
-        self._inbox.close()
+        self._text.close()
         if self._error:
             more = {"utterance_index": self._index, "partial_audio": self._sent_bytes > 0}
             await self._socket.send_json(error_message(self._error, **more))
@@ -82,30 +84,30 @@ class Turn:
             }
         )
 
-    def _halt(self) -> None:
+    def _stop_speaking(self) -> None:
         if self._speaking:
             self._speaking.cancel()
-        self._has_words.set()
+        self._can_start.set()
 
     async def _speak(self) -> None:
         try:
-            options = await self._config.options(self._service)
-            async with self._service.speaking(self._socket, self._inbox, **options) as speech:
-                with suppress(WebSocketDisconnect):  # it closed under a send
-                    await self._relay(speech)
+            options = await self._config.speak_options(self._service)
+            async with self._service.speaking(self._socket, self._text, options) as speech:
+                with suppress(WebSocketDisconnect):  # the socket closed during a send
+                    await self._send_speech(speech)
         except WorkbenchError as error:
             self._error = error
-        except Exception as error:  # such as a full disk under the spool
+        except Exception as error:  # such as a full disk, for a file that is not streamed
             self._error = as_failure(error, "the server")
 
-    async def _relay(self, speech: Spoken) -> None:
+    async def _send_speech(self, speech: SpeechLike) -> None:
         config, words = self._config, list[WordTime]()
         if not config.is_streamed:
-            most_s = self._service.limits.spooled_s
-            async for data in encoded_whole(speech, config.response_format, most_s):
+            max_s = self._service.limits.spooled_s
+            async for data in encode_file(speech, config.response_format, max_s):
                 await self._send_audio(data)
             return
-        async for data, chunk in encoded(speech, config.response_format):
+        async for data, chunk in encode_stream(speech, config.response_format):
             new = chunk.words if chunk and config.word_timestamps else ()
             words += new
             if data or new:
@@ -119,20 +121,20 @@ class Turn:
             self._has_started = True
             await self._send(
                 "audio.start",
-                sentence_text=self._inbox.text.strip(),
+                sentence_text=self._text.text.strip(),
                 format=config.response_format,
                 sample_rate=STREAM_RATE,
                 word_timestamps=config.word_timestamps,
             )
         if config.word_timestamps:
-            place = {
+            position = {
                 "chunk_id": self._sent_chunks,
                 "chunk_start_ms": round(self._sent_bytes / _PCM_BYTES_PER_MS),
                 "chunk_end_ms": round((self._sent_bytes + len(data)) / _PCM_BYTES_PER_MS),
             }
             audio = base64.b64encode(data).decode()
             await self._send(
-                "audio.chunk", sample_rate=STREAM_RATE, audio_b64=audio, **place | times
+                "audio.chunk", sample_rate=STREAM_RATE, audio_b64=audio, **position | times
             )
         else:
             await self._socket.send_bytes(data)
@@ -141,8 +143,8 @@ class Turn:
         self.sent_at_s = asyncio.get_running_loop().time()
 
     async def _send(self, kind: str, **fields: Any) -> None:
-        place = {"utterance_index": self._index, "sentence_index": 0}
-        await self._socket.send_json({"type": kind, **place, **fields})
+        position = {"utterance_index": self._index, "sentence_index": 0}
+        await self._socket.send_json({"type": kind, **position, **fields})
 
 
 def _timestamp(word: WordTime) -> dict[str, object]:

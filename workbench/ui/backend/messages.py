@@ -6,24 +6,24 @@ from pydantic import Base64Bytes, BaseModel, ConfigDict, Field, TypeAdapter
 
 from workbench.defaults import TARGET_S
 from workbench.lab.crowd import MAX_LISTENERS
-from workbench.server.wire import parse_json
+from workbench.server.parsing import parse_json
 
 MAX_CLIP_BYTES = 12_000_000  # as base64, it must fit in one WebSocket message of 16 MiB
 
 
-class _Message(BaseModel):
+class _PageModel(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
-class Chat(_Message):
-    """What comes before a question."""
+class ChatContext(_PageModel):
+    """The conversation before a question."""
 
     system: str | None = None
     history: list[dict[str, str]] = []
 
 
-class Speak(_Message):
-    """Start an utterance in place of the last. Without `text`, `Text` messages follow.
+class StartSpeech(_PageModel):
+    """Start an utterance in place of the last. Without `text`, `AddText` messages follow.
 
     With `chat`, the text is a question, and the language model's answer is spoken.
     """
@@ -35,65 +35,65 @@ class Speak(_Message):
     speed: float | None = None
     instructions: str | None = None
     refine: bool | None = None
-    chat: Chat | None = None
+    chat: ChatContext | None = None
     text: str | None = None
     normalize: bool = True
     pronunciations: Annotated[str, Field(max_length=100_000)] = ""  # as in a dictionary file
-    rush: bool = False  # the whole crowd asks first
+    rush: bool = False  # the whole crowd starts its requests just before this one
 
 
-class Text(_Message):
+class AddText(_PageModel):
     type: Literal["text"]
     text: str
     last: bool = False
 
 
-class Identify(_Message):
-    """The browser's secret, which opens the voices that it saved on a public server."""
+class Identify(_PageModel):
+    """The browser's secret, which identifies the voices that it has saved."""
 
     type: Literal["identify"]
     token: Annotated[str, Field(min_length=32, max_length=128)]
 
 
-class Stop(_Message):
+class StopSpeech(_PageModel):
     type: Literal["stop"]
 
 
-class SetCrowd(_Message):
+class SetCrowd(_PageModel):
     type: Literal["crowd"]
     size: Annotated[int, Field(ge=0, le=MAX_LISTENERS)]
 
 
-class SetPolicy(_Message):
+class SetPolicy(_PageModel):
     type: Literal["policy"]
     name: str
 
 
-class Upload(_Message):
+class UploadedFile(_PageModel):
     name: Annotated[str, Field(max_length=300)]
     data: Base64Bytes
 
 
-class OpenFile(Upload):
+class OpenFile(UploadedFile):
     """The server decodes it, so that the page and the command line read files alike."""
 
     type: Literal["file"]
 
 
-class Recording(Upload):
+class UploadedClip(UploadedFile):
     transcript: str = ""
 
 
-class SaveVoice(_Message):
+class SaveVoice(_PageModel):
     type: Literal["save"]
     model: str
     name: str
-    source: str | Recording  # a recipe, or a clip to clone
+    source: str | UploadedClip  # a recipe, or a clip to clone
     description: str = ""
     overwrite: bool = False
 
 
-class RestoreVoice(_Message):
+class RestoreVoice(_PageModel):
     """Bring back the voice that a save replaced."""
 
     type: Literal["restore"]
@@ -101,93 +101,94 @@ class RestoreVoice(_Message):
     name: str
 
 
-class ListVoices(_Message):
+class ListVoices(_PageModel):
     type: Literal["voices"]
     model: str
 
 
-class SetBudget(_Message):
+class SetBudget(_PageModel):
     type: Literal["budget"]
     bytes: int | None  # None gives back the budget that the server started with
 
 
-class Plan(_Message):
+class PlanMemory(_PageModel):
     """The Memory tab's fields. An empty one means the default, whatever the profile says."""
 
     type: Literal["plan"]
     serial: int = 0  # the reply repeats it
-    source: str | Upload  # a model, or a profile
-    is_new_profile: bool = False  # so its own settings replace these, and come back as `fields`
+    source: str | UploadedFile  # a model, or a profile
+    is_new_profile: bool = False  # if so, its settings replace these and return as `fields`
     memory: str
     device: Literal["auto", "cpu", "cuda"]
     mem_fraction_static: float | None = None
     streams: Annotated[int, Field(ge=1, le=10**6)] | None = None
 
 
-class ExportProfile(_Message):
+class ExportProfile(_PageModel):
     type: Literal["export"]
     model: str
     voice: str
 
 
-class Server(_Message):
+class LabServer(_PageModel):
     url: str
     model: str | None = None
     api_key: str | None = None
 
 
-class LabStart(_Message):
+class LabStart(_PageModel):
     type: Literal["lab start"]
     task: Literal["bench", "capacity", "compare"]
     model: str
     load: dict[str, Any] = {}  # the arguments of a `Load`
-    prompts: Upload | None = None
+    prompts: UploadedFile | None = None
     contenders: list[str] = []
-    server: Server | None = None
+    server: LabServer | None = None
     target_s: float = TARGET_S
     tune: bool = False
 
 
-class LabCancel(_Message):
+class LabCancel(_PageModel):
     type: Literal["lab cancel"]
 
 
-class LabListen(_Message):
+class LabListen(_PageModel):
     type: Literal["lab listen"]
 
 
-class LabOpen(Upload):
-    """A part of a file, since one message holds less than a run can come to."""
+class LabOpen(UploadedFile):
+    """A part of a file, since a run can be larger than one message."""
 
     type: Literal["lab open"]
     first: bool = True
     last: bool = True
 
 
-class LabExport(_Message):
+class LabExport(_PageModel):
     type: Literal["lab export"]
     suffix: Literal[".wbrun", ".html", ".csv", ".trace.json", ".yaml"]
 
 
+VoiceMessage = ListVoices | SaveVoice | RestoreVoice
 LabMessage = LabStart | LabCancel | LabListen | LabOpen | LabExport
-Message = (
-    Speak
-    | Text
+PageMessage = (
+    StartSpeech
+    | AddText
     | Identify
-    | Stop
+    | StopSpeech
     | SetCrowd
     | SetPolicy
     | OpenFile
-    | SaveVoice
-    | RestoreVoice
-    | ListVoices
+    | VoiceMessage
     | SetBudget
-    | Plan
+    | PlanMemory
     | ExportProfile
     | LabMessage
 )
-_adapter: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="type")])
+_adapter: TypeAdapter[PageMessage] = TypeAdapter(
+    Annotated[PageMessage, Field(discriminator="type")]
+)
 
 
-def parse(raw: str | bytes) -> Message:
+def parse(raw: str | bytes) -> PageMessage:
     return parse_json(_adapter, raw, "message")

@@ -16,7 +16,7 @@ from workbench.sizes import MIB, show
 
 
 def least_to_start_bytes(engine: Engine) -> int | None:
-    """The smallest budget that starts a server with its settings, or None if none does."""
+    """The smallest budget that starts a server with the engine's settings, if any does."""
     return _least_bytes(engine, profile_keys(engine.settings, {"model": engine.model}))
 
 
@@ -29,7 +29,7 @@ def startable_profile(engine: Engine, keys: dict[str, Any]) -> tuple[str, str]:
     least = _least_bytes(engine, keys)
     device_bytes = engine.snapshot().memory.total_bytes
     if least is None or least > device_bytes:
-        if has_started:  # which counts for more than the planner's estimates
+        if has_started:  # this model has started here, whatever the planner estimates
             return to_yaml(keys), ""
         raise WorkbenchError(
             f"With these settings, {model} does not fit in the device's {show(device_bytes)}, so "

@@ -1,55 +1,58 @@
-"""One open page. It can reach its own utterance and the shared room, and nothing else."""
+"""One open page. It can reach its own speech and the shared state, and nothing else."""
 
 import asyncio
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from starlette.websockets import WebSocket, WebSocketDisconnect
+from fastapi import WebSocket, WebSocketDisconnect
 
 from workbench.audio import clips
 from workbench.engine.aio import in_thread
 from workbench.errors import QueueFullError, WorkbenchError
 from workbench.scheduler.playback import SMOOTH_UNDERRUN_S
 from workbench.scheduler.policies import POLICIES
-from workbench.server import messages
-from workbench.server.floor import Floor
-from workbench.server.lab import Lab
-from workbench.server.memory import answer_export, answer_plan
-from workbench.server.owner import owners_only
-from workbench.server.page_voices import PageVoices, VoiceMessage
-from workbench.server.room import Room
-from workbench.server.service import Service
 from workbench.server.sockets import next_message
-from workbench.server.utterance import Utterance
 from workbench.text.files import decode_text
+from workbench.ui.backend import messages
+from workbench.ui.backend.control_lock import ControlLock
+from workbench.ui.backend.lab_tab import LabTab
+from workbench.ui.backend.memory_tab import answer_export, answer_plan
+from workbench.ui.backend.shared_state import SharedPageState
+from workbench.ui.backend.utterance import PageUtterance
+from workbench.ui.backend.voices_tab import VoicesTab
+from workbench.ui.owner import owners_only
 
-_SHARED_CHANGES = (messages.SetCrowd, messages.SetPolicy, messages.LabStart, messages.LabListen)
+_NEED_CONTROL = (messages.SetCrowd, messages.SetPolicy, messages.LabStart, messages.LabListen)
 
 
-class Visitor:
+class PageSession:
     def __init__(
-        self, service: Service, room: Room, floor: Floor | None, socket: WebSocket
+        self,
+        shared: SharedPageState,
+        control_lock: ControlLock | None,
+        socket: WebSocket,
+        is_owner: bool,
     ) -> None:
-        self._service, self._room, self._floor, self._socket = service, room, floor, socket
-        self._engine, self._account = service.engine, service.account(socket)
-        self._is_owner = service.is_owner(socket)
-        self._utterance: Utterance | None = None
-        self._lab = Lab(service, room, socket)
-        self._voices = PageVoices(service, socket, self._is_owner)
-        self._notice: str | None = None  # goes out after the next frame
+        self._shared, self._service, self._engine = shared, shared.service, shared.engine
+        self._control_lock, self._socket, self._is_owner = control_lock, socket, is_owner
+        self._quota = self._service.quota(socket)
+        self._utterance: PageUtterance | None = None
+        self._lab = LabTab(shared, socket, is_owner)
+        self._voices = VoicesTab(shared, socket, is_owner)
+        self._notice: str | None = None  # sent after the next frame
 
     async def serve(self) -> None:
         try:
-            with self._account.sockets.holding(), self._room.watching() as frames:
-                await self._attend(frames)
+            with self._quota.sockets.holding(), self._shared.watching() as frames:
+                await self._read_messages(frames)
         except QueueFullError as error:
             await self._socket.send_json({"type": "error", "message": str(error)})
             await self._socket.close()
 
-    async def _attend(self, frames: asyncio.Queue[str]) -> None:
+    async def _read_messages(self, frames: asyncio.Queue[str]) -> None:
         self._voices.identify()
-        await self._greet()
+        await self._send_hello()
         sender = asyncio.create_task(self._send_frames(frames))
         try:
             while (raw := await next_message(self._socket)) is not None:
@@ -57,24 +60,24 @@ class Visitor:
         finally:
             sender.cancel()
             self._voices.close()
-            self._stop()
-            self._leave_floor()
+            self._stop_speaking()
+            self._release_control()
 
-    def _take_floor(self) -> None:
+    def _acquire_control(self) -> None:
         def time_out() -> None:
             self._notice = "Your time with the crowd and the lab is up, and the settings are back."
-            self._leave_floor()
+            self._release_control()
 
-        self._room.check_idle()
-        if self._floor:
-            self._floor.take(self, self._account.floor_s, time_out)
+        self._shared.check_lab_idle()
+        if self._control_lock:
+            self._control_lock.acquire(self, self._quota.control_s, time_out)
 
-    def _leave_floor(self) -> None:
+    def _release_control(self) -> None:
         self._lab.cancel()
-        if self._floor:
-            self._floor.leave(self)
+        if self._control_lock:
+            self._control_lock.release(self)
 
-    async def _greet(self) -> None:
+    async def _send_hello(self) -> None:
         models, limits = self._service.models, self._service.limits
         await self._socket.send_json(
             {
@@ -82,18 +85,18 @@ class Visitor:
                 "models": [
                     {
                         "name": name,
-                        "verified": e.verified,
-                        "licence": e.licence_notice,
-                        "is_commercial": e.is_commercial,
+                        "verified": entry.verified,
+                        "licence": entry.licence_notice,
+                        "is_commercial": entry.is_commercial,
                     }
-                    for name, e in models.items()
+                    for name, entry in models.items()
                 ],
                 "model": self._engine.model,
                 "device": self._engine.device,
                 "dtype": self._engine.dtype,
                 "is_owner": self._is_owner,
-                "is_public": self._service.is_public,
-                "most_memory_bytes": self._room.most_memory_bytes,
+                "is_public": self._service.access.is_public,
+                "most_memory_bytes": self._shared.max_budget_bytes,
                 "policies": list(POLICIES),
                 "max_listeners": limits.listeners,
                 "max_chars": limits.text_chars,
@@ -111,8 +114,8 @@ class Visitor:
                 await self._socket.send_text(await frames.get())
                 if self._utterance:
                     await self._utterance.report_progress()
-                if self._floor:
-                    self._floor.leave_if_unused(self)
+                if self._control_lock:
+                    self._control_lock.release_if_unused(self)
                 if notice := self._notice:
                     self._notice = None
                     await self._socket.send_json({"type": "error", "message": notice})
@@ -121,63 +124,62 @@ class Visitor:
         message = None
         try:
             message = messages.parse(raw)
-            await self._obey(message)
+            await self._dispatch(message)
         except WorkbenchError as error:
             reply: dict[str, object] = {"type": "error", "message": str(error)}
-            if isinstance(message, messages.Speak):
+            if isinstance(message, messages.StartSpeech):
                 reply["utterance"] = message.utterance
-            elif isinstance(message, messages.Plan):
+            elif isinstance(message, messages.PlanMemory):
                 reply["type"] = "not planned"
             elif isinstance(message, messages.LabMessage):
                 reply["type"] = "lab failed"
             await self._socket.send_json(reply)
 
-    async def _obey(self, message: messages.Message) -> None:
-        if isinstance(message, _SHARED_CHANGES):
-            self._take_floor()
-        if isinstance(message, messages.ExportProfile):
-            self._service.check_model(message.model)
-        if isinstance(message, VoiceMessage):
-            await self._voices.obey(message)
-        if isinstance(message, messages.LabMessage):
-            await self._lab.obey(message)
+    async def _dispatch(self, message: messages.PageMessage) -> None:
+        if isinstance(message, _NEED_CONTROL):
+            self._acquire_control()
         match message:
-            case messages.Speak():
-                self._stop()
+            case _ if isinstance(message, messages.VoiceMessage):
+                await self._voices.handle(message)
+            case _ if isinstance(message, messages.LabMessage):
+                await self._lab.handle(message)
+            case messages.StartSpeech():
+                self._stop_speaking()
                 self._service.check_model(message.model)
                 if message.rush:
-                    self._take_floor()
-                    await self._room.crowd.restart()
-                self._utterance = Utterance(self._service, self._socket, message)
-            case messages.Text() if self._utterance:
+                    self._acquire_control()
+                    await self._shared.crowd.restart()
+                self._utterance = PageUtterance(self._service, self._socket, message)
+            case messages.AddText() if self._utterance:
                 self._utterance.add_text(message.text, message.last)
                 await self._utterance.report_progress()
             case messages.Identify():
                 self._voices.identify(message.token)
-            case messages.Stop():
-                self._stop()
+            case messages.StopSpeech():
+                self._stop_speaking()
             case messages.SetCrowd():
-                self._room.crowd.resize(min(message.size, self._service.limits.listeners))
+                self._shared.crowd.resize(min(message.size, self._service.limits.listeners))
             case messages.SetPolicy():
                 self._engine.policy = message.name
-                await self._room.crowd.restart()  # the same traffic again, for a fair comparison
+                await self._shared.crowd.restart()  # the same traffic again, for a fair comparison
             case messages.OpenFile():
                 text = await asyncio.to_thread(decode_text, message.data, repr(message.name))
-                self._account.check_length(len(text))
+                self._quota.check_length(len(text))
                 await self._socket.send_json({"type": "file", "name": message.name, "text": text})
             case messages.SetBudget():
                 if not self._is_owner:
                     raise owners_only("set the memory budget")
-                self._room.check_idle()
-                await in_thread(partial(self._room.squeeze, message.bytes))
-            case messages.Plan():
+                self._shared.check_lab_idle()
+                await in_thread(partial(self._shared.set_budget, message.bytes))
+            case messages.PlanMemory():
                 plan = await in_thread(partial(answer_plan, message, self._service))
                 await self._socket.send_json(plan)
             case messages.ExportProfile():
+                self._service.check_model(message.model)
                 export = partial(answer_export, message, self._engine, self._is_owner)
                 await self._socket.send_json(await in_thread(export))
 
-    def _stop(self) -> None:
+    def _stop_speaking(self) -> None:
         if self._utterance:
             self._utterance.stop()
             self._utterance = None

@@ -1,0 +1,154 @@
+"""The streamed response of `POST /v1/audio/speech`."""
+
+import asyncio
+import base64
+import json
+import math
+import time
+from contextlib import aclosing
+from dataclasses import asdict
+from urllib.parse import quote
+
+from fastapi import Request, Response
+from starlette.datastructures import Headers
+from starlette.types import Message, Receive, Scope, Send
+
+from workbench.audio.encoder import FORMATS
+from workbench.errors import WorkbenchError
+from workbench.scheduler.work import CHARS_PER_S, SHORT_TEXT_S
+from workbench.server.encoding import encode_stream
+from workbench.server.errors import HttpError, describe, error_response, try_later
+from workbench.server.origin import client_address
+from workbench.server.schemas import SpeechRequest
+from workbench.server.service import Service
+
+OVERLOADED_S = 5.0
+_FRAME_S = 0.08  # counted as one token, for a model that has no tokens
+_Key = tuple[str, str, str]  # the client's address and Authorization header, and the request's id
+
+
+class SpeechResponse(Response):
+    """Unlike `StreamingResponse`, it sends no headers until the first audio exists.
+
+    So an early failure still gets a status, and a request that is queued can still be aborted.
+    """
+
+    def __init__(
+        self, service: Service, request: Request, body: SpeechRequest, request_id: str
+    ) -> None:
+        super().__init__()
+        self._service, self._request, self._body, self._id = service, request, body, request_id
+        self._is_sse, self._has_started = body.stream_format == "sse", False
+        self.is_long = _is_long(body)
+        self.waiting_since_s = math.inf  # finite while the request waits for its first audio
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self._send = send
+        try:
+            await self._stream_until_disconnect(receive)
+        except WorkbenchError as error:
+            if not self._has_started:
+                await error_response(error)(scope, receive, send)
+            elif self._is_sse:
+                await self._write_event(type="error", error=describe(error)[1].model_dump())
+                await self._write(b"", is_last=True)
+            else:  # the server drops the connection, so the client knows that audio is missing
+                raise ConnectionAbortedError(str(error)) from None
+
+    async def _stream(self) -> None:
+        body, audio_s = self._body, 0.0
+        options = await body.speak_options(self._service)
+        async with (
+            self._service.speaking(self._request, body.input, options) as speech,
+            aclosing(encode_stream(speech, body.response_format)) as parts,
+        ):
+            self.waiting_since_s = time.monotonic()
+            async for data, chunk in parts:
+                audio_s += chunk.duration_s if chunk else 0
+                if data and self._is_sse:
+                    audio = base64.b64encode(data).decode()
+                    await self._write_event(type="speech.audio.delta", audio=audio)
+                elif data:
+                    await self._write(data)
+        if self._is_sse:
+            counted = {
+                "input_tokens": len(body.input),
+                "output_tokens": math.ceil(audio_s / _FRAME_S),
+            }
+            usage = asdict(speech.usage) if speech.usage else counted
+            usage["total_tokens"] = sum(usage.values())
+            await self._write_event(type="speech.audio.done", usage=usage)
+        await self._write(b"", is_last=True)
+
+    async def _stream_until_disconnect(self, receive: Receive) -> None:
+        running, key = running_responses(self._request), _key(self._request, self._id)
+        if key in running:
+            problem = f"The request id {self._id!r} is in use. Choose another."
+            raise WorkbenchError(problem).about("request_id")
+        task = self.task = asyncio.create_task(self._stream())
+        running[key] = self
+        disconnect = asyncio.ensure_future(receive())
+        try:
+            await asyncio.wait([task, disconnect], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            del running[key]
+            disconnect.cancel()
+            task.cancel()
+        await asyncio.wait([task])
+        if not task.cancelled():
+            task.result()
+        elif self._has_started and not self._is_sse:
+            await self._write(b"", is_last=True)
+        else:
+            raise HttpError("The request was aborted.", 499, "request_aborted")
+
+    async def _write_event(self, **fields: object) -> None:
+        await self._write(f"data: {json.dumps(fields)}\n\n".encode())
+
+    async def _write(self, data: bytes, is_last: bool = False) -> None:
+        if not self._has_started:
+            self._has_started, self.waiting_since_s = True, math.inf
+            audio_type = FORMATS[self._body.response_format].media_type
+            media_type = "text/event-stream" if self._is_sse else audio_type
+            await self._send(stream_start(media_type, {"x-request-id": quote(self._id, safe="")}))
+        await self._send({"type": "http.response.body", "body": data, "more_body": not is_last})
+
+
+class RunningResponses(dict[_Key, SpeechResponse]):
+    def check_load(self, body: SpeechRequest) -> None:
+        # Short texts overtake long ones in the scheduler, so a long one's wait does not delay them.
+        ahead = (each for each in self.values() if _is_long(body) or not each.is_long)
+        oldest_s = min((each.waiting_since_s for each in ahead), default=math.inf)
+        if time.monotonic() - oldest_s > OVERLOADED_S:
+            problem = f"Requests are waiting over {OVERLOADED_S:.0f} s for audio."
+            raise try_later(problem, OVERLOADED_S)
+
+    def abort(self, request: Request, request_id: str) -> None:
+        if not (response := self.get(_key(request, request_id))):
+            problem = f"No request of yours named {request_id[:256]!r} is running."
+            raise HttpError(problem, 404, "request_not_found")
+        response.task.cancel()
+
+
+def running_responses(request: Request) -> RunningResponses:
+    running: RunningResponses = request.app.state.running_responses
+    return running
+
+
+def stream_start(media_type: str, extra_headers: dict[str, str]) -> Message:
+    """The ASGI message that starts a streamed response."""
+    headers = {
+        "content-type": media_type,
+        "cache-control": "no-store, no-transform",
+        "x-accel-buffering": "no",  # nginx would hold the stream back until its buffer is full
+        **extra_headers,
+    }
+    return {"type": "http.response.start", "status": 200, "headers": Headers(headers).raw}
+
+
+def _key(request: Request, request_id: str) -> _Key:
+    return client_address(request), request.headers.get("authorization", ""), request_id
+
+
+def _is_long(body: SpeechRequest) -> bool:
+    return len(body.input) / (CHARS_PER_S * body.speed) > SHORT_TEXT_S

@@ -1,0 +1,1 @@
+"""The page's own back end, behind `/workbench/live`. It is not a public API."""

@@ -1,0 +1,1 @@
+"""ZeroGPU Spaces, where a GPU exists only during a call to a forked worker."""

@@ -1,0 +1,136 @@
+"""Sends the requests of large models to ZeroGPU's worker."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import AsyncIterator, Callable, Generator, Iterable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing, suppress
+from contextvars import copy_context
+from typing import Any
+
+from fastapi.requests import HTTPConnection
+
+from workbench.audio.chunk import AudioChunk
+from workbench.clock import clock
+from workbench.engine.aio import in_thread
+from workbench.engine.engine import Engine
+from workbench.errors import FaultError, WorkbenchError, one_line
+from workbench.models.catalog import CATALOG
+from workbench.models.contract import Usage
+from workbench.models.loading import hub
+from workbench.scheduler.records import Arrival, Departure, FinishReason
+from workbench.server.access import Access
+from workbench.server.service import Service, SpeechLike
+from workbench.ui.zerogpu.tokens import GpuTokens
+from workbench.ui.zerogpu.worker import GpuCall, GpuOutput, GpuUpdate
+from workbench.voicebank import store
+
+_log = logging.getLogger(__name__)
+RunOnGpu = Callable[[GpuCall, str | None], Generator[GpuOutput, None, None]]  # takes a quota token
+
+
+class ZeroGpuService(Service):
+    def __init__(self, engine: Engine, access: Access, metrics: bool, run: RunOnGpu) -> None:
+        super().__init__(engine, access, metrics)
+        self._run, self.tokens = run, GpuTokens()
+
+    def uses_gpu(self, model: str) -> bool:
+        return self.models[model].wants_gpu
+
+    def _start(
+        self, connection: HTTPConnection, text: Iterable[str], options: dict[str, Any]
+    ) -> AbstractAsyncContextManager[SpeechLike]:
+        start = self._start_on_gpu if self.uses_gpu(options["model"]) else super()._start
+        return start(connection, text, options)
+
+    @asynccontextmanager
+    async def _start_on_gpu(
+        self, connection: HTTPConnection, text: Iterable[str], options: dict[str, Any]
+    ) -> AsyncIterator[SpeechLike]:
+        await in_thread(lambda: self.engine.bank.baker(options["model"]))
+        with closing(_GpuSpeech(self.engine, options["model"])) as speech:
+            try:
+                call = await in_thread(lambda: self._prepare(text, options))
+            except Exception as error:
+                speech.finish_reason = "failed"
+                raise _as_failure(error) from None
+            # Get the token last, since typing the text or downloading can outlast a token.
+            await speech.start(self._run(call, await self.tokens.fetch(connection)))
+            yield speech
+
+    def _prepare(self, text: Iterable[str], options: dict[str, Any]) -> GpuCall:
+        """Download the model and collect all of the text, before the GPU's time starts."""
+        model = options["model"]
+        is_dummy = model in self.engine.bank.models.dummies
+        if not is_dummy and model in CATALOG:
+            for repo in (CATALOG[model].hub_id, *CATALOG[model].more_repos):
+                hub.fetch_all(repo)
+        load_format = "dummy" if is_dummy else "auto"
+        return GpuCall("".join(text), options, load_format, store.visitor_folder.get())
+
+
+class _GpuSpeech:
+    """Speech from the worker. Its steps are added to the engine's records, for the live view."""
+
+    sample_rate: int
+    committed_chars = 0
+    warnings: tuple[str, ...] = ()
+    usage: Usage | None = None
+    finish_reason: FinishReason | None = None
+
+    def __init__(self, engine: Engine, model: str) -> None:
+        self._engine, self._is_closed = engine, False
+        self.serial = engine.adopt([Arrival(0, clock(), model, True)])
+        # It has no bound: the GPU is charged by the second, so it must not wait for the reader.
+        self._outputs: asyncio.Queue[GpuOutput | None] = asyncio.Queue()
+
+    async def start(self, outputs: Generator[GpuOutput, None, None]) -> None:
+        """Return once the worker has accepted the request."""
+        arguments = self._read, outputs, asyncio.get_running_loop()
+        threading.Thread(None, copy_context().run, "workbench-gpu", arguments, daemon=True).start()
+        await self._next()
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._engine.adopt([Departure(0, clock(), self.finish_reason or "aborted")], self.serial)
+
+    async def __aiter__(self) -> AsyncIterator[AudioChunk]:
+        while update := await self._next():
+            if update.chunk:
+                yield update.chunk
+
+    async def _next(self) -> GpuUpdate | None:
+        output = await self._outputs.get()
+        if isinstance(output, WorkbenchError):
+            self.finish_reason = "failed"
+            raise output
+        if output:
+            self._engine.adopt(output.steps, self.serial)
+            self.sample_rate, self.finish_reason = output.sample_rate, output.finish_reason
+            self.committed_chars, self.warnings = output.committed_chars, output.warnings
+            self.usage = output.usage
+        return output
+
+    def _read(
+        self, outputs: Generator[GpuOutput, None, None], loop: asyncio.AbstractEventLoop
+    ) -> None:
+        def post(output: GpuOutput | None) -> None:
+            with suppress(RuntimeError):  # the server has stopped
+                loop.call_soon_threadsafe(self._outputs.put_nowait, output)
+
+        try:
+            with closing(outputs):
+                for output in outputs:
+                    if self._is_closed:
+                        break
+                    post(output)
+        except Exception as error:
+            post(_as_failure(error))
+        post(None)
+
+
+def _as_failure(error: Exception) -> WorkbenchError:
+    if isinstance(error, WorkbenchError):
+        return error
+    _log.error("A call to the GPU failed", exc_info=error)
+    return FaultError(f"The call to the GPU failed: {one_line(error)}. Try it again.")
