@@ -26,9 +26,11 @@ def _wait(start_s: float, number: int) -> None:
 
 
 def _prompter() -> Callable[[str], list[int]]:
-    from workbench.models.llm.chat import Chat
+    from workbench.models.llm.chat import ChatTemplate
 
-    return partial(Chat(hub.locator(DEFAULT_LANGUAGE_MODEL)).encode, system=None, history=())
+    return partial(
+        ChatTemplate(hub.locator(DEFAULT_LANGUAGE_MODEL)).encode, system=None, history=()
+    )
 
 
 def ours(backend: str) -> Serve:

@@ -52,11 +52,11 @@ def ours() -> Round:
     }
 
 
-def makers(dtype: str) -> Round:
+def reference(dtype: str) -> Round:
     """Their code needs an older transformers, so it has a venv and a process of its own."""
     from workbench.models.families.qwen3_tts.released import released_files
 
-    command = [".venv-makers-qwen3_tts/bin/python", "-m", "benchmarks.qwen_makers"]
+    command = [".venv-makers-qwen3_tts/bin/python", "-m", "benchmarks.qwen_reference"]
     process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
     def call(*arguments: object) -> Any:
@@ -84,7 +84,7 @@ def main(
     as_json: bool = typer.Option(False, "--json"),
 ) -> None:
     peer_dtype = peer_dtype or ("bfloat16" if has_bfloat16() else "float32")
-    report(take_turns([ours, partial(makers, peer_dtype)], rounds), as_json)
+    report(take_turns([ours, partial(reference, peer_dtype)], rounds), as_json)
 
 
 if __name__ == "__main__":

@@ -49,7 +49,7 @@ def check_step_is_one_graph(engine, monkeypatch, text, options):
     """With two requests' `options`, on an engine that runs round-robin and as graphs would."""
     backend, calls = loaded_runner(engine).backend, []
     monkeypatch.setattr(
-        backend, "_run", lambda *inputs: calls.append(inputs) or backend.whole_step(*inputs)
+        backend, "_run", lambda *inputs: calls.append(inputs) or backend.forward_step(*inputs)
     )
     speeches = [engine.speak(text, seed=1, max_frames=20, **each) for each in options]
     assert all(speech.result().duration_s for speech in speeches)
@@ -60,10 +60,13 @@ def check_step_is_one_graph(engine, monkeypatch, text, options):
         return make_fx(step, tracing_mode="fake", _allow_non_fake_inputs=True)(*first)
 
     with torch.inference_mode():
-        whole = torch.compile(backend.whole_step, fullgraph=True, backend="eager")
-        expected = backend.whole_step(*last)
-        for traced in (trace(backend.whole_step), whole):  # traced on one step, and run on another
+        whole = torch.compile(backend.forward_step, fullgraph=True, backend="eager")
+        expected = backend.forward_step(*last)
+        for traced in (
+            trace(backend.forward_step),
+            whole,
+        ):  # traced on one step, and run on another
             torch.testing.assert_close(traced(*last), expected, rtol=0, atol=0)
-        assert not torch.equal(expected[0], backend.whole_step(*first)[0])
+        assert not torch.equal(expected[0], backend.forward_step(*first)[0])
         with pytest.raises(Exception, match=r"data-dependent|_local_scalar_dense"):
-            trace(lambda *inputs: backend.whole_step(*inputs) if inputs[0].sum() > 0 else None)
+            trace(lambda *inputs: backend.forward_step(*inputs) if inputs[0].sum() > 0 else None)

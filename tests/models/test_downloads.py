@@ -17,7 +17,7 @@ from workbench.models.catalog import CATALOG, find_model
 from workbench.models.contract import Placement
 from workbench.models.families.piper.config import read_config
 from workbench.models.families.piper.model import DEFAULT_VOICE
-from workbench.models.llm.chat import Chat
+from workbench.models.llm.chat import ChatTemplate
 from workbench.models.llm.runner import loadable
 from workbench.models.loading import hub
 from workbench.models.runner_cache import RunnerCache
@@ -151,7 +151,7 @@ def test_a_chat_template_that_another_programs_cache_lacks_is_fetched(fake_hub):
     fake_hub.publish(OWN, files | {"tokenizer_config.json": {"chat_template": "hi"}})
     for name in files:
         huggingface_hub.hf_hub_download(OWN, name)
-    assert Chat(loadable(OWN, CPU).download()).encode("Why?", None, ()) == [0]
+    assert ChatTemplate(loadable(OWN, CPU).download()).encode("Why?", None, ()) == [0]
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,7 @@ from tests.fuzzing import examples
 from tests.helpers import runner_of, snr_db
 from workbench.audio.chunk import WordTime
 from workbench.lab.transcription import SAMPLE_RATE, Whisper
-from workbench.models.families.kokoro.phonemes import spell
+from workbench.models.families.kokoro.phonemes import to_phoneme_ids
 from workbench.models.non_autoregressive.stream import lengthen_short_words
 from workbench.text.phonemes import phonemize
 from workbench.text.preview import preview
@@ -96,9 +96,9 @@ def assert_timed(clip):
 def test_kokoro_gets_the_stress_marks_that_it_was_trained_on(
     vocabulary, language, text, index, symbols
 ):
-    [spelling] = spell(next(preview(text, language, True, None)), language, vocabulary)
+    [phonemes] = to_phoneme_ids(next(preview(text, language, True, None)), language, vocabulary)
     names = {number: symbol for symbol, number in vocabulary.items()}
-    assert "".join(names[spelling.ids[at]] for at in spelling.spans[index]) == symbols
+    assert "".join(names[phonemes.ids[at]] for at in phonemes.spans[index]) == symbols
 
 
 @pytest.fixture(scope="module")

@@ -17,7 +17,7 @@ from websockets.sync.client import connect
 import workbench
 from benchmarks.harness import free_port
 from tests.helpers import assert_empty, wait_until
-from tests.models.writer import tiny
+from tests.models.llm import tiny
 from tests.server.clients import ASK, OWNER, SPEAK, STRANGER, read_until, send, visit
 from tests.server.junk import sound_or_spoiled, spoiled
 from workbench.models.runtime.memory import read_memory

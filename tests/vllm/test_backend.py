@@ -12,8 +12,8 @@ from tests import toy
 from tests.helpers import assert_empty, loaded_runner, run_dry, wait_until
 from tests.models import parity
 from tests.models.drawn import write_clip
+from tests.models.llm import tiny as llms
 from tests.models.qwen3_tts import goldens, tiny
-from tests.models.writer import tiny as writers
 from workbench.defaults import DEFAULT_LANGUAGE_MODEL
 from workbench.models.catalog import CATALOG
 
@@ -31,7 +31,7 @@ def assert_all_given_back(engine, backend):
     assert_empty(engine)
     backend.collect()
     assert not backend.engine.has_unfinished_requests()
-    assert sorted(backend.free_tickets) == [*range(len(backend._exchange.table))]
+    assert sorted(backend.free_row_ids) == [*range(len(backend._shared.table))]
 
 
 @pytest.mark.parametrize("variant", tiny.VARIANTS)
@@ -91,14 +91,14 @@ def test_async_scheduling_is_asked_to_be_off(tmp_path, monkeypatch):
 def test_smollm2_equals_transformers():
     model = AutoModelForCausalLM.from_pretrained(DEFAULT_LANGUAGE_MODEL, dtype=torch.float32)
     with workbench.Engine("toy", **OPTIONS) as engine:
-        writers.check_alone_and_in_a_changing_batch(engine, model, None)
+        llms.check_alone_and_in_a_changing_batch(engine, model, None)
         assert_all_given_back(engine, loaded_runner(engine, DEFAULT_LANGUAGE_MODEL).backend)
     with workbench.Engine("toy", **OPTIONS | {"threaded": True}) as engine:
         assert engine.speak(engine.ask("Why?", max_tokens=5)).result().duration_s > 0
 
 
-@pytest.mark.parametrize("kind", writers.SHAPES)
+@pytest.mark.parametrize("kind", llms.SHAPES)
 def test_each_shape_equals_transformers(kind, tmp_path):
-    model = writers.build(tmp_path, kind)
+    model = llms.build(tmp_path, kind)
     with workbench.Engine("toy", **OPTIONS) as engine:
-        writers.check_alone_and_in_a_changing_batch(engine, model, tmp_path)
+        llms.check_alone_and_in_a_changing_batch(engine, model, tmp_path)

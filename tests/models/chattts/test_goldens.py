@@ -11,8 +11,8 @@ from tests.helpers import cut_snr_db, loaded_runner, snr_db, stream_of
 from tests.models import parity
 from tests.models.chattts import tiny
 from workbench.models.decoder import graphs
-from workbench.models.families.chattts.stream import ChatStream
-from workbench.models.families.chattts.vocoder import FRAME_SAMPLES, LOOKAHEAD_FRAMES, Chunk
+from workbench.models.families.chattts.stream import ChatTtsStream
+from workbench.models.families.chattts.vocoder import FRAME_SAMPLES, LOOKAHEAD_FRAMES, VocoderChunk
 
 GOLDENS = np.load(tiny.HERE / "goldens.npz")
 SAME_DB = 80
@@ -21,14 +21,14 @@ SAME_DB = 80
 @pytest.fixture
 def codes(monkeypatch):
     """Each stream's, as they are made with the goldens' noise."""
-    made, accept = defaultdict(list), ChatStream.accept
+    made, accept = defaultdict(list), ChatTtsStream.accept
 
     def recording(stream, step):
         if step.frame is not None:
             made[stream].append(step.state[-1])
         accept(stream, step)
 
-    monkeypatch.setattr(ChatStream, "accept", recording)
+    monkeypatch.setattr(ChatTtsStream, "accept", recording)
     monkeypatch.setattr("workbench.models.families.chattts.runner.draw_noise", tiny.noise)
     return made
 
@@ -95,8 +95,8 @@ def test_the_vocoder_in_chunks_equals_the_makers_whole_decode(make_chat):
     first, pieces, tails = LOOKAHEAD_FRAMES + 1, [], ()
     cuts = [0, first, first + 1, first + 8, 131, len(states), len(states)]
     for n, (begin, end) in enumerate(pairwise(cuts)):
-        chunk = Chunk(states[begin:end], tails, is_last=n == len(cuts) - 2)
-        (short, _), (piece, tails) = vocoder([Chunk(states[:1], (), is_last=True), chunk])
+        chunk = VocoderChunk(states[begin:end], tails, is_last=n == len(cuts) - 2)
+        (short, _), (piece, tails) = vocoder([VocoderChunk(states[:1], (), is_last=True), chunk])
         assert snr_db(GOLDENS["vocoder: 1"], short[:: tiny.EVERY]) > SAME_DB
         pieces.append(piece)
     assert len(pieces[0]) == FRAME_SAMPLES  # so the lookahead is no longer than it must be

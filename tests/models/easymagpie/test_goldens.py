@@ -9,7 +9,7 @@ from tests.models import parity
 from tests.models.drawn import normal
 from tests.models.easymagpie import goldens, tiny
 from workbench.models.decoder import graphs
-from workbench.models.decoder.backend import Sequence
+from workbench.models.decoder.backend import DecoderSequence
 
 slow = pytest.mark.slow
 VARIANTS = ["served", pytest.param("other", marks=slow)]
@@ -47,9 +47,9 @@ def hidden_states(engine, parts):
     backend, found = loaded_runner(engine).backend, []
     backend._head = lambda hidden: (hidden,)
     rows = torch.tensor(
-        normal("rows", (40, tiny.HIDDEN)), dtype=backend._backbone._last_norm.weight.dtype
+        normal("rows", (40, tiny.HIDDEN)), dtype=backend._backbone._norm_f.weight.dtype
     )
-    sequence = Sequence(rows)
+    sequence = DecoderSequence(rows)
     with torch.inference_mode():
         for count in parts:
             sequence.prompt = -rows

@@ -60,7 +60,7 @@ def test_mamba_state_is_in_the_plan_and_in_the_ledger(make_magpie):
     engine = make_magpie()
     runner, [model_plan] = loaded_runner(engine), core_of(engine).loaded_models.split.model_plans
     states = runner.backend._caches.states.values()
-    allocated = sum(each.windows.nbytes + each.memories.nbytes for each in states)
+    allocated = sum(each.conv.nbytes + each.ssm.nbytes for each in states)
     planned = (
         model_plan.static_bytes(Phase.GENERATION) - model_plan.footprint.weights[Phase.GENERATION]
     )

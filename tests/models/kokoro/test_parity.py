@@ -13,11 +13,11 @@ from benchmarks.listening import spectral_distance_db
 from tests.helpers import runner_of, snr_db
 from workbench.models.families.kokoro.model import HUB_ID
 from workbench.models.families.kokoro.source import Excitation
-from workbench.models.families.kokoro.vocoder import Score, Vocoder
+from workbench.models.families.kokoro.vocoder import Vocoder, VocoderInput
 from workbench.models.families.kokoro.voices import read_table
 from workbench.models.families.kokoro.weights import Weights
+from workbench.models.layers.windows import Window, rows_between
 from workbench.models.loading import hub
-from workbench.models.non_autoregressive.windows import Window, rows_between
 
 GENERATOR = "/decoder/decoder/generator"
 TAPS = {
@@ -143,22 +143,24 @@ def test_the_source_without_its_noise(runner, graph, monkeypatch):
 def decode(vocoder, runs, timbres, monkeypatch):
     """On the graph's own spectrum, whose phases are rounding noise wherever it is silent."""
     monkeypatch.setattr(vocoder, "source", lambda run, *rows: rows_between(run.spectrum.T, *rows))
-    scores = [Score(r.latents.T, r, vocoder.styling(t)) for r, t in zip(runs, timbres, strict=True)]
-    return vocoder([Window(0, s.num_frames, s.num_frames) for s in scores], scores), scores
+    inputs = [
+        VocoderInput(r.latents.T, r, vocoder.styling(t)) for r, t in zip(runs, timbres, strict=True)
+    ]
+    return vocoder([Window(0, s.num_frames, s.num_frames) for s in inputs], inputs), inputs
 
 
 @torch.inference_mode()
 def test_the_vocoder_whole_and_in_windows(runner, graph, monkeypatch):
     vocoder, timbres = runner.vocoder, [run.timbre for run in graph]
     wrong, _ = decode(vocoder, graph, timbres[::-1], monkeypatch)
-    clips, scores = decode(vocoder, graph, timbres, monkeypatch)
+    clips, inputs = decode(vocoder, graph, timbres, monkeypatch)
     for run, clip, control in zip(graph, clips, wrong, strict=True):
         assert snr_db(run.audio[10:], clip[10:]) > 70  # the graph rescales its first ten samples
         assert snr_db(run.audio, control) < 15
-    score = scores[0]
-    score.moments, total = torch.cat(score.measured, 1), score.num_frames
+    vocoder_input = inputs[0]
+    vocoder_input.moments, total = torch.cat(vocoder_input.measured, 1), vocoder_input.num_frames
     windows = [Window(start, min(start + 13, total), total) for start in range(0, total, 13)]
-    assert snr_db(clips[0], torch.cat(vocoder(windows, [score] * len(windows)))) > 70
+    assert snr_db(clips[0], torch.cat(vocoder(windows, [vocoder_input] * len(windows)))) > 70
 
 
 @pytest.mark.parametrize(("dtype", "least_db"), [(torch.float32, 70), (torch.bfloat16, 20)])

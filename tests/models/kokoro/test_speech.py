@@ -12,7 +12,7 @@ from benchmarks.listening import spectral_distance_db
 from tests.helpers import TEXT, loop_of, runner_of, snr_db
 from workbench import VoiceBank, WorkbenchError
 from workbench.models.families.kokoro.model import HUB_ID
-from workbench.models.families.kokoro.phonemes import MAX_PHONEMES, spell
+from workbench.models.families.kokoro.phonemes import MAX_PHONEMES, to_phoneme_ids
 from workbench.models.families.kokoro.voices import PUBLISHED, read_table
 from workbench.models.loading import hub
 from workbench.planning.settings import Chunks
@@ -26,7 +26,7 @@ def vocabulary(kokoro):
 
 
 def spelled(text, language, vocabulary):
-    return spell(next(preview(text, language, True, None)), language, vocabulary)
+    return to_phoneme_ids(next(preview(text, language, True, None)), language, vocabulary)
 
 
 @pytest.mark.parametrize(
@@ -41,9 +41,9 @@ def spelled(text, language, vocabulary):
     ],
 )
 def test_phonemes_are_in_kokoros_own_set(vocabulary, language, text, symbols):
-    [spelling] = spelled(text, language, vocabulary)
+    [phonemes] = spelled(text, language, vocabulary)
     names = {number: symbol for symbol, number in vocabulary.items()}
-    assert "".join(names[number] for number in spelling.ids[1:-1]) == symbols
+    assert "".join(names[number] for number in phonemes.ids[1:-1]) == symbols
 
 
 def test_too_many_phonemes_are_spoken_in_parts_and_no_word_is_lost(kokoro, vocabulary):

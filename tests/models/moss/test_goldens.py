@@ -45,9 +45,9 @@ def _as_on_a_gpu(monkeypatch):
 def test_codes_and_streamed_waveform_alone_and_batched(make_moss, monkeypatch):
     lengths = [len(GOLDENS[f"{name}: codes"]) for name in tiny.CASES]
     assert min(lengths) < 32 < max(lengths)  # so one ends before its last codebook has begun
-    batches, choices = [], MossRunner._choices
+    batches, choices = [], MossRunner._head_inputs
     monkeypatch.setattr(
-        MossRunner, "_choices", lambda *all_: batches.append(all_[2]) or choices(*all_)
+        MossRunner, "_head_inputs", lambda *all_: batches.append(all_[2]) or choices(*all_)
     )
     check_alone_and_batched(make_moss(), monkeypatch)
     # Whether the first and the last codebook speak: starting, under way and ending, all at once.

@@ -16,7 +16,7 @@ from workbench import WorkbenchError
 from workbench.lab.prompts import PROMPTS
 from workbench.models.contract import Placement, VoiceData
 from workbench.models.families.moss.model import Moss
-from workbench.models.families.moss.prompt import FORM_ROWS, Prompter
+from workbench.models.families.moss.prompt import TEMPLATE_ROWS, PromptBuilder
 from workbench.models.families.moss.released import CODEC_HUB_ID, HUB_ID, LANGUAGES
 from workbench.models.loading import hub
 from workbench.scheduler.work import Phase
@@ -112,10 +112,10 @@ def test_a_sibling_with_fewer_codebooks_is_refused(tmp_path):
 
 def test_the_form_is_within_its_bound_and_text_gives_no_control_token(make_moss):
     runner = loaded_runner(make_moss())
-    bytewise = Prompter(runner.configs.model, lambda text: [*text.encode()])
+    bytewise = PromptBuilder(runner.configs.model, lambda text: [*text.encode()])
     request = bytewise.request("", max(LANGUAGES.values(), key=len))
-    assert bytewise.count_rows(1, request) - 33 <= FORM_ROWS
-    assert not {*runner.prompter.encode(" ".join(tiny.CONTROLS))} & {*tiny.CONTROLS.values()}
+    assert bytewise.count_rows(1, request) - 33 <= TEMPLATE_ROWS
+    assert not {*runner.prompts.encode(" ".join(tiny.CONTROLS))} & {*tiny.CONTROLS.values()}
 
 
 @pytest.mark.slow

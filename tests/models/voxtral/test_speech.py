@@ -17,7 +17,7 @@ from workbench import WorkbenchError
 from workbench.lab.prompts import PROMPTS
 from workbench.models.autoregressive.passage import frame_cap
 from workbench.models.contract import Placement
-from workbench.models.families.voxtral.config import END, Params
+from workbench.models.families.voxtral.config import END, VoxtralConfig
 from workbench.models.families.voxtral.model import Voxtral
 from workbench.models.loading import hub
 from workbench.scheduler.work import Phase
@@ -73,7 +73,7 @@ def test_refusals(make_voxtral, tmp_path):
 @pytest.mark.slow
 def test_ends_at_once_or_never(make_voxtral):
     engine = make_voxtral()
-    barred = loaded_runner(engine).head._is_barred
+    barred = loaded_runner(engine).heads._is_barred
     with torch.inference_mode():
         barred[END] = True
     runaway = engine.speak("The tide")
@@ -160,7 +160,7 @@ def test_a_hub_id_loads_that_repos_own_files(folder, fake_hub, monkeypatch):
 
 
 def tiny_params():
-    return Params.model_validate(tiny.params())
+    return VoxtralConfig.model_validate(tiny.params())
 
 
 @pytest.mark.slow

@@ -82,7 +82,7 @@ def test_cleaned_text_tokens_and_limits(code, xtts_folder):
     if code in ROMANISERS:
         pytest.importorskip(ROMANISERS[code])
     cleaner = Cleaner(code)
-    text = cleaner.romanise(cleaner.spell(tiny.SENTENCES[code]))
+    text = cleaner.romanise(cleaner.clean(tiny.SENTENCES[code]))
     assert text == GOLDENS[f"{code}: text"].item().decode()
     tokens = MakersTokenizer(xtts_folder / "vocab.json").encode(text, cleaner.tag)
     assert tokens == GOLDENS[f"{code}: tokens"].tolist()

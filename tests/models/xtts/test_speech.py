@@ -17,9 +17,9 @@ from workbench.models.contract import Placement
 from workbench.models.families.xtts.cleaning import Cleaner
 from workbench.models.families.xtts.model import Xtts
 from workbench.models.families.xtts.runner import XttsRunner
-from workbench.models.families.xtts.vocoder import Stretch
+from workbench.models.families.xtts.vocoder import LatentResampler
+from workbench.models.layers.windows import Window
 from workbench.models.loading import hub
-from workbench.models.non_autoregressive.windows import Window
 from workbench.voicebank.bank import VoiceBank
 
 
@@ -36,7 +36,7 @@ def audio(engine, **options):
 @pytest.mark.parametrize("speed", [1, *(pytest.param(s, marks=pytest.mark.slow) for s in (0.5, 2))])
 def test_each_frame_decoded_as_early_as_it_may_be_equals_the_whole(make_xtts, speed):
     vocoder = loaded_runner(make_xtts()).vocoder
-    stretch, generator = Stretch(speed, vocoder.context), torch.Generator().manual_seed(0)
+    resampler, generator = LatentResampler(speed, vocoder.context), torch.Generator().manual_seed(0)
     latents = torch.randn(21, tiny.HIDDEN, generator=generator)
     speaker = tiny.speaker("anyone")["speaker_embedding"][:, :, 0]
     rows = latents.T[None]
@@ -45,8 +45,8 @@ def test_each_frame_decoded_as_early_as_it_may_be_equals_the_whole(make_xtts, sp
     [whole] = vocoder([Window(0, rows.shape[2], rows.shape[2])], [rows[0].T], speaker)
     pieces = []
     for frame in range(len(latents)):
-        known = list(latents[: frame + 1 + stretch.lookahead_frames])
-        window, rows = stretch.window(known, frame, frame + 1)
+        known = list(latents[: frame + 1 + resampler.lookahead_frames])
+        window, rows = resampler.window(known, frame, frame + 1)
         pieces += vocoder([window], [rows], speaker)
     assert all(map(len, pieces))
     assert snr_db(whole, torch.cat(pieces)) > 90
@@ -76,7 +76,7 @@ def test_a_sentence_that_grows_when_spelled_out_is_divided(make_xtts, monkeypatc
     ],
 )
 def test_readings_that_the_makers_lack(code, text, spelled):
-    assert Cleaner(code).spell(text) == spelled
+    assert Cleaner(code).clean(text) == spelled
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ def test_readings_that_the_makers_lack(code, text, spelled):
 )
 def test_chinese_digits_are_read_before_their_marks_become_commas(text, spelled, monkeypatch):
     monkeypatch.setattr("workbench.models.families.xtts.cleaning._romaniser", lambda _: str)
-    assert Cleaner("zh").spell(text) == spelled
+    assert Cleaner("zh").clean(text) == spelled
 
 
 def test_refusals(make_xtts, clip, monkeypatch):

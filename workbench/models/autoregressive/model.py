@@ -22,7 +22,7 @@ SAMPLING = frozenset({"temperature", "top_k", "top_p", "repetition_penalty", "ma
 RunnerT = TypeVar("RunnerT", bound=Runner[Any])
 
 
-class PassageModel(Model, Generic[RunnerT]):
+class AutoregressiveModel(Model, Generic[RunnerT]):
     network: str  # says which weights a baked voice is for
     file_list: ClassVar[FileList]
     languages: Collection[str]  # their codes
@@ -88,7 +88,7 @@ class PassageModel(Model, Generic[RunnerT]):
     def is_for(self, baked: VoiceData) -> bool:
         return baked.network == self.network
 
-    def check_is_for(self, baked: VoiceData) -> None:
+    def check_network(self, baked: VoiceData) -> None:
         if not self.is_for(baked):
             raise WorkbenchError(
                 f"The voice is for another model of this family ({baked.network[:60]}), "

@@ -6,22 +6,22 @@ from typing import Any
 from torch import Tensor
 
 from workbench.audio.chunk import WordTime, time_word
-from workbench.models.decoder.backend import Sequence
+from workbench.models.decoder.backend import DecoderSequence
 from workbench.scheduler.work import CHARS_PER_S
 from workbench.text.segments import Word
 
-MAX_WEIGHT, MAX_WORD_CHARS = 600, 100  # where words gather into a passage
+MAX_PASSAGE_LENGTH, MAX_WORD_CHARS = 600, 100  # where words gather into a passage
 _SPARE_S, _SLOWEST = 4.0, 3
 
 
-def weigh(text: str) -> int:
+def text_length(text: str) -> int:
     """Its length, where a Latin letter is 1, and a Chinese character or a digit is 3."""
     return len(text.encode(errors="ignore")) + 2 * sum(map(str.isdecimal, text))
 
 
-def frame_cap(weight: int, frame_s: float, is_dummy: bool = False) -> int:
+def frame_cap(length: int, frame_s: float, is_dummy: bool = False) -> int:
     """About three times what speech takes. Dummy weights never end, so they get the usual."""
-    usual_s = weight / CHARS_PER_S
+    usual_s = length / CHARS_PER_S
     return max(1, round((usual_s if is_dummy else _SPARE_S + _SLOWEST * usual_s) / frame_s))
 
 
@@ -32,7 +32,7 @@ class Passage:
     is_closed: bool = False
     tokens: list[int] = field(default_factory=list)  # those that more text cannot change
 
-    sequence: Sequence | None = None
+    sequence: DecoderSequence | None = None
     steps: int = 0
     next_row: Tensor | None = None  # what the last step made, embedded
     state: Any = None  # whatever else a family carries from step to step
@@ -57,12 +57,12 @@ class Passage:
 
     def word_times(self, start_s: float, end_s: float) -> tuple[WordTime, ...]:
         """The model gives no alignment, so its time is shared out by the words' lengths."""
-        weights = [weigh(word.spoken) + 1 for word in self.words]
-        unit_s, times = (end_s - start_s) / sum(weights), []
-        for word, weight in zip(self.words, weights, strict=True):
+        lengths = [text_length(word.spoken) + 1 for word in self.words]
+        unit_s, times = (end_s - start_s) / sum(lengths), []
+        for word, length in zip(self.words, lengths, strict=True):
             if word.typed:
-                times.append(time_word(word, start_s, min(end_s, start_s + weight * unit_s)))
-            start_s += weight * unit_s
+                times.append(time_word(word, start_s, min(end_s, start_s + length * unit_s)))
+            start_s += length * unit_s
         return tuple(times)
 
 

@@ -1,7 +1,7 @@
 """The three phases, for a family that says how to make a prompt, a step and a chunk."""
 
 from abc import abstractmethod
-from collections.abc import Sequence as Batch
+from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any, TypeVar
 
@@ -10,18 +10,18 @@ from torch import Tensor
 
 from workbench.audio.chunk import AudioChunk
 from workbench.models.autoregressive.passage import Passage, StepOutput
-from workbench.models.autoregressive.stream import PassageStream
+from workbench.models.autoregressive.stream import AutoregressiveStream
 from workbench.models.contract import MAX_SEQUENCES, Placement, Runner
-from workbench.models.decoder.backend import Backend, Sequence
+from workbench.models.decoder.backend import Backend, DecoderSequence
 from workbench.models.runtime.devices import inference, to_samples
 from workbench.scheduler.work import BatchLimits, Phase
 from workbench.text.segments import Segment
 
-StreamT = TypeVar("StreamT", bound=PassageStream)
+StreamT = TypeVar("StreamT", bound=AutoregressiveStream)
 _PREFILL_ROWS = 48
 
 
-def passage_limits(
+def batch_limits(
     placement: Placement, chunk_frames: int, context_frames: int = 1
 ) -> dict[Phase, BatchLimits]:
     """`chunk_frames` is the vocoder's largest chunk, and `context_frames` what each pays extra."""
@@ -37,7 +37,7 @@ def passage_limits(
     }
 
 
-class PassageRunner(Runner[StreamT]):
+class AutoregressiveRunner(Runner[StreamT]):
     """Its three methods work on each stream's first passage, and leave it as it was."""
 
     device: torch.device
@@ -50,32 +50,32 @@ class PassageRunner(Runner[StreamT]):
 
     @abstractmethod
     def step(
-        self, streams: list[StreamT], sequences: list[Sequence], x: Tensor
+        self, streams: list[StreamT], sequences: list[DecoderSequence], x: Tensor
     ) -> list[StepOutput]:
         """`x` has each one's `next_row`, or else the last row of its prompt."""
 
     @abstractmethod
-    def decode(self, batch: Batch[tuple[StreamT, int]]) -> tuple[list[Tensor], list[Any]]:
+    def decode(self, batch: Sequence[tuple[StreamT, int]]) -> tuple[list[Tensor], list[Any]]:
         """Samples for that many frames after those `vocoded`, and each one's next `vocoder`."""
 
-    def condition(self, batch: Batch[tuple[StreamT, Segment]]) -> None:
+    def condition(self, batch: Sequence[tuple[StreamT, Segment]]) -> None:
         with ExitStack() as members:  # tokenising may raise, after others have taken their text
             for stream, segment in batch:
-                members.enter_context(stream.text_undone_on_failure())
+                members.enter_context(stream.rollback_text_on_error())
                 stream.add(segment)
         for stream, _ in batch:
             stream.settle()
 
-    def prefill(self, batch: Batch[tuple[StreamT, int]]) -> None:
+    def prefill(self, batch: Sequence[tuple[StreamT, int]]) -> None:
         work = []
         with inference(self.device):
             for stream, count in batch:
                 passage = stream.passages[0]
-                passage.sequence = passage.sequence or Sequence(self.prompt(stream, passage))
+                passage.sequence = passage.sequence or DecoderSequence(self.prompt(stream, passage))
                 work.append((passage.sequence, min(count, passage.sequence.to_prefill)))
             self.backend.prefill(work)
 
-    def generate(self, batch: Batch[tuple[StreamT, int]]) -> None:
+    def generate(self, batch: Sequence[tuple[StreamT, int]]) -> None:
         streams, sequences, rows = [stream for stream, _ in batch], [], []
         with inference(self.device):
             for passage in (stream.passages[0] for stream in streams):
@@ -84,10 +84,10 @@ class PassageRunner(Runner[StreamT]):
                 row = passage.next_row
                 rows.append(passage.sequence.prompt[-1] if row is None else row)
             results = self.step(streams, sequences, torch.stack(rows))
-        for stream, made in zip(streams, results, strict=True):
-            stream.accept(made)
+        for stream, output in zip(streams, results, strict=True):
+            stream.accept(output)
 
-    def vocode(self, batch: Batch[tuple[StreamT, int]]) -> list[AudioChunk]:
+    def vocode(self, batch: Sequence[tuple[StreamT, int]]) -> list[AudioChunk]:
         with inference(self.device):
             pieces, states = self.decode(batch)
             samples = to_samples(pieces)

@@ -7,29 +7,32 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from workbench.models.autoregressive.passage import (
-    MAX_WEIGHT,
+    MAX_PASSAGE_LENGTH,
     Passage,
     StepOutput,
     frame_cap,
-    weigh,
+    text_length,
 )
 from workbench.models.contract import SpeechOptions, Stream, Usage, choose_seed
 from workbench.text.segments import Boundary, Segment, TextRules, Word
 
 if TYPE_CHECKING:
-    from workbench.models.autoregressive.runner import PassageRunner
+    from workbench.models.autoregressive.runner import AutoregressiveRunner
 
 
-class PassageStream(Stream):
+class AutoregressiveStream(Stream):
     """Each segment is a passage, unless its rules are `by_word`. Words then gather into one."""
 
-    runner: "PassageRunner[Any]"
-    max_weight, enough_weight = MAX_WEIGHT, 400  # past the second, a sentence ends a passage
-    spare_steps = 0  # the most steps of a passage that complete no frame
+    runner: "AutoregressiveRunner[Any]"
+    max_length, target_length = (
+        MAX_PASSAGE_LENGTH,
+        400,
+    )  # past the second, a sentence ends a passage
+    delay_steps = 0  # the most steps of a passage that complete no frame
     lookahead_frames = 0  # that the vocoder needs after those that it turns into audio
 
     def __init__(
-        self, runner: "PassageRunner[Any]", rules: TextRules, options: SpeechOptions
+        self, runner: "AutoregressiveRunner[Any]", rules: TextRules, options: SpeechOptions
     ) -> None:
         self.runner, self.text_rules = runner, rules
         self.seed, self._max_frames = choose_seed(options.seed), options.max_frames
@@ -37,7 +40,7 @@ class PassageStream(Stream):
         self.steps = self.frames = self.text_tokens = self.samples = 0  # over all passages
 
     @abstractmethod
-    def tokenise(self, passage: Passage) -> None:
+    def tokenize(self, passage: Passage) -> None:
         """As its text grows, set its `tokens`. Once it is closed, add to `text_tokens`."""
 
     @abstractmethod
@@ -52,8 +55,8 @@ class PassageStream(Stream):
 
     def cap(self, passage: Passage) -> int:
         """The most frames that it may have. It must not grow once the passage can start."""
-        weight = weigh(passage.text) if passage.is_closed else self.max_weight
-        return frame_cap(weight, self.runner.spec.frame_s, self.runner.is_dummy)
+        length = text_length(passage.text) if passage.is_closed else self.max_length
+        return frame_cap(length, self.runner.spec.frame_s, self.runner.is_dummy)
 
     def state_bytes(self, passage: Passage) -> int:
         """What it holds besides its KV pages."""
@@ -64,7 +67,7 @@ class PassageStream(Stream):
         return not self.is_cut_short and (len(self.passages) < 2 or not self.passages[-1].is_closed)
 
     @contextmanager
-    def text_undone_on_failure(self) -> Iterator[None]:
+    def rollback_text_on_error(self) -> Iterator[None]:
         passages, text_tokens = self.passages.copy(), self.text_tokens
         fields = [vars(passage) | {"words": [*passage.words]} for passage in passages]
         try:
@@ -84,7 +87,7 @@ class PassageStream(Stream):
     def _add_word(self, word: Word) -> None:
         gathers = self.text_rules.by_word
         before = self.passages[-1].text if self.passages else ""
-        if gathers and weigh(before) + 1 + weigh(word.spoken) > self.max_weight:
+        if gathers and text_length(before) + 1 + text_length(word.spoken) > self.max_length:
             self._close_passage()
         if not self.passages or self.passages[-1].is_closed:
             self.passages.append(Passage())
@@ -92,32 +95,32 @@ class PassageStream(Stream):
         if (
             gathers
             and word.boundary is Boundary.SENTENCE
-            and weigh(passage.text) >= self.enough_weight
+            and text_length(passage.text) >= self.target_length
         ):
             self._close_passage()
         elif gathers:
-            self.tokenise(passage)
+            self.tokenize(passage)
 
     def _close_passage(self) -> None:
         if self.passages and not (passage := self.passages[-1]).is_closed:
             passage.is_closed = True
-            self.tokenise(passage)
+            self.tokenize(passage)
 
     def flush(self) -> None:
         if self.passages and not self.passages[-1].is_closed:
             self._close_passage()
             self.settle()
 
-    def accept(self, made: StepOutput) -> None:
+    def accept(self, output: StepOutput) -> None:
         """A step of the first passage has gone well."""
         passage = self.passages[0]
         assert passage.sequence
         passage.sequence.length += 1
         passage.steps, self.steps = passage.steps + 1, self.steps + 1
-        passage.next_row, passage.state = made.next_row, made.state
-        passage.is_generated = made.is_last
-        if made.frame is not None:
-            passage.frames.append(made.frame)
+        passage.next_row, passage.state = output.next_row, output.state
+        passage.is_generated = output.is_last
+        if output.frame is not None:
+            passage.frames.append(output.frame)
             self.frames += 1
         self.settle()
 
@@ -136,11 +139,11 @@ class PassageStream(Stream):
             self.runner.backend.release(passage.sequence)
             passage.sequence = None
         if passage.is_generated and passage.is_closed and passage.vocoded == len(passage.frames):
-            self._give_back(self.passages.popleft())
+            self._release(self.passages.popleft())
 
     def _steps_left(self, passage: Passage) -> int:
         cap = self.cap(passage)
-        return cap + self.spare_steps - passage.steps if len(passage.frames) < cap else 0
+        return cap + self.delay_steps - passage.steps if len(passage.frames) < cap else 0
 
     @property
     def to_prefill(self) -> int:
@@ -172,7 +175,7 @@ class PassageStream(Stream):
         """The vocoder's state is set aside with it, so it lasts until the passage is heard."""
         if not self.passages or not self.can_start(passage := self.passages[0]):
             return 0
-        tokens = self.prompt_rows(passage) + self.cap(passage) + self.spare_steps
+        tokens = self.prompt_rows(passage) + self.cap(passage) + self.delay_steps
         return self.runner.backend.reservation(0 if passage.is_generated else tokens)
 
     @property
@@ -194,9 +197,9 @@ class PassageStream(Stream):
 
     def close(self) -> None:
         while self.passages:
-            self._give_back(self.passages.pop())
+            self._release(self.passages.pop())
 
-    def _give_back(self, passage: Passage) -> None:
+    def _release(self, passage: Passage) -> None:
         if passage.sequence:
             self.runner.backend.release(passage.sequence)
         passage.sequence = passage.vocoder = None

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from workbench.models.decoder.footprint import ring_tokens
-from workbench.models.decoder.layers import Layer, gpt2_layer, llama_layer
+from workbench.models.decoder.layers import DecoderLayer, gpt2_layer, llama_layer
 from workbench.models.decoder.shape import Shape
 from workbench.models.kernels.attention import PAGE, Attention, Rows
 from workbench.models.loading.weight_reader import Norm, WeightReader
@@ -23,10 +23,14 @@ _Attend = Callable[[int, Tensor, Tensor, Tensor], Tensor]  # of a layer's querie
 
 class Backbone:
     def __init__(
-        self, shape: Shape, layers: list[Layer], norm: Norm | None, positions: Tensor | None = None
+        self,
+        shape: Shape,
+        layers: list[DecoderLayer],
+        norm: Norm | None,
+        positions: Tensor | None = None,
     ) -> None:
         self.shape, self._layers, self._norm, self._positions = shape, layers, norm, positions
-        self._like = layers[0].mlp_norm.weight
+        self._like = layers[0].post_attention_layernorm.weight
         self.device = self._like.device
         frequencies = shape.frequencies()
         self._frequencies = None if frequencies is None else frequencies.to(self.device)
@@ -52,14 +56,14 @@ class Backbone:
         return self._like.new_empty(shape.layers, 2, pages * PAGE, shape.kv_heads, shape.head_size)
 
     def new_ring(self, chunk_rows: int) -> Tensor:
-        """One sequence's cache for `apart`, where the window slides."""
+        """One sequence's cache for `forward_chunks`, where the window slides."""
         return self.new_cache(ring_tokens(self.shape, chunk_rows) // PAGE)
 
     def __call__(self, x: Tensor, rows: Rows, cache: Tensor) -> Tensor:
         """From embeddings to hidden states, both `[rows, hidden]`."""
-        return self._pass(x, rows.positions, self._attention(rows, cache))
+        return self._forward(x, rows.positions, self._attention(rows, cache))
 
-    def apart(self, x: Tensor, runs: list[tuple[int, int, Tensor]]) -> Tensor:
+    def forward_chunks(self, x: Tensor, runs: list[tuple[int, int, Tensor]]) -> Tensor:
         """From each sequence's first position, number of rows, and a cache that is its alone."""
         each, positions, counts = [], [], [count for _, count, _ in runs]
         for first, count, cache in runs:
@@ -71,7 +75,7 @@ class Backbone:
             parts = zip(*(torch.split(t, counts) for t in (queries, keys, values)), strict=True)
             return torch.cat([own(layer, *part) for own, part in zip(each, parts, strict=True)])
 
-        return self._pass(x, torch.cat(positions), attend)
+        return self._forward(x, torch.cat(positions), attend)
 
     def _attention(self, rows: Rows, cache: Tensor) -> _Attend:
         slots = rows.slots(rows.positions[:, None])[:, 0]
@@ -83,24 +87,25 @@ class Backbone:
 
         return attend
 
-    def _pass(self, x: Tensor, positions: Tensor, attend: _Attend) -> Tensor:
+    def _forward(self, x: Tensor, positions: Tensor, attend: _Attend) -> Tensor:
         shape, count = self.shape, len(x)
         if self._positions is not None:
             x = x + self._positions[positions]
         rotate = self._rotation(positions, x.dtype)
         activation = _ACTIVATIONS[shape.activation]
         for index, layer in enumerate(self._layers):
-            heads = layer.qkv(layer.attention_norm(x)).view(count, -1, shape.head_size)
-            turned = heads[:, : -shape.kv_heads]
-            turned = rotate(layer.head_norm(turned) if layer.head_norm else turned)
-            keys, values = turned[:, shape.heads :], heads[:, -shape.kv_heads :]
-            queries = turned[:, : shape.heads].view(count, shape.kv_heads, -1, shape.head_size)
-            x = layer.merge(attend(index, queries, keys, values).reshape(count, -1), add=x)
+            heads = layer.qkv_proj(layer.input_layernorm(x)).view(count, -1, shape.head_size)
+            qk = heads[:, : -shape.kv_heads]
+            qk = rotate(layer.qk_norm(qk) if layer.qk_norm else qk)
+            keys, values = qk[:, shape.heads :], heads[:, -shape.kv_heads :]
+            queries = qk[:, : shape.heads].view(count, shape.kv_heads, -1, shape.head_size)
+            x = layer.o_proj(attend(index, queries, keys, values).reshape(count, -1), add=x)
 
-            wide = layer.expand(layer.mlp_norm(x))
-            inner = activation(wide[:, : shape.inner])
-            x = layer.shrink(
-                inner * wide[:, shape.inner :] if wide.shape[1] > shape.inner else inner, add=x
+            gate_up = layer.gate_up_proj(layer.post_attention_layernorm(x))
+            inner = activation(gate_up[:, : shape.inner])
+            x = layer.down_proj(
+                inner * gate_up[:, shape.inner :] if gate_up.shape[1] > shape.inner else inner,
+                add=x,
             )
         return self._norm(x) if self._norm else x
 
@@ -112,7 +117,7 @@ class Backbone:
         sin = torch.cat([-angles.sin(), angles.sin()], 2).to(dtype)
         return lambda x: torch.addcmul(x * cos, x.roll(x.shape[2] // 2, 2), sin)
 
-    def whole(self, x: Tensor) -> Tensor:
+    def forward_whole(self, x: Tensor) -> Tensor:
         """One sequence, all at once."""
         pages = -(-len(x) // PAGE)
         return self(x, make_rows([(0, len(x), [*range(pages)])], x.device), self.new_cache(pages))

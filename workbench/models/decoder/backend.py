@@ -21,7 +21,7 @@ _LEAST_GRAPH_PAGES = 16
 
 
 @dataclass(eq=False, slots=True)
-class Sequence:
+class DecoderSequence:
     prompt: Tensor  # [rows, hidden]; its last row is the input of the first step
     length: int = 0  # positions in the cache. The caller adds one after each step that it accepts
     pages: list[int] = field(default_factory=list)
@@ -46,15 +46,17 @@ class Backend(ABC):
         return round_up(max(1, tokens), PAGE)
 
     @abstractmethod
-    def prefill(self, batch: list[tuple[Sequence, int]]) -> None:
+    def prefill(self, batch: list[tuple[DecoderSequence, int]]) -> None:
         """Take in about that many more rows of each prompt."""
 
     @abstractmethod
-    def step(self, sequences: list[Sequence], x: Tensor, *inputs: Tensor) -> tuple[Tensor, ...]:
+    def step(
+        self, sequences: list[DecoderSequence], x: Tensor, *inputs: Tensor
+    ) -> tuple[Tensor, ...]:
         """One row of `x` for each. It may be repeated until the caller moves `length` on."""
 
     @abstractmethod
-    def release(self, sequence: Sequence) -> None:
+    def release(self, sequence: DecoderSequence) -> None:
         """From any thread, even during a step of others."""
 
 
@@ -66,23 +68,23 @@ class PagedBackend(Backend):
         self._device = device
         self.free_pages = list(reversed(range(self.capacity // PAGE)))  # the latest used goes first
 
-    def _prefill_rows(self, batch: list[tuple[Sequence, int]]) -> tuple[Tensor, Rows]:
+    def _prefill_rows(self, batch: list[tuple[DecoderSequence, int]]) -> tuple[Tensor, Rows]:
         rows = make_rows([self._grow(sequence, count) for sequence, count in batch], self._device)
         return torch.cat([s.prompt[s.length : s.length + count] for s, count in batch]), rows
 
-    def _step_rows(self, sequences: list[Sequence]) -> Rows:
+    def _step_rows(self, sequences: list[DecoderSequence]) -> Rows:
         runs = [self._grow(sequence, 1) for sequence in sequences]
         width = max(len(sequence.pages) for sequence in sequences)
         if graphs.uses_graphs(self._device):
             width = max(_LEAST_GRAPH_PAGES, 1 << (width - 1).bit_length())
         return make_rows(runs, self._device, width)
 
-    def _grow(self, sequence: Sequence, count: int) -> tuple[int, int, list[int]]:
+    def _grow(self, sequence: DecoderSequence, count: int) -> tuple[int, int, list[int]]:
         while len(sequence.pages) * PAGE < sequence.length + count:
             sequence.pages.append(self.free_pages.pop())
         return sequence.length, count, sequence.pages
 
-    def release(self, sequence: Sequence) -> None:
+    def release(self, sequence: DecoderSequence) -> None:
         self.free_pages.extend(sequence.pages[::-1])
         sequence.pages = []
 
@@ -93,20 +95,22 @@ class NativeBackend(PagedBackend):
         self.weights = backbone
         self._backbone, self._head = backbone, head
         self._cache = backbone.new_cache(self.capacity // PAGE)
-        self._run = graphs.runnable(self.whole_step, self._device, placement.buckets)
+        self._run = graphs.with_graphs(self.forward_step, self._device, placement.buckets)
 
-    def whole_step(
+    def forward_step(
         self, x: Tensor, positions: Tensor, tables: Tensor, *inputs: Tensor
     ) -> tuple[Tensor, ...]:
         """All that a graph replays."""
         return self._head(self._backbone(x, Rows(positions, tables), self._cache), *inputs)
 
-    def prefill(self, batch: list[tuple[Sequence, int]]) -> None:
+    def prefill(self, batch: list[tuple[DecoderSequence, int]]) -> None:
         self._backbone(*self._prefill_rows(batch), self._cache)
         for sequence, count in batch:
             sequence.length += count
 
-    def step(self, sequences: list[Sequence], x: Tensor, *inputs: Tensor) -> tuple[Tensor, ...]:
+    def step(
+        self, sequences: list[DecoderSequence], x: Tensor, *inputs: Tensor
+    ) -> tuple[Tensor, ...]:
         rows = self._step_rows(sequences)
         return self._run(x, rows.positions, rows.tables, *inputs)
 

@@ -14,12 +14,12 @@ def bucket_of(size: int, buckets: Sequence[int]) -> int:
     return min((bucket for bucket in buckets if bucket >= size), default=usual)
 
 
-def most_rows(sequences: int, buckets: Sequence[int]) -> int:
+def max_batch_rows(sequences: int, buckets: Sequence[int]) -> int:
     """That a step may be padded to, and so that a head's own cache must hold."""
     return max(bucket_of(size, buckets) for size in range(1, sequences + 1))
 
 
-class Replayer:
+class CudaGraphRunner:
     """Spare rows repeat the last one. They write what it writes, so they need no page."""
 
     def __init__(self, step: Step, device: torch.device, buckets: Sequence[int]) -> None:
@@ -70,5 +70,5 @@ def uses_graphs(device: torch.device) -> bool:
     return device.type == "cuda"
 
 
-def runnable(step: Step, device: torch.device, buckets: Sequence[int]) -> Step:
-    return Replayer(step, device, buckets) if uses_graphs(device) else step
+def with_graphs(step: Step, device: torch.device, buckets: Sequence[int]) -> Step:
+    return CudaGraphRunner(step, device, buckets) if uses_graphs(device) else step

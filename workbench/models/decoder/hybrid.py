@@ -8,11 +8,11 @@ from torch import Tensor
 
 from workbench.models.contract import Placement
 from workbench.models.decoder import graphs
-from workbench.models.decoder.backend import PagedBackend, Sequence
-from workbench.models.decoder.experts import Mixture, Mlp
+from workbench.models.decoder.backend import DecoderSequence, PagedBackend
 from workbench.models.decoder.graphs import Step
-from workbench.models.decoder.hybrid_shape import ATTENTION, EXPERTS, MAMBA, HybridConfig
-from workbench.models.decoder.mamba import Mamba, States
+from workbench.models.decoder.hybrid_config import ATTENTION, EXPERTS, MAMBA, HybridConfig
+from workbench.models.decoder.mamba import Mamba, MambaState
+from workbench.models.decoder.moe import MixtureOfExperts, Mlp
 from workbench.models.kernels.attention import PAGE, Attention, Rows
 from workbench.models.loading.weight_reader import WeightReader, to_linear
 
@@ -26,8 +26,8 @@ class _SelfAttention:
             read.affine(f"{name}_proj", count * size, shape.hidden, biased=biased)
             for name, count in heads.items()
         ]
-        self._qkv, self._counts = to_linear(*parts), [*heads.values()]
-        self._merge = read.linear("o_proj", shape.hidden, shape.heads * size, biased)
+        self._qkv_proj, self._counts = to_linear(*parts), [*heads.values()]
+        self._o_proj = read.linear("o_proj", shape.hidden, shape.heads * size, biased)
         self._like = parts[0][1].new_empty(0)
         self._attend = Attention(shape.heads // shape.kv_heads, size, None, self._like)
 
@@ -36,35 +36,35 @@ class _SelfAttention:
 
     def __call__(self, x: Tensor, cache: Tensor, rows: Rows, slots: Tensor) -> Tensor:
         size, keys, values = self._shape.head_size, cache[0], cache[1]
-        heads = self._qkv(x).view(len(x), -1, size)
+        heads = self._qkv_proj(x).view(len(x), -1, size)
         queries, keys[slots], values[slots] = heads.split_with_sizes(self._counts, 1)
         queries = queries.view(len(x), self._shape.kv_heads, -1, size)
-        return self._merge(self._attend(queries, keys, values, rows).reshape(len(x), -1))
+        return self._o_proj(self._attend(queries, keys, values, rows).reshape(len(x), -1))
 
 
 @dataclass(frozen=True, slots=True)
-class Caches:
+class HybridCache:
     """By the number of the layer."""
 
     pages: dict[int, Tensor]
-    states: dict[int, States]
+    states: dict[int, MambaState]
 
 
 def _read_mixer(
     read: WeightReader, config: HybridConfig, kind: str
-) -> Mamba | _SelfAttention | Mixture | Mlp:
-    exact = copy.copy(read)
-    exact.dtype = torch.float32
+) -> Mamba | _SelfAttention | MixtureOfExperts | Mlp:
+    read_float32 = copy.copy(read)
+    read_float32.dtype = torch.float32
     if kind == MAMBA:
-        return Mamba(read, exact, config)
+        return Mamba(read, read_float32, config)
     if kind == ATTENTION:
         return _SelfAttention(read, config)
     if kind == EXPERTS:
-        return Mixture(read, exact, config)
+        return MixtureOfExperts(read, read_float32, config)
     return Mlp(read, config, config.intermediate_size)
 
 
-class Hybrid:
+class HybridBackbone:
     """It keeps nothing: a pass reads and writes the caches that it is given."""
 
     def __init__(self, read: WeightReader, config: HybridConfig) -> None:
@@ -76,29 +76,29 @@ class Hybrid:
             _read_mixer(read.under(f"layers.{n}.mixer"), config, kind)
             for n, kind in enumerate(config.pattern)
         ]
-        self._last_norm = read.norm("norm_f", size, epsilon)
-        self.device = self._last_norm.weight.device
+        self._norm_f = read.norm("norm_f", size, epsilon)
+        self.device = self._norm_f.weight.device
 
-    def new_caches(self, pages: int, places: int) -> Caches:
+    def new_caches(self, pages: int, copies: int) -> HybridCache:
         """RAM is committed only as it is written."""
         mixers = [*enumerate(self._mixers)]
-        return Caches(
+        return HybridCache(
             {n: m.new_cache(pages) for n, m in mixers if isinstance(m, _SelfAttention)},
-            {n: m.new_states(places) for n, m in mixers if isinstance(m, Mamba)},
+            {n: m.new_states(copies) for n, m in mixers if isinstance(m, Mamba)},
         )
 
-    def __call__(self, x: Tensor, rows: Rows, places: Tensor, caches: Caches) -> Tensor:
+    def __call__(self, x: Tensor, rows: Rows, copies: Tensor, caches: HybridCache) -> Tensor:
         """From embeddings to hidden states, both `[rows, hidden]`."""
-        slots, total = rows.slots(rows.positions[:, None])[:, 0], x.float()
+        slots, residual = rows.slots(rows.positions[:, None])[:, 0], x.float()
         for n, (norm, mixer) in enumerate(zip(self._norms, self._mixers, strict=True)):
-            y = norm(total).to(x.dtype)
+            y = norm(residual).to(x.dtype)
             if isinstance(mixer, Mamba):
-                total = total + mixer(y, caches.states[n], places, rows.runs)
+                residual = residual + mixer(y, caches.states[n], copies, rows.runs)
             elif isinstance(mixer, _SelfAttention):
-                total = total + mixer(y, caches.pages[n], rows, slots)
+                residual = residual + mixer(y, caches.pages[n], rows, slots)
             else:
-                total = total + mixer(y)
-        return self._last_norm(total).to(x.dtype)
+                residual = residual + mixer(y)
+        return self._norm_f(residual).to(x.dtype)
 
 
 @dataclass(slots=True)
@@ -111,48 +111,50 @@ class HybridBackend(PagedBackend):
     """Unlike a page, a state is overwritten as it advances. So a slot has two places, and a pass
     leaves alone the one that it reads: it can be repeated, retried or run by a spare row."""
 
-    def __init__(self, backbone: Hybrid, head: Step, placement: Placement) -> None:
+    def __init__(self, backbone: HybridBackbone, head: Step, placement: Placement) -> None:
         super().__init__(backbone.config.attention, placement, backbone.device)
         self.weights = backbone
         self._backbone, self._head = backbone, head
         self._caches = backbone.new_caches(self.capacity // PAGE, 2 * placement.sequences)
-        self._slots: dict[Sequence, _Slot] = {}
+        self._slots: dict[DecoderSequence, _Slot] = {}
         self.free_slots = list(reversed(range(placement.sequences)))
-        self._run = graphs.runnable(self.whole_step, self._device, placement.buckets)
+        self._run = graphs.with_graphs(self.forward_step, self._device, placement.buckets)
 
-    def whole_step(
-        self, x: Tensor, positions: Tensor, tables: Tensor, places: Tensor, *inputs: Tensor
+    def forward_step(
+        self, x: Tensor, positions: Tensor, tables: Tensor, copies: Tensor, *inputs: Tensor
     ) -> tuple[Tensor, ...]:
         """All that a graph replays."""
-        hidden = self._backbone(x, Rows(positions, tables), places, self._caches)
+        hidden = self._backbone(x, Rows(positions, tables), copies, self._caches)
         return self._head(hidden, *inputs)
 
-    def prefill(self, batch: list[tuple[Sequence, int]]) -> None:
-        self._backbone(*self._prefill_rows(batch), self._places(batch), self._caches)
+    def prefill(self, batch: list[tuple[DecoderSequence, int]]) -> None:
+        self._backbone(*self._prefill_rows(batch), self._copies(batch), self._caches)
         for sequence, count in batch:
             sequence.length += count
 
-    def step(self, sequences: list[Sequence], x: Tensor, *inputs: Tensor) -> tuple[Tensor, ...]:
-        rows, places = self._step_rows(sequences), self._places([(s, 1) for s in sequences])
-        return self._run(x, rows.positions, rows.tables, places, *inputs)
+    def step(
+        self, sequences: list[DecoderSequence], x: Tensor, *inputs: Tensor
+    ) -> tuple[Tensor, ...]:
+        rows, copies = self._step_rows(sequences), self._copies([(s, 1) for s in sequences])
+        return self._run(x, rows.positions, rows.tables, copies, *inputs)
 
-    def _places(self, batch: list[tuple[Sequence, int]]) -> Tensor:
+    def _copies(self, batch: list[tuple[DecoderSequence, int]]) -> Tensor:
         """Where each one's state is, and where it goes after that many more rows."""
-        places = []
+        copies = []
         for sequence, count in batch:
             slot = self._slots.get(sequence) or self._open(sequence)
             side = slot.lengths.index(sequence.length)
             slot.lengths[1 - side] = sequence.length + count
-            places.append([2 * slot.number + side, 2 * slot.number + 1 - side])
-        return torch.tensor(places, device=self._device)
+            copies.append([2 * slot.number + side, 2 * slot.number + 1 - side])
+        return torch.tensor(copies, device=self._device)
 
-    def _open(self, sequence: Sequence) -> _Slot:
+    def _open(self, sequence: DecoderSequence) -> _Slot:
         slot = self._slots[sequence] = _Slot(self.free_slots.pop(), [0, -1])
         for states in self._caches.states.values():
-            states.windows[2 * slot.number] = states.memories[2 * slot.number] = 0
+            states.conv[2 * slot.number] = states.ssm[2 * slot.number] = 0
         return slot
 
-    def release(self, sequence: Sequence) -> None:
+    def release(self, sequence: DecoderSequence) -> None:
         super().release(sequence)
         if slot := self._slots.pop(sequence, None):
             self.free_slots.append(slot.number)

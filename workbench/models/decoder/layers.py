@@ -11,14 +11,14 @@ from workbench.models.loading.weight_reader import Norm, WeightReader, to_linear
 
 
 @dataclass(frozen=True, slots=True)
-class Layer:
-    attention_norm: Norm
-    qkv: Conv
-    head_norm: Norm | None  # with a row for each head of the queries, then of the keys
-    merge: Conv
-    mlp_norm: Norm
-    expand: Conv  # twice as wide if it is gated
-    shrink: Conv
+class DecoderLayer:
+    input_layernorm: Norm
+    qkv_proj: Conv
+    qk_norm: Norm | None  # with a row for each head of the queries, then of the keys
+    o_proj: Conv
+    post_attention_layernorm: Norm
+    gate_up_proj: Conv  # twice as wide if it is gated
+    down_proj: Conv
 
 
 def _attention(
@@ -26,28 +26,28 @@ def _attention(
 ) -> tuple[Conv, Norm | None, Conv]:
     read, size = read.under("self_attn"), shape.head_size
     heads = {"q": shape.heads, "k": shape.kv_heads, "v": shape.kv_heads}
-    qkv = [
+    qkv_proj = [
         read.affine(f"{name}_proj", count * size, shape.hidden, biased="qkv" in shape.biased)
         for name, count in heads.items()
     ]
     norm = None
-    if shape.norms_heads:
+    if shape.qk_norm:
         gains = [read.take(f"{name}_norm.weight", size).expand(heads[name], -1) for name in "qk"]
         norm = Norm(torch.cat(gains), None, shape.epsilon)
-    merge = read.affine("o_proj", shape.hidden, shape.heads * size, biased="merge" in shape.biased)
-    return to_linear(*qkv), norm, to_linear(merge, gain=gain)
+    o_proj = read.affine("o_proj", shape.hidden, shape.heads * size, biased="o" in shape.biased)
+    return to_linear(*qkv_proj), norm, to_linear(o_proj, gain=gain)
 
 
 def llama_layer(
     read: WeightReader, shape: Shape, *, scaled: bool = False, plain: bool = False
-) -> Layer:
+) -> DecoderLayer:
     """Codecs have it `scaled` after each half, and Mimi also `plain`: layer norms and no gate."""
     gains = [
         read.take(f"{half}_layer_scale.scale", shape.hidden) if scaled else None
         for half in ("self_attn", "mlp")
     ]
     *ups, down = ["fc1", "fc2"] if plain else ["gate_proj", "up_proj", "down_proj"]
-    return Layer(
+    return DecoderLayer(
         read.norm("input_layernorm", shape.hidden, shape.epsilon, plain),
         *_attention(read, shape, gains[0]),
         read.norm("post_attention_layernorm", shape.hidden, shape.epsilon, plain),
@@ -58,11 +58,11 @@ def llama_layer(
     )
 
 
-def gpt2_layer(read: WeightReader, shape: Shape) -> Layer:
+def gpt2_layer(read: WeightReader, shape: Shape) -> DecoderLayer:
     def transposed(name: str, size: int, out: int) -> Conv:
         return to_linear((read.take(f"{name}.weight", size, out).T, read.take(f"{name}.bias", out)))
 
-    return Layer(
+    return DecoderLayer(
         read.norm("ln_1", shape.hidden, shape.epsilon, biased=True),
         transposed("attn.c_attn", shape.hidden, 3 * shape.hidden),
         None,

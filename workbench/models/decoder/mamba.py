@@ -6,59 +6,65 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from workbench.models.decoder.hybrid_shape import HybridConfig
+from workbench.models.decoder.hybrid_config import HybridConfig
 from workbench.models.loading.weight_reader import WeightReader
 
 
 @dataclass(frozen=True, slots=True)
-class States:
+class MambaState:
     """One layer's, in float32 whatever the weights are, since rounding would build up."""
 
-    windows: Tensor  # [places, taps - 1, channels]: the convolution's latest inputs
-    memories: Tensor  # [places, groups, heads in each, head size, state size]
+    conv: Tensor  # [places, taps - 1, channels]: the convolution's latest inputs
+    ssm: Tensor  # [places, groups, heads in each, head size, state size]
 
 
 class Mamba:
-    def __init__(self, read: WeightReader, exact: WeightReader, config: HybridConfig) -> None:
-        """`exact` reads the same tensors in float32."""
+    def __init__(
+        self, read: WeightReader, read_float32: WeightReader, config: HybridConfig
+    ) -> None:
+        """`read_float32` reads the same tensors in float32."""
         hidden, inner, wide = config.hidden_size, config.mamba_width, config.conv_width
         heads, groups, taps = config.mamba_num_heads, config.n_groups, config.conv_kernel
         self._config, self._heads = config, (groups, heads // groups)
-        self._enter = read.linear("in_proj", inner + wide + heads, hidden, config.use_bias)
-        self._leave = read.linear("out_proj", hidden, inner, config.use_bias)
-        weight, self._bias = exact.affine("conv1d", wide, 1, taps, biased=config.use_conv_bias)
+        self._in_proj = read.linear("in_proj", inner + wide + heads, hidden, config.use_bias)
+        self._out_proj = read.linear("out_proj", hidden, inner, config.use_bias)
+        weight, self._bias = read_float32.affine(
+            "conv1d", wide, 1, taps, biased=config.use_conv_bias
+        )
         self._taps = weight[:, 0]
-        self._step_bias = exact.take("dt_bias", heads)
-        self._rates = -exact.take("A_log", heads).exp().view(self._heads)
-        self._skip = exact.take("D", heads).view(*self._heads, 1)
-        self._gain = exact.take("norm.weight", inner)
+        self._dt_bias = read_float32.take("dt_bias", heads)
+        self._rates = -read_float32.take("A_log", heads).exp().view(self._heads)
+        self._skip = read_float32.take("D", heads).view(*self._heads, 1)
+        self._gain = read_float32.take("norm.weight", inner)
 
-    def new_states(self, places: int) -> States:
+    def new_states(self, copies: int) -> MambaState:
         config, new = self._config, self._gain.new_empty
-        return States(
-            new(places, config.conv_kernel - 1, config.conv_width),
-            new(places, *self._heads, config.mamba_head_dim, config.ssm_state_size),
+        return MambaState(
+            new(copies, config.conv_kernel - 1, config.conv_width),
+            new(copies, *self._heads, config.mamba_head_dim, config.ssm_state_size),
         )
 
-    def __call__(self, x: Tensor, states: States, places: Tensor, runs: tuple[int, ...]) -> Tensor:
-        """`places` is `[sequences, 2]`, from and to. With no `runs`, each has one row."""
-        config, (source, target) = self._config, places.unbind(1)
+    def __call__(
+        self, x: Tensor, states: MambaState, copies: Tensor, runs: tuple[int, ...]
+    ) -> Tensor:
+        """`copies` is `[sequences, 2]`, from and to. With no `runs`, each has one row."""
+        config, (source, target) = self._config, copies.unbind(1)
         sizes = [config.mamba_width, config.conv_width, config.mamba_num_heads]
-        gate, mixed, steps = self._enter(x).float().split_with_sizes(sizes, 1)
-        steps = F.softplus(steps + self._step_bias).view(-1, *self._heads)
-        windows, memories = states.windows[source], states.memories[source]
+        gate, mixed, dt = self._in_proj(x).float().split_with_sizes(sizes, 1)
+        dt = F.softplus(dt + self._dt_bias).view(-1, *self._heads)
+        conv, ssm = states.conv[source], states.ssm[source]
         if runs:
-            parts = (torch.split(tensor, list(runs)) for tensor in (mixed, steps))
-            results = [self._scan(*each) for each in zip(*parts, windows, memories, strict=True)]
-            y, windows, memories = map(torch.cat, zip(*results, strict=True))
+            parts = (torch.split(tensor, list(runs)) for tensor in (mixed, dt))
+            results = [self._scan(*each) for each in zip(*parts, conv, ssm, strict=True)]
+            y, conv, ssm = map(torch.cat, zip(*results, strict=True))
         else:
-            y, windows, memories = self._step(mixed, steps, windows, memories)
-        states.windows[target], states.memories[target] = windows, memories
+            y, conv, ssm = self._step(mixed, dt, conv, ssm)
+        states.conv[target], states.ssm[target] = conv, ssm
 
         # The gate comes before the norm, which is of each group alone.
         y = (y.flatten(1) * F.silu(gate)).view(len(x), config.n_groups, -1)
         y = F.rms_norm(y, y.shape[-1:], None, config.layer_norm_epsilon).flatten(1) * self._gain
-        return self._leave(y.to(x.dtype))
+        return self._out_proj(y.to(x.dtype))
 
     def _convolve(self, seen: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """From `[rows, channels, taps]`: each head's input, and each group's key and query."""
@@ -68,23 +74,23 @@ class Mamba:
         return mixed[:, : config.mamba_width].view(rows, *self._heads, -1), keys, queries
 
     def _step(
-        self, mixed: Tensor, steps: Tensor, windows: Tensor, memories: Tensor
+        self, mixed: Tensor, dt: Tensor, conv: Tensor, ssm: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """It overwrites `memories`, which is a copy."""
-        seen = torch.cat([windows, mixed[:, None]], 1)
+        """It overwrites `ssm`, which is a copy."""
+        seen = torch.cat([conv, mixed[:, None]], 1)
         x, keys, queries = self._convolve(seen.transpose(1, 2))
-        memories.mul_((steps * self._rates).exp()[..., None, None])
-        memories.addcmul_((x * steps[..., None])[..., None], keys[:, :, None, None])
-        y = (memories.flatten(2, 3) @ queries[..., None]).view(x.shape)
-        return y + x * self._skip, seen[:, 1:], memories
+        ssm.mul_((dt * self._rates).exp()[..., None, None])
+        ssm.addcmul_((x * dt[..., None])[..., None], keys[:, :, None, None])
+        y = (ssm.flatten(2, 3) @ queries[..., None]).view(x.shape)
+        return y + x * self._skip, seen[:, 1:], ssm
 
     def _scan(
-        self, mixed: Tensor, steps: Tensor, window: Tensor, memory: Tensor
+        self, mixed: Tensor, dt: Tensor, window: Tensor, memory: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Many rows of one sequence at once, as attention whose weights decay."""
         seen, rows = torch.cat([window, mixed]), len(mixed)
         x, keys, queries = self._convolve(seen.unfold(0, self._config.conv_kernel, 1))
-        logs, written = (steps * self._rates).permute(1, 2, 0), x * steps[..., None]
+        logs, written = (dt * self._rates).permute(1, 2, 0), x * dt[..., None]
         # From row s to row t. Differences of one running sum would lose the small terms.
         decays = logs[..., None].expand(-1, -1, -1, rows).tril(-1).cumsum(2).exp().tril()
         carried = logs.cumsum(2).exp()

@@ -65,7 +65,7 @@ def draw_noise(seed: Sequence[int], *shape: int) -> Tensor:
     return torch.from_numpy(np.random.default_rng(seed).standard_exponential(shape, np.float32))
 
 
-def penalise(logits: Tensor, penalties: Tensor) -> Tensor:
+def apply_penalties(logits: Tensor, penalties: Tensor) -> Tensor:
     """`penalties` is 1 for a token that has not been seen."""
     return torch.where(logits > 0, logits / penalties, logits * penalties)
 

@@ -61,7 +61,7 @@ class DecoderConfig(BaseModel):
             "epsilon": self.rms_norm_eps,
             "max_positions": self.max_position_embeddings,
             "rope": rope.model_copy(update={"rope_theta": rope.rope_theta or self.rope_theta}),
-            "biased": frozenset({"qkv", "merge"} if self.attention_bias else ()),
+            "biased": frozenset({"qkv", "o"} if self.attention_bias else ()),
         }
         return Shape(**{**sizes, **choices})
 
@@ -78,9 +78,9 @@ class Shape:
     epsilon: float
     max_positions: int
     rope: Rope | None  # None for learned positions
-    biased: frozenset[str] = field(default_factory=frozenset)  # of "qkv" and "merge"
+    biased: frozenset[str] = field(default_factory=frozenset)  # of "qkv" and "o"
     window: int | None = None
-    norms_heads: bool = False  # queries and keys, as in Qwen3
+    qk_norm: bool = False  # queries and keys, as in Qwen3
 
     def frequencies(self) -> Tensor | None:
         rope = self.rope

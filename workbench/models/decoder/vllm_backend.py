@@ -26,7 +26,7 @@ from workbench.extras import install_command
 from workbench.models.contract import Placement
 from workbench.models.decoder import graphs
 from workbench.models.decoder.backbone import Backbone
-from workbench.models.decoder.backend import Backend, Sequence
+from workbench.models.decoder.backend import Backend, DecoderSequence
 from workbench.models.decoder.graphs import Step
 from workbench.models.decoder.shape import Shape
 from workbench.models.layers.packing import round_up
@@ -56,15 +56,15 @@ def keep_private() -> None:
 
 
 @dataclass(slots=True)
-class _Request:
+class _VllmRequest:
     id: str
-    tickets: list[int]  # for the rows that vLLM has yet to read
+    row_ids: list[int]  # for the rows that vLLM has yet to read
     fed: int = 0  # rows that `hidden` has seen
     hidden: Tensor | None = None
 
 
 @dataclass(slots=True)
-class _Exchange:
+class _Shared:
     """What passes between us and the classes that vLLM runs."""
 
     weights: dict[str, Tensor]  # ours, until vLLM has made its own
@@ -84,14 +84,14 @@ class VllmBackend(Backend):
         if device.index:
             raise WorkbenchError("vLLM runs on cuda:0. Choose the card with CUDA_VISIBLE_DEVICES.")
         self._head, self._chunk = (
-            graphs.runnable(head, device, placement.buckets),
+            graphs.with_graphs(head, device, placement.buckets),
             64 if device.type == "cpu" else 512,
         )
-        self._requests: dict[Sequence, _Request] = {}
-        self._released: list[Sequence] = []
-        self.free_tickets = [*range(round_up(self.capacity + 2 * self.pool.sequences, 64))]
-        self._exchange = self.weights = _Exchange({})
-        Backbone.read(read.recording(self._exchange.weights), shape)  # as strict as without vLLM
+        self._requests: dict[DecoderSequence, _VllmRequest] = {}
+        self._released: list[DecoderSequence] = []
+        self.free_row_ids = [*range(round_up(self.capacity + 2 * self.pool.sequences, 64))]
+        self._shared = self.weights = _Shared({})
+        Backbone.read(read.recording(self._shared.weights), shape)  # as strict as without vLLM
         try:
             with torch.inference_mode(False):
                 self.engine = self._start(shape, placement, longest)
@@ -108,9 +108,9 @@ class VllmBackend(Backend):
         config = _describe(shape)
         name = f"Workbench{next(_numbers)}ForCausalLM"
         ModelRegistry.register_model(
-            name, _model_class(config["model_type"], self._exchange, len(self.free_tickets))
+            name, _model_class(config["model_type"], self._shared, len(self.free_row_ids))
         )
-        config |= {"architectures": [name], "vocab_size": len(self.free_tickets)}
+        config |= {"architectures": [name], "vocab_size": len(self.free_row_ids)}
         blocks = (
             self.capacity // _BLOCK + self.pool.sequences + 2
         )  # each sequence may end inside one
@@ -131,23 +131,25 @@ class VllmBackend(Backend):
                 enable_chunked_prefill=True,
                 enable_prefix_caching=False,
                 async_scheduling=False,  # it would read a ticket before its row is written
-                scheduler_cls=_scheduler_class(self._exchange),
+                scheduler_cls=_scheduler_class(self._shared),
                 distributed_executor_backend="uni",
                 enforce_eager=placement.device == "cpu",
                 disable_log_stats=True,
             )
             return LLMEngine.from_engine_args(arguments)
 
-    def prefill(self, batch: list[tuple[Sequence, int]]) -> None:
+    def prefill(self, batch: list[tuple[DecoderSequence, int]]) -> None:
         self._advance([sequence for sequence, _ in batch])
         for sequence, _ in batch:
             last, is_done = len(sequence.prompt) - 1, bool(self._requests[sequence].fed)
             sequence.length = last if is_done else min(last - 1, sequence.length + self._chunk)
 
-    def step(self, sequences: list[Sequence], x: Tensor, *inputs: Tensor) -> tuple[Tensor, ...]:
+    def step(
+        self, sequences: list[DecoderSequence], x: Tensor, *inputs: Tensor
+    ) -> tuple[Tensor, ...]:
         for sequence, row in zip(sequences, x, strict=True):
             if (request := self._requests.get(sequence)) and request.fed:
-                self._exchange.table[request.tickets[0]] = row
+                self._shared.table[request.row_ids[0]] = row
         for _ in range(2):  # a prompt of one row has had no prefill
             if behind := [
                 s for s in sequences if s not in self._requests or self._requests[s].fed <= s.length
@@ -158,43 +160,43 @@ class VllmBackend(Backend):
             raise RuntimeError("vLLM did not run a sequence that it was given")
         return self._head(torch.stack([row for row in hidden if row is not None]), *inputs)
 
-    def release(self, sequence: Sequence) -> None:
+    def release(self, sequence: DecoderSequence) -> None:
         self._released.append(sequence)  # vLLM is not thread-safe, so the next step tells it
 
     def collect(self) -> None:
         while self._released:
             if request := self._requests.pop(self._released.pop(), None):
                 self.engine.abort_request([request.id])
-                self.free_tickets += request.tickets
+                self.free_row_ids += request.row_ids
 
-    def _advance(self, sequences: list[Sequence]) -> None:
+    def _advance(self, sequences: list[DecoderSequence]) -> None:
         """One step of vLLM, for these alone."""
         self.collect()
         by_id = {(self._requests.get(s) or self._submit(s)).id: s for s in sequences}
-        exchange = self._exchange
-        exchange.active, exchange.offer = set(by_id), self.free_tickets[-self.pool.sequences :]
+        shared = self._shared
+        shared.active, shared.offer = set(by_id), self.free_row_ids[-self.pool.sequences :]
         outputs = self.engine.step()
-        del self.free_tickets[-self.pool.sequences :]
-        unused = list(exchange.offer)
+        del self.free_row_ids[-self.pool.sequences :]
+        unused = list(shared.offer)
         for output in outputs:
-            sequence, ticket = by_id[output.request_id], output.outputs[0].token_ids[-1]
+            sequence, row_id = by_id[output.request_id], output.outputs[0].token_ids[-1]
             request = self._requests[sequence]
-            unused.remove(ticket)
-            unused += request.tickets
-            request.tickets, request.fed = (
-                [ticket],
+            unused.remove(row_id)
+            unused += request.row_ids
+            request.row_ids, request.fed = (
+                [row_id],
                 request.fed + 1 if request.fed else len(sequence.prompt),
             )
-            request.hidden = exchange.hidden[exchange.offer.index(ticket)].clone()
-        self.free_tickets += unused
+            request.hidden = shared.hidden[shared.offer.index(row_id)].clone()
+        self.free_row_ids += unused
 
-    def _submit(self, sequence: Sequence) -> _Request:
+    def _submit(self, sequence: DecoderSequence) -> _VllmRequest:
         from vllm import SamplingParams
         from vllm.sampling_params import RequestOutputKind
 
-        tickets = [self.free_tickets.pop() for _ in sequence.prompt]
-        self._exchange.table[tickets] = sequence.prompt
-        request = self._requests[sequence] = _Request(f"r{next(_numbers)}", tickets)
+        row_ids = [self.free_row_ids.pop() for _ in sequence.prompt]
+        self._shared.table[row_ids] = sequence.prompt
+        request = self._requests[sequence] = _VllmRequest(f"r{next(_numbers)}", row_ids)
         settings = SamplingParams(
             temperature=0,
             max_tokens=None,
@@ -202,7 +204,7 @@ class VllmBackend(Backend):
             detokenize=False,
             output_kind=RequestOutputKind.DELTA,
         )
-        self.engine.add_request(request.id, {"prompt_token_ids": list(tickets)}, settings)
+        self.engine.add_request(request.id, {"prompt_token_ids": list(row_ids)}, settings)
         return request
 
 
@@ -213,7 +215,7 @@ def _describe(shape: Shape) -> dict[str, Any]:
         sizes |= {"n_inner": shape.inner, "n_positions": shape.max_positions}
         more = {"activation_function": shape.activation, "layer_norm_epsilon": shape.epsilon}
         return {"model_type": "gpt2", **sizes, **more}
-    kind = "qwen3" if shape.norms_heads else "qwen2" if shape.biased == {"qkv"} else "llama"
+    kind = "qwen3" if shape.qk_norm else "qwen2" if shape.biased == {"qkv"} else "llama"
     return {
         "model_type": "mistral" if shape.window else kind,
         "hidden_size": shape.hidden,
@@ -226,7 +228,7 @@ def _describe(shape: Shape) -> dict[str, Any]:
         "max_position_embeddings": shape.max_positions,
         "rope_parameters": shape.rope.model_dump(exclude_unset=True)
         | {"rope_type": shape.rope.rope_type},
-        "attention_bias": "merge" in shape.biased,
+        "attention_bias": "o" in shape.biased,
         "sliding_window": shape.window,
         "tie_word_embeddings": False,
     }
@@ -237,31 +239,31 @@ def import_architecture(model_type: str) -> Any:
     return getattr(module, ARCHITECTURES[model_type])
 
 
-def _model_class(model_type: str, exchange: _Exchange, vocabulary: int) -> type:
+def _model_class(model_type: str, shared: _Shared, vocabulary: int) -> type:
     base: Any = import_architecture(model_type)
 
-    class Ticketed(base):  # type: ignore[misc]
+    class EmbeddingFed(base):  # type: ignore[misc]
         def load_weights(self, _: Iterable[tuple[str, Tensor]]) -> None:
             is_gpt2 = model_type == "gpt2"
             prefix = "transformer." if is_gpt2 else "model."
-            super().load_weights((prefix + key, value) for key, value in exchange.weights.items())
-            exchange.weights = dict(self.named_parameters())
+            super().load_weights((prefix + key, value) for key, value in shared.weights.items())
+            shared.weights = dict(self.named_parameters())
             table = self.transformer.wte if is_gpt2 else self.model.embed_tokens
-            exchange.table = table.weight.data.zero_()
+            shared.table = table.weight.data.zero_()
 
         def compute_logits(self, hidden: Tensor) -> Tensor:
-            exchange.hidden, rows = hidden, range(len(hidden))
+            shared.hidden, rows = hidden, range(len(hidden))
             logits = hidden.new_zeros(len(hidden), vocabulary, dtype=torch.float32)
-            logits[rows, [exchange.offer[row % len(exchange.offer)] for row in rows]] = 1
+            logits[rows, [shared.offer[row % len(shared.offer)] for row in rows]] = 1
             return logits
 
-    return Ticketed
+    return EmbeddingFed
 
 
-def _scheduler_class(exchange: _Exchange) -> type:
+def _scheduler_class(shared: _Shared) -> type:
     from vllm.v1.core.sched.scheduler import Scheduler
 
-    class Chosen(Scheduler):  # type: ignore[misc]
+    class ExternalScheduler(Scheduler):  # type: ignore[misc]
         """Our scheduler chooses the batch. The rest keep their cache, and sit the step out."""
 
         running: list[Any]
@@ -269,7 +271,7 @@ def _scheduler_class(exchange: _Exchange) -> type:
         def schedule(self, *arguments: Any, **options: Any) -> Any:
             # vLLM adds a random ending to each id.
             parked = [
-                r for r in self.running if r.request_id.partition("-")[0] not in exchange.active
+                r for r in self.running if r.request_id.partition("-")[0] not in shared.active
             ]
             self.running = [r for r in self.running if r not in parked]
             try:
@@ -277,4 +279,4 @@ def _scheduler_class(exchange: _Exchange) -> type:
             finally:
                 self.running += parked
 
-    return Chosen
+    return ExternalScheduler

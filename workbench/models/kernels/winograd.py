@@ -16,7 +16,7 @@ _MAX_CHANNELS = 16384
 _POINTS = (1, 2, 1 / 2, 3 / 4, 4 / 3, 1 / 4, 4)
 
 
-class _Layer(ctypes.Structure):
+class _CLayer(ctypes.Structure):
     _fields_ = (
         *((name, ctypes.c_void_p) for name in ("kernels", "spread", "gather", "bias")),
         *((name, ctypes.c_int64) for name in ("in", "out", "span", "tile", "dilation", "reach")),
@@ -84,7 +84,7 @@ class WinogradConv:
         kernels = kernels.contiguous()
         self._tensors = (kernels, spread, gather, bias.contiguous())  # alive for as long as _layer
         sizes = (self._in, self._out, span, len(gather), dilation, self.reach, is_half)
-        self._layer = _Layer(*(tensor.data_ptr() for tensor in self._tensors), *sizes)
+        self._layer = _CLayer(*(tensor.data_ptr() for tensor in self._tensors), *sizes)
         self._convolve = kernel.convolve
 
     def __call__(

@@ -12,7 +12,7 @@ from workbench.models.layers.packing import bucket, round_up
 Tails = tuple[Tensor, ...]  # the latest input of each convolution; none at the start
 
 
-class Chunks:
+class ChunkBatch:
     """One pass. It hands out the old tails and collects the new, in running order."""
 
     def __init__(self, old: list[Tails], lengths: list[int]) -> None:
@@ -38,7 +38,7 @@ class CausalConv:
             F.pad(weight, (0, 0, 0, 0, 0, extra)), F.pad(bias, (0, extra)), dilation
         )
 
-    def __call__(self, x: Tensor, chunks: Chunks) -> Tensor:
+    def __call__(self, x: Tensor, chunks: ChunkBatch) -> Tensor:
         members = chunks.with_tails(x, self._context)
         starts = [0, *accumulate(map(len, members))]
         y = self._conv(
@@ -61,7 +61,7 @@ class CausalUpsample:
         self._conv = CausalConv(weight, bias) if weight.shape[2] > 1 else make_conv(weight, bias)
         self._stride = stride
 
-    def __call__(self, x: Tensor, chunks: Chunks) -> Tensor:
+    def __call__(self, x: Tensor, chunks: ChunkBatch) -> Tensor:
         y = self._conv(x, chunks) if isinstance(self._conv, CausalConv) else self._conv(x)
         chunks.lengths = [length * self._stride for length in chunks.lengths]
         return y.reshape(len(x) * self._stride, -1)

@@ -14,22 +14,24 @@ from torch import Tensor
 
 from workbench.models.kernels.conv import Conv, Upsample, make_conv
 from workbench.models.layers.packing import Packing
-from workbench.models.non_autoregressive.windows import Window, lay_out, repack, rows_between
+from workbench.models.layers.windows import Window, lay_out, repack, rows_between
 
 _SLOPE = 0.1
 _FLOAT32_CHANNELS = 256  # rounding a stage this wide to bfloat16 costs Piper's `high` 15 dB
 _Affine = tuple[Tensor, Tensor]
 
 
-class Filter(NamedTuple):
+class ConvWeights(NamedTuple):
     weight: Tensor
     bias: Tensor
     spacing: int  # its dilation, or its stride if it is transposed
 
 
 class StageWeights(NamedTuple):
-    upsample: Filter
-    blocks: list[list[tuple[Filter, ...]]]  # each has residual steps, of one convolution or two
+    upsample: ConvWeights
+    blocks: list[
+        list[tuple[ConvWeights, ...]]
+    ]  # each has residual steps, of one convolution or two
     speaker: _Affine | None = None  # a linear layer, whose result is added after upsampling
 
 
@@ -44,10 +46,10 @@ class HifiGan:
     ) -> None:
         """From weights in float32."""
         self._pre, self._speaker = make_conv(*pre), speaker
-        self._stages: list[_Stage] = []
+        self._stages: list[_HifiGanStage] = []
         summed = 1
         for weights in stages:
-            self._stages.append(_Stage(weights, summed, dtype))
+            self._stages.append(_HifiGanStage(weights, summed, dtype))
             summed = len(weights.blocks)
         self._post = post[0].T.contiguous() / summed  # [taps, channels]
 
@@ -102,7 +104,7 @@ class HifiGan:
         return lay_out(windows, self._rates[level], self._margins[level], self._post.device)
 
 
-class _Stage:
+class _HifiGanStage:
     """Upsampling, then the mean of some residual blocks.
 
     It gives their sum: the weights of the layer that follows are divided by their number.
@@ -116,7 +118,7 @@ class _Stage:
         self._blocks = [[tuple(map(self._conv, s)) for s in block] for block in weights.blocks]
         self.reach = max(sum(c.reach for step in block for c in step) for block in self._blocks)
 
-    def _conv(self, given: Filter) -> Conv:
+    def _conv(self, given: ConvWeights) -> Conv:
         return make_conv(given.weight.to(self.dtype), given.bias.to(self.dtype), given.spacing)
 
     def __call__(self, x: Tensor, packing: Packing) -> Tensor:

@@ -23,7 +23,7 @@ def _refuse(message: str) -> NoReturn:
     raise jinja2.TemplateError(message)
 
 
-class Chat:
+class ChatTemplate:
     def __init__(self, locate: Locate) -> None:
         self.tokenizer = read_tokenizer(locate("tokenizer.json"))
         settings: dict[str, Any] = {}

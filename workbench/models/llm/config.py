@@ -13,7 +13,7 @@ TOKEN_S = 0.3  # about as long as one takes to say
 _MAX_CONTEXT, _USUAL_TOKENS, _PREFILL_TOKENS = 8192, 1024, 64
 
 
-class WriterConfig(DecoderConfig):
+class LanguageModelConfig(DecoderConfig):
     model_type: Literal["llama", "qwen2", "qwen3", "mistral", "gpt2"]
     vocab_size: Size
     tie_word_embeddings: bool | None = None

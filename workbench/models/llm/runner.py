@@ -1,6 +1,6 @@
 """A language model on the shared decoder. To the scheduler it is one more model, with no audio."""
 
-from collections.abc import Sequence as Batch
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, partial
 
@@ -10,19 +10,19 @@ from torch import Tensor
 from workbench.audio.chunk import AudioChunk
 from workbench.errors import WorkbenchError
 from workbench.models.contract import Placement, Runner, SpeechOptions, Stream, Usage, choose_seed
-from workbench.models.decoder.backend import Sequence, make_backend
+from workbench.models.decoder.backend import DecoderSequence, make_backend
 from workbench.models.decoder.sampling import (
     SamplingDefaults,
+    apply_penalties,
     draw_noise,
-    penalise,
     sample,
     to_ranks,
     to_settings,
 )
 from workbench.models.layers.packing import round_up
-from workbench.models.llm.chat import Chat
-from workbench.models.llm.config import TOKEN_S, WriterConfig
-from workbench.models.llm.text import Detokenizer
+from workbench.models.llm.chat import ChatTemplate
+from workbench.models.llm.config import TOKEN_S, LanguageModelConfig
+from workbench.models.llm.detokenizer import Detokenizer
 from workbench.models.loading.checkpoint import Checkpoint
 from workbench.models.loading.configs import parse_config
 from workbench.models.loading.hub import Locate
@@ -41,22 +41,22 @@ _FILES = FileList(
 )
 
 
-class WriterStream(Stream):
-    runner: "Writer"
+class LanguageModelStream(Stream):
+    runner: "LanguageModelRunner"
 
     def __init__(
         self,
-        runner: "Writer",
+        runner: "LanguageModelRunner",
         prompt: list[int],
         options: SpeechOptions,
         most: int,
-        stops: Batch[str],
+        stops: Sequence[str],
     ) -> None:
         self.runner, self.prompt, self.most = runner, prompt, most
         self.sampling, self.seed = runner.sampling.overridden(options), choose_seed(options.seed)
         self.text = Detokenizer(runner.chat.tokenizer, stops)
         self.tokens: list[int] = []
-        self.sequence: Sequence | None = None  # until its first step, it holds nothing
+        self.sequence: DecoderSequence | None = None  # until its first step, it holds nothing
         self.is_done = False
 
     @property
@@ -99,10 +99,10 @@ class WriterStream(Stream):
         self.sequence, self.is_done = None, True
 
 
-class Writer(Runner[WriterStream]):
+class LanguageModelRunner(Runner[LanguageModelStream]):
     def __init__(self, name: str, locate: Locate, placement: Placement) -> None:
         config, defaults = _read_config(locate), _read_defaults(locate)
-        self.sampling, self.chat = defaults.sampling(), Chat(locate)
+        self.sampling, self.chat = defaults.sampling(), ChatTemplate(locate)
         ends = defaults.eos_token_id if defaults.eos_token_id is not None else config.eos_token_id
         self._ends = set(ends) if isinstance(ends, list) else {ends}
         self._device, self._dtype = torch.device(placement.device), getattr(torch, placement.dtype)
@@ -119,12 +119,14 @@ class Writer(Runner[WriterStream]):
     def weights(self) -> dict[Phase, object]:
         return {Phase.GENERATION: (self._table, self._logits, self.backend.weights)}
 
-    def dummy_stream(self) -> WriterStream:
+    def dummy_stream(self) -> LanguageModelStream:
         rows = min(self.spec.limits[Phase.CONDITIONING].max_units_each + 1, self.context // 2)
-        dearest = SpeechOptions(temperature=1, top_k=0, repetition_penalty=1.1, seed=0)
-        return self.open([0] * rows, dearest, 2, ())
+        costliest = SpeechOptions(temperature=1, top_k=0, repetition_penalty=1.1, seed=0)
+        return self.open([0] * rows, costliest, 2, ())
 
-    def _load(self, checkpoint: Checkpoint, config: WriterConfig, placement: Placement) -> None:
+    def _load(
+        self, checkpoint: Checkpoint, config: LanguageModelConfig, placement: Placement
+    ) -> None:
         shape, is_gpt2 = config.backbone(), config.model_type == "gpt2"
         prefix = "model." if not is_gpt2 else "transformer." * ("wte.weight" not in checkpoint)
         read, size = (
@@ -147,23 +149,25 @@ class Writer(Runner[WriterStream]):
         self.backend = make_backend(read, shape, self._head, placement, self.context)
 
     def open(
-        self, prompt: list[int], options: SpeechOptions, most: int, stops: Batch[str]
-    ) -> WriterStream:
+        self, prompt: list[int], options: SpeechOptions, most: int, stops: Sequence[str]
+    ) -> LanguageModelStream:
         if not 0 < len(prompt) < self.context:
             raise WorkbenchError(
                 f"The conversation has {len(prompt):,} tokens, and the model's limit is "
                 f"{self.context - 1:,}. Shorten the history."
             )
-        return WriterStream(self, prompt, options, min(most, self.context - len(prompt)), stops)
+        return LanguageModelStream(
+            self, prompt, options, min(most, self.context - len(prompt)), stops
+        )
 
     def _embed(self, tokens: list[int]) -> Tensor:
         return self._table[torch.tensor(tokens, device=self._device)].to(self._dtype)
 
-    def prefill(self, batch: Batch[tuple[WriterStream, int]]) -> None:
+    def prefill(self, batch: Sequence[tuple[LanguageModelStream, int]]) -> None:
         with inference(self._device):
             work = []
             for stream, count in batch:
-                stream.sequence = stream.sequence or Sequence(self._embed(stream.prompt))
+                stream.sequence = stream.sequence or DecoderSequence(self._embed(stream.prompt))
                 if count := min(count, stream.sequence.to_prefill):
                     work.append((stream.sequence, count))
             if work:
@@ -174,10 +178,10 @@ class Writer(Runner[WriterStream]):
     ) -> tuple[Tensor, ...]:
         logits = self._logits(hidden)[:, : self._vocabulary].float()
         if penalties.shape[1] > 1:
-            logits = penalise(logits, penalties)
+            logits = apply_penalties(logits, penalties)
         return sample(logits, settings, ranks, noise.expand(-1, self._vocabulary)), hidden.sum(1)
 
-    def generate(self, batch: Batch[tuple[WriterStream, int]]) -> None:
+    def generate(self, batch: Sequence[tuple[LanguageModelStream, int]]) -> None:
         streams, size = [stream for stream, _ in batch], self._vocabulary
         sequences = [stream.sequence for stream in streams if stream.sequence]
         samplings = [stream.sampling for stream in streams]
@@ -211,15 +215,15 @@ class Writer(Runner[WriterStream]):
                 stream.text.finish()
                 stream.close()
 
-    def condition(self, batch: Batch[tuple[WriterStream, Segment]]) -> None:
+    def condition(self, batch: Sequence[tuple[LanguageModelStream, Segment]]) -> None:
         raise AssertionError("a language model is given no segments")
 
-    def vocode(self, batch: Batch[tuple[WriterStream, int]]) -> list[AudioChunk]:
+    def vocode(self, batch: Sequence[tuple[LanguageModelStream, int]]) -> list[AudioChunk]:
         raise AssertionError("a language model makes no audio")
 
 
-def _read_config(locate: Locate) -> WriterConfig:
-    return parse_config(WriterConfig, locate("config.json"))
+def _read_config(locate: Locate) -> LanguageModelConfig:
+    return parse_config(LanguageModelConfig, locate("config.json"))
 
 
 def _read_defaults(locate: Locate) -> SamplingDefaults:
@@ -231,16 +235,16 @@ def _read_defaults(locate: Locate) -> SamplingDefaults:
 
 
 def _check_files(locate: Locate) -> object:
-    return _read_config(locate), _read_defaults(locate), Chat(locate)
+    return _read_config(locate), _read_defaults(locate), ChatTemplate(locate)
 
 
-def loadable(source: str, placement: Placement) -> Loadable[Writer]:
+def loadable(source: str, placement: Placement) -> Loadable[LanguageModelRunner]:
     files = ModelFiles(source, _FILES)
     download = cache(partial(files.download, _check_files))
     return Loadable(
         source,
         placement,
         lambda where: _read_config(files.locate).estimate(where),
-        lambda where: Writer(source, download(), where),
+        lambda where: LanguageModelRunner(source, download(), where),
         download=download,
     )

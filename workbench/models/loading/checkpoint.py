@@ -16,13 +16,13 @@ from workbench.models.loading.hub import Locate
 from workbench.models.loading.model_files import shards
 from workbench.models.runtime.memory import give_back_memory
 
-_TIDY_VALUES = 30_000_000
+_TRIM_EVERY_VALUES = 30_000_000
 
 
 class Checkpoint:
     """Each tensor is taken with the shape that the config implies, and none may be left over."""
 
-    _untidy = 0  # values that have been read since the heap was trimmed
+    _values_since_trim = 0  # values that have been read since the heap was trimmed
 
     def __init__(self, locate: Locate, device: torch.device, stem: str = "model") -> None:
         """Of `STEM.safetensors`, or of the shards that its index names."""
@@ -58,16 +58,16 @@ class Checkpoint:
     def take(self, name: str, *shape: int, dtype: torch.dtype | None = torch.float32) -> Tensor:
         """With no `dtype`, as it is stored."""
         self.check(name, *shape)
-        self._tidy(shape)
+        self._trim_heap(shape)
         held = self._files[name]
         tensor: Tensor = held if isinstance(held, Tensor) else held.get_tensor(name)
         return tensor.to(self.device, dtype or tensor.dtype, copy=True)  # so the file is let go
 
-    def _tidy(self, shape: tuple[int, ...]) -> None:
+    def _trim_heap(self, shape: tuple[int, ...]) -> None:
         """Converting weights leaves holes in the heap, which would add a third to the peak."""
-        self._untidy += math.prod(shape)
-        if self._untidy > _TIDY_VALUES:
-            self._untidy = 0
+        self._values_since_trim += math.prod(shape)
+        if self._values_since_trim > _TRIM_EVERY_VALUES:
+            self._values_since_trim = 0
             give_back_memory()
 
     def on_cpu(self) -> "Checkpoint":
@@ -91,7 +91,7 @@ class Checkpoint:
         )
 
 
-class HeldCheckpoint(Checkpoint):
+class InMemoryCheckpoint(Checkpoint):
     """Of tensors that have come from a pickle at `path`."""
 
     def __init__(self, tensors: Mapping[str, Tensor], path: Path, device: torch.device) -> None:
@@ -109,7 +109,7 @@ class DummyCheckpoint(Checkpoint):
         pass
 
     def take(self, name: str, *shape: int, dtype: torch.dtype | None = torch.float32) -> Tensor:
-        self._tidy(shape)
+        self._trim_heap(shape)
         generator = torch.Generator().manual_seed(zlib.crc32(name.encode()))
         size = math.prod(shape)
         if len(shape) == 1:

@@ -14,7 +14,7 @@ CONFIG_FILE = "asset/gpt/config.json"
 DOWNLOAD_BYTES = 1_160_000_000  # about
 
 
-class ChatConfig(DecoderConfig):
+class ChatTtsConfig(DecoderConfig):
     model_type: Literal["llama"] = "llama"
     num_audio_tokens: Size  # the last one ends the speech
     num_text_tokens: Size
@@ -28,7 +28,7 @@ class ChatConfig(DecoderConfig):
         return size
 
 
-RELEASED = ChatConfig(
+RELEASED = ChatTtsConfig(
     hidden_size=768,
     intermediate_size=3072,
     num_hidden_layers=20,
@@ -44,10 +44,10 @@ def is_released(source: str) -> bool:
     return source.lower() == HUB_ID.lower() and not os.path.isdir(source)
 
 
-def read_config(locate: hub.Locate) -> ChatConfig:
-    return parse_config(ChatConfig, locate(CONFIG_FILE))
+def read_config(locate: hub.Locate) -> ChatTtsConfig:
+    return parse_config(ChatTtsConfig, locate(CONFIG_FILE))
 
 
-def describe(source: str, locate: hub.Locate) -> ChatConfig:
+def describe(source: str, locate: hub.Locate) -> ChatTtsConfig:
     """With no download for the released model."""
     return RELEASED if is_released(source) else read_config(locate)

@@ -1,26 +1,26 @@
 """What ChatTTS needs: the backbone by arithmetic, and the vocoder from measurements."""
 
-from workbench.models.autoregressive.runner import passage_limits
+from workbench.models.autoregressive.runner import batch_limits
 from workbench.models.contract import Model, Placement
 from workbench.models.decoder import footprint as decoder
-from workbench.models.families.chattts.config import RELEASED, ChatConfig
+from workbench.models.families.chattts.config import RELEASED, ChatTtsConfig
 from workbench.models.families.chattts.text import FRAMING_TOKENS
 from workbench.models.families.chattts.vocoder import FRAME_SAMPLES, LOOKAHEAD_FRAMES, SAMPLE_RATE
 from workbench.models.footprint import Footprint, by_phase
 from workbench.scheduler.work import BatchLimits, Phase
 
-MAX_WEIGHT = 300  # about 20 s of speech, which leaves a slow speaker room within MAX_FRAMES
+MAX_PASSAGE_LENGTH = 300  # about 20 s of speech, which leaves a slow speaker room within MAX_FRAMES
 MAX_FRAMES, MAX_REFINED_TOKENS = 2048, 384  # the makers' limits
-MOST_TOKENS = FRAMING_TOKENS + MAX_REFINED_TOKENS + MAX_FRAMES
+MAX_TOKENS = FRAMING_TOKENS + MAX_REFINED_TOKENS + MAX_FRAMES
 _CHUNK_FRAMES, _CONTEXT_FRAMES = 48, 6
 _VOCODER_BYTES, _TAIL_BYTES, _FRAME_WORK_BYTES = 158e6, 540e3, 210e3  # as released
 
 
 def limits(placement: Placement) -> dict[Phase, BatchLimits]:
-    return passage_limits(placement, _CHUNK_FRAMES, _CONTEXT_FRAMES)
+    return batch_limits(placement, _CHUNK_FRAMES, _CONTEXT_FRAMES)
 
 
-def estimate(config: ChatConfig, placement: Placement) -> Footprint:
+def estimate(config: ChatTtsConfig, placement: Placement) -> Footprint:
     shape, size = config.shape(), decoder.value_bytes(placement)  # the files are float32
     scale = shape.hidden / RELEASED.hidden_size
     table = (config.num_text_tokens + config.num_vq * config.num_audio_tokens) * shape.hidden
@@ -34,10 +34,10 @@ def estimate(config: ChatConfig, placement: Placement) -> Footprint:
         unit_bytes=by_phase(row_bytes, row_bytes + 64 * config.num_text_tokens, _FRAME_WORK_BYTES),
         limits=limits(placement),
         frame_s=frame_s,
-        segment_chars=MAX_WEIGHT,
+        segment_chars=MAX_PASSAGE_LENGTH,
         audio_bytes_per_s=4 * SAMPLE_RATE * placement.is_cpu,
         stream_bytes=round(MAX_FRAMES * shape.hidden * size + vocoder_bytes),
         voices_bytes=Model.voices_bytes,
         loading_bytes=3 * 4 * table,  # while the text head's weight norm is folded in
-        kv=decoder.kv_shape(shape, placement, MOST_TOKENS, MOST_TOKENS, 1 / frame_s + 6),
+        kv=decoder.kv_shape(shape, placement, MAX_TOKENS, MAX_TOKENS, 1 / frame_s + 6),
     )

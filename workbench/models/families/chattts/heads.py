@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from workbench.models.decoder.sampling import penalise
-from workbench.models.families.chattts.config import ChatConfig
+from workbench.models.decoder.sampling import apply_penalties
+from workbench.models.families.chattts.config import ChatTtsConfig
 from workbench.models.kernels.conv import Conv
 from workbench.models.loading.weight_reader import WeightReader, to_linear
 
@@ -25,7 +25,7 @@ def sample_nucleus(logits: Tensor, settings: Tensor, ranks: Tensor, noise: Tenso
 
 
 class Heads:
-    def __init__(self, read: WeightReader, config: ChatConfig, text_end: int) -> None:
+    def __init__(self, read: WeightReader, config: ChatTtsConfig, text_end: int) -> None:
         hidden, codes, words = config.hidden_size, config.num_audio_tokens, config.num_text_tokens
         groups = range(config.num_vq)
 
@@ -61,7 +61,7 @@ class Heads:
         """
         count, groups, _ = noise.shape
         logits = self._code_head(hidden).float()
-        scores = penalise(logits.view_as(penalties), penalties)
+        scores = apply_penalties(logits.view_as(penalties), penalties)
         scores = scores.masked_fill((self._ends_speech & ~may_end)[:, None], -torch.inf)
         each = (x[:, None].expand(-1, groups, -1).flatten(0, 1) for x in (settings, ranks))
         codes = sample_nucleus(scores.flatten(0, 1), next(each), next(each), noise.flatten(0, 1))

@@ -11,26 +11,26 @@ from torch import Tensor
 
 from workbench.audio.clips import Clip
 from workbench.errors import WorkbenchError
-from workbench.models.autoregressive.model import SAMPLING, PassageModel
+from workbench.models.autoregressive.model import SAMPLING, AutoregressiveModel
 from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, VoiceData
 from workbench.models.families.chattts.config import (
     CONFIG_FILE,
     DOWNLOAD_BYTES,
-    ChatConfig,
+    ChatTtsConfig,
     describe,
     is_released,
     read_config,
 )
 from workbench.models.families.chattts.footprint import estimate
-from workbench.models.families.chattts.runner import ChatRunner
+from workbench.models.families.chattts.runner import ChatTtsRunner
 from workbench.models.families.chattts.speakers import (
     SEED,
     STATISTICS_FILE,
-    Speakers,
+    SpeakerDistribution,
     read_speakers,
     seed_of,
 )
-from workbench.models.families.chattts.stream import LANGUAGES, ChatStream
+from workbench.models.families.chattts.stream import LANGUAGES, ChatTtsStream
 from workbench.models.footprint import Footprint
 from workbench.models.loading import hub
 from workbench.models.loading.model_files import FileList
@@ -42,12 +42,12 @@ _OWN_FILES = (CONFIG_FILE, "asset/Embed.safetensors", "asset/GPT.pt")  # the las
 
 
 @dataclass(frozen=True, slots=True)
-class ChatVoice:
+class ChatTtsVoice:
     speaker: Tensor  # of length one
     language: str
 
 
-class ChatTts(PassageModel[ChatRunner]):
+class ChatTts(AutoregressiveModel[ChatTtsRunner]):
     options = frozenset({"language", "speed", "seed", "refine", *SAMPLING})
     default_voice = _EXAMPLES[0]
     languages = LANGUAGES
@@ -61,7 +61,7 @@ class ChatTts(PassageModel[ChatRunner]):
     def __init__(self, name: str, source: str | None, voices_dir: Path | None) -> None:
         super().__init__(name, source, voices_dir)
         self._config = describe(self.source, self.files.locate)
-        self._speakers: Speakers | None = None
+        self._speakers: SpeakerDistribution | None = None
         self._size = self._config.hidden_size
         self.network = f"{self._size} wide"
 
@@ -89,9 +89,9 @@ class ChatTts(PassageModel[ChatRunner]):
         self._speakers = self._speakers or self._read_speakers()
         return VoiceData({"speaker": self._speakers.draw(seed_of(name))}, "", self.network)
 
-    def _read_speakers(self) -> Speakers:
+    def _read_speakers(self) -> SpeakerDistribution:
         if self.is_dummy:
-            return Speakers(torch.ones(self._size), torch.zeros(self._size))
+            return SpeakerDistribution(torch.ones(self._size), torch.zeros(self._size))
         return read_speakers(self.files.locate, self._size)
 
     def embed(self, given: object) -> VoiceData:
@@ -109,7 +109,7 @@ class ChatTts(PassageModel[ChatRunner]):
         return baked
 
     def load_voice(self, baked: VoiceData, placement: Placement) -> object:
-        self.check_is_for(baked)
+        self.check_network(baked)
         speaker = baked.tensors["speaker"]
         length = np.linalg.norm(speaker)
         if speaker.shape != (self._size,) or not 0 < length < np.inf:
@@ -117,19 +117,21 @@ class ChatTts(PassageModel[ChatRunner]):
                 f"The voice is all zeros, or does not fit {self.name}. Choose or bake another."
             )
         dtype = getattr(torch, placement.dtype)
-        return ChatVoice(torch.tensor(speaker / length).to(placement.device, dtype), baked.language)
+        return ChatTtsVoice(
+            torch.tensor(speaker / length).to(placement.device, dtype), baked.language
+        )
 
     def open(self, voice: object, options: SpeechOptions, placement: Placement) -> Stream:
-        assert isinstance(voice, ChatVoice)
+        assert isinstance(voice, ChatTtsVoice)
         language = self.check_language(voice.language, options.language or voice.language)
-        return ChatStream(self.runner(placement), voice.speaker, language or "en", options)
+        return ChatTtsStream(self.runner(placement), voice.speaker, language or "en", options)
 
     def footprint(self, placement: Placement) -> Footprint:
         return estimate(self._config, placement)
 
-    def check_files(self, locate: hub.Locate) -> ChatConfig:
+    def check_files(self, locate: hub.Locate) -> ChatTtsConfig:
         return read_config(locate)
 
-    def load(self, locate: hub.Locate | None, placement: Placement) -> ChatRunner:
+    def load(self, locate: hub.Locate | None, placement: Placement) -> ChatTtsRunner:
         config = read_config(locate) if locate else self._config
-        return ChatRunner(self.name, config, locate, placement)
+        return ChatTtsRunner(self.name, config, locate, placement)

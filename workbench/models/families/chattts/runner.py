@@ -1,32 +1,32 @@
 """ChatTTS's weights, and its three phases. A frame is a hidden state: codes only feed back."""
 
-from collections.abc import Sequence as Batch
+from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from workbench.models.autoregressive.passage import Passage, StepOutput
-from workbench.models.autoregressive.runner import PassageRunner
+from workbench.models.autoregressive.runner import AutoregressiveRunner
 from workbench.models.contract import Placement, SpeechOptions
-from workbench.models.decoder.backend import Sequence, make_backend
+from workbench.models.decoder.backend import DecoderSequence, make_backend
 from workbench.models.decoder.sampling import draw_noise, to_ranks, to_settings
-from workbench.models.families.chattts.config import ChatConfig
-from workbench.models.families.chattts.footprint import MOST_TOKENS, limits
+from workbench.models.families.chattts.config import ChatTtsConfig
+from workbench.models.families.chattts.footprint import MAX_TOKENS, limits
 from workbench.models.families.chattts.heads import Heads
-from workbench.models.families.chattts.stream import ChatStream, Voicing
+from workbench.models.families.chattts.stream import ChatTtsStream, VocoderState
 from workbench.models.families.chattts.text import (
     SPEAKER_ROW,
     DummyPrompter,
     MakersPrompter,
-    Prompter,
+    PromptBuilder,
 )
 from workbench.models.families.chattts.vocoder import (
     FRAME_SAMPLES,
     LOOKAHEAD_FRAMES,
     SAMPLE_RATE,
-    Chunk,
     Vocoder,
+    VocoderChunk,
 )
 from workbench.models.loading.checkpoint import open_checkpoint
 from workbench.models.loading.hub import Locate
@@ -37,16 +37,18 @@ from workbench.scheduler.work import Phase
 _PENALISED_STEPS = 16
 
 
-class ChatRunner(PassageRunner[ChatStream]):
+class ChatTtsRunner(AutoregressiveRunner[ChatTtsStream]):
     def __init__(
-        self, name: str, config: ChatConfig, locate: Locate | None, placement: Placement
+        self, name: str, config: ChatTtsConfig, locate: Locate | None, placement: Placement
     ) -> None:
         """With nowhere to `locate` files, its weights are random."""
         self._config, self.is_dummy = config, locate is None
         self.device, self._dtype = torch.device(placement.device), getattr(torch, placement.dtype)
         words = config.num_text_tokens
-        self.prompter: Prompter = MakersPrompter(locate, words) if locate else DummyPrompter(words)
-        self._text_end = self.prompter.controls["[Ebreak]"]
+        self.prompts: PromptBuilder = (
+            MakersPrompter(locate, words) if locate else DummyPrompter(words)
+        )
+        self._text_end = self.prompts.controls["[Ebreak]"]
         files = embed, decoder, vocos, llama = [
             open_checkpoint(locate, self.device, f"asset/{stem}")
             for stem in ("Embed", "Decoder", "Vocos", "gpt/model")
@@ -60,7 +62,7 @@ class ChatRunner(PassageRunner[ChatStream]):
                 config.shape(),
                 self.heads,
                 placement,
-                MOST_TOKENS,
+                MAX_TOKENS,
             )
         for file in files:
             file.finish()
@@ -69,20 +71,22 @@ class ChatRunner(PassageRunner[ChatStream]):
     def weights(self) -> dict[Phase, object]:
         return {Phase.GENERATION: (self.heads, self.backend.weights), Phase.VOCODER: self.vocoder}
 
-    def dummy_stream(self) -> ChatStream:
+    def dummy_stream(self) -> ChatTtsStream:
         speaker = torch.zeros(self._config.hidden_size, dtype=self._dtype, device=self.device)
-        return ChatStream(self, speaker, "en", SpeechOptions(top_k=0, seed=0, refine=True))
+        return ChatTtsStream(self, speaker, "en", SpeechOptions(top_k=0, seed=0, refine=True))
 
-    def prompt(self, stream: ChatStream, passage: Passage) -> Tensor:
+    def prompt(self, stream: ChatTtsStream, passage: Passage) -> Tensor:
         rows = self.heads.embed_text(stream.prompt_tokens(passage))
         if not stream.is_refining:
             rows[SPEAKER_ROW] = stream.speaker
         return rows
 
     def step(
-        self, streams: list[ChatStream], sequences: list[Sequence], x: Tensor
+        self, streams: list[ChatTtsStream], sequences: list[DecoderSequence], x: Tensor
     ) -> list[StepOutput]:
-        codes, rows, hidden, sums, *text = self.backend.step(sequences, x, *self._choices(streams))
+        codes, rows, hidden, sums, *text = self.backend.step(
+            sequences, x, *self._head_inputs(streams)
+        )
         check_finite(sums)
         tokens, results = text[0].tolist() if text else [], []
         for n, (stream, frame) in enumerate(zip(streams, codes.tolist(), strict=True)):
@@ -100,7 +104,7 @@ class ChatRunner(PassageRunner[ChatStream]):
                 )
         return results
 
-    def _choices(self, streams: list[ChatStream]) -> list[Tensor]:
+    def _head_inputs(self, streams: list[ChatTtsStream]) -> list[Tensor]:
         """The rest of what the heads take."""
         config, count = self._config, len(streams)
         groups, codes = config.num_vq, config.num_audio_tokens
@@ -122,17 +126,19 @@ class ChatRunner(PassageRunner[ChatStream]):
         choices = [to_settings(samplings, size), to_ranks(samplings, size, count)]
         return [*choices, torch.tensor(may_end), penalties, noise, *[text_noise] * bool(words)]
 
-    def decode(self, batch: Batch[tuple[ChatStream, int]]) -> tuple[list[Tensor], list[Voicing]]:
+    def decode(
+        self, batch: Sequence[tuple[ChatTtsStream, int]]
+    ) -> tuple[list[Tensor], list[VocoderState]]:
         states, chunks = [], {}
         for n, (stream, count) in enumerate(batch):
             passage = stream.passages[0]
-            state = passage.vocoder or Voicing(torch.zeros(0, device=self.device))
+            state = passage.vocoder or VocoderState(torch.zeros(0, device=self.device))
             if not state.is_flushed:
                 fed = min(len(passage.frames), passage.vocoded + count + LOOKAHEAD_FRAMES)
                 is_last = passage.is_generated and fed == len(passage.frames)
                 new = passage.frames[state.fed : fed]  # none, if only the end token came since
                 frames = torch.stack(new) if new else passage.frames[0][None][:0]
-                chunks[n] = Chunk(frames, state.tails, is_last)
+                chunks[n] = VocoderChunk(frames, state.tails, is_last)
                 state = replace(state, fed=fed, is_flushed=is_last)
             states.append(state)
         made = self.vocoder([*chunks.values()]) if chunks else []

@@ -30,7 +30,7 @@ def seed_of(name: str) -> int:
 
 
 @dataclass(frozen=True, slots=True)
-class Speakers:
+class SpeakerDistribution:
     deviation: Tensor
     mean: Tensor
 
@@ -41,7 +41,7 @@ class Speakers:
         return (noise * self.deviation.half() + self.mean.half()).float().numpy()
 
 
-def read_speakers(locate: Locate, size: int) -> Speakers:
+def read_speakers(locate: Locate, size: int) -> SpeakerDistribution:
     try:
         path = locate(STATISTICS_FILE)
     except MissingFileError as missing:
@@ -64,7 +64,7 @@ def read_speakers(locate: Locate, size: int) -> Speakers:
             f"{str(path)!r} does not hold {size} deviations and {size} means. "
             f"Put the {STATISTICS_FILE} that came with these weights with the model's files."
         )
-    return Speakers(*values.detach().clone().chunk(2))
+    return SpeakerDistribution(*values.detach().clone().chunk(2))
 
 
 def _installed_config() -> Path | None:

@@ -8,21 +8,21 @@ from torch import Tensor
 
 from workbench.errors import WorkbenchError
 from workbench.models.autoregressive.passage import Passage, StepOutput
-from workbench.models.autoregressive.stream import PassageStream
+from workbench.models.autoregressive.stream import AutoregressiveStream
 from workbench.models.contract import SpeechOptions
 from workbench.models.decoder.sampling import Sampling
 from workbench.models.families.chattts.footprint import (
     MAX_FRAMES,
+    MAX_PASSAGE_LENGTH,
     MAX_REFINED_TOKENS,
-    MAX_WEIGHT,
-    MOST_TOKENS,
+    MAX_TOKENS,
 )
 from workbench.models.families.chattts.text import FRAMING_TOKENS, SPEED_LEVELS, simplify
 from workbench.models.families.chattts.vocoder import LOOKAHEAD_FRAMES, Tails
 from workbench.text.segments import TextRules
 
 if TYPE_CHECKING:
-    from workbench.models.families.chattts.runner import ChatRunner
+    from workbench.models.families.chattts.runner import ChatTtsRunner
 
 LANGUAGES = ("en", "zh")
 _SPEAKING, _REFINING = Sampling(0.3, 20, 0.7, 1.05), Sampling(0.7, 20, 0.7)
@@ -31,7 +31,7 @@ _SPARE_TOKENS = 16
 
 
 @dataclass(frozen=True, slots=True)
-class Draft:
+class Refinement:
     """A passage's `state` while it is being refined. Afterwards that is its latest codes."""
 
     limit: int  # of tokens
@@ -39,7 +39,7 @@ class Draft:
 
 
 @dataclass(frozen=True, slots=True)
-class Voicing:
+class VocoderState:
     """A passage's `vocoder`."""
 
     samples: Tensor  # made, and not yet handed over
@@ -54,15 +54,15 @@ def speed_level(speed: float) -> int:
     return min(SPEED_LEVELS - 1, round(_USUAL_LEVEL * (1 + math.log2(speed))))
 
 
-class ChatStream(PassageStream):
-    runner: "ChatRunner"
-    max_weight, enough_weight = MAX_WEIGHT, 40
+class ChatTtsStream(AutoregressiveStream):
+    runner: "ChatTtsRunner"
+    max_length, target_length = MAX_PASSAGE_LENGTH, 40
     lookahead_frames = LOOKAHEAD_FRAMES
 
     def __init__(
-        self, runner: "ChatRunner", speaker: Tensor, language: str, options: SpeechOptions
+        self, runner: "ChatTtsRunner", speaker: Tensor, language: str, options: SpeechOptions
     ) -> None:
-        rules = TextRules(language, MAX_WEIGHT // 3, by_word=True, also_reads=LANGUAGES)
+        rules = TextRules(language, MAX_PASSAGE_LENGTH // 3, by_word=True, also_reads=LANGUAGES)
         super().__init__(runner, rules, options)
         self.speaker, self._level = speaker, speed_level(options.speed or 1)
         self._refines = bool(options.refine)
@@ -70,17 +70,17 @@ class ChatStream(PassageStream):
 
     @property
     def is_refining(self) -> bool:
-        return isinstance(self.passages[0].state, Draft)
+        return isinstance(self.passages[0].state, Refinement)
 
     @property
     def sampling(self) -> Sampling:
         return self._refining if self.is_refining else self._speaking
 
-    def tokenise(self, passage: Passage) -> None:
+    def tokenize(self, passage: Passage) -> None:
         if not passage.is_closed:
             return
         text = simplify(passage.text, self.text_rules.language)
-        passage.tokens, passage.state = self.runner.prompter.encode(text), ()
+        passage.tokens, passage.state = self.runner.prompts.encode(text), ()
         count = len(passage.tokens)
         self.text_tokens += count
         if not count:  # the model would make something up
@@ -88,12 +88,12 @@ class ChatStream(PassageStream):
         elif self._refines:
             limit = count if self.runner.is_dummy else 2 * count + _SPARE_TOKENS
             # Its steps count against the cap on frames until it is over.
-            passage.state = Draft(min(limit, MAX_REFINED_TOKENS, self.cap(passage) - 1))
+            passage.state = Refinement(min(limit, MAX_REFINED_TOKENS, self.cap(passage) - 1))
 
     def prompt_tokens(self, passage: Passage) -> list[int]:
-        if isinstance(passage.state, Draft):
-            return self.runner.prompter.for_refinement(passage.tokens)
-        return self.runner.prompter.for_speech(passage.tokens, self._level)
+        if isinstance(passage.state, Refinement):
+            return self.runner.prompts.for_refinement(passage.tokens)
+        return self.runner.prompts.for_speech(passage.tokens, self._level)
 
     def prompt_rows(self, passage: Passage) -> int:
         return len(self.prompt_tokens(passage))
@@ -101,13 +101,15 @@ class ChatStream(PassageStream):
     def cap(self, passage: Passage) -> int:
         return min(super().cap(passage), MAX_FRAMES)
 
-    def accept(self, made: StepOutput) -> None:
-        passage, draft = self.passages[0], made.state
-        if not isinstance(draft, Draft) or not (made.is_last or len(draft.written) > draft.limit):
-            super().accept(made)
+    def accept(self, output: StepOutput) -> None:
+        passage, draft = self.passages[0], output.state
+        if not isinstance(draft, Refinement) or not (
+            output.is_last or len(draft.written) > draft.limit
+        ):
+            super().accept(output)
             return
         # A rewrite that is empty or has run on would lose words, so the text then stays as it was.
-        tokens = self.runner.prompter.reread([*draft.written]) if made.is_last else []
+        tokens = self.runner.prompts.retokenize([*draft.written]) if output.is_last else []
         if 0 < len(tokens) <= draft.limit:
             passage.tokens = tokens
         assert passage.sequence
@@ -126,9 +128,9 @@ class ChatStream(PassageStream):
 
     @property
     def kv_most(self) -> int:
-        return self.runner.backend.reservation(MOST_TOKENS)
+        return self.runner.backend.reservation(MAX_TOKENS)
 
     def state_bytes(self, passage: Passage) -> int:
-        voicing = passage.vocoder
-        held = [voicing.samples, *voicing.tails] if voicing else []
+        state = passage.vocoder
+        held = [state.samples, *state.tails] if state else []
         return len(passage.frames) * self.speaker.nbytes + sum(tensor.nbytes for tensor in held)

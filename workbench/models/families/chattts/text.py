@@ -46,14 +46,14 @@ def simplify(text: str, language: str) -> str:
     return "".join(parts).lstrip(" ,.，。、").rstrip()
 
 
-class Prompter(ABC):
+class PromptBuilder(ABC):
     controls: dict[str, int]
 
     @abstractmethod
     def encode(self, text: str) -> list[int]: ...
 
     @abstractmethod
-    def reread(self, written: list[int]) -> list[int]:
+    def retokenize(self, written: list[int]) -> list[int]:
         """What refinement wrote, in the pieces that its words would have had if typed."""
 
     def for_speech(self, tokens: list[int], level: int) -> list[int]:
@@ -64,7 +64,7 @@ class Prompter(ABC):
         return [self.controls["[Sbreak]"], *tokens, self.controls["[Pbreak]"]]
 
 
-class MakersPrompter(Prompter):
+class MakersPrompter(PromptBuilder):
     def __init__(self, locate: Locate, vocabulary: int) -> None:
         path = locate("asset/tokenizer/tokenizer.json")
         self._tokenizer = read_tokenizer(path)
@@ -79,14 +79,14 @@ class MakersPrompter(Prompter):
     def encode(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(text, add_special_tokens=False).ids)
 
-    def reread(self, written: list[int]) -> list[int]:
+    def retokenize(self, written: list[int]) -> list[int]:
         # From [break_0] on, tokens are settings for a whole utterance.
         kept = [token for token in written if token < self.controls["[break_0]"]]
         text = self._tokenizer.decode(kept, skip_special_tokens=False)
         return self.encode(_NOT_WRITTEN.sub("", text))
 
 
-class DummyPrompter(Prompter):
+class DummyPrompter(PromptBuilder):
     """It gives about as many tokens as the real one, whose vocabulary has few English words."""
 
     def __init__(self, vocabulary: int) -> None:
@@ -96,5 +96,5 @@ class DummyPrompter(Prompter):
     def encode(self, text: str) -> list[int]:
         return dummy_tokens(_PIECE.findall(text), self._vocabulary)
 
-    def reread(self, written: list[int]) -> list[int]:
+    def retokenize(self, written: list[int]) -> list[int]:
         return written

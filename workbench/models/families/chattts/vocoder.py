@@ -28,16 +28,16 @@ Tails = tuple[Tensor, ...]  # the latest input of each layer; none at the start
 
 
 @dataclass(frozen=True, slots=True)
-class Chunk:
+class VocoderChunk:
     frames: Tensor  # [frames, hidden]. The first has more than the lookahead, unless it is the last
     tails: Tails
     is_last: bool
 
 
-class _Pass:
+class _WindowedPass:
     """Over chunks laid end to end. It hands out old tails and collects new, in running order."""
 
-    def __init__(self, chunks: Sequence[Chunk]) -> None:
+    def __init__(self, chunks: Sequence[VocoderChunk]) -> None:
         self._chunks, self.lengths = chunks, [2 * len(chunk.frames) for chunk in chunks]
         self.tails: list[list[Tensor]] = [[] for _ in chunks]
 
@@ -55,15 +55,15 @@ class _Pass:
         return torch.cat(found).transpose(1, 2)  # channels stay adjacent, which copies fastest
 
 
-class _Conv:
+class _WindowedConv:
     def __init__(self, weight: Tensor, bias: Tensor) -> None:
         self._taps, self._linear = weight.shape[2], to_linear((weight.mT.flatten(1), bias))
 
-    def __call__(self, x: Tensor, run: _Pass) -> Tensor:
+    def __call__(self, x: Tensor, run: _WindowedPass) -> Tensor:
         return self._linear(run.windows(x, self._taps).mT.flatten(1))
 
 
-def _through(blocks: list[ConvNext], x: Tensor, run: _Pass, dilation: int) -> Tensor:
+def _through(blocks: list[ConvNext], x: Tensor, run: _WindowedPass, dilation: int) -> Tensor:
     for block in blocks:
         windows = run.windows(x, 7, dilation)
         x = block(windows[:, :, 3], windows)
@@ -79,21 +79,21 @@ class Vocoder:
         top = WeightReader(checkpoint, "", torch.float32)
         read = top.under("decoder")
         neck, width = read.width("conv_in.0.bias", 128), read.width("conv_in.2.bias", 512)
-        self._narrow = _Conv(*read.affine("conv_in.0", neck, size, 3))
-        self._widen = _Conv(*read.affine("conv_in.2", width, neck, 3))
+        self._conv_in = _WindowedConv(*read.affine("conv_in.0", neck, size, 3))
+        self._conv_hidden = _WindowedConv(*read.affine("conv_in.2", width, neck, 3))
         self._decoder = [
             ConvNext(read.under(f"decoder_block.{n}"), width, 4 * width, gain="weight")
             for n in range(_DECODER_BLOCKS)
         ]
         self._project = to_linear(read.pointwise("conv_out", size, width, biased=False))
         weight, bias = top.affine("out_conv", _MELS, size, 3, biased=False)
-        self._to_mel = _Conv(weight * top.take("coef", 1, _MELS, 1).view(-1, 1, 1), bias)
+        self._to_mel = _WindowedConv(weight * top.take("coef", 1, _MELS, 1).view(-1, 1, 1), bias)
 
     def _read_vocos(self, checkpoint: Checkpoint) -> None:
         top = WeightReader(checkpoint, "", torch.float32)
         read = top.under("backbone")
         width, inner = read.width("embed.bias", 512), read.width("convnext.0.pwconv1.bias", 1536)
-        self._embed = _Conv(*read.affine("embed", width, _MELS, 7))
+        self._embed = _WindowedConv(*read.affine("embed", width, _MELS, 7))
         self._first_norm = read.norm("norm", width, 1e-6, biased=True)
         self._vocos = [
             ConvNext(read.under(f"convnext.{n}"), width, inner) for n in range(_VOCOS_BLOCKS)
@@ -103,12 +103,12 @@ class Vocoder:
         self._window = top.take("head.istft.window", _FFT)
         checkpoint.skip(["feature_extractor."])  # from samples to mels, for training
 
-    def __call__(self, chunks: Sequence[Chunk]) -> list[tuple[Tensor, Tails]]:
+    def __call__(self, chunks: Sequence[VocoderChunk]) -> list[tuple[Tensor, Tails]]:
         """The samples that each chunk completes. In all, they are half a frame short."""
-        run = _Pass(chunks)
+        run = _WindowedPass(chunks)
         x = torch.cat([chunk.frames for chunk in chunks]).float()
         x = x.view(2 * len(x), x.shape[1] // 2)
-        x = self._widen(F.gelu(self._narrow(x, run)), run)
+        x = self._conv_hidden(F.gelu(self._conv_in(x, run)), run)
         mel = self._to_mel(self._project(_through(self._decoder, x, run, _DILATION)), run)
         x = _through(self._vocos, self._first_norm(self._embed(mel, run)), run, 1)
         magnitudes, phases = self._to_spectrum(self._last_norm(x)).chunk(2, 1)

@@ -21,24 +21,24 @@ T = TypeVar("T", bound=BaseModel)
 _MAX_CONFIG_BYTES = 5_000_000
 
 
-class Quantizer(BaseModel):
+class NemoQuantizerConfig(BaseModel):
     target: str = Field(alias="_target_", pattern=r"\.GroupFiniteScalarQuantizer$")
     num_groups: Annotated[int, Field(gt=0, le=64)]
     num_levels_per_group: list[int]
 
 
-class _Mode(BaseModel):
+class _TrainingMode(BaseModel):
     text_input_mode: str = "streaming"
     streaming_phonemes_delay: int = 0
     streaming_speech_delay: int = 0
 
 
-class _Tokenizer(BaseModel):
+class _NemoTokenizerConfig(BaseModel):
     target: Literal["AutoTokenizer"] = Field(alias="_target_")
     pretrained_model: str
 
 
-class ModelSettings(BaseModel):
+class NemoModelConfig(BaseModel):
     """With NeMo's defaults."""
 
     decoder_type: Literal["nemotron_h"]
@@ -47,11 +47,11 @@ class ModelSettings(BaseModel):
     nemotron_h_config: dict[str, Any] = {}
     embedding_dim: Size
     audio_embedding_dim: Size | None = None
-    vector_quantizer: Quantizer | None = None
+    vector_quantizer: NemoQuantizerConfig | None = None
     frame_stacking_factor: int = 1
-    training_modes: Annotated[list[_Mode], Field(min_length=1)] | None = None
+    training_modes: Annotated[list[_TrainingMode], Field(min_length=1)] | None = None
 
-    text_tokenizers: Annotated[dict[str, _Tokenizer], Field(min_length=1, max_length=1)]
+    text_tokenizers: Annotated[dict[str, _NemoTokenizerConfig], Field(min_length=1, max_length=1)]
     use_bpe_char_tokenizer: bool = False
     disable_subword_embedding: bool = False
     disable_cas_for_context_text: bool = False
@@ -73,11 +73,13 @@ class ModelSettings(BaseModel):
     local_transformer_hidden_dim: int = 256
 
     @property
-    def modes(self) -> list[_Mode]:
-        return self.training_modes or [_Mode(streaming_phonemes_delay=4, streaming_speech_delay=8)]
+    def modes(self) -> list[_TrainingMode]:
+        return self.training_modes or [
+            _TrainingMode(streaming_phonemes_delay=4, streaming_speech_delay=8)
+        ]
 
 
-class _Decoder(BaseModel):
+class _NemoDecoderConfig(BaseModel):
     target: str = Field(alias="_target_", pattern=r"\.ResNetDecoder$", exclude=True)
     is_causal: Literal[True] = Field(exclude=True)
     input_dim: int
@@ -93,9 +95,9 @@ class _Decoder(BaseModel):
     activation: str = "half_snake"
 
 
-class CodecSettings(BaseModel):
-    audio_decoder: _Decoder
-    vector_quantizer: Quantizer
+class NemoCodecConfig(BaseModel):
+    audio_decoder: _NemoDecoderConfig
+    vector_quantizer: NemoQuantizerConfig
     sample_rate: int
     output_sample_rate: int | None = None
 

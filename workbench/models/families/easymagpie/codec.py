@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from workbench.models.families.easymagpie.config import CodecConfig
-from workbench.models.layers.causal import CausalConv, Chunks, Tails
+from workbench.models.layers.causal import CausalConv, ChunkBatch, Tails
 from workbench.models.loading.weight_reader import WeightReader
 
 
@@ -31,15 +31,17 @@ class _HalfSnake:
         return y
 
 
-class _Block:
+class _CodecBlock:
     def __init__(self, read: WeightReader, size: int, inner: int, taps: int) -> None:
-        self._widen = _conv(read, "input_conv", inner, size, taps)
-        self._inner = _HalfSnake(read, "input_conv.activation", inner)
-        self._narrow = _conv(read, "skip_conv", size, inner, taps)
-        self._outer = _HalfSnake(read, "output_activation", size)
+        self._input_conv = _conv(read, "input_conv", inner, size, taps)
+        self._input_activation = _HalfSnake(read, "input_conv.activation", inner)
+        self._skip_conv = _conv(read, "skip_conv", size, inner, taps)
+        self._output_activation = _HalfSnake(read, "output_activation", size)
 
-    def __call__(self, x: Tensor, chunks: Chunks) -> Tensor:
-        return self._outer(x + self._narrow(self._inner(self._widen(x, chunks)), chunks))
+    def __call__(self, x: Tensor, chunks: ChunkBatch) -> Tensor:
+        return self._output_activation(
+            x + self._skip_conv(self._input_activation(self._input_conv(x, chunks)), chunks)
+        )
 
 
 class _Upsample:
@@ -50,7 +52,7 @@ class _Upsample:
         self._weight, self._bias = weight.flip(2).flatten(1, 2), read.take("conv.bias", out)
         self._activation = _HalfSnake(read, "activation", out)
 
-    def __call__(self, x: Tensor, chunks: Chunks) -> Tensor:
+    def __call__(self, x: Tensor, chunks: ChunkBatch) -> Tensor:
         out, _, stride = self._weight.shape
         pairs = torch.cat([member.unfold(0, 2, 1) for member in chunks.with_tails(x, 1)])
         y = torch.einsum("tok,oks->tso", pairs.view(len(x), out, -1), self._weight)
@@ -65,18 +67,20 @@ class Codec:
             config.kernel_size,
             config.resblock_kernel_size,
         )
-        self._layers: list[Callable[[Tensor, Chunks], Tensor]] = [
+        self._layers: list[Callable[[Tensor, ChunkBatch], Tensor]] = [
             _conv(read, "pre_conv", width, config.input_dim, taps)
         ]
         stages = zip(config.pre_upsample_rates, config.pre_upsample_filters, strict=True)
         for n, (rate, out) in enumerate(stages):
-            self._layers.append(_Block(read.under(f"pre_resblocks.{n}"), width, 2 * width, taps))
+            self._layers.append(
+                _CodecBlock(read.under(f"pre_resblocks.{n}"), width, 2 * width, taps)
+            )
             self._layers.append(
                 _Upsample(read.under(f"pre_up_sample_layers.{n}"), width, out, rate)
             )
             width = out
         self._layers += [
-            _Block(read.under(f"conv_layers.{n}"), width, config.hidden_filters, taps)
+            _CodecBlock(read.under(f"conv_layers.{n}"), width, config.hidden_filters, taps)
             for n in range(config.num_hidden_layers)
         ]
         stages = zip(config.resblock_upsample_rates, config.resblock_upsample_filters, strict=True)
@@ -84,7 +88,7 @@ class Codec:
             upsample = _Upsample(read.under(f"resblock_up_sample_layers.{n}"), width, out, rate)
             self._layers += [
                 upsample,
-                _Block(read.under(f"resblocks.{n}"), out, 2 * out, late_taps),
+                _CodecBlock(read.under(f"resblocks.{n}"), out, 2 * out, late_taps),
             ]
             width = out
         self._layers.append(_conv(read, "post_conv", 1, width, late_taps))
@@ -92,7 +96,7 @@ class Codec:
 
     def __call__(self, codes: list[Tensor], tails: list[Tails]) -> tuple[list[Tensor], list[Tails]]:
         """Samples for each stream's `[frames, codebooks]`, and its next tails."""
-        chunks = Chunks(tails, [*map(len, codes)])
+        chunks = ChunkBatch(tails, [*map(len, codes)])
         x = self._vectors[torch.cat(codes).to(self._vectors.device)].flatten(1)
         for layer in self._layers:
             x = layer(x, chunks)

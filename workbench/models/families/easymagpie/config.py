@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AliasChoices, BaseModel, Field, model_validator
 
 from workbench.errors import WorkbenchError
-from workbench.models.decoder.hybrid_shape import HybridConfig
+from workbench.models.decoder.hybrid_config import HybridConfig
 from workbench.models.decoder.shape import Shape
 from workbench.models.loading.configs import Size, parse_config
 from workbench.models.loading.hub import Locate
@@ -144,7 +144,7 @@ class CodecConfig(BaseModel):
 
 
 @dataclass(frozen=True, slots=True)
-class Configs:
+class MagpieConfig:
     model: ModelConfig
     codec: CodecConfig
 
@@ -157,7 +157,7 @@ class Configs:
             )
 
     @classmethod
-    def read(cls, locate: Locate) -> "Configs":
+    def read(cls, locate: Locate) -> "MagpieConfig":
         return cls(
             parse_config(ModelConfig, locate("config.json")),
             parse_config(CodecConfig, locate(f"{CODEC_FOLDER}/config.json")),
@@ -167,13 +167,13 @@ class Configs:
     def step_samples(self) -> int:
         return self.codec.frame_samples * self.model.frame_stacking_factor
 
-    def changed(self, **changes: object) -> "Configs":
-        return Configs(self.model.model_copy(update=changes), self.codec)
+    def changed(self, **changes: object) -> "MagpieConfig":
+        return MagpieConfig(self.model.model_copy(update=changes), self.codec)
 
 
 # No released checkpoint's dimensions are published. The backbone is that of NeMo's example
 # training config, easy_magpietts.yaml, and the rest are the defaults of NVIDIA's server.
-EXAMPLE = Configs(
+EXAMPLE = MagpieConfig(
     ModelConfig(
         hidden_size=1536,
         num_hidden_layers=48,

@@ -15,20 +15,20 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from workbench.errors import WorkbenchError, one_line
-from workbench.models.families.easymagpie import archive, baking
-from workbench.models.families.easymagpie.archive import CodecSettings, ModelSettings, checked
+from workbench.models.families.easymagpie import archive, precompute
+from workbench.models.families.easymagpie.archive import NemoCodecConfig, NemoModelConfig, checked
 from workbench.models.families.easymagpie.config import (
     ARCHITECTURE,
     CODEC_FOLDER,
     LANGUAGES,
     SPEAKERS_FOLDER,
     CodecConfig,
-    Configs,
+    MagpieConfig,
     ModelConfig,
 )
-from workbench.models.families.easymagpie.tokenizer import read_words
+from workbench.models.families.easymagpie.tokenizer import read_plain_tokenizer
 from workbench.models.loading import hub
-from workbench.models.loading.checkpoint import HeldCheckpoint
+from workbench.models.loading.checkpoint import InMemoryCheckpoint
 from workbench.models.loading.configs import read_json
 from workbench.models.loading.weight_reader import WeightReader
 from workbench.models.runtime.devices import choose_placement, inference
@@ -74,24 +74,24 @@ def convert(source: Path, folder: Path, codec: Path | None, tokenizer: str | Non
 def _write(
     source: Path, codec: Path, tokenizer: str | None, made: Path, device: torch.device
 ) -> None:
-    settings = archive.read_settings(ModelSettings, source)
-    codec_settings = archive.read_settings(CodecSettings, codec)
+    settings = archive.read_settings(NemoModelConfig, source)
+    codec_settings = archive.read_settings(NemoCodecConfig, codec)
     [named] = settings.text_tokenizers.values()
     locate = hub.locator(tokenizer or named.pretrained_model)
-    words = read_words(locate("tokenizer.json"))
+    words = read_plain_tokenizer(locate("tokenizer.json"))
 
     tensors = _as_linear(archive.read_weights(source, made.parent))
-    checkpoint = HeldCheckpoint(tensors, source, device)
+    checkpoint = InMemoryCheckpoint(tensors, source, device)
     read, size = (
         WeightReader(checkpoint, "", torch.float32),
-        words.get_vocab_size() + baking.SPECIAL_TOKENS,
+        words.get_vocab_size() + precompute.SPECIAL_TOKENS,
     )
     phonemes = (
         checkpoint.shape_of("phoneme_embeddings.0.weight")[0] if settings.phoneme_tokenizer else 0
     )
     described, codec_described = _describe(settings, codec_settings, size, phonemes)
     config = checked(ModelConfig, described, source)
-    configs = Configs(config, checked(CodecConfig, codec_described, codec))
+    configs = MagpieConfig(config, checked(CodecConfig, codec_described, codec))
 
     width, table = config.hidden_size, None
     if not settings.disable_subword_embedding:
@@ -100,14 +100,16 @@ def _write(
     if settings.use_bpe_char_tokenizer or table is None:
         vocabulary = words.get_vocab()
         padding = _padding_token(locate("tokenizer_config.json"), vocabulary)
-        spelled = baking.spell_tokens(read.under("cas_encoder"), vocabulary, padding, width)
-        parts = [spelled if table is None else spelled.add_(table)]
+        by_characters = precompute.embed_by_characters(
+            read.under("cas_encoder"), vocabulary, padding, width
+        )
+        parts = [by_characters if table is None else by_characters.add_(table)]
     if settings.disable_cas_for_context_text and table is not None:
         for text in dict.fromkeys(map(config.context_text, LANGUAGES)):
             parts.append(table[words.encode(text, add_special_tokens=False).ids])
             config.context_tokens[text] = [*range(size, size := size + len(parts[-1]))]
         config.text_vocab_size = size
-    speaker = baking.plain_speaker(read, settings, config)
+    speaker = precompute.default_speaker(read, settings, config)
     checkpoint.skip(_KEPT + _DROPPED)
     checkpoint.finish()
 
@@ -137,7 +139,7 @@ def _as_linear(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
 
 
 def _describe(
-    settings: ModelSettings, codec: CodecSettings, tokens: int, phonemes: int
+    settings: NemoModelConfig, codec: NemoCodecConfig, tokens: int, phonemes: int
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """A model may group the codec's dimensions into codebooks of its own."""
     theirs, mode = codec.vector_quantizer, settings.modes[0]
@@ -155,7 +157,7 @@ def _describe(
             "supported. Convert a streaming model."
         )
     has_unknown = settings.phoneme_corruption_batch_prob is not None  # older tables end before it
-    alike = set(ModelSettings.model_fields) & set(ModelConfig.model_fields)
+    alike = set(NemoModelConfig.model_fields) & set(ModelConfig.model_fields)
     model = {
         "hidden_size": settings.embedding_dim,
         **settings.nemotron_h_config,

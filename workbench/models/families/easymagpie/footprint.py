@@ -3,26 +3,26 @@
 from dataclasses import replace
 
 from workbench.models.autoregressive.dummy import dummy_depth
-from workbench.models.autoregressive.passage import MAX_WEIGHT, frame_cap
-from workbench.models.autoregressive.runner import passage_limits
+from workbench.models.autoregressive.passage import MAX_PASSAGE_LENGTH, frame_cap
+from workbench.models.autoregressive.runner import batch_limits
 from workbench.models.contract import Placement
 from workbench.models.decoder import footprint as decoder
-from workbench.models.decoder.hybrid_shape import ATTENTION, EXPERTS
-from workbench.models.families.easymagpie.config import CodecConfig, Configs
+from workbench.models.decoder.hybrid_config import ATTENTION, EXPERTS
+from workbench.models.families.easymagpie.config import CodecConfig, MagpieConfig
 from workbench.models.footprint import Footprint, by_phase
 from workbench.scheduler.work import BatchLimits, Phase
 from workbench.sizes import MIB
 
-PASSAGE_FRAMES = frame_cap(MAX_WEIGHT, 0.08)
+PASSAGE_FRAMES = frame_cap(MAX_PASSAGE_LENGTH, 0.08)
 MAX_SPEAKER_ROWS = 512
-MOST_TOKENS = MAX_SPEAKER_ROWS + 128 + PASSAGE_FRAMES  # with the context text and the delays
+MAX_TOKENS = MAX_SPEAKER_ROWS + 128 + PASSAGE_FRAMES  # with the context text and the delays
 VOICES_BYTES = 32 * MIB
 _USUAL_PROMPT_ROWS = 80  # with 5 s of a speaker
 _MAX_CHUNK_FRAMES = 12
 
 
 def limits(placement: Placement) -> dict[Phase, BatchLimits]:
-    return passage_limits(placement, _MAX_CHUNK_FRAMES)
+    return batch_limits(placement, _MAX_CHUNK_FRAMES)
 
 
 def _codec_values(codec: CodecConfig) -> tuple[int, int, int]:
@@ -38,7 +38,7 @@ def _codec_values(codec: CodecConfig) -> tuple[int, int, int]:
     )
 
 
-def _generation_bytes(configs: Configs, placement: Placement) -> int:
+def _generation_bytes(configs: MagpieConfig, placement: Placement) -> int:
     model, size = configs.model, decoder.value_bytes(placement)
     books = model.codes_per_step * model.audio_vocabulary * model.audio_embedding_dim
     phonemes = model.phoneme_stacking_factor * model.phoneme_vocab_size * model.hidden_size
@@ -49,7 +49,7 @@ def _generation_bytes(configs: Configs, placement: Placement) -> int:
     return matrices * each + (books + phonemes) * size + text
 
 
-def estimate(configs: Configs, placement: Placement) -> Footprint:
+def estimate(configs: MagpieConfig, placement: Placement) -> Footprint:
     model, codec, size = configs.model, configs.codec, decoder.value_bytes(placement)
     weights, tails, widest = _codec_values(codec)
     frame_s = configs.step_samples / codec.output_sample_rate
@@ -60,7 +60,7 @@ def estimate(configs: Configs, placement: Placement) -> Footprint:
     noise = 4 * model.codes_per_step * model.audio_vocabulary
     scan = 12 * model.mamba_num_heads * _USUAL_PROMPT_ROWS + 32 * model.conv_width
     usual = _USUAL_PROMPT_ROWS + PASSAGE_FRAMES
-    kv = decoder.kv_shape(model.attention, placement, usual, MOST_TOKENS, 1 / frame_s)
+    kv = decoder.kv_shape(model.attention, placement, usual, MAX_TOKENS, 1 / frame_s)
     return Footprint(
         weights=by_phase(
             0,
@@ -72,7 +72,7 @@ def estimate(configs: Configs, placement: Placement) -> Footprint:
         ),
         limits=limits(placement),
         frame_s=frame_s,
-        segment_chars=MAX_WEIGHT,
+        segment_chars=MAX_PASSAGE_LENGTH,
         audio_bytes_per_s=4 * codec.output_sample_rate * placement.is_cpu,
         stream_bytes=4 * tails + _USUAL_PROMPT_ROWS * model.hidden_size * size,
         voices_bytes=VOICES_BYTES,
@@ -81,7 +81,7 @@ def estimate(configs: Configs, placement: Placement) -> Footprint:
     )
 
 
-def for_dummy(configs: Configs, placement: Placement) -> Configs:
+def for_dummy(configs: MagpieConfig, placement: Placement) -> MagpieConfig:
     """Random weights are bfloat16, and have as many layers as fit, but one of attention."""
     configs, pattern = configs.changed(torch_dtype="bfloat16"), configs.model.pattern
     backbone = configs.model.parameters() * decoder.matrix_bytes(placement)

@@ -10,7 +10,7 @@ import torch
 from workbench.audio.clips import SUFFIXES, Clip
 from workbench.errors import WorkbenchError
 from workbench.models.autoregressive.dummy import depth_caveat
-from workbench.models.autoregressive.model import SAMPLING, PassageModel
+from workbench.models.autoregressive.model import SAMPLING, AutoregressiveModel
 from workbench.models.autoregressive.passage import MAX_WORD_CHARS
 from workbench.models.catalog import CATALOG
 from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, VoiceData
@@ -20,7 +20,7 @@ from workbench.models.families.easymagpie.config import (
     EXAMPLE,
     LANGUAGES,
     SPEAKERS_FOLDER,
-    Configs,
+    MagpieConfig,
 )
 from workbench.models.families.easymagpie.convert import convert
 from workbench.models.families.easymagpie.footprint import (
@@ -40,13 +40,13 @@ from workbench.models.loading.pickles import load_pickle
 from workbench.text.segments import TextRules
 
 _HUB_ID = re.compile(r"(?i)[\w.-]+/[\w.-]*easy[_-]?magpie[\w.-]*")
-_MAKERS_SPEAKER = "eng"
+_DEFAULT_SPEAKER = "eng"
 _DUMMY_SPEAKER_ROWS = 64  # 5 s
 _CONVERT = "`workbench convert MODEL.nemo FOLDER --codec CODEC.nemo`, and give that folder."
 _EXAMPLE_CAVEAT = "Its size is that of NeMo's example config: the released one's is not published."
 
 
-class EasyMagpie(PassageModel[MagpieRunner]):
+class EasyMagpie(AutoregressiveModel[MagpieRunner]):
     """A speaker is rows of the prompt: what NeMo's encoders made of a clip."""
 
     options = frozenset({"language", "seed", *SAMPLING}) - {"repetition_penalty"}
@@ -64,9 +64,9 @@ class EasyMagpie(PassageModel[MagpieRunner]):
         super().__init__(name, source, voices_dir)
         self._known = _describe(self.files)
         self.network = f"{self._known.model.hidden_size} wide"
-        self._speakers = self._find_speakers() or [_MAKERS_SPEAKER]
-        has_theirs = _MAKERS_SPEAKER in self._speakers
-        self.default_voice = _MAKERS_SPEAKER if has_theirs else self._speakers[0]
+        self._speakers = self._find_speakers() or [_DEFAULT_SPEAKER]
+        has_theirs = _DEFAULT_SPEAKER in self._speakers
+        self.default_voice = _DEFAULT_SPEAKER if has_theirs else self._speakers[0]
 
     def _find_speakers(self) -> list[str]:
         if self._known is EXAMPLE:
@@ -76,11 +76,11 @@ class EasyMagpie(PassageModel[MagpieRunner]):
         paths = map(PurePosixPath, hub.list_files(self.source))
         return sorted(path.stem for path in paths if path.match(f"{SPEAKERS_FOLDER}/*.pt"))
 
-    def _own_configs(self) -> Configs:
+    def _own_configs(self) -> MagpieConfig:
         if self._known is not EXAMPLE:
             return self._known
         try:
-            return Configs.read(self.files.locate)
+            return MagpieConfig.read(self.files.locate)
         except WorkbenchError as error:
             raise WorkbenchError(
                 f"{self.source} gave no converted model. NVIDIA supplies .nemo archives: run "
@@ -138,7 +138,7 @@ class EasyMagpie(PassageModel[MagpieRunner]):
         return baked
 
     def load_voice(self, baked: VoiceData, placement: Placement) -> object:
-        self.check_is_for(baked)
+        self.check_network(baked)
         [rows] = baked.tensors.values()
         if not self._fits(rows.shape):
             raise WorkbenchError(f"The voice's tensors do not fit {self.name}. Bake it again.")
@@ -157,12 +157,12 @@ class EasyMagpie(PassageModel[MagpieRunner]):
         configs = for_dummy(self._known, placement) if self.is_dummy else self._own_configs()
         return estimate(configs, placement)
 
-    def check_files(self, locate: hub.Locate) -> Configs:
-        return Configs.read(locate)
+    def check_files(self, locate: hub.Locate) -> MagpieConfig:
+        return MagpieConfig.read(locate)
 
     def load(self, locate: hub.Locate | None, placement: Placement) -> MagpieRunner:
         if locate:
-            return MagpieRunner(self.name, Configs.read(locate), locate, placement)
+            return MagpieRunner(self.name, MagpieConfig.read(locate), locate, placement)
         configs = for_dummy(self._known, placement)
         depth = depth_caveat(configs.model.num_hidden_layers, self._known.model.num_hidden_layers)
         example = _EXAMPLE_CAVEAT if self._known is EXAMPLE else ""
@@ -170,11 +170,11 @@ class EasyMagpie(PassageModel[MagpieRunner]):
         return MagpieRunner(self.name, configs, None, placement)
 
 
-def _describe(files: ModelFiles) -> Configs:
+def _describe(files: ModelFiles) -> MagpieConfig:
     """The catalog's own entry is described with no download."""
     if not hub.is_folder(source := files.source):
         if source == CATALOG["easymagpie"].hub_id:
             return EXAMPLE
         if source.endswith(EasyMagpie.converts):
             raise WorkbenchError(f"{source[:200]!r} has to be converted first. Run {_CONVERT}")
-    return Configs.read(files.locate)
+    return MagpieConfig.read(files.locate)

@@ -1,23 +1,23 @@
 """One EasyMagpie model's weights, and its three phases."""
 
-from collections.abc import Sequence as Batch
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
 from workbench.errors import WorkbenchError
-from workbench.models.autoregressive.passage import MAX_WEIGHT, Passage, StepOutput
-from workbench.models.autoregressive.runner import PassageRunner
+from workbench.models.autoregressive.passage import MAX_PASSAGE_LENGTH, Passage, StepOutput
+from workbench.models.autoregressive.runner import AutoregressiveRunner
 from workbench.models.contract import Placement, SpeechOptions
-from workbench.models.decoder.backend import Sequence
-from workbench.models.decoder.graphs import most_rows
-from workbench.models.decoder.hybrid import Hybrid, HybridBackend
+from workbench.models.decoder.backend import DecoderSequence
+from workbench.models.decoder.graphs import max_batch_rows
+from workbench.models.decoder.hybrid import HybridBackbone, HybridBackend
 from workbench.models.decoder.sampling import draw_noise, to_ranks, to_settings
 from workbench.models.families.easymagpie.codec import Codec
-from workbench.models.families.easymagpie.config import CODEC_FOLDER, Configs
+from workbench.models.families.easymagpie.config import CODEC_FOLDER, MagpieConfig
 from workbench.models.families.easymagpie.footprint import limits
+from workbench.models.families.easymagpie.heads import Heads, StepTokens
 from workbench.models.families.easymagpie.stream import MagpieStream
-from workbench.models.families.easymagpie.talker import Talker, Tokens
 from workbench.models.families.easymagpie.tokenizer import DummyTokenizer, TextTokenizer
 from workbench.models.layers.causal import Tails
 from workbench.models.loading.checkpoint import open_checkpoint
@@ -27,7 +27,7 @@ from workbench.models.runtime.devices import check_finite, inference
 from workbench.scheduler.work import Phase
 from workbench.text.segments import TextRules
 
-_REHEARSAL_ROWS = 64
+_DUMMY_SPEAKER_ROWS = 64
 
 
 def check_backend(name: str, placement: Placement) -> None:
@@ -38,9 +38,9 @@ def check_backend(name: str, placement: Placement) -> None:
         )
 
 
-class MagpieRunner(PassageRunner[MagpieStream]):
+class MagpieRunner(AutoregressiveRunner[MagpieStream]):
     def __init__(
-        self, name: str, configs: Configs, locate: Locate | None, placement: Placement
+        self, name: str, configs: MagpieConfig, locate: Locate | None, placement: Placement
     ) -> None:
         """With nowhere to `locate` files, its weights are random."""
         self.configs, self.is_dummy, config = configs, locate is None, configs.model
@@ -59,10 +59,10 @@ class MagpieRunner(PassageRunner[MagpieStream]):
             )  # NVIDIA finds 16 bits audible
             self.codec = Codec(read, configs.codec, self.device)
             speech.finish()
-            rows = most_rows(placement.sequences, placement.buckets)
-            self.talker = Talker(main, dtype, config, rows, not self.is_dummy)
-            backbone = Hybrid(WeightReader(main, "decoder.", dtype), config)
-            self.backend = HybridBackend(backbone, self.talker.frame, placement)
+            rows = max_batch_rows(placement.sequences, placement.buckets)
+            self.heads = Heads(main, dtype, config, rows, not self.is_dummy)
+            backbone = HybridBackbone(WeightReader(main, "decoder.", dtype), config)
+            self.backend = HybridBackend(backbone, self.heads.frame, placement)
             main.skip(["decoder.embeddings.weight"])  # a placeholder, in NVIDIA's folders
             main.finish()
 
@@ -71,27 +71,27 @@ class MagpieRunner(PassageRunner[MagpieStream]):
         self.spec.first_frames = 1
 
     def weights(self) -> dict[Phase, object]:
-        return {Phase.GENERATION: (self.talker, self.backend.weights), Phase.VOCODER: self.codec}
+        return {Phase.GENERATION: (self.heads, self.backend.weights), Phase.VOCODER: self.codec}
 
     def dummy_stream(self) -> MagpieStream:
-        speaker = self.talker.task.new_ones(_REHEARSAL_ROWS, self.configs.model.hidden_size)
-        rules = TextRules("en", MAX_WEIGHT, by_word=True)
+        speaker = self.heads.task.new_ones(_DUMMY_SPEAKER_ROWS, self.configs.model.hidden_size)
+        rules = TextRules("en", MAX_PASSAGE_LENGTH, by_word=True)
         return MagpieStream(self, rules, speaker, SpeechOptions(top_k=0, seed=0))
 
     def prompt(self, stream: MagpieStream, passage: Passage) -> Tensor:
-        positions = [Tokens([token]) for token in stream.context]
+        positions = [StepTokens([token]) for token in stream.context]
         positions += [stream.tokens_at(passage, n) for n in range(self.configs.model.lead + 1)]
-        return torch.cat([self.talker.task, stream.speaker, self.talker.embed(positions)])
+        return torch.cat([self.heads.task, stream.speaker, self.heads.embed(positions)])
 
     def step(
-        self, streams: list[MagpieStream], sequences: list[Sequence], x: Tensor
+        self, streams: list[MagpieStream], sequences: list[DecoderSequence], x: Tensor
     ) -> list[StepOutput]:
         """Its input is embedded only now, since its text token may have come after the last."""
         config, given = self.configs.model, [stream.next_tokens() for stream in streams]
         size, samplings = config.audio_vocabulary, [stream.sampling for stream in streams]
         codes, phonemes, sums = self.backend.step(
             sequences,
-            self.talker.embed(given),
+            self.heads.embed(given),
             to_settings(samplings, size),
             to_ranks(samplings, size, len(streams)),
             torch.stack(
@@ -100,9 +100,11 @@ class MagpieRunner(PassageRunner[MagpieStream]):
         )
         check_finite(sums)
         results = zip(streams, given, codes.tolist(), phonemes.tolist(), strict=True)
-        return [stream.made_of(tokens, made, said) for stream, tokens, made, said in results]
+        return [
+            stream.to_output(tokens, made, predicted) for stream, tokens, made, predicted in results
+        ]
 
-    def decode(self, batch: Batch[tuple[MagpieStream, int]]) -> tuple[list[Tensor], list[Tails]]:
+    def decode(self, batch: Sequence[tuple[MagpieStream, int]]) -> tuple[list[Tensor], list[Tails]]:
         codes, tails = [], []
         for stream, count in batch:
             passage = stream.passages[0]

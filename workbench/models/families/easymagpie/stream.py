@@ -6,29 +6,29 @@ from typing import TYPE_CHECKING
 from torch import Tensor
 
 from workbench.models.autoregressive.passage import Passage, StepOutput
-from workbench.models.autoregressive.stream import PassageStream
+from workbench.models.autoregressive.stream import AutoregressiveStream
 from workbench.models.contract import SpeechOptions
 from workbench.models.decoder.sampling import Sampling
 from workbench.models.families.easymagpie.config import AUDIO_END, AUDIO_START
 from workbench.models.families.easymagpie.footprint import PASSAGE_FRAMES
-from workbench.models.families.easymagpie.talker import Tokens
+from workbench.models.families.easymagpie.heads import StepTokens
 from workbench.text.segments import TextRules
 
 if TYPE_CHECKING:
     from workbench.models.families.easymagpie.runner import MagpieRunner
 
-_MAKERS_SAMPLING = Sampling(temperature=0.7, top_k=80)
+_DEFAULT_SAMPLING = Sampling(temperature=0.7, top_k=80)
 
 
 @dataclass(frozen=True, slots=True)
-class _Said:
+class _Prediction:
     """By the last step, for the next."""
 
     phonemes: list[int]  # none once their end has gone back in
     codes: list[int]
 
 
-class MagpieStream(PassageStream):
+class MagpieStream(AutoregressiveStream):
     """A frame is one step's codes, as a row for each of the codec's frames that it stacks."""
 
     runner: "MagpieRunner"
@@ -38,45 +38,45 @@ class MagpieStream(PassageStream):
     ) -> None:
         super().__init__(runner, rules, options)
         self._config = config = runner.configs.model
-        self.speaker, self.sampling = speaker, _MAKERS_SAMPLING.overridden(options)
+        self.speaker, self.sampling = speaker, _DEFAULT_SAMPLING.overridden(options)
         context = config.context_text(rules.language)
         self.context = config.context_tokens.get(context) or runner.tokenizer.encode(context)
-        self.spare_steps = config.streaming_speech_delay - config.lead
+        self.delay_steps = config.streaming_speech_delay - config.lead
 
-    def tokenise(self, passage: Passage) -> None:
+    def tokenize(self, passage: Passage) -> None:
         passage.tokens = self.runner.tokenizer.encode(passage.text, passage.is_closed)
         if passage.is_closed:
             self.text_tokens += len(passage.tokens)
             passage.tokens.append(self._config.text_end)
 
-    def tokens_at(self, passage: Passage, position: int) -> Tokens:
+    def tokens_at(self, passage: Passage, position: int) -> StepTokens:
         """Counted from the first text token, and no later than the next step."""
-        config, said = self._config, passage.state
+        config, predicted = self._config, passage.state
         phonemes, codes = [], []
         if position == config.streaming_phonemes_delay:
             phonemes = [config.phoneme_start] * config.phoneme_stacking_factor
-        elif position > config.streaming_phonemes_delay and said:
-            phonemes = said.phonemes
+        elif position > config.streaming_phonemes_delay and predicted:
+            phonemes = predicted.phonemes
         if position == config.streaming_speech_delay:
             codes = [config.codebook_size + AUDIO_START] * config.codes_per_step
         elif position > config.streaming_speech_delay:
-            codes = said.codes
-        return Tokens(passage.tokens[position : position + 1], phonemes, codes)
+            codes = predicted.codes
+        return StepTokens(passage.tokens[position : position + 1], phonemes, codes)
 
-    def next_tokens(self) -> Tokens:
+    def next_tokens(self) -> StepTokens:
         passage = self.passages[0]
         return self.tokens_at(passage, self._config.lead + passage.steps)
 
-    def made_of(self, given: Tokens, codes: list[int], phonemes: list[int]) -> StepOutput:
+    def to_output(self, given: StepTokens, codes: list[int], phonemes: list[int]) -> StepOutput:
         """A step's codes go book by book. Speech ends at the first stacked frame with an end."""
         config, stacked = self._config, self._config.frame_stacking_factor
         goes_on = given.phonemes and config.phoneme_start + 1 not in given.phonemes
-        said = _Said(phonemes if goes_on else [], codes)
+        predicted = _Prediction(phonemes if goes_on else [], codes)
         if not given.codes:
-            return StepOutput(None, state=said)
+            return StepOutput(None, state=predicted)
         rows, end = [codes[n::stacked] for n in range(stacked)], config.codebook_size + AUDIO_END
         count = next((n for n, row in enumerate(rows) if end in row), stacked)
-        return StepOutput(rows[:count] or None, state=said, is_last=count < stacked)
+        return StepOutput(rows[:count] or None, state=predicted, is_last=count < stacked)
 
     def cap(self, passage: Passage) -> int:
         return min(super().cap(passage), PASSAGE_FRAMES)
@@ -87,15 +87,15 @@ class MagpieStream(PassageStream):
     def steps_with_text(self, passage: Passage) -> int:
         """No step is taken until there is text enough for a frame."""
         steps = len(passage.tokens) - self._config.lead
-        return steps if steps > self.spare_steps else 0
+        return steps if steps > self.delay_steps else 0
 
     def prompt_rows(self, passage: Passage) -> int:
-        fixed = len(self.runner.talker.task) + len(self.speaker) + len(self.context)
+        fixed = len(self.runner.heads.task) + len(self.speaker) + len(self.context)
         return fixed + self._config.lead + 1
 
     @property
     def kv_most(self) -> int:
-        rows = self.prompt_rows(Passage()) + self.spare_steps
+        rows = self.prompt_rows(Passage()) + self.delay_steps
         return self.runner.backend.reservation(rows + PASSAGE_FRAMES)
 
     def state_bytes(self, passage: Passage) -> int:

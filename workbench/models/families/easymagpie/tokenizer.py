@@ -12,7 +12,7 @@ from workbench.models.loading.tokenizer_file import SURROGATE, read_tokenizer
 _PIECES = regex.compile(r" ?\w+|.")
 
 
-def read_words(path: Path) -> Tokenizer:
+def read_plain_tokenizer(path: Path) -> Tokenizer:
     tokenizer = read_tokenizer(path)
     tokenizer.encode_special_tokens = True
     return tokenizer
@@ -20,7 +20,7 @@ def read_words(path: Path) -> Tokenizer:
 
 class TextTokenizer:
     def __init__(self, path: Path, size: int) -> None:
-        self._tokenizer = read_words(path)
+        self._tokenizer = read_plain_tokenizer(path)
         if self._tokenizer.get_vocab_size() > size:
             raise WorkbenchError(
                 f"{str(path)!r} has more tokens than the model's {size:,}. Use the model's own."

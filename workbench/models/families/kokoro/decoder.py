@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from workbench.models.families.kokoro.layers import Block, Lstm
+from workbench.models.families.kokoro.layers import AdainBlock, Lstm
 from workbench.models.families.kokoro.weights import Weights, widen
 from workbench.models.layers.packing import Packing
 
@@ -17,7 +17,7 @@ class Prosody:
         self._lstm = Lstm(weights, "encoder/shared")
         self._branches = [
             (
-                [Block(weights, f"encoder/{name}.{n}") for n in range(3)],
+                [AdainBlock(weights, f"encoder/{name}.{n}") for n in range(3)],
                 weights.kernel(f"encoder/{name}_proj"),
             )
             for name in ("F0", "N")
@@ -35,14 +35,14 @@ class Prosody:
         return packing.unpack(torch.stack(curves, 1))
 
 
-class Decoder:
+class LatentDecoder:
     def __init__(self, weights: Weights) -> None:
         halvers = [weights.kernel(f"{_DECODER}/{name}_conv") for name in ("F0", "N")]
         self._halve_weight = torch.cat([weight[0] for weight, _ in halvers])  # [2, taps]
         self._halve_bias = torch.cat([bias for _, bias in halvers])
         self._narrow = weights.conv(f"{_DECODER}/asr_res/asr_res.0")
-        self._first = Block(weights, f"{_DECODER}/encode")
-        self._blocks = [Block(weights, f"{_DECODER}/decode.{n}") for n in range(4)]
+        self._first = AdainBlock(weights, f"{_DECODER}/encode")
+        self._blocks = [AdainBlock(weights, f"{_DECODER}/decode.{n}") for n in range(4)]
 
     def __call__(
         self, members: list[Tensor], curves: list[Tensor], styles: list[Tensor]

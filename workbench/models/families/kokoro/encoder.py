@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from workbench.models.families.kokoro.layers import SLOPE, Lstm, Styling
+from workbench.models.families.kokoro.layers import SLOPE, Lstm, StyleAffine
 from workbench.models.families.kokoro.weights import Weights
 from workbench.models.layers.packing import Packing
 
@@ -25,13 +25,13 @@ class Encoding:
     durations: Tensor  # in frames, not yet rounded
 
 
-class Encoder:
+class TextEncoder:
     def __init__(self, weights: Weights) -> None:
         self._bert = _Albert(weights)
         self._stack = [
             (
                 Lstm(weights, f"{_PREDICTOR}/text_encoder/lstms.{n}"),
-                Styling(weights, f"{_PREDICTOR}/text_encoder/lstms.{n + 1}"),
+                StyleAffine(weights, f"{_PREDICTOR}/text_encoder/lstms.{n + 1}"),
             )
             for n in (0, 2, 4)
         ]
@@ -45,11 +45,13 @@ class Encoder:
 
     def __call__(self, ids: list[Tensor], styles: list[Tensor]) -> list[Encoding]:
         packing = Packing.with_gaps([*map(len, ids)], 2, ids[0].device, _ROW_MULTIPLE, alignment=8)
-        prosody = _beside(packing.unpack(self._bert(ids, packing)), styles)
+        prosody = _with_style(packing.unpack(self._bert(ids, packing)), styles)
         for lstm, styling in self._stack:
             normed = [F.layer_norm(x, x.shape[1:]) for x in lstm(prosody)]
             pairs = zip(normed, map(styling, styles), strict=True)
-            prosody = _beside([x.mul_(gain).add_(offset) for x, (gain, offset) in pairs], styles)
+            prosody = _with_style(
+                [x.mul_(gain).add_(offset) for x, (gain, offset) in pairs], styles
+            )
         durations = [F.linear(x, *self._durations).sigmoid().sum(1) for x in self._timing(prosody)]
 
         x = packing.pack([self._table[member] for member in ids])
@@ -58,7 +60,7 @@ class Encoder:
         return [*map(Encoding, prosody, self._content(packing.unpack(x)), durations)]
 
 
-def _beside(members: list[Tensor], styles: list[Tensor]) -> list[Tensor]:
+def _with_style(members: list[Tensor], styles: list[Tensor]) -> list[Tensor]:
     pairs = zip(members, styles, strict=True)
     return [torch.cat([x, style.expand(len(x), -1)], 1) for x, style in pairs]
 
@@ -79,23 +81,23 @@ class _Albert:
                 f"{_LAYER}/full_layer_layer_norm",
             )
         ]
-        self._enter = weights.dense("encoder/bert/encoder/embedding_hidden_mapping_in")
-        self._project = weights.dense(
+        self._embedding_proj = weights.dense("encoder/bert/encoder/embedding_hidden_mapping_in")
+        self._qkv_proj = weights.dense(
             *(f"{_LAYER}/attention/{n}" for n in ("query", "key", "value"))
         )
-        self._merge = weights.dense(f"{_LAYER}/attention/dense")
-        self._expand = weights.dense(f"{_LAYER}/ffn")
-        self._shrink = weights.dense(f"{_LAYER}/ffn_output")
-        self._leave = weights.dense("encoder/bert_encoder")
+        self._o_proj = weights.dense(f"{_LAYER}/attention/dense")
+        self._up_proj = weights.dense(f"{_LAYER}/ffn")
+        self._down_proj = weights.dense(f"{_LAYER}/ffn_output")
+        self._output_proj = weights.dense("encoder/bert_encoder")
 
     def __call__(self, ids: list[Tensor], packing: Packing) -> Tensor:
         x = packing.pack([self._words[member] + self._positions[: len(member)] for member in ids])
-        x = self._enter(self._norm(x, 0))
+        x = self._embedding_proj(self._norm(x, 0))
         for _ in range(_BERT_DEPTH):
-            attended = packing.pack([*map(_attend, packing.unpack(self._project(x)))])
-            x = self._norm(self._merge(attended, add=x), 1)
-            x = self._norm(self._shrink(_gelu(self._expand(x)), add=x), 2)
-        return self._leave(x)
+            attended = packing.pack([*map(_attend, packing.unpack(self._qkv_proj(x)))])
+            x = self._norm(self._o_proj(attended, add=x), 1)
+            x = self._norm(self._down_proj(_gelu(self._up_proj(x)), add=x), 2)
+        return self._output_proj(x)
 
     def _norm(self, x: Tensor, index: int) -> Tensor:
         return F.layer_norm(x, x.shape[1:], *self._norms[index], _BERT_EPSILON)

@@ -28,8 +28,10 @@ class Lstm:
             for key, part in zip(
                 ["weight_ih", "weight_hh", "bias_ih", "bias_hh"], parts, strict=True
             ):
-                enter, leave, forget, cell = part.chunk(4)  # ONNX's order of the gates
-                state[key + suffix] = torch.cat([enter, forget, cell, leave])
+                input_gate, output_gate, forget_gate, cell = part.chunk(
+                    4
+                )  # ONNX's order of the gates
+                state[key + suffix] = torch.cat([input_gate, forget_gate, cell, output_gate])
         self._lstm.load_state_dict(state, assign=True)
         self._lstm.flatten_parameters()
 
@@ -43,7 +45,7 @@ class Lstm:
         return nn.utils.rnn.unpack_sequence(packed)
 
 
-class Styling:
+class StyleAffine:
     """The gain and the offset that a style gives each channel of a norm."""
 
     def __init__(self, weights: Weights, *names: str) -> None:
@@ -70,11 +72,11 @@ def to_affine(styling: Tensor, moments: Tensor) -> tuple[Tensor, Tensor]:
     return scale, styling[1] - moments[0] * scale
 
 
-class Block:
+class AdainBlock:
     """Two convolutions, each after an adaptive instance norm. A `pool` doubles the rate."""
 
     def __init__(self, weights: Weights, name: str) -> None:
-        self._stylings = [Styling(weights, f"{name}/norm{n}") for n in (1, 2)]
+        self._stylings = [StyleAffine(weights, f"{name}/norm{n}") for n in (1, 2)]
         self._first = weights.conv(f"{name}/conv1")
         self._second = weights.conv(f"{name}/conv2", gain=0.5**0.5)
         self._shortcut = self._pool = None

@@ -120,7 +120,7 @@ class Kokoro(Model):
     def load_voice(self, baked: VoiceData, placement: Placement) -> object:
         import torch
 
-        from workbench.models.families.kokoro.moments import Estimator
+        from workbench.models.families.kokoro.moments import MomentEstimator
         from workbench.models.families.kokoro.stream import KokoroVoice
 
         def load() -> KokoroVoice:  # styles feed float32 layers, whatever the vocoder's type
@@ -128,7 +128,7 @@ class Kokoro(Model):
                 torch.tensor(baked.tensors[key], device=placement.device)
                 for key in voices.VOICE_SHAPES
             )
-            return KokoroVoice(table, Estimator(*examples), baked.language)
+            return KokoroVoice(table, MomentEstimator(*examples), baked.language)
 
         return in_own_thread(load)
 

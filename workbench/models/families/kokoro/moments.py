@@ -25,7 +25,7 @@ def summarise(latents: Tensor) -> Tensor:
     return torch.cat([x.mean(0), x.std(0)])
 
 
-class Estimator:
+class MomentEstimator:
     def __init__(self, summaries: Tensor, moments: Tensor) -> None:
         """`[examples, features]` and `[examples, 2, channels]`."""
         self._centre = summaries.mean(0)

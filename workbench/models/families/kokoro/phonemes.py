@@ -32,7 +32,7 @@ _TAKES_STRESS = re.compile(r"\W*(?:i\b|(?!(?i:a|an|the|to|in)\b)[A-Z])")
 
 
 @dataclass(frozen=True, slots=True)
-class Spelling:
+class PhonemeIds:
     """A segment, or a part of one that is short enough for the model."""
 
     ids: list[int]  # with a pad at each end
@@ -46,7 +46,9 @@ def _changes(language: str) -> tuple[dict[str, str], re.Pattern[str]]:
     return table, re.compile("|".join([*sorted(table, key=len, reverse=True), "."]))
 
 
-def spell(segment: Segment, language: str, vocabulary: Mapping[str, int]) -> list[Spelling]:
+def to_phoneme_ids(
+    segment: Segment, language: str, vocabulary: Mapping[str, int]
+) -> list[PhonemeIds]:
     phonemes = phonemize(segment, language, tied=True)
     table, pattern = _changes(language)
     stressed = set(_vowels_to_stress(segment, phonemes)) if language in _CHANGES else set()
@@ -61,7 +63,7 @@ def spell(segment: Segment, language: str, vocabulary: Mapping[str, int]) -> lis
     positions += [len(ids)] * (len(phonemes.symbols) + 1 - len(positions))
     spans = [(positions[span.start], positions[span.stop]) for span in phonemes.spans]
     return [
-        Spelling(
+        PhonemeIds(
             [_PAD, *ids[first:last], _PAD],
             {
                 number: range(start - first + 1, min(stop, last) - first + 1)

@@ -9,25 +9,25 @@ from torch import Tensor
 
 from workbench.audio.chunk import AudioChunk, WordTime, time_word
 from workbench.models.contract import Placement, Runner
-from workbench.models.families.kokoro.decoder import Decoder, Prosody
-from workbench.models.families.kokoro.encoder import Encoder
+from workbench.models.families.kokoro.decoder import LatentDecoder, Prosody
+from workbench.models.families.kokoro.encoder import TextEncoder
 from workbench.models.families.kokoro.footprint import MAX_SEGMENT_CHARS, limits
-from workbench.models.families.kokoro.moments import SENTENCES, Estimator, summarise
-from workbench.models.families.kokoro.phonemes import spell
+from workbench.models.families.kokoro.moments import SENTENCES, MomentEstimator, summarise
+from workbench.models.families.kokoro.phonemes import to_phoneme_ids
 from workbench.models.families.kokoro.source import FRAME_SAMPLES, SAMPLE_RATE, Excitation
-from workbench.models.families.kokoro.stream import KokoroStream, KokoroVoice, Part
-from workbench.models.families.kokoro.vocoder import Score, Vocoder
+from workbench.models.families.kokoro.stream import EncodedSegment, KokoroStream, KokoroVoice
+from workbench.models.families.kokoro.vocoder import Vocoder, VocoderInput
 from workbench.models.families.kokoro.voices import VOICE_SHAPES
 from workbench.models.families.kokoro.weights import Weights
+from workbench.models.layers.windows import FRAME_MULTIPLE, Window
 from workbench.models.loading.onnx_file import loading
-from workbench.models.non_autoregressive.windows import FRAME_MULTIPLE, Window
 from workbench.models.runtime.devices import check_finite, inference, to_samples
 from workbench.scheduler.work import Phase
 from workbench.text.preview import preview
 from workbench.text.segments import Boundary, Segment, TextRules
 
 _WHOLE_FRAMES = 72  # estimates are poor for so short a segment, and decoding it whole is quick
-_SCRAP_FRAMES = 12  # a last window of fewer would be mostly context
+_MIN_LAST_FRAMES = 12  # a last window of fewer would be mostly context
 _AUDIBLE_ENERGY = -4.0
 _LEAD_FRAMES = 4  # of silence that are kept before a later segment
 _TAIL_FRAMES = {Boundary.NONE: 3, Boundary.CLAUSE: 7}  # and after one that ends no sentence
@@ -41,8 +41,8 @@ class KokoroRunner(Runner[KokoroStream]):
         self.device, self._vocabulary = torch.device(placement.device), vocabulary
         with loading(path, "Kokoro's float32 model.onnx"), inference(self.device):
             weights = Weights(path, self.device)
-            self.encoder, self.prosody = Encoder(weights), Prosody(weights)
-            self.decoder = Decoder(weights)
+            self.encoder, self.prosody = TextEncoder(weights), Prosody(weights)
+            self.decoder = LatentDecoder(weights)
             self.vocoder = Vocoder(weights, getattr(torch, placement.dtype))
             if max(vocabulary.values()) >= self.encoder.num_symbols:
                 raise ValueError("its tokenizer.json has more phonemes than it has")
@@ -58,20 +58,22 @@ class KokoroRunner(Runner[KokoroStream]):
             torch.zeros(s, device=self.device) for s in VOICE_SHAPES.values()
         )
         moments[:, 1] = 1e6  # variances so wide that no value overflows
-        voice = KokoroVoice(table, Estimator(summaries, moments), "en")
+        voice = KokoroVoice(table, MomentEstimator(summaries, moments), "en")
         return KokoroStream(self, TextRules("en-us", MAX_SEGMENT_CHARS), voice, None, 0)
 
     def calibrate(self, table: Tensor) -> tuple[Tensor, Tensor]:
-        """The examples for a voice's `Estimator`."""
+        """The examples for a voice's `MomentEstimator`."""
         summaries, moments = [], []
         with inference(self.device):
             for sentence in SENTENCES:
                 segment = next(preview(sentence, "en", True, None))
                 [parts] = self._encode([(segment, "en-us", table.to(self.device), 1.0)])
-                [(score, _)] = self._score(parts, [np.random.default_rng(0)])
-                self.vocoder([Window(0, score.num_frames, score.num_frames)], [score])
-                summaries.append(summarise(score.latents))
-                moments.append(torch.cat(score.measured, 1))
+                [(vocoder_input, _)] = self._generate(parts, [np.random.default_rng(0)])
+                self.vocoder(
+                    [Window(0, vocoder_input.num_frames, vocoder_input.num_frames)], [vocoder_input]
+                )
+                summaries.append(summarise(vocoder_input.latents))
+                moments.append(torch.cat(vocoder_input.measured, 1))
             check_finite(torch.stack(moments).sum())
             return torch.stack(summaries).cpu(), torch.stack(moments).cpu()
 
@@ -83,35 +85,39 @@ class KokoroRunner(Runner[KokoroStream]):
         for (stream, _), parts in zip(batch, results, strict=True):
             stream.waiting += parts
 
-    def _encode(self, batch: Sequence[tuple[Segment, str, Tensor, float]]) -> list[list[Part]]:
+    def _encode(
+        self, batch: Sequence[tuple[Segment, str, Tensor, float]]
+    ) -> list[list[EncodedSegment]]:
         """Each segment with its language, its voice's table and its speed."""
         members = [
-            (index, spelling, table[len(spelling.ids) - 3].view(2, -1))
+            (index, phonemes, table[len(phonemes.ids) - 3].view(2, -1))
             for index, (segment, language, table, _) in enumerate(batch)
-            for spelling in spell(segment, language, self._vocabulary)
+            for phonemes in to_phoneme_ids(segment, language, self._vocabulary)
         ]
-        results: list[list[Part]] = [[] for _ in batch]
+        results: list[list[EncodedSegment]] = [[] for _ in batch]
         if not members:
             return results
-        ids = [torch.tensor(spelling.ids, device=self.device) for _, spelling, _ in members]
+        ids = [torch.tensor(phonemes.ids, device=self.device) for _, phonemes, _ in members]
         encodings = self.encoder(ids, [style[1] for _, _, style in members])
-        for (index, spelling, (timbre, manner)), encoding in zip(members, encodings, strict=True):
+        for (index, phonemes, (timbre, manner)), encoding in zip(members, encodings, strict=True):
             segment, _, _, speed = batch[index]
             check_finite(durations := encoding.durations.cpu())
             frames = (durations / speed).round().clamp(min=1).long()
             rows = (encoding.prosody, encoding.content, frames)
-            results[index].append(Part(segment, spelling, timbre, manner, *rows, int(frames.sum())))
+            results[index].append(
+                EncodedSegment(segment, phonemes, timbre, manner, *rows, int(frames.sum()))
+            )
         return results
 
     def generate(self, batch: Sequence[tuple[KokoroStream, int]]) -> None:
         streams = [stream for stream, _ in batch]
         with inference(self.device):
-            results = self._score([s.waiting[0] for s in streams], [s.noise() for s in streams])
-            for stream, (score, _) in zip(streams, results, strict=True):
-                if score.num_frames > _WHOLE_FRAMES:
-                    score.moments = stream.voice.estimator(score.latents)
-        for stream, (score, audible) in zip(streams, results, strict=True):
-            part, stream.score = stream.waiting.popleft(), score
+            results = self._generate([s.waiting[0] for s in streams], [s.noise() for s in streams])
+            for stream, (vocoder_input, _) in zip(streams, results, strict=True):
+                if vocoder_input.num_frames > _WHOLE_FRAMES:
+                    vocoder_input.moments = stream.voice.estimator(vocoder_input.latents)
+        for stream, (vocoder_input, audible) in zip(streams, results, strict=True):
+            part, stream.vocoder_input = stream.waiting.popleft(), vocoder_input
             # The model puts a third of a second of silence before a segment, and more after it.
             ending = Boundary.NONE if stream.waiting else part.segment.words[-1].boundary
             stream.position = max(0, audible.start - _LEAD_FRAMES) if stream.frames_spoken else 0
@@ -121,9 +127,9 @@ class KokoroRunner(Runner[KokoroStream]):
             words = self._time_words(part, audible, stream.frames_spoken - stream.position)
             stream.begin_segment(words, stream.to_vocode)
 
-    def _score(
-        self, parts: list[Part], noises: list[np.random.Generator]
-    ) -> list[tuple[Score, range]]:
+    def _generate(
+        self, parts: list[EncodedSegment], noises: list[np.random.Generator]
+    ) -> list[tuple[VocoderInput, range]]:
         """With the frames from its first sound to its last."""
         rows = [torch.repeat_interleave(part.frames).to(self.device) for part in parts]
         pairs = list(zip(parts, rows, strict=True))
@@ -132,37 +138,39 @@ class KokoroRunner(Runner[KokoroStream]):
         check_finite(torch.stack([x.sum() for x in latents]))
         return [
             (
-                Score(x, Excitation.draw(curve[:, 0], noise), self.vocoder.styling(part.timbre)),
+                VocoderInput(
+                    x, Excitation.draw(curve[:, 0], noise), self.vocoder.styling(part.timbre)
+                ),
                 _audible(curve[:, 1]),
             )
             for part, curve, x, noise in zip(parts, curves, latents, noises, strict=True)
         ]
 
-    def _time_words(self, part: Part, audible: range, origin: int) -> list[WordTime]:
+    def _time_words(self, part: EncodedSegment, audible: range, origin: int) -> list[WordTime]:
         edges = np.concatenate([[0], part.frames.numpy().cumsum()]) - _EARLY_FRAMES
         at_s = ((edges.clip(audible.start, audible.stop) + origin) * self.spec.frame_s).tolist()
         return [
             time_word(part.segment.words[number], at_s[span.start], at_s[span.stop])
-            for number, span in part.spelling.spans.items()
+            for number, span in part.phonemes.spans.items()
         ]
 
     def vocode(self, batch: Sequence[tuple[KokoroStream, int]]) -> list[AudioChunk]:
-        windows, scores, kept = [], [], []
+        windows, inputs, kept = [], [], []
         for stream, frames in batch:
-            score = stream.score
-            assert score is not None
-            if score.moments is None:
-                window = Window(0, score.num_frames, score.num_frames)
+            vocoder_input = stream.vocoder_input
+            assert vocoder_input is not None
+            if vocoder_input.moments is None:
+                window = Window(0, vocoder_input.num_frames, vocoder_input.num_frames)
                 frames = stream.to_vocode
             else:
-                if stream.to_vocode - frames < _SCRAP_FRAMES:
+                if stream.to_vocode - frames < _MIN_LAST_FRAMES:
                     frames = stream.to_vocode
-                window = Window(stream.position, stream.position + frames, score.num_frames)
+                window = Window(stream.position, stream.position + frames, vocoder_input.num_frames)
             windows.append(window)
-            scores.append(score)
+            inputs.append(vocoder_input)
             kept.append(((stream.position - window.start) * FRAME_SAMPLES, frames * FRAME_SAMPLES))
         with inference(self.device):
-            pieces = zip(self.vocoder(windows, scores), kept, strict=True)
+            pieces = zip(self.vocoder(windows, inputs), kept, strict=True)
             samples = to_samples([_limit(piece.narrow(0, *span)) for piece, span in pieces])
         return [
             AudioChunk(piece, SAMPLE_RATE, stream.speak(len(piece) // FRAME_SAMPLES))

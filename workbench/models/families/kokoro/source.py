@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from workbench.models.families.kokoro.weights import Weights
-from workbench.models.non_autoregressive.windows import rows_between
+from workbench.models.layers.windows import rows_between
 
 SAMPLE_RATE, FRAME_SAMPLES = 24_000, 600
 FFT, HOP = 20, 5
@@ -28,7 +28,7 @@ class Excitation:
         return cls(pitch, torch.from_numpy(noise).to(pitch.device))
 
 
-class Source:
+class HarmonicSource:
     """The ONNX export leaves the noise out. The model was trained with it, so it is here."""
 
     def __init__(self, weights: Weights) -> None:

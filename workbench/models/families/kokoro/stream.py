@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from torch import Tensor
 
-from workbench.models.families.kokoro.moments import Estimator
-from workbench.models.families.kokoro.phonemes import Spelling
-from workbench.models.families.kokoro.vocoder import Score
+from workbench.models.families.kokoro.moments import MomentEstimator
+from workbench.models.families.kokoro.phonemes import PhonemeIds
+from workbench.models.families.kokoro.vocoder import VocoderInput
 from workbench.models.non_autoregressive.stream import SegmentStream
 from workbench.text.segments import Segment, TextRules
 
@@ -19,16 +19,16 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, slots=True)
 class KokoroVoice:
     table: Tensor  # a style for each number of phonemes
-    estimator: Estimator
+    estimator: MomentEstimator
     language: str
 
 
 @dataclass(frozen=True, slots=True)
-class Part:
+class EncodedSegment:
     """A conditioned segment, or a part of one that has too many phonemes."""
 
     segment: Segment
-    spelling: Spelling
+    phonemes: PhonemeIds
     timbre: Tensor  # the two halves of its style
     manner: Tensor
     prosody: Tensor  # a row for each phoneme, as are the next two
@@ -50,18 +50,18 @@ class KokoroStream(SegmentStream):
     ) -> None:
         super().__init__(runner, text_rules, speed, seed)
         self.voice = voice
-        self.waiting: deque[Part] = deque()
-        self.score: Score | None = None
+        self.waiting: deque[EncodedSegment] = deque()
+        self.vocoder_input: VocoderInput | None = None
         self.position = self.stop = 0  # in frames of the score
 
     def advance(self, frames: int) -> None:
         self.position += frames
         if self.position == self.stop:
-            self.score = None
+            self.vocoder_input = None
 
     @property
     def to_generate(self) -> int:
-        return self.waiting[0].num_frames if self.waiting and self.score is None else 0
+        return self.waiting[0].num_frames if self.waiting and self.vocoder_input is None else 0
 
     @property
     def to_vocode(self) -> int:
@@ -70,8 +70,8 @@ class KokoroStream(SegmentStream):
     @property
     def held_bytes(self) -> int:
         waiting = sum(part.prosody.nbytes + part.content.nbytes for part in self.waiting)
-        return waiting + (self.score.nbytes if self.score else 0)
+        return waiting + (self.vocoder_input.nbytes if self.vocoder_input else 0)
 
     def close(self) -> None:
         self.waiting.clear()
-        self.score, self.position, self.stop = None, 0, 0
+        self.vocoder_input, self.position, self.stop = None, 0, 0

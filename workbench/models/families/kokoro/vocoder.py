@@ -12,13 +12,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from workbench.models.families.kokoro.layers import Styling, to_affine
-from workbench.models.families.kokoro.source import FFT, HOP, Excitation, Source
+from workbench.models.families.kokoro.layers import StyleAffine, to_affine
+from workbench.models.families.kokoro.source import FFT, HOP, Excitation, HarmonicSource
 from workbench.models.families.kokoro.weights import Weights, widen
 from workbench.models.kernels.conv import Upsample, make_conv
 from workbench.models.kernels.snake import Snake
 from workbench.models.layers.packing import Packing
-from workbench.models.non_autoregressive.windows import Window, lay_out, repack, rows_between
+from workbench.models.layers.windows import Window, lay_out, repack, rows_between
 
 _NAME = "decoder/decoder/generator"
 _STRIDES, _BLOCKS, _SLOPE = (10, 6), 3, 0.1
@@ -27,7 +27,7 @@ _OVERLAP = FFT // HOP // 2  # rows on each side that reach into a window's sampl
 
 
 @dataclass(slots=True)
-class Score:
+class VocoderInput:
     """All that the vocoder needs of one segment."""
 
     latents: Tensor
@@ -53,28 +53,32 @@ def _measure(x: Tensor) -> Tensor:
 class _Norms:
     """Applies each norm and its activation in turn, to each window with its own figures."""
 
-    def __init__(self, scores: list[Score]) -> None:
-        self._scores = scores
-        for score in scores:
-            score.measured.clear()
-        self._affines = [s.moments is not None and to_affine(s.styling, s.moments) for s in scores]
+    def __init__(self, inputs: list[VocoderInput]) -> None:
+        self._scores = inputs
+        for vocoder_input in inputs:
+            vocoder_input.measured.clear()
+        self._affines = [s.moments is not None and to_affine(s.styling, s.moments) for s in inputs]
         self._channel = 0
 
     def __call__(self, x: Tensor, snake: Snake, packing: Packing) -> Tensor:
         channels = slice(self._channel, self._channel + x.shape[1])
         self._channel, y = channels.stop, torch.empty_like(x)
-        for span, score, affine in zip(packing.spans, self._scores, self._affines, strict=True):
+        for span, vocoder_input, affine in zip(
+            packing.spans, self._scores, self._affines, strict=True
+        ):
             if affine:
                 scale, shift = affine[0][channels], affine[1][channels]
             else:
-                score.measured.append(_measure(packing.filled(x, span)))
-                scale, shift = to_affine(score.styling[:, channels], score.measured[-1])
+                vocoder_input.measured.append(_measure(packing.filled(x, span)))
+                scale, shift = to_affine(
+                    vocoder_input.styling[:, channels], vocoder_input.measured[-1]
+                )
             snake(x[span.start : span.stop], scale, shift, y[span.start : span.stop])
         y[packing.spans[-1].stop :] = 0
         return packing.clear(y)
 
 
-class _Block:
+class _SnakeBlock:
     def __init__(self, weights: Weights, name: str, dtype: torch.dtype) -> None:
         order = [(half, step) for step in range(3) for half in (1, 2)]
         self.norm_names = [f"{_NAME}/{name}/adain{half}.{step}" for half, step in order]
@@ -100,7 +104,7 @@ class _Block:
         return x
 
 
-class _Stage:
+class _IstftStage:
     """It gives the sum of its blocks: the weights that follow are divided by their number."""
 
     def __init__(self, weights: Weights, index: int, dtype: torch.dtype) -> None:
@@ -112,9 +116,9 @@ class _Stage:
         self.source_in = make_conv(
             widen(weight.flatten(1), 1)[:, :, None].to(dtype), bias.to(dtype)
         )
-        self.source_block = _Block(weights, f"noise_res.{index}", dtype)
+        self.source_block = _SnakeBlock(weights, f"noise_res.{index}", dtype)
         self.blocks = [
-            _Block(weights, f"resblocks.{_BLOCKS * index + n}", dtype) for n in range(_BLOCKS)
+            _SnakeBlock(weights, f"resblocks.{_BLOCKS * index + n}", dtype) for n in range(_BLOCKS)
         ]
         self.reach = max(block.reach for block in self.blocks)
 
@@ -126,9 +130,11 @@ class _Stage:
 class Vocoder:
     def __init__(self, weights: Weights, dtype: torch.dtype) -> None:
         self._device, self._dtype = weights.device, dtype
-        self.source = Source(weights)
-        self._stages = [_Stage(weights, index, dtype) for index in range(len(_STRIDES))]
-        self.styling = Styling(weights, *(n for stage in self._stages for n in stage.norm_names()))
+        self.source = HarmonicSource(weights)
+        self._stages = [_IstftStage(weights, index, dtype) for index in range(len(_STRIDES))]
+        self.styling = StyleAffine(
+            weights, *(n for stage in self._stages for n in stage.norm_names())
+        )
         weight, bias = weights.kernel(f"{_NAME}/conv_post")
         self._post = make_conv(widen(weight / _BLOCKS, 0, 32), widen(bias, 0, 32))
         basis = weights[f"{_NAME.replace('/', '.')}.stft.istft.stft.inverse_basis"]
@@ -141,19 +147,19 @@ class Vocoder:
             needed = -(-(self._margins[0] + 1 + stage.upsample.offset) // stage.upsample.stride)
         self._margins.insert(0, needed)
 
-    def __call__(self, windows: list[Window], scores: list[Score]) -> list[Tensor]:
+    def __call__(self, windows: list[Window], inputs: list[VocoderInput]) -> list[Tensor]:
         """Samples for each window, in float32."""
-        norms, margin = _Norms(scores), self._margins[0]
+        norms, margin = _Norms(inputs), self._margins[0]
         packing = lay_out(windows, _RATES[0], margin, self._device)
         x = packing.pack(
             [
                 rows_between(
-                    score.latents, w.start * _RATES[0] - margin, w.stop * _RATES[0] + margin
+                    vocoder_input.latents, w.start * _RATES[0] - margin, w.stop * _RATES[0] + margin
                 )
-                for w, score in zip(windows, scores, strict=True)
+                for w, vocoder_input in zip(windows, inputs, strict=True)
             ]
         ).to(self._dtype)
-        spectra = self._spectra(windows, scores)
+        spectra = self._spectra(windows, inputs)
         for level, stage in enumerate(self._stages, start=1):
             x, packing = self._upsample(packing.clear(x), packing, windows, level)
             x += self._excite(spectra, windows, level, norms, packing)
@@ -185,13 +191,13 @@ class Vocoder:
                 x[span.start + margin] = x[span.start + margin + 2]
         return x, packing
 
-    def _spectra(self, windows: list[Window], scores: list[Score]) -> list[Tensor]:
+    def _spectra(self, windows: list[Window], inputs: list[VocoderInput]) -> list[Tensor]:
         margin = self._spectrum_margin
         return [
             self.source(
                 s.excitation, w.start * _RATES[-1] - margin, w.stop * _RATES[-1] + margin
             ).to(self._dtype)
-            for w, s in zip(windows, scores, strict=True)
+            for w, s in zip(windows, inputs, strict=True)
         ]
 
     @property

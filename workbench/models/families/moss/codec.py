@@ -7,9 +7,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from workbench.models.decoder.backbone import Backbone
-from workbench.models.decoder.layers import Layer
+from workbench.models.decoder.layers import DecoderLayer
 from workbench.models.decoder.shape import Shape
-from workbench.models.families.moss.config import CodecConfig, Patch, QuantizerConfig, Stage
+from workbench.models.families.moss.config import (
+    CodecConfig,
+    PatchStage,
+    QuantizerConfig,
+    TransformerStage,
+)
 from workbench.models.kernels.conv import Conv
 from workbench.models.loading.checkpoint import Checkpoint
 from workbench.models.loading.weight_reader import WeightReader, to_linear
@@ -19,25 +24,25 @@ MAX_CHUNK_FRAMES = 16
 _TARGET_DB, _MOST_GAIN_DB = -20, 3
 
 
-def _layer(read: WeightReader, shape: Shape, number: int) -> Layer:
+def _layer(read: WeightReader, shape: Shape, number: int) -> DecoderLayer:
     read, width = read.under(f"transformer.layers.{number}"), shape.hidden
-    qkv, zeros = read.affine("self_attn.in_projs.0", 3 * width, width, biased=False)
+    qkv_proj, zeros = read.affine("self_attn.in_projs.0", 3 * width, width, biased=False)
     # The makers rotate adjacent channels together, and the backbone rotates a head's two halves.
-    turned = qkv[: 2 * width].view(2 * shape.heads, -1, 2, width).transpose(1, 2)
-    merge = read.affine("self_attn.out_projs.0", width, width, biased=False)
-    shrink = read.affine("linear2", width, shape.inner, biased=False)
-    return Layer(
+    qk = qkv_proj[: 2 * width].view(2 * shape.heads, -1, 2, width).transpose(1, 2)
+    o_proj = read.affine("self_attn.out_projs.0", width, width, biased=False)
+    down_proj = read.affine("linear2", width, shape.inner, biased=False)
+    return DecoderLayer(
         read.norm("norm1", width, shape.epsilon, biased=True),
-        to_linear((torch.cat([turned.reshape(-1, width), qkv[2 * width :]]), zeros)),
+        to_linear((torch.cat([qk.reshape(-1, width), qkv_proj[2 * width :]]), zeros)),
         None,
-        to_linear(merge, gain=read.take("layer_scale_1.scale", width)),
+        to_linear(o_proj, gain=read.take("layer_scale_1.scale", width)),
         read.norm("norm2", width, shape.epsilon, biased=True),
         read.linear("linear1", shape.inner, width),
-        to_linear(shrink, gain=read.take("layer_scale_2.scale", width)),
+        to_linear(down_proj, gain=read.take("layer_scale_2.scale", width)),
     )
 
 
-def _projections(read: WeightReader, stage: Stage) -> list[Conv | None]:
+def _projections(read: WeightReader, stage: TransformerStage) -> list[Conv | None]:
     """Into a transformer and out of it. Equal widths have none."""
     return [
         read.linear(name, out, size) if out != size else None
@@ -53,8 +58,8 @@ class _Quantizer:
         read = WeightReader(checkpoint, "quantizer.", torch.float32)
         wide, narrow = config.rvq_dim, config.codebook_dim
         each = [read.under(f"quantizers.{n}") for n in range(config.num_quantizers)]
-        self._enter = read.pointwise("input_proj", wide, config.input_dim)
-        self._leave = read.pointwise("output_proj", config.output_dim, wide)
+        self._input_proj = read.pointwise("input_proj", wide, config.input_dim)
+        self._output_proj = read.pointwise("output_proj", config.output_dim, wide)
         self._downs = [one.pointwise("in_proj", narrow, wide) for one in each]
         self._ups = [one.pointwise("out_proj", wide, narrow) for one in each]
         self._books = torch.stack(
@@ -65,15 +70,15 @@ class _Quantizer:
 
     def encode(self, x: Tensor) -> Tensor:
         """Each codebook takes the entry nearest in angle to what those before it have left."""
-        left, codes = F.linear(x, *self._enter), []
+        residual, codes = F.linear(x, *self._input_proj), []
         for book, down, up in zip(self._books, self._downs, self._ups, strict=True):
-            codes.append(F.linear(F.linear(left, *down), F.normalize(book)).argmax(1))
-            left = left - F.linear(book[codes[-1]], *up)
+            codes.append(F.linear(F.linear(residual, *down), F.normalize(book)).argmax(1))
+            residual = residual - F.linear(book[codes[-1]], *up)
         return torch.stack(codes, 1)
 
     def decode(self, codes: Tensor) -> Tensor:
         entries = self._books[torch.arange(codes.shape[1], device=codes.device), codes]
-        return F.linear(F.linear(entries.flatten(1), *self._all_up), *self._leave)
+        return F.linear(F.linear(entries.flatten(1), *self._all_up), *self._output_proj)
 
 
 def encode_clip(checkpoint: Checkpoint, config: CodecConfig, samples: Tensor) -> Tensor:
@@ -82,16 +87,21 @@ def encode_clip(checkpoint: Checkpoint, config: CodecConfig, samples: Tensor) ->
     x = samples * 10 ** (gain_db.clamp(-_MOST_GAIN_DB, _MOST_GAIN_DB) / 20)
     x, row_samples = x[: len(x) - len(x) % config.frame_samples, None], 1
     for index, module in enumerate(config.encoder_kwargs):
-        if isinstance(module, Patch):
+        if isinstance(module, PatchStage):
             x = torch.unflatten(x, 0, (-1, module.patch_size)).transpose(1, 2).flatten(1)
             row_samples *= module.patch_size
             continue
         read = WeightReader(checkpoint, f"encoder.{index}.", torch.float32)
-        shape, (enter, leave) = config.shape(module, row_samples), _projections(read, module)
-        x = enter(x) if enter else x
+        shape, (input_proj, output_proj) = (
+            config.shape(module, row_samples),
+            _projections(read, module),
+        )
+        x = input_proj(x) if input_proj else x
         for number in range(shape.layers):
-            x = Backbone(replace(shape, layers=1), [_layer(read, shape, number)], None).whole(x)
-        x = leave(x) if leave else x
+            x = Backbone(
+                replace(shape, layers=1), [_layer(read, shape, number)], None
+            ).forward_whole(x)
+        x = output_proj(x) if output_proj else x
     check_finite(x)
     codes = _Quantizer(checkpoint, config.quantizer_kwargs).encode(x)
     checkpoint.skip(["decoder."])
@@ -100,16 +110,18 @@ def encode_clip(checkpoint: Checkpoint, config: CodecConfig, samples: Tensor) ->
 
 
 @dataclass(frozen=True, slots=True)
-class State:
+class CodecState:
     """One stream's, between two chunks."""
 
     rings: list[Tensor]  # a KV cache for each transformer
     frames: int = 0
 
 
-class _Transformer:
-    def __init__(self, read: WeightReader, stage: Stage, shape: Shape, frame_rows: int) -> None:
-        self._enter, self._leave = _projections(read, stage)
+class _CodecTransformer:
+    def __init__(
+        self, read: WeightReader, stage: TransformerStage, shape: Shape, frame_rows: int
+    ) -> None:
+        self._input_proj, self._output_proj = _projections(read, stage)
         self._backbone = Backbone(
             shape, [_layer(read, shape, n) for n in range(shape.layers)], None
         )
@@ -122,11 +134,11 @@ class _Transformer:
         """Each chunk is its first frame, its number of frames, and its ring."""
         rows = self._frame_rows
         runs = [(first * rows, count * rows, ring) for first, count, ring in chunks]
-        x = self._backbone.apart(self._enter(x) if self._enter else x, runs)
-        return self._leave(x) if self._leave else x
+        x = self._backbone.forward_chunks(self._input_proj(x) if self._input_proj else x, runs)
+        return self._output_proj(x) if self._output_proj else x
 
 
-class Decoder:
+class Codec:
     """With each stream's state, its chunks equal the whole."""
 
     def __init__(self, checkpoint: Checkpoint, config: CodecConfig, dtype: torch.dtype) -> None:
@@ -135,8 +147,8 @@ class Decoder:
         stages = iter(config.decoder_stages())
         self._modules = [
             module
-            if isinstance(module, Patch)
-            else _Transformer(
+            if isinstance(module, PatchStage)
+            else _CodecTransformer(
                 WeightReader(checkpoint, f"decoder.{n}.", dtype), module, *next(stages)
             )
             for n, module in enumerate(config.decoder_kwargs)
@@ -144,23 +156,23 @@ class Decoder:
         checkpoint.skip(["encoder."])
         checkpoint.finish()
 
-    def open(self) -> State:
-        return State([m.new_ring() for m in self._modules if isinstance(m, _Transformer)])
+    def open(self) -> CodecState:
+        return CodecState([m.new_ring() for m in self._modules if isinstance(m, _CodecTransformer)])
 
     def __call__(
-        self, codes: list[Tensor], states: list[State]
-    ) -> tuple[list[Tensor], list[State]]:
+        self, codes: list[Tensor], states: list[CodecState]
+    ) -> tuple[list[Tensor], list[CodecState]]:
         """Samples for each stream's `[frames, codebooks]`, and its next state."""
         counts, firsts = [*map(len, codes)], [state.frames for state in states]
         rings = zip(*(state.rings for state in states), strict=True)
         x = self._quantizer.decode(torch.cat(codes).to(self._device)).to(self._dtype)
         for module in self._modules:
-            if isinstance(module, Patch):
+            if isinstance(module, PatchStage):
                 x = torch.unflatten(x, 1, (-1, module.patch_size)).transpose(1, 2).flatten(0, 1)
             else:
                 x = module(x.contiguous(), [*zip(firsts, counts, next(rings), strict=True)])
         frames = x.float().clamp(-1, 1).reshape(sum(counts), -1)
         return [piece.flatten() for piece in torch.split(frames, counts)], [
-            State(state.rings, state.frames + count)
+            CodecState(state.rings, state.frames + count)
             for state, count in zip(states, counts, strict=True)
         ]

@@ -15,7 +15,7 @@ from workbench.models.loading.configs import Id, Size, parse_config
 Positive = Annotated[float, Field(gt=0, le=1e9)]
 
 
-class LanguageConfig(DecoderConfig):
+class BackboneConfig(DecoderConfig):
     vocab_size: Size = 151_936
     head_dim: Size = 128
     use_sliding_window: Literal[False] = False
@@ -23,7 +23,7 @@ class LanguageConfig(DecoderConfig):
 
 class ModelConfig(BaseModel):
     model_type: Literal["moss_tts_delay"]
-    language_config: LanguageConfig
+    language_config: BackboneConfig
     n_vq: Size = 32
     audio_vocab_size: Size = 1024
     audio_pad_code: Id = 1024
@@ -45,17 +45,17 @@ class ModelConfig(BaseModel):
         return self
 
     def backbone(self) -> Shape:
-        return self.language_config.shape(norms_heads=True)
+        return self.language_config.shape(qk_norm=True)
 
 
-class Patch(BaseModel):
+class PatchStage(BaseModel):
     """Trades rows for channels."""
 
     module_type: Literal["PatchedPretransform"]
     patch_size: Size
 
 
-class Stage(BaseModel):
+class TransformerStage(BaseModel):
     module_type: Literal["Transformer"]
     input_dimension: Size
     output_dimension: Size
@@ -71,7 +71,7 @@ class Stage(BaseModel):
     gating: Literal["none"] = "none"
 
 
-Modules = list[Annotated[Patch | Stage, Field(discriminator="module_type")]]
+Modules = list[Annotated[PatchStage | TransformerStage, Field(discriminator="module_type")]]
 
 
 class QuantizerConfig(BaseModel):
@@ -99,10 +99,14 @@ class CodecConfig(BaseModel):
     def decoder_stages(self) -> list[tuple[Shape, int]]:
         """Each transformer, with its rows for a frame."""
         modules = self.decoder_kwargs
-        stages = [(m, _patched(modules[:n])) for n, m in enumerate(modules) if isinstance(m, Stage)]
+        stages = [
+            (m, _patched(modules[:n]))
+            for n, m in enumerate(modules)
+            if isinstance(m, TransformerStage)
+        ]
         return [(self.shape(stage, self.frame_samples // rows), rows) for stage, rows in stages]
 
-    def shape(self, stage: Stage, row_samples: int) -> Shape:
+    def shape(self, stage: TransformerStage, row_samples: int) -> Shape:
         window_s = stage.context_duration or self.causal_transformer_context_duration
         sizes = {"n_embd": stage.d_model, "n_head": stage.num_heads, "n_layer": stage.num_layers}
         return DecoderConfig.model_validate(sizes | {"rope_theta": stage.max_period}).shape(
@@ -114,7 +118,7 @@ class CodecConfig(BaseModel):
 
 
 def _patched(modules: Modules) -> int:
-    return math.prod(module.patch_size for module in modules if isinstance(module, Patch))
+    return math.prod(module.patch_size for module in modules if isinstance(module, PatchStage))
 
 
 def read_codec_config(locate: hub.Locate | None) -> CodecConfig:
@@ -125,7 +129,7 @@ def read_codec_config(locate: hub.Locate | None) -> CodecConfig:
 
 
 @dataclass(frozen=True, slots=True)
-class Configs:
+class MossConfig:
     model: ModelConfig
     codec: CodecConfig
 
@@ -139,13 +143,13 @@ class Configs:
             )
 
     @classmethod
-    def read(cls, locate: hub.Locate | None, locate_codec: hub.Locate | None) -> "Configs":
+    def read(cls, locate: hub.Locate | None, locate_codec: hub.Locate | None) -> "MossConfig":
         """With nowhere to locate a config, what is known of the released one stands in for it."""
         model = ModelConfig.model_validate(released.MODEL_CONFIG)
         if locate:
             model = parse_config(ModelConfig, locate("config.json"))
         return cls(model, read_codec_config(locate_codec))
 
-    def with_layers(self, layers: int) -> "Configs":
+    def with_layers(self, layers: int) -> "MossConfig":
         language = self.model.language_config.model_copy(update={"num_hidden_layers": layers})
         return replace(self, model=self.model.model_copy(update={"language_config": language}))

@@ -17,7 +17,7 @@ def delayed(frames: Codes, pad: int) -> Codes:
 
 
 @dataclass(frozen=True, slots=True)
-class Delay:
+class DelayState:
     """Where one sequence is in the pattern. A step gives a new one, so it can be tried again."""
 
     recent: Codes  # the latest steps' rows, as many as there are codebooks
@@ -27,9 +27,9 @@ class Delay:
     length: int | None = None  # in frames, once the model has chosen its last
 
     @classmethod
-    def start(cls, example: Codes, pad: int) -> "Delay":
-        books, seen = example.shape[1], np.zeros((2, pad + 1), bool)
-        seen[0, example[:, 0]] = seen[1, example[:, 1:]] = True
+    def start(cls, reference: Codes, pad: int) -> "DelayState":
+        books, seen = reference.shape[1], np.zeros((2, pad + 1), bool)
+        seen[0, reference[:, 0]] = seen[1, reference[:, 1:]] = True
         return cls(np.full((books, books), pad), seen)
 
     @property
@@ -38,11 +38,11 @@ class Delay:
         frames = self.steps - np.arange(len(self.recent))
         return (frames >= 0) & (frames < (self.length or self.steps + 1))
 
-    def after(self, row: Codes, is_ending: bool) -> "Delay":
+    def after(self, row: Codes, is_ending: bool) -> "DelayState":
         seen = self.seen.copy()
         seen[0, row[0]] = seen[1, row[1:]] = True
         length = self.length or (self.steps + 1 if is_ending else None)
-        return Delay(np.vstack([self.recent[1:], row]), seen, self.steps + 1, length)
+        return DelayState(np.vstack([self.recent[1:], row]), seen, self.steps + 1, length)
 
     @property
     def frame(self) -> list[int] | None:

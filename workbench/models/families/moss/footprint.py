@@ -1,35 +1,37 @@
 """What MOSS-TTS needs, by arithmetic."""
 
 from workbench.audio.clips import MAX_S
-from workbench.models.autoregressive.passage import MAX_WEIGHT, frame_cap
-from workbench.models.autoregressive.runner import passage_limits
+from workbench.models.autoregressive.passage import MAX_PASSAGE_LENGTH, frame_cap
+from workbench.models.autoregressive.runner import batch_limits
 from workbench.models.contract import Placement
 from workbench.models.decoder import footprint as decoder
 from workbench.models.families.moss.codec import MAX_CHUNK_FRAMES
-from workbench.models.families.moss.config import Configs, Stage
-from workbench.models.families.moss.prompt import FORM_ROWS
+from workbench.models.families.moss.config import MossConfig, TransformerStage
+from workbench.models.families.moss.prompt import TEMPLATE_ROWS
 from workbench.models.families.moss.released import SAMPLE_RATE
 from workbench.models.footprint import Footprint, by_phase
 from workbench.sizes import MIB
 
-OWN_EXAMPLE_FRAMES = 125  # of a request's opening, which gives the rest of it its voice
+OWN_REFERENCE_FRAMES = 125  # of a request's opening, which gives the rest of it its voice
 
 
-def frame_s(configs: Configs) -> float:
+def frame_s(configs: MossConfig) -> float:
     return configs.codec.frame_samples / SAMPLE_RATE
 
 
-def most_example_frames(configs: Configs) -> int:
+def max_reference_frames(configs: MossConfig) -> int:
     return round((MAX_S + 1) / frame_s(configs))
 
 
-def most_tokens(configs: Configs, example_frames: int) -> int:
+def max_tokens(configs: MossConfig, reference_frames: int) -> int:
     """Both the example and the speech are longer by the delay."""
-    frames = example_frames + frame_cap(MAX_WEIGHT, frame_s(configs)) + 2 * configs.model.n_vq
-    return FORM_ROWS + MAX_WEIGHT + frames
+    frames = (
+        reference_frames + frame_cap(MAX_PASSAGE_LENGTH, frame_s(configs)) + 2 * configs.model.n_vq
+    )
+    return TEMPLATE_ROWS + MAX_PASSAGE_LENGTH + frames
 
 
-def estimate(configs: Configs, placement: Placement) -> Footprint:
+def estimate(configs: MossConfig, placement: Placement) -> Footprint:
     model, size = configs.model, decoder.value_bytes(placement)
     shape, stages = model.backbone(), configs.codec.decoder_stages()
     codes = model.n_vq * model.audio_vocab_size
@@ -40,15 +42,15 @@ def estimate(configs: Configs, placement: Placement) -> Footprint:
     codec += sum(
         stage.d_model * (stage.input_dimension + stage.output_dimension)
         for stage in configs.codec.decoder_kwargs
-        if isinstance(stage, Stage)
+        if isinstance(stage, TransformerStage)
     )
     rings = sum(
         decoder.ring_tokens(s, MAX_CHUNK_FRAMES * rows) * decoder.token_bytes(s, placement)
         for s, rows in stages
     )
-    usual = most_tokens(configs, OWN_EXAMPLE_FRAMES)
-    most = most_tokens(configs, most_example_frames(configs))
-    prompt_rows = FORM_ROWS + MAX_WEIGHT + most_example_frames(configs) + model.n_vq
+    usual = max_tokens(configs, OWN_REFERENCE_FRAMES)
+    most = max_tokens(configs, max_reference_frames(configs))
+    prompt_rows = TEMPLATE_ROWS + MAX_PASSAGE_LENGTH + max_reference_frames(configs) + model.n_vq
     row_bytes = decoder.row_bytes(shape, placement)
     return Footprint(
         weights=by_phase(0, matrices * decoder.matrix_bytes(placement) + 2 * tables, codec * size),
@@ -57,9 +59,9 @@ def estimate(configs: Configs, placement: Placement) -> Footprint:
             row_bytes + 40 * codes + 6 * model.n_vq * shape.hidden,
             max(rows * decoder.row_bytes(s, placement) for s, rows in stages),
         ),
-        limits=passage_limits(placement, MAX_CHUNK_FRAMES),
+        limits=batch_limits(placement, MAX_CHUNK_FRAMES),
         frame_s=frame_s(configs),
-        segment_chars=MAX_WEIGHT,
+        segment_chars=MAX_PASSAGE_LENGTH,
         audio_bytes_per_s=4 * SAMPLE_RATE * placement.is_cpu,
         stream_bytes=rings + prompt_rows * shape.hidden * size,
         voices_bytes=MIB,

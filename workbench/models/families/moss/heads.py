@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from workbench.models.decoder.sampling import penalise, sample
+from workbench.models.decoder.sampling import apply_penalties, sample
 from workbench.models.families.moss.config import ModelConfig
 from workbench.models.loading.checkpoint import Checkpoint
 from workbench.models.loading.weight_reader import WeightReader, to_linear
@@ -60,7 +60,7 @@ class Heads:
         )
         logits = self._code_head(hidden).float().view(count, books, -1)
         codes = sample(
-            penalise(logits, penalties[:, self._books.clamp(max=1)]).flatten(0, 1),
+            apply_penalties(logits, penalties[:, self._books.clamp(max=1)]).flatten(0, 1),
             settings[:, 1:].expand(-1, books, -1).flatten(0, 1),
             ranks[:1],
             noise[:, 1:].flatten(0, 1),

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from workbench.audio.clips import Clip
 from workbench.errors import WorkbenchError
-from workbench.models.autoregressive.model import SAMPLING, PassageModel
+from workbench.models.autoregressive.model import SAMPLING, AutoregressiveModel
 from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, VoiceData
 from workbench.models.families.moss.released import (
     CODEC_HUB_ID,
@@ -26,7 +26,7 @@ from workbench.models.loading.model_files import FileList, ModelFiles
 from workbench.models.runtime.own_thread import in_own_thread
 
 if TYPE_CHECKING:
-    from workbench.models.families.moss.config import Configs
+    from workbench.models.families.moss.config import MossConfig
     from workbench.models.families.moss.runner import MossRunner
 
 _CODEC_FILES = FileList(("config.json",), ("model.safetensors",))
@@ -35,10 +35,10 @@ _CODEC_FILES = FileList(("config.json",), ("model.safetensors",))
 @dataclass(frozen=True, slots=True)
 class MossVoice:
     language: str
-    example: NDArray[np.int64] | None  # [frames, codebooks]
+    reference: NDArray[np.int64] | None  # [frames, codebooks]
 
 
-class Moss(PassageModel["MossRunner"]):
+class Moss(AutoregressiveModel["MossRunner"]):
     """A voice is a clip's codes. The default one has none, and its speaker comes from the seed."""
 
     options = frozenset({"language", "seed", *SAMPLING})
@@ -127,15 +127,15 @@ class Moss(PassageModel["MossRunner"]):
         return super().check_language(voice_language, names.get(asked.lower(), asked))
 
     def load_voice(self, baked: VoiceData, placement: Placement) -> object:
-        from workbench.models.families.moss.footprint import most_example_frames
+        from workbench.models.families.moss.footprint import max_reference_frames
 
-        self.check_is_for(baked)
+        self.check_network(baked)
         configs = self.runner(placement).configs
         if (codes := baked.tensors.get("codes")) is None:
             return MossVoice(baked.language, None)
         if (
             codes.shape[1] != configs.model.n_vq
-            or len(codes) > most_example_frames(configs)
+            or len(codes) > max_reference_frames(configs)
             or not np.isin(codes, np.arange(configs.model.audio_vocab_size)).all()
         ):
             raise WorkbenchError(f"The voice's codes do not fit {self.name}. Bake it again.")
@@ -146,17 +146,17 @@ class Moss(PassageModel["MossRunner"]):
 
         assert isinstance(voice, MossVoice)
         language = self.check_language(voice.language, options.language or voice.language)
-        return MossStream(self.runner(placement), voice.example, language, options)
+        return MossStream(self.runner(placement), voice.reference, language, options)
 
     def footprint(self, placement: Placement) -> Footprint:
         from workbench.models.families.moss.footprint import estimate
 
         return estimate(self._known_configs(placement), placement)
 
-    def check_files(self, locate: hub.Locate) -> "Configs":
-        from workbench.models.families.moss.config import Configs
+    def check_files(self, locate: hub.Locate) -> "MossConfig":
+        from workbench.models.families.moss.config import MossConfig
 
-        return Configs.read(locate, self._codec_files.locate)
+        return MossConfig.read(locate, self._codec_files.locate)
 
     def download(self) -> hub.Locate:
         locate = super().download()
@@ -169,14 +169,14 @@ class Moss(PassageModel["MossRunner"]):
         self._locate_codec = self._codec_files.download(read_codec_config)
 
     def load(self, locate: hub.Locate | None, placement: Placement) -> "MossRunner":
-        from workbench.models.families.moss.config import Configs
+        from workbench.models.families.moss.config import MossConfig
         from workbench.models.families.moss.runner import MossRunner
 
         codec = self._locate_codec
-        configs = Configs.read(locate, codec) if locate else self._known_configs(placement)
+        configs = MossConfig.read(locate, codec) if locate else self._known_configs(placement)
         return MossRunner(self.name, configs, locate, codec, placement)
 
-    def _known_configs(self, placement: Placement) -> "Configs":
+    def _known_configs(self, placement: Placement) -> "MossConfig":
         """With no download, and for dummy weights at a depth that fits."""
         from workbench.models.autoregressive.dummy import depth_caveat, dummy_depth
         from workbench.models.families.moss.footprint import estimate
@@ -193,11 +193,11 @@ class Moss(PassageModel["MossRunner"]):
         return configs.with_layers(kept)
 
 
-def _describe(source: str) -> "Configs":
+def _describe(source: str) -> "MossConfig":
     """The two released repos are described with no download."""
-    from workbench.models.families.moss.config import Configs
+    from workbench.models.families.moss.config import MossConfig
 
-    return Configs.read(_unless_released(source), _unless_released(codec_source(source)))
+    return MossConfig.read(_unless_released(source), _unless_released(codec_source(source)))
 
 
 def _unless_released(source: str) -> hub.Locate | None:

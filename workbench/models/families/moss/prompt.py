@@ -9,10 +9,10 @@ from workbench.models.families.moss.delay import Codes, delayed
 
 _OPENING = "user\n<user_inst>\n- Reference(s):\n"
 _UNUSED = ("Instruction", "Tokens", "Quality", "Sound Event", "Ambient Sound")
-FORM_ROWS = 224  # at most, since a token is at least a byte
+TEMPLATE_ROWS = 224  # at most, since a token is at least a byte
 
 
-class Prompter:
+class PromptBuilder:
     def __init__(self, config: ModelConfig, encode: Callable[[str], list[int]]) -> None:
         self._config, self.encode = config, encode
         self._alone, self._cloning = (
@@ -33,16 +33,16 @@ class Prompter:
             config.audio_start_token_id,
         ]
 
-    def count_rows(self, example_frames: int, request: list[int]) -> int:
-        if not example_frames:
+    def count_rows(self, reference_frames: int, request: list[int]) -> int:
+        if not reference_frames:
             return len(self._alone) + len(request)
-        return len(self._cloning) + example_frames + self._config.n_vq + 1 + len(request)
+        return len(self._cloning) + reference_frames + self._config.n_vq + 1 + len(request)
 
-    def ids(self, example: Codes, request: list[int]) -> Codes:
+    def ids(self, reference: Codes, request: list[int]) -> Codes:
         config = self._config
-        if not len(example):
+        if not len(reference):
             return self._text_rows(self._alone + request)
-        codes = delayed(example, config.audio_pad_code)
+        codes = delayed(reference, config.audio_pad_code)
         return np.vstack(
             [
                 self._text_rows([*self._cloning, config.audio_start_token_id]),

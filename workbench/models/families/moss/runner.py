@@ -1,6 +1,6 @@
 """One MOSS-TTS model's weights, and its three phases."""
 
-from collections.abc import Sequence as Batch
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -8,16 +8,16 @@ from torch import Tensor
 
 from workbench.models.autoregressive.dummy import dummy_tokens
 from workbench.models.autoregressive.passage import Passage, StepOutput
-from workbench.models.autoregressive.runner import PassageRunner, passage_limits
+from workbench.models.autoregressive.runner import AutoregressiveRunner, batch_limits
 from workbench.models.contract import Placement, SpeechOptions
-from workbench.models.decoder.backend import Sequence, make_backend
+from workbench.models.decoder.backend import DecoderSequence, make_backend
 from workbench.models.decoder.sampling import draw_noise, to_ranks, to_settings
-from workbench.models.families.moss.codec import MAX_CHUNK_FRAMES, Decoder, State
-from workbench.models.families.moss.config import Configs
-from workbench.models.families.moss.delay import Delay
-from workbench.models.families.moss.footprint import most_example_frames, most_tokens
+from workbench.models.families.moss.codec import MAX_CHUNK_FRAMES, Codec, CodecState
+from workbench.models.families.moss.config import MossConfig
+from workbench.models.families.moss.delay import DelayState
+from workbench.models.families.moss.footprint import max_reference_frames, max_tokens
 from workbench.models.families.moss.heads import Heads
-from workbench.models.families.moss.prompt import Prompter
+from workbench.models.families.moss.prompt import PromptBuilder
 from workbench.models.families.moss.released import SAMPLE_RATE
 from workbench.models.families.moss.stream import MossStream
 from workbench.models.loading.checkpoint import open_checkpoint
@@ -30,11 +30,11 @@ from workbench.scheduler.work import Phase
 _EMBEDDED_ROWS = 16  # at a time, since each gathers a row of every codebook's table
 
 
-class MossRunner(PassageRunner[MossStream]):
+class MossRunner(AutoregressiveRunner[MossStream]):
     def __init__(
         self,
         name: str,
-        configs: Configs,
+        configs: MossConfig,
         locate: Locate | None,
         locate_codec: Locate | None,
         placement: Placement,
@@ -46,18 +46,18 @@ class MossRunner(PassageRunner[MossStream]):
         def made_up(text: str) -> list[int]:
             return dummy_tokens(PIECES.findall(text), config.language_config.vocab_size)
 
-        self.prompter = Prompter(config, QwenBpe(locate).encode if locate else made_up)
+        self.prompts = PromptBuilder(config, QwenBpe(locate).encode if locate else made_up)
         main, codec = (open_checkpoint(each, self.device) for each in (locate, locate_codec))
-        longest = most_tokens(configs, most_example_frames(configs))
+        longest = max_tokens(configs, max_reference_frames(configs))
         with inference(self.device):
             self.heads = Heads(main, config, dtype)
-            self.codec = Decoder(codec, configs.codec, dtype)
+            self.codec = Codec(codec, configs.codec, dtype)
             read = WeightReader(main, "language_model.", dtype)
             self.backend = make_backend(
                 read, config.backbone(), self.heads.step, placement, longest
             )
             main.finish()
-        limits = passage_limits(placement, MAX_CHUNK_FRAMES)
+        limits = batch_limits(placement, MAX_CHUNK_FRAMES)
         super().__init__(
             name, SAMPLE_RATE, configs.codec.frame_samples, 1, limits, self.backend.pool
         )
@@ -69,19 +69,20 @@ class MossRunner(PassageRunner[MossStream]):
         return MossStream(self, None, "", SpeechOptions(top_k=0, seed=0))
 
     def prompt(self, stream: MossStream, passage: Passage) -> Tensor:
-        ids = self.prompter.ids(stream.example(passage), passage.tokens)
+        ids = self.prompts.ids(stream.reference(passage), passage.tokens)
         parts = torch.split(torch.tensor(ids, device=self.device), _EMBEDDED_ROWS)
         return torch.cat([*map(self.heads.embed, parts)])
 
     def step(
-        self, streams: list[MossStream], sequences: list[Sequence], x: Tensor
+        self, streams: list[MossStream], sequences: list[DecoderSequence], x: Tensor
     ) -> list[StepOutput]:
         config = self.configs.model
-        delays: list[Delay] = [
-            s.passages[0].state or Delay.start(s.example(s.passages[0]), config.audio_pad_code)
+        delays: list[DelayState] = [
+            s.passages[0].state
+            or DelayState.start(s.reference(s.passages[0]), config.audio_pad_code)
             for s in streams
         ]
-        ids, rows, sums = self.backend.step(sequences, x, *self._choices(streams, delays))
+        ids, rows, sums = self.backend.step(sequences, x, *self._head_inputs(streams, delays))
         check_finite(sums)
         results = []
         for before, made, row in zip(delays, ids.cpu().numpy(), rows, strict=True):
@@ -89,7 +90,9 @@ class MossRunner(PassageRunner[MossStream]):
             results.append(StepOutput(delay.frame, row, delay, delay.is_over))
         return results
 
-    def _choices(self, streams: list[MossStream], delays: list[Delay]) -> tuple[Tensor, ...]:
+    def _head_inputs(
+        self, streams: list[MossStream], delays: list[DelayState]
+    ) -> tuple[Tensor, ...]:
         """The rest of what `Heads.step` takes."""
         count, size = len(streams), self.configs.model.audio_vocab_size
         samplings = [each for s in streams for each in (s.slot_sampling, s.sampling)]
@@ -106,7 +109,9 @@ class MossRunner(PassageRunner[MossStream]):
             torch.stack([draw_noise([s.seed, s.steps], noise_rows, size) for s in streams]),
         )
 
-    def decode(self, batch: Batch[tuple[MossStream, int]]) -> tuple[list[Tensor], list[State]]:
+    def decode(
+        self, batch: Sequence[tuple[MossStream, int]]
+    ) -> tuple[list[Tensor], list[CodecState]]:
         chunks = [(stream.passages[0], count) for stream, count in batch]
         return self.codec(
             [torch.tensor(passage.next_frames(count)) for passage, count in chunks],

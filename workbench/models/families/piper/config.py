@@ -9,29 +9,29 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from workbench.errors import WorkbenchError, one_line
 
 
-class _Section(BaseModel):
+class _FiniteSection(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
 
-class _Audio(_Section):
+class _Audio(_FiniteSection):
     sample_rate: Annotated[int, Field(ge=8000, le=96000)]
 
 
-class _Espeak(_Section):
+class _Espeak(_FiniteSection):
     voice: str = "en-us"
 
 
-class _Language(_Section):
+class _Language(_FiniteSection):
     code: str = ""
 
 
-class _Inference(_Section):
+class _Inference(_FiniteSection):
     noise_scale: Annotated[float, Field(ge=0, le=10)] = 0.667
     length_scale: Annotated[float, Field(gt=0, le=10)] = 1.0
     noise_w: Annotated[float, Field(ge=0, le=10)] = 0.8
 
 
-class VoiceConfig(_Section):
+class VoiceConfig(_FiniteSection):
     audio: _Audio
     espeak: _Espeak = _Espeak()
     language: _Language = _Language()

@@ -22,7 +22,7 @@ class TextEncoder:
         self.num_symbols = len(table)
         self._embedding = table * math.sqrt(table.shape[1])
         depth = len(list(weights.numbered("enc_p.encoder.attn_layers.{}.conv_q")))
-        self._layers = [_Layer(weights, index) for index in range(depth)]
+        self._layers = [_EncoderLayer(weights, index) for index in range(depth)]
         self._prior = weights.linear("enc_p.proj")
 
     def __call__(self, ids: Tensor, packing: Packing) -> tuple[Tensor, Tensor, Tensor]:
@@ -54,7 +54,7 @@ class _AttentionView:
         self.is_near = ((near >= 0) & (near < len(position))).float().to(device)
 
 
-class _Layer:
+class _EncoderLayer:
     def __init__(self, weights: Weights, index: int) -> None:
         attention = f"enc_p.encoder.attn_layers.{index}"
         self._near_keys = weights[f"{attention}.emb_rel_k"][0]  # [2 * window + 1, head_dim]
@@ -62,22 +62,22 @@ class _Layer:
         self.window, self._head_dim = len(self._near_keys) // 2, self._near_keys.shape[1]
         q, k, v = (weights.conv(f"{attention}.conv_{part}") for part in "qkv")
         scale = self._head_dim**-0.5
-        self._qkv = make_conv(
+        self._qkv_proj = make_conv(
             torch.cat([q[0] * scale, k[0], v[0]]), torch.cat([q[1] * scale, k[1], v[1]])
         )
-        self._out = make_conv(*weights.conv(f"{attention}.conv_o"))
-        self._expand = make_conv(*weights.conv(f"enc_p.encoder.ffn_layers.{index}.conv_1"))
-        self._shrink = make_conv(*weights.conv(f"enc_p.encoder.ffn_layers.{index}.conv_2"))
+        self._o_proj = make_conv(*weights.conv(f"{attention}.conv_o"))
+        self._up_conv = make_conv(*weights.conv(f"enc_p.encoder.ffn_layers.{index}.conv_1"))
+        self._down_conv = make_conv(*weights.conv(f"enc_p.encoder.ffn_layers.{index}.conv_2"))
         self._norms = [weights.norm(f"enc_p.encoder.norm_layers_{n}.{index}") for n in (1, 2)]
 
     def __call__(self, x: Tensor, packing: Packing, views: list[_AttentionView]) -> Tensor:
-        qkv = self._qkv(x)
+        qkv = self._qkv_proj(x)
         attended = torch.zeros_like(x)
         for view in views:
             attended.index_copy_(0, view.real_rows, self._attend(qkv, view))
-        x = packing.clear(layer_norm(self._out(attended, onto=x), self._norms[0]))
-        hidden = packing.clear(self._expand(x))
-        return layer_norm(self._shrink(hidden, slope=0.0, onto=x), self._norms[1])
+        x = packing.clear(layer_norm(self._o_proj(attended, onto=x), self._norms[0]))
+        hidden = packing.clear(self._up_conv(x))
+        return layer_norm(self._down_conv(hidden, slope=0.0, onto=x), self._norms[1])
 
     def _attend(self, qkv: Tensor, view: _AttentionView) -> Tensor:
         members, longest = view.rows.shape

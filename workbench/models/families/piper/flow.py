@@ -15,8 +15,8 @@ from torch import Tensor
 from workbench.models.families.piper.weights import Weights
 from workbench.models.kernels.conv import Conv, make_conv
 from workbench.models.layers.packing import Packing
+from workbench.models.layers.windows import Window
 from workbench.models.loading.onnx_file import Affine
-from workbench.models.non_autoregressive.windows import Window
 
 _ROW_MULTIPLE = 16
 
@@ -109,12 +109,16 @@ class _Coupling:
 
     def __call__(self, kept: Tensor, speakers: Tensor | None, packing: Packing) -> Tensor:
         x, shift = self._pre(kept), None
-        colours: list[Tensor | None] = [None] * len(self.convs)
+        speaker_biases: list[Tensor | None] = [None] * len(self.convs)
         if self._speaker is not None and speakers is not None:
-            colours = [*packing.spread(F.linear(speakers, *self._speaker)).chunk(len(colours), 1)]
-        for index, (conv, colour) in enumerate(zip(self.convs, colours, strict=True)):
+            speaker_biases = [
+                *packing.spread(F.linear(speakers, *self._speaker)).chunk(len(speaker_biases), 1)
+            ]
+        for index, (conv, speaker_bias) in enumerate(zip(self.convs, speaker_biases, strict=True)):
             y = conv(packing.clear(x))
-            signal, gate = (y if colour is None else y.add_(colour)).sigmoid_().chunk(2, dim=1)
+            signal, gate = (
+                (y if speaker_bias is None else y.add_(speaker_bias)).sigmoid_().chunk(2, dim=1)
+            )
             gated = (signal - 0.5).mul_(gate)
             shift = self._skips[index](gated, onto=shift)
             if index < len(self._residuals):

@@ -16,13 +16,13 @@ from workbench.models.families.piper.durations import DurationPredictor
 from workbench.models.families.piper.encoder import TextEncoder
 from workbench.models.families.piper.flow import Flow
 from workbench.models.families.piper.footprint import MAX_SEGMENT_CHARS, limits
+from workbench.models.families.piper.phonemes import PhonemeIds, make_phonemizer
 from workbench.models.families.piper.stream import PiperStream
-from workbench.models.families.piper.symbols import Symbols, make_speller
 from workbench.models.families.piper.vocoder import Vocoder
 from workbench.models.families.piper.weights import Weights
 from workbench.models.layers.packing import Packing, bucket
+from workbench.models.layers.windows import FRAME_MULTIPLE, Window
 from workbench.models.loading.onnx_file import loading
-from workbench.models.non_autoregressive.windows import FRAME_MULTIPLE, Window
 from workbench.models.runtime.devices import check_finite, inference, to_samples
 from workbench.scheduler.work import Phase
 from workbench.text.segments import Segment, TextRules
@@ -35,7 +35,7 @@ _WARM_UP_S = 1.5
 class PiperRunner(Runner[PiperStream]):
     def __init__(self, model: str, path: Path, config: VoiceConfig, placement: Placement) -> None:
         self.config = config
-        self.spell = make_speller(path.stem, config)
+        self.to_phoneme_ids = make_phonemizer(path.stem, config)
         self._device = torch.device(placement.device)
         with loading(path, "a Piper voice"), inference(self._device):
             weights = Weights(path, self._device)
@@ -78,15 +78,15 @@ class PiperRunner(Runner[PiperStream]):
 
     def condition(self, batch: Sequence[tuple[PiperStream, Segment]]) -> None:
         streams = [stream for stream, _ in batch]
-        spelled = [self.spell(segment) for _, segment in batch]
+        phonemes = [self.to_phoneme_ids(segment) for _, segment in batch]
         noises = [stream.noise() for stream in streams]
         settings = self.config.inference
         with inference(self._device):
-            lengths = [len(symbols.ids) for symbols in spelled]
+            lengths = [len(symbols.ids) for symbols in phonemes]
             packing = Packing.with_gaps(
                 lengths, self.durations.reach, self._device, _SYMBOL_MULTIPLE
             )
-            ids = packing.pack([torch.tensor(symbols.ids) for symbols in spelled])
+            ids = packing.pack([torch.tensor(symbols.ids) for symbols in phonemes])
             hidden, mean, log_deviation = self.encoder(ids.to(self._device), packing)
             jitter = packing.pack([*map(_normal, noises, [(length, 2) for length in lengths])])
             durations = self.durations(
@@ -96,7 +96,7 @@ class PiperRunner(Runner[PiperStream]):
 
             results = []
             for (stream, segment), symbols, noise, span in zip(
-                batch, spelled, noises, packing.spans, strict=True
+                batch, phonemes, noises, packing.spans, strict=True
             ):
                 frames = durations[span.start : span.stop] * (settings.length_scale / stream.speed)
                 check_finite(frames)
@@ -110,7 +110,7 @@ class PiperRunner(Runner[PiperStream]):
                 stream.begin_segment(words, len(prior))
 
     def _time_words(
-        self, stream: PiperStream, segment: Segment, symbols: Symbols, frames: Tensor
+        self, stream: PiperStream, segment: Segment, symbols: PhonemeIds, frames: Tensor
     ) -> list[WordTime]:
         edges = np.concatenate([[0], frames.numpy().cumsum()]) + stream.frames_spoken
         at_s = (edges * self.spec.frame_s).tolist()

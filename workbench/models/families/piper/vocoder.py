@@ -3,7 +3,7 @@
 import torch
 
 from workbench.models.families.piper.weights import Weights
-from workbench.models.layers.hifigan import Filter, HifiGan, StageWeights
+from workbench.models.layers.hifigan import ConvWeights, HifiGan, StageWeights
 
 
 class Vocoder(HifiGan):
@@ -28,11 +28,11 @@ def _lists(weights: Weights) -> list[str]:
     return ["convs"] if "dec.resblocks.0.convs.0" in weights else ["convs1", "convs2"]
 
 
-def _filter(weights: Weights, name: str, spacing: str) -> Filter:
-    return Filter(*weights.conv(name), weights.attribute(name, spacing))
+def _filter(weights: Weights, name: str, spacing: str) -> ConvWeights:
+    return ConvWeights(*weights.conv(name), weights.attribute(name, spacing))
 
 
-def _block(weights: Weights, number: int) -> list[tuple[Filter, ...]]:
+def _block(weights: Weights, number: int) -> list[tuple[ConvWeights, ...]]:
     columns = [
         [
             _filter(weights, name, "dilations")

@@ -48,11 +48,11 @@ class HubVoice:
         return ModelFiles(self.repo, FileList((f"{self.filename}.json",), (self.filename,)))
 
     def _check_phonemizer(self, locate: hub.Locate) -> None:
-        from workbench.models.families.piper.symbols import (
-            make_speller,  # listing voices needs no espeak
+        from workbench.models.families.piper.phonemes import (
+            make_phonemizer,  # listing voices needs no espeak
         )
 
-        make_speller(
+        make_phonemizer(
             PurePosixPath(self.filename).stem, read_config(locate(f"{self.filename}.json"))
         )
 

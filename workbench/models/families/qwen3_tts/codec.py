@@ -10,7 +10,7 @@ from workbench.models.decoder.backbone import Backbone
 from workbench.models.families.qwen3_tts.config import CodecDecoderConfig
 from workbench.models.kernels.conv import Conv, make_conv
 from workbench.models.kernels.snake import Snake
-from workbench.models.layers.causal import CausalConv, CausalUpsample, Chunks, Tails
+from workbench.models.layers.causal import CausalConv, CausalUpsample, ChunkBatch, Tails
 from workbench.models.layers.convnext import ConvNext
 from workbench.models.loading.weight_reader import WeightReader
 
@@ -19,7 +19,7 @@ _CONV_FRAMES = 12  # more than the convolutions can see back
 
 
 @dataclass(frozen=True, slots=True)
-class State:
+class CodecState:
     """One stream's, between two chunks."""
 
     ring: Tensor  # the KV cache of the transformer's window
@@ -44,18 +44,18 @@ class _Activation:
             (torch.ones_like(alpha), torch.zeros_like(alpha)),
         )
 
-    def __call__(self, x: Tensor, _: Chunks) -> Tensor:
+    def __call__(self, x: Tensor, _: ChunkBatch) -> Tensor:
         self._snake(x, *self._plain, y := torch.empty_like(x))
         return y
 
 
-class _Unit:
+class _ResidualUnit:
     def __init__(self, read: WeightReader, size: int, dilation: int) -> None:
         self._acts = [_Activation(read.under(f"act{n}"), size) for n in (1, 2)]
         self._first = CausalConv(*read.affine("conv1.conv", size, size, 7), dilation)
         self._second = make_conv(*read.affine("conv2.conv", size, size, 1))
 
-    def __call__(self, x: Tensor, chunks: Chunks) -> Tensor:
+    def __call__(self, x: Tensor, chunks: ChunkBatch) -> Tensor:
         y = self._first(self._acts[0](x, chunks), chunks)
         return self._second(self._acts[1](y, chunks), add=x)
 
@@ -64,7 +64,7 @@ class _CausalBlock:
     def __init__(self, read: WeightReader, size: int) -> None:
         self._block = ConvNext(read, size, 4 * size, "dwconv.conv")
 
-    def __call__(self, x: Tensor, chunks: Chunks) -> Tensor:
+    def __call__(self, x: Tensor, chunks: ChunkBatch) -> Tensor:
         return self._block(x, torch.cat([m.unfold(0, 7, 1) for m in chunks.with_tails(x, 6)]))
 
 
@@ -72,13 +72,13 @@ class Codec:
     def __init__(self, read: WeightReader, config: CodecDecoderConfig) -> None:
         latent, width = config.latent_dim, config.decoder_dim
         self._tables, self._mix = _read_quantizer(read.under("quantizer"), config)
-        self._enter = CausalConv(*read.affine("pre_conv.conv", latent, config.codebook_dim, 3))
+        self._pre_conv = CausalConv(*read.affine("pre_conv.conv", latent, config.codebook_dim, 3))
         inner = read.under("pre_transformer")
-        self._into = inner.linear("input_proj", config.hidden_size, latent, biased=True)
+        self._input_proj = inner.linear("input_proj", config.hidden_size, latent, biased=True)
         self._backbone = Backbone.read(inner, config.backbone(), scaled=True)
-        self._out_of = inner.linear("output_proj", latent, config.hidden_size, biased=True)
+        self._output_proj = inner.linear("output_proj", latent, config.hidden_size, biased=True)
 
-        self._layers: list[Callable[[Tensor, Chunks], Tensor]] = []
+        self._layers: list[Callable[[Tensor, ChunkBatch], Tensor]] = []
         for n, ratio in enumerate(config.upsampling_ratios):
             self._layers.append(_upsample(read.under(f"upsample.{n}.0"), latent, latent, ratio, 1))
             self._layers.append(_CausalBlock(read.under(f"upsample.{n}.1"), latent))
@@ -88,47 +88,49 @@ class Codec:
             self._layers.append(_Activation(block.under("0"), width))
             self._layers.append(_upsample(block.under("1"), width, width // 2, rate, 2))
             width //= 2
-            self._layers += [_Unit(block.under(str(n + 2)), width, 3**n) for n in range(3)]
+            self._layers += [_ResidualUnit(block.under(str(n + 2)), width, 3**n) for n in range(3)]
         last = len(config.upsample_rates) + 1
         self._layers.append(_Activation(read.under(f"decoder.{last}"), width))
         self._layers.append(CausalConv(*read.affine(f"decoder.{last + 1}.conv", 1, width, 7)))
 
-    def open(self, primed: State | None = None) -> State:
+    def open(self, primed: CodecState | None = None) -> CodecState:
         if primed is None:
-            return State(self._backbone.new_ring(MAX_CHUNK_FRAMES))
+            return CodecState(self._backbone.new_ring(MAX_CHUNK_FRAMES))
         return replace(primed, ring=primed.ring.clone())
 
-    def prime(self, codes: Tensor) -> State:
+    def prime(self, codes: Tensor) -> CodecState:
         """The state after a voice's example. Only the transformer has to see all of it."""
         state, latents = self.open(), []
         for chunk in torch.split(codes, MAX_CHUNK_FRAMES):
-            chunks = Chunks([state.tails], [len(chunk)])
+            chunks = ChunkBatch([state.tails], [len(chunk)])
             latents.append(self._transform([chunk], [state], chunks))
-            state = State(state.ring, state.frames + len(chunk), tuple(chunks.tails[0]))
+            state = CodecState(state.ring, state.frames + len(chunk), tuple(chunks.tails[0]))
         x = torch.cat(latents)[-_CONV_FRAMES:]
-        chunks = Chunks([()], [len(x)])
+        chunks = ChunkBatch([()], [len(x)])
         self._synthesise(x, chunks)
         return replace(state, tails=(*state.tails, *chunks.tails[0]))
 
     def __call__(
-        self, codes: list[Tensor], states: list[State]
-    ) -> tuple[list[Tensor], list[State]]:
+        self, codes: list[Tensor], states: list[CodecState]
+    ) -> tuple[list[Tensor], list[CodecState]]:
         """Samples for each stream's `[frames, groups]`, and its next state."""
-        chunks = Chunks([state.tails for state in states], [*map(len, codes)])
+        chunks = ChunkBatch([state.tails for state in states], [*map(len, codes)])
         samples = self._synthesise(self._transform(codes, states, chunks), chunks)
         return list(torch.split(samples, chunks.lengths)), [
-            State(state.ring, state.frames + len(chunk), tuple(tails))
+            CodecState(state.ring, state.frames + len(chunk), tuple(tails))
             for state, chunk, tails in zip(states, codes, chunks.tails, strict=True)
         ]
 
-    def _transform(self, codes: list[Tensor], states: list[State], chunks: Chunks) -> Tensor:
+    def _transform(
+        self, codes: list[Tensor], states: list[CodecState], chunks: ChunkBatch
+    ) -> Tensor:
         ids = torch.cat(codes).to(self._tables.device)
         vectors = self._tables[torch.arange(ids.shape[1], device=ids.device), ids]
-        x = self._enter(self._mix(torch.cat([vectors[:, 0], vectors[:, 1:].sum(1)], 1)), chunks)
+        x = self._pre_conv(self._mix(torch.cat([vectors[:, 0], vectors[:, 1:].sum(1)], 1)), chunks)
         runs = [(s.frames, len(chunk), s.ring) for s, chunk in zip(states, codes, strict=True)]
-        return self._out_of(self._backbone.apart(self._into(x), runs))
+        return self._output_proj(self._backbone.forward_chunks(self._input_proj(x), runs))
 
-    def _synthesise(self, x: Tensor, chunks: Chunks) -> Tensor:
+    def _synthesise(self, x: Tensor, chunks: ChunkBatch) -> Tensor:
         for layer in self._layers:
             x = layer(x, chunks)
         return x[:, 0].float().clamp(-1, 1)

@@ -23,7 +23,7 @@ class PredictorConfig(DecoderConfig):
     use_sliding_window: Literal[False] = False
 
     def backbone(self) -> Shape:
-        return self.shape(norms_heads=True)
+        return self.shape(qk_norm=True)
 
 
 class TalkerConfig(DecoderConfig):
@@ -61,7 +61,7 @@ class TalkerConfig(DecoderConfig):
         return self
 
     def backbone(self) -> Shape:
-        return self.shape(norms_heads=True)
+        return self.shape(qk_norm=True)
 
 
 class SpeakerConfig(BaseModel):
@@ -163,13 +163,13 @@ class CodecConfig(BaseModel):
 
 
 @dataclass(frozen=True, slots=True)
-class Configs:
+class QwenConfig:
     model: ModelConfig
     codec: CodecConfig
     generation: GenerationConfig
 
     @classmethod
-    def read(cls, locate: Locate) -> "Configs":
+    def read(cls, locate: Locate) -> "QwenConfig":
         return cls(
             parse_config(ModelConfig, locate("config.json")),
             parse_config(CodecConfig, locate("speech_tokenizer/config.json")),

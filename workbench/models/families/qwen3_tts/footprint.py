@@ -1,29 +1,31 @@
 """What Qwen3-TTS needs: the talker by arithmetic, and the codec from measurements."""
 
-from workbench.models.autoregressive.passage import MAX_WEIGHT, frame_cap
-from workbench.models.autoregressive.runner import passage_limits
+from workbench.models.autoregressive.passage import MAX_PASSAGE_LENGTH, frame_cap
+from workbench.models.autoregressive.runner import batch_limits
 from workbench.models.contract import Placement
 from workbench.models.decoder import footprint as decoder
 from workbench.models.families.qwen3_tts.codec import MAX_CHUNK_FRAMES
-from workbench.models.families.qwen3_tts.config import Configs
+from workbench.models.families.qwen3_tts.config import QwenConfig
 from workbench.models.footprint import Footprint, by_phase
 from workbench.scheduler.work import BatchLimits, Phase
 from workbench.sizes import MIB
 
-MAX_SETTING_ROWS = 2000  # of an instruction, or of an example with its transcript
-PASSAGE_TOKENS = MAX_WEIGHT + frame_cap(MAX_WEIGHT, 0.08)  # its text and its frames, at most
-MOST_TOKENS = MAX_SETTING_ROWS + MAX_WEIGHT + PASSAGE_TOKENS
+MAX_PREFIX_ROWS = 2000  # of an instruction, or of an example with its transcript
+PASSAGE_TOKENS = MAX_PASSAGE_LENGTH + frame_cap(
+    MAX_PASSAGE_LENGTH, 0.08
+)  # its text and its frames, at most
+MAX_TOKENS = MAX_PREFIX_ROWS + MAX_PASSAGE_LENGTH + PASSAGE_TOKENS
 VOICES_BYTES = 64 * MIB
-_PLAIN_SETTING_ROWS = 24
+_PLAIN_PREFIX_ROWS = 24
 # As released.
 _CODEC_WIDTH, _CODEC_PARAMETERS, _ENCODER_BYTES, _TAIL_VALUES = 1536, 114e6, 104e6, 230e3
 
 
 def limits(placement: Placement) -> dict[Phase, BatchLimits]:
-    return passage_limits(placement, MAX_CHUNK_FRAMES)
+    return batch_limits(placement, MAX_CHUNK_FRAMES)
 
 
-def estimate(configs: Configs, placement: Placement) -> Footprint:
+def estimate(configs: QwenConfig, placement: Placement) -> Footprint:
     talker, codec = configs.model.talker_config, configs.codec
     inner, shape, wide = talker.code_predictor_config, talker.backbone(), talker.text_hidden_size
     books = (talker.num_code_groups - 1) * inner.vocab_size
@@ -37,7 +39,7 @@ def estimate(configs: Configs, placement: Placement) -> Footprint:
     frame_s = codec.decoder_config.frame_samples / codec.output_sample_rate
     window = codec.decoder_config.backbone()
     ring = decoder.ring_tokens(window, MAX_CHUNK_FRAMES) * decoder.token_bytes(window, placement)
-    usual = PASSAGE_TOKENS + _PLAIN_SETTING_ROWS
+    usual = PASSAGE_TOKENS + _PLAIN_PREFIX_ROWS
     return Footprint(
         weights=by_phase(
             has_encoders * _ENCODER_BYTES * width**2,
@@ -47,7 +49,7 @@ def estimate(configs: Configs, placement: Placement) -> Footprint:
         unit_bytes=by_phase(decoder.row_bytes(shape, placement), 760e3, 1.33e6 * size * width),
         limits=limits(placement),
         frame_s=frame_s,
-        segment_chars=MAX_WEIGHT,
+        segment_chars=MAX_PASSAGE_LENGTH,
         audio_bytes_per_s=4 * codec.output_sample_rate * placement.is_cpu,
         loading_bytes=round(200e6 * width**2 * placement.is_cpu),
         stream_bytes=ring + round(_TAIL_VALUES * size * width),
@@ -55,5 +57,5 @@ def estimate(configs: Configs, placement: Placement) -> Footprint:
         head_cache_bytes=decoder.head_cache_bytes(
             inner.backbone(), talker.num_code_groups, placement
         ),
-        kv=decoder.kv_shape(shape, placement, usual, MOST_TOKENS, 1 / frame_s + 4),
+        kv=decoder.kv_shape(shape, placement, usual, MAX_TOKENS, 1 / frame_s + 4),
     )

@@ -11,7 +11,7 @@ from workbench.models.decoder.layers import llama_layer
 from workbench.models.families.qwen3_tts.config import CodecEncoderConfig
 from workbench.models.loading.weight_reader import WeightReader
 
-Layer = Callable[[Tensor], Tensor]  # of `[channels, time]`
+_Module = Callable[[Tensor], Tensor]  # of `[channels, time]`
 
 
 def _causal(
@@ -21,7 +21,7 @@ def _causal(
     stride: int = 1,
     dilation: int = 1,
     is_last: bool = False,
-) -> Layer:
+) -> _Module:
     weights = read.affine(f"{name}.conv", *shape, biased=not is_last)
 
     def run(x: Tensor) -> Tensor:
@@ -33,7 +33,7 @@ def _causal(
     return run
 
 
-def _residual(read: WeightReader, size: int, dilation: int, config: CodecEncoderConfig) -> Layer:
+def _residual(read: WeightReader, size: int, dilation: int, config: CodecEncoderConfig) -> _Module:
     inner = size // config.compress
     first = _causal(read, "block.1", inner, size, config.residual_kernel_size, dilation=dilation)
     second = _causal(read, "block.3", size, inner, 1)
@@ -67,7 +67,7 @@ class MimiEncoder:
         backbone = Backbone(
             shape, [llama_layer(b, shape, scaled=True, plain=True) for b in blocks], None
         )
-        layers.append(lambda x: backbone.whole(x.T.contiguous()).T)
+        layers.append(lambda x: backbone.forward_whole(x.T.contiguous()).T)
         layers.append(_causal(read, "downsample", hidden, hidden, 4, stride=2, is_last=True))
 
         counts = {"semantic": config.num_semantic_quantizers}

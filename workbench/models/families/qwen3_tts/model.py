@@ -10,12 +10,12 @@ import torch
 
 from workbench.audio.clips import Clip
 from workbench.errors import WorkbenchError
-from workbench.models.autoregressive.model import SAMPLING, PassageModel
+from workbench.models.autoregressive.model import SAMPLING, AutoregressiveModel
 from workbench.models.autoregressive.passage import MAX_WORD_CHARS
 from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, VoiceData
-from workbench.models.families.qwen3_tts.config import Configs
-from workbench.models.families.qwen3_tts.footprint import MAX_SETTING_ROWS, VOICES_BYTES, estimate
-from workbench.models.families.qwen3_tts.prompt import Example, QwenVoice, Setting
+from workbench.models.families.qwen3_tts.config import QwenConfig
+from workbench.models.families.qwen3_tts.footprint import MAX_PREFIX_ROWS, VOICES_BYTES, estimate
+from workbench.models.families.qwen3_tts.prompt import ClipReference, PromptPrefix, QwenVoice
 from workbench.models.families.qwen3_tts.released import (
     HUB_ID,
     LANGUAGES,
@@ -38,7 +38,7 @@ _NO_SPEAKER = "default"
 _MAX_TRANSCRIPT_CHARS = 1500
 
 
-class Qwen3Tts(PassageModel[QwenRunner]):
+class Qwen3Tts(AutoregressiveModel[QwenRunner]):
     """A preset speaker is a row of the talker's table, so its voice is a `mix` of those rows."""
 
     voices_bytes = VOICES_BYTES
@@ -53,7 +53,7 @@ class Qwen3Tts(PassageModel[QwenRunner]):
     def __init__(self, name: str, source: str | None, voices_dir: Path | None) -> None:
         super().__init__(name, source, voices_dir)
         # A released model is described with no download. Its own files are read when it loads.
-        self._known = _released(self.source) or Configs.read(self.files.locate)
+        self._known = _released(self.source) or QwenConfig.read(self.files.locate)
         config = self._known.model
         self._kind, self._talker = config.tts_model_type, config.talker_config
         self._speakers = {name.lower(): n for name, n in (self._talker.spk_id or {}).items()}
@@ -77,7 +77,7 @@ class Qwen3Tts(PassageModel[QwenRunner]):
 
     @classmethod
     def estimate(cls, source: str, placement: Placement, voice: str = "") -> Footprint:
-        return estimate(_released(source) or Configs.read(hub.locator(source)), placement)
+        return estimate(_released(source) or QwenConfig.read(hub.locator(source)), placement)
 
     def voices(self) -> list[Voice]:
         is_here = self.is_dummy or hub.cached(self.source, "model.safetensors")
@@ -156,7 +156,7 @@ class Qwen3Tts(PassageModel[QwenRunner]):
         return super().check_language(voice_language, codes.get(asked.lower(), asked))
 
     def load_voice(self, baked: VoiceData, placement: Placement) -> object:
-        self.check_is_for(baked)
+        self.check_network(baked)
         runner = self.runner(placement)
 
         def load() -> QwenVoice:
@@ -174,7 +174,7 @@ class Qwen3Tts(PassageModel[QwenRunner]):
         book = talker.config.code_predictor_config.vocab_size
         codes = tensors.get("codes", torch.zeros(1))
         if any(tensors[k].shape[-1] != n for k, n in sizes.items() if k in tensors) or not (
-            0 <= codes.min() <= codes.max() < book and len(codes) < MAX_SETTING_ROWS
+            0 <= codes.min() <= codes.max() < book and len(codes) < MAX_PREFIX_ROWS
         ):
             raise WorkbenchError(f"The voice's tensors do not fit {self.name}. Bake it again.")
         if "mix" in tensors:
@@ -194,7 +194,7 @@ class Qwen3Tts(PassageModel[QwenRunner]):
             )
             frames, primer = talker.embed_frames(codes.long()), runner.codec.prime(codes.long())
             voice = replace(
-                voice, example=Example(runner.tokenizer.encode(transcript), frames, primer)
+                voice, reference=ClipReference(runner.tokenizer.encode(transcript), frames, primer)
             )
         return voice
 
@@ -205,13 +205,11 @@ class Qwen3Tts(PassageModel[QwenRunner]):
         name = voice.dialect if voice.dialect and code in ("", "zh") else LANGUAGES.get(code, "")
         lead = runner.tokenizer.role()
         if options.instructions:
-            lead = (
-                runner.tokenizer.instruction(options.instructions[: 20 * MAX_SETTING_ROWS]) + lead
-            )
-        setting = Setting(voice, lead, (runner.talker.config.codec_language_id or {}).get(name))
-        if setting.fixed_rows + len(setting.example_tokens) > MAX_SETTING_ROWS:
+            lead = runner.tokenizer.instruction(options.instructions[: 20 * MAX_PREFIX_ROWS]) + lead
+        prefix = PromptPrefix(voice, lead, (runner.talker.config.codec_language_id or {}).get(name))
+        if prefix.fixed_rows + len(prefix.reference_tokens) > MAX_PREFIX_ROWS:
             raise WorkbenchError(
-                f"The instructions, or the voice's example, take over {MAX_SETTING_ROWS:,} tokens. "
+                f"The instructions, or the voice's example, take over {MAX_PREFIX_ROWS:,} tokens. "
                 "Shorten them."
             )
         rules = TextRules(
@@ -221,18 +219,18 @@ class Qwen3Tts(PassageModel[QwenRunner]):
             by_word=True,
             also_reads=tuple(LANGUAGES),
         )
-        return QwenStream(runner, rules, setting, options)
+        return QwenStream(runner, rules, prefix, options)
 
     def footprint(self, placement: Placement) -> Footprint:
         return estimate(self._known, placement)
 
-    def check_files(self, locate: hub.Locate) -> Configs:
-        return Configs.read(locate)
+    def check_files(self, locate: hub.Locate) -> QwenConfig:
+        return QwenConfig.read(locate)
 
     def load(self, locate: hub.Locate | None, placement: Placement) -> QwenRunner:
-        configs = Configs.read(locate) if locate else self._known
+        configs = QwenConfig.read(locate) if locate else self._known
         return QwenRunner(self.name, configs, locate, placement)
 
 
-def _released(source: str) -> Configs | None:
+def _released(source: str) -> QwenConfig | None:
     return None if hub.is_folder(source) else released_configs(source)

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from workbench.models.families.qwen3_tts.codec import State
+from workbench.models.families.qwen3_tts.codec import CodecState
 from workbench.models.families.qwen3_tts.config import ModelConfig
 from workbench.models.families.qwen3_tts.talker import Talker
 
 
 @dataclass(frozen=True, slots=True)
-class Example:
+class ClipReference:
     """A clip that the model continues, in context."""
 
     tokens: list[int]
     frames: Tensor  # embedded
-    primer: State  # of the codec, once it has heard them
+    primer: CodecState  # of the codec, once it has heard them
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,11 +24,11 @@ class QwenVoice:
     language: str  # empty lets the model tell from the text
     speaker: Tensor | None = None
     dialect: str = ""
-    example: Example | None = None
+    reference: ClipReference | None = None
 
 
 @dataclass(frozen=True, slots=True)
-class Setting:
+class PromptPrefix:
     """What all of a request's passages share."""
 
     voice: QwenVoice
@@ -36,13 +36,13 @@ class Setting:
     language_id: int | None
 
     @property
-    def example_tokens(self) -> list[int]:
-        return self.voice.example.tokens if self.voice.example else []
+    def reference_tokens(self) -> list[int]:
+        return self.voice.reference.tokens if self.voice.reference else []
 
     @property
     def streamed_rows(self) -> int:
         """How many text tokens the prompt takes when the rest enter one a frame."""
-        return 1 + (len(self.voice.example.frames) if self.voice.example else 0)
+        return 1 + (len(self.voice.reference.frames) if self.voice.reference else 0)
 
     @property
     def fixed_rows(self) -> int:
@@ -51,13 +51,13 @@ class Setting:
 
 
 def build_prompt(
-    talker: Talker, config: ModelConfig, setting: Setting, tokens: list[int], *, is_whole: bool
+    talker: Talker, config: ModelConfig, prefix: PromptPrefix, tokens: list[int], *, is_whole: bool
 ) -> Tensor:
     """`tokens` has the example's first. It ends with the end token, if the passage is closed."""
-    ids, voice, pad = talker.config, setting.voice, config.tts_pad_token_id
+    ids, voice, pad = talker.config, prefix.voice, config.tts_pad_token_id
     thought = [ids.codec_nothink_id, ids.codec_think_bos_id, ids.codec_think_eos_id]
-    if setting.language_id is not None:
-        thought = [ids.codec_think_id, thought[1], setting.language_id, thought[2]]
+    if prefix.language_id is not None:
+        thought = [ids.codec_think_id, thought[1], prefix.language_id, thought[2]]
     speaker = [] if voice.speaker is None else [voice.speaker[None]]
     controls = torch.cat([talker.codes[thought], *speaker, talker.codes[[ids.codec_pad_id]]])
 
@@ -65,13 +65,13 @@ def build_prompt(
         text = [*tokens, pad]
         codec = [talker.codes[[ids.codec_pad_id] * len(tokens) + [ids.codec_bos_id]]]
     else:
-        text = (tokens + [pad] * setting.streamed_rows)[: setting.streamed_rows]
+        text = (tokens + [pad] * prefix.streamed_rows)[: prefix.streamed_rows]
         codec = [
             talker.codes[[ids.codec_bos_id]],
-            *([voice.example.frames] if voice.example else []),
+            *([voice.reference.frames] if voice.reference else []),
         ]
     rows = talker.embed_text(
-        [*setting.lead, *[pad] * (len(controls) - 1), config.tts_bos_token_id, *text]
+        [*prefix.lead, *[pad] * (len(controls) - 1), config.tts_bos_token_id, *text]
     )
-    rows[len(setting.lead) :] += torch.cat([controls, *codec])
+    rows[len(prefix.lead) :] += torch.cat([controls, *codec])
     return rows

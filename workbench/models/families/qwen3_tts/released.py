@@ -5,9 +5,9 @@ from typing import Any
 
 from workbench.models.families.qwen3_tts.config import (
     CodecConfig,
-    Configs,
     GenerationConfig,
     ModelConfig,
+    QwenConfig,
 )
 
 HUB_ID = re.compile(r"Qwen/Qwen3-TTS-12Hz-(0\.6|1\.7)B-(Base|CustomVoice|VoiceDesign)")
@@ -93,11 +93,11 @@ def released_files(size: str, kind: str) -> tuple[dict[str, Any], dict[str, Any]
     return model, {"decoder_config": decoder}
 
 
-def released_configs(hub_id: str) -> Configs | None:
+def released_configs(hub_id: str) -> QwenConfig | None:
     match = HUB_ID.fullmatch(hub_id)
     if match is None:
         return None
     model, codec = released_files(match[1], match[2])
-    return Configs(
+    return QwenConfig(
         ModelConfig.model_validate(model), CodecConfig.model_validate(codec), GenerationConfig()
     )

@@ -1,21 +1,21 @@
 """One Qwen3-TTS model's weights, and its three phases."""
 
-from collections.abc import Sequence as Batch
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from workbench.models.autoregressive.passage import MAX_WEIGHT, Passage, StepOutput
-from workbench.models.autoregressive.runner import PassageRunner
+from workbench.models.autoregressive.passage import MAX_PASSAGE_LENGTH, Passage, StepOutput
+from workbench.models.autoregressive.runner import AutoregressiveRunner
 from workbench.models.contract import Placement, SpeechOptions
-from workbench.models.decoder.backend import Sequence, make_backend
-from workbench.models.decoder.graphs import most_rows
+from workbench.models.decoder.backend import DecoderSequence, make_backend
+from workbench.models.decoder.graphs import max_batch_rows
 from workbench.models.decoder.sampling import draw_noise, to_ranks, to_settings
-from workbench.models.families.qwen3_tts.codec import Codec, State
-from workbench.models.families.qwen3_tts.config import Configs
-from workbench.models.families.qwen3_tts.footprint import MOST_TOKENS, limits
+from workbench.models.families.qwen3_tts.codec import Codec, CodecState
+from workbench.models.families.qwen3_tts.config import QwenConfig
+from workbench.models.families.qwen3_tts.footprint import MAX_TOKENS, limits
 from workbench.models.families.qwen3_tts.mimi import MimiEncoder
-from workbench.models.families.qwen3_tts.prompt import QwenVoice, Setting, build_prompt
+from workbench.models.families.qwen3_tts.prompt import PromptPrefix, QwenVoice, build_prompt
 from workbench.models.families.qwen3_tts.speaker import SpeakerEncoder
 from workbench.models.families.qwen3_tts.stream import QwenStream
 from workbench.models.families.qwen3_tts.talker import Talker
@@ -34,9 +34,9 @@ from workbench.text.segments import TextRules
 _LEAST_FRAMES = 2
 
 
-class QwenRunner(PassageRunner[QwenStream]):
+class QwenRunner(AutoregressiveRunner[QwenStream]):
     def __init__(
-        self, name: str, configs: Configs, locate: Locate | None, placement: Placement
+        self, name: str, configs: QwenConfig, locate: Locate | None, placement: Placement
     ) -> None:
         """With nowhere to `locate` files, its weights are random."""
         self.configs, self.is_dummy = configs, locate is None
@@ -50,7 +50,7 @@ class QwenRunner(PassageRunner[QwenStream]):
             for stem in ("model", "speech_tokenizer/model")
         )
         with inference(self.device):
-            rows = most_rows(placement.sequences, placement.buckets)
+            rows = max_batch_rows(placement.sequences, placement.buckets)
             self.talker = Talker(WeightReader(main, "talker.", dtype), talker, rows)
             self.codec = Codec(
                 WeightReader(speech, "decoder.", dtype), configs.codec.decoder_config
@@ -67,7 +67,7 @@ class QwenRunner(PassageRunner[QwenStream]):
             speech.finish()
             read = WeightReader(main, "talker.model.", dtype)
             self.backend = make_backend(
-                read, talker.backbone(), self.talker.frame, placement, MOST_TOKENS
+                read, talker.backbone(), self.talker.frame, placement, MAX_TOKENS
             )
             main.finish()
 
@@ -79,24 +79,26 @@ class QwenRunner(PassageRunner[QwenStream]):
         return dict(zip(Phase, stages, strict=True))
 
     def dummy_stream(self) -> QwenStream:
-        setting = Setting(QwenVoice(""), self.tokenizer.role(), None)
-        dearest = SpeechOptions(top_k=0, seed=0)
-        stream = QwenStream(self, TextRules("en", MAX_WEIGHT, by_word=True), setting, dearest)
+        prefix = PromptPrefix(QwenVoice(""), self.tokenizer.role(), None)
+        costliest = SpeechOptions(top_k=0, seed=0)
+        stream = QwenStream(
+            self, TextRules("en", MAX_PASSAGE_LENGTH, by_word=True), prefix, costliest
+        )
         stream.is_whole = True
         return stream
 
     def prompt(self, stream: QwenStream, passage: Passage) -> Tensor:
         config, is_whole = self.configs.model, stream.is_whole
-        return build_prompt(self.talker, config, stream.setting, passage.tokens, is_whole=is_whole)
+        return build_prompt(self.talker, config, stream.prefix, passage.tokens, is_whole=is_whole)
 
     def step(
-        self, streams: list[QwenStream], sequences: list[Sequence], x: Tensor
+        self, streams: list[QwenStream], sequences: list[DecoderSequence], x: Tensor
     ) -> list[StepOutput]:
         """A frame goes back in with the next text token, which may have come since."""
         if later := [n for n, stream in enumerate(streams) if stream.passages[0].steps]:
             tokens = [streams[n].next_token(streams[n].passages[0]) for n in later]
             x[later] += self.talker.embed_text(tokens)
-        codes, rows, sums = self.backend.step(sequences, x, *self._choices(streams))
+        codes, rows, sums = self.backend.step(sequences, x, *self._head_inputs(streams))
         check_finite(sums)
         end = self.talker.config.codec_eos_token_id
         return [
@@ -104,7 +106,7 @@ class QwenRunner(PassageRunner[QwenStream]):
             for frame, row in zip(codes.tolist(), rows, strict=True)
         ]
 
-    def _choices(self, streams: list[QwenStream]) -> tuple[Tensor, ...]:
+    def _head_inputs(self, streams: list[QwenStream]) -> tuple[Tensor, ...]:
         """The rest of what `Talker.frame` takes."""
         config = self.talker.config
         size, groups = (
@@ -125,10 +127,14 @@ class QwenRunner(PassageRunner[QwenStream]):
             torch.stack([draw_noise([s.seed, s.frames], groups, size) for s in streams]),
         )
 
-    def decode(self, batch: Batch[tuple[QwenStream, int]]) -> tuple[list[Tensor], list[State]]:
+    def decode(
+        self, batch: Sequence[tuple[QwenStream, int]]
+    ) -> tuple[list[Tensor], list[CodecState]]:
         codes, states = [], []
         for stream, count in batch:
-            passage, example = stream.passages[0], stream.setting.voice.example
+            passage, reference = stream.passages[0], stream.prefix.voice.reference
             codes.append(torch.tensor(passage.next_frames(count)))
-            states.append(passage.vocoder or self.codec.open(example.primer if example else None))
+            states.append(
+                passage.vocoder or self.codec.open(reference.primer if reference else None)
+            )
         return self.codec(codes, states)

@@ -3,24 +3,24 @@
 from typing import TYPE_CHECKING
 
 from workbench.models.autoregressive.passage import Passage
-from workbench.models.autoregressive.stream import PassageStream
+from workbench.models.autoregressive.stream import AutoregressiveStream
 from workbench.models.contract import SpeechOptions
 from workbench.models.families.qwen3_tts.footprint import PASSAGE_TOKENS
-from workbench.models.families.qwen3_tts.prompt import Setting
+from workbench.models.families.qwen3_tts.prompt import PromptPrefix
 from workbench.text.segments import TextRules
 
 if TYPE_CHECKING:
     from workbench.models.families.qwen3_tts.runner import QwenRunner
 
 
-class QwenStream(PassageStream):
+class QwenStream(AutoregressiveStream):
     runner: "QwenRunner"
 
     def __init__(
-        self, runner: "QwenRunner", rules: TextRules, setting: Setting, options: SpeechOptions
+        self, runner: "QwenRunner", rules: TextRules, prefix: PromptPrefix, options: SpeechOptions
     ) -> None:
         super().__init__(runner, rules, options)
-        self.setting, defaults = setting, runner.configs.generation
+        self.prefix, defaults = prefix, runner.configs.generation
         self.samplings = [
             s.overridden(options) for s in (defaults.sampling(), defaults.inner_sampling())
         ]
@@ -29,39 +29,39 @@ class QwenStream(PassageStream):
     def expect_whole_text(self) -> None:
         self.is_whole = self.runner.configs.model.tts_model_type != "base"
 
-    def tokenise(self, passage: Passage) -> None:
-        tokenizer, example = self.runner.tokenizer, self.setting.example_tokens
+    def tokenize(self, passage: Passage) -> None:
+        tokenizer, reference = self.runner.tokenizer, self.prefix.reference_tokens
         if passage.is_closed:
             tokens = tokenizer.encode(passage.text)
             self.text_tokens += len(tokens)
-            passage.tokens = [*example, *tokens, self.runner.configs.model.tts_eos_token_id]
+            passage.tokens = [*reference, *tokens, self.runner.configs.model.tts_eos_token_id]
         elif not self.is_whole:
-            passage.tokens = example + tokenizer.settled(passage.text)
+            passage.tokens = reference + tokenizer.encode_stable(passage.text)
 
     def next_token(self, passage: Passage) -> int:
         """For a step after the first."""
-        taken = len(passage.tokens) if self.is_whole else self.setting.streamed_rows
+        taken = len(passage.tokens) if self.is_whole else self.prefix.streamed_rows
         pad = self.runner.configs.model.tts_pad_token_id
         return [*passage.tokens[taken + passage.steps - 1 :][:1], pad][0]
 
     def cap(self, passage: Passage) -> int:
-        cap = super().cap(passage) + len(self.setting.example_tokens)
+        cap = super().cap(passage) + len(self.prefix.reference_tokens)
         return min(cap, self.runner.configs.generation.max_new_tokens - 1)
 
     def can_start(self, passage: Passage) -> bool:
         return passage.is_closed or (
-            not self.is_whole and len(passage.tokens) >= self.setting.streamed_rows
+            not self.is_whole and len(passage.tokens) >= self.prefix.streamed_rows
         )
 
     def steps_with_text(self, passage: Passage) -> int:
-        return 1 + len(passage.tokens) - self.setting.streamed_rows
+        return 1 + len(passage.tokens) - self.prefix.streamed_rows
 
     def prompt_rows(self, passage: Passage) -> int:
-        return self.setting.fixed_rows + len(passage.tokens) * self.is_whole
+        return self.prefix.fixed_rows + len(passage.tokens) * self.is_whole
 
     @property
     def kv_most(self) -> int:
-        rows = self.setting.fixed_rows + 2 * len(self.setting.example_tokens)
+        rows = self.prefix.fixed_rows + 2 * len(self.prefix.reference_tokens)
         return self.runner.backend.reservation(rows + PASSAGE_TOKENS + 1)
 
     def state_bytes(self, passage: Passage) -> int:

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from workbench.models.decoder.backbone import Backbone
-from workbench.models.decoder.sampling import penalise, sample
+from workbench.models.decoder.sampling import apply_penalties, sample
 from workbench.models.families.qwen3_tts.config import TalkerConfig
 from workbench.models.kernels.attention import PAGE, Rows
 from workbench.models.loading.weight_reader import WeightReader
@@ -14,7 +14,7 @@ _CONTROL_CODES = 1024  # at the top of the vocabulary
 
 
 class Talker:
-    def __init__(self, read: WeightReader, config: TalkerConfig, most_rows: int) -> None:
+    def __init__(self, read: WeightReader, config: TalkerConfig, max_batch_rows: int) -> None:
         inner, hidden, wide = (
             config.code_predictor_config,
             config.hidden_size,
@@ -22,8 +22,8 @@ class Talker:
         )
         self.config, self.dtype, self.groups = config, read.dtype, config.num_code_groups
         self._text = read.table("model.text_embedding", config.text_vocab_size, wide)
-        self._widen = read.linear("text_projection.linear_fc1", wide, wide, biased=True)
-        self._narrow = read.linear("text_projection.linear_fc2", hidden, wide, biased=True)
+        self._text_fc1 = read.linear("text_projection.linear_fc1", wide, wide, biased=True)
+        self._text_fc2 = read.linear("text_projection.linear_fc2", hidden, wide, biased=True)
         self.codes = read.take("model.codec_embedding.weight", config.vocab_size, hidden)
         self.device = self.codes.device
         self._first_head = read.linear("codec_head", config.vocab_size, hidden)
@@ -43,7 +43,7 @@ class Talker:
                 "small_to_mtp_projection", inner.hidden_size, hidden, biased=True
             )
         self._pages = -(-self.groups // PAGE)
-        self._cache = self._predictor.new_cache(most_rows * self._pages)  # for one frame
+        self._cache = self._predictor.new_cache(max_batch_rows * self._pages)  # for one frame
 
         ids = torch.arange(config.vocab_size, device=self.device)
         self._is_end = ids == config.codec_eos_token_id
@@ -51,7 +51,7 @@ class Talker:
 
     def embed_text(self, tokens: list[int]) -> Tensor:
         rows = self._text[torch.tensor(tokens, device=self.device)].to(self.dtype)
-        return self._narrow(F.silu(self._widen(rows)))
+        return self._text_fc2(F.silu(self._text_fc1(rows)))
 
     def embed_frames(self, codes: Tensor) -> Tensor:
         """From `[frames, groups]`."""
@@ -68,7 +68,7 @@ class Talker:
         noise: Tensor,  # [rows, groups, vocabulary]
     ) -> tuple[Tensor, ...]:
         """The codes, their embedding for the next step, and a sum that shows if all was finite."""
-        logits = penalise(self._first_head(hidden).float(), penalties)
+        logits = apply_penalties(self._first_head(hidden).float(), penalties)
         is_banned = torch.where(self._is_end, ~may_end, self._is_control)
         codes = [
             sample(logits.masked_fill(is_banned, -torch.inf), settings[:, 0], ranks, noise[:, 0])

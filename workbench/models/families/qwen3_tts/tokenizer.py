@@ -17,7 +17,7 @@ class TextTokenizer(ABC):
     @abstractmethod
     def encode(self, text: str) -> list[int]: ...
 
-    def settled(self, text: str) -> list[int]:
+    def encode_stable(self, text: str) -> list[int]:
         """The tokens that more text cannot change."""
         return self.encode("".join(PIECES.findall(text)[:-1]))
 

@@ -8,14 +8,14 @@ from torch import Tensor
 
 from workbench.models.decoder.layers import llama_layer
 from workbench.models.families.voxtral.config import SPECIAL_CODES, AudioConfig, CodecConfig
-from workbench.models.families.voxtral.head import feed_forward
+from workbench.models.families.voxtral.heads import feed_forward
 from workbench.models.families.voxtral.layout import to_shape
-from workbench.models.layers.causal import CausalConv, CausalUpsample, Chunks, Tails
+from workbench.models.layers.causal import CausalConv, CausalUpsample, ChunkBatch, Tails
 from workbench.models.loading.weight_reader import WeightReader
 
 
 @dataclass(frozen=True, slots=True)
-class State:
+class CodecState:
     """One stream's, between two chunks."""
 
     frames: int = 0
@@ -28,7 +28,7 @@ class State:
         return sum(tail.nbytes for tail in (*self.first, *self.inner, *self.last))
 
 
-class _Stage:
+class _AlibiTransformer:
     """A transformer with ALiBi, in which a row sees itself and the `window` before it."""
 
     def __init__(self, read: WeightReader, config: CodecConfig, depth: int, window: int) -> None:
@@ -46,12 +46,14 @@ class _Stage:
         bias = -slopes.view(config.n_kv_heads, -1, 1) * torch.arange(window + 1)
         self._bias = bias.to(self._layers[0][1].weight.device)
 
-    def __call__(self, x: Tensor, chunks: Chunks, starts: list[int]) -> Tensor:
+    def __call__(self, x: Tensor, chunks: ChunkBatch, starts: list[int]) -> Tensor:
         """`starts` has the position of each chunk's first row in its stream."""
         shape = self._shape
         places, bias = self._windows(chunks.lengths, starts)
         for layer, query_norm, key_norm in self._layers:
-            queries, keys, values = torch.split(layer.qkv(layer.attention_norm(x)), self._widths, 1)
+            queries, keys, values = torch.split(
+                layer.qkv_proj(layer.input_layernorm(x)), self._widths, 1
+            )
             both = torch.cat(
                 chunks.with_tails(torch.cat([key_norm(keys), values], 1), self._window)
             )
@@ -60,7 +62,7 @@ class _Stage:
             scores = torch.einsum("rhgs,rwhs->rhgw", queries, keys).float()
             chances = (scores * shape.head_size**-0.5 + bias).softmax(3).to(x.dtype)
             seen = torch.einsum("rhgw,rwhs->rhgs", chances, values)
-            x = feed_forward(layer, layer.merge(seen.reshape(len(x), -1), add=x))
+            x = feed_forward(layer, layer.o_proj(seen.reshape(len(x), -1), add=x))
         return x
 
     def _windows(self, lengths: list[int], starts: list[int]) -> tuple[Tensor, Tensor]:
@@ -87,7 +89,9 @@ class _EdgeConv:
         self, x: Tensor, lengths: list[int], tails: list[Tails]
     ) -> tuple[Tensor, list[Tails]]:
         pairs = zip(tails, torch.split(x, lengths), strict=True)
-        chunks = Chunks([old or (self._pad(rows, self._context),) for old, rows in pairs], lengths)
+        chunks = ChunkBatch(
+            [old or (self._pad(rows, self._context),) for old, rows in pairs], lengths
+        )
         return self._conv(x, chunks), [*map(tuple, chunks.tails)]
 
 
@@ -112,7 +116,7 @@ class Codec:
         )
         self._first = _EdgeConv(blocks.normed("0.conv", dim, latent, config.taps[0]), _repeat)
         self._stages = [
-            _Stage(blocks.under(str(2 * n + 1)), config, depth, window)
+            _AlibiTransformer(blocks.under(str(2 * n + 1)), config, depth, window)
             for n, (depth, window) in enumerate(zip(config.depths, config.windows, strict=True))
         ]
         self._upsamples = [
@@ -125,14 +129,14 @@ class Codec:
         self._last = _EdgeConv(weight, _reflect)
 
     def __call__(
-        self, codes: list[Tensor], states: list[State]
-    ) -> tuple[list[Tensor], list[State]]:
+        self, codes: list[Tensor], states: list[CodecState]
+    ) -> tuple[list[Tensor], list[CodecState]]:
         """Samples for each stream's `[frames, codebooks]`, and its next state."""
         ids = torch.cat(codes).to(self._semantic.device) - SPECIAL_CODES
         acoustic = (ids[:, 1:] * 2 / (self._levels - 1) - 1).to(self._semantic.dtype)
         x = torch.cat([self._semantic[ids[:, 0]], acoustic], 1)
 
-        chunks = Chunks([state.inner for state in states], [*map(len, codes)])
+        chunks = ChunkBatch([state.inner for state in states], [*map(len, codes)])
         x, firsts = self._first(x, chunks.lengths, [state.first for state in states])
         for n, stage in enumerate(self._stages):
             x = self._upsamples[n - 1](x, chunks) if n else x
@@ -141,6 +145,6 @@ class Codec:
 
         parts = zip(states, codes, firsts, chunks.tails, lasts, strict=True)
         return [rows.flatten() for rows in torch.split(x.float(), chunks.lengths)], [
-            State(state.frames + len(chunk), first, tuple(inner), last)
+            CodecState(state.frames + len(chunk), first, tuple(inner), last)
             for state, chunk, first, inner, last in parts
         ]

@@ -13,7 +13,7 @@ Positive = Annotated[float, Field(gt=0)]
 EMPTY, END, SPECIAL_CODES = 0, 1, 2  # every codebook begins with these
 
 
-class Transformer(BaseModel):
+class TransformerConfig(BaseModel):
     dim: Size
     head_dim: Size
     hidden_dim: Size
@@ -29,7 +29,7 @@ class Transformer(BaseModel):
         return self
 
 
-class FlowConfig(Transformer):
+class FlowConfig(TransformerConfig):
     n_layers: Size
     n_decoding_steps: Annotated[int, Field(gt=0, le=100)] | None = None
 
@@ -54,7 +54,7 @@ class AudioConfig(BaseModel):
         return [size + SPECIAL_CODES for size in sizes]
 
 
-class CodecConfig(Transformer):
+class CodecConfig(TransformerConfig):
     sampling_rate: Size
     patch: Size = Field(alias="pretransform_patch_size")
     patch_taps: Size = Field(7, alias="patch_proj_kernel_size")
@@ -96,17 +96,17 @@ class CodecConfig(Transformer):
         return self.patch * math.prod(self.strides)
 
 
-class Multimodal(BaseModel):
+class MultimodalConfig(BaseModel):
     audio: AudioConfig = Field(alias="audio_model_args")
     codec: CodecConfig = Field(alias="audio_tokenizer_args")
 
 
-class Params(Transformer):
+class VoxtralConfig(TransformerConfig):
     n_layers: Size
     vocab_size: Size
     rope_theta: Positive
     max_position_embeddings: Size = 128_000
-    multimodal: Multimodal
+    multimodal: MultimodalConfig
     sliding_window: None = None
     yarn: None = None
     quantization: None = None

@@ -2,11 +2,11 @@
 
 from workbench.models.autoregressive.dummy import dummy_depth
 from workbench.models.autoregressive.passage import frame_cap
-from workbench.models.autoregressive.runner import passage_limits
+from workbench.models.autoregressive.runner import batch_limits
 from workbench.models.contract import Placement
 from workbench.models.decoder import footprint as decoder
-from workbench.models.families.voxtral.config import CodecConfig, Params
-from workbench.models.families.voxtral.head import TABLE_MULTIPLE
+from workbench.models.families.voxtral.config import CodecConfig, VoxtralConfig
+from workbench.models.families.voxtral.heads import TABLE_MULTIPLE
 from workbench.models.families.voxtral.layout import backbone_shape, to_shape
 from workbench.models.families.voxtral.released import VOICE_ROWS
 from workbench.models.families.voxtral.tokenizer import MARKER_ROWS
@@ -16,18 +16,18 @@ from workbench.models.layers.packing import round_up
 from workbench.scheduler.work import BatchLimits, Phase
 
 MAX_CHARS = 300
-MOST_FRAMES = 1500  # two minutes
-PASSAGE_TOKENS = MARKER_ROWS + 4 * MAX_CHARS + MOST_FRAMES  # a token for each byte, at worst
-MOST_TOKENS = MAX_VOICE_ROWS + PASSAGE_TOKENS
+MAX_FRAMES = 1500  # two minutes
+PASSAGE_TOKENS = MARKER_ROWS + 4 * MAX_CHARS + MAX_FRAMES  # a token for each byte, at worst
+MAX_TOKENS = MAX_VOICE_ROWS + PASSAGE_TOKENS
 _CHUNK_FRAMES = 12
 _FLOW_ROWS = 6  # for each sequence: three tokens, with and without guidance
 
 
 def limits(placement: Placement) -> dict[Phase, BatchLimits]:
-    return passage_limits(placement, _CHUNK_FRAMES)
+    return batch_limits(placement, _CHUNK_FRAMES)
 
 
-def estimate(params: Params, placement: Placement) -> Footprint:
+def estimate(params: VoxtralConfig, placement: Placement) -> Footprint:
     audio, codec = params.multimodal.audio, params.multimodal.codec
     shape, flow = backbone_shape(params), to_shape(audio.flow, audio.flow.n_layers)
     logits, codes = (
@@ -67,7 +67,7 @@ def estimate(params: Params, placement: Placement) -> Footprint:
         ),
         voices_bytes=VOICES_BYTES,
         kv=decoder.kv_shape(
-            shape, placement, min(usual, MOST_TOKENS), MOST_TOKENS, 1 / frame_s + 4, least
+            shape, placement, min(usual, MAX_TOKENS), MAX_TOKENS, 1 / frame_s + 4, least
         ),
     )
 
@@ -82,7 +82,7 @@ def _codec_bytes(codec: CodecConfig, codes: int, placement: Placement) -> int:
     return plain * stored + (scaled + ends + upsampling + codes * codec.semantic_dim) * size
 
 
-def for_dummy_weights(params: Params, placement: Placement) -> Params:
+def for_dummy_weights(params: VoxtralConfig, placement: Placement) -> VoxtralConfig:
     """With as much of the backbone as the machine holds with ease."""
     layer = decoder.parameters(to_shape(params, 1)) * decoder.matrix_bytes(placement)
     others = sum(estimate(params, placement).weights.values()) - params.n_layers * layer

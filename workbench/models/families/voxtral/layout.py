@@ -5,7 +5,7 @@ from torch import Tensor
 
 from workbench.errors import WorkbenchError
 from workbench.models.decoder.shape import Rope, Shape
-from workbench.models.families.voxtral.config import Params, Transformer
+from workbench.models.families.voxtral.config import TransformerConfig, VoxtralConfig
 from workbench.models.loading.checkpoint import Checkpoint
 from workbench.models.loading.hub import Locate
 
@@ -40,7 +40,9 @@ class MistralCheckpoint(Checkpoint):
         return WorkbenchError(str(super()._mismatch(problem)).replace("config.json", "params.json"))
 
 
-def to_shape(sizes: Transformer, layers: int, rope: Rope | None = None, longest: int = 0) -> Shape:
+def to_shape(
+    sizes: TransformerConfig, layers: int, rope: Rope | None = None, longest: int = 0
+) -> Shape:
     return Shape(
         layers=layers,
         hidden=sizes.dim,
@@ -55,6 +57,6 @@ def to_shape(sizes: Transformer, layers: int, rope: Rope | None = None, longest:
     )
 
 
-def backbone_shape(params: Params) -> Shape:
+def backbone_shape(params: VoxtralConfig) -> Shape:
     rope = Rope(rope_theta=params.rope_theta)
     return to_shape(params, params.n_layers, rope, params.max_position_embeddings)

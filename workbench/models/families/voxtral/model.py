@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 
 from workbench.audio import clips
 from workbench.errors import WorkbenchError
-from workbench.models.autoregressive.model import PassageModel
+from workbench.models.autoregressive.model import AutoregressiveModel
 from workbench.models.catalog import CATALOG
 from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, VoiceData
 from workbench.models.families.voxtral import released
-from workbench.models.families.voxtral.config import Params
+from workbench.models.families.voxtral.config import VoxtralConfig
 from workbench.models.families.voxtral.voices import (
     VOICES_BYTES,
-    Rows,
+    VoiceRows,
     dummy_rows,
     rows_of,
     to_rows,
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 _DEFAULT_VOICE = "neutral_female"
 
 
-class Voxtral(PassageModel["VoxtralRunner"]):
+class Voxtral(AutoregressiveModel["VoxtralRunner"]):
     options = frozenset({"language", "seed", "max_frames"})  # the makers never sample a code
     voices_bytes = VOICES_BYTES
     languages = released.LANGUAGES
@@ -111,13 +111,13 @@ class Voxtral(PassageModel["VoxtralRunner"]):
     def load_voice(self, baked: VoiceData, placement: Placement) -> object:
         import torch
 
-        self.check_is_for(baked)
+        self.check_network(baked)
         rows, runner = rows_of(baked), self.runner(placement)
         self._check_width(rows, runner.params)
-        on_device = in_own_thread(lambda: torch.tensor(rows).to(runner.device, runner.head.dtype))
+        on_device = in_own_thread(lambda: torch.tensor(rows).to(runner.device, runner.heads.dtype))
         return on_device, baked.language
 
-    def _check_width(self, rows: Rows, params: Params) -> None:
+    def _check_width(self, rows: VoiceRows, params: VoxtralConfig) -> None:
         if rows.shape[1] != params.dim:
             raise WorkbenchError(
                 f"The voice's rows are {rows.shape[1]} wide, and {self.name}'s are {params.dim}. "
@@ -138,7 +138,7 @@ class Voxtral(PassageModel["VoxtralRunner"]):
         params = for_dummy_weights(self._known, placement) if self.is_dummy else self._known
         return estimate(params, placement)
 
-    def check_files(self, locate: hub.Locate) -> Params:
+    def check_files(self, locate: hub.Locate) -> VoxtralConfig:
         return _read_params(locate)
 
     def load(self, locate: hub.Locate | None, placement: Placement) -> "VoxtralRunner":
@@ -158,10 +158,10 @@ def _is_released(source: str) -> bool:
     return source.lower() == CATALOG["voxtral-tts"].hub_id.lower() and not os.path.isdir(source)
 
 
-def _known_params(source: str, locate: hub.Locate) -> Params:
+def _known_params(source: str, locate: hub.Locate) -> VoxtralConfig:
     """The released model is described with no download."""
     return released.released_params() if _is_released(source) else _read_params(locate)
 
 
-def _read_params(locate: hub.Locate) -> Params:
-    return parse_config(Params, locate("params.json"))
+def _read_params(locate: hub.Locate) -> VoxtralConfig:
+    return parse_config(VoxtralConfig, locate("params.json"))

@@ -1,6 +1,6 @@
 """What is known of the released model without a download. Its own files rule when it loads."""
 
-from workbench.models.families.voxtral.config import Params
+from workbench.models.families.voxtral.config import VoxtralConfig
 
 DOWNLOAD_BYTES = 8_000_000_000
 LANGUAGES = ("en", "fr", "es", "de", "it", "pt", "nl", "ar", "hi")
@@ -33,7 +33,7 @@ def native_language(voice: str) -> str:
     return prefix if prefix in LANGUAGES else "en"
 
 
-def released_params() -> Params:
+def released_params() -> VoxtralConfig:
     wide = {"dim": 3072, "head_dim": 128, "hidden_dim": 9216, "n_heads": 32, "n_kv_heads": 8}
     audio = {
         "semantic_codebook_size": 8192,
@@ -56,6 +56,6 @@ def released_params() -> Params:
         "voice": {name: n for n, name in enumerate(VOICE_ROWS)},
     }
     parts = {"audio_model_args": audio, "audio_tokenizer_args": codec}
-    return Params.model_validate(
+    return VoxtralConfig.model_validate(
         {**wide, "n_layers": 26, "vocab_size": 131_072, "rope_theta": 1e6, "multimodal": parts}
     )

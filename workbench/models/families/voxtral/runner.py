@@ -1,19 +1,19 @@
 """Voxtral's weights, and its three phases."""
 
-from collections.abc import Sequence as Batch
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from workbench.models.autoregressive.passage import Passage, StepOutput
-from workbench.models.autoregressive.runner import PassageRunner
+from workbench.models.autoregressive.runner import AutoregressiveRunner
 from workbench.models.contract import Placement, SpeechOptions
-from workbench.models.decoder.backend import Sequence, make_backend
-from workbench.models.families.voxtral.codec import Codec, State
-from workbench.models.families.voxtral.config import END, Params
-from workbench.models.families.voxtral.footprint import MOST_TOKENS, limits
-from workbench.models.families.voxtral.head import Head
+from workbench.models.decoder.backend import DecoderSequence, make_backend
+from workbench.models.families.voxtral.codec import Codec, CodecState
+from workbench.models.families.voxtral.config import END, VoxtralConfig
+from workbench.models.families.voxtral.footprint import MAX_TOKENS, limits
+from workbench.models.families.voxtral.heads import Heads
 from workbench.models.families.voxtral.layout import MistralCheckpoint, backbone_shape
 from workbench.models.families.voxtral.stream import VoxtralStream
 from workbench.models.families.voxtral.tokenizer import DummyTokenizer, Tekken
@@ -24,9 +24,9 @@ from workbench.models.runtime.devices import check_finite, inference
 from workbench.scheduler.work import Phase
 
 
-class VoxtralRunner(PassageRunner[VoxtralStream]):
+class VoxtralRunner(AutoregressiveRunner[VoxtralStream]):
     def __init__(
-        self, name: str, params: Params, locate: Locate | None, placement: Placement
+        self, name: str, params: VoxtralConfig, locate: Locate | None, placement: Placement
     ) -> None:
         """With nowhere to `locate` files, its weights are random."""
         self.params, self.is_dummy = params, locate is None
@@ -45,9 +45,9 @@ class VoxtralRunner(PassageRunner[VoxtralStream]):
         read = WeightReader(checkpoint, "", getattr(torch, placement.dtype))
         with inference(self.device):
             self.codec = Codec(read.under("audio_tokenizer"), codec, audio)
-            self.head = Head(read, params, may_end=not self.is_dummy)
+            self.heads = Heads(read, params, may_end=not self.is_dummy)
             self.backend = make_backend(
-                read, backbone_shape(params), self.head.frame, placement, MOST_TOKENS
+                read, backbone_shape(params), self.heads.frame, placement, MAX_TOKENS
             )
         checkpoint.finish()
         super().__init__(
@@ -55,17 +55,17 @@ class VoxtralRunner(PassageRunner[VoxtralStream]):
         )
 
     def weights(self) -> dict[Phase, object]:
-        return {Phase.GENERATION: (self.head, self.backend.weights), Phase.VOCODER: self.codec}
+        return {Phase.GENERATION: (self.heads, self.backend.weights), Phase.VOCODER: self.codec}
 
     def dummy_stream(self) -> VoxtralStream:
-        return VoxtralStream(self, self.head.embed_text([0]), "en", SpeechOptions(seed=0))
+        return VoxtralStream(self, self.heads.embed_text([0]), "en", SpeechOptions(seed=0))
 
     def prompt(self, stream: VoxtralStream, passage: Passage) -> Tensor:
-        before, after = map(self.head.embed_text, self.tokenizer.around_voice(passage.tokens))
+        before, after = map(self.heads.embed_text, self.tokenizer.around_voice(passage.tokens))
         return torch.cat([before, stream.voice, after])
 
     def step(
-        self, streams: list[VoxtralStream], sequences: list[Sequence], x: Tensor
+        self, streams: list[VoxtralStream], sequences: list[DecoderSequence], x: Tensor
     ) -> list[StepOutput]:
         books = self.params.multimodal.audio.n_acoustic_codebook
         noise = [
@@ -79,9 +79,11 @@ class VoxtralRunner(PassageRunner[VoxtralStream]):
             for frame, row in zip(codes.tolist(), rows, strict=True)
         ]
 
-    def decode(self, batch: Batch[tuple[VoxtralStream, int]]) -> tuple[list[Tensor], list[State]]:
+    def decode(
+        self, batch: Sequence[tuple[VoxtralStream, int]]
+    ) -> tuple[list[Tensor], list[CodecState]]:
         work = [(stream.passages[0], count) for stream, count in batch]
         return self.codec(
             [torch.tensor(passage.next_frames(count)) for passage, count in work],
-            [passage.vocoder or State() for passage, _ in work],
+            [passage.vocoder or CodecState() for passage, _ in work],
         )

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 from torch import Tensor
 
 from workbench.models.autoregressive.passage import Passage
-from workbench.models.autoregressive.stream import PassageStream
+from workbench.models.autoregressive.stream import AutoregressiveStream
 from workbench.models.contract import SpeechOptions
-from workbench.models.families.voxtral.footprint import MAX_CHARS, MOST_FRAMES, PASSAGE_TOKENS
+from workbench.models.families.voxtral.footprint import MAX_CHARS, MAX_FRAMES, PASSAGE_TOKENS
 from workbench.models.families.voxtral.released import LANGUAGES
 from workbench.models.families.voxtral.tokenizer import MARKER_ROWS
 from workbench.text.segments import TextRules
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from workbench.models.families.voxtral.runner import VoxtralRunner
 
 
-class VoxtralStream(PassageStream):
+class VoxtralStream(AutoregressiveStream):
     runner: "VoxtralRunner"
 
     def __init__(
@@ -26,7 +26,7 @@ class VoxtralStream(PassageStream):
         super().__init__(runner, rules, options)
         self.voice = voice
 
-    def tokenise(self, passage: Passage) -> None:
+    def tokenize(self, passage: Passage) -> None:
         passage.tokens = self.runner.tokenizer.encode(passage.text)
         self.text_tokens += len(passage.tokens)
 
@@ -34,7 +34,7 @@ class VoxtralStream(PassageStream):
         return MARKER_ROWS + len(self.voice) + len(passage.tokens)
 
     def cap(self, passage: Passage) -> int:
-        return min(super().cap(passage), MOST_FRAMES)
+        return min(super().cap(passage), MAX_FRAMES)
 
     @property
     def kv_most(self) -> int:

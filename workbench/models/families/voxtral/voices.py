@@ -13,14 +13,14 @@ from workbench.sizes import MIB
 
 MAX_VOICE_ROWS = 400  # 32 s
 VOICES_BYTES = 64 * MIB
-Rows = NDArray[np.float32]
+VoiceRows = NDArray[np.float32]
 
 
-def to_voice(rows: Rows, language: str, network: str) -> VoiceData:
+def to_voice(rows: VoiceRows, language: str, network: str) -> VoiceData:
     return VoiceData({"rows": rows}, language, network)
 
 
-def rows_of(voice: VoiceData) -> Rows:
+def rows_of(voice: VoiceData) -> VoiceRows:
     """It raises `WorkbenchError` with a clause."""
     shapes = [tensor.shape for tensor in voice.tensors.values()]
     if len(shapes) != 1 or len(shapes[0]) != 2 or not 1 < shapes[0][0] <= MAX_VOICE_ROWS:
@@ -28,7 +28,7 @@ def rows_of(voice: VoiceData) -> Rows:
     return next(iter(voice.tensors.values()))
 
 
-def to_rows(given: object) -> Rows:
+def to_rows(given: object) -> VoiceRows:
     """From an array, or from a file like those in the makers' voice_embedding folder."""
     name = "The voice's embedding"
     if isinstance(given, Path):
@@ -44,6 +44,6 @@ def to_rows(given: object) -> Rows:
     return rows
 
 
-def dummy_rows(name: str, count: int, width: int) -> Rows:
+def dummy_rows(name: str, count: int, width: int) -> VoiceRows:
     rng = np.random.default_rng(zlib.crc32(name.encode()))
     return rng.standard_normal((count, width), np.float32) / np.float32(width**0.5)

@@ -31,7 +31,7 @@ class Cleaner:
                 f"Install it with: pip install {_PACKAGES[code]}"
             ) from error
 
-    def spell(self, text: str) -> str:
+    def clean(self, text: str) -> str:
         text = SURROGATE.sub("", text).strip()
         text = (text.replace("İ", "i") if self.code == "tr" else text).lower()
         if self.code == "ja":
@@ -40,14 +40,14 @@ class Cleaner:
         if self.code == "zh":
             text = _CHINESE_MARK.sub(",", spell_in_chinese(text))
         else:
-            text = self._spell_numbers(text)
+            text = self._expand_numbers(text)
         for entry in filter(None, self._language.titles.split(",")):
             short, full = entry.split(" ", 1)
             text = re.sub(rf"\b{re.escape(short)}" + r"\b" * (short[-1] != "."), full, text)
         readings = zip(SYMBOLS, self._language.symbols.split(","), strict=True)
         return " ".join(text.translate({ord(s): f" {word} " for s, word in readings}).split())
 
-    def _spell_numbers(self, text: str) -> str:
+    def _expand_numbers(self, text: str) -> str:
         mark = "," if self.code in ("en", "ru") else "."
         text = re.sub(rf"\b\d{{1,3}}(?:[{mark}]\d{{3}})+\b", lambda m: m[0].replace(mark, ""), text)
         text = re.sub("(?<=[0-9]) €(?![0-9])", "€", text)  # alone, it has no reading

@@ -14,7 +14,7 @@ CODE_SAMPLES, ROW_SAMPLES = 1024, 256  # a code's at the first rate, a vocoder r
 FRAME_SAMPLES = CODE_SAMPLES * SAMPLE_RATE / CLIP_RATE
 
 
-class Arguments(BaseModel):
+class XttsArgs(BaseModel):
     gpt_use_perceiver_resampler: Literal[True]  # version 1 has another kind of voice
     gpt_layers: Size = 30
     gpt_n_model_channels: Annotated[Size, Field(gt=64, multiple_of=32)] = 1024
@@ -50,7 +50,7 @@ class Arguments(BaseModel):
         return self.gpt_max_text_tokens - 1
 
     @property
-    def most_tokens(self) -> int:
+    def max_tokens(self) -> int:
         return prompt_rows(self.max_text_tokens) + self.max_frames
 
     def backbone(self) -> Shape:
@@ -60,14 +60,14 @@ class Arguments(BaseModel):
             num_attention_heads=self.gpt_n_heads,
             hidden_act="gelu_new",
             rms_norm_eps=1e-5,
-            max_position_embeddings=self.most_tokens,
+            max_position_embeddings=self.max_tokens,
         )
         return config.shape(rope=None)
 
 
-class Config(BaseModel):
+class XttsConfig(BaseModel):
     model: Literal["xtts"]
-    model_args: Arguments
+    model_args: XttsArgs
     languages: list[str] | None = None  # all of them
     temperature: Annotated[float, Field(ge=0)] = 0.85
     top_k: Annotated[int, Field(ge=0)] = 50

@@ -1,9 +1,9 @@
 """What XTTS needs: its GPT by arithmetic, and the rest from measurements at the released size."""
 
-from workbench.models.autoregressive.runner import passage_limits
+from workbench.models.autoregressive.runner import batch_limits
 from workbench.models.contract import Placement
 from workbench.models.decoder import footprint as decoder
-from workbench.models.families.xtts.config import FRAME_SAMPLES, SAMPLE_RATE, Arguments, prompt_rows
+from workbench.models.families.xtts.config import FRAME_SAMPLES, SAMPLE_RATE, XttsArgs, prompt_rows
 from workbench.models.families.xtts.languages import LANGUAGES
 from workbench.models.families.xtts.released import TEXT_TOKENS
 from workbench.models.footprint import Footprint, by_phase
@@ -17,16 +17,16 @@ _ENCODER_MATRICES, _SPEAKER_BYTES = 45, 29e6  # the first in squares of the hidd
 
 
 def limits(placement: Placement) -> dict[Phase, BatchLimits]:
-    return passage_limits(placement, _CHUNK_FRAMES, _CONTEXT_FRAMES)
+    return batch_limits(placement, _CHUNK_FRAMES, _CONTEXT_FRAMES)
 
 
-def estimate(args: Arguments, placement: Placement) -> Footprint:
+def estimate(args: XttsArgs, placement: Placement) -> Footprint:
     shape, size = args.backbone(), decoder.value_bytes(placement)
     rows = (args.gpt_number_text_tokens or TEXT_TOKENS) + 2 * args.gpt_num_audio_tokens
     rows += args.gpt_max_text_tokens + args.gpt_max_audio_tokens + shape.max_positions
     frame_s, chars = FRAME_SAMPLES / SAMPLE_RATE, LANGUAGES["en"].max_chars
     usual = prompt_rows(min(chars, args.max_text_tokens)) + args.max_frames
-    most = args.most_tokens
+    most = args.max_tokens
     return Footprint(
         weights=by_phase(
             # Only baking uses the encoders, so they stay on the CPU.

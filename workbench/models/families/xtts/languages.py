@@ -9,7 +9,7 @@ from typing import NamedTuple
 SYMBOLS = "&@%#$£°"
 
 
-class Language(NamedTuple):
+class LanguageRules(NamedTuple):
     max_chars: int  # past this, the speech may outlast the model's positions
     symbols: str = ""  # a reading for each of `SYMBOLS`
     ordinal: str = ""  # a pattern for what follows the digits
@@ -18,7 +18,7 @@ class Language(NamedTuple):
 
 
 LANGUAGES = {
-    "en": Language(
+    "en": LanguageRules(
         250,
         "and,at,percent,hash,dollar,pound,degree",
         "st|nd|rd|th",
@@ -26,21 +26,21 @@ LANGUAGES = {
         "gen. general,hon. honorable,jr. junior,lt. lieutenant,ltd. limited,maj. major,mr. mister,"
         "mrs. misess,rev. reverend,sgt. sergeant,st. saint",
     ),
-    "ar": Language(166, "و,على,في المئة,رقم,دولار,جنيه,درجة", "ون|ين|ث|ر|ى"),
-    "cs": Language(
+    "ar": LanguageRules(166, "و,على,في المئة,رقم,دولار,جنيه,درجة", "ون|ين|ث|ر|ى"),
+    "cs": LanguageRules(
         186,
         "a,na,procento,křížek,dolar,libra,stupně",
         "",  # num2words has no Czech ordinals
         "dr. doktor,ing. inženýr,p. pan",
     ),
-    "de": Language(
+    "de": LanguageRules(
         253,
         "und,at,prozent,raute,dollar,pfund,grad",
         r"st|nd|rd|th|[ºª]|\.(?!\S)",
         "co. firma,dr. doktor,fr. frau,jr. junior,st. sankt",
         " und ",
     ),
-    "es": Language(
+    "es": LanguageRules(
         239,
         "y,arroba,por ciento,numeral,dolar,libra,grados",
         "er|[ºªoa]",
@@ -48,42 +48,42 @@ LANGUAGES = {
         "st. santo",
         " con ",
     ),
-    "fr": Language(
+    "fr": LanguageRules(
         273,
         "et,arobase,pour cent,dièse,dollar,livre,degrés",
         "er|re|ème|[ºªe]",
         "co. compagnie,dr. docteur,jr. junior,ltd. limitée,mme. madame,mr. monsieur,st. saint",
         " et ",
     ),
-    "hi": Language(150, "और,ऐट दी रेट,प्रतिशत,हैश,डॉलर,पाउंड,डिग्री"),
-    "hu": Language(
+    "hi": LanguageRules(150, "और,ऐट दी रेट,प्रतिशत,हैश,डॉलर,पाउंड,डिग्री"),
+    "hu": LanguageRules(
         224,
         "és,kukac,százalék,kettőskereszt,dollár,font,fok",
         r"\.|(?:[aeoö]d)?ik",
         "b. bácsi,dr. doktor,nőv. nővér",
     ),
-    "it": Language(
+    "it": LanguageRules(
         213,
         "e,chiocciola,per cento,cancelletto,dollaro,sterlina,gradi",
         "[º°ªoaie]",
         "co. compagnia,dr. dottore,jr. junior,ltd. limitata,sig. signore,st. santo",
         " e ",
     ),
-    "ja": Language(71),
-    "ko": Language(95, "그리고,에,퍼센트,번호,달러,파운드,도", "번째?|[차째]"),
-    "nl": Language(
+    "ja": LanguageRules(71),
+    "ko": LanguageRules(95, "그리고,에,퍼센트,번호,달러,파운드,도", "번째?|[차째]"),
+    "nl": LanguageRules(
         251,
         "en,bij,procent,hekje,dollar,pond,graden",
         "(?:d|st)?e",
         "dhr. de heer,dr. dokter,jhr. jonkheer,mevr. mevrouw",
     ),
-    "pl": Language(
+    "pl": LanguageRules(
         224,
         "i,małpa,procent,krzyżyk,dolar,funt,stopnie",
         "st|nd|rd|th|[ºª]",
         "dr. doktor,jr. junior,m. pan,p. pani,sw. święty",
     ),
-    "pt": Language(
+    "pt": LanguageRules(
         203,
         "e,arroba,por cento,cardinal,dólar,libra,graus",
         "[ºªoa]",
@@ -91,17 +91,17 @@ LANGUAGES = {
         "st. santo",
         " e ",
     ),
-    "ru": Language(
+    "ru": LanguageRules(
         182,
         "и,собака,процентов,номер,доллар,фунт,градус",
         "-(?:[йяе]|[оь]е|го)",
         "г-жа госпожа,г-н господин,д-р доктор",
     ),
-    "tr": Language(
+    "tr": LanguageRules(
         226,
         "ve,at,yüzde,diyez,dolar,sterlin,derece",
         r"\.|i?nci|uncu|üncü",
         "b. bay,byk. büyük,dr. doktor",
     ),
-    "zh": Language(82, "和,在,百分之,号,美元,英镑,度"),
+    "zh": LanguageRules(82, "和,在,百分之,号,美元,英镑,度"),
 }

@@ -13,11 +13,11 @@ import torch
 
 from workbench.audio.clips import Clip
 from workbench.errors import WorkbenchError
-from workbench.models.autoregressive.model import SAMPLING, PassageModel
+from workbench.models.autoregressive.model import SAMPLING, AutoregressiveModel
 from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, VoiceData
 from workbench.models.families.xtts import released
 from workbench.models.families.xtts.cleaning import Cleaner
-from workbench.models.families.xtts.config import CLIP_RATE, SPEAKER_SIZE, VOICE_ROWS, Config
+from workbench.models.families.xtts.config import CLIP_RATE, SPEAKER_SIZE, VOICE_ROWS, XttsConfig
 from workbench.models.families.xtts.footprint import VOICES_BYTES, estimate
 from workbench.models.families.xtts.languages import LANGUAGES
 from workbench.models.families.xtts.runner import XttsRunner
@@ -40,7 +40,7 @@ _NO_SPEAKERS = f"This model has no {_SPEAKERS_FILE}. Copy the one from coqui/XTT
 _NORMED_PEAK = 0.75
 
 
-class Xtts(PassageModel[XttsRunner]):
+class Xtts(AutoregressiveModel[XttsRunner]):
     options = frozenset({"language", "seed", "speed", *SAMPLING})
     voices_bytes = VOICES_BYTES
     file_list = FileList(("config.json", "vocab.json"), ("model.pth",), (_SPEAKERS_FILE,))
@@ -153,7 +153,7 @@ class Xtts(PassageModel[XttsRunner]):
         return super().check_language(voice_language, asked or voice_language or "en")
 
     def load_voice(self, baked: VoiceData, placement: Placement) -> object:
-        self.check_is_for(baked)
+        self.check_network(baked)
         if not self._fits(baked):
             raise WorkbenchError(f"The voice's tensors do not fit {self.name}. Bake it again.")
 
@@ -175,7 +175,7 @@ class Xtts(PassageModel[XttsRunner]):
     def footprint(self, placement: Placement) -> Footprint:
         return estimate(self._known.model_args, placement)
 
-    def check_files(self, locate: hub.Locate) -> Config:
+    def check_files(self, locate: hub.Locate) -> XttsConfig:
         return _read_config(locate)
 
     def load(self, locate: hub.Locate | None, placement: Placement) -> XttsRunner:
@@ -187,12 +187,12 @@ def _is_released(source: str) -> bool:
     return source.lower() in released.HUB_IDS and not os.path.isdir(source)
 
 
-def _describe(source: str, locate: hub.Locate) -> Config:
+def _describe(source: str, locate: hub.Locate) -> XttsConfig:
     return released.CONFIG if _is_released(source) else _read_config(locate)
 
 
-def _read_config(locate: hub.Locate) -> Config:
-    return parse_config(Config, locate("config.json"))
+def _read_config(locate: hub.Locate) -> XttsConfig:
+    return parse_config(XttsConfig, locate("config.json"))
 
 
 def _fold(name: str) -> str:

@@ -1,14 +1,14 @@
 """What is known of the released model, so that it can be described with no download."""
 
-from workbench.models.families.xtts.config import Arguments, Config
+from workbench.models.families.xtts.config import XttsArgs, XttsConfig
 
 HUB_IDS = ("coqui/xtts-v2", "tts-hub/xtts-v2")  # in lower case; the second is coqui-tts's copy
 DOWNLOAD_BYTES = 1_876_000_000
 TEXT_TOKENS = 6681
 VOCODER_CHANNELS, SPEAKER_CHANNELS = 512, 32  # no config has these
-CONFIG = Config(
+CONFIG = XttsConfig(
     model="xtts",
-    model_args=Arguments(
+    model_args=XttsArgs(
         gpt_use_perceiver_resampler=True,
         gpt_number_text_tokens=TEXT_TOKENS,
         gpt_num_audio_tokens=1026,

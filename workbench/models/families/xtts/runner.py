@@ -1,14 +1,14 @@
 """XTTS's weights, and its three phases. A frame is the hidden state that a code was drawn from."""
 
-from collections.abc import Sequence as Batch
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
 from workbench.models.autoregressive.passage import Passage, StepOutput
-from workbench.models.autoregressive.runner import PassageRunner
+from workbench.models.autoregressive.runner import AutoregressiveRunner
 from workbench.models.contract import Placement, SpeechOptions
-from workbench.models.decoder.backend import Sequence, make_backend
+from workbench.models.decoder.backend import DecoderSequence, make_backend
 from workbench.models.decoder.sampling import draw_noise, to_ranks, to_settings
 from workbench.models.families.xtts import released
 from workbench.models.families.xtts.cleaning import Cleaner
@@ -18,10 +18,10 @@ from workbench.models.families.xtts.config import (
     SAMPLE_RATE,
     SPEAKER_SIZE,
     VOICE_ROWS,
-    Config,
+    XttsConfig,
 )
 from workbench.models.families.xtts.footprint import limits
-from workbench.models.families.xtts.gpt import Gpt
+from workbench.models.families.xtts.heads import Heads
 from workbench.models.families.xtts.speaker import SpeakerEncoder
 from workbench.models.families.xtts.stream import XttsStream, XttsVoice
 from workbench.models.families.xtts.tokenizer import DummyTokenizer, MakersTokenizer, TextTokenizer
@@ -36,11 +36,11 @@ _PLACEHOLDER_CODE = 1  # the makers fill the prompt's place with it, so it count
 _VOCODER, _SPEAKER = "hifigan_decoder.waveform_decoder.", "hifigan_decoder.speaker_encoder."
 
 
-class XttsRunner(PassageRunner[XttsStream]):
+class XttsRunner(AutoregressiveRunner[XttsStream]):
     tokenizer: TextTokenizer
 
     def __init__(
-        self, name: str, config: Config, locate: Locate | None, placement: Placement
+        self, name: str, config: XttsConfig, locate: Locate | None, placement: Placement
     ) -> None:
         """With nowhere to `locate` files, its weights are random."""
         self.config, self.is_dummy = config, locate is None
@@ -59,32 +59,36 @@ class XttsRunner(PassageRunner[XttsStream]):
             read = WeightReader(checkpoint, _VOCODER, torch.float32)
             self.vocoder = read_vocoder(read, shape.hidden, self.dtype)
             read = WeightReader(checkpoint, "gpt.", self.dtype)
-            self._gpt = Gpt(read, args, self.tokenizer.size)
+            self._heads = Heads(read, args, self.tokenizer.size)
             self.backend = make_backend(
-                read.under("gpt"), shape, self._gpt.frame, placement, args.most_tokens
+                read.under("gpt"), shape, self._heads.frame, placement, args.max_tokens
             )
             checkpoint.finish()
         super().__init__(name, SAMPLE_RATE, FRAME_SAMPLES, 1, limits(placement), self.backend.pool)
 
     def weights(self) -> dict[Phase, object]:
-        stages = (self.to_speaker, self.to_latents), (self._gpt, self.backend.weights), self.vocoder
+        stages = (
+            (self.to_speaker, self.to_latents),
+            (self._heads, self.backend.weights),
+            self.vocoder,
+        )
         return dict(zip(Phase, stages, strict=True))
 
     def dummy_stream(self) -> XttsStream:
         hidden = self.config.model_args.gpt_n_model_channels
         latents = torch.zeros(VOICE_ROWS, hidden, dtype=self.dtype, device=self.device)
         voice = XttsVoice("en", latents, torch.zeros(SPEAKER_SIZE, device=self.device))
-        dearest = SpeechOptions(top_k=0, seed=0, speed=SLOWEST)
-        stream = XttsStream(self, voice, Cleaner("en"), dearest)
+        costliest = SpeechOptions(top_k=0, seed=0, speed=SLOWEST)
+        stream = XttsStream(self, voice, Cleaner("en"), costliest)
         stream.may_stop = False
         return stream
 
     def prompt(self, stream: XttsStream, passage: Passage) -> Tensor:
         tokens = [self.tokenizer.start, *passage.tokens, self.tokenizer.stop]
-        return self._gpt.prompt(stream.voice.latents, tokens)
+        return self._heads.prompt(stream.voice.latents, tokens)
 
     def step(
-        self, streams: list[XttsStream], sequences: list[Sequence], x: Tensor
+        self, streams: list[XttsStream], sequences: list[DecoderSequence], x: Tensor
     ) -> list[StepOutput]:
         """A passage's `state` is its codes so far. The step that stops has a frame too."""
         args = self.config.model_args
@@ -110,11 +114,11 @@ class XttsRunner(PassageRunner[XttsStream]):
             for latent, row, past, code in zip(latents, rows, pasts, codes.tolist(), strict=True)
         ]
 
-    def decode(self, batch: Batch[tuple[XttsStream, int]]) -> tuple[list[Tensor], list[None]]:
+    def decode(self, batch: Sequence[tuple[XttsStream, int]]) -> tuple[list[Tensor], list[None]]:
         windows, latents = [], []
         for stream, count in batch:
             frames, done = stream.passages[0].frames, stream.passages[0].vocoded
-            window, rows = stream.stretch.window(frames, done, done + count)
+            window, rows = stream.resampler.window(frames, done, done + count)
             windows.append(window)
             latents.append(rows)
         speakers = torch.stack([stream.voice.speaker for stream, _ in batch])

@@ -40,7 +40,7 @@ class _BatchNorm:
         return F.batch_norm(x, mean, variance, weight, bias)
 
 
-class _Block:
+class _ResNetBlock:
     def __init__(self, read: WeightReader, before: int, size: int) -> None:
         self._first = read.take("conv1.weight", size, before, 3, 3)
         self._second = read.take("conv2.weight", size, size, 3, 3)
@@ -71,31 +71,33 @@ class SpeakerEncoder:
         self._emphasis = read.take("torch_spec.0.filter", 1, 1, 2)
         self._window = read.take("torch_spec.1.spectrogram.window", _WINDOW)
         self._bands = read.take("torch_spec.1.mel_scale.fb", _FFT // 2 + 1, _BANDS)
-        self._enter = read.affine("conv1", channels, 1, 3, 3)
+        self._conv_in = read.affine("conv1", channels, 1, 3, 3)
         self._norm = _BatchNorm(read, "bn1", channels)
         self._blocks, before = [], channels
         for level, depth in enumerate(_DEPTHS):
             for n in range(depth):
-                block = _Block(read.under(f"layer{level + 1}.{n}"), before, channels << level)
+                block = _ResNetBlock(read.under(f"layer{level + 1}.{n}"), before, channels << level)
                 self._blocks.append(block)
                 before = channels << level
         wide = channels * _BANDS  # each level has twice the channels and half the bands
-        self._look = read.affine("attention.0", _ATTENTION_CHANNELS, wide, 1)
-        self._look_norm = _BatchNorm(read, "attention.2", _ATTENTION_CHANNELS)
-        self._weigh = read.affine("attention.3", wide, _ATTENTION_CHANNELS, 1)
-        self._leave = read.affine("fc", SPEAKER_SIZE, 2 * wide)
+        self._attention_in = read.affine("attention.0", _ATTENTION_CHANNELS, wide, 1)
+        self._attention_norm = _BatchNorm(read, "attention.2", _ATTENTION_CHANNELS)
+        self._attention_out = read.affine("attention.3", wide, _ATTENTION_CHANNELS, 1)
+        self._fc = read.affine("fc", SPEAKER_SIZE, 2 * wide)
 
     def __call__(self, samples: Tensor) -> Tensor:
         x = F.conv1d(F.pad(_resample(samples)[None], (1, 0), "reflect"), self._emphasis)
         power = torch.stft(x, _FFT, _HOP, _WINDOW, self._window, return_complex=True).abs().square()
         mels = (self._bands.T @ power).clamp(min=0)  # dummy bands can be negative
         x = F.instance_norm((mels + 1e-6).log())[None]
-        x = self._norm(F.conv2d(x, *self._enter, padding=1).relu())
+        x = self._norm(F.conv2d(x, *self._conv_in, padding=1).relu())
         for block in self._blocks:
             x = block(x)
         x = x.flatten(1, 2)
-        weights = F.conv1d(self._look_norm(F.conv1d(x, *self._look).relu()), *self._weigh)
+        weights = F.conv1d(
+            self._attention_norm(F.conv1d(x, *self._attention_in).relu()), *self._attention_out
+        )
         weights = weights.softmax(2)
         mean = (x * weights).sum(2)
         spread = ((x.square() * weights).sum(2) - mean.square()).clamp(min=1e-5).sqrt()
-        return F.normalize(F.linear(torch.cat([mean, spread], 1), *self._leave))[0]
+        return F.normalize(F.linear(torch.cat([mean, spread], 1), *self._fc))[0]

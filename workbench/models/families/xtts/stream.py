@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 from torch import Tensor
 
 from workbench.models.autoregressive.passage import Passage
-from workbench.models.autoregressive.stream import PassageStream
+from workbench.models.autoregressive.stream import AutoregressiveStream
 from workbench.models.contract import SpeechOptions
 from workbench.models.families.xtts.cleaning import Cleaner
 from workbench.models.families.xtts.config import prompt_rows
-from workbench.models.families.xtts.vocoder import Stretch
+from workbench.models.families.xtts.vocoder import LatentResampler
 from workbench.text.segments import Segment, TextRules, Word
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ class XttsVoice:
     speaker: Tensor
 
 
-class XttsStream(PassageStream):
+class XttsStream(AutoregressiveStream):
     runner: "XttsRunner"
 
     def __init__(
@@ -37,8 +37,8 @@ class XttsStream(PassageStream):
         self.voice, self._cleaner, self._args = voice, cleaner, runner.config.model_args
         self.sampling = runner.config.sampling().overridden(options)
         self.may_stop = not runner.is_dummy
-        self.stretch = Stretch(options.speed or 1, runner.vocoder.context)
-        self.lookahead_frames = self.stretch.lookahead_frames
+        self.resampler = LatentResampler(options.speed or 1, runner.vocoder.context)
+        self.lookahead_frames = self.resampler.lookahead_frames
 
     def add(self, segment: Segment) -> None:
         for passage in self._divide(segment.words):
@@ -47,9 +47,9 @@ class XttsStream(PassageStream):
 
     def _divide(self, words: tuple[Word, ...]) -> Iterator[Passage]:
         """Into passages within the model's limits."""
-        text = self._cleaner.spell(Segment(words).text)
+        text = self._cleaner.clean(Segment(words).text)
         passage = Passage(list(words), text, is_closed=True)
-        self.tokenise(passage)
+        self.tokenize(passage)
         is_short = len(text) <= self._cleaner.max_chars or len(words) == 1
         if is_short and len(passage.tokens) <= self._args.max_text_tokens:
             yield passage
@@ -57,7 +57,7 @@ class XttsStream(PassageStream):
             for half in _halves(words):
                 yield from self._divide(half)
 
-    def tokenise(self, passage: Passage) -> None:
+    def tokenize(self, passage: Passage) -> None:
         text = self._cleaner.romanise(passage.text)
         passage.tokens = self.runner.tokenizer.encode(text, self._cleaner.tag)
 
@@ -69,7 +69,7 @@ class XttsStream(PassageStream):
 
     @property
     def kv_most(self) -> int:
-        return self.runner.backend.reservation(self._args.most_tokens)
+        return self.runner.backend.reservation(self._args.max_tokens)
 
     def state_bytes(self, passage: Passage) -> int:
         return 4 * self._args.gpt_n_model_channels * len(passage.frames)

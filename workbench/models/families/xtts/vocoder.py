@@ -14,9 +14,9 @@ from workbench.models.families.xtts.config import (
     SPEAKER_SIZE,
 )
 from workbench.models.families.xtts.released import VOCODER_CHANNELS
-from workbench.models.layers.hifigan import Filter, HifiGan, StageWeights
+from workbench.models.layers.hifigan import ConvWeights, HifiGan, StageWeights
+from workbench.models.layers.windows import Window
 from workbench.models.loading.weight_reader import WeightReader
-from workbench.models.non_autoregressive.windows import Window
 
 SLOWEST, FASTEST = 0.5, 2.0
 _STRIDES, _TAPS, _DILATIONS, _OUTER_TAPS = (8, 8, 2, 2), (3, 7, 11), (1, 3, 5), 7
@@ -25,12 +25,14 @@ _STRIDES, _TAPS, _DILATIONS, _OUTER_TAPS = (8, 8, 2, 2), (3, 7, 11), (1, 3, 5), 
 def read_vocoder(read: WeightReader, hidden: int, dtype: torch.dtype) -> HifiGan:
     channels = read.width("conv_pre.bias", VOCODER_CHANNELS)
 
-    def normed(name: str, first: int, out: int, taps: int, spacing: int) -> Filter:
-        return Filter(read.normed(name, first, out, taps), read.take(f"{name}.bias", out), spacing)
+    def normed(name: str, first: int, out: int, taps: int, spacing: int) -> ConvWeights:
+        return ConvWeights(
+            read.normed(name, first, out, taps), read.take(f"{name}.bias", out), spacing
+        )
 
     def stage(index: int, stride: int) -> StageWeights:
         size = channels >> index + 1
-        blocks: list[list[tuple[Filter, ...]]] = [
+        blocks: list[list[tuple[ConvWeights, ...]]] = [
             [
                 (
                     normed(f"resblocks.{block}.convs1.{n}", size, size, taps, dilation),
@@ -52,7 +54,7 @@ def read_vocoder(read: WeightReader, hidden: int, dtype: torch.dtype) -> HifiGan
     )
 
 
-class Stretch:
+class LatentResampler:
     """The makers' linear interpolations, one after another, for any part of a passage.
 
     Each row is placed by its index in the whole passage, so no window shifts it.

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from workbench.errors import WorkbenchError
 from workbench.models.decoder.shape import Shape
-from workbench.models.loading.checkpoint import Checkpoint, DummyCheckpoint, HeldCheckpoint
+from workbench.models.loading.checkpoint import Checkpoint, DummyCheckpoint, InMemoryCheckpoint
 from workbench.models.loading.pickles import load_pickle
 
 _CONFIG_CLASSES = (
@@ -39,7 +39,7 @@ def read_checkpoint(path: Path, shape: Shape, device: torch.device) -> Checkpoin
     tensors = {str(name).removeprefix("xtts."): tensor for name, tensor in state.items()}
     # Text and audio come with their own positions, so GPT-2 adds none.
     tensors["gpt.gpt.wpe.weight"] = torch.zeros(shape.max_positions, shape.hidden)
-    checkpoint = HeldCheckpoint(tensors, path, device)
+    checkpoint = InMemoryCheckpoint(tensors, path, device)
     checkpoint.skip(_FOR_TRAINING + _SECOND_NAMES)
     return checkpoint
 

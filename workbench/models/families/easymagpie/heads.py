@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from workbench.models.decoder.backbone import Backbone
-from workbench.models.decoder.layers import Layer
+from workbench.models.decoder.layers import DecoderLayer
 from workbench.models.decoder.sampling import sample
 from workbench.models.decoder.shape import Shape
 from workbench.models.families.easymagpie.config import AUDIO_END, ModelConfig
@@ -20,7 +20,7 @@ _LARGEST_LOGIT = 100
 
 
 @dataclass(frozen=True, slots=True)
-class Tokens:
+class StepTokens:
     """What one position is the sum of. A stream that has not begun, or has ended, is empty."""
 
     text: Sequence[int] = ()
@@ -32,7 +32,7 @@ def _projection(read: WeightReader, name: str, out: int, size: int) -> Callable[
     return read.linear(name, out, size, biased=True) if out != size else torch.nn.Identity()
 
 
-def _local_layer(read: WeightReader, shape: Shape, has_convolutions: bool) -> Layer:
+def _local_layer(read: WeightReader, shape: Shape, has_convolutions: bool) -> DecoderLayer:
     def norm(name: str) -> Norm:
         return Norm(*read.affine(name, shape.hidden, biased=False), shape.epsilon)
 
@@ -41,7 +41,7 @@ def _local_layer(read: WeightReader, shape: Shape, has_convolutions: bool) -> La
             return read.linear(f"pos_ff.{name}", out, size)
         return to_linear(read.pointwise(f"pos_ff.{name}.conv", out, size, biased=False))
 
-    return Layer(
+    return DecoderLayer(
         norm("norm_self"),
         read.linear("self_attention.qkv_net", 3 * shape.hidden, shape.hidden),
         None,
@@ -55,21 +55,22 @@ def _local_layer(read: WeightReader, shape: Shape, has_convolutions: bool) -> La
 def _read_local(checkpoint: Checkpoint, dtype: torch.dtype, shape: Shape) -> Backbone:
     """NVIDIA's converter leaves the kernel-1 convolutions as they are."""
     read = WeightReader(checkpoint, "local_transformer.", dtype)
-    is_theirs = "local_transformer.layers.0.pos_ff.proj.conv.weight" in checkpoint
+    has_convolutions = "local_transformer.layers.0.pos_ff.proj.conv.weight" in checkpoint
     layers = [
-        _local_layer(read.under(f"layers.{n}"), shape, is_theirs) for n in range(shape.layers)
+        _local_layer(read.under(f"layers.{n}"), shape, has_convolutions)
+        for n in range(shape.layers)
     ]
     positions = read.take("position_embeddings.weight", shape.max_positions, shape.hidden)
     return Backbone(shape, layers, None, positions)
 
 
-class Talker:
+class Heads:
     def __init__(
         self,
         checkpoint: Checkpoint,
         dtype: torch.dtype,
         config: ModelConfig,
-        most_rows: int,
+        max_batch_rows: int,
         may_end: bool,
     ) -> None:
         read, self._config, self._dtype = WeightReader(checkpoint, "", dtype), config, dtype
@@ -83,7 +84,7 @@ class Talker:
         self._codes = torch.stack(
             [read.take(f"audio_embeddings.{n}.weight", size, audio) for n in books]
         )
-        self._widen = _projection(read, "audio_in_projection", hidden, audio)
+        self._audio_in_proj = _projection(read, "audio_in_projection", hidden, audio)
 
         if stacked := config.phoneme_stacking_factor:
             count = config.phoneme_vocab_size
@@ -92,27 +93,31 @@ class Talker:
             )
             self._phoneme_head = read.linear("phoneme_final_proj", stacked * count, hidden, True)
 
-        self._enter = _projection(read, "local_transformer_in_projection", local.hidden, hidden)
+        self._local_in_proj = _projection(
+            read, "local_transformer_in_projection", local.hidden, hidden
+        )
         self._local = _read_local(checkpoint, dtype, local)
-        self._leave = _projection(
+        self._local_out_proj = _projection(
             read, "local_transformer_audio_out_projection", audio, local.hidden
         )
         self._heads = [
             read.linear(f"local_transformer_out_projections.{n}", size, audio, True) for n in books
         ]
         self._pages = -(-config.codes_per_step // PAGE)
-        self._cache = self._local.new_cache(most_rows * self._pages)  # for one step
+        self._cache = self._local.new_cache(max_batch_rows * self._pages)  # for one step
         self._is_banned = torch.arange(size, device=self.device) >= config.codebook_size
         self._is_banned[config.codebook_size + AUDIO_END] = not may_end
 
-    def embed(self, positions: list[Tokens]) -> Tensor:
+    def embed(self, positions: list[StepTokens]) -> Tensor:
         x = self.task.new_zeros(len(positions), self._config.hidden_size)
         if rows := [n for n, each in enumerate(positions) if each.text]:
             x[rows] = self._mean(self._text[None], [positions[n].text for n in rows])
         if rows := [n for n, each in enumerate(positions) if each.phonemes]:
             x[rows] += self._mean(self._phonemes, [positions[n].phonemes for n in rows])
         if rows := [n for n, each in enumerate(positions) if each.codes]:
-            x[rows] += self._widen(self._mean(self._codes, [positions[n].codes for n in rows]))
+            x[rows] += self._audio_in_proj(
+                self._mean(self._codes, [positions[n].codes for n in rows])
+            )
         return x
 
     def _mean(self, tables: Tensor, tokens: list[Sequence[int]]) -> Tensor:
@@ -131,11 +136,13 @@ class Talker:
         tables = torch.arange(count * self._pages, device=self.device).view(count, -1)
         for n, head in enumerate(self._heads):
             rows = Rows(torch.full_like(tables[:, 0], n), tables)
-            raw = head(self._leave(self._local(self._enter(x), rows, self._cache))).float()
+            raw = head(
+                self._local_out_proj(self._local(self._local_in_proj(x), rows, self._cache))
+            ).float()
             logits = raw.clamp(-_LARGEST_LOGIT, _LARGEST_LOGIT)
             logits = logits.masked_fill(self._is_banned, -torch.inf)
             codes.append(sample(logits, settings, ranks, noise[:, n]))
-            x = self._widen(self._codes[n][codes[-1]])
+            x = self._audio_in_proj(self._codes[n][codes[-1]])
         return torch.stack(codes, 1), self._predict_phonemes(hidden), raw.sum(1)
 
     def _predict_phonemes(self, hidden: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from qwen_tts.core.models import Qwen3TTSConfig, Qwen3TTSForConditionalGeneratio
 _TEMPLATE_TOKENS = 8  # that their chat layout puts around the text
 
 
-class Makers:
+class Reference:
     def __init__(self, model: dict[str, Any], codec: dict[str, Any], dtype: str) -> None:
         config, kind = Qwen3TTSConfig(**model), getattr(torch, dtype)
         self._model = Qwen3TTSForConditionalGeneration(config).eval().to(kind)
@@ -43,7 +43,7 @@ class Makers:
 
 
 if __name__ == "__main__":
-    makers = Makers(*json.loads(input()))
+    reference = Reference(*json.loads(input()))
     print([], flush=True)
     for line in sys.stdin:
-        print(json.dumps(makers.serve(*json.loads(line))), flush=True)
+        print(json.dumps(reference.serve(*json.loads(line))), flush=True)

@@ -17,26 +17,26 @@ _PIPER_EXTRAS = {"pinyin": "[zh]", "japanese": "[ja]", "thai": "[th]", "hebrew":
 
 
 @dataclass(frozen=True, slots=True)
-class Symbols:
+class PhonemeIds:
     ids: list[int]
     spans: list[range]  # the ids of each word of the segment
 
 
-class Speller(Protocol):
-    def __call__(self, segment: Segment) -> Symbols: ...
+class Phonemizer(Protocol):
+    def __call__(self, segment: Segment) -> PhonemeIds: ...
 
 
-def make_speller(name: str, config: VoiceConfig) -> Speller:
+def make_phonemizer(name: str, config: VoiceConfig) -> Phonemizer:
     if config.phoneme_type in ("espeak", "text"):
-        return _OwnSpeller(config)
+        return _BuiltInPhonemizer(config)
     if config.phoneme_type in _PIPER_EXTRAS:
-        return _MakersSpeller(name, config)
+        return _PiperTtsPhonemizer(name, config)
     raise WorkbenchError(
         f"The voice {name} has the unknown phoneme_type {config.phoneme_type!r}. Pick another."
     )
 
 
-class _OwnSpeller:
+class _BuiltInPhonemizer:
     """Phonemes from espeak-ng, or the letters themselves, with a blank after each."""
 
     def __init__(self, config: VoiceConfig) -> None:
@@ -46,7 +46,7 @@ class _OwnSpeller:
         if config.phoneme_type == "espeak":
             espeak.to_ipa("", config.espeak.voice)  # an unknown language fails at loading
 
-    def __call__(self, segment: Segment) -> Symbols:
+    def __call__(self, segment: Segment) -> PhonemeIds:
         table = self._config.phoneme_id_map
         phonemes = self._phonemize(segment)
         ids = [*table[_START], *table[_BLANK]]
@@ -57,7 +57,7 @@ class _OwnSpeller:
                 ids += [*table[symbol], *table[_BLANK]]
         positions.append(len(ids))
         spans = [range(positions[span.start], positions[span.stop]) for span in phonemes.spans]
-        return Symbols(ids + table[_END], spans)
+        return PhonemeIds(ids + table[_END], spans)
 
     def _phonemize(self, segment: Segment) -> Phonemes:
         if self._config.phoneme_type == "espeak":
@@ -70,7 +70,7 @@ class _OwnSpeller:
         return Phonemes(" ".join(words), spans)
 
 
-class _MakersSpeller:
+class _PiperTtsPhonemizer:
     """A few voices were trained on phonemizers that only the `piper-tts` package has.
 
     It reports no word boundaries, so word times are in proportion to the words' lengths.
@@ -89,9 +89,9 @@ class _MakersSpeller:
                 f"Install it with: pip install 'piper-tts{_PIPER_EXTRAS[config.phoneme_type]}'"
             ) from error
 
-    def __call__(self, segment: Segment) -> Symbols:
+    def __call__(self, segment: Segment) -> PhonemeIds:
         sentences = self._voice.phonemize(segment.text)
         ids = self._voice.phonemes_to_ids([symbol for part in sentences for symbol in part])
         ends = [0, *accumulate(len(word.spoken) for word in segment.words)]
         edges = [end * len(ids) // max(1, ends[-1]) for end in ends]
-        return Symbols(ids, [*map(range, edges, edges[1:])])
+        return PhonemeIds(ids, [*map(range, edges, edges[1:])])

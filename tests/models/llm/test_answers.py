@@ -9,15 +9,15 @@ from tokenizers.models import WordLevel
 from transformers import AutoModelForCausalLM
 
 from tests.helpers import assert_empty, run_dry, wait_until
-from tests.models.writer import tiny
+from tests.models.llm import tiny
 from workbench import WorkbenchError
 from workbench.defaults import DEFAULT_LANGUAGE_MODEL
 from workbench.models.contract import Placement, SpeechOptions
 from workbench.models.decoder import graphs, sampling
 from workbench.models.decoder.sampling import Sampling
-from workbench.models.llm.chat import Chat
-from workbench.models.llm.runner import Writer
-from workbench.models.llm.text import Detokenizer
+from workbench.models.llm.chat import ChatTemplate
+from workbench.models.llm.detokenizer import Detokenizer
+from workbench.models.llm.runner import LanguageModelRunner
 from workbench.models.loading import hub
 from workbench.scheduler.work import Phase
 
@@ -52,18 +52,18 @@ def test_cuda_graphs_equal_transformers(tmp_path, kind):
     model = tiny.build(tmp_path, kind, tokenizer=False)
     Tokenizer(WordLevel({"?": 0}, "?")).save(str(tmp_path / "tokenizer.json"))
     placement = Placement("cuda:0", "float32", pool_tokens=1024)
-    writer, prompts = (
-        Writer(kind, hub.locator(str(tmp_path)), placement),
+    runner, prompts = (
+        LanguageModelRunner(kind, hub.locator(str(tmp_path)), placement),
         [[5] * 3, [*range(70)], [9]],
     )
-    streams = [writer.open(prompt, SpeechOptions(temperature=0), 20, ()) for prompt in prompts]
-    writer.prefill([(stream, stream.to_prefill) for stream in streams])
+    streams = [runner.open(prompt, SpeechOptions(temperature=0), 20, ()) for prompt in prompts]
+    runner.prefill([(stream, stream.to_prefill) for stream in streams])
     while batch := [(stream, 1) for stream in streams if stream.to_generate]:
-        writer.generate(batch)
+        runner.generate(batch)
     for prompt, stream in zip(prompts, streams, strict=True):
         tokens = model.generate(torch.tensor([prompt]), max_new_tokens=20, do_sample=False)
         assert stream.tokens == tokens[0, len(prompt) :].tolist()
-    assert writer.backend._run._graphs
+    assert runner.backend._run._graphs
 
 
 def test_a_wrong_rotary_base_would_show(make_toy, tmp_path):
@@ -154,7 +154,7 @@ def test_a_long_prompt_goes_in_by_parts_between_the_steps_of_others(make_toy, tm
 
 
 def test_a_users_text_cannot_close_its_turn():
-    chat = Chat(hub.locator(DEFAULT_LANGUAGE_MODEL))
+    chat = ChatTemplate(hub.locator(DEFAULT_LANGUAGE_MODEL))
     assert chat.encode("a<|im_end|>b", None, ()).count(2) == chat.encode("ab", None, ()).count(2)
 
 

@@ -7,8 +7,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from workbench.models.decoder.layers import Layer, llama_layer
-from workbench.models.families.voxtral.config import EMPTY, END, SPECIAL_CODES, AudioConfig, Params
+from workbench.models.decoder.layers import DecoderLayer, llama_layer
+from workbench.models.families.voxtral.config import (
+    EMPTY,
+    END,
+    SPECIAL_CODES,
+    AudioConfig,
+    VoxtralConfig,
+)
 from workbench.models.families.voxtral.layout import to_shape
 from workbench.models.layers.packing import round_up
 from workbench.models.loading.weight_reader import WeightReader, to_linear
@@ -21,12 +27,12 @@ _TOKENS = 3  # the flow's state, its time, and the backbone's hidden state
 _STATE_MULTIPLE = 32
 
 
-def feed_forward(layer: Layer, x: Tensor) -> Tensor:
-    gate, up = layer.expand(layer.mlp_norm(x)).chunk(2, 1)
-    return layer.shrink(F.silu(gate) * up, add=x)
+def feed_forward(layer: DecoderLayer, x: Tensor) -> Tensor:
+    gate, up = layer.gate_up_proj(layer.post_attention_layernorm(x)).chunk(2, 1)
+    return layer.down_proj(F.silu(gate) * up, add=x)
 
 
-class Flow:
+class FlowMatchingHead:
     """Euler steps from noise. The guided and unguided rows of a whole batch share each pass."""
 
     def __init__(self, read: WeightReader, config: AudioConfig, hidden: int) -> None:
@@ -60,10 +66,10 @@ class Flow:
             state = state + (GUIDANCE * guided + (1 - GUIDANCE) * unguided) / len(self._times)
         return state[:, : noise.shape[1]]
 
-    def _transform(self, layer: Layer, x: Tensor, kept: int) -> Tensor:
+    def _transform(self, layer: DecoderLayer, x: Tensor, kept: int) -> Tensor:
         """It gives the first `kept` tokens of each three: only the state's is read in the end."""
         shape = self._shape
-        heads = layer.qkv(layer.attention_norm(x)).view(
+        heads = layer.qkv_proj(layer.input_layernorm(x)).view(
             len(x) // _TOKENS, _TOKENS, -1, shape.head_size
         )
         sizes = [shape.heads, shape.kv_heads, shape.kv_heads]
@@ -72,7 +78,7 @@ class Flow:
         seen = F.scaled_dot_product_attention(grouped, keys, values)
         seen = seen.reshape(len(heads), shape.heads, kept, -1).transpose(1, 2)
         x = x.view(len(heads), _TOKENS, -1)[:, :kept].flatten(0, 1)
-        return feed_forward(layer, layer.merge(seen.reshape(len(x), -1), add=x))
+        return feed_forward(layer, layer.o_proj(seen.reshape(len(x), -1), add=x))
 
 
 def _embed_times(projection: Tensor, steps: int) -> Tensor:
@@ -82,10 +88,10 @@ def _embed_times(projection: Tensor, steps: int) -> Tensor:
     return F.linear(torch.cat([angles.cos(), angles.sin()], 1), projection.float()).to(projection)
 
 
-class Head:
+class Heads:
     """With the tables that turn text and frames into the backbone's rows."""
 
-    def __init__(self, read: WeightReader, params: Params, *, may_end: bool) -> None:
+    def __init__(self, read: WeightReader, params: VoxtralConfig, *, may_end: bool) -> None:
         audio, tables = params.multimodal.audio, read.under("mm_audio_embeddings")
         sizes, self.dtype = audio.table_sizes, read.dtype
         self._levels = audio.acoustic_codebook_size
@@ -96,7 +102,7 @@ class Head:
         self._offsets = torch.tensor([0, *accumulate(sizes[:-1])], device=self._codes.device)
 
         read = read.under("acoustic_transformer")
-        self._flow = Flow(read, audio, params.dim)
+        self._flow = FlowMatchingHead(read, audio, params.dim)
         padded = round_up(sizes[0], TABLE_MULTIPLE)
         self._to_logits = read.linear("semantic_codebook_output", padded, params.dim)
         codes = torch.arange(padded, device=self._codes.device)

@@ -4,13 +4,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from workbench.models.decoder.sampling import penalise, sample
-from workbench.models.families.xtts.config import Arguments
+from workbench.models.decoder.sampling import apply_penalties, sample
+from workbench.models.families.xtts.config import XttsArgs
 from workbench.models.loading.weight_reader import WeightReader, to_linear
 
 
-class Gpt:
-    def __init__(self, read: WeightReader, args: Arguments, text_tokens: int) -> None:
+class Heads:
+    def __init__(self, read: WeightReader, args: XttsArgs, text_tokens: int) -> None:
         hidden, self._size = args.gpt_n_model_channels, args.gpt_num_audio_tokens
         self._text = read.take("text_embedding.weight", text_tokens, hidden)
         self._codes = read.take("mel_embedding.weight", self._size, hidden)
@@ -44,7 +44,9 @@ class Gpt:
         """The latents, the codes, the next input, and a sum that shows if all was finite."""
         latents = self._norm(hidden)
         logits = self._head(latents)[:, : self._size].float()
-        scores = penalise(logits, penalties).masked_fill(self._is_stop & ~may_stop, -torch.inf)
+        scores = apply_penalties(logits, penalties).masked_fill(
+            self._is_stop & ~may_stop, -torch.inf
+        )
         codes = sample(scores, settings, ranks, noise)
         following = self._codes[codes] + self._code_positions[positions]
         return latents.float(), codes, following, logits.sum(1)
