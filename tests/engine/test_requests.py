@@ -130,7 +130,7 @@ def test_closing_ends_readers_and_threads(make_toy):
         (TEXT, {"model": "pipper"}, "Unknown model 'pipper'.*piper"),
         (TEXT, {"voice": "en_US-ljspeach-medium"}, "Nearest: en_US-ljspeech-medium"),
         (TEXT, {"voice": "en_US-ljspeech-medium:3"}, "one speaker"),
-        (TEXT, {"language": "de"}, "speaks 'en', not 'de'. Try the voice de_DE"),
+        (TEXT, {"language": "de"}, "medium speaks English, not German. Try one of: de_DE"),
     ],
 )
 def test_bad_requests_are_refused_by_name(piper, text, options, message):

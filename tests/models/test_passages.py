@@ -48,6 +48,9 @@ def test_text_that_cannot_be_tokenised_fails_its_own_request_only(
     [
         ("qwen3-tts", "German", "de"),
         ("qwen3-tts", "Auto", ""),
+        ("xtts-v2", "english", "en"),
+        ("kokoro", "British English", "en_GB"),
+        ("moss-tts", "Persian", "fa"),
         ("moss-tts", "Cantonese", "yue"),
         ("chattts", "zh-CN", "zh"),
         ("voxtral-tts", "auto", "fr"),
@@ -78,4 +81,4 @@ def test_a_licence_that_bars_commercial_use_is_told_before_any_download(name, mo
     with caplog.at_level(logging.WARNING), pytest.raises(workbench.WorkbenchError):
         hub.download(CATALOG[name].hub_id.lower(), ["config.json"], hub.MAIN)
     is_barred = CATALOG[name].licence not in ("Apache-2.0", "MIT")
-    assert ["commercial" in message for message in told] == [True] * is_barred
+    assert ["commercial" in message for message in told] == ([True] if is_barred else [])

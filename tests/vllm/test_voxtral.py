@@ -52,7 +52,7 @@ def test_tokens_equal_mistral_commons_on_a_real_vocabulary(monkeypatch):
     path = files("mistral_common") / "data" / "tekken_240911.json"  # it has no speech markers
     markers = {"special_tokens": tiny.tekken()["special_tokens"]}
     monkeypatch.setattr(tokenizer, "read_json", lambda path: read_json(path) | markers)
-    ours, theirs = tokenizer.Tekken(path, 131_072), Tekkenizer.from_file(path)
+    ours, theirs = tokenizer.TextTokenizer(path, 131_072), Tekkenizer.from_file(path)
     texts = [*PROMPTS, *tiny.TOKENISED, *(case[0] for case in tiny.CASES.values())]
     texts += [
         "Donaudampfschifffahrtsgesellschaft",

@@ -129,7 +129,7 @@ def test_it_is_claimed_listed_and_estimated_with_no_download(folder, tmp_path, m
 @pytest.mark.slow
 def test_the_catalog_name_loads_the_hubs_files(make_chat, folder, fake_hub, monkeypatch):
     fake_hub.publish_folder("2Noise/ChatTTS", folder)
-    monkeypatch.setattr("workbench.models.families.chattts.config.is_released", lambda _: False)
+    monkeypatch.setattr(ChatTts, "released_config", lambda _: None)
     assert make_chat("chattts").speak("Hi.", max_frames=2).result().duration_s
 
 

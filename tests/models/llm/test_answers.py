@@ -186,7 +186,7 @@ def test_pieces_are_whole_characters_and_never_part_of_a_stop():
     tokenizer = Tokenizer.from_file(str(hub.fetch(DEFAULT_LANGUAGE_MODEL, "tokenizer.json")))
     text = Detokenizer(tokenizer, ["the end"])
     tokens = tokenizer.encode("In the 港 🎉, the end came").ids
-    assert any(text.add(token) for token in tokens)
+    assert any(text.add(text.decode(token)) for token in tokens)
     text.finish()
     assert "".join(text.pieces) == "In the 港 🎉, "
 

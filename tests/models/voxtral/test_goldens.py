@@ -8,7 +8,7 @@ from tests.models import parity
 from tests.models.voxtral import goldens, tiny
 from workbench.models.decoder import graphs
 from workbench.models.families.voxtral import codec, heads, layout
-from workbench.models.families.voxtral.tokenizer import Tekken
+from workbench.models.families.voxtral.tokenizer import TextTokenizer
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def test_codes_and_waveform_alone_and_batched(make_voxtral, monkeypatch):
 
 
 def test_tokens(folder):
-    tokenizer = Tekken(folder / "tekken.json", tiny.VOCABULARY)
+    tokenizer = TextTokenizer(folder / "tekken.json", tiny.VOCABULARY)
     for n, text in enumerate(tiny.TOKENISED):
         assert tokenizer.encode(text) == goldens.GOLDENS[f"tokens {n}"].tolist()
 

@@ -11,7 +11,7 @@ from tests.models.xtts import tiny
 from workbench.models.decoder import graphs
 from workbench.models.families.xtts.cleaning import Cleaner
 from workbench.models.families.xtts.stream import XttsStream
-from workbench.models.families.xtts.tokenizer import MakersTokenizer
+from workbench.models.families.xtts.tokenizer import TextTokenizer
 from workbench.voicebank.files import read_voice
 
 GOLDENS = np.load(tiny.HERE / "goldens.npz")
@@ -84,7 +84,7 @@ def test_cleaned_text_tokens_and_limits(code, xtts_folder):
     cleaner = Cleaner(code)
     text = cleaner.romanise(cleaner.clean(tiny.SENTENCES[code]))
     assert text == GOLDENS[f"{code}: text"].item().decode()
-    tokens = MakersTokenizer(xtts_folder / "vocab.json").encode(text, cleaner.tag)
+    tokens = TextTokenizer(xtts_folder / "vocab.json").encode(text, cleaner.tag)
     assert tokens == GOLDENS[f"{code}: tokens"].tolist()
     assert cleaner.max_chars == GOLDENS[f"{code}: limit"]
 

@@ -1,9 +1,12 @@
 """The front door of a family with one set of weights, from the hub, from a folder or made up."""
 
 import logging
+import os
+import re
 from abc import abstractmethod
-from collections.abc import Collection
-from functools import cache
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -11,7 +14,9 @@ from workbench.errors import WorkbenchError
 from workbench.models.catalog import CATALOG
 from workbench.models.contract import Model, Placement, Runner, VoiceData
 from workbench.models.footprint import Footprint
+from workbench.models.languages import language_code
 from workbench.models.loading import hub
+from workbench.models.loading.configs import peek
 from workbench.models.loading.embeddings import to_array
 from workbench.models.loading.model_files import FileList, ModelFiles
 from workbench.models.runner_cache import Loadable
@@ -19,40 +24,112 @@ from workbench.text.segments import primary_language
 
 _log = logging.getLogger(__name__)
 SAMPLING = frozenset({"temperature", "top_k", "top_p", "repetition_penalty", "max_frames"})
+ConfigT = TypeVar("ConfigT")
 RunnerT = TypeVar("RunnerT", bound=Runner[Any])
 
 
-class AutoregressiveModel(Model, Generic[RunnerT]):
-    network: str  # says which weights a baked voice is for
-    file_list: ClassVar[FileList]
+@dataclass(frozen=True, slots=True)
+class Signature:
+    """How `claims` recognises a family's folder or hub repo: by one value in a JSON file."""
+
+    file: str
+    key: str
+    value: object
+    hub_ids: str = ""  # a pattern for the hub ids whose file is worth fetching
+    marker: str = ""  # a path that only this family has, for a folder whose file is unreadable
+
+
+class AutoregressiveModel(Model, Generic[ConfigT, RunnerT]):
+    """A family with one set of weights. `ConfigT` is whatever holds its dimensions."""
+
+    network: str  # names the weights that a baked voice is for
+    file_list: ClassVar[FileList]  # every file that `load` reads
+    signature: ClassVar[Signature]
     languages: Collection[str]  # their codes
-    detects_language = True  # so it can be asked for "auto"
+    detects_language = True  # whether it accepts the language "auto"
 
     def __init__(self, name: str, source: str | None, voices_dir: Path | None) -> None:
         self.name, self.source = name, source or CATALOG[name].hub_id
         self.files = ModelFiles(self.source, self.file_list)
         self.is_dummy = False
 
+    @classmethod
     @abstractmethod
-    def footprint(self, placement: Placement) -> Footprint: ...
+    def read_config(cls, locate: hub.Locate) -> ConfigT:
+        """Read and check the config files. It runs before any weights are downloaded."""
+
+    @classmethod
+    def released_config(cls, hub_id: str) -> ConfigT | None:
+        """Give a released model's config, so that it can be listed and planned offline."""
+        return None
+
+    @classmethod
+    @abstractmethod
+    def footprint_of(cls, config: ConfigT, placement: Placement) -> Footprint:
+        """Estimate the memory that a model of those dimensions needs."""
 
     @abstractmethod
-    def load(self, locate: hub.Locate | None, placement: Placement) -> RunnerT:
-        """With nowhere to `locate` files, the weights are random."""
+    def load(self, config: ConfigT, locate: hub.Locate | None, placement: Placement) -> RunnerT:
+        """Build the runner from the files that `locate` finds, or without it on random weights."""
 
-    @abstractmethod
-    def check_files(self, locate: hub.Locate) -> object:
-        """Read the configs, so that a model that cannot run is refused before its download."""
+    def dummy_config(self, placement: Placement) -> ConfigT:
+        """Give the dimensions for random weights. A large model uses `fit_layers` here."""
+        return self.config
+
+    @classmethod
+    def _released(cls, source: str) -> ConfigT | None:
+        return None if hub.is_folder(source) else cls.released_config(source)
+
+    @classmethod
+    def describe(cls, files: ModelFiles) -> ConfigT:
+        """Give the config for those files, with no download if they are a released model's."""
+        return cls._released(files.source) or cls.read_config(files.locate)
+
+    @cached_property
+    def config(self) -> ConfigT:
+        """The dimensions, before loading. Loading always reads the model's own files."""
+        return self.describe(self.files)
+
+    @property
+    def is_released(self) -> bool:
+        return self._released(self.source) is not None
+
+    @classmethod
+    def claims(cls, source: str) -> bool:
+        if cls._released(source):
+            return True
+        sign = cls.signature
+        is_named = sign.hub_ids and re.fullmatch(sign.hub_ids, source, re.IGNORECASE)
+        if (is_named or hub.is_folder(source)) and (config := peek(source, sign.file)):
+            return config.get(sign.key) == sign.value
+        return bool(sign.marker) and os.path.exists(os.path.expanduser(f"{source}/{sign.marker}"))
+
+    @classmethod
+    def estimate(cls, source: str, placement: Placement, voice: str = "") -> Footprint:
+        return cls.footprint_of(cls.describe(ModelFiles(source, cls.file_list)), placement)
+
+    def footprint(self, placement: Placement) -> Footprint:
+        """Estimate the memory for the weights that `runner` would load, dummy or real."""
+        config = self.dummy_config(placement) if self.is_dummy else self.config
+        return self.footprint_of(config, placement)
+
+    def bytes_to_download(self, released_bytes: int) -> int:
+        """Give `released_bytes` if this is the released model and it is not cached, or else 0."""
+        is_here = self.is_dummy or hub.cached(self.source, self.file_list.weights[0])
+        return released_bytes if self.is_released and not is_here else 0
 
     def download(self) -> hub.Locate:
-        """Fetch all that `load` reads."""
-        return self.files.download(self.check_files)
+        """Fetch every file that `load` reads."""
+        return self.files.download(self.read_config)
 
     def runner(self, placement: Placement) -> RunnerT:
+        """Give the runner, and load it if it is not loaded."""
         download = cache(lambda: None if self.is_dummy else self.download())
 
         def load(where: Placement) -> RunnerT:
-            runner = self.load(download(), where)
+            locate = download()
+            config = self.read_config(locate) if locate else self.dummy_config(where)
+            runner = self.load(config, locate, where)
             if self.dummy_caveat:
                 _log.warning("%s runs on dummy weights. %s", self.name, self.dummy_caveat)
             return runner
@@ -62,12 +139,30 @@ class AutoregressiveModel(Model, Generic[RunnerT]):
 
     def use_dummy_weights(self) -> bool:
         self.is_dummy = True
-        self.network += ", dummy"  # what is baked on noise is of no use to the real weights
+        self.network += ", dummy"  # a voice baked on random weights is no use to the real ones
         return True
 
+    def fit_layers(
+        self, layers: int, resized: Callable[[int], ConfigT], placement: Placement, least: int = 1
+    ) -> ConfigT:
+        """Give `resized(n)` for as many of the real `layers` as fit, and set `dummy_caveat`."""
+        from workbench.models.autoregressive.dummy import dummy_depth  # it imports torch
+
+        depth = dummy_depth(layers, lambda n: self.footprint_of(resized(n), placement), placement)
+        kept, self.dummy_caveat = max(least, depth), ""
+        if kept < layers:
+            self.dummy_caveat = (
+                f"It has {kept} of the real model's {layers} layers, which is what fits here, "
+                "so it is faster and smaller than that model."
+            )
+        return resized(kept)
+
+    def has_voice(self, name: str) -> bool:
+        return any(voice.name == name for voice in self.voices())
+
     def check_language(self, voice_language: str, asked: str) -> str:
-        """Empty if none was asked for."""
-        code = primary_language(asked)
+        """Give the code of the language asked for, or "" to let the model detect it."""
+        code = primary_language(language_code(asked))
         if code == "auto" and self.detects_language:
             return ""
         if asked and code not in self.languages:
@@ -77,7 +172,7 @@ class AutoregressiveModel(Model, Generic[RunnerT]):
         return code
 
     def vector_voice(self, given: object, size: int) -> VoiceData:
-        """For a family whose voice is one vector."""
+        """Make a voice from a raw embedding, in a family whose voice is one vector."""
         speaker = to_array(given, "The voice's embedding")
         if speaker.shape != (size,):
             raise WorkbenchError(
@@ -85,11 +180,9 @@ class AutoregressiveModel(Model, Generic[RunnerT]):
             )
         return VoiceData({"speaker": speaker}, "", self.network)
 
-    def is_for(self, baked: VoiceData) -> bool:
-        return baked.network == self.network
-
     def check_network(self, baked: VoiceData) -> None:
-        if not self.is_for(baked):
+        """Raise `WorkbenchError` if the voice was baked for other weights."""
+        if baked.network != self.network:
             raise WorkbenchError(
                 f"The voice is for another model of this family ({baked.network[:60]}), "
                 f"not {self.name} ({self.network}). Bake it again with this one."

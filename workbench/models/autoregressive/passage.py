@@ -47,7 +47,8 @@ class Passage:
         if self.words and word.spoken[0] not in ".,":
             last = self.words[-1]
             is_wrapped = " " in last.spoken  # a long reading comes in parts, which touch as typed
-            self.text += " " * (word.start > last.end or (is_wrapped and word.spoken[0].isalnum()))
+            if word.start > last.end or (is_wrapped and word.spoken[0].isalnum()):
+                self.text += " "
         self.text += word.spoken
         self.words.append(word)
 

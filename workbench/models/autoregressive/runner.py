@@ -11,8 +11,9 @@ from torch import Tensor
 from workbench.audio.chunk import AudioChunk
 from workbench.models.autoregressive.passage import Passage, StepOutput
 from workbench.models.autoregressive.stream import AutoregressiveStream
-from workbench.models.contract import MAX_SEQUENCES, Placement, Runner
-from workbench.models.decoder.backend import Backend, DecoderSequence
+from workbench.models.contract import MAX_SEQUENCES, Placement
+from workbench.models.decoder.backend import DecoderSequence
+from workbench.models.decoder.runner import DecoderRunner
 from workbench.models.runtime.devices import inference, to_samples
 from workbench.scheduler.work import BatchLimits, Phase
 from workbench.text.segments import Segment
@@ -37,12 +38,8 @@ def batch_limits(
     }
 
 
-class AutoregressiveRunner(Runner[StreamT]):
+class AutoregressiveRunner(DecoderRunner[StreamT]):
     """Its three methods work on each stream's first passage, and leave it as it was."""
-
-    device: torch.device
-    backend: Backend
-    is_dummy: bool
 
     @abstractmethod
     def prompt(self, stream: StreamT, passage: Passage) -> Tensor:
@@ -67,13 +64,14 @@ class AutoregressiveRunner(Runner[StreamT]):
             stream.settle()
 
     def prefill(self, batch: Sequence[tuple[StreamT, int]]) -> None:
-        work = []
         with inference(self.device):
-            for stream, count in batch:
-                passage = stream.passages[0]
-                passage.sequence = passage.sequence or DecoderSequence(self.prompt(stream, passage))
-                work.append((passage.sequence, min(count, passage.sequence.to_prefill)))
-            self.backend.prefill(work)
+            work = [
+                (s.passages[0].sequence or DecoderSequence(self.prompt(s, s.passages[0])), count)
+                for s, count in batch
+            ]
+            self.prefill_sequences(work)
+        for (stream, _), (sequence, _) in zip(batch, work, strict=True):
+            stream.passages[0].sequence = sequence
 
     def generate(self, batch: Sequence[tuple[StreamT, int]]) -> None:
         streams, sequences, rows = [stream for stream, _ in batch], [], []

@@ -1,10 +1,11 @@
 """One request's passages. The first is being spoken, and the last may still be taking words."""
 
+import sys
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from workbench.models.autoregressive.passage import (
     MAX_PASSAGE_LENGTH,
@@ -14,25 +15,25 @@ from workbench.models.autoregressive.passage import (
     text_length,
 )
 from workbench.models.contract import SpeechOptions, Stream, Usage, choose_seed
+from workbench.models.decoder.runner import DecoderRunner
 from workbench.text.segments import Boundary, Segment, TextRules, Word
-
-if TYPE_CHECKING:
-    from workbench.models.autoregressive.runner import AutoregressiveRunner
 
 
 class AutoregressiveStream(Stream):
     """Each segment is a passage, unless its rules are `by_word`. Words then gather into one."""
 
-    runner: "AutoregressiveRunner[Any]"
+    runner: DecoderRunner[Any]
     max_length, target_length = (
         MAX_PASSAGE_LENGTH,
         400,
     )  # past the second, a sentence ends a passage
+    max_kv_tokens: int  # the longest prompt plus its most steps
+    max_passage_frames = sys.maxsize  # the model's own limit, if it has one
     delay_steps = 0  # the most steps of a passage that complete no frame
     lookahead_frames = 0  # that the vocoder needs after those that it turns into audio
 
     def __init__(
-        self, runner: "AutoregressiveRunner[Any]", rules: TextRules, options: SpeechOptions
+        self, runner: DecoderRunner[Any], rules: TextRules, options: SpeechOptions
     ) -> None:
         self.runner, self.text_rules = runner, rules
         self.seed, self._max_frames = choose_seed(options.seed), options.max_frames
@@ -56,7 +57,8 @@ class AutoregressiveStream(Stream):
     def cap(self, passage: Passage) -> int:
         """The most frames that it may have. It must not grow once the passage can start."""
         length = text_length(passage.text) if passage.is_closed else self.max_length
-        return frame_cap(length, self.runner.spec.frame_s, self.runner.is_dummy)
+        cap = frame_cap(length, self.runner.spec.frame_s, self.runner.is_dummy)
+        return min(cap, self.max_passage_frames)
 
     def state_bytes(self, passage: Passage) -> int:
         """What it holds besides its KV pages."""
@@ -166,9 +168,12 @@ class AutoregressiveStream(Stream):
         if not self.passages:
             return 0
         passage = self.passages[0]
-        # Word times go with the last chunk, so a frame is kept for it where the end may be near.
-        kept = self.lookahead_frames or int(passage.is_closed and len(passage.frames) > 1)
-        return max(0, len(passage.frames) - passage.vocoded - kept * (not passage.is_generated))
+        ready = len(passage.frames) - passage.vocoded
+        if passage.is_generated:
+            return ready
+        # Word times go with the last chunk, so a frame is held back once the end may be near.
+        may_end = passage.is_closed and len(passage.frames) > 1
+        return max(0, ready - (self.lookahead_frames or (1 if may_end else 0)))
 
     @property
     def kv_needed(self) -> int:
@@ -179,8 +184,8 @@ class AutoregressiveStream(Stream):
         return self.runner.backend.reservation(0 if passage.is_generated else tokens)
 
     @property
-    @abstractmethod
-    def kv_most(self) -> int: ...
+    def kv_most(self) -> int:
+        return self.runner.backend.reservation(self.max_kv_tokens)
 
     @property
     def kv_tokens(self) -> int:

@@ -1,5 +1,6 @@
 """The transformer. It keeps nothing: a pass reads and writes the cache that it is given."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -32,7 +33,7 @@ class Backbone:
         self.shape, self._layers, self._norm, self._positions = shape, layers, norm, positions
         self._like = layers[0].post_attention_layernorm.weight
         self.device = self._like.device
-        frequencies = shape.frequencies()
+        frequencies = _rope_frequencies(shape)
         self._frequencies = None if frequencies is None else frequencies.to(self.device)
         group = shape.heads // shape.kv_heads
         self._attend = Attention(group, shape.head_size, shape.window, self._like)
@@ -121,6 +122,19 @@ class Backbone:
         """One sequence, all at once."""
         pages = -(-len(x) // PAGE)
         return self(x, make_rows([(0, len(x), [*range(pages)])], x.device), self.new_cache(pages))
+
+
+def _rope_frequencies(shape: Shape) -> Tensor | None:
+    rope = shape.rope
+    if rope is None or rope.rope_theta is None:
+        return None
+    exponents = torch.arange(0, shape.head_size, 2).float() / shape.head_size
+    plain = 1.0 / torch.pow(rope.rope_theta, exponents)
+    if rope.rope_type == "llama3":
+        turns = rope.original_max_position_embeddings * plain / math.tau
+        kept = (turns - rope.low_freq_factor) / (rope.high_freq_factor - rope.low_freq_factor)
+        return torch.lerp(plain / rope.factor, plain, kept.clamp(0, 1))
+    return plain / rope.factor if rope.rope_type == "linear" else plain
 
 
 def make_rows(runs: list[tuple[int, int, list[int]]], device: torch.device, width: int = 0) -> Rows:

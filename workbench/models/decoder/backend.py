@@ -14,7 +14,6 @@ from workbench.models.decoder.graphs import Step
 from workbench.models.decoder.shape import Shape
 from workbench.models.kernels.attention import PAGE, Rows
 from workbench.models.layers.packing import round_up
-from workbench.models.loading.weight_reader import WeightReader
 from workbench.scheduler.work import KvPoolSpec
 
 _LEAST_GRAPH_PAGES = 16
@@ -31,15 +30,19 @@ class DecoderSequence:
         return max(0, len(self.prompt) - 1 - self.length)
 
 
+def kv_pool(shape: Shape, placement: Placement) -> KvPoolSpec:
+    tokens = placement.pool_tokens // PAGE * PAGE
+    return KvPoolSpec(tokens, token_bytes(shape, placement), placement.sequences)
+
+
 class Backend(ABC):
     """`head` takes hidden states and a step's other inputs, and gives its results."""
 
     weights: object  # whatever holds the backbone's tensors
 
     def __init__(self, shape: Shape, placement: Placement) -> None:
-        self.token_bytes = token_bytes(shape, placement)
-        self.capacity = placement.pool_tokens // PAGE * PAGE
-        self.pool = KvPoolSpec(self.capacity, self.token_bytes, placement.sequences)
+        self.pool = kv_pool(shape, placement)
+        self.capacity, self.token_bytes = self.pool.tokens, self.pool.token_bytes
 
     def reservation(self, tokens: int) -> int:
         """What the scheduler must set aside, so that a sequence of that length cannot run out."""
@@ -113,14 +116,3 @@ class NativeBackend(PagedBackend):
     ) -> tuple[Tensor, ...]:
         rows = self._step_rows(sequences)
         return self._run(x, rows.positions, rows.tables, *inputs)
-
-
-def make_backend(
-    read: WeightReader, shape: Shape, head: Step, placement: Placement, longest: int
-) -> Backend:
-    """For sequences of at most `longest` positions."""
-    if placement.backend == "vllm":
-        from workbench.models.decoder.vllm_backend import VllmBackend
-
-        return VllmBackend(read, shape, head, placement, longest)
-    return NativeBackend(Backbone.read(read, shape), head, placement)

@@ -14,7 +14,8 @@ from workbench.models.decoder.hybrid_config import ATTENTION, EXPERTS, MAMBA, Hy
 from workbench.models.decoder.mamba import Mamba, MambaState
 from workbench.models.decoder.moe import MixtureOfExperts, Mlp
 from workbench.models.kernels.attention import PAGE, Attention, Rows
-from workbench.models.loading.weight_reader import WeightReader, to_linear
+from workbench.models.kernels.linear import to_linear
+from workbench.models.loading.weight_reader import WeightReader
 
 
 class _SelfAttention:
@@ -149,9 +150,12 @@ class HybridBackend(PagedBackend):
         return torch.tensor(copies, device=self._device)
 
     def _open(self, sequence: DecoderSequence) -> _Slot:
-        slot = self._slots[sequence] = _Slot(self.free_slots.pop(), [0, -1])
+        """Zero the state before the slot is assigned, so that a failure leaves no stale one."""
+        first = 2 * self.free_slots[-1]
         for states in self._caches.states.values():
-            states.conv[2 * slot.number] = states.ssm[2 * slot.number] = 0
+            states.conv[first] = states.ssm[first] = 0
+        self.free_slots.remove(first // 2)  # another thread may have released one meanwhile
+        slot = self._slots[sequence] = _Slot(first // 2, [0, -1])
         return slot
 
     def release(self, sequence: DecoderSequence) -> None:

@@ -6,24 +6,24 @@ import torch
 from torch import Tensor
 
 from workbench.models.decoder.shape import Shape
-from workbench.models.kernels.conv import Conv
-from workbench.models.loading.weight_reader import Norm, WeightReader, to_linear
+from workbench.models.kernels.linear import Linear, to_linear
+from workbench.models.loading.weight_reader import Norm, WeightReader
 
 
 @dataclass(frozen=True, slots=True)
 class DecoderLayer:
     input_layernorm: Norm
-    qkv_proj: Conv
+    qkv_proj: Linear
     qk_norm: Norm | None  # with a row for each head of the queries, then of the keys
-    o_proj: Conv
+    o_proj: Linear
     post_attention_layernorm: Norm
-    gate_up_proj: Conv  # twice as wide if it is gated
-    down_proj: Conv
+    gate_up_proj: Linear  # twice as wide if it is gated
+    down_proj: Linear
 
 
 def _attention(
     read: WeightReader, shape: Shape, gain: Tensor | None
-) -> tuple[Conv, Norm | None, Conv]:
+) -> tuple[Linear, Norm | None, Linear]:
     read, size = read.under("self_attn"), shape.head_size
     heads = {"q": shape.heads, "k": shape.kv_heads, "v": shape.kv_heads}
     qkv_proj = [
@@ -59,7 +59,7 @@ def llama_layer(
 
 
 def gpt2_layer(read: WeightReader, shape: Shape) -> DecoderLayer:
-    def transposed(name: str, size: int, out: int) -> Conv:
+    def transposed(name: str, size: int, out: int) -> Linear:
         return to_linear((read.take(f"{name}.weight", size, out).T, read.take(f"{name}.bias", out)))
 
     return DecoderLayer(

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from workbench.models.decoder import graphs
 from workbench.models.decoder.hybrid_config import HybridConfig
-from workbench.models.loading.weight_reader import WeightReader, to_linear
+from workbench.models.kernels.linear import to_linear
+from workbench.models.loading.weight_reader import WeightReader
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "silu": F.silu,

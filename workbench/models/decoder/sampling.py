@@ -40,7 +40,7 @@ class SamplingDefaults(BaseModel):
     eos_token_id: int | list[int] | None = None
 
     def sampling(self) -> Sampling:
-        temperature = self.temperature * self.do_sample
+        temperature = self.temperature if self.do_sample else 0.0
         return Sampling(temperature, self.top_k or 0, self.top_p, self.repetition_penalty)
 
 
@@ -70,14 +70,26 @@ def apply_penalties(logits: Tensor, penalties: Tensor) -> Tensor:
     return torch.where(logits > 0, logits / penalties, logits * penalties)
 
 
-def sample(logits: Tensor, settings: Tensor, ranks: Tensor, noise: Tensor) -> Tensor:
-    """A token for each row."""
+def sample(
+    logits: Tensor, settings: Tensor, ranks: Tensor, noise: Tensor, *, top_p_first: bool = False
+) -> Tensor:
+    """Draw a token for each row, by the Gumbel-max trick.
+
+    Top-p applies to the top k tokens. With `top_p_first` it applies to all of the tokens, and
+    always keeps three, as ChatTTS was tuned.
+    """
     ranks = ranks[:, : logits.shape[1]]
     temperature, top_k, top_p = settings[:, :, None].unbind(1)
-    best, tokens = logits.float().topk(ranks.shape[1])
-    scores = (best - best[:, :1]) / temperature
-    scores = scores.masked_fill(ranks >= top_k, -torch.inf)
-    chances = scores.softmax(1)
-    scores = scores.masked_fill((chances.cumsum(1) - chances >= top_p) & (top_p < 1), -torch.inf)
-    races = scores - noise.gather(1, tokens).clamp(min=1e-20).log()
-    return tokens.gather(1, races.argmax(1, keepdim=True))[:, 0]
+    may_cut = top_p < 1
+    if top_p_first:
+        scores = ((logits - logits.amax(1, keepdim=True)) / temperature).log_softmax(1)
+        scores, tokens = scores.topk(ranks.shape[1])
+        scores = scores.masked_fill(ranks >= top_k, -torch.inf)
+        chances, may_cut = scores.exp(), may_cut & (ranks >= 3)
+    else:
+        best, tokens = logits.float().topk(ranks.shape[1])
+        scores = ((best - best[:, :1]) / temperature).masked_fill(ranks >= top_k, -torch.inf)
+        chances = scores.softmax(1)
+    scores = scores.masked_fill((chances.cumsum(1) - chances >= top_p) & may_cut, -torch.inf)
+    noisy = scores - noise.gather(1, tokens).clamp(min=1e-20).log()
+    return tokens.gather(1, noisy.argmax(1, keepdim=True))[:, 0]

@@ -1,13 +1,10 @@
 """A transformer's dimensions, from a config in the manner of transformers."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
-import torch
 from pydantic import AliasChoices, BaseModel, Field
-from torch import Tensor
 
 from workbench.models.loading.configs import Size
 
@@ -81,15 +78,3 @@ class Shape:
     biased: frozenset[str] = field(default_factory=frozenset)  # of "qkv" and "o"
     window: int | None = None
     qk_norm: bool = False  # queries and keys, as in Qwen3
-
-    def frequencies(self) -> Tensor | None:
-        rope = self.rope
-        if rope is None or rope.rope_theta is None:
-            return None
-        exponents = torch.arange(0, self.head_size, 2).float() / self.head_size
-        plain = 1.0 / torch.pow(rope.rope_theta, exponents)
-        if rope.rope_type == "llama3":
-            turns = rope.original_max_position_embeddings * plain / math.tau
-            kept = (turns - rope.low_freq_factor) / (rope.high_freq_factor - rope.low_freq_factor)
-            return torch.lerp(plain / rope.factor, plain, kept.clamp(0, 1))
-        return plain / rope.factor if rope.rope_type == "linear" else plain

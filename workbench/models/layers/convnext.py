@@ -3,7 +3,8 @@
 import torch.nn.functional as F
 from torch import Tensor
 
-from workbench.models.loading.weight_reader import WeightReader, to_linear
+from workbench.models.kernels.linear import to_linear
+from workbench.models.loading.weight_reader import WeightReader
 
 
 class ConvNext:

@@ -13,12 +13,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from workbench.models.kernels.conv import Conv, Upsample, make_conv
+from workbench.models.kernels.linear import Affine
 from workbench.models.layers.packing import Packing
 from workbench.models.layers.windows import Window, lay_out, repack, rows_between
 
 _SLOPE = 0.1
 _FLOAT32_CHANNELS = 256  # rounding a stage this wide to bfloat16 costs Piper's `high` 15 dB
-_Affine = tuple[Tensor, Tensor]
 
 
 class ConvWeights(NamedTuple):
@@ -32,14 +32,14 @@ class StageWeights(NamedTuple):
     blocks: list[
         list[tuple[ConvWeights, ...]]
     ]  # each has residual steps, of one convolution or two
-    speaker: _Affine | None = None  # a linear layer, whose result is added after upsampling
+    speaker: Affine | None = None  # a linear layer, whose result is added after upsampling
 
 
 class HifiGan:
     def __init__(
         self,
-        pre: _Affine,
-        speaker: _Affine | None,
+        pre: Affine,
+        speaker: Affine | None,
         stages: Iterable[StageWeights],
         post: Tensor,
         dtype: torch.dtype,

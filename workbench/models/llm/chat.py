@@ -13,7 +13,7 @@ from workbench.errors import WorkbenchError, one_line
 from workbench.models.loading.configs import read_json
 from workbench.models.loading.hub import Locate
 from workbench.models.loading.hub_errors import MissingFileError
-from workbench.models.loading.tokenizer_file import SURROGATE, read_tokenizer
+from workbench.models.loading.tokenizer import SURROGATE, read_tokenizer
 
 _ROLES = ("system", "user", "assistant")
 _MAX_CHARS = 200_000

@@ -3,15 +3,19 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, partial
+from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from workbench.audio.chunk import AudioChunk
 from workbench.errors import WorkbenchError
-from workbench.models.contract import Placement, Runner, SpeechOptions, Stream, Usage, choose_seed
-from workbench.models.decoder.backend import DecoderSequence, make_backend
+from workbench.models.contract import Placement, SpeechOptions, Stream, Usage, choose_seed
+from workbench.models.decoder.backend import DecoderSequence
+from workbench.models.decoder.runner import DecoderRunner
 from workbench.models.decoder.sampling import (
+    Sampling,
     SamplingDefaults,
     apply_penalties,
     draw_noise,
@@ -19,7 +23,7 @@ from workbench.models.decoder.sampling import (
     to_ranks,
     to_settings,
 )
-from workbench.models.layers.packing import round_up
+from workbench.models.kernels.linear import OUTPUT_MULTIPLE, to_linear
 from workbench.models.llm.chat import ChatTemplate
 from workbench.models.llm.config import TOKEN_S, LanguageModelConfig
 from workbench.models.llm.detokenizer import Detokenizer
@@ -28,7 +32,7 @@ from workbench.models.loading.configs import parse_config
 from workbench.models.loading.hub import Locate
 from workbench.models.loading.hub_errors import MissingFileError
 from workbench.models.loading.model_files import FileList, ModelFiles
-from workbench.models.loading.weight_reader import WeightReader, to_linear
+from workbench.models.loading.weight_reader import WeightReader
 from workbench.models.runner_cache import Loadable
 from workbench.models.runtime.devices import check_finite, inference
 from workbench.scheduler.work import Phase
@@ -42,19 +46,19 @@ _FILES = FileList(
 
 
 class LanguageModelStream(Stream):
-    runner: "LanguageModelRunner"
+    runner: DecoderRunner[Any]
 
     def __init__(
         self,
-        runner: "LanguageModelRunner",
+        runner: DecoderRunner[Any],
         prompt: list[int],
-        options: SpeechOptions,
-        most: int,
-        stops: Sequence[str],
+        max_tokens: int,
+        sampling: Sampling,
+        seed: int,
+        text: Detokenizer,
     ) -> None:
-        self.runner, self.prompt, self.most = runner, prompt, most
-        self.sampling, self.seed = runner.sampling.overridden(options), choose_seed(options.seed)
-        self.text = Detokenizer(runner.chat.tokenizer, stops)
+        self.runner, self.prompt, self.max_tokens = runner, prompt, max_tokens
+        self.sampling, self.seed, self.text = sampling, seed, text
         self.tokens: list[int] = []
         self.sequence: DecoderSequence | None = None  # until its first step, it holds nothing
         self.is_done = False
@@ -71,7 +75,7 @@ class LanguageModelStream(Stream):
 
     @property
     def to_generate(self) -> int:
-        return 0 if self.is_done or self.to_prefill else self.most - len(self.tokens)
+        return 0 if self.is_done or self.to_prefill else self.max_tokens - len(self.tokens)
 
     @property
     def to_vocode(self) -> int:
@@ -87,7 +91,7 @@ class LanguageModelStream(Stream):
 
     @property
     def kv_most(self) -> int:
-        return self.runner.backend.reservation(len(self.prompt) + self.most)
+        return self.runner.backend.reservation(len(self.prompt) + self.max_tokens)
 
     @property
     def held_bytes(self) -> int:
@@ -99,84 +103,74 @@ class LanguageModelStream(Stream):
         self.sequence, self.is_done = None, True
 
 
-class LanguageModelRunner(Runner[LanguageModelStream]):
+class LanguageModelRunner(DecoderRunner[LanguageModelStream]):
     def __init__(self, name: str, locate: Locate, placement: Placement) -> None:
         config, defaults = _read_config(locate), _read_defaults(locate)
+        shape, limits = config.backbone(), config.estimate(placement).limits
+        super().__init__(name, placement, shape, 1000, round(1000 * TOKEN_S), limits, speaks=False)
         self.sampling, self.chat = defaults.sampling(), ChatTemplate(locate)
         ends = defaults.eos_token_id if defaults.eos_token_id is not None else config.eos_token_id
         self._ends = set(ends) if isinstance(ends, list) else {ends}
-        self._device, self._dtype = torch.device(placement.device), getattr(torch, placement.dtype)
-        self._vocabulary = config.vocab_size
-        self.context = config.context
-
-        checkpoint = Checkpoint(locate, self._device)
-        with inference(self._device):
-            self._load(checkpoint, config, placement)
+        self._vocabulary, self.context = config.vocab_size, config.context
+        checkpoint = Checkpoint(locate, self.device)
+        with inference(self.device):
+            self._load(checkpoint, config)
         checkpoint.finish()
-        limits, pool = config.estimate(placement).limits, self.backend.pool
-        super().__init__(name, 1000, round(1000 * TOKEN_S), 1, limits, pool, speaks=False)
 
     def weights(self) -> dict[Phase, object]:
-        return {Phase.GENERATION: (self._table, self._logits, self.backend.weights)}
+        return {Phase.GENERATION: (self._table, self._lm_head, self.backend.weights)}
 
     def dummy_stream(self) -> LanguageModelStream:
         rows = min(self.spec.limits[Phase.CONDITIONING].max_units_each + 1, self.context // 2)
         costliest = SpeechOptions(temperature=1, top_k=0, repetition_penalty=1.1, seed=0)
         return self.open([0] * rows, costliest, 2, ())
 
-    def _load(
-        self, checkpoint: Checkpoint, config: LanguageModelConfig, placement: Placement
-    ) -> None:
-        shape, is_gpt2 = config.backbone(), config.model_type == "gpt2"
-        prefix = "model." if not is_gpt2 else "transformer." * ("wte.weight" not in checkpoint)
-        read, size = (
-            WeightReader(checkpoint, prefix, self._dtype),
-            (config.vocab_size, shape.hidden),
-        )
+    def _load(self, checkpoint: Checkpoint, config: LanguageModelConfig) -> None:
+        is_gpt2, size = config.model_type == "gpt2", (config.vocab_size, config.hidden_size)
+        prefix = "model."
+        if is_gpt2:
+            prefix = "" if "wte.weight" in checkpoint else "transformer."
+        read = WeightReader(checkpoint, prefix, self.dtype)
         self._table = weight = read.table("wte" if is_gpt2 else "embed_tokens", *size)
         is_tied = is_gpt2 if config.tie_word_embeddings is None else config.tie_word_embeddings
         if not is_tied:
             weight = checkpoint.take("lm_head.weight", *size, dtype=None)
         # Older exports also keep a copy of tied weights, masks and frequencies.
-        spare = ("h.{}.attn.bias", "h.{}.attn.masked_bias", "layers.{}.self_attn.rotary_emb")
-        checkpoint.skip(
-            ["lm_head.weight", *(prefix + s.format(n) for s in spare for n in range(shape.layers))]
-        )
-        weight = torch.nn.functional.pad(weight, (0, 0, 0, round_up(size[0], 32) - size[0]))
-        self._logits = to_linear(
-            (weight.to(self._dtype), weight.new_zeros(len(weight), dtype=self._dtype))
-        )
-        self.backend = make_backend(read, shape, self._head, placement, self.context)
+        unused = ("h.{}.attn.bias", "h.{}.attn.masked_bias", "layers.{}.self_attn.rotary_emb")
+        layers = range(config.num_hidden_layers)
+        checkpoint.skip(["lm_head.weight", *(prefix + s.format(n) for s in unused for n in layers)])
+        weight = F.pad(weight, (0, 0, 0, -len(weight) % OUTPUT_MULTIPLE)).to(self.dtype)
+        self._lm_head = to_linear((weight, weight.new_zeros(len(weight))))
+        self.load_backend(read, self._head, self.context)
 
     def open(
-        self, prompt: list[int], options: SpeechOptions, most: int, stops: Sequence[str]
+        self, prompt: list[int], options: SpeechOptions, max_tokens: int, stops: Sequence[str]
     ) -> LanguageModelStream:
         if not 0 < len(prompt) < self.context:
             raise WorkbenchError(
                 f"The conversation has {len(prompt):,} tokens, and the model's limit is "
                 f"{self.context - 1:,}. Shorten the history."
             )
+        max_tokens = min(max_tokens, self.context - len(prompt))
+        sampling, text = self.sampling.overridden(options), Detokenizer(self.chat.tokenizer, stops)
         return LanguageModelStream(
-            self, prompt, options, min(most, self.context - len(prompt)), stops
+            self, prompt, max_tokens, sampling, choose_seed(options.seed), text
         )
 
     def _embed(self, tokens: list[int]) -> Tensor:
-        return self._table[torch.tensor(tokens, device=self._device)].to(self._dtype)
+        return self._table[torch.tensor(tokens, device=self.device)].to(self.dtype)
 
     def prefill(self, batch: Sequence[tuple[LanguageModelStream, int]]) -> None:
-        with inference(self._device):
-            work = []
-            for stream, count in batch:
-                stream.sequence = stream.sequence or DecoderSequence(self._embed(stream.prompt))
-                if count := min(count, stream.sequence.to_prefill):
-                    work.append((stream.sequence, count))
-            if work:
-                self.backend.prefill(work)
+        with inference(self.device):
+            work = [(s.sequence or DecoderSequence(self._embed(s.prompt)), n) for s, n in batch]
+            self.prefill_sequences(work)
+        for (stream, _), (sequence, _) in zip(batch, work, strict=True):
+            stream.sequence = sequence
 
     def _head(
         self, hidden: Tensor, settings: Tensor, ranks: Tensor, penalties: Tensor, noise: Tensor
     ) -> tuple[Tensor, ...]:
-        logits = self._logits(hidden)[:, : self._vocabulary].float()
+        logits = self._lm_head(hidden)[:, : self._vocabulary].float()
         if penalties.shape[1] > 1:
             logits = apply_penalties(logits, penalties)
         return sample(logits, settings, ranks, noise.expand(-1, self._vocabulary)), hidden.sum(1)
@@ -195,7 +189,7 @@ class LanguageModelRunner(Runner[LanguageModelStream]):
                 penalties[row, stream.prompt + stream.tokens] = penalty
             if stream.sampling.temperature:
                 noise[row] = draw_noise([stream.seed, len(stream.tokens)], size)
-        with inference(self._device):
+        with inference(self.device):
             x = self._embed([(stream.tokens or stream.prompt)[-1] for stream in streams])
             tokens, sums = self.backend.step(
                 sequences,
@@ -206,11 +200,23 @@ class LanguageModelRunner(Runner[LanguageModelStream]):
                 noise,
             )
             check_finite(sums)
-        for stream, sequence, token in zip(streams, sequences, tokens.tolist(), strict=True):
+        new_tokens = tokens.tolist()
+        try:
+            pieces = [
+                "" if token in self._ends else stream.text.decode(token)
+                for stream, token in zip(streams, new_tokens, strict=True)
+            ]
+        except Exception:  # decoding has state, which the retry must not see
+            for stream in streams:
+                stream.text.rewind(stream.tokens)
+            raise
+        for stream, sequence, token, piece in zip(
+            streams, sequences, new_tokens, pieces, strict=True
+        ):
             sequence.length += 1
             stream.tokens.append(token)
-            has_ended = token in self._ends or stream.text.add(token)
-            stream.is_cut_short = not has_ended and len(stream.tokens) == stream.most
+            has_ended = token in self._ends or stream.text.add(piece)
+            stream.is_cut_short = not has_ended and len(stream.tokens) == stream.max_tokens
             if has_ended or stream.is_cut_short:
                 stream.text.finish()
                 stream.close()

@@ -114,7 +114,7 @@ class DummyCheckpoint(Checkpoint):
         size = math.prod(shape)
         if len(shape) == 1:
             is_gain = name.endswith(("weight", "usage", "initialized"))
-            values = torch.rand(size, generator=generator) * 0.1 + is_gain
+            values = torch.rand(size, generator=generator) * 0.1 + (1 if is_gain else 0)
         else:  # drawing a billion numbers would take longer than loading them
             block = torch.randn(min(size, 1_000_003), generator=generator)
             block = (block * 0.5 / math.prod(shape[1:]) ** 0.5).bfloat16()

@@ -12,8 +12,6 @@ from torch import Tensor
 from workbench.errors import WorkbenchError, one_line
 from workbench.models.runtime.memory import is_out_of_memory
 
-Affine = tuple[Tensor, Tensor]  # weight and bias
-
 
 class OnnxFile:
     def __init__(self, path: Path, device: torch.device) -> None:

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from workbench.models.kernels.conv import Conv, make_conv
+from workbench.models.kernels.linear import Affine, Linear, to_linear
 from workbench.models.loading.checkpoint import Checkpoint
 
 _WEIGHT_NORMS = (
@@ -64,7 +64,7 @@ class WeightReader:
         """Embeddings stay as they are stored: only a few rows are ever read."""
         return self._checkpoint.take(f"{self._prefix}{name}.weight", *shape, dtype=None)
 
-    def affine(self, name: str, *shape: int, biased: bool = True) -> tuple[Tensor, Tensor]:
+    def affine(self, name: str, *shape: int, biased: bool = True) -> Affine:
         weight = self.take(f"{name}.weight", *shape)
         return weight, self.take(f"{name}.bias", shape[0]) if biased else weight.new_zeros(shape[0])
 
@@ -79,9 +79,7 @@ class WeightReader:
                 return (weight * gains / norms).to(self.dtype)
         return self.take(f"{name}.weight", *shape)
 
-    def pointwise(
-        self, name: str, out: int, size: int, biased: bool = True
-    ) -> tuple[Tensor, Tensor]:
+    def pointwise(self, name: str, out: int, size: int, biased: bool = True) -> Affine:
         """A convolution of one tap, as a linear layer's weight and bias."""
         weight = self.normed(name, out, size, 1)[:, :, 0]
         return weight, self.take(f"{name}.bias", out) if biased else weight.new_zeros(out)
@@ -98,17 +96,9 @@ class WeightReader:
             return released
         return max(self._checkpoint.shape_of(name), default=1)
 
-    def linear(self, name: str, out: int, size: int, biased: bool = False) -> Conv:
+    def linear(self, name: str, out: int, size: int, biased: bool = False) -> Linear:
         return to_linear(self.affine(name, out, size, biased=biased))
 
     def norm(self, name: str, size: int, epsilon: float, biased: bool = False) -> Norm:
         weight, bias = self.affine(name, size, biased=biased)
         return Norm(weight, bias if biased else None, epsilon)
-
-
-def to_linear(*parts: tuple[Tensor, Tensor], gain: Tensor | None = None) -> Conv:
-    """Weights `[out, in]` and their biases, side by side."""
-    weight, bias = (torch.cat(tensors) for tensors in zip(*parts, strict=True))
-    if gain is not None:
-        weight, bias = weight * gain[:, None], bias * gain
-    return make_conv(weight[:, :, None], bias)

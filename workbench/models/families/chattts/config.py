@@ -1,13 +1,11 @@
 """The one config that comes with the weights, and the released model's values."""
 
-import os
 from typing import Literal
 
 from pydantic import field_validator
 
 from workbench.models.decoder.shape import DecoderConfig
-from workbench.models.loading import hub
-from workbench.models.loading.configs import Size, parse_config
+from workbench.models.loading.configs import Size
 
 HUB_ID = "2Noise/ChatTTS"
 CONFIG_FILE = "asset/gpt/config.json"
@@ -38,16 +36,3 @@ RELEASED = ChatTtsConfig(
     num_text_tokens=21_178,
     num_vq=4,
 )
-
-
-def is_released(source: str) -> bool:
-    return source.lower() == HUB_ID.lower() and not os.path.isdir(source)
-
-
-def read_config(locate: hub.Locate) -> ChatTtsConfig:
-    return parse_config(ChatTtsConfig, locate(CONFIG_FILE))
-
-
-def describe(source: str, locate: hub.Locate) -> ChatTtsConfig:
-    """With no download for the released model."""
-    return RELEASED if is_released(source) else read_config(locate)

@@ -7,17 +7,12 @@ from workbench.models.families.chattts.config import RELEASED, ChatTtsConfig
 from workbench.models.families.chattts.text import FRAMING_TOKENS
 from workbench.models.families.chattts.vocoder import FRAME_SAMPLES, LOOKAHEAD_FRAMES, SAMPLE_RATE
 from workbench.models.footprint import Footprint, by_phase
-from workbench.scheduler.work import BatchLimits, Phase
 
 MAX_PASSAGE_LENGTH = 300  # about 20 s of speech, which leaves a slow speaker room within MAX_FRAMES
 MAX_FRAMES, MAX_REFINED_TOKENS = 2048, 384  # the makers' limits
 MAX_TOKENS = FRAMING_TOKENS + MAX_REFINED_TOKENS + MAX_FRAMES
-_CHUNK_FRAMES, _CONTEXT_FRAMES = 48, 6
+MAX_CHUNK_FRAMES, CONTEXT_FRAMES = 48, 6
 _VOCODER_BYTES, _TAIL_BYTES, _FRAME_WORK_BYTES = 158e6, 540e3, 210e3  # as released
-
-
-def limits(placement: Placement) -> dict[Phase, BatchLimits]:
-    return batch_limits(placement, _CHUNK_FRAMES, _CONTEXT_FRAMES)
 
 
 def estimate(config: ChatTtsConfig, placement: Placement) -> Footprint:
@@ -32,10 +27,10 @@ def estimate(config: ChatTtsConfig, placement: Placement) -> Footprint:
             0, (decoder.parameters(shape) + 2 * table) * size, _VOCODER_BYTES * scale**2
         ),
         unit_bytes=by_phase(row_bytes, row_bytes + 64 * config.num_text_tokens, _FRAME_WORK_BYTES),
-        limits=limits(placement),
+        limits=batch_limits(placement, MAX_CHUNK_FRAMES, CONTEXT_FRAMES),
         frame_s=frame_s,
         segment_chars=MAX_PASSAGE_LENGTH,
-        audio_bytes_per_s=4 * SAMPLE_RATE * placement.is_cpu,
+        audio_bytes_per_s=4 * SAMPLE_RATE if placement.is_cpu else 0,
         stream_bytes=round(MAX_FRAMES * shape.hidden * size + vocoder_bytes),
         voices_bytes=Model.voices_bytes,
         loading_bytes=3 * 4 * table,  # while the text head's weight norm is folded in

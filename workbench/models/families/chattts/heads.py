@@ -1,27 +1,16 @@
 """The backbone's two ends: embeddings, and the heads for codes and for text."""
 
+from functools import partial
+
 import torch
 from torch import Tensor
 
-from workbench.models.decoder.sampling import apply_penalties
+from workbench.models.decoder.sampling import apply_penalties, sample
 from workbench.models.families.chattts.config import ChatTtsConfig
-from workbench.models.kernels.conv import Conv
-from workbench.models.loading.weight_reader import WeightReader, to_linear
+from workbench.models.kernels.linear import Linear, to_linear
+from workbench.models.loading.weight_reader import WeightReader
 
-_LEAST_KEPT = 3
-
-
-def sample_nucleus(logits: Tensor, settings: Tensor, ranks: Tensor, noise: Tensor) -> Tensor:
-    """Unlike the shared sampler, top-p weighs all tokens, not the top k, and always keeps three."""
-    ranks = ranks[:, : logits.shape[1]]
-    temperature, top_k, top_p = settings[:, :, None].unbind(1)
-    scores = ((logits - logits.amax(1, keepdim=True)) / temperature).log_softmax(1)
-    best, tokens = scores.topk(ranks.shape[1])
-    chances = best.exp()
-    is_rare = (chances.cumsum(1) - chances >= top_p) & (top_p < 1) & (ranks >= _LEAST_KEPT)
-    races = best - noise.gather(1, tokens).clamp(min=1e-20).log()
-    races = races.masked_fill(is_rare | (ranks >= top_k), -torch.inf)
-    return tokens.gather(1, races.argmax(1, keepdim=True))[:, 0]
+_sample = partial(sample, top_p_first=True)
 
 
 class Heads:
@@ -29,7 +18,7 @@ class Heads:
         hidden, codes, words = config.hidden_size, config.num_audio_tokens, config.num_text_tokens
         groups = range(config.num_vq)
 
-        def head(names: list[str], size: int) -> Conv:
+        def head(names: list[str], size: int) -> Linear:
             weights = [read.normed(name, size, hidden) for name in names]
             return to_linear(*((weight, weight.new_zeros(size)) for weight in weights))
 
@@ -64,10 +53,10 @@ class Heads:
         scores = apply_penalties(logits.view_as(penalties), penalties)
         scores = scores.masked_fill((self._ends_speech & ~may_end)[:, None], -torch.inf)
         each = (x[:, None].expand(-1, groups, -1).flatten(0, 1) for x in (settings, ranks))
-        codes = sample_nucleus(scores.flatten(0, 1), next(each), next(each), noise.flatten(0, 1))
+        codes = _sample(scores.flatten(0, 1), next(each), next(each), noise.flatten(0, 1))
         codes = codes.view(count, groups)
         results = codes, self._codes[codes + self._offsets].sum(1), hidden, logits.sum(1)
         if text_noise is None:
             return results
         scores = self._text_head(hidden).float().masked_fill(self._ends_text & ~may_end, -torch.inf)
-        return *results, sample_nucleus(scores, settings, ranks, text_noise)
+        return *results, _sample(scores, settings, ranks, text_noise)

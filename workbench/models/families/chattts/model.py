@@ -16,10 +16,9 @@ from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, V
 from workbench.models.families.chattts.config import (
     CONFIG_FILE,
     DOWNLOAD_BYTES,
+    HUB_ID,
+    RELEASED,
     ChatTtsConfig,
-    describe,
-    is_released,
-    read_config,
 )
 from workbench.models.families.chattts.footprint import estimate
 from workbench.models.families.chattts.runner import ChatTtsRunner
@@ -30,14 +29,15 @@ from workbench.models.families.chattts.speakers import (
     read_speakers,
     seed_of,
 )
-from workbench.models.families.chattts.stream import LANGUAGES, ChatTtsStream
+from workbench.models.families.chattts.stream import LANGUAGES
 from workbench.models.footprint import Footprint
 from workbench.models.loading import hub
+from workbench.models.loading.configs import parse_config
 from workbench.models.loading.model_files import FileList
 from workbench.models.loading.pickles import load_pickle
 
 _EXAMPLES = ("default", "alder", "birch", "hazel", "rowan", "willow")  # for pickers to offer
-_HUB_ID = re.compile(r"(?i)\w[\w.-]*/chat-?tts")
+_ANY_HUB_ID = re.compile(r"(?i)\w[\w.-]*/chat-?tts")
 _OWN_FILES = (CONFIG_FILE, "asset/Embed.safetensors", "asset/GPT.pt")  # the last is the old layout
 
 
@@ -47,7 +47,7 @@ class ChatTtsVoice:
     language: str
 
 
-class ChatTts(AutoregressiveModel[ChatTtsRunner]):
+class ChatTts(AutoregressiveModel[ChatTtsConfig, ChatTtsRunner]):
     options = frozenset({"language", "speed", "seed", "refine", *SAMPLING})
     default_voice = _EXAMPLES[0]
     languages = LANGUAGES
@@ -60,24 +60,35 @@ class ChatTts(AutoregressiveModel[ChatTtsRunner]):
 
     def __init__(self, name: str, source: str | None, voices_dir: Path | None) -> None:
         super().__init__(name, source, voices_dir)
-        self._config = describe(self.source, self.files.locate)
         self._speakers: SpeakerDistribution | None = None
-        self._size = self._config.hidden_size
+        self._size = self.config.hidden_size
         self.network = f"{self._size} wide"
 
     @classmethod
     def claims(cls, source: str) -> bool:
         if os.path.exists(path := os.path.expanduser(source)):
             return any(os.path.isfile(os.path.join(path, name)) for name in _OWN_FILES)
-        return bool(_HUB_ID.fullmatch(source))
+        return bool(_ANY_HUB_ID.fullmatch(source))
 
     @classmethod
-    def estimate(cls, source: str, placement: Placement, voice: str = "") -> Footprint:
-        return estimate(describe(source, hub.locator(source)), placement)
+    def read_config(cls, locate: hub.Locate) -> ChatTtsConfig:
+        return parse_config(ChatTtsConfig, locate(CONFIG_FILE))
+
+    @classmethod
+    def released_config(cls, hub_id: str) -> ChatTtsConfig | None:
+        return RELEASED if hub_id.lower() == HUB_ID.lower() else None
+
+    @classmethod
+    def footprint_of(cls, config: ChatTtsConfig, placement: Placement) -> Footprint:
+        return estimate(config, placement)
+
+    def load(
+        self, config: ChatTtsConfig, locate: hub.Locate | None, placement: Placement
+    ) -> ChatTtsRunner:
+        return ChatTtsRunner(self.name, config, locate, placement)
 
     def voices(self) -> list[Voice]:
-        is_here = self.is_dummy or hub.cached(self.source, "asset/gpt/model.safetensors")
-        size = DOWNLOAD_BYTES if is_released(self.source) and not is_here else 0
+        size = self.bytes_to_download(DOWNLOAD_BYTES)
         about = "Drawn from its name. Any other name is a speaker too."
         return [Voice(name, "", download_bytes=size, description=about) for name in _EXAMPLES]
 
@@ -124,14 +135,4 @@ class ChatTts(AutoregressiveModel[ChatTtsRunner]):
     def open(self, voice: object, options: SpeechOptions, placement: Placement) -> Stream:
         assert isinstance(voice, ChatTtsVoice)
         language = self.check_language(voice.language, options.language or voice.language)
-        return ChatTtsStream(self.runner(placement), voice.speaker, language or "en", options)
-
-    def footprint(self, placement: Placement) -> Footprint:
-        return estimate(self._config, placement)
-
-    def check_files(self, locate: hub.Locate) -> ChatTtsConfig:
-        return read_config(locate)
-
-    def load(self, locate: hub.Locate | None, placement: Placement) -> ChatTtsRunner:
-        config = read_config(locate) if locate else self._config
-        return ChatTtsRunner(self.name, config, locate, placement)
+        return self.runner(placement).open(voice.speaker, language or "en", options)

@@ -7,18 +7,16 @@ import torch
 from torch import Tensor
 
 from workbench.models.autoregressive.passage import Passage, StepOutput
-from workbench.models.autoregressive.runner import AutoregressiveRunner
+from workbench.models.autoregressive.runner import AutoregressiveRunner, batch_limits
 from workbench.models.contract import Placement, SpeechOptions
-from workbench.models.decoder.backend import DecoderSequence, make_backend
+from workbench.models.decoder.backend import DecoderSequence
 from workbench.models.decoder.sampling import draw_noise, to_ranks, to_settings
 from workbench.models.families.chattts.config import ChatTtsConfig
-from workbench.models.families.chattts.footprint import MAX_TOKENS, limits
+from workbench.models.families.chattts.footprint import CONTEXT_FRAMES, MAX_CHUNK_FRAMES, MAX_TOKENS
 from workbench.models.families.chattts.heads import Heads
 from workbench.models.families.chattts.stream import ChatTtsStream, VocoderState
 from workbench.models.families.chattts.text import (
     SPEAKER_ROW,
-    DummyPrompter,
-    MakersPrompter,
     PromptBuilder,
 )
 from workbench.models.families.chattts.vocoder import (
@@ -41,39 +39,34 @@ class ChatTtsRunner(AutoregressiveRunner[ChatTtsStream]):
     def __init__(
         self, name: str, config: ChatTtsConfig, locate: Locate | None, placement: Placement
     ) -> None:
-        """With nowhere to `locate` files, its weights are random."""
-        self._config, self.is_dummy = config, locate is None
-        self.device, self._dtype = torch.device(placement.device), getattr(torch, placement.dtype)
-        words = config.num_text_tokens
-        self.prompts: PromptBuilder = (
-            MakersPrompter(locate, words) if locate else DummyPrompter(words)
+        shape, limits = config.shape(), batch_limits(placement, MAX_CHUNK_FRAMES, CONTEXT_FRAMES)
+        super().__init__(
+            name, placement, shape, SAMPLE_RATE, FRAME_SAMPLES, limits, is_dummy=not locate
         )
+        path = locate("asset/tokenizer/tokenizer.json") if locate else None
+        self._config, self.prompts = config, PromptBuilder(path, config.num_text_tokens)
         self._text_end = self.prompts.controls["[Ebreak]"]
         files = embed, decoder, vocos, llama = [
             open_checkpoint(locate, self.device, f"asset/{stem}")
             for stem in ("Embed", "Decoder", "Vocos", "gpt/model")
         ]
         with inference(self.device):
-            self.heads = Heads(WeightReader(embed, "", self._dtype), config, self._text_end)
+            self.heads = Heads(WeightReader(embed, "", self.dtype), config, self._text_end)
             self.vocoder = Vocoder(decoder, vocos, config.hidden_size)
             llama.skip(["embed_tokens."])  # Llama's own table, which the model never uses
-            self.backend = make_backend(
-                WeightReader(llama, "", self._dtype),
-                config.shape(),
-                self.heads,
-                placement,
-                MAX_TOKENS,
-            )
+            self.load_backend(WeightReader(llama, "", self.dtype), self.heads, MAX_TOKENS)
         for file in files:
             file.finish()
-        super().__init__(name, SAMPLE_RATE, FRAME_SAMPLES, 1, limits(placement), self.backend.pool)
+
+    def open(self, speaker: Tensor, language: str, options: SpeechOptions) -> ChatTtsStream:
+        return ChatTtsStream(self, self.prompts, speaker, language, options)
 
     def weights(self) -> dict[Phase, object]:
         return {Phase.GENERATION: (self.heads, self.backend.weights), Phase.VOCODER: self.vocoder}
 
     def dummy_stream(self) -> ChatTtsStream:
-        speaker = torch.zeros(self._config.hidden_size, dtype=self._dtype, device=self.device)
-        return ChatTtsStream(self, speaker, "en", SpeechOptions(top_k=0, seed=0, refine=True))
+        speaker = torch.zeros(self._config.hidden_size, dtype=self.dtype, device=self.device)
+        return self.open(speaker, "en", SpeechOptions(top_k=0, seed=0, refine=True))
 
     def prompt(self, stream: ChatTtsStream, passage: Passage) -> Tensor:
         rows = self.heads.embed_text(stream.prompt_tokens(passage))
@@ -92,7 +85,8 @@ class ChatTtsRunner(AutoregressiveRunner[ChatTtsStream]):
         for n, (stream, frame) in enumerate(zip(streams, codes.tolist(), strict=True)):
             state = stream.passages[0].state
             if stream.is_refining and tokens[n] == self._text_end:
-                results.append(StepOutput(None, state=state, is_last=True))
+                draft = replace(state, written=tuple(self.prompts.retokenize(state.written)))
+                results.append(StepOutput(None, state=draft, is_last=True))
             elif stream.is_refining:
                 draft = replace(state, written=(*state.written, tokens[n]))
                 results.append(StepOutput(None, self.heads.embed_text([tokens[n]])[0], draft))
@@ -108,7 +102,7 @@ class ChatTtsRunner(AutoregressiveRunner[ChatTtsStream]):
         """The rest of what the heads take."""
         config, count = self._config, len(streams)
         groups, codes = config.num_vq, config.num_audio_tokens
-        words = config.num_text_tokens * any(stream.is_refining for stream in streams)
+        words = config.num_text_tokens if any(stream.is_refining for stream in streams) else 0
         noise, text_noise = torch.ones(count, groups, codes), torch.ones(count, words)
         penalties, may_end = torch.ones(count, groups, codes), []
         for n, stream in enumerate(streams):
@@ -124,7 +118,8 @@ class ChatTtsRunner(AutoregressiveRunner[ChatTtsStream]):
                 penalties[n].scatter_(1, latest, penalty, reduce="multiply")
         samplings, size = [stream.sampling for stream in streams], max(codes, words)
         choices = [to_settings(samplings, size), to_ranks(samplings, size, count)]
-        return [*choices, torch.tensor(may_end), penalties, noise, *[text_noise] * bool(words)]
+        choices += [torch.tensor(may_end), penalties, noise]
+        return [*choices, text_noise] if words else choices
 
     def decode(
         self, batch: Sequence[tuple[ChatTtsStream, int]]

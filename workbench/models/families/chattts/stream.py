@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any
 
 from torch import Tensor
 
@@ -10,6 +10,7 @@ from workbench.errors import WorkbenchError
 from workbench.models.autoregressive.passage import Passage, StepOutput
 from workbench.models.autoregressive.stream import AutoregressiveStream
 from workbench.models.contract import SpeechOptions
+from workbench.models.decoder.runner import DecoderRunner
 from workbench.models.decoder.sampling import Sampling
 from workbench.models.families.chattts.footprint import (
     MAX_FRAMES,
@@ -17,12 +18,14 @@ from workbench.models.families.chattts.footprint import (
     MAX_REFINED_TOKENS,
     MAX_TOKENS,
 )
-from workbench.models.families.chattts.text import FRAMING_TOKENS, SPEED_LEVELS, simplify
+from workbench.models.families.chattts.text import (
+    FRAMING_TOKENS,
+    SPEED_LEVELS,
+    PromptBuilder,
+    simplify,
+)
 from workbench.models.families.chattts.vocoder import LOOKAHEAD_FRAMES, Tails
 from workbench.text.segments import TextRules
-
-if TYPE_CHECKING:
-    from workbench.models.families.chattts.runner import ChatTtsRunner
 
 LANGUAGES = ("en", "zh")
 _SPEAKING, _REFINING = Sampling(0.3, 20, 0.7, 1.05), Sampling(0.7, 20, 0.7)
@@ -55,15 +58,21 @@ def speed_level(speed: float) -> int:
 
 
 class ChatTtsStream(AutoregressiveStream):
-    runner: "ChatTtsRunner"
     max_length, target_length = MAX_PASSAGE_LENGTH, 40
+    max_kv_tokens, max_passage_frames = MAX_TOKENS, MAX_FRAMES
     lookahead_frames = LOOKAHEAD_FRAMES
 
     def __init__(
-        self, runner: "ChatTtsRunner", speaker: Tensor, language: str, options: SpeechOptions
+        self,
+        runner: DecoderRunner[Any],
+        prompts: PromptBuilder,
+        speaker: Tensor,
+        language: str,
+        options: SpeechOptions,
     ) -> None:
         rules = TextRules(language, MAX_PASSAGE_LENGTH // 3, by_word=True, also_reads=LANGUAGES)
         super().__init__(runner, rules, options)
+        self._prompts = prompts
         self.speaker, self._level = speaker, speed_level(options.speed or 1)
         self._refines = bool(options.refine)
         self._speaking, self._refining = (s.overridden(options) for s in (_SPEAKING, _REFINING))
@@ -80,7 +89,7 @@ class ChatTtsStream(AutoregressiveStream):
         if not passage.is_closed:
             return
         text = simplify(passage.text, self.text_rules.language)
-        passage.tokens, passage.state = self.runner.prompts.encode(text), ()
+        passage.tokens, passage.state = self._prompts.encode(text), ()
         count = len(passage.tokens)
         self.text_tokens += count
         if not count:  # the model would make something up
@@ -92,14 +101,11 @@ class ChatTtsStream(AutoregressiveStream):
 
     def prompt_tokens(self, passage: Passage) -> list[int]:
         if isinstance(passage.state, Refinement):
-            return self.runner.prompts.for_refinement(passage.tokens)
-        return self.runner.prompts.for_speech(passage.tokens, self._level)
+            return self._prompts.for_refinement(passage.tokens)
+        return self._prompts.for_speech(passage.tokens, self._level)
 
     def prompt_rows(self, passage: Passage) -> int:
         return len(self.prompt_tokens(passage))
-
-    def cap(self, passage: Passage) -> int:
-        return min(super().cap(passage), MAX_FRAMES)
 
     def accept(self, output: StepOutput) -> None:
         passage, draft = self.passages[0], output.state
@@ -109,9 +115,8 @@ class ChatTtsStream(AutoregressiveStream):
             super().accept(output)
             return
         # A rewrite that is empty or has run on would lose words, so the text then stays as it was.
-        tokens = self.runner.prompts.retokenize([*draft.written]) if output.is_last else []
-        if 0 < len(tokens) <= draft.limit:
-            passage.tokens = tokens
+        if output.is_last and 0 < len(draft.written) <= draft.limit:
+            passage.tokens = [*draft.written]
         assert passage.sequence
         self.runner.backend.release(passage.sequence)
         passage.sequence, passage.next_row, passage.state, passage.steps = None, None, (), 0
@@ -125,10 +130,6 @@ class ChatTtsStream(AutoregressiveStream):
         passage = self.passages[0]
         rows = FRAMING_TOKENS + max(len(passage.tokens), passage.state.limit)
         return self.runner.backend.reservation(rows + self.cap(passage))
-
-    @property
-    def kv_most(self) -> int:
-        return self.runner.backend.reservation(MAX_TOKENS)
 
     def state_bytes(self, passage: Passage) -> int:
         state = passage.vocoder

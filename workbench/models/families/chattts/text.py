@@ -1,13 +1,12 @@
 """Text to prompts. The model knows letters, Chinese characters, commas and full stops."""
 
-from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
 
 import regex
 
 from workbench.errors import WorkbenchError
-from workbench.models.autoregressive.dummy import dummy_tokens
-from workbench.models.loading.hub import Locate
-from workbench.models.loading.tokenizer_file import read_tokenizer
+from workbench.models.loading.tokenizer import dummy_encoder, read_tokenizer
 from workbench.text.chinese import spell_in_chinese
 
 SPEAKER_ROW = 1  # of a prompt for speech
@@ -24,7 +23,7 @@ _MARKS = regex.compile(r"[^\p{Latin}\p{Han}0-9]+")
 _STOP = regex.compile(r"[\p{Sentence_Terminal}…]")
 _PAUSE = regex.compile(r"[\p{Terminal_Punctuation}()（）–—]|\s-\s")
 _CHINESE = regex.compile(r"[\p{Han}。，、！？；：]")
-_PIECE = regex.compile(r"\[\w+\]|\p{Latin}{1,3}|\S")
+_DUMMY_PIECE = r"\[\w+\]|\p{Latin}{1,3}|\S"  # the real vocabulary has few whole English words
 
 
 def simplify(text: str, language: str) -> str:
@@ -46,29 +45,15 @@ def simplify(text: str, language: str) -> str:
     return "".join(parts).lstrip(" ,.，。、").rstrip()
 
 
-class PromptBuilder(ABC):
-    controls: dict[str, int]
-
-    @abstractmethod
-    def encode(self, text: str) -> list[int]: ...
-
-    @abstractmethod
-    def retokenize(self, written: list[int]) -> list[int]:
-        """What refinement wrote, in the pieces that its words would have had if typed."""
-
-    def for_speech(self, tokens: list[int], level: int) -> list[int]:
-        lead = [self.controls[name] for name in ("[Stts]", "[spk_emb]", f"[speed_{level}]")]
-        return [*lead, *tokens, self.controls["[Ptts]"]]
-
-    def for_refinement(self, tokens: list[int]) -> list[int]:
-        return [self.controls["[Sbreak]"], *tokens, self.controls["[Pbreak]"]]
-
-
-class MakersPrompter(PromptBuilder):
-    def __init__(self, locate: Locate, vocabulary: int) -> None:
-        path = locate("asset/tokenizer/tokenizer.json")
-        self._tokenizer = read_tokenizer(path)
-        ids = self._tokenizer.get_vocab()
+class PromptBuilder:
+    def __init__(self, path: Path | None, vocabulary: int) -> None:
+        """Without the tokenizer's `path`, the tokens are made up."""
+        self._tokenizer = read_tokenizer(path) if path else None
+        self._vocabulary = vocabulary
+        if self._tokenizer is None:
+            ids = {name: self.encode(name)[0] for name in _CONTROLS}
+        else:
+            ids = self._tokenizer.get_vocab()
         if not ids.keys() >= set(_CONTROLS) or max(ids.values()) >= vocabulary:
             raise WorkbenchError(
                 f"{str(path)!r} lacks ChatTTS's control tokens, or has over {vocabulary:,} tokens. "
@@ -77,24 +62,22 @@ class MakersPrompter(PromptBuilder):
         self.controls = {name: ids[name] for name in _CONTROLS}
 
     def encode(self, text: str) -> list[int]:
+        if self._tokenizer is None:
+            return dummy_encoder(_DUMMY_PIECE, self._vocabulary)(text)
         return list(self._tokenizer.encode(text, add_special_tokens=False).ids)
 
-    def retokenize(self, written: list[int]) -> list[int]:
-        # From [break_0] on, tokens are settings for a whole utterance.
+    def retokenize(self, written: Sequence[int]) -> list[int]:
+        """Give a refined text the tokens that it would have had if it had been typed."""
+        if self._tokenizer is None:
+            return [*written]
+        # The tokens from [break_0] up are settings for a whole utterance, and not text.
         kept = [token for token in written if token < self.controls["[break_0]"]]
         text = self._tokenizer.decode(kept, skip_special_tokens=False)
         return self.encode(_NOT_WRITTEN.sub("", text))
 
+    def for_speech(self, tokens: list[int], level: int) -> list[int]:
+        lead = [self.controls[name] for name in ("[Stts]", "[spk_emb]", f"[speed_{level}]")]
+        return [*lead, *tokens, self.controls["[Ptts]"]]
 
-class DummyPrompter(PromptBuilder):
-    """It gives about as many tokens as the real one, whose vocabulary has few English words."""
-
-    def __init__(self, vocabulary: int) -> None:
-        self._vocabulary = vocabulary
-        self.controls = {name: self.encode(name)[0] for name in _CONTROLS}
-
-    def encode(self, text: str) -> list[int]:
-        return dummy_tokens(_PIECE.findall(text), self._vocabulary)
-
-    def retokenize(self, written: list[int]) -> list[int]:
-        return written
+    def for_refinement(self, tokens: list[int]) -> list[int]:
+        return [self.controls["[Sbreak]"], *tokens, self.controls["[Pbreak]"]]

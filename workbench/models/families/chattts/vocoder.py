@@ -11,9 +11,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from workbench.models.kernels.linear import to_linear
 from workbench.models.layers.convnext import ConvNext
 from workbench.models.loading.checkpoint import Checkpoint
-from workbench.models.loading.weight_reader import WeightReader, to_linear
+from workbench.models.loading.weight_reader import WeightReader
 
 SAMPLE_RATE, FRAME_SAMPLES = 24_000, 512
 _FFT, _HOP, _MELS = 1024, 256, 100

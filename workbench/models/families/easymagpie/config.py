@@ -56,9 +56,9 @@ class ModelConfig(HybridConfig):
     @model_validator(mode="after")
     def _check_tokens(self) -> Self:
         context = [token for tokens in self.context_tokens.values() for token in tokens]
-        if min(self.text_end, 0) or max([self.text_end, *context]) >= self.text_vocab_size:
+        if self.text_end < 0 or max([self.text_end, *context]) >= self.text_vocab_size:
             raise ValueError("a text token is outside the vocabulary")
-        last = self.phoneme_start + 1 + (self.phoneme_confidence_unk_threshold > 0)
+        last = self.phoneme_start + (2 if self.phoneme_confidence_unk_threshold > 0 else 1)
         if self.phoneme_stacking_factor and not 0 < last < self.phoneme_vocab_size:
             raise ValueError("a phoneme token is outside the vocabulary")
         if self.local_transformer_hidden_dim % self.local_transformer_n_heads:

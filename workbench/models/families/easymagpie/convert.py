@@ -156,7 +156,8 @@ def _describe(
             "The model takes its text whole, or limits its Mamba time steps, and neither is "
             "supported. Convert a streaming model."
         )
-    has_unknown = settings.phoneme_corruption_batch_prob is not None  # older tables end before it
+    # The phoneme table ends with the start and end tokens, and in newer models an unknown one.
+    special_phonemes = 2 if settings.phoneme_corruption_batch_prob is None else 3
     alike = set(NemoModelConfig.model_fields) & set(ModelConfig.model_fields)
     model = {
         "hidden_size": settings.embedding_dim,
@@ -165,13 +166,13 @@ def _describe(
         **mode.model_dump(),
         "text_vocab_size": tokens,
         "text_eos_id": tokens - 2,
-        "num_task_embeddings": len(settings.modes) * (len(settings.modes) > 1),
+        "num_task_embeddings": len(settings.modes) if len(settings.modes) > 1 else 0,
         "audio_embedding_dim": settings.audio_embedding_dim or settings.embedding_dim,
         "num_audio_codebooks": ours.num_groups,
         "codebook_size": math.prod(ours.num_levels_per_group),
-        "phoneme_stacking_factor": settings.phoneme_stacking_factor * bool(phonemes),
+        "phoneme_stacking_factor": settings.phoneme_stacking_factor if phonemes else 0,
         "phoneme_vocab_size": phonemes,
-        "phoneme_bos_id": phonemes - 2 - has_unknown if phonemes else None,
+        "phoneme_bos_id": phonemes - special_phonemes if phonemes else None,
     }
     return model, {
         **codec.audio_decoder.model_dump(),

@@ -2,15 +2,13 @@
 
 from dataclasses import replace
 
-from workbench.models.autoregressive.dummy import dummy_depth
 from workbench.models.autoregressive.passage import MAX_PASSAGE_LENGTH, frame_cap
 from workbench.models.autoregressive.runner import batch_limits
 from workbench.models.contract import Placement
 from workbench.models.decoder import footprint as decoder
-from workbench.models.decoder.hybrid_config import ATTENTION, EXPERTS
+from workbench.models.decoder.hybrid_config import EXPERTS
 from workbench.models.families.easymagpie.config import CodecConfig, MagpieConfig
 from workbench.models.footprint import Footprint, by_phase
-from workbench.scheduler.work import BatchLimits, Phase
 from workbench.sizes import MIB
 
 PASSAGE_FRAMES = frame_cap(MAX_PASSAGE_LENGTH, 0.08)
@@ -18,11 +16,7 @@ MAX_SPEAKER_ROWS = 512
 MAX_TOKENS = MAX_SPEAKER_ROWS + 128 + PASSAGE_FRAMES  # with the context text and the delays
 VOICES_BYTES = 32 * MIB
 _USUAL_PROMPT_ROWS = 80  # with 5 s of a speaker
-_MAX_CHUNK_FRAMES = 12
-
-
-def limits(placement: Placement) -> dict[Phase, BatchLimits]:
-    return batch_limits(placement, _MAX_CHUNK_FRAMES)
+MAX_CHUNK_FRAMES = 12
 
 
 def _codec_values(codec: CodecConfig) -> tuple[int, int, int]:
@@ -55,7 +49,8 @@ def estimate(configs: MagpieConfig, placement: Placement) -> Footprint:
     frame_s = configs.step_samples / codec.output_sample_rate
     experts = model.num_experts_per_tok if placement.is_cpu else model.n_routed_experts
     row = decoder.row_bytes(model.attention, placement)
-    row += 4 * experts * model.moe_intermediate_size * size * (EXPERTS in model.pattern)
+    if EXPERTS in model.pattern:
+        row += 4 * experts * model.moe_intermediate_size * size
     memory = 4 * model.mamba_width * model.ssm_state_size  # one layer's, which a step copies
     noise = 4 * model.codes_per_step * model.audio_vocabulary
     scan = 12 * model.mamba_num_heads * _USUAL_PROMPT_ROWS + 32 * model.conv_width
@@ -70,21 +65,12 @@ def estimate(configs: MagpieConfig, placement: Placement) -> Footprint:
         unit_bytes=by_phase(
             row + scan, row + 2 * (memory + noise), 32 * widest * model.frame_stacking_factor
         ),
-        limits=limits(placement),
+        limits=batch_limits(placement, MAX_CHUNK_FRAMES),
         frame_s=frame_s,
         segment_chars=MAX_PASSAGE_LENGTH,
-        audio_bytes_per_s=4 * codec.output_sample_rate * placement.is_cpu,
+        audio_bytes_per_s=4 * codec.output_sample_rate if placement.is_cpu else 0,
         stream_bytes=4 * tails + _USUAL_PROMPT_ROWS * model.hidden_size * size,
         voices_bytes=VOICES_BYTES,
         head_cache_bytes=decoder.head_cache_bytes(model.local, model.codes_per_step, placement),
         kv=replace(kv, state_bytes=model.state_bytes),
     )
-
-
-def for_dummy(configs: MagpieConfig, placement: Placement) -> MagpieConfig:
-    """Random weights are bfloat16, and have as many layers as fit, but one of attention."""
-    configs, pattern = configs.changed(torch_dtype="bfloat16"), configs.model.pattern
-    backbone = configs.model.parameters() * decoder.matrix_bytes(placement)
-    other = sum(estimate(configs, placement).weights.values()) - backbone
-    depth = dummy_depth(len(pattern), backbone / len(pattern), other, placement)
-    return configs.changed(num_hidden_layers=max(depth, pattern.index(ATTENTION) + 1))

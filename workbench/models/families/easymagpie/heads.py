@@ -12,9 +12,9 @@ from workbench.models.decoder.sampling import sample
 from workbench.models.decoder.shape import Shape
 from workbench.models.families.easymagpie.config import AUDIO_END, ModelConfig
 from workbench.models.kernels.attention import PAGE, Rows
-from workbench.models.kernels.conv import Conv
+from workbench.models.kernels.linear import Linear, to_linear
 from workbench.models.loading.checkpoint import Checkpoint
-from workbench.models.loading.weight_reader import Norm, WeightReader, to_linear
+from workbench.models.loading.weight_reader import Norm, WeightReader
 
 _LARGEST_LOGIT = 100
 
@@ -36,7 +36,7 @@ def _local_layer(read: WeightReader, shape: Shape, has_convolutions: bool) -> De
     def norm(name: str) -> Norm:
         return Norm(*read.affine(name, shape.hidden, biased=False), shape.epsilon)
 
-    def wide(name: str, out: int, size: int) -> Conv:
+    def wide(name: str, out: int, size: int) -> Linear:
         if not has_convolutions:
             return read.linear(f"pos_ff.{name}", out, size)
         return to_linear(read.pointwise(f"pos_ff.{name}.conv", out, size, biased=False))

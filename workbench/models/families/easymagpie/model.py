@@ -9,11 +9,11 @@ import torch
 
 from workbench.audio.clips import SUFFIXES, Clip
 from workbench.errors import WorkbenchError
-from workbench.models.autoregressive.dummy import depth_caveat
 from workbench.models.autoregressive.model import SAMPLING, AutoregressiveModel
 from workbench.models.autoregressive.passage import MAX_WORD_CHARS
 from workbench.models.catalog import CATALOG
 from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, VoiceData
+from workbench.models.decoder.hybrid_config import ATTENTION
 from workbench.models.families.easymagpie.config import (
     ARCHITECTURE,
     CODEC_FOLDER,
@@ -27,15 +27,13 @@ from workbench.models.families.easymagpie.footprint import (
     MAX_SPEAKER_ROWS,
     VOICES_BYTES,
     estimate,
-    for_dummy,
 )
-from workbench.models.families.easymagpie.runner import MagpieRunner, check_backend
-from workbench.models.families.easymagpie.stream import MagpieStream
+from workbench.models.families.easymagpie.runner import MagpieRunner
 from workbench.models.footprint import Footprint
 from workbench.models.loading import hub
 from workbench.models.loading.configs import peek
 from workbench.models.loading.embeddings import to_array
-from workbench.models.loading.model_files import FileList, ModelFiles
+from workbench.models.loading.model_files import FileList
 from workbench.models.loading.pickles import load_pickle
 from workbench.text.segments import TextRules
 
@@ -46,7 +44,7 @@ _CONVERT = "`workbench convert MODEL.nemo FOLDER --codec CODEC.nemo`, and give t
 _EXAMPLE_CAVEAT = "Its size is that of NeMo's example config: the released one's is not published."
 
 
-class EasyMagpie(AutoregressiveModel[MagpieRunner]):
+class EasyMagpie(AutoregressiveModel[MagpieConfig, MagpieRunner]):
     """A speaker is rows of the prompt: what NeMo's encoders made of a clip."""
 
     options = frozenset({"language", "seed", *SAMPLING}) - {"repetition_penalty"}
@@ -62,25 +60,25 @@ class EasyMagpie(AutoregressiveModel[MagpieRunner]):
 
     def __init__(self, name: str, source: str | None, voices_dir: Path | None) -> None:
         super().__init__(name, source, voices_dir)
-        self._known = _describe(self.files)
-        self.network = f"{self._known.model.hidden_size} wide"
+        self.network = f"{self.config.model.hidden_size} wide"
         self._speakers = self._find_speakers() or [_DEFAULT_SPEAKER]
-        has_theirs = _DEFAULT_SPEAKER in self._speakers
-        self.default_voice = _DEFAULT_SPEAKER if has_theirs else self._speakers[0]
+        has_default = _DEFAULT_SPEAKER in self._speakers
+        self.default_voice = _DEFAULT_SPEAKER if has_default else self._speakers[0]
 
     def _find_speakers(self) -> list[str]:
-        if self._known is EXAMPLE:
+        if self.config is EXAMPLE:
             return []
         if os.path.isdir(folder := os.path.expanduser(self.source)):
             return sorted(path.stem for path in Path(folder, SPEAKERS_FOLDER).glob("*.pt"))
         paths = map(PurePosixPath, hub.list_files(self.source))
         return sorted(path.stem for path in paths if path.match(f"{SPEAKERS_FOLDER}/*.pt"))
 
-    def _own_configs(self) -> MagpieConfig:
-        if self._known is not EXAMPLE:
-            return self._known
+    def _read_real_config(self) -> None:
+        """Replace the example's dimensions, which the real weights need not have."""
+        if self.config is not EXAMPLE:
+            return
         try:
-            return MagpieConfig.read(self.files.locate)
+            self.config = MagpieConfig.read(self.files.locate)
         except WorkbenchError as error:
             raise WorkbenchError(
                 f"{self.source} gave no converted model. NVIDIA supplies .nemo archives: run "
@@ -94,20 +92,43 @@ class EasyMagpie(AutoregressiveModel[MagpieRunner]):
         return source.endswith(cls.converts) or bool(_HUB_ID.fullmatch(source))
 
     @classmethod
-    def estimate(cls, source: str, placement: Placement, voice: str = "") -> Footprint:
-        return estimate(_describe(ModelFiles(source, cls.file_list)), placement)
+    def read_config(cls, locate: hub.Locate) -> MagpieConfig:
+        return MagpieConfig.read(locate)
+
+    @classmethod
+    def released_config(cls, hub_id: str) -> MagpieConfig | None:
+        if hub_id.endswith(cls.converts):
+            raise WorkbenchError(f"{hub_id[:200]!r} has to be converted first. Run {_CONVERT}")
+        return EXAMPLE if hub_id == CATALOG["easymagpie"].hub_id else None
+
+    @classmethod
+    def footprint_of(cls, config: MagpieConfig, placement: Placement) -> Footprint:
+        return estimate(config, placement)
+
+    def load(
+        self, config: MagpieConfig, locate: hub.Locate | None, placement: Placement
+    ) -> MagpieRunner:
+        return MagpieRunner(self.name, config, locate, placement)
+
+    def dummy_config(self, placement: Placement) -> MagpieConfig:
+        """Random weights are bfloat16, and keep at least one attention layer."""
+        half, pattern = self.config.changed(torch_dtype="bfloat16"), self.config.model.pattern
+        least = pattern.index(ATTENTION) + 1
+        config = self.fit_layers(
+            len(pattern), lambda n: half.changed(num_hidden_layers=n), placement, least
+        )
+        if self.config is EXAMPLE:
+            self.dummy_caveat = f"{_EXAMPLE_CAVEAT} {self.dummy_caveat}".strip()
+        return config
 
     def voices(self) -> list[Voice]:
         return [Voice(name, "") for name in self._speakers]
 
-    def has_voice(self, name: str) -> bool:
-        return name in self._speakers
-
     def read_voice(self, name: str) -> VoiceData:
         if self.is_dummy:
-            shape = _DUMMY_SPEAKER_ROWS, self._known.model.hidden_size
+            shape = _DUMMY_SPEAKER_ROWS, self.config.model.hidden_size
             return self.embed(np.random.default_rng([*name.encode()]).standard_normal(shape))
-        self._known = self._own_configs()  # real rows need not be as wide as the example's
+        self._read_real_config()
         return self.embed(self.files.locate(f"{SPEAKERS_FOLDER}/{name}.pt"))
 
     def embed(self, given: object) -> VoiceData:
@@ -125,12 +146,12 @@ class EasyMagpie(AutoregressiveModel[MagpieRunner]):
         if not self._fits(rows.shape):
             raise WorkbenchError(
                 f"The voice's embedding has the shape {rows.shape}. {self.name} needs "
-                f"1 to {MAX_SPEAKER_ROWS} rows of {self._known.model.hidden_size}."
+                f"1 to {MAX_SPEAKER_ROWS} rows of {self.config.model.hidden_size}."
             )
         return VoiceData({"speaker": rows}, "", self.network)
 
     def _fits(self, shape: tuple[int, ...]) -> bool:
-        return shape[1:] == (self._known.model.hidden_size,) and 0 < shape[0] <= MAX_SPEAKER_ROWS
+        return shape[1:] == (self.config.model.hidden_size,) and 0 < shape[0] <= MAX_SPEAKER_ROWS
 
     def unbake(self, baked: VoiceData) -> VoiceData:
         if [rows.ndim for rows in baked.tensors.values()] != [2]:
@@ -150,31 +171,14 @@ class EasyMagpie(AutoregressiveModel[MagpieRunner]):
         speaker, language = voice
         code = self.check_language(language, options.language or language)
         rules = TextRules(code or "en", MAX_WORD_CHARS, by_word=True)
-        return MagpieStream(self.runner(placement), rules, speaker, options)
+        return self.runner(placement).open(rules, speaker, options)
 
     def footprint(self, placement: Placement) -> Footprint:
-        check_backend(self.name, placement)
-        configs = for_dummy(self._known, placement) if self.is_dummy else self._own_configs()
-        return estimate(configs, placement)
-
-    def check_files(self, locate: hub.Locate) -> MagpieConfig:
-        return MagpieConfig.read(locate)
-
-    def load(self, locate: hub.Locate | None, placement: Placement) -> MagpieRunner:
-        if locate:
-            return MagpieRunner(self.name, MagpieConfig.read(locate), locate, placement)
-        configs = for_dummy(self._known, placement)
-        depth = depth_caveat(configs.model.num_hidden_layers, self._known.model.num_hidden_layers)
-        example = _EXAMPLE_CAVEAT if self._known is EXAMPLE else ""
-        self.dummy_caveat = f"{example} {depth}".strip()
-        return MagpieRunner(self.name, configs, None, placement)
-
-
-def _describe(files: ModelFiles) -> MagpieConfig:
-    """The catalog's own entry is described with no download."""
-    if not hub.is_folder(source := files.source):
-        if source == CATALOG["easymagpie"].hub_id:
-            return EXAMPLE
-        if source.endswith(EasyMagpie.converts):
-            raise WorkbenchError(f"{source[:200]!r} has to be converted first. Run {_CONVERT}")
-    return MagpieConfig.read(files.locate)
+        if placement.backend != "native":
+            raise WorkbenchError(
+                f"{self.name} does not run on vLLM, whose CPU build has no ungated experts to "
+                "test it with. Use the backend 'native'."
+            )
+        if not self.is_dummy:
+            self._read_real_config()
+        return super().footprint(placement)

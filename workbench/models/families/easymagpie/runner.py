@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from workbench.errors import WorkbenchError
 from workbench.models.autoregressive.passage import MAX_PASSAGE_LENGTH, Passage, StepOutput
-from workbench.models.autoregressive.runner import AutoregressiveRunner
+from workbench.models.autoregressive.runner import AutoregressiveRunner, batch_limits
 from workbench.models.contract import Placement, SpeechOptions
 from workbench.models.decoder.backend import DecoderSequence
 from workbench.models.decoder.graphs import max_batch_rows
@@ -15,10 +14,10 @@ from workbench.models.decoder.hybrid import HybridBackbone, HybridBackend
 from workbench.models.decoder.sampling import draw_noise, to_ranks, to_settings
 from workbench.models.families.easymagpie.codec import Codec
 from workbench.models.families.easymagpie.config import CODEC_FOLDER, MagpieConfig
-from workbench.models.families.easymagpie.footprint import limits
+from workbench.models.families.easymagpie.footprint import MAX_CHUNK_FRAMES
 from workbench.models.families.easymagpie.heads import Heads, StepTokens
 from workbench.models.families.easymagpie.stream import MagpieStream
-from workbench.models.families.easymagpie.tokenizer import DummyTokenizer, TextTokenizer
+from workbench.models.families.easymagpie.tokenizer import TextTokenizer
 from workbench.models.layers.causal import Tails
 from workbench.models.loading.checkpoint import open_checkpoint
 from workbench.models.loading.hub import Locate
@@ -30,45 +29,36 @@ from workbench.text.segments import TextRules
 _DUMMY_SPEAKER_ROWS = 64
 
 
-def check_backend(name: str, placement: Placement) -> None:
-    if placement.backend != "native":
-        raise WorkbenchError(
-            f"{name} does not run on vLLM, whose CPU build lacks the ungated experts that it "
-            "would take to check the result. Use the backend 'native'."
-        )
-
-
 class MagpieRunner(AutoregressiveRunner[MagpieStream]):
     def __init__(
         self, name: str, configs: MagpieConfig, locate: Locate | None, placement: Placement
     ) -> None:
-        """With nowhere to `locate` files, its weights are random."""
-        self.configs, self.is_dummy, config = configs, locate is None, configs.model
-        self.device, dtype = torch.device(placement.device), getattr(torch, placement.dtype)
-        self.slot_bytes, size = config.state_bytes, config.text_vocab_size
-        self.tokenizer = (
-            TextTokenizer(locate("tokenizer.json"), size) if locate else DummyTokenizer(size)
+        config, rate, frame = configs.model, configs.codec.output_sample_rate, configs.step_samples
+        limits = batch_limits(placement, MAX_CHUNK_FRAMES)
+        super().__init__(
+            name, placement, config.attention, rate, frame, limits, is_dummy=not locate
         )
+        self.configs, self.spec.first_frames = configs, 1
+        path = locate("tokenizer.json") if locate else None
+        self.tokenizer = TextTokenizer(path, config.text_vocab_size)
         main, speech = (
             open_checkpoint(locate, self.device, stem)
             for stem in ("model", f"{CODEC_FOLDER}/model")
         )
         with inference(self.device):
-            read = WeightReader(
-                speech, "audio_decoder.", torch.float32
-            )  # NVIDIA finds 16 bits audible
+            # The codec stays in float32, since NVIDIA reports that 16 bits are audible.
+            read = WeightReader(speech, "audio_decoder.", torch.float32)
             self.codec = Codec(read, configs.codec, self.device)
             speech.finish()
             rows = max_batch_rows(placement.sequences, placement.buckets)
-            self.heads = Heads(main, dtype, config, rows, not self.is_dummy)
-            backbone = HybridBackbone(WeightReader(main, "decoder.", dtype), config)
+            self.heads = Heads(main, self.dtype, config, rows, not self.is_dummy)
+            backbone = HybridBackbone(WeightReader(main, "decoder.", self.dtype), config)
             self.backend = HybridBackend(backbone, self.heads.frame, placement)
             main.skip(["decoder.embeddings.weight"])  # a placeholder, in NVIDIA's folders
             main.finish()
 
-        rate, frame = configs.codec.output_sample_rate, configs.step_samples
-        super().__init__(name, rate, frame, 1, limits(placement), self.backend.pool)
-        self.spec.first_frames = 1
+    def open(self, rules: TextRules, speaker: Tensor, options: SpeechOptions) -> MagpieStream:
+        return MagpieStream(self, self.configs.model, self.tokenizer, rules, speaker, options)
 
     def weights(self) -> dict[Phase, object]:
         return {Phase.GENERATION: (self.heads, self.backend.weights), Phase.VOCODER: self.codec}
@@ -76,7 +66,7 @@ class MagpieRunner(AutoregressiveRunner[MagpieStream]):
     def dummy_stream(self) -> MagpieStream:
         speaker = self.heads.task.new_ones(_DUMMY_SPEAKER_ROWS, self.configs.model.hidden_size)
         rules = TextRules("en", MAX_PASSAGE_LENGTH, by_word=True)
-        return MagpieStream(self, rules, speaker, SpeechOptions(top_k=0, seed=0))
+        return self.open(rules, speaker, SpeechOptions(top_k=0, seed=0))
 
     def prompt(self, stream: MagpieStream, passage: Passage) -> Tensor:
         positions = [StepTokens([token]) for token in stream.context]

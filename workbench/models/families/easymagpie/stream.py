@@ -1,21 +1,20 @@
 """One request. Text, phonemes and audio enter together, each some steps behind the one before."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any
 
 from torch import Tensor
 
 from workbench.models.autoregressive.passage import Passage, StepOutput
 from workbench.models.autoregressive.stream import AutoregressiveStream
 from workbench.models.contract import SpeechOptions
+from workbench.models.decoder.runner import DecoderRunner
 from workbench.models.decoder.sampling import Sampling
-from workbench.models.families.easymagpie.config import AUDIO_END, AUDIO_START
+from workbench.models.families.easymagpie.config import AUDIO_END, AUDIO_START, ModelConfig
 from workbench.models.families.easymagpie.footprint import PASSAGE_FRAMES
 from workbench.models.families.easymagpie.heads import StepTokens
+from workbench.models.families.easymagpie.tokenizer import TextTokenizer
 from workbench.text.segments import TextRules
-
-if TYPE_CHECKING:
-    from workbench.models.families.easymagpie.runner import MagpieRunner
 
 _DEFAULT_SAMPLING = Sampling(temperature=0.7, top_k=80)
 
@@ -31,20 +30,29 @@ class _Prediction:
 class MagpieStream(AutoregressiveStream):
     """A frame is one step's codes, as a row for each of the codec's frames that it stacks."""
 
-    runner: "MagpieRunner"
+    max_passage_frames = PASSAGE_FRAMES
 
     def __init__(
-        self, runner: "MagpieRunner", rules: TextRules, speaker: Tensor, options: SpeechOptions
+        self,
+        runner: DecoderRunner[Any],
+        config: ModelConfig,
+        tokenizer: TextTokenizer,
+        rules: TextRules,
+        speaker: Tensor,
+        options: SpeechOptions,
     ) -> None:
         super().__init__(runner, rules, options)
-        self._config = config = runner.configs.model
+        self._config, self._tokenizer, self._slot_bytes = config, tokenizer, config.state_bytes
         self.speaker, self.sampling = speaker, _DEFAULT_SAMPLING.overridden(options)
         context = config.context_text(rules.language)
-        self.context = config.context_tokens.get(context) or runner.tokenizer.encode(context)
+        self.context = config.context_tokens.get(context) or tokenizer.encode(context)
         self.delay_steps = config.streaming_speech_delay - config.lead
+        task_rows = min(1, config.num_task_embeddings)
+        self._prompt_rows = task_rows + len(speaker) + len(self.context) + config.lead + 1
+        self.max_kv_tokens = self._prompt_rows + self.delay_steps + PASSAGE_FRAMES
 
     def tokenize(self, passage: Passage) -> None:
-        passage.tokens = self.runner.tokenizer.encode(passage.text, passage.is_closed)
+        passage.tokens = self._tokenizer.encode(passage.text, passage.is_closed)
         if passage.is_closed:
             self.text_tokens += len(passage.tokens)
             passage.tokens.append(self._config.text_end)
@@ -78,9 +86,6 @@ class MagpieStream(AutoregressiveStream):
         count = next((n for n, row in enumerate(rows) if end in row), stacked)
         return StepOutput(rows[:count] or None, state=predicted, is_last=count < stacked)
 
-    def cap(self, passage: Passage) -> int:
-        return min(super().cap(passage), PASSAGE_FRAMES)
-
     def can_start(self, passage: Passage) -> bool:
         return passage.is_closed or len(passage.tokens) > self._config.lead
 
@@ -90,14 +95,8 @@ class MagpieStream(AutoregressiveStream):
         return steps if steps > self.delay_steps else 0
 
     def prompt_rows(self, passage: Passage) -> int:
-        fixed = len(self.runner.heads.task) + len(self.speaker) + len(self.context)
-        return fixed + self._config.lead + 1
-
-    @property
-    def kv_most(self) -> int:
-        rows = self.prompt_rows(Passage()) + self.delay_steps
-        return self.runner.backend.reservation(rows + PASSAGE_FRAMES)
+        return self._prompt_rows
 
     def state_bytes(self, passage: Passage) -> int:
         tails = sum(tail.nbytes for tail in passage.vocoder or ())
-        return tails + self.runner.slot_bytes * (passage.sequence is not None)
+        return tails + (self._slot_bytes if passage.sequence else 0)

@@ -30,8 +30,8 @@ def estimate(placement: Placement) -> Footprint:
         limits=limits(placement),
         frame_s=FRAME_SAMPLES / SAMPLE_RATE,
         segment_chars=MAX_SEGMENT_CHARS,
-        audio_bytes_per_s=4 * SAMPLE_RATE * placement.is_cpu,
-        loading_bytes=550_000_000 * placement.is_cpu,
+        audio_bytes_per_s=4 * SAMPLE_RATE if placement.is_cpu else 0,
+        loading_bytes=550_000_000 if placement.is_cpu else 0,
         frame_bytes=5000,
         voices_bytes=LOADED_BYTES,
     )

@@ -13,6 +13,7 @@ from workbench.models.catalog import CATALOG
 from workbench.models.contract import Model, Placement, SpeechOptions, Stream, Voice, VoiceData
 from workbench.models.families.kokoro import voices
 from workbench.models.footprint import Footprint
+from workbench.models.languages import language_code
 from workbench.models.loading import hub
 from workbench.models.loading.model_files import FileList, ModelFiles
 from workbench.models.runner_cache import Loadable
@@ -36,7 +37,7 @@ class Kokoro(Model):
     voices_bytes = voices.LOADED_BYTES
 
     def __init__(self, name: str, source: str | None, voices_dir: Path | None) -> None:
-        self._name = name
+        self.name = name
         self._weights = _find_weights(source) if source else None
         self._files = ModelFiles(HUB_ID, FileList((_VOCABULARY,), (_WEIGHTS,)))
         self._local: dict[str, Path] = {}
@@ -90,7 +91,7 @@ class Kokoro(Model):
         return VoiceData({"table": voices.to_table(given, "The voice's embedding")}, "en_US")
 
     def draw(self, rng: random.Random) -> list[str]:
-        return list(voices.SEED_GROUPS[rng.random() < 0.5])
+        return list(voices.SEED_GROUPS[1 if rng.random() < 0.5 else 0])
 
     def unbake(self, baked: VoiceData) -> VoiceData:
         shapes = {key: tensor.shape for key, tensor in baked.tensors.items()}
@@ -110,6 +111,7 @@ class Kokoro(Model):
 
     def check_language(self, voice_language: str, asked: str) -> str:
         """Any voice can speak any of the languages, with its own accent."""
+        asked = language_code(asked)
         if not _espeak_voice(asked):
             raise WorkbenchError(
                 f"Kokoro cannot speak {asked[:40]!r} here, because espeak-ng does not give the "
@@ -150,10 +152,10 @@ class Kokoro(Model):
             from workbench.models.families.kokoro.runner import KokoroRunner
 
             weights, table = download()
-            return KokoroRunner(self._name, weights, _read_vocabulary(table), where)
+            return KokoroRunner(self.name, weights, _read_vocabulary(table), where)
 
         return self.runners.runner(
-            Loadable(self._name, placement, estimate, load, download=download)
+            Loadable(self.name, placement, estimate, load, download=download)
         )
 
     def _download(self) -> tuple[Path, Path]:

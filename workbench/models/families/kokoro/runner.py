@@ -110,22 +110,27 @@ class KokoroRunner(Runner[KokoroStream]):
         return results
 
     def generate(self, batch: Sequence[tuple[KokoroStream, int]]) -> None:
-        streams = [stream for stream, _ in batch]
+        streams, ready = [stream for stream, _ in batch], []
         with inference(self.device):
             results = self._generate([s.waiting[0] for s in streams], [s.noise() for s in streams])
-            for stream, (vocoder_input, _) in zip(streams, results, strict=True):
-                if vocoder_input.num_frames > _WHOLE_FRAMES:
-                    vocoder_input.moments = stream.voice.estimator(vocoder_input.latents)
-        for stream, (vocoder_input, audible) in zip(streams, results, strict=True):
-            part, stream.vocoder_input = stream.waiting.popleft(), vocoder_input
-            # The model puts a third of a second of silence before a segment, and more after it.
-            ending = Boundary.NONE if stream.waiting else part.segment.words[-1].boundary
-            stream.position = max(0, audible.start - _LEAD_FRAMES) if stream.frames_spoken else 0
-            stream.stop = min(
-                part.num_frames, audible.stop + _TAIL_FRAMES.get(ending, part.num_frames)
-            )
-            words = self._time_words(part, audible, stream.frames_spoken - stream.position)
-            stream.begin_segment(words, stream.to_vocode)
+            for stream, (given, audible) in zip(streams, results, strict=True):
+                if given.num_frames > _WHOLE_FRAMES:
+                    given.moments = stream.voice.estimator(given.latents)
+                # The model puts a third of a second of silence before a segment, and more after it.
+                part = stream.waiting[0]
+                ending = (
+                    Boundary.NONE if len(stream.waiting) > 1 else part.segment.words[-1].boundary
+                )
+                start = max(0, audible.start - _LEAD_FRAMES) if stream.frames_spoken else 0
+                stop = min(
+                    part.num_frames, audible.stop + _TAIL_FRAMES.get(ending, part.num_frames)
+                )
+                words = self._time_words(part, audible, stream.frames_spoken - start)
+                ready.append((given, start, stop, words))
+        for stream, (given, start, stop, words) in zip(streams, ready, strict=True):
+            stream.waiting.popleft()
+            stream.vocoder_input, stream.position, stream.stop = given, start, stop
+            stream.begin_segment(words, stop - start)
 
     def _generate(
         self, parts: list[EncodedSegment], noises: list[np.random.Generator]

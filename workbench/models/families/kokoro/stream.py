@@ -2,18 +2,16 @@
 
 from collections import deque
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any
 
 from torch import Tensor
 
+from workbench.models.contract import Runner
 from workbench.models.families.kokoro.moments import MomentEstimator
 from workbench.models.families.kokoro.phonemes import PhonemeIds
 from workbench.models.families.kokoro.vocoder import VocoderInput
 from workbench.models.non_autoregressive.stream import SegmentStream
 from workbench.text.segments import Segment, TextRules
-
-if TYPE_CHECKING:
-    from workbench.models.families.kokoro.runner import KokoroRunner
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,11 +36,9 @@ class EncodedSegment:
 
 
 class KokoroStream(SegmentStream):
-    runner: "KokoroRunner"
-
     def __init__(
         self,
-        runner: "KokoroRunner",
+        runner: Runner[Any],
         text_rules: TextRules,
         voice: KokoroVoice,
         speed: float | None,

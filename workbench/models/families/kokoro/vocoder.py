@@ -174,14 +174,15 @@ class Vocoder:
     def _lay_out(self, windows: list[Window], level: int, more_margin: int = 0) -> Packing:
         """The last stage has a row for each hop, and one for the segment's very end."""
         margin, is_last = self._margins[level] + more_margin, level == len(self._stages)
-        return lay_out(windows, _RATES[level], margin, self._device, extra_rows=is_last)
+        return lay_out(windows, _RATES[level], margin, self._device, extra_rows=1 if is_last else 0)
 
     def _upsample(
         self, x: Tensor, before: Packing, windows: list[Window], level: int
     ) -> tuple[Tensor, Packing]:
         upsample, margin = self._stages[level - 1].upsample, self._margins[level]
         is_last = level == len(self._stages)  # it is moved along by one mirrored row
-        spare = self._margins[level - 1] * upsample.stride - margin + upsample.offset - is_last
+        spare = self._margins[level - 1] * upsample.stride - margin + upsample.offset
+        spare -= 1 if is_last else 0
         packing = self._lay_out(windows, level)
         x = repack(
             upsample(x, _SLOPE), [s.start * upsample.stride + spare for s in before.spans], packing

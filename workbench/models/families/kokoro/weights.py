@@ -7,8 +7,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from workbench.models.kernels.conv import Conv, make_conv
+from workbench.models.kernels.linear import Affine, Linear
 from workbench.models.layers.packing import round_up
-from workbench.models.loading.onnx_file import Affine, OnnxFile, conv_attribute
+from workbench.models.loading.onnx_file import OnnxFile, conv_attribute
 
 CHANNEL_MULTIPLE = 16  # inputs are widened with zeros, to suit the kernels
 
@@ -37,7 +38,7 @@ class Weights:
             return weight, bias
         return self.stored(f"{name}/MatMul")[0].T, self.stored(f"{name}/Add")[0]
 
-    def dense(self, *names: str) -> Conv:
+    def dense(self, *names: str) -> Linear:
         """One or more linear layers on the same input, side by side."""
         weights, biases = zip(*map(self.linear, names), strict=True)
         return make_conv(torch.cat(weights)[:, :, None], torch.cat(biases))

@@ -15,9 +15,9 @@ from workbench.models.families.moss.config import (
     QuantizerConfig,
     TransformerStage,
 )
-from workbench.models.kernels.conv import Conv
+from workbench.models.kernels.linear import Linear, to_linear
 from workbench.models.loading.checkpoint import Checkpoint
-from workbench.models.loading.weight_reader import WeightReader, to_linear
+from workbench.models.loading.weight_reader import WeightReader
 from workbench.models.runtime.devices import check_finite
 
 MAX_CHUNK_FRAMES = 16
@@ -42,7 +42,7 @@ def _layer(read: WeightReader, shape: Shape, number: int) -> DecoderLayer:
     )
 
 
-def _projections(read: WeightReader, stage: TransformerStage) -> list[Conv | None]:
+def _projections(read: WeightReader, stage: TransformerStage) -> list[Linear | None]:
     """Into a transformer and out of it. Equal widths have none."""
     return [
         read.linear(name, out, size) if out != size else None

@@ -121,6 +121,13 @@ def _patched(modules: Modules) -> int:
     return math.prod(module.patch_size for module in modules if isinstance(module, PatchStage))
 
 
+def read_model_config(locate: hub.Locate | None) -> ModelConfig:
+    """Without `locate`, give the released model's."""
+    if locate:
+        return parse_config(ModelConfig, locate("config.json"))
+    return ModelConfig.model_validate(released.MODEL_CONFIG)
+
+
 def read_codec_config(locate: hub.Locate | None) -> CodecConfig:
     """With nowhere to `locate` it, the released one."""
     if locate:
@@ -141,14 +148,6 @@ class MossConfig:
                 f"The model makes {made[0]} codebooks of {made[1]}, and its codec has "
                 f"{books.num_quantizers} of {books.codebook_size}. Use {released.HUB_ID}."
             )
-
-    @classmethod
-    def read(cls, locate: hub.Locate | None, locate_codec: hub.Locate | None) -> "MossConfig":
-        """With nowhere to locate a config, what is known of the released one stands in for it."""
-        model = ModelConfig.model_validate(released.MODEL_CONFIG)
-        if locate:
-            model = parse_config(ModelConfig, locate("config.json"))
-        return cls(model, read_codec_config(locate_codec))
 
     def with_layers(self, layers: int) -> "MossConfig":
         language = self.model.language_config.model_copy(update={"num_hidden_layers": layers})

@@ -62,7 +62,7 @@ def estimate(configs: MossConfig, placement: Placement) -> Footprint:
         limits=batch_limits(placement, MAX_CHUNK_FRAMES),
         frame_s=frame_s(configs),
         segment_chars=MAX_PASSAGE_LENGTH,
-        audio_bytes_per_s=4 * SAMPLE_RATE * placement.is_cpu,
+        audio_bytes_per_s=4 * SAMPLE_RATE if placement.is_cpu else 0,
         stream_bytes=rings + prompt_rows * shape.hidden * size,
         voices_bytes=MIB,
         loading_bytes=3 * codes * shape.hidden * size,

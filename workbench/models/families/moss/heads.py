@@ -5,8 +5,9 @@ from torch import Tensor
 
 from workbench.models.decoder.sampling import apply_penalties, sample
 from workbench.models.families.moss.config import ModelConfig
+from workbench.models.kernels.linear import to_linear
 from workbench.models.loading.checkpoint import Checkpoint
-from workbench.models.loading.weight_reader import WeightReader, to_linear
+from workbench.models.loading.weight_reader import WeightReader
 
 
 class Heads:

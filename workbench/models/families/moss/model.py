@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 
 from workbench.audio.clips import Clip
 from workbench.errors import WorkbenchError
-from workbench.models.autoregressive.model import SAMPLING, AutoregressiveModel
+from workbench.models.autoregressive.model import SAMPLING, AutoregressiveModel, Signature
 from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, VoiceData
+from workbench.models.families.moss.config import MossConfig, read_codec_config, read_model_config
 from workbench.models.families.moss.released import (
+    CODEC_FOLDER,
     CODEC_HUB_ID,
     DOWNLOAD_BYTES,
     HUB_ID,
@@ -21,14 +23,13 @@ from workbench.models.families.moss.released import (
 )
 from workbench.models.footprint import Footprint
 from workbench.models.loading import hub
-from workbench.models.loading.configs import peek
 from workbench.models.loading.model_files import FileList, ModelFiles
 from workbench.models.runtime.own_thread import in_own_thread
 
 if TYPE_CHECKING:
-    from workbench.models.families.moss.config import MossConfig
     from workbench.models.families.moss.runner import MossRunner
 
+_CODEC = f"{CODEC_FOLDER}/"
 _CODEC_FILES = FileList(("config.json",), ("model.safetensors",))
 
 
@@ -38,7 +39,7 @@ class MossVoice:
     reference: NDArray[np.int64] | None  # [frames, codebooks]
 
 
-class Moss(AutoregressiveModel["MossRunner"]):
+class Moss(AutoregressiveModel[MossConfig, "MossRunner"]):
     """A voice is a clip's codes. The default one has none, and its speaker comes from the seed."""
 
     options = frozenset({"language", "seed", *SAMPLING})
@@ -47,24 +48,55 @@ class Moss(AutoregressiveModel["MossRunner"]):
     default_voice = "default"
     takes_clips = True
     languages = LANGUAGES
+    signature = Signature("config.json", "model_type", "moss_tts_delay")
     file_list = FileList(("config.json", "vocab.json", "merges.txt"), ("model.safetensors",))
 
     def __init__(self, name: str, source: str | None, voices_dir: Path | None) -> None:
         super().__init__(name, source, voices_dir)
         self._codec_files = ModelFiles(codec_source(self.source), _CODEC_FILES)
-        self._locate_codec: hub.Locate | None = None  # once real weights have been downloaded
 
     @classmethod
-    def claims(cls, source: str) -> bool:
-        if hub.is_folder(source):
-            return peek(source, "config.json").get("model_type") == "moss_tts_delay"
-        return source == HUB_ID
+    def read_config(cls, locate: hub.Locate) -> MossConfig:
+        return MossConfig(
+            read_model_config(locate), read_codec_config(lambda name: locate(_CODEC + name))
+        )
 
     @classmethod
-    def estimate(cls, source: str, placement: Placement, voice: str = "") -> Footprint:
+    def released_config(cls, hub_id: str) -> MossConfig | None:
+        return (
+            MossConfig(read_model_config(None), read_codec_config(None))
+            if hub_id == HUB_ID
+            else None
+        )
+
+    @classmethod
+    def footprint_of(cls, config: MossConfig, placement: Placement) -> Footprint:
         from workbench.models.families.moss.footprint import estimate
 
-        return estimate(_describe(source), placement)
+        return estimate(config, placement)
+
+    def load(
+        self, config: MossConfig, locate: hub.Locate | None, placement: Placement
+    ) -> "MossRunner":
+        from workbench.models.families.moss.runner import MossRunner
+
+        return MossRunner(self.name, config, locate, placement)
+
+    @classmethod
+    def describe(cls, files: ModelFiles) -> MossConfig:
+        """A folder with no codec of its own uses the released one, whose config is known."""
+        model, codec = map(_unless_released, (files.source, codec_source(files.source)))
+        return MossConfig(read_model_config(model), read_codec_config(codec))
+
+    def dummy_config(self, placement: Placement) -> MossConfig:
+        return self.fit_layers(
+            self.config.model.backbone().layers, self.config.with_layers, placement
+        )
+
+    def download(self) -> hub.Locate:
+        codec = self._codec_files
+        own = self.files.download(lambda locate: self.read_config(_joined(locate, codec.locate)))
+        return _joined(own, codec.download(read_codec_config))
 
     def voices(self) -> list[Voice]:
         repos = (
@@ -77,9 +109,6 @@ class Moss(AutoregressiveModel["MossRunner"]):
             if (here := hub.downloaded_bytes(repo)) < 0.98 * DOWNLOAD_BYTES[repo]
         )
         return [Voice(self.default_voice, "", download_bytes=size)]
-
-    def has_voice(self, name: str) -> bool:
-        return name == self.default_voice
 
     def read_voice(self, name: str) -> VoiceData:
         return VoiceData({}, "", self.network)
@@ -98,33 +127,27 @@ class Moss(AutoregressiveModel["MossRunner"]):
     def bake(self, data: VoiceData, placement: Placement) -> VoiceData:
         if "clip" not in data.tensors:
             return data
-        if not self.is_dummy:
-            self._download_codec()
-        codes = in_own_thread(lambda: self._encode(data.tensors["clip"]))
+        locate = None if self.is_dummy else self._codec_files.download(read_codec_config)
+        codes = in_own_thread(lambda: self._encode(data.tensors["clip"], locate))
         return replace(data, tensors={"codes": codes})
 
-    def _encode(self, clip: NDArray[np.float32]) -> NDArray[np.float32]:
+    def _encode(self, clip: NDArray[np.float32], locate: hub.Locate | None) -> NDArray[np.float32]:
         """It needs only the codec. On the CPU it takes nothing from the streams on a GPU."""
         import torch
 
         from workbench.models.families.moss.codec import encode_clip
-        from workbench.models.families.moss.config import read_codec_config
         from workbench.models.loading.checkpoint import open_checkpoint
         from workbench.models.runtime.devices import inference
 
-        config = read_codec_config(self._locate_codec or _unless_released(self._codec_files.source))
+        config = read_codec_config(locate or _unless_released(self._codec_files.source))
         with inference(cpu := torch.device("cpu")):
-            checkpoint = open_checkpoint(self._locate_codec, cpu)
+            checkpoint = open_checkpoint(locate, cpu)
             return encode_clip(checkpoint, config, torch.tensor(clip)).float().numpy()
 
     def unbake(self, baked: VoiceData) -> VoiceData:
         if any(k != "codes" or t.ndim != 2 or not t.size for k, t in baked.tensors.items()):
             raise WorkbenchError("its tensors are not the codes of a clip")
         return baked
-
-    def check_language(self, voice_language: str, asked: str) -> str:
-        names = {name.lower().split()[0]: code for code, name in LANGUAGES.items()}
-        return super().check_language(voice_language, names.get(asked.lower(), asked))
 
     def load_voice(self, baked: VoiceData, placement: Placement) -> object:
         from workbench.models.families.moss.footprint import max_reference_frames
@@ -142,62 +165,14 @@ class Moss(AutoregressiveModel["MossRunner"]):
         return MossVoice(baked.language, codes.astype(np.int64))
 
     def open(self, voice: object, options: SpeechOptions, placement: Placement) -> Stream:
-        from workbench.models.families.moss.stream import MossStream
-
         assert isinstance(voice, MossVoice)
         language = self.check_language(voice.language, options.language or voice.language)
-        return MossStream(self.runner(placement), voice.reference, language, options)
-
-    def footprint(self, placement: Placement) -> Footprint:
-        from workbench.models.families.moss.footprint import estimate
-
-        return estimate(self._known_configs(placement), placement)
-
-    def check_files(self, locate: hub.Locate) -> "MossConfig":
-        from workbench.models.families.moss.config import MossConfig
-
-        return MossConfig.read(locate, self._codec_files.locate)
-
-    def download(self) -> hub.Locate:
-        locate = super().download()
-        self._download_codec()
-        return locate
-
-    def _download_codec(self) -> None:
-        from workbench.models.families.moss.config import read_codec_config
-
-        self._locate_codec = self._codec_files.download(read_codec_config)
-
-    def load(self, locate: hub.Locate | None, placement: Placement) -> "MossRunner":
-        from workbench.models.families.moss.config import MossConfig
-        from workbench.models.families.moss.runner import MossRunner
-
-        codec = self._locate_codec
-        configs = MossConfig.read(locate, codec) if locate else self._known_configs(placement)
-        return MossRunner(self.name, configs, locate, codec, placement)
-
-    def _known_configs(self, placement: Placement) -> "MossConfig":
-        """With no download, and for dummy weights at a depth that fits."""
-        from workbench.models.autoregressive.dummy import depth_caveat, dummy_depth
-        from workbench.models.families.moss.footprint import estimate
-
-        configs = _describe(self.source)
-        if not self.is_dummy:
-            return configs
-        one, two = (
-            sum(estimate(configs.with_layers(n), placement).weights.values()) for n in (1, 2)
-        )
-        layers = configs.model.backbone().layers
-        kept = dummy_depth(layers, two - one, 2 * one - two, placement)
-        self.dummy_caveat = depth_caveat(kept, layers)
-        return configs.with_layers(kept)
+        return self.runner(placement).open(voice.reference, language, options)
 
 
-def _describe(source: str) -> "MossConfig":
-    """The two released repos are described with no download."""
-    from workbench.models.families.moss.config import MossConfig
-
-    return MossConfig.read(_unless_released(source), _unless_released(codec_source(source)))
+def _joined(model: hub.Locate, codec: hub.Locate) -> hub.Locate:
+    """Find the codec's files as if they were in the model's folder, wherever they are."""
+    return lambda name: codec(name.removeprefix(_CODEC)) if name.startswith(_CODEC) else model(name)
 
 
 def _unless_released(source: str) -> hub.Locate | None:

@@ -6,7 +6,7 @@ from typing import Any
 HUB_ID, CODEC_HUB_ID = "OpenMOSS-Team/MOSS-TTS-v1.5", "OpenMOSS-Team/MOSS-Audio-Tokenizer"
 DOWNLOAD_BYTES = {HUB_ID: 17_000_000_000, CODEC_HUB_ID: 7_100_000_000}
 SAMPLE_RATE = 24_000
-_CODEC_FOLDER = "audio_tokenizer"
+CODEC_FOLDER = "audio_tokenizer"
 
 # By the names that go in the prompt.
 LANGUAGES = dict(
@@ -72,5 +72,5 @@ CODEC_CONFIG = {
 
 def codec_source(source: str) -> str:
     """A folder may carry its own copy."""
-    folder = os.path.join(os.path.expanduser(source), _CODEC_FOLDER)
+    folder = os.path.join(os.path.expanduser(source), CODEC_FOLDER)
     return folder if os.path.isdir(folder) else CODEC_HUB_ID

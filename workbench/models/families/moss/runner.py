@@ -6,23 +6,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from workbench.models.autoregressive.dummy import dummy_tokens
 from workbench.models.autoregressive.passage import Passage, StepOutput
 from workbench.models.autoregressive.runner import AutoregressiveRunner, batch_limits
 from workbench.models.contract import Placement, SpeechOptions
-from workbench.models.decoder.backend import DecoderSequence, make_backend
+from workbench.models.decoder.backend import DecoderSequence
 from workbench.models.decoder.sampling import draw_noise, to_ranks, to_settings
 from workbench.models.families.moss.codec import MAX_CHUNK_FRAMES, Codec, CodecState
 from workbench.models.families.moss.config import MossConfig
-from workbench.models.families.moss.delay import DelayState
+from workbench.models.families.moss.delay import Codes, DelayState
 from workbench.models.families.moss.footprint import max_reference_frames, max_tokens
 from workbench.models.families.moss.heads import Heads
 from workbench.models.families.moss.prompt import PromptBuilder
-from workbench.models.families.moss.released import SAMPLE_RATE
+from workbench.models.families.moss.released import CODEC_FOLDER, SAMPLE_RATE
 from workbench.models.families.moss.stream import MossStream
 from workbench.models.loading.checkpoint import open_checkpoint
 from workbench.models.loading.hub import Locate
-from workbench.models.loading.qwen_bpe import PIECES, QwenBpe
+from workbench.models.loading.qwen_bpe import qwen_encoder
 from workbench.models.loading.weight_reader import WeightReader
 from workbench.models.runtime.devices import check_finite, inference
 from workbench.scheduler.work import Phase
@@ -32,41 +31,36 @@ _EMBEDDED_ROWS = 16  # at a time, since each gathers a row of every codebook's t
 
 class MossRunner(AutoregressiveRunner[MossStream]):
     def __init__(
-        self,
-        name: str,
-        configs: MossConfig,
-        locate: Locate | None,
-        locate_codec: Locate | None,
-        placement: Placement,
+        self, name: str, configs: MossConfig, locate: Locate | None, placement: Placement
     ) -> None:
-        """With nowhere to `locate` files, its weights are random."""
-        self.configs, self.is_dummy, config = configs, locate is None, configs.model
-        self.device, dtype = torch.device(placement.device), getattr(torch, placement.dtype)
-
-        def made_up(text: str) -> list[int]:
-            return dummy_tokens(PIECES.findall(text), config.language_config.vocab_size)
-
-        self.prompts = PromptBuilder(config, QwenBpe(locate).encode if locate else made_up)
-        main, codec = (open_checkpoint(each, self.device) for each in (locate, locate_codec))
-        longest = max_tokens(configs, max_reference_frames(configs))
+        config, frame = configs.model, configs.codec.frame_samples
+        shape, limits = config.backbone(), batch_limits(placement, MAX_CHUNK_FRAMES)
+        super().__init__(name, placement, shape, SAMPLE_RATE, frame, limits, is_dummy=not locate)
+        self.configs = configs
+        self.prompts = PromptBuilder(
+            config, qwen_encoder(locate, config.language_config.vocab_size)
+        )
+        main, codec = (
+            open_checkpoint(locate, self.device, stem)
+            for stem in ("model", f"{CODEC_FOLDER}/model")
+        )
         with inference(self.device):
-            self.heads = Heads(main, config, dtype)
-            self.codec = Codec(codec, configs.codec, dtype)
-            read = WeightReader(main, "language_model.", dtype)
-            self.backend = make_backend(
-                read, config.backbone(), self.heads.step, placement, longest
+            self.heads = Heads(main, config, self.dtype)
+            self.codec = Codec(codec, configs.codec, self.dtype)
+            read = WeightReader(main, "language_model.", self.dtype)
+            self.load_backend(
+                read, self.heads.step, max_tokens(configs, max_reference_frames(configs))
             )
             main.finish()
-        limits = batch_limits(placement, MAX_CHUNK_FRAMES)
-        super().__init__(
-            name, SAMPLE_RATE, configs.codec.frame_samples, 1, limits, self.backend.pool
-        )
+
+    def open(self, reference: Codes | None, language: str, options: SpeechOptions) -> MossStream:
+        return MossStream(self, self.configs, self.prompts, reference, language, options)
 
     def weights(self) -> dict[Phase, object]:
         return {Phase.GENERATION: (self.heads, self.backend.weights), Phase.VOCODER: self.codec}
 
     def dummy_stream(self) -> MossStream:
-        return MossStream(self, None, "", SpeechOptions(top_k=0, seed=0))
+        return self.open(None, "", SpeechOptions(top_k=0, seed=0))
 
     def prompt(self, stream: MossStream, passage: Passage) -> Tensor:
         ids = self.prompts.ids(stream.reference(passage), passage.tokens)

@@ -1,30 +1,35 @@
 """One request. Each passage is a prompt of its own, with the same example of the voice."""
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
 from workbench.models.autoregressive.passage import MAX_WORD_CHARS, Passage, StepOutput
 from workbench.models.autoregressive.stream import AutoregressiveStream
 from workbench.models.contract import SpeechOptions
+from workbench.models.decoder.runner import DecoderRunner
 from workbench.models.decoder.sampling import Sampling
+from workbench.models.families.moss.config import MossConfig
 from workbench.models.families.moss.delay import Codes
 from workbench.models.families.moss.footprint import OWN_REFERENCE_FRAMES, max_tokens
+from workbench.models.families.moss.prompt import PromptBuilder
 from workbench.models.families.moss.released import LANGUAGES
 from workbench.text.segments import TextRules
-
-if TYPE_CHECKING:
-    from workbench.models.families.moss.runner import MossRunner
 
 _CODES, _SLOT_TEMPERATURE = Sampling(temperature=1.7, top_k=25, top_p=0.8), 1.5
 
 
 class MossStream(AutoregressiveStream):
-    runner: "MossRunner"
     target_length = 200  # nothing is spoken until a passage is closed
 
     def __init__(
-        self, runner: "MossRunner", reference: Codes | None, language: str, options: SpeechOptions
+        self,
+        runner: DecoderRunner[Any],
+        configs: MossConfig,
+        prompts: PromptBuilder,
+        reference: Codes | None,
+        language: str,
+        options: SpeechOptions,
     ) -> None:
         rules = TextRules(
             language or "en",
@@ -36,7 +41,10 @@ class MossStream(AutoregressiveStream):
         super().__init__(runner, rules, options)
         self._reference, self._language = reference, LANGUAGES.get(language)
         self._opening: list[list[int]] = []  # its own first frames
-        self.delay_steps = runner.configs.model.n_vq - 1
+        self._prompts, self._books = prompts, configs.model.n_vq
+        self.delay_steps = self._books - 1
+        frames = OWN_REFERENCE_FRAMES if reference is None else len(reference)
+        self.max_kv_tokens = max_tokens(configs, frames)
         self.sampling = _CODES.overridden(options)
         self.slot_sampling = Sampling(_SLOT_TEMPERATURE if self.sampling.temperature else 0)
 
@@ -50,7 +58,7 @@ class MossStream(AutoregressiveStream):
         if self._reference is not None:
             return self._reference
         frames = self._opening[: self._reference_frames(passage)]
-        return np.array(frames, np.int64).reshape(-1, self.runner.configs.model.n_vq)
+        return np.array(frames, np.int64).reshape(-1, self._books)
 
     def accept(self, output: StepOutput) -> None:
         if output.frame is not None and len(self._opening) < OWN_REFERENCE_FRAMES:
@@ -59,16 +67,11 @@ class MossStream(AutoregressiveStream):
 
     def tokenize(self, passage: Passage) -> None:
         if passage.is_closed:
-            passage.tokens = self.runner.prompts.request(passage.text, self._language)
-            self.text_tokens += len(self.runner.prompts.encode(passage.text))
+            passage.tokens = self._prompts.request(passage.text, self._language)
+            self.text_tokens += len(self._prompts.encode(passage.text))
 
     def prompt_rows(self, passage: Passage) -> int:
-        return self.runner.prompts.count_rows(self._reference_frames(passage), passage.tokens)
-
-    @property
-    def kv_most(self) -> int:
-        frames = OWN_REFERENCE_FRAMES if self._reference is None else len(self._reference)
-        return self.runner.backend.reservation(max_tokens(self.runner.configs, frames))
+        return self._prompts.count_rows(self._reference_frames(passage), passage.tokens)
 
     def state_bytes(self, passage: Passage) -> int:
         held = [*passage.vocoder.rings] if passage.vocoder else []

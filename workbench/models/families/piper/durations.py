@@ -6,7 +6,7 @@ from torch import Tensor
 
 from workbench.models.families.piper.encoder import layer_norm
 from workbench.models.families.piper.weights import Weights
-from workbench.models.kernels.conv import make_conv
+from workbench.models.kernels.linear import to_linear
 from workbench.models.layers.packing import Packing
 
 _BOUND = 5.0  # the splines are the identity outside ±_BOUND
@@ -15,10 +15,10 @@ _FLOOR = 1e-3  # the least width, height and slope of a bin
 
 class DurationPredictor:
     def __init__(self, weights: Weights) -> None:
-        self._pre = make_conv(*weights.conv("dp.pre"))
+        self._pre = to_linear(weights.linear("dp.pre"))
         self._speaker = weights.linear("dp.cond") if "dp.cond" in weights else None
         self._stack = _SeparableStack(weights, "dp.convs")
-        self._post = make_conv(*weights.conv("dp.proj"))
+        self._post = to_linear(weights.linear("dp.proj"))
         # Training has a flow numbered 1 as well, which moves only the channel that is thrown away.
         self._flows = [_SplineFlow(weights, f"dp.flows.{index}") for index in (7, 5, 3)]
         self._shift = weights["dp.flows.0.m"].flatten()[0]
@@ -47,7 +47,7 @@ class _SeparableStack:
         for index, filter_name in enumerate(weights.numbered(name + ".convs_sep.{}")):
             taps, bias = weights.conv(filter_name)
             self.reach = weights.attribute(filter_name, "dilations")
-            mix = make_conv(*weights.conv(f"{name}.convs_1x1.{index}"))
+            mix = to_linear(weights.linear(f"{name}.convs_1x1.{index}"))
             norms = [weights.norm(f"{name}.norms_{n}.{index}") for n in (1, 2)]
             self._layers.append((taps[:, 0].T.contiguous().unbind(), bias, self.reach, mix, norms))
 
@@ -66,7 +66,7 @@ class _SplineFlow:
         gain, self._bias = weights.linear(f"{name}.pre")
         self._gain = gain[:, 0]
         self._stack = _SeparableStack(weights, f"{name}.convs")
-        self._knots = make_conv(*weights.conv(f"{name}.proj"))
+        self._knots = to_linear(weights.linear(f"{name}.proj"))
 
     def __call__(self, given: Tensor, y: Tensor, context: Tensor, packing: Packing) -> Tensor:
         """Undo the spline that `given` chooses, on `y`. Both are `[rows]`."""

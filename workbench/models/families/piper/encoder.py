@@ -8,8 +8,8 @@ from torch import Tensor
 
 from workbench.models.families.piper.weights import Weights
 from workbench.models.kernels.conv import make_conv
+from workbench.models.kernels.linear import Affine, to_linear
 from workbench.models.layers.packing import Packing
-from workbench.models.loading.onnx_file import Affine
 
 
 def layer_norm(x: Tensor, affine: Affine) -> Tensor:
@@ -60,12 +60,10 @@ class _EncoderLayer:
         self._near_keys = weights[f"{attention}.emb_rel_k"][0]  # [2 * window + 1, head_dim]
         self._near_values = weights[f"{attention}.emb_rel_v"][0]
         self.window, self._head_dim = len(self._near_keys) // 2, self._near_keys.shape[1]
-        q, k, v = (weights.conv(f"{attention}.conv_{part}") for part in "qkv")
+        q, k, v = (weights.linear(f"{attention}.conv_{part}") for part in "qkv")
         scale = self._head_dim**-0.5
-        self._qkv_proj = make_conv(
-            torch.cat([q[0] * scale, k[0], v[0]]), torch.cat([q[1] * scale, k[1], v[1]])
-        )
-        self._o_proj = make_conv(*weights.conv(f"{attention}.conv_o"))
+        self._qkv_proj = to_linear((q[0] * scale, q[1] * scale), k, v)
+        self._o_proj = to_linear(weights.linear(f"{attention}.conv_o"))
         self._up_conv = make_conv(*weights.conv(f"enc_p.encoder.ffn_layers.{index}.conv_1"))
         self._down_conv = make_conv(*weights.conv(f"enc_p.encoder.ffn_layers.{index}.conv_2"))
         self._norms = [weights.norm(f"enc_p.encoder.norm_layers_{n}.{index}") for n in (1, 2)]

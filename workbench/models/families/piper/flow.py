@@ -13,10 +13,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from workbench.models.families.piper.weights import Weights
-from workbench.models.kernels.conv import Conv, make_conv
+from workbench.models.kernels.conv import make_conv
+from workbench.models.kernels.linear import Affine, to_linear
 from workbench.models.layers.packing import Packing
 from workbench.models.layers.windows import Window
-from workbench.models.loading.onnx_file import Affine
 
 _ROW_MULTIPLE = 16
 
@@ -86,7 +86,7 @@ class _Coupling:
         post, post_bias = weights.linear(f"{name}.post")
         if is_flipped:
             pre, post, post_bias = pre.flip(1), post.flip(0), post_bias.flip(0)
-        self._pre, width = _pointwise(pre, pre_bias), len(pre)
+        self._pre, width = to_linear((pre, pre_bias)), len(pre)
 
         # tanh(x) is 2 * (sigmoid(2x) - 1/2). With both twos in weights, one sigmoid is the gate.
         def doubled(layer: Affine) -> Affine:
@@ -100,10 +100,10 @@ class _Coupling:
             for conv in weights.numbered(name + ".enc.in_layers.{}")
         ]
         mixes = [weights.linear(mix) for mix in weights.numbered(name + ".enc.res_skip_layers.{}")]
-        self._residuals = [_pointwise(2 * w[:width], bias[:width]) for w, bias in mixes[:-1]]
+        self._residuals = [to_linear((2 * w[:width], bias[:width])) for w, bias in mixes[:-1]]
         # The output layer is linear in the skips, so it folds into them and halves their size.
         self._skips = [
-            _pointwise(-2 * post @ w[-width:], -post @ bias[-width:] - post_bias / len(mixes))
+            to_linear((-2 * post @ w[-width:], -post @ bias[-width:] - post_bias / len(mixes)))
             for w, bias in mixes
         ]
 
@@ -125,7 +125,3 @@ class _Coupling:
                 x = self._residuals[index](gated, onto=x)
         assert shift is not None
         return shift
-
-
-def _pointwise(weight: Tensor, bias: Tensor) -> Conv:
-    return make_conv(weight[:, :, None], bias.clone())

@@ -32,11 +32,11 @@ def estimate(is_high: bool, placement: Placement) -> Footprint:
     return Footprint(
         weights=weights,
         unit_bytes=by_phase(80e3, 9e3, vocoder_bytes),
-        loading_bytes=round((250e6 if is_high else 140e6) * placement.is_cpu),
+        loading_bytes=round(250e6 if is_high else 140e6) if placement.is_cpu else 0,
         limits=limits(placement),
         frame_s=_FRAME_SAMPLES / _SAMPLE_RATE,
         segment_chars=MAX_SEGMENT_CHARS,
-        audio_bytes_per_s=4 * _SAMPLE_RATE * placement.is_cpu,
+        audio_bytes_per_s=4 * _SAMPLE_RATE if placement.is_cpu else 0,
         frame_bytes=4 * _CHANNELS,
         voices_bytes=Model.voices_bytes,
     )

@@ -14,6 +14,7 @@ from workbench.models.families.piper import voices
 from workbench.models.families.piper.config import VoiceConfig, read_config
 from workbench.models.families.piper.footprint import MAX_SEGMENT_CHARS, estimate
 from workbench.models.footprint import Footprint
+from workbench.models.languages import language_code, wrong_language
 from workbench.models.loading import hub
 from workbench.models.loading.embeddings import to_array
 from workbench.models.runner_cache import Loadable
@@ -32,7 +33,7 @@ class Piper(Model):
     options = frozenset({"language", "speed", "seed"})
 
     def __init__(self, name: str, source: str | None, voices_dir: Path | None) -> None:
-        self._name = name
+        self.name = name
         own = _own_voices(source) if source else {}
         self._repo = source if source and _is_hub_id(source) else voices.HUB_ID
         self._index_is_stale = not own
@@ -113,14 +114,11 @@ class Piper(Model):
             raise WorkbenchError("Piper needs a network's name, and at most a speaker's vector")
         return baked
 
-    def check_language(self, voice_language: str, asked: str) -> str:
-        language, code = primary_language(voice_language), primary_language(asked)
-        if code != language:
+    def check_language(self, voice_language: str, asked: str, voice: str = "") -> str:
+        code = primary_language(asked := language_code(asked))
+        if code != primary_language(voice_language):
             others = [v.name for v in self.voices() if primary_language(v.language) == code]
-            advice = (
-                f"Try the voice {' or '.join(others[:2])}." if others else "No voice here does."
-            )
-            raise WorkbenchError(f"The voice speaks {language!r}, not {asked[:40]!r}. {advice}")
+            raise wrong_language(voice, voice_language, asked, others)
         return voice_language
 
     def load_voice(self, baked: VoiceData, placement: Placement) -> object:
@@ -128,31 +126,25 @@ class Piper(Model):
 
         if not self.has_voice(baked.network) or ":" in baked.network:
             raise unknown_name("voice", baked.network, self._locations, "The saved voice needs it.")
-        table, speaker = (
-            self._runner(baked.network, placement).speakers,
-            baked.tensors.get("speaker"),
-        )
-        shapes = [
-            None if x is None else tuple(x.shape[-1:] if x is table else x.shape)
-            for x in (speaker, table)
-        ]
-        if shapes[0] != shapes[1]:
+        table = self._runner(baked.network, placement).speakers
+        speaker = baked.tensors.get("speaker")
+        found = None if speaker is None else speaker.shape
+        needed = None if table is None else (table.shape[-1],)
+        if found != needed:
             raise WorkbenchError(
-                f"The speaker has the shape {shapes[0]}, and {baked.network} needs {shapes[1]}."
+                f"The speaker has the shape {found}, and {baked.network} needs {needed}."
             )
-        return baked.network, None if speaker is None else torch.tensor(
-            speaker, device=placement.device
-        )
+        vector = None if speaker is None else torch.tensor(speaker, device=placement.device)
+        return baked.network, vector
 
     def open(self, voice: object, options: SpeechOptions, placement: Placement) -> Stream:
-        from workbench.models.families.piper.stream import PiperStream
-
         assert isinstance(voice, tuple)
-        runner = self._runner(voice[0], placement)
+        network, speaker = voice
+        runner = self._runner(network, placement)
         language = runner.config.language_code
-        self.check_language(language, options.language or language)
+        self.check_language(language, options.language or language, network)
         rules = TextRules(language, MAX_SEGMENT_CHARS, _OPENING_CHARS)
-        return PiperStream(runner, rules, voice[1], options.speed, options.seed)
+        return runner.open(rules, speaker, options.speed, options.seed)
 
     def _runner(self, name: str, placement: Placement) -> "PiperRunner":
         download = cache(self._locations[name].files)
@@ -161,12 +153,12 @@ class Piper(Model):
             from workbench.models.families.piper.runner import PiperRunner
 
             weights, settings = download()
-            runner = PiperRunner(self._name, weights, read_config(settings), where)
+            runner = PiperRunner(self.name, weights, read_config(settings), where)
             runner.warm_up()
             return runner
 
         sizes = partial(self.estimate, name)
-        return self.runners.runner(Loadable(self._name, placement, sizes, load, name, download))
+        return self.runners.runner(Loadable(self.name, placement, sizes, load, name, download))
 
 
 def _own_voices(source: str) -> dict[str, voices.Location]:

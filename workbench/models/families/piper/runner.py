@@ -59,9 +59,14 @@ class PiperRunner(Runner[PiperStream]):
         stages = (self.encoder, self.durations, self.speakers), self.flow, self.vocoder
         return dict(zip(Phase, stages, strict=True))
 
+    def open(
+        self, rules: TextRules, speaker: Tensor | None, speed: float | None, seed: int | None
+    ) -> PiperStream:
+        return PiperStream(self, rules, self.vocoder.context, speaker, speed, seed)
+
     def dummy_stream(self) -> PiperStream:
         rules = TextRules(self.config.language_code, MAX_SEGMENT_CHARS)
-        return PiperStream(self, rules, None if self.speakers is None else self.speakers[0], 1, 0)
+        return self.open(rules, None if self.speakers is None else self.speakers[0], 1, 0)
 
     def warm_up(self) -> None:
         """Build the kernels for common shapes, smallest first, so that no listener waits on it."""
@@ -129,9 +134,13 @@ class PiperRunner(Runner[PiperStream]):
         with inference(self._device):
             flowed = self.flow(windows, [s.latents for s in streams], self._embed(streams))
             check_finite(torch.stack([z.sum() for z in flowed]))
-            for stream, window, z in zip(streams, windows, flowed, strict=True):
-                stream.latents[window.start : window.start + len(z)] = z
-                stream.generated = window.stop
+            targets = [
+                stream.latents[window.start : window.start + len(z)]
+                for stream, window, z in zip(streams, windows, flowed, strict=True)
+            ]
+            torch._foreach_copy_(targets, flowed)  # one operation: every stream changes, or none
+        for stream, window in zip(streams, windows, strict=True):
+            stream.generated = window.stop
 
     def vocode(self, batch: Sequence[tuple[PiperStream, int]]) -> list[AudioChunk]:
         windows = [Window(s.vocoded, s.vocoded + frames, len(s.latents)) for s, frames in batch]

@@ -1,32 +1,29 @@
 """One request's state: the segment that it is speaking, and how far each phase has come."""
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from workbench.models.contract import Runner
 from workbench.models.non_autoregressive.stream import SegmentStream
 from workbench.text.segments import TextRules
-
-if TYPE_CHECKING:
-    from workbench.models.families.piper.runner import PiperRunner
 
 _NOTHING = torch.empty(0)
 
 
 class PiperStream(SegmentStream):
-    runner: "PiperRunner"
-
     def __init__(
         self,
-        runner: "PiperRunner",
+        runner: Runner[Any],
         text_rules: TextRules,
+        lookahead_frames: int,
         speaker: Tensor | None,
         speed: float | None,
         seed: int | None,
     ) -> None:
         super().__init__(runner, text_rules, speed, seed)
-        self.speaker = speaker
+        self._lookahead_frames, self.speaker = lookahead_frames, speaker
         self.latents = _NOTHING  # [frames, channels]: the prior's sample, flowed up to `generated`
         self.generated = 0
         self.vocoded = 0
@@ -42,7 +39,7 @@ class PiperStream(SegmentStream):
 
     @property
     def to_vocode(self) -> int:
-        lookahead = self.runner.vocoder.context if self.to_generate else 0
+        lookahead = self._lookahead_frames if self.to_generate else 0
         return max(0, self.generated - lookahead - self.vocoded)
 
     @property

@@ -11,7 +11,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from workbench.models.loading.onnx_file import Affine, OnnxFile, conv_attribute, loading
+from workbench.models.kernels.linear import Affine
+from workbench.models.loading.onnx_file import OnnxFile, conv_attribute, loading
 from workbench.models.runtime.own_thread import in_own_thread
 
 _SPEAKERS = "emb_g.weight"

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from workbench.models.decoder.backbone import Backbone
 from workbench.models.families.qwen3_tts.config import CodecDecoderConfig
-from workbench.models.kernels.conv import Conv, make_conv
+from workbench.models.kernels.linear import Linear, to_linear
 from workbench.models.kernels.snake import Snake
 from workbench.models.layers.causal import CausalConv, CausalUpsample, ChunkBatch, Tails
 from workbench.models.layers.convnext import ConvNext
@@ -53,7 +53,7 @@ class _ResidualUnit:
     def __init__(self, read: WeightReader, size: int, dilation: int) -> None:
         self._acts = [_Activation(read.under(f"act{n}"), size) for n in (1, 2)]
         self._first = CausalConv(*read.affine("conv1.conv", size, size, 7), dilation)
-        self._second = make_conv(*read.affine("conv2.conv", size, size, 1))
+        self._second = to_linear(read.pointwise("conv2.conv", size, size))
 
     def __call__(self, x: Tensor, chunks: ChunkBatch) -> Tensor:
         y = self._first(self._acts[0](x, chunks), chunks)
@@ -136,13 +136,12 @@ class Codec:
         return x[:, 0].float().clamp(-1, 1)
 
 
-def _read_quantizer(read: WeightReader, config: CodecDecoderConfig) -> tuple[Tensor, Conv]:
+def _read_quantizer(read: WeightReader, config: CodecDecoderConfig) -> tuple[Tensor, Linear]:
     tables, mixes, half = [], [], config.codebook_dim // 2
     for name, count in (("rvq_first", 1), ("rvq_rest", config.num_quantizers - 1)):
         books = (read.under(f"{name}.vq.layers.{n}._codebook") for n in range(count))
         tables += [book.codebook("embedding_sum", config.codebook_size, half) for book in books]
         read.take(f"{name}.input_proj.weight", half, config.codebook_dim, 1)  # for encoding only
-        mixes.append(read.take(f"{name}.output_proj.weight", config.codebook_dim, half, 1))
-    return torch.stack(tables), make_conv(
-        torch.cat(mixes, 1), mixes[0].new_zeros(config.codebook_dim)
-    )
+        mixes.append(read.pointwise(f"{name}.output_proj", config.codebook_dim, half, biased=False))
+    (first, bias), (rest, _) = mixes
+    return torch.stack(tables), to_linear((torch.cat([first, rest], 1), bias))

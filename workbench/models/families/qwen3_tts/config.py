@@ -100,7 +100,7 @@ class GenerationConfig(SamplingDefaults):
     max_new_tokens: Annotated[int, Field(ge=2)] = 2048
 
     def inner_sampling(self) -> Sampling:
-        temperature = self.subtalker_temperature * self.subtalker_dosample
+        temperature = self.subtalker_temperature if self.subtalker_dosample else 0.0
         return Sampling(temperature, self.subtalker_top_k, self.subtalker_top_p)
 
 

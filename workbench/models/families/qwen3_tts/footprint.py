@@ -7,7 +7,6 @@ from workbench.models.decoder import footprint as decoder
 from workbench.models.families.qwen3_tts.codec import MAX_CHUNK_FRAMES
 from workbench.models.families.qwen3_tts.config import QwenConfig
 from workbench.models.footprint import Footprint, by_phase
-from workbench.scheduler.work import BatchLimits, Phase
 from workbench.sizes import MIB
 
 MAX_PREFIX_ROWS = 2000  # of an instruction, or of an example with its transcript
@@ -19,10 +18,6 @@ VOICES_BYTES = 64 * MIB
 _PLAIN_PREFIX_ROWS = 24
 # As released.
 _CODEC_WIDTH, _CODEC_PARAMETERS, _ENCODER_BYTES, _TAIL_VALUES = 1536, 114e6, 104e6, 230e3
-
-
-def limits(placement: Placement) -> dict[Phase, BatchLimits]:
-    return batch_limits(placement, MAX_CHUNK_FRAMES)
 
 
 def estimate(configs: QwenConfig, placement: Placement) -> Footprint:
@@ -42,16 +37,16 @@ def estimate(configs: QwenConfig, placement: Placement) -> Footprint:
     usual = PASSAGE_TOKENS + _PLAIN_PREFIX_ROWS
     return Footprint(
         weights=by_phase(
-            has_encoders * _ENCODER_BYTES * width**2,
+            _ENCODER_BYTES * width**2 if has_encoders else 0,
             matrices * decoder.matrix_bytes(placement) + 2 * tables,
             _CODEC_PARAMETERS * size * width**2 * (1.35 if placement.is_cpu else 1),  # transformed
         ),
         unit_bytes=by_phase(decoder.row_bytes(shape, placement), 760e3, 1.33e6 * size * width),
-        limits=limits(placement),
+        limits=batch_limits(placement, MAX_CHUNK_FRAMES),
         frame_s=frame_s,
         segment_chars=MAX_PASSAGE_LENGTH,
-        audio_bytes_per_s=4 * codec.output_sample_rate * placement.is_cpu,
-        loading_bytes=round(200e6 * width**2 * placement.is_cpu),
+        audio_bytes_per_s=4 * codec.output_sample_rate if placement.is_cpu else 0,
+        loading_bytes=round(200e6 * width**2) if placement.is_cpu else 0,
         stream_bytes=ring + round(_TAIL_VALUES * size * width),
         voices_bytes=VOICES_BYTES,
         head_cache_bytes=decoder.head_cache_bytes(

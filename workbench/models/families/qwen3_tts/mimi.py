@@ -96,7 +96,7 @@ def _read_quantizer(
 ) -> tuple[Tensor | None, list[Tensor]]:
     projection, size = None, config.vector_quantization_hidden_dimension
     if size != config.hidden_size:
-        projection = read.take("input_proj.weight", size, config.hidden_size, 1)[:, :, 0]
+        projection, _ = read.pointwise("input_proj", size, config.hidden_size, biased=False)
         read.take("output_proj.weight", config.hidden_size, size, 1)  # for decoding only
     tables = []
     for book in (read.under(f"layers.{n}.codebook") for n in range(books)):

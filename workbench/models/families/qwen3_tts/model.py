@@ -1,7 +1,6 @@
 """Qwen3-TTS's front door, for all five released models and for folders in their layout."""
 
 import random
-import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,14 +9,13 @@ import torch
 
 from workbench.audio.clips import Clip
 from workbench.errors import WorkbenchError
-from workbench.models.autoregressive.model import SAMPLING, AutoregressiveModel
+from workbench.models.autoregressive.model import SAMPLING, AutoregressiveModel, Signature
 from workbench.models.autoregressive.passage import MAX_WORD_CHARS
 from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, VoiceData
 from workbench.models.families.qwen3_tts.config import QwenConfig
 from workbench.models.families.qwen3_tts.footprint import MAX_PREFIX_ROWS, VOICES_BYTES, estimate
 from workbench.models.families.qwen3_tts.prompt import ClipReference, PromptPrefix, QwenVoice
 from workbench.models.families.qwen3_tts.released import (
-    HUB_ID,
     LANGUAGES,
     download_bytes,
     native_language,
@@ -25,10 +23,8 @@ from workbench.models.families.qwen3_tts.released import (
 )
 from workbench.models.families.qwen3_tts.runner import QwenRunner
 from workbench.models.families.qwen3_tts.speaker import CLIP_RATE
-from workbench.models.families.qwen3_tts.stream import QwenStream
 from workbench.models.footprint import Footprint
 from workbench.models.loading import hub
-from workbench.models.loading.configs import peek
 from workbench.models.loading.model_files import FileList
 from workbench.models.runtime.devices import check_finite, inference
 from workbench.models.runtime.own_thread import in_own_thread
@@ -38,10 +34,13 @@ _NO_SPEAKER = "default"
 _MAX_TRANSCRIPT_CHARS = 1500
 
 
-class Qwen3Tts(AutoregressiveModel[QwenRunner]):
+class Qwen3Tts(AutoregressiveModel[QwenConfig, QwenRunner]):
     """A preset speaker is a row of the talker's table, so its voice is a `mix` of those rows."""
 
     voices_bytes = VOICES_BYTES
+    signature = Signature(
+        "config.json", "model_type", "qwen3_tts", r"[\w.-]+/.*qwen.*", "speech_tokenizer"
+    )
     file_list = FileList(
         settings=(
             *("config.json", "speech_tokenizer/config.json", "generation_config.json"),
@@ -52,9 +51,7 @@ class Qwen3Tts(AutoregressiveModel[QwenRunner]):
 
     def __init__(self, name: str, source: str | None, voices_dir: Path | None) -> None:
         super().__init__(name, source, voices_dir)
-        # A released model is described with no download. Its own files are read when it loads.
-        self._known = _released(self.source) or QwenConfig.read(self.files.locate)
-        config = self._known.model
+        config = self.config.model
         self._kind, self._talker = config.tts_model_type, config.talker_config
         self._speakers = {name.lower(): n for name, n in (self._talker.spk_id or {}).items()}
         self.network = f"{self._kind}, {self._talker.hidden_size} wide"
@@ -63,25 +60,29 @@ class Qwen3Tts(AutoregressiveModel[QwenRunner]):
         self.languages = [code for code, name in LANGUAGES.items() if name in known]
         self.takes_clips = self._kind == "base"
         is_small = config.tts_model_size == "0b6"
-        is_deaf = self._kind == "base" or (self._kind == "custom_voice" and is_small)
-        self.options = frozenset({"language", "seed", *SAMPLING, *["instructions"] * (not is_deaf)})
+        self.options = frozenset({"language", "seed", *SAMPLING})
+        if self._kind == "voice_design" or (self._kind == "custom_voice" and not is_small):
+            self.options |= {"instructions"}
 
     @classmethod
-    def claims(cls, source: str) -> bool:
-        if HUB_ID.fullmatch(source):
-            return True
-        is_named = re.fullmatch(r"(?i)[\w.-]+/.*qwen.*", source)
-        if (is_named or hub.is_folder(source)) and (config := peek(source, "config.json")):
-            return config.get("model_type") == "qwen3_tts"
-        return hub.is_folder(f"{source}/speech_tokenizer")
+    def read_config(cls, locate: hub.Locate) -> QwenConfig:
+        return QwenConfig.read(locate)
 
     @classmethod
-    def estimate(cls, source: str, placement: Placement, voice: str = "") -> Footprint:
-        return estimate(_released(source) or QwenConfig.read(hub.locator(source)), placement)
+    def released_config(cls, hub_id: str) -> QwenConfig | None:
+        return released_configs(hub_id)
+
+    @classmethod
+    def footprint_of(cls, config: QwenConfig, placement: Placement) -> Footprint:
+        return estimate(config, placement)
+
+    def load(
+        self, config: QwenConfig, locate: hub.Locate | None, placement: Placement
+    ) -> QwenRunner:
+        return QwenRunner(self.name, config, locate, placement)
 
     def voices(self) -> list[Voice]:
-        is_here = self.is_dummy or hub.cached(self.source, "model.safetensors")
-        size = 0 if is_here else download_bytes(self.source)
+        size = self.bytes_to_download(download_bytes(self.source))
         return [
             Voice(name, native_language(name), download_bytes=size)
             for name in self._speakers or [_NO_SPEAKER]
@@ -139,21 +140,12 @@ class Qwen3Tts(AutoregressiveModel[QwenRunner]):
     def unbake(self, baked: VoiceData) -> VoiceData:
         """Only an x-vector blends, not an example."""
         tensors = baked.tensors
-        if set(tensors) not in (
-            set(),
-            {"mix"},
-            {"speaker"},
-            {"speaker", "codes", "transcript"},
-        ) or any(
-            tensor.ndim != 1 + (key == "codes") or not tensor.size
-            for key, tensor in tensors.items()
+        is_known = set(tensors) in (set(), {"mix"}, {"speaker"}, {"speaker", "codes", "transcript"})
+        if not is_known or any(
+            t.ndim != (2 if k == "codes" else 1) or not t.size for k, t in tensors.items()
         ):
             raise WorkbenchError("its tensors are not a speaker, with or without an example")
         return replace(baked, tensors={k: v for k, v in tensors.items() if k in ("mix", "speaker")})
-
-    def check_language(self, voice_language: str, asked: str) -> str:
-        codes = {name: code for code, name in LANGUAGES.items()}
-        return super().check_language(voice_language, codes.get(asked.lower(), asked))
 
     def load_voice(self, baked: VoiceData, placement: Placement) -> object:
         self.check_network(baked)
@@ -219,18 +211,4 @@ class Qwen3Tts(AutoregressiveModel[QwenRunner]):
             by_word=True,
             also_reads=tuple(LANGUAGES),
         )
-        return QwenStream(runner, rules, prefix, options)
-
-    def footprint(self, placement: Placement) -> Footprint:
-        return estimate(self._known, placement)
-
-    def check_files(self, locate: hub.Locate) -> QwenConfig:
-        return QwenConfig.read(locate)
-
-    def load(self, locate: hub.Locate | None, placement: Placement) -> QwenRunner:
-        configs = QwenConfig.read(locate) if locate else self._known
-        return QwenRunner(self.name, configs, locate, placement)
-
-
-def _released(source: str) -> QwenConfig | None:
-    return None if hub.is_folder(source) else released_configs(source)
+        return runner.open(rules, prefix, options)

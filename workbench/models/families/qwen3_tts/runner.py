@@ -6,22 +6,20 @@ import torch
 from torch import Tensor
 
 from workbench.models.autoregressive.passage import MAX_PASSAGE_LENGTH, Passage, StepOutput
-from workbench.models.autoregressive.runner import AutoregressiveRunner
+from workbench.models.autoregressive.runner import AutoregressiveRunner, batch_limits
 from workbench.models.contract import Placement, SpeechOptions
-from workbench.models.decoder.backend import DecoderSequence, make_backend
+from workbench.models.decoder.backend import DecoderSequence
 from workbench.models.decoder.graphs import max_batch_rows
 from workbench.models.decoder.sampling import draw_noise, to_ranks, to_settings
-from workbench.models.families.qwen3_tts.codec import Codec, CodecState
+from workbench.models.families.qwen3_tts.codec import MAX_CHUNK_FRAMES, Codec, CodecState
 from workbench.models.families.qwen3_tts.config import QwenConfig
-from workbench.models.families.qwen3_tts.footprint import MAX_TOKENS, limits
+from workbench.models.families.qwen3_tts.footprint import MAX_TOKENS
 from workbench.models.families.qwen3_tts.mimi import MimiEncoder
 from workbench.models.families.qwen3_tts.prompt import PromptPrefix, QwenVoice, build_prompt
 from workbench.models.families.qwen3_tts.speaker import SpeakerEncoder
 from workbench.models.families.qwen3_tts.stream import QwenStream
 from workbench.models.families.qwen3_tts.talker import Talker
 from workbench.models.families.qwen3_tts.tokenizer import (
-    DummyTokenizer,
-    MakersTokenizer,
     TextTokenizer,
 )
 from workbench.models.loading.checkpoint import open_checkpoint
@@ -38,13 +36,11 @@ class QwenRunner(AutoregressiveRunner[QwenStream]):
     def __init__(
         self, name: str, configs: QwenConfig, locate: Locate | None, placement: Placement
     ) -> None:
-        """With nowhere to `locate` files, its weights are random."""
-        self.configs, self.is_dummy = configs, locate is None
-        self.device, dtype = torch.device(placement.device), getattr(torch, placement.dtype)
         config, talker = configs.model, configs.model.talker_config
-        self.tokenizer: TextTokenizer = (
-            MakersTokenizer(config, locate) if locate else DummyTokenizer(config)
-        )
+        rate, frame = configs.codec.output_sample_rate, configs.codec.decoder_config.frame_samples
+        shape, limits = talker.backbone(), batch_limits(placement, MAX_CHUNK_FRAMES)
+        super().__init__(name, placement, shape, rate, frame, limits, is_dummy=not locate)
+        self.configs, self.tokenizer, dtype = configs, TextTokenizer(config, locate), self.dtype
         main, speech = (
             open_checkpoint(locate, self.device, stem)
             for stem in ("model", "speech_tokenizer/model")
@@ -66,13 +62,11 @@ class QwenRunner(AutoregressiveRunner[QwenStream]):
                 speech.skip(["encoder."])
             speech.finish()
             read = WeightReader(main, "talker.model.", dtype)
-            self.backend = make_backend(
-                read, talker.backbone(), self.talker.frame, placement, MAX_TOKENS
-            )
+            self.load_backend(read, self.talker.frame, MAX_TOKENS)
             main.finish()
 
-        rate, frame = configs.codec.output_sample_rate, configs.codec.decoder_config.frame_samples
-        super().__init__(name, rate, frame, 1, limits(placement), self.backend.pool)
+    def open(self, rules: TextRules, prefix: PromptPrefix, options: SpeechOptions) -> QwenStream:
+        return QwenStream(self, self.configs, self.tokenizer, rules, prefix, options)
 
     def weights(self) -> dict[Phase, object]:
         stages = self._encoders, (self.talker, self.backend.weights), self.codec
@@ -81,9 +75,7 @@ class QwenRunner(AutoregressiveRunner[QwenStream]):
     def dummy_stream(self) -> QwenStream:
         prefix = PromptPrefix(QwenVoice(""), self.tokenizer.role(), None)
         costliest = SpeechOptions(top_k=0, seed=0)
-        stream = QwenStream(
-            self, TextRules("en", MAX_PASSAGE_LENGTH, by_word=True), prefix, costliest
-        )
+        stream = self.open(TextRules("en", MAX_PASSAGE_LENGTH, by_word=True), prefix, costliest)
         stream.is_whole = True
         return stream
 

@@ -1,6 +1,5 @@
 """What Voxtral needs: weights and state by arithmetic, and working memory roughly."""
 
-from workbench.models.autoregressive.dummy import dummy_depth
 from workbench.models.autoregressive.passage import frame_cap
 from workbench.models.autoregressive.runner import batch_limits
 from workbench.models.contract import Placement
@@ -13,18 +12,13 @@ from workbench.models.families.voxtral.tokenizer import MARKER_ROWS
 from workbench.models.families.voxtral.voices import MAX_VOICE_ROWS, VOICES_BYTES
 from workbench.models.footprint import Footprint, by_phase
 from workbench.models.layers.packing import round_up
-from workbench.scheduler.work import BatchLimits, Phase
 
 MAX_CHARS = 300
 MAX_FRAMES = 1500  # two minutes
 PASSAGE_TOKENS = MARKER_ROWS + 4 * MAX_CHARS + MAX_FRAMES  # a token for each byte, at worst
 MAX_TOKENS = MAX_VOICE_ROWS + PASSAGE_TOKENS
-_CHUNK_FRAMES = 12
+MAX_CHUNK_FRAMES = 12
 _FLOW_ROWS = 6  # for each sequence: three tokens, with and without guidance
-
-
-def limits(placement: Placement) -> dict[Phase, BatchLimits]:
-    return batch_limits(placement, _CHUNK_FRAMES)
 
 
 def estimate(params: VoxtralConfig, placement: Placement) -> Footprint:
@@ -54,11 +48,11 @@ def estimate(params: VoxtralConfig, placement: Placement) -> Footprint:
             row_bytes + _FLOW_ROWS * decoder.row_bytes(flow, placement),
             codec.frame_samples // codec.patch * last_stage_row * size,
         ),
-        limits=limits(placement),
+        limits=batch_limits(placement, MAX_CHUNK_FRAMES),
         frame_s=frame_s,
         segment_chars=MAX_CHARS,
-        audio_bytes_per_s=4 * codec.sampling_rate * placement.is_cpu,
-        loading_bytes=6 * shape.hidden * shape.inner * size * placement.is_cpu,
+        audio_bytes_per_s=4 * codec.sampling_rate if placement.is_cpu else 0,
+        loading_bytes=6 * shape.hidden * shape.inner * size if placement.is_cpu else 0,
         # The prompt is kept while it is spoken, and the codec's state is old and new in a step.
         stream_bytes=size
         * (
@@ -80,11 +74,3 @@ def _codec_bytes(codec: CodecConfig, codes: int, placement: Placement) -> int:
     scaled = sum(codec.depths) * codec.dim * (codec.n_heads * codec.head_dim + codec.hidden_dim)
     plain = decoder.parameters(to_shape(codec, sum(codec.depths))) - scaled
     return plain * stored + (scaled + ends + upsampling + codes * codec.semantic_dim) * size
-
-
-def for_dummy_weights(params: VoxtralConfig, placement: Placement) -> VoxtralConfig:
-    """With as much of the backbone as the machine holds with ease."""
-    layer = decoder.parameters(to_shape(params, 1)) * decoder.matrix_bytes(placement)
-    others = sum(estimate(params, placement).weights.values()) - params.n_layers * layer
-    depth = dummy_depth(params.n_layers, layer, others, placement)
-    return params.model_copy(update={"n_layers": depth})

@@ -16,15 +16,13 @@ from workbench.models.families.voxtral.config import (
     VoxtralConfig,
 )
 from workbench.models.families.voxtral.layout import to_shape
+from workbench.models.kernels.linear import OUTPUT_MULTIPLE, to_linear
 from workbench.models.layers.packing import round_up
-from workbench.models.loading.weight_reader import WeightReader, to_linear
+from workbench.models.loading.weight_reader import WeightReader
 
 GUIDANCE = 1.2
 TABLE_MULTIPLE = 128  # the makers pad their tables' rows to it
 _TOKENS = 3  # the flow's state, its time, and the backbone's hidden state
-# The CPU's own kernel takes such widths. It sums a row alike in any batch, where torch's does not,
-# and the last digit can decide a rounding.
-_STATE_MULTIPLE = 32
 
 
 def feed_forward(layer: DecoderLayer, x: Tensor) -> Tensor:
@@ -38,7 +36,9 @@ class FlowMatchingHead:
     def __init__(self, read: WeightReader, config: AudioConfig, hidden: int) -> None:
         flow, books = config.flow, config.n_acoustic_codebook
         self._shape, self._dtype = to_shape(flow, flow.n_layers), read.dtype
-        self._spare = spare = round_up(books, _STATE_MULTIPLE) - books
+        # The state is padded to a width that the fast CPU kernel takes. That kernel rounds a row
+        # the same way in any batch, which torch's does not, and the last bit can change a code.
+        self._spare = spare = -books % OUTPUT_MULTIPLE
         weight, bias = read.affine("input_projection", flow.dim, books, biased=False)
         self._from_state = to_linear((F.pad(weight, (0, spare)), bias))
         self._from_hidden = read.linear("llm_projection", flow.dim, hidden)
@@ -49,8 +49,8 @@ class FlowMatchingHead:
             llama_layer(read.under(f"layers.{n}"), self._shape) for n in range(flow.n_layers)
         ]
         self._norm = read.norm("norm", flow.dim, flow.norm_eps)
-        weight, bias = read.affine("acoustic_codebook_output", books, flow.dim, biased=False)
-        self._to_velocity = to_linear((F.pad(weight, (0, 0, 0, spare)), F.pad(bias, (0, spare))))
+        velocity = read.affine("acoustic_codebook_output", books, flow.dim, biased=False)
+        self._to_velocity = to_linear(velocity, padded=True)
 
     def __call__(self, hidden: Tensor, noise: Tensor) -> Tensor:
         """The state stays float32, since bfloat16 is coarse beside the levels that it rounds to."""

@@ -1,14 +1,12 @@
 """Voxtral TTS's front door. It imports torch only when weights or their sizes are wanted."""
 
-import os
 import random
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from workbench.audio import clips
 from workbench.errors import WorkbenchError
-from workbench.models.autoregressive.model import AutoregressiveModel
+from workbench.models.autoregressive.model import AutoregressiveModel, Signature
 from workbench.models.catalog import CATALOG
 from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, VoiceData
 from workbench.models.families.voxtral import released
@@ -23,48 +21,63 @@ from workbench.models.families.voxtral.voices import (
 )
 from workbench.models.footprint import Footprint
 from workbench.models.loading import hub
-from workbench.models.loading.configs import parse_config, peek
+from workbench.models.loading.configs import parse_config
 from workbench.models.loading.model_files import FileList
 from workbench.models.runtime.own_thread import in_own_thread
 
 if TYPE_CHECKING:
     from workbench.models.families.voxtral.runner import VoxtralRunner
 
+_HUB_ID = CATALOG["voxtral-tts"].hub_id
 _DEFAULT_VOICE = "neutral_female"
 
 
-class Voxtral(AutoregressiveModel["VoxtralRunner"]):
+class Voxtral(AutoregressiveModel[VoxtralConfig, "VoxtralRunner"]):
     options = frozenset({"language", "seed", "max_frames"})  # the makers never sample a code
     voices_bytes = VOICES_BYTES
     languages = released.LANGUAGES
     blends = False
+    signature = Signature(
+        "params.json", "model_type", "voxtral_tts", r"[\w.-]+/.*voxtral.*tts.*", "voice_embedding"
+    )
     file_list = FileList(("params.json", "tekken.json"), ("consolidated.safetensors",))
 
     def __init__(self, name: str, source: str | None, voices_dir: Path | None) -> None:
         super().__init__(name, source, voices_dir)
-        self._known = _known_params(self.source, self.files.locate)
-        self._presets = {voice.lower(): voice for voice in self._known.multimodal.codec.voice}
+        self._presets = {voice.lower(): voice for voice in self.config.multimodal.codec.voice}
         self.default_voice = self._presets.get(_DEFAULT_VOICE, next(iter(self._presets.values())))
-        self.network = f"{self._known.dim} wide"
+        self.network = f"{self.config.dim} wide"
 
     @classmethod
-    def claims(cls, source: str) -> bool:
-        if _is_released(source):
-            return True
-        is_named = re.fullmatch(r"(?i)[\w.-]+/.*voxtral.*tts.*", source)
-        if (is_named or hub.is_folder(source)) and (params := peek(source, "params.json")):
-            return params.get("model_type") == "voxtral_tts"
-        return hub.is_folder(f"{source}/voice_embedding")
+    def read_config(cls, locate: hub.Locate) -> VoxtralConfig:
+        return parse_config(VoxtralConfig, locate("params.json"))
 
     @classmethod
-    def estimate(cls, source: str, placement: Placement, voice: str = "") -> Footprint:
+    def released_config(cls, hub_id: str) -> VoxtralConfig | None:
+        return released.released_params() if hub_id.lower() == _HUB_ID.lower() else None
+
+    @classmethod
+    def footprint_of(cls, config: VoxtralConfig, placement: Placement) -> Footprint:
         from workbench.models.families.voxtral.footprint import estimate
 
-        return estimate(_known_params(source, hub.locator(source)), placement)
+        return estimate(config, placement)
+
+    def load(
+        self, config: VoxtralConfig, locate: hub.Locate | None, placement: Placement
+    ) -> "VoxtralRunner":
+        from workbench.models.families.voxtral.runner import VoxtralRunner
+
+        return VoxtralRunner(self.name, config, locate, placement)
+
+    def dummy_config(self, placement: Placement) -> VoxtralConfig:
+        return self.fit_layers(
+            self.config.n_layers,
+            lambda n: self.config.model_copy(update={"n_layers": n}),
+            placement,
+        )
 
     def voices(self) -> list[Voice]:
-        is_here = self.is_dummy or hub.cached(self.source, "consolidated.safetensors")
-        size = released.DOWNLOAD_BYTES if _is_released(self.source) and not is_here else 0
+        size = self.bytes_to_download(released.DOWNLOAD_BYTES)
         return [
             Voice(name, released.native_language(name), download_bytes=size)
             for name in self._presets.values()
@@ -77,7 +90,7 @@ class Voxtral(AutoregressiveModel["VoxtralRunner"]):
         name = self._presets[name.lower()]
         if self.is_dummy:
             count = released.VOICE_ROWS.get(name, released.VOICE_ROWS[_DEFAULT_VOICE])
-            rows = dummy_rows(name, count, self._known.dim)
+            rows = dummy_rows(name, count, self.config.dim)
         else:
             rows = to_rows(self.files.locate(f"voice_embedding/{name}.pt"))
         return to_voice(rows, released.native_language(name), self.network)
@@ -97,7 +110,7 @@ class Voxtral(AutoregressiveModel["VoxtralRunner"]):
                 "Name a preset, or choose a model that can, such as qwen3-tts-base."
             )
         rows = to_rows(given)
-        self._check_width(rows, self._known)
+        self._check_width(rows, self.config)
         return to_voice(rows, "en", self.network)
 
     def unbake(self, baked: VoiceData) -> VoiceData:
@@ -125,43 +138,7 @@ class Voxtral(AutoregressiveModel["VoxtralRunner"]):
             )
 
     def open(self, voice: object, options: SpeechOptions, placement: Placement) -> Stream:
-        from workbench.models.families.voxtral.stream import VoxtralStream
-
         assert isinstance(voice, tuple)
         rows, own = voice
         language = self.check_language(own, options.language or "") or "en"
-        return VoxtralStream(self.runner(placement), rows, language, options)
-
-    def footprint(self, placement: Placement) -> Footprint:
-        from workbench.models.families.voxtral.footprint import estimate, for_dummy_weights
-
-        params = for_dummy_weights(self._known, placement) if self.is_dummy else self._known
-        return estimate(params, placement)
-
-    def check_files(self, locate: hub.Locate) -> VoxtralConfig:
-        return _read_params(locate)
-
-    def load(self, locate: hub.Locate | None, placement: Placement) -> "VoxtralRunner":
-        from workbench.models.autoregressive.dummy import depth_caveat
-        from workbench.models.families.voxtral.footprint import for_dummy_weights
-        from workbench.models.families.voxtral.runner import VoxtralRunner
-
-        if locate:
-            params = _read_params(locate)
-        else:
-            params = for_dummy_weights(self._known, placement)
-            self.dummy_caveat = depth_caveat(params.n_layers, self._known.n_layers)
-        return VoxtralRunner(self.name, params, locate, placement)
-
-
-def _is_released(source: str) -> bool:
-    return source.lower() == CATALOG["voxtral-tts"].hub_id.lower() and not os.path.isdir(source)
-
-
-def _known_params(source: str, locate: hub.Locate) -> VoxtralConfig:
-    """The released model is described with no download."""
-    return released.released_params() if _is_released(source) else _read_params(locate)
-
-
-def _read_params(locate: hub.Locate) -> VoxtralConfig:
-    return parse_config(VoxtralConfig, locate("params.json"))
+        return self.runner(placement).open(rows, language, options)

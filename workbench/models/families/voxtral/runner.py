@@ -7,16 +7,16 @@ import torch
 from torch import Tensor
 
 from workbench.models.autoregressive.passage import Passage, StepOutput
-from workbench.models.autoregressive.runner import AutoregressiveRunner
+from workbench.models.autoregressive.runner import AutoregressiveRunner, batch_limits
 from workbench.models.contract import Placement, SpeechOptions
-from workbench.models.decoder.backend import DecoderSequence, make_backend
+from workbench.models.decoder.backend import DecoderSequence
 from workbench.models.families.voxtral.codec import Codec, CodecState
 from workbench.models.families.voxtral.config import END, VoxtralConfig
-from workbench.models.families.voxtral.footprint import MAX_TOKENS, limits
+from workbench.models.families.voxtral.footprint import MAX_CHUNK_FRAMES, MAX_TOKENS
 from workbench.models.families.voxtral.heads import Heads
 from workbench.models.families.voxtral.layout import MistralCheckpoint, backbone_shape
 from workbench.models.families.voxtral.stream import VoxtralStream
-from workbench.models.families.voxtral.tokenizer import DummyTokenizer, Tekken
+from workbench.models.families.voxtral.tokenizer import TextTokenizer
 from workbench.models.loading.checkpoint import DummyCheckpoint
 from workbench.models.loading.hub import Locate
 from workbench.models.loading.weight_reader import WeightReader
@@ -28,37 +28,37 @@ class VoxtralRunner(AutoregressiveRunner[VoxtralStream]):
     def __init__(
         self, name: str, params: VoxtralConfig, locate: Locate | None, placement: Placement
     ) -> None:
-        """With nowhere to `locate` files, its weights are random."""
-        self.params, self.is_dummy = params, locate is None
-        self.device = torch.device(placement.device)
-        audio, codec = params.multimodal.audio, params.multimodal.codec
-        self.tokenizer = (
-            Tekken(locate("tekken.json"), params.vocab_size)
-            if locate
-            else DummyTokenizer(params.vocab_size)
+        audio, codec, shape = (
+            params.multimodal.audio,
+            params.multimodal.codec,
+            backbone_shape(params),
         )
+        rate, limits = codec.sampling_rate, batch_limits(placement, MAX_CHUNK_FRAMES)
+        super().__init__(
+            name, placement, shape, rate, codec.frame_samples, limits, is_dummy=not locate
+        )
+        self.params = params
+        self.tokenizer = TextTokenizer(locate("tekken.json") if locate else None, params.vocab_size)
         checkpoint = (
             MistralCheckpoint(locate, self.device, params.head_dim)
             if locate
             else DummyCheckpoint(self.device)
         )
-        read = WeightReader(checkpoint, "", getattr(torch, placement.dtype))
+        read = WeightReader(checkpoint, "", self.dtype)
         with inference(self.device):
             self.codec = Codec(read.under("audio_tokenizer"), codec, audio)
             self.heads = Heads(read, params, may_end=not self.is_dummy)
-            self.backend = make_backend(
-                read, backbone_shape(params), self.heads.frame, placement, MAX_TOKENS
-            )
+            self.load_backend(read, self.heads.frame, MAX_TOKENS)
         checkpoint.finish()
-        super().__init__(
-            name, codec.sampling_rate, codec.frame_samples, 1, limits(placement), self.backend.pool
-        )
+
+    def open(self, voice: Tensor, language: str, options: SpeechOptions) -> VoxtralStream:
+        return VoxtralStream(self, self.tokenizer, voice, language, options)
 
     def weights(self) -> dict[Phase, object]:
         return {Phase.GENERATION: (self.heads, self.backend.weights), Phase.VOCODER: self.codec}
 
     def dummy_stream(self) -> VoxtralStream:
-        return VoxtralStream(self, self.heads.embed_text([0]), "en", SpeechOptions(seed=0))
+        return self.open(self.heads.embed_text([0]), "en", SpeechOptions(seed=0))
 
     def prompt(self, stream: VoxtralStream, passage: Passage) -> Tensor:
         before, after = map(self.heads.embed_text, self.tokenizer.around_voice(passage.tokens))

@@ -8,7 +8,7 @@ from num2words import num2words
 
 from workbench.errors import WorkbenchError
 from workbench.models.families.xtts.languages import LANGUAGES, SYMBOLS
-from workbench.models.loading.tokenizer_file import SURROGATE
+from workbench.models.loading.tokenizer import SURROGATE
 from workbench.text.chinese import spell_in_chinese
 
 _CURRENCIES = {"£": "GBP", "$": "USD", "€": "EUR"}
@@ -43,7 +43,8 @@ class Cleaner:
             text = self._expand_numbers(text)
         for entry in filter(None, self._language.titles.split(",")):
             short, full = entry.split(" ", 1)
-            text = re.sub(rf"\b{re.escape(short)}" + r"\b" * (short[-1] != "."), full, text)
+            end = "" if short.endswith(".") else r"\b"
+            text = re.sub(rf"\b{re.escape(short)}{end}", full, text)
         readings = zip(SYMBOLS, self._language.symbols.split(","), strict=True)
         return " ".join(text.translate({ord(s): f" {word} " for s, word in readings}).split())
 

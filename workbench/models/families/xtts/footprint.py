@@ -7,17 +7,12 @@ from workbench.models.families.xtts.config import FRAME_SAMPLES, SAMPLE_RATE, Xt
 from workbench.models.families.xtts.languages import LANGUAGES
 from workbench.models.families.xtts.released import TEXT_TOKENS
 from workbench.models.footprint import Footprint, by_phase
-from workbench.scheduler.work import BatchLimits, Phase
 from workbench.sizes import MIB
 
 VOICES_BYTES = 8 * MIB
-_CHUNK_FRAMES, _CONTEXT_FRAMES = 32, 1
+MAX_CHUNK_FRAMES, CONTEXT_FRAMES = 32, 1
 _TEXT_TOKENS_PER_S = 10
 _ENCODER_MATRICES, _SPEAKER_BYTES = 45, 29e6  # the first in squares of the hidden size
-
-
-def limits(placement: Placement) -> dict[Phase, BatchLimits]:
-    return batch_limits(placement, _CHUNK_FRAMES, _CONTEXT_FRAMES)
 
 
 def estimate(args: XttsArgs, placement: Placement) -> Footprint:
@@ -30,16 +25,16 @@ def estimate(args: XttsArgs, placement: Placement) -> Footprint:
     return Footprint(
         weights=by_phase(
             # Only baking uses the encoders, so they stay on the CPU.
-            (4 * _ENCODER_MATRICES * shape.hidden**2 + _SPEAKER_BYTES) * placement.is_cpu,
+            4 * _ENCODER_MATRICES * shape.hidden**2 + _SPEAKER_BYTES if placement.is_cpu else 0,
             (decoder.parameters(shape) + rows * shape.hidden) * size,
             140e6 if placement.is_cpu else 70e6,  # the CPU's kernels keep them transformed
         ),
         unit_bytes=by_phase(decoder.row_bytes(shape, placement), 140e3, 2.25e6),
-        limits=limits(placement),
+        limits=batch_limits(placement, MAX_CHUNK_FRAMES, CONTEXT_FRAMES),
         frame_s=frame_s,
         segment_chars=chars,
-        audio_bytes_per_s=4 * SAMPLE_RATE * placement.is_cpu,
-        loading_bytes=round(200e6 * placement.is_cpu),
+        audio_bytes_per_s=4 * SAMPLE_RATE if placement.is_cpu else 0,
+        loading_bytes=200_000_000 if placement.is_cpu else 0,
         stream_bytes=4 * shape.hidden * args.max_frames,
         voices_bytes=VOICES_BYTES,
         kv=decoder.kv_shape(shape, placement, usual, most, 1 / frame_s + _TEXT_TOKENS_PER_S, most),

@@ -1,12 +1,12 @@
 """All of XTTS's GPT but its backbone: embeddings in, and a latent and a code out."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from workbench.models.decoder.sampling import apply_penalties, sample
 from workbench.models.families.xtts.config import XttsArgs
-from workbench.models.loading.weight_reader import WeightReader, to_linear
+from workbench.models.kernels.linear import to_linear
+from workbench.models.loading.weight_reader import WeightReader
 
 
 class Heads:
@@ -21,11 +21,10 @@ class Heads:
             "mel_pos_embedding.emb.weight", args.gpt_max_audio_tokens + 3, hidden
         )
         self._norm = read.norm("final_norm", hidden, 1e-5, biased=True)
-        weight, bias = read.affine("mel_head", self._size, hidden)
-        spare = -self._size % 32  # the CPU's fast kernel takes multiples of 32
-        self._head = to_linear((F.pad(weight, (0, 0, 0, spare)), F.pad(bias, (0, spare))))
+        self._head = to_linear(read.affine("mel_head", self._size, hidden), padded=True)
         self._start = self._codes[args.gpt_start_audio_token] + self._code_positions[0]
-        self._is_stop = torch.arange(self._size, device=bias.device) == args.gpt_stop_audio_token
+        codes = torch.arange(self._size, device=self._codes.device)
+        self._is_stop = codes == args.gpt_stop_audio_token
 
     def prompt(self, voice: Tensor, tokens: list[int]) -> Tensor:
         text = self._text[torch.tensor(tokens, device=voice.device)]

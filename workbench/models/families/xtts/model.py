@@ -1,8 +1,6 @@
 """XTTS-v2's front door, for the released model and for fine-tuned ones in its layout."""
 
-import os
 import random
-import re
 import zlib
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,7 +11,7 @@ import torch
 
 from workbench.audio.clips import Clip
 from workbench.errors import WorkbenchError
-from workbench.models.autoregressive.model import SAMPLING, AutoregressiveModel
+from workbench.models.autoregressive.model import SAMPLING, AutoregressiveModel, Signature
 from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, VoiceData
 from workbench.models.families.xtts import released
 from workbench.models.families.xtts.cleaning import Cleaner
@@ -21,12 +19,12 @@ from workbench.models.families.xtts.config import CLIP_RATE, SPEAKER_SIZE, VOICE
 from workbench.models.families.xtts.footprint import VOICES_BYTES, estimate
 from workbench.models.families.xtts.languages import LANGUAGES
 from workbench.models.families.xtts.runner import XttsRunner
-from workbench.models.families.xtts.stream import XttsStream, XttsVoice
+from workbench.models.families.xtts.stream import XttsVoice
 from workbench.models.families.xtts.vocoder import FASTEST, SLOWEST
 from workbench.models.families.xtts.weights import read_speakers
 from workbench.models.footprint import Footprint
 from workbench.models.loading import hub
-from workbench.models.loading.configs import parse_config, peek
+from workbench.models.loading.configs import parse_config
 from workbench.models.loading.embeddings import to_array
 from workbench.models.loading.hub_errors import MissingFileError
 from workbench.models.loading.model_files import FileList
@@ -40,23 +38,24 @@ _NO_SPEAKERS = f"This model has no {_SPEAKERS_FILE}. Copy the one from coqui/XTT
 _NORMED_PEAK = 0.75
 
 
-class Xtts(AutoregressiveModel[XttsRunner]):
+class Xtts(AutoregressiveModel[XttsConfig, XttsRunner]):
     options = frozenset({"language", "seed", "speed", *SAMPLING})
     voices_bytes = VOICES_BYTES
+    signature = Signature(
+        "config.json", "model", "xtts", r"[\w.-]+/(?:[\w.-]*[-_.])?xtts[\w.-]*", _SPEAKERS_FILE
+    )
     file_list = FileList(("config.json", "vocab.json"), ("model.pth",), (_SPEAKERS_FILE,))
     takes_clips, detects_language = True, False
 
     def __init__(self, name: str, source: str | None, voices_dir: Path | None) -> None:
         super().__init__(name, source, voices_dir)
-        # The released model is described with no download. Its own files are read when it loads.
-        self._known = _describe(self.source, self.files.locate)
-        hidden = self._known.model_args.gpt_n_model_channels
+        hidden = self.config.model_args.gpt_n_model_channels
         self.network = f"{hidden} wide"
         self._shapes = {_LATENTS: (VOICE_ROWS, hidden), _SPEAKER: (SPEAKER_SIZE,)}
-        listed = {*map(primary_language, self._known.languages or LANGUAGES)}
+        listed = {*map(primary_language, self.config.languages or LANGUAGES)}
         self.languages = [code for code in LANGUAGES if code in listed]
-        self._speakers = {} if _is_released(self.source) else self._read_speakers()
-        names = released.SPEAKERS if _is_released(self.source) else self._speakers
+        self._speakers = {} if self.is_released else self._read_speakers()
+        names = released.SPEAKERS if self.is_released else self._speakers
         self._names = {_fold(name): name for name in names or [_NO_SPEAKER]}
         self._has_speakers = bool(names)
         self.default_voice = next(iter(self._names.values()))
@@ -65,27 +64,30 @@ class Xtts(AutoregressiveModel[XttsRunner]):
         try:
             path = self.files.locate(_SPEAKERS_FILE)
         except MissingFileError:
-            if _is_released(self.source):
+            if self.is_released:
                 raise
             return {}  # dummy weights do without it, and so does a saved default voice
         return read_speakers(path)
 
     @classmethod
-    def claims(cls, source: str) -> bool:
-        if _is_released(source):
-            return True
-        is_named = re.fullmatch(r"(?i)[\w.-]+/(?:[\w.-]*[-_.])?xtts[\w.-]*", source)
-        if (is_named or hub.is_folder(source)) and (config := peek(source, "config.json")):
-            return config.get("model") == "xtts"
-        return os.path.isfile(os.path.join(os.path.expanduser(source), _SPEAKERS_FILE))
+    def read_config(cls, locate: hub.Locate) -> XttsConfig:
+        return parse_config(XttsConfig, locate("config.json"))
 
     @classmethod
-    def estimate(cls, source: str, placement: Placement, voice: str = "") -> Footprint:
-        return estimate(_describe(source, hub.locator(source)).model_args, placement)
+    def released_config(cls, hub_id: str) -> XttsConfig | None:
+        return released.CONFIG if hub_id.lower() in released.HUB_IDS else None
+
+    @classmethod
+    def footprint_of(cls, config: XttsConfig, placement: Placement) -> Footprint:
+        return estimate(config.model_args, placement)
+
+    def load(
+        self, config: XttsConfig, locate: hub.Locate | None, placement: Placement
+    ) -> XttsRunner:
+        return XttsRunner(self.name, config, locate, placement)
 
     def voices(self) -> list[Voice]:
-        is_here = self.is_dummy or hub.cached(self.source, "model.pth")
-        size = released.DOWNLOAD_BYTES if _is_released(self.source) and not is_here else 0
+        size = self.bytes_to_download(released.DOWNLOAD_BYTES)
         problem = "" if self._has_speakers or self.is_dummy else _NO_SPEAKERS
         return [Voice(n, "", download_bytes=size, problem=problem) for n in self._names.values()]
 
@@ -170,29 +172,7 @@ class Xtts(AutoregressiveModel[XttsRunner]):
         if not SLOWEST <= (options.speed or 1) <= FASTEST:
             raise WorkbenchError(f"{self.name} takes a speed from {SLOWEST:g} to {FASTEST:g}.")
         cleaner = Cleaner(self.check_language(voice.language, options.language or ""))
-        return XttsStream(self.runner(placement), voice, cleaner, options)
-
-    def footprint(self, placement: Placement) -> Footprint:
-        return estimate(self._known.model_args, placement)
-
-    def check_files(self, locate: hub.Locate) -> XttsConfig:
-        return _read_config(locate)
-
-    def load(self, locate: hub.Locate | None, placement: Placement) -> XttsRunner:
-        config = _read_config(locate) if locate else self._known
-        return XttsRunner(self.name, config, locate, placement)
-
-
-def _is_released(source: str) -> bool:
-    return source.lower() in released.HUB_IDS and not os.path.isdir(source)
-
-
-def _describe(source: str, locate: hub.Locate) -> XttsConfig:
-    return released.CONFIG if _is_released(source) else _read_config(locate)
-
-
-def _read_config(locate: hub.Locate) -> XttsConfig:
-    return parse_config(XttsConfig, locate("config.json"))
+        return self.runner(placement).open(voice, cleaner, options)
 
 
 def _fold(name: str) -> str:

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from workbench.models.autoregressive.passage import Passage, StepOutput
-from workbench.models.autoregressive.runner import AutoregressiveRunner
+from workbench.models.autoregressive.runner import AutoregressiveRunner, batch_limits
 from workbench.models.contract import Placement, SpeechOptions
-from workbench.models.decoder.backend import DecoderSequence, make_backend
+from workbench.models.decoder.backend import DecoderSequence
 from workbench.models.decoder.sampling import draw_noise, to_ranks, to_settings
 from workbench.models.families.xtts import released
 from workbench.models.families.xtts.cleaning import Cleaner
@@ -20,12 +20,12 @@ from workbench.models.families.xtts.config import (
     VOICE_ROWS,
     XttsConfig,
 )
-from workbench.models.families.xtts.footprint import limits
+from workbench.models.families.xtts.footprint import CONTEXT_FRAMES, MAX_CHUNK_FRAMES
 from workbench.models.families.xtts.heads import Heads
 from workbench.models.families.xtts.speaker import SpeakerEncoder
 from workbench.models.families.xtts.stream import XttsStream, XttsVoice
-from workbench.models.families.xtts.tokenizer import DummyTokenizer, MakersTokenizer, TextTokenizer
-from workbench.models.families.xtts.vocoder import SLOWEST, read_vocoder
+from workbench.models.families.xtts.tokenizer import TextTokenizer
+from workbench.models.families.xtts.vocoder import SLOWEST, LatentResampler, read_vocoder
 from workbench.models.families.xtts.weights import Float32Dummy, read_checkpoint
 from workbench.models.loading.hub import Locate
 from workbench.models.loading.weight_reader import WeightReader
@@ -37,20 +37,22 @@ _VOCODER, _SPEAKER = "hifigan_decoder.waveform_decoder.", "hifigan_decoder.speak
 
 
 class XttsRunner(AutoregressiveRunner[XttsStream]):
-    tokenizer: TextTokenizer
-
     def __init__(
         self, name: str, config: XttsConfig, locate: Locate | None, placement: Placement
     ) -> None:
-        """With nowhere to `locate` files, its weights are random."""
-        self.config, self.is_dummy = config, locate is None
-        self.device, self.dtype = torch.device(placement.device), getattr(torch, placement.dtype)
         args, shape = config.model_args, config.model_args.backbone()
+        limits = batch_limits(placement, MAX_CHUNK_FRAMES, CONTEXT_FRAMES)
+        super().__init__(
+            name, placement, shape, SAMPLE_RATE, FRAME_SAMPLES, limits, is_dummy=not locate
+        )
+        self.config = config
         if locate:
-            self.tokenizer = MakersTokenizer(locate("vocab.json"))
+            self.tokenizer = TextTokenizer(locate("vocab.json"))
             checkpoint = read_checkpoint(locate("model.pth"), shape, self.device)
         else:
-            self.tokenizer = DummyTokenizer(args.gpt_number_text_tokens or released.TEXT_TOKENS)
+            self.tokenizer = TextTokenizer(
+                None, args.gpt_number_text_tokens or released.TEXT_TOKENS
+            )
             checkpoint = Float32Dummy(self.device)
         with inference(self.device):
             on_cpu = checkpoint.on_cpu()  # only baking uses the encoders
@@ -60,11 +62,12 @@ class XttsRunner(AutoregressiveRunner[XttsStream]):
             self.vocoder = read_vocoder(read, shape.hidden, self.dtype)
             read = WeightReader(checkpoint, "gpt.", self.dtype)
             self._heads = Heads(read, args, self.tokenizer.size)
-            self.backend = make_backend(
-                read.under("gpt"), shape, self._heads.frame, placement, args.max_tokens
-            )
+            self.load_backend(read.under("gpt"), self._heads.frame, args.max_tokens)
             checkpoint.finish()
-        super().__init__(name, SAMPLE_RATE, FRAME_SAMPLES, 1, limits(placement), self.backend.pool)
+
+    def open(self, voice: XttsVoice, cleaner: Cleaner, options: SpeechOptions) -> XttsStream:
+        resampler = LatentResampler(options.speed or 1, self.vocoder.context)
+        return XttsStream(self, self.config, self.tokenizer, resampler, voice, cleaner, options)
 
     def weights(self) -> dict[Phase, object]:
         stages = (
@@ -79,7 +82,7 @@ class XttsRunner(AutoregressiveRunner[XttsStream]):
         latents = torch.zeros(VOICE_ROWS, hidden, dtype=self.dtype, device=self.device)
         voice = XttsVoice("en", latents, torch.zeros(SPEAKER_SIZE, device=self.device))
         costliest = SpeechOptions(top_k=0, seed=0, speed=SLOWEST)
-        stream = XttsStream(self, voice, Cleaner("en"), costliest)
+        stream = self.open(voice, Cleaner("en"), costliest)
         stream.may_stop = False
         return stream
 

@@ -2,20 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import Any
 
 from torch import Tensor
 
 from workbench.models.autoregressive.passage import Passage
 from workbench.models.autoregressive.stream import AutoregressiveStream
 from workbench.models.contract import SpeechOptions
+from workbench.models.decoder.runner import DecoderRunner
 from workbench.models.families.xtts.cleaning import Cleaner
-from workbench.models.families.xtts.config import prompt_rows
+from workbench.models.families.xtts.config import XttsConfig, prompt_rows
+from workbench.models.families.xtts.tokenizer import TextTokenizer
 from workbench.models.families.xtts.vocoder import LatentResampler
 from workbench.text.segments import Segment, TextRules, Word
-
-if TYPE_CHECKING:
-    from workbench.models.families.xtts.runner import XttsRunner
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,19 +25,25 @@ class XttsVoice:
 
 
 class XttsStream(AutoregressiveStream):
-    runner: "XttsRunner"
-
     def __init__(
-        self, runner: "XttsRunner", voice: XttsVoice, cleaner: Cleaner, options: SpeechOptions
+        self,
+        runner: DecoderRunner[Any],
+        config: XttsConfig,
+        tokenizer: TextTokenizer,
+        resampler: LatentResampler,
+        voice: XttsVoice,
+        cleaner: Cleaner,
+        options: SpeechOptions,
     ) -> None:
         # Other languages reach the cleaner as typed, since it reads their money and ordinals too.
         rules = TextRules(cleaner.code, cleaner.max_chars, spells_out=cleaner.code == "en")
         super().__init__(runner, rules, options)
-        self.voice, self._cleaner, self._args = voice, cleaner, runner.config.model_args
-        self.sampling = runner.config.sampling().overridden(options)
+        self.voice, self._cleaner, self._args = voice, cleaner, config.model_args
+        self.sampling = config.sampling().overridden(options)
         self.may_stop = not runner.is_dummy
-        self.resampler = LatentResampler(options.speed or 1, runner.vocoder.context)
-        self.lookahead_frames = self.resampler.lookahead_frames
+        self._tokenizer, self.resampler = tokenizer, resampler
+        self.lookahead_frames = resampler.lookahead_frames
+        self.max_kv_tokens, self.max_passage_frames = self._args.max_tokens, self._args.max_frames
 
     def add(self, segment: Segment) -> None:
         for passage in self._divide(segment.words):
@@ -59,17 +64,10 @@ class XttsStream(AutoregressiveStream):
 
     def tokenize(self, passage: Passage) -> None:
         text = self._cleaner.romanise(passage.text)
-        passage.tokens = self.runner.tokenizer.encode(text, self._cleaner.tag)
+        passage.tokens = self._tokenizer.encode(text, self._cleaner.tag)
 
     def prompt_rows(self, passage: Passage) -> int:
         return prompt_rows(len(passage.tokens))
-
-    def cap(self, passage: Passage) -> int:
-        return min(super().cap(passage), self._args.max_frames)
-
-    @property
-    def kv_most(self) -> int:
-        return self.runner.backend.reservation(self._args.max_tokens)
 
     def state_bytes(self, passage: Passage) -> int:
         return 4 * self._args.gpt_n_model_channels * len(passage.frames)

@@ -61,7 +61,7 @@ class LatentResampler:
     """
 
     def __init__(self, speed: float, context: int) -> None:
-        self._scales = [1 / speed] * (speed != 1)
+        self._scales = [] if speed == 1 else [1 / speed]
         self._scales += [CODE_SAMPLES / ROW_SAMPLES, SAMPLE_RATE / CLIP_RATE]
         self._context, self._rate = context, math.prod(self._scales)
         unsettled = 0.0  # rows at the end that the next latent would change

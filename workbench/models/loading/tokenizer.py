@@ -1,12 +1,16 @@
-"""A tokenizer in the format of the `tokenizers` library."""
+"""Tokenizers: from a file of the `tokenizers` library, or made up for dummy weights."""
 
 import re
+import zlib
+from collections.abc import Callable
 from pathlib import Path
 
+import regex
 from tokenizers import Tokenizer
 
 from workbench.errors import WorkbenchError, one_line
 
+Encode = Callable[[str], list[int]]
 SURROGATE = re.compile("[\ud800-\udfff]")  # which the library refuses
 
 
@@ -21,3 +25,11 @@ def read_tokenizer(path: Path) -> Tokenizer:
     tokenizer.no_padding()
     tokenizer.no_truncation()
     return tokenizer
+
+
+def dummy_encoder(pattern: str, vocabulary: int) -> Encode:
+    """Give a made-up token for each match of `pattern`, so that prompts have realistic lengths."""
+    return lambda text: [
+        zlib.crc32(piece.encode(errors="ignore")) % vocabulary
+        for piece in regex.findall(pattern, text)
+    ]
