@@ -34,7 +34,7 @@ _FILES = {"float32": "onnx/model.onnx", "int8": "onnx/model_quantized.onnx"}
 
 
 def load_peer(kind: str, threads: int) -> Callable[[str, str], Any]:
-    """Samples for a text in a voice. Trimming their silence would lower the peer's figure."""
+    """Samples for a text in a voice. Trimming silence would lower the peer's figure."""
     import onnxruntime
     from kokoro_onnx import Kokoro
 

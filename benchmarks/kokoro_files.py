@@ -1,4 +1,4 @@
-"""Kokoro's voices for tests and benchmarks, from the makers' npm package.
+"""Kokoro's voices for tests and benchmarks, from its npm package.
 
 They are the hub's files, and they arrive where a mirror of the hub has the weights alone.
 """

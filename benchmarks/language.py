@@ -75,7 +75,7 @@ def in_turn(dtype: str) -> Serve:
 
 
 def plain_vllm(dtype: str) -> Serve:
-    """Compiled, as it is by default, and with every core: by default it would keep one back."""
+    """Run vLLM compiled, as by default, and on every core, where it would keep one back."""
     from workbench.models.decoder.vllm_backend import keep_private
 
     keep_private()

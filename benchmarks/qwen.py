@@ -1,4 +1,4 @@
-"""Qwen3-TTS 0.6B on random weights: Workbench against the makers' code. Use `make bench-qwen`."""
+"""Qwen3-TTS 0.6B on random weights: Workbench against the reference code. Use `make bench-qwen`."""
 
 import asyncio
 import json
@@ -53,7 +53,7 @@ def ours() -> Round:
 
 
 def reference(dtype: str) -> Round:
-    """Their code needs an older transformers, so it has a venv and a process of its own."""
+    """qwen-tts needs an older transformers, so it has a venv and a process of its own."""
     from workbench.models.families.qwen3_tts.released import released_files
 
     command = [".venv-makers-qwen3_tts/bin/python", "-m", "benchmarks.qwen_reference"]

@@ -1,4 +1,4 @@
-"""The makers' side of `benchmarks.qwen`. Each line in holds arguments, and gets a line back."""
+"""The reference side of `benchmarks.qwen`. It answers each JSON line of input with another."""
 
 import json
 import sys
@@ -9,7 +9,7 @@ import torch
 from qwen_tts.core import Qwen3TTSTokenizerV2Config, Qwen3TTSTokenizerV2Model
 from qwen_tts.core.models import Qwen3TTSConfig, Qwen3TTSForConditionalGeneration
 
-_TEMPLATE_TOKENS = 8  # that their chat layout puts around the text
+_TEMPLATE_TOKENS = 8  # that qwen-tts's chat template puts around the text
 
 
 class Reference:

@@ -1,4 +1,4 @@
-"""Random weights and a clip, the same in every venv. The makers' venvs have only numpy for it."""
+"""Random weights and a clip, the same in every venv. The reference venvs have only numpy for it."""
 
 import json
 import wave
@@ -16,7 +16,7 @@ def shapes_of(network):
 
 
 def write_shapes(path, shapes):
-    """What the makers' modules hold, a line for each, which gives tiny checkpoints their layout."""
+    """The reference modules' tensors, a line for each, which give tiny checkpoints their layout."""
     lines = (f"{json.dumps(name)}: {json.dumps(each)}" for name, each in shapes.items())
     path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 

@@ -45,7 +45,7 @@ def model_of(source):
 def test_a_cached_voice_starts_with_no_network_and_no_retries(
     voice_files, fake_hub, repo, monkeypatch, caplog
 ):
-    """The makers' index is not cached, as on a Space that preloads one voice."""
+    """Piper's index is not cached, as on a Space that preloads one voice."""
     fake_hub.publish_voice(repo, DEFAULT_VOICE, *voice_files)
     preload(repo, DEFAULT_VOICE)
     fake_hub.close()

@@ -1,4 +1,4 @@
-"""Runs the makers' ChatTTS on the tiny checkpoint, with given noise. Use `make goldens-chattts`.
+"""Runs ChatTTS on the tiny checkpoint, with given noise. Use `make goldens-chattts`.
 
 `Chat.load` takes the released weights only, so its modules are built here and handed to it.
 """

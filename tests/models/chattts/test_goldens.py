@@ -1,4 +1,4 @@
-"""Against the makers' code, on a tiny random checkpoint. Both sample, with the same noise."""
+"""Against the reference code, on a tiny random checkpoint. Both sample, with the same noise."""
 
 from collections import defaultdict
 from itertools import pairwise
@@ -82,7 +82,7 @@ def test_the_comparison_can_fail(make_chat, codes):
         assert db < 30, change
 
 
-def test_a_seed_is_the_makers_speaker_of_that_seed(make_chat):
+def test_a_seed_is_the_reference_speaker_of_that_seed(make_chat):
     baker = make_chat().bank.baker()
     for name, (_, _, options) in tiny.CASES.items():
         speaker = baker.bake(f"seed:{options['seed']}").tensors["speaker"]
@@ -90,7 +90,7 @@ def test_a_seed_is_the_makers_speaker_of_that_seed(make_chat):
 
 
 @torch.inference_mode()
-def test_the_vocoder_in_chunks_equals_the_makers_whole_decode(make_chat):
+def test_the_vocoder_in_chunks_equals_the_reference_whole_decode(make_chat):
     vocoder, states = loaded_runner(make_chat()).vocoder, tiny.long_states()
     first, pieces, tails = LOOKAHEAD_FRAMES + 1, [], ()
     cuts = [0, first, first + 1, first + 8, 131, len(states), len(states)]

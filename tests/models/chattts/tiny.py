@@ -1,6 +1,6 @@
-"""A tiny checkpoint in the makers' layout, and the cases that are run on it.
+"""A tiny checkpoint in the released layout, and the cases that are run on it.
 
-The makers' venv builds the very same files. The vocoder is narrow but has the real depth, and so
+The reference venv builds the very same files. The vocoder is narrow but has the real depth, and so
 the real lookahead.
 """
 
@@ -20,7 +20,7 @@ EVERY = 23  # of the waveform's samples are kept
 FRAMES = 80  # more than the vocoder's lookahead
 LONG_FRAMES = 150  # for the vocoder alone: more than it sees on both sides
 TEXT = "The tide is in, at last."
-# With the speed token that the makers are given. The voice's seed is the request's too.
+# With the speed token that ChatTTS is given. The voice's seed is the request's too.
 CASES = {
     "plain": (TEXT, 5, {"seed": 1}),
     "fast": ("Don't wait; go on!", 8, {"seed": 2, "speed": 1.5}),
@@ -63,7 +63,7 @@ CONFIG = {
 
 
 def noise(seed, *shape):
-    """In place of the engine's and the makers' own, so that sampled runs can be compared."""
+    """In place of the engine's and ChatTTS's own, so that sampled runs can be compared."""
     generator = np.random.RandomState([part % 2**32 for part in seed])
     return torch.tensor(generator.standard_exponential(shape)).float()
 
@@ -81,7 +81,7 @@ def _tokenizer():
     flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
     return {
         "version": "1.0",
-        # The released file has both of these, and the makers' call turns them off.
+        # The released file has both of these, and the reference call turns them off.
         "truncation": {"max_length": 8, "strategy": "LongestFirst", "stride": 0},
         "padding": {"strategy": {"Fixed": 8}, "direction": "Right", "pad_token": "[PAD]"}
         | {"pad_id": 0, "pad_type_id": 0},

@@ -112,7 +112,7 @@ def test_a_speaker_by_id_raw_or_saved(make_magpie, folders, monkeypatch, tmp_pat
 
 
 @slow
-def test_sampling_defaults_are_the_makers(make_magpie, tmp_path):
+def test_sampling_defaults_are_the_reference(make_magpie, tmp_path):
     engine = make_magpie(tiny.for_rules(tmp_path))
 
     def audio(**options):

@@ -54,7 +54,7 @@ def _quantizer(groups, levels):
 
 
 VARIANTS = {
-    "served": {  # as the makers' server describes its model
+    "served": {  # as NVIDIA's server describes its model
         "training_modes": _modes((3, 5)),
         "vector_quantizer": _quantizer(2, [4, 4, 4]),
         "use_speaker_encoder": True,

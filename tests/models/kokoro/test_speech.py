@@ -25,7 +25,7 @@ def vocabulary(kokoro):
     return runner_of(kokoro.speak("Hi."))._vocabulary
 
 
-def spelled(text, language, vocabulary):
+def phoneme_ids(text, language, vocabulary):
     return to_phoneme_ids(next(preview(text, language, True, None)), language, vocabulary)
 
 
@@ -41,14 +41,14 @@ def spelled(text, language, vocabulary):
     ],
 )
 def test_phonemes_are_in_kokoros_own_set(vocabulary, language, text, symbols):
-    [phonemes] = spelled(text, language, vocabulary)
+    [phonemes] = phoneme_ids(text, language, vocabulary)
     names = {number: symbol for symbol, number in vocabulary.items()}
     assert "".join(names[number] for number in phonemes.ids[1:-1]) == symbols
 
 
 def test_too_many_phonemes_are_spoken_in_parts_and_no_word_is_lost(kokoro, vocabulary):
     text = "WWW " * 20
-    parts = spelled(text, "en-us", vocabulary)
+    parts = phoneme_ids(text, "en-us", vocabulary)
     assert len(parts) > 1
     assert max(len(part.ids) for part in parts) <= MAX_PHONEMES + 2
     assert [word.text for word in kokoro.speak(text, speed=4).result().words] == text.split()
@@ -148,7 +148,7 @@ def test_a_language_that_espeak_does_not_serve_is_refused(kokoro):
     assert not {"jf_alpha", "zm_yunxi"} & {voice.name for voice in kokoro.voices()}
 
 
-def test_the_makers_files_in_either_form(voices_dir, tmp_path):
+def test_the_published_files_in_either_form(voices_dir, tmp_path):
     assert {path.stem for path in voices_dir.iterdir()} == set(PUBLISHED)
     table = read_table(voices_dir / "af_sky.bin")
     torch.save(torch.tensor(table)[:, None], tmp_path / "mine.pt")

@@ -1,7 +1,7 @@
-"""Runs ports of the makers' code on the tiny checkpoint, greedily. Use `make goldens-moss`.
+"""Runs ports of the reference code on the tiny checkpoint, greedily. Use `make goldens-moss`.
 
 The prompt is mlx-audio's, generation is moss-tts-lite's, the codec is vllm-omni's copy of the
-makers', and a clip's loudness is sglang-omni's.
+reference's, and a clip's loudness is sglang-omni's.
 """
 
 import ast

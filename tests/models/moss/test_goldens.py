@@ -1,4 +1,4 @@
-"""Against ports of the makers' code, on a tiny random checkpoint."""
+"""Against ports of the reference code, on a tiny random checkpoint."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""A tiny checkpoint in the makers' layout, and the cases that are run on it.
+"""A tiny checkpoint in the released layout, and the cases that are run on it.
 
 It needs only numpy, so the references' venv builds the very same files. Control tokens have their
 real ids, which the references hard-code.

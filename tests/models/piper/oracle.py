@@ -1,4 +1,4 @@
-"""The makers' package and onnxruntime, with the noise turned off."""
+"""The piper-tts package and onnxruntime, with the noise turned off."""
 
 import json
 
@@ -18,7 +18,7 @@ def silence_noise(weights, settings, folder, **changes):
     return path
 
 
-def makers_audio(path, text=SENTENCE, **options):
+def reference_audio(path, text=SENTENCE, **options):
     chunks = PiperVoice.load(path).synthesize(
         text, SynthesisConfig(normalize_audio=False, **options)
     )

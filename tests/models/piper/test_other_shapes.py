@@ -1,4 +1,4 @@
-"""Kinds of voice that the seven tested ones do not cover, on the makers' code, random weights."""
+"""Kinds of voice that the seven tested ones do not cover, on the reference code, random weights."""
 
 import json
 import warnings
@@ -10,7 +10,7 @@ from piper.train.vits.models import SynthesizerTrn
 
 import workbench
 from tests.helpers import cut_snr_db, run_dry, runner_of, snr_db
-from tests.models.piper.oracle import SENTENCE, makers_audio, silence_noise
+from tests.models.piper.oracle import SENTENCE, reference_audio, silence_noise
 from workbench.scheduler.work import Phase
 
 SPEAKERS = {"first": 0, "second": 1, "third": 2}
@@ -18,7 +18,7 @@ SPEAKERS = {"first": 0, "second": 1, "third": 2}
 
 @pytest.fixture(scope="module")
 def weights(tmp_path_factory):
-    """An `x_low` network with three speakers, exported as the makers export."""
+    """An `x_low` network with three speakers, exported as Piper exports."""
     torch.manual_seed(0)
     encoder = {"n_heads": 2, "n_layers": 2, "kernel_size": 3, "p_dropout": 0}
     model = SynthesizerTrn(
@@ -86,7 +86,7 @@ def test_speakers_share_batches_and_each_equals_onnxruntime(make_voice):
             engine.speak(SENTENCE, voice="quiet:3")
     for speaker, clip in enumerate(clips):
         assert clip.sample_rate == 16000
-        assert snr_db(makers_audio(path, speaker_id=speaker), clip.samples) > 60
+        assert snr_db(reference_audio(path, speaker_id=speaker), clip.samples) > 60
     assert cut_snr_db(clips[0].samples, clips[1].samples) < 20
 
 
@@ -98,10 +98,10 @@ def test_speakers_share_batches_and_each_equals_onnxruntime(make_voice):
         ({"espeak": {"voice": "es"}, "language": {"code": "es_ES"}}, "El perro corre rápido."),
     ],
 )
-def test_other_phonemizers_equal_the_makers(make_voice, changes, text):
+def test_other_phonemizers_equal_the_reference(make_voice, changes, text):
     path = make_voice(**changes)
     with workbench.Engine(path, device="cpu", dtype="float32") as engine:
-        assert snr_db(makers_audio(path, text), engine.speak(text).result().samples) > 60
+        assert snr_db(reference_audio(path, text), engine.speak(text).result().samples) > 60
 
 
 def test_speakers_blend_and_are_drawn_and_saved(make_voice):

@@ -6,7 +6,7 @@ from piper import PiperVoice
 
 import workbench
 from tests.helpers import TEXT, cut_snr_db, runner_of, snr_db
-from tests.models.piper.oracle import SENTENCE, makers_audio, silence_noise
+from tests.models.piper.oracle import SENTENCE, reference_audio, silence_noise
 from workbench.lab.prompts import PROMPTS
 from workbench.models.families.piper.voices import VERIFIED, indexed_voices
 from workbench.text.preview import preview
@@ -25,12 +25,12 @@ def _no_warm_up(monkeypatch):
 )
 def test_with_noise_off_it_equals_onnxruntime(voice, tmp_path):
     path = silence_noise(*indexed_voices()[voice].files(), tmp_path)
-    expected = makers_audio(path)
+    expected = reference_audio(path)
     for dtype, least_db in [("float32", 60), ("bfloat16", 35)]:
         with workbench.Engine(path, device="cpu", dtype=dtype) as engine:
             audio = engine.speak(SENTENCE).result().samples
         assert snr_db(expected, audio) > least_db
-    assert cut_snr_db(makers_audio(path, noise_scale=0.1), audio) < 30
+    assert cut_snr_db(reference_audio(path, noise_scale=0.1), audio) < 30
 
 
 def test_torch_kernels_alone_equal_onnxruntime(voice_files, tmp_path, monkeypatch):
@@ -39,7 +39,7 @@ def test_torch_kernels_alone_equal_onnxruntime(voice_files, tmp_path, monkeypatc
     path = silence_noise(*voice_files, tmp_path)
     with workbench.Engine(path, device="cpu", dtype="float32") as engine:
         audio = engine.speak(SENTENCE, speed=1.6).result().samples
-    assert snr_db(makers_audio(path, length_scale=1 / 1.6), audio) > 60
+    assert snr_db(reference_audio(path, length_scale=1 / 1.6), audio) > 60
 
 
 def test_too_little_context_would_show(piper, monkeypatch):
@@ -49,13 +49,16 @@ def test_too_little_context_would_show(piper, monkeypatch):
     assert snr_db(exact, piper.speak(TEXT, seed=1).result().samples) < 50
 
 
-def test_phonemes_equal_the_makers(piper, voice_files):
-    makers, spell = PiperVoice.load(*voice_files), runner_of(piper.speak("Hello.")).spell
+def test_phonemes_equal_the_reference(piper, voice_files):
+    reference, to_phoneme_ids = (
+        PiperVoice.load(*voice_files),
+        runner_of(piper.speak("Hello.")).to_phoneme_ids,
+    )
     for text in [s for prompt in PROMPTS for s in prompt.replace(". ", ".\n").splitlines()]:
         (segment,) = preview(text, "en", False, None)
         # Their espeak-ng is a later build than the wheel's, and writes a glide between vowels.
-        phonemes = [symbol for symbol in makers.phonemize(text)[0] if symbol != "ʲ"]
-        assert spell(segment).ids == makers.phonemes_to_ids(phonemes)
+        phonemes = [symbol for symbol in reference.phonemize(text)[0] if symbol != "ʲ"]
+        assert to_phoneme_ids(segment).ids == reference.phonemes_to_ids(phonemes)
 
 
 @pytest.mark.slow

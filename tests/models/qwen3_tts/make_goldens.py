@@ -1,4 +1,4 @@
-"""Runs the makers' `qwen-tts` on the tiny checkpoints, greedily. Use `make goldens-qwen3_tts`."""
+"""Runs `qwen-tts` on the tiny checkpoints, greedily. Use `make goldens-qwen3_tts`."""
 
 import tempfile
 from pathlib import Path

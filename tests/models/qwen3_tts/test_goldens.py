@@ -1,4 +1,4 @@
-"""Every variant against the makers' code, on tiny random checkpoints."""
+"""Every variant against the reference code, on tiny random checkpoints."""
 
 import pytest
 
@@ -19,7 +19,7 @@ def test_codes_and_waveform_alone_and_batched(make_qwen, variant, clip, monkeypa
     goldens.check_alone_and_batched(make_qwen(variant), variant, clip, monkeypatch)
 
 
-def test_a_clips_codes_equal_the_makers(make_qwen, clip, home):
+def test_a_clips_codes_equal_the_reference(make_qwen, clip, home):
     make_qwen("0.6B-Base").bank.bake("me", clip, transcript="The tide.")
     codes = read_voice(next(home.glob("voices/*/me.safetensors"))).data.tensors["codes"]
     expected = goldens.GOLDENS["large in context: codes"][: -tiny.FRAMES]

@@ -114,7 +114,7 @@ def test_a_requests_codec_state_is_within_what_is_planned(make_qwen):
     assert runner.codec.open().nbytes < most <= runner.footprint.stream_bytes
 
 
-def test_sampling_defaults_are_the_makers(make_qwen):
+def test_sampling_defaults_are_the_reference(make_qwen):
     engine = make_qwen()
 
     def audio(**options):

@@ -1,7 +1,7 @@
-"""Tiny checkpoints in the makers' layout, and the cases that are run on them.
+"""Tiny checkpoints in the released layout, and the cases that are run on them.
 
-It needs only numpy, so the makers' venv builds the very same files. Weights are drawn from a seed,
-at scales that make every tensor count: the makers start codebooks and layer scales at 0.
+It needs only numpy, so the reference venv builds the same files. Weights are drawn from a seed,
+at scales that make every tensor count: qwen-tts starts codebooks and layer scales at 0.
 """
 
 import json

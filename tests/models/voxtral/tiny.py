@@ -1,4 +1,4 @@
-"""A tiny random checkpoint in the released layout. The makers' venv builds the same one."""
+"""A tiny random checkpoint in the released layout. The reference venv builds the same one."""
 
 import base64
 import json

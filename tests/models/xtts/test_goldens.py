@@ -20,7 +20,7 @@ ROMANISERS = {"ja": "cutlet", "ko": "ko_speech_tools", "zh": "pypinyin"}
 
 @pytest.fixture
 def compare(monkeypatch):
-    """Whether a case's codes and length are the makers', and how near its waveform is."""
+    """Whether a case's codes and length are the reference's, and how near its waveform is."""
     codes, accept = defaultdict(list), XttsStream.accept
 
     def recording(stream, made):

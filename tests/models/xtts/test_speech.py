@@ -75,7 +75,7 @@ def test_a_sentence_that_grows_when_spelled_out_is_divided(make_xtts, monkeypatc
         ("pl", "£1 1€", "funt jeden jeden euro"),
     ],
 )
-def test_readings_that_the_makers_lack(code, text, spelled):
+def test_readings_that_the_reference_lacks(code, text, spelled):
     assert Cleaner(code).clean(text) == spelled
 
 

@@ -1,6 +1,6 @@
-"""A tiny checkpoint in the makers' layout, and the cases that are run on it.
+"""A tiny checkpoint in the released layout, and the cases that are run on it.
 
-It needs nothing of Workbench, so the makers' venv builds the very same files.
+It needs nothing of Workbench, so the reference venv builds the very same files.
 """
 
 import json
@@ -57,7 +57,7 @@ SENTENCES = {
         "zh": "你好，世界！“银行”的行长——《重庆》（长江）、好吗？；：…【是】～．。",
     }.items()
 }
-# At a currency that num2words lacks, the makers give up on the other currencies too.
+# At a currency that num2words lacks, coqui-tts gives up on the other currencies too.
 SENTENCES["cs"] = SENTENCES["cs"].replace("$20", "")
 CONFIG = {
     "model": "xtts",
@@ -140,7 +140,7 @@ def weights():
 
 
 def write_weights(folder, tensors, pickles_config=True):
-    """The released file holds objects of the makers' classes beside its tensors."""
+    """The released file holds objects of the reference classes beside its tensors."""
     modules, objects = {"TTS": ModuleType("TTS")}, []
     for module, names in _PICKLED.items() if pickles_config else ():
         modules[module] = ModuleType(module)

@@ -1,1 +1,1 @@
-"""What autoregressive speech families share: text goes through the decoder a passage at a time."""
+"""Base classes for models that generate audio codes with a decoder, a passage at a time."""

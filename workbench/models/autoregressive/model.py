@@ -1,4 +1,4 @@
-"""The front door of a family with one set of weights, from the hub, from a folder or made up."""
+"""The base class of an autoregressive family's `Model`, for downloaded or dummy weights."""
 
 import logging
 import os

@@ -1,4 +1,4 @@
-"""A stretch of text that a backbone speaks as one sequence."""
+"""A passage: the stretch of text that the backbone speaks as one sequence."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,17 +10,20 @@ from workbench.models.decoder.backend import DecoderSequence
 from workbench.scheduler.work import CHARS_PER_S
 from workbench.text.segments import Word
 
-MAX_PASSAGE_LENGTH, MAX_WORD_CHARS = 600, 100  # where words gather into a passage
+MAX_PASSAGE_LENGTH, MAX_WORD_CHARS = 600, 100  # for models that gather words into passages
 _SPARE_S, _SLOWEST = 4.0, 3
 
 
 def text_length(text: str) -> int:
-    """Its length, where a Latin letter is 1, and a Chinese character or a digit is 3."""
+    """Measure text for its speaking time: a Latin letter is 1, a Chinese character or digit 3."""
     return len(text.encode(errors="ignore")) + 2 * sum(map(str.isdecimal, text))
 
 
 def frame_cap(length: int, frame_s: float, is_dummy: bool = False) -> int:
-    """About three times what speech takes. Dummy weights never end, so they get the usual."""
+    """Limit a passage to about three times its usual length in frames.
+
+    Dummy weights never predict an end, so they are given the usual length.
+    """
     usual_s = length / CHARS_PER_S
     return max(1, round((usual_s if is_dummy else _SPARE_S + _SLOWEST * usual_s) / frame_s))
 
@@ -30,34 +33,34 @@ class Passage:
     words: list[Word] = field(default_factory=list)
     text: str = ""
     is_closed: bool = False
-    tokens: list[int] = field(default_factory=list)  # those that more text cannot change
+    tokens: list[int] = field(default_factory=list)  # only the tokens that more text cannot change
 
     sequence: DecoderSequence | None = None
     steps: int = 0
-    next_row: Tensor | None = None  # what the last step made, embedded
+    next_row: Tensor | None = None  # the embedding of the last step's output
     state: Any = None  # whatever else a family carries from step to step
     frames: list[Any] = field(default_factory=list)  # codes or hidden states
     is_generated: bool = False
 
-    vocoder: Any = None  # its state between two chunks
+    vocoder: Any = None  # the vocoder's state between two chunks
     vocoded: int = 0  # frames
     start_s: float | None = None  # in the request's audio
 
     def add(self, word: Word) -> None:
         if self.words and word.spoken[0] not in ".,":
             last = self.words[-1]
-            is_wrapped = " " in last.spoken  # a long reading comes in parts, which touch as typed
+            is_wrapped = " " in last.spoken  # a long spoken form is split into several words
             if word.start > last.end or (is_wrapped and word.spoken[0].isalnum()):
                 self.text += " "
         self.text += word.spoken
         self.words.append(word)
 
     def next_frames(self, count: int) -> list[Any]:
-        """For the vocoder."""
+        """Give the next `count` frames that have not been vocoded."""
         return self.frames[self.vocoded : self.vocoded + count]
 
     def word_times(self, start_s: float, end_s: float) -> tuple[WordTime, ...]:
-        """The model gives no alignment, so its time is shared out by the words' lengths."""
+        """Divide the passage's time by the words' lengths, since the model gives no alignment."""
         lengths = [text_length(word.spoken) + 1 for word in self.words]
         unit_s, times = (end_s - start_s) / sum(lengths), []
         for word, length in zip(self.words, lengths, strict=True):
@@ -69,7 +72,7 @@ class Passage:
 
 @dataclass(frozen=True, slots=True)
 class StepOutput:
-    """By one step, for one passage."""
+    """What one step made for one passage."""
 
     frame: Any | None  # None if this step completes no frame
     next_row: Tensor | None = None

@@ -1,4 +1,4 @@
-"""The three phases, for a family that says how to make a prompt, a step and a chunk."""
+"""The base class of an autoregressive family's `Runner`."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ _PREFILL_ROWS = 48
 def batch_limits(
     placement: Placement, chunk_frames: int, context_frames: int = 1
 ) -> dict[Phase, BatchLimits]:
-    """`chunk_frames` is the vocoder's largest chunk, and `context_frames` what each pays extra."""
+    """`chunk_frames` is the vocoder's largest chunk, and `context_frames` its cost per chunk."""
     scale = 1 if placement.is_cpu else 16
     return {
         Phase.CONDITIONING: BatchLimits(
@@ -39,24 +39,35 @@ def batch_limits(
 
 
 class AutoregressiveRunner(DecoderRunner[StreamT]):
-    """Its three methods work on each stream's first passage, and leave it as it was."""
+    """Runs the three phases, for a family that writes `prompt`, `step` and `decode`.
+
+    Those work on each stream's first passage. They must not change the stream or the passage: this
+    class stores their results once the whole batch has succeeded.
+    """
 
     @abstractmethod
     def prompt(self, stream: StreamT, passage: Passage) -> Tensor:
-        """`[rows, hidden]`. The last row is the input of the first step."""
+        """Embed a passage's prompt as `[rows, hidden]`. The last row is the first step's input."""
 
     @abstractmethod
     def step(
         self, streams: list[StreamT], sequences: list[DecoderSequence], x: Tensor
     ) -> list[StepOutput]:
-        """`x` has each one's `next_row`, or else the last row of its prompt."""
+        """Run one step with `backend.step`, and give each stream's output.
+
+        `x` has a row for each stream: its passage's `next_row`, or at first the last row of its
+        prompt.
+        """
 
     @abstractmethod
     def decode(self, batch: Sequence[tuple[StreamT, int]]) -> tuple[list[Tensor], list[Any]]:
-        """Samples for that many frames after those `vocoded`, and each one's next `vocoder`."""
+        """Vocode that many of each passage's `next_frames`.
+
+        Give the samples for each stream, and the state to keep as each passage's `vocoder`.
+        """
 
     def condition(self, batch: Sequence[tuple[StreamT, Segment]]) -> None:
-        with ExitStack() as members:  # tokenising may raise, after others have taken their text
+        with ExitStack() as members:  # one stream may raise after others have taken their text
             for stream, segment in batch:
                 members.enter_context(stream.rollback_text_on_error())
                 stream.add(segment)

@@ -1,4 +1,4 @@
-"""One request's passages. The first is being spoken, and the last may still be taking words."""
+"""The base class of an autoregressive family's `Stream`."""
 
 import sys
 from abc import abstractmethod
@@ -20,17 +20,22 @@ from workbench.text.segments import Boundary, Segment, TextRules, Word
 
 
 class AutoregressiveStream(Stream):
-    """Each segment is a passage, unless its rules are `by_word`. Words then gather into one."""
+    """A request's passages. The first is being spoken, and the last may still be taking words.
+
+    Each segment is a passage, unless the text rules are `by_word`. Words are then gathered into
+    passages.
+    """
 
     runner: DecoderRunner[Any]
+    # A passage ends with the first sentence past the target.
     max_length, target_length = (
         MAX_PASSAGE_LENGTH,
         400,
-    )  # past the second, a sentence ends a passage
+    )
     max_kv_tokens: int  # the longest prompt plus its most steps
     max_passage_frames = sys.maxsize  # the model's own limit, if it has one
     delay_steps = 0  # the most steps of a passage that complete no frame
-    lookahead_frames = 0  # that the vocoder needs after those that it turns into audio
+    lookahead_frames = 0  # frames that the vocoder must see beyond those that it decodes
 
     def __init__(
         self, runner: DecoderRunner[Any], rules: TextRules, options: SpeechOptions
@@ -42,26 +47,31 @@ class AutoregressiveStream(Stream):
 
     @abstractmethod
     def tokenize(self, passage: Passage) -> None:
-        """As its text grows, set its `tokens`. Once it is closed, add to `text_tokens`."""
+        """Set the passage's `tokens`. It is called after each word, and when the passage closes.
+
+        When it `is_closed`, also add its number of tokens to `text_tokens`.
+        """
 
     @abstractmethod
-    def prompt_rows(self, passage: Passage) -> int: ...
+    def prompt_rows(self, passage: Passage) -> int:
+        """Count the rows that the runner's `prompt` will give, or give an upper bound."""
 
     def can_start(self, passage: Passage) -> bool:
+        """Say whether the passage has enough text for its prompt."""
         return passage.is_closed
 
     def steps_with_text(self, passage: Passage) -> int:
-        """How far a passage that is still open can go, for a model that reads as it speaks."""
+        """Count the steps that an open passage has text for, in a model that streams its text."""
         return 0
 
     def cap(self, passage: Passage) -> int:
-        """The most frames that it may have. It must not grow once the passage can start."""
+        """Give the passage's most frames. The number must not grow once the passage can start."""
         length = text_length(passage.text) if passage.is_closed else self.max_length
         cap = frame_cap(length, self.runner.spec.frame_s, self.runner.is_dummy)
         return min(cap, self.max_passage_frames)
 
     def state_bytes(self, passage: Passage) -> int:
-        """What it holds besides its KV pages."""
+        """Count the bytes that the passage holds, apart from its KV pages."""
         return 0
 
     @property
@@ -70,6 +80,7 @@ class AutoregressiveStream(Stream):
 
     @contextmanager
     def rollback_text_on_error(self) -> Iterator[None]:
+        """Undo any `add` inside the block, if the block raises."""
         passages, text_tokens = self.passages.copy(), self.text_tokens
         fields = [vars(passage) | {"words": [*passage.words]} for passage in passages]
         try:
@@ -81,6 +92,7 @@ class AutoregressiveStream(Stream):
             raise
 
     def add(self, segment: Segment) -> None:
+        """Add a segment's words to the passages."""
         for word in segment.words:
             self._add_word(word)
         if not self.text_rules.by_word:
@@ -114,7 +126,7 @@ class AutoregressiveStream(Stream):
             self.settle()
 
     def accept(self, output: StepOutput) -> None:
-        """A step of the first passage has gone well."""
+        """Store the output of a successful step in the first passage."""
         passage = self.passages[0]
         assert passage.sequence
         passage.sequence.length += 1
@@ -127,7 +139,7 @@ class AutoregressiveStream(Stream):
         self.settle()
 
     def settle(self) -> None:
-        """After any progress: end what has met a limit, and give back what is done with."""
+        """End the first passage if it has met a limit, and release what it no longer needs."""
         if not self.passages:
             return
         passage = self.passages[0]
@@ -177,7 +189,7 @@ class AutoregressiveStream(Stream):
 
     @property
     def kv_needed(self) -> int:
-        """The vocoder's state is set aside with it, so it lasts until the passage is heard."""
+        """It is above zero until the passage is vocoded, to keep the vocoder's state reserved."""
         if not self.passages or not self.can_start(passage := self.passages[0]):
             return 0
         tokens = self.prompt_rows(passage) + self.cap(passage) + self.delay_steps

@@ -1,1 +1,1 @@
-"""One decoder, fed with embeddings, for every autoregressive family."""
+"""The transformer decoder that every autoregressive model shares. Its input is embeddings."""

@@ -1,4 +1,4 @@
-"""The transformer. It keeps nothing: a pass reads and writes the cache that it is given."""
+"""The transformer. It has no state: each pass reads and writes the KV cache that it is given."""
 
 import math
 from collections.abc import Callable
@@ -19,7 +19,8 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "gelu": F.gelu,
     "gelu_new": partial(F.gelu, approximate="tanh"),
 }
-_Attend = Callable[[int, Tensor, Tensor, Tensor], Tensor]  # of a layer's queries, keys and values
+# Takes a layer's index, queries, keys and values.
+_Attend = Callable[[int, Tensor, Tensor, Tensor], Tensor]
 
 
 class Backbone:
@@ -40,7 +41,7 @@ class Backbone:
 
     @classmethod
     def read(cls, read: WeightReader, shape: Shape, *, scaled: bool = False) -> "Backbone":
-        """In GPT-2's layout if its positions are learned, and else in Llama's."""
+        """Read weights in GPT-2's layout if positions are learned, and otherwise in Llama's."""
         numbers = range(shape.layers)
         if shape.rope is None:
             norm = read.norm("ln_f", shape.hidden, shape.epsilon, biased=True)
@@ -57,7 +58,7 @@ class Backbone:
         return self._like.new_empty(shape.layers, 2, pages * PAGE, shape.kv_heads, shape.head_size)
 
     def new_ring(self, chunk_rows: int) -> Tensor:
-        """One sequence's cache for `forward_chunks`, where the window slides."""
+        """Make one sequence's sliding-window cache for `forward_chunks`."""
         return self.new_cache(ring_tokens(self.shape, chunk_rows) // PAGE)
 
     def __call__(self, x: Tensor, rows: Rows, cache: Tensor) -> Tensor:
@@ -65,7 +66,7 @@ class Backbone:
         return self._forward(x, rows.positions, self._attention(rows, cache))
 
     def forward_chunks(self, x: Tensor, runs: list[tuple[int, int, Tensor]]) -> Tensor:
-        """From each sequence's first position, number of rows, and a cache that is its alone."""
+        """Run chunks with separate caches. Each run is a first position, a length and a cache."""
         each, positions, counts = [], [], [count for _, count, _ in runs]
         for first, count, cache in runs:
             rows = make_rows([(first, count, [*range(cache.shape[2] // PAGE)])], x.device)
@@ -119,7 +120,7 @@ class Backbone:
         return lambda x: torch.addcmul(x * cos, x.roll(x.shape[2] // 2, 2), sin)
 
     def forward_whole(self, x: Tensor) -> Tensor:
-        """One sequence, all at once."""
+        """Run one whole sequence, with a temporary cache."""
         pages = -(-len(x) // PAGE)
         return self(x, make_rows([(0, len(x), [*range(pages)])], x.device), self.new_cache(pages))
 
@@ -138,7 +139,7 @@ def _rope_frequencies(shape: Shape) -> Tensor | None:
 
 
 def make_rows(runs: list[tuple[int, int, list[int]]], device: torch.device, width: int = 0) -> Rows:
-    """From each sequence's first position, number of rows and pages."""
+    """Describe a batch. Each run is a sequence's first position, number of rows and pages."""
     width = width or max(len(pages) for _, _, pages in runs)
     counts = [count for _, count, _ in runs]
     tables = torch.tensor([pages + [pages[0]] * (width - len(pages)) for _, _, pages in runs])

@@ -1,4 +1,4 @@
-"""Many sequences on one backbone. They join, wait and leave at any step, and nothing is copied."""
+"""Continuous batching: sequences join, wait and leave at any step, and no cache is copied."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
@@ -36,7 +36,7 @@ def kv_pool(shape: Shape, placement: Placement) -> KvPoolSpec:
 
 
 class Backend(ABC):
-    """`head` takes hidden states and a step's other inputs, and gives its results."""
+    """Runs a backbone and then a head, which turns hidden states into a step's results."""
 
     weights: object  # whatever holds the backbone's tensors
 
@@ -45,7 +45,7 @@ class Backend(ABC):
         self.capacity, self.token_bytes = self.pool.tokens, self.pool.token_bytes
 
     def reservation(self, tokens: int) -> int:
-        """What the scheduler must set aside, so that a sequence of that length cannot run out."""
+        """Give the pool's tokens that a sequence of that length needs, in whole pages."""
         return round_up(max(1, tokens), PAGE)
 
     @abstractmethod
@@ -56,11 +56,11 @@ class Backend(ABC):
     def step(
         self, sequences: list[DecoderSequence], x: Tensor, *inputs: Tensor
     ) -> tuple[Tensor, ...]:
-        """One row of `x` for each. It may be repeated until the caller moves `length` on."""
+        """Run one row of `x` for each sequence. It can be repeated until `length` is advanced."""
 
     @abstractmethod
     def release(self, sequence: DecoderSequence) -> None:
-        """From any thread, even during a step of others."""
+        """Free a sequence's cache. Any thread may call it, even while other sequences run."""
 
 
 class PagedBackend(Backend):
@@ -69,7 +69,8 @@ class PagedBackend(Backend):
     def __init__(self, shape: Shape, placement: Placement, device: torch.device) -> None:
         super().__init__(shape, placement)
         self._device = device
-        self.free_pages = list(reversed(range(self.capacity // PAGE)))  # the latest used goes first
+        # The most recently freed page is reused first.
+        self.free_pages = list(reversed(range(self.capacity // PAGE)))
 
     def _prefill_rows(self, batch: list[tuple[DecoderSequence, int]]) -> tuple[Tensor, Rows]:
         rows = make_rows([self._grow(sequence, count) for sequence, count in batch], self._device)
@@ -103,7 +104,7 @@ class NativeBackend(PagedBackend):
     def forward_step(
         self, x: Tensor, positions: Tensor, tables: Tensor, *inputs: Tensor
     ) -> tuple[Tensor, ...]:
-        """All that a graph replays."""
+        """Run the backbone and the head. This is the function that a CUDA graph captures."""
         return self._head(self._backbone(x, Rows(positions, tables), self._cache), *inputs)
 
     def prefill(self, batch: list[tuple[DecoderSequence, int]]) -> None:

@@ -1,4 +1,4 @@
-"""What a backbone needs, from its shape."""
+"""Estimates a backbone's memory from its shape."""
 
 import torch
 
@@ -16,7 +16,7 @@ def value_bytes(placement: Placement) -> int:
 
 
 def matrix_bytes(placement: Placement) -> int:
-    """For each weight. The CPU's kernel keeps those of a bfloat16 checkpoint as they are."""
+    """Give the bytes per matrix weight. The fast CPU kernel keeps bfloat16 weights in 16 bits."""
     is_packed = placement.is_cpu and placement.backend == "native" and winograd.library()
     return 2 if is_packed else value_bytes(placement)
 
@@ -31,12 +31,12 @@ def token_bytes(shape: Shape, placement: Placement) -> int:
 
 
 def head_cache_bytes(shape: Shape, codes: int, placement: Placement) -> int:
-    """For each sequence, in a head that predicts a step's codes one after another."""
+    """Give one sequence's KV cache in a head that predicts a step's codes one after another."""
     return round_up(codes, PAGE) * token_bytes(shape, placement)
 
 
 def ring_tokens(shape: Shape, chunk_rows: int) -> int:
-    """Of a window's cache. A chunk overwrites nothing that it reads, so it can be retried."""
+    """Size a sliding window's cache so that a chunk overwrites nothing that its retry reads."""
     assert shape.window
     return round_up(shape.window + chunk_rows, PAGE)
 

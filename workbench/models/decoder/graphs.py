@@ -15,12 +15,12 @@ def bucket_of(size: int, buckets: Sequence[int]) -> int:
 
 
 def max_batch_rows(sequences: int, buckets: Sequence[int]) -> int:
-    """That a step may be padded to, and so that a head's own cache must hold."""
+    """Give the largest padded batch, which a head's own cache must be able to hold."""
     return max(bucket_of(size, buckets) for size in range(1, sequences + 1))
 
 
 class CudaGraphRunner:
-    """Spare rows repeat the last one. They write what it writes, so they need no page."""
+    """Pads a batch by repeating its last row. A repeat writes the same slot, so needs no page."""
 
     def __init__(self, step: Step, device: torch.device, buckets: Sequence[int]) -> None:
         self._step, self._device, self._buckets = step, device, buckets
@@ -45,7 +45,7 @@ class CudaGraphRunner:
         with torch.cuda.device(self._device):
             aside = torch.cuda.Stream()  # type: ignore[no-untyped-call]
             aside.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(aside):  # libraries set themselves up, which cannot be captured
+            with torch.cuda.stream(aside):  # a warm-up, since library setup cannot be captured
                 self._step(*buffers)
             torch.cuda.current_stream().wait_stream(aside)
             graph = torch.cuda.CUDAGraph()

@@ -45,7 +45,7 @@ class _SelfAttention:
 
 @dataclass(frozen=True, slots=True)
 class HybridCache:
-    """By the number of the layer."""
+    """KV pages and Mamba states, each by the index of its layer."""
 
     pages: dict[int, Tensor]
     states: dict[int, MambaState]
@@ -66,7 +66,7 @@ def _read_mixer(
 
 
 class HybridBackbone:
-    """It keeps nothing: a pass reads and writes the caches that it is given."""
+    """It has no state: each pass reads and writes the caches that it is given."""
 
     def __init__(self, read: WeightReader, config: HybridConfig) -> None:
         self.config, size, epsilon = config, config.hidden_size, config.layer_norm_epsilon
@@ -105,12 +105,14 @@ class HybridBackbone:
 @dataclass(slots=True)
 class _Slot:
     number: int
-    lengths: list[int]  # of the sequence, that each of its two places stands for
+    lengths: list[int]  # the sequence's length when each of the two copies was written
 
 
 class HybridBackend(PagedBackend):
-    """Unlike a page, a state is overwritten as it advances. So a slot has two places, and a pass
-    leaves alone the one that it reads: it can be repeated, retried or run by a spare row."""
+    """Keeps two copies of each sequence's Mamba state.
+
+    A pass reads one copy and writes the other. So it can be retried, or repeated by a padding row.
+    """
 
     def __init__(self, backbone: HybridBackbone, head: Step, placement: Placement) -> None:
         super().__init__(backbone.config.attention, placement, backbone.device)
@@ -124,7 +126,7 @@ class HybridBackend(PagedBackend):
     def forward_step(
         self, x: Tensor, positions: Tensor, tables: Tensor, copies: Tensor, *inputs: Tensor
     ) -> tuple[Tensor, ...]:
-        """All that a graph replays."""
+        """Run the backbone and the head. This is the function that a CUDA graph captures."""
         hidden = self._backbone(x, Rows(positions, tables), copies, self._caches)
         return self._head(hidden, *inputs)
 
@@ -140,7 +142,7 @@ class HybridBackend(PagedBackend):
         return self._run(x, rows.positions, rows.tables, copies, *inputs)
 
     def _copies(self, batch: list[tuple[DecoderSequence, int]]) -> Tensor:
-        """Where each one's state is, and where it goes after that many more rows."""
+        """Give each sequence's copy to read, and its copy to write after that many more rows."""
         copies = []
         for sequence, count in batch:
             slot = self._slots.get(sequence) or self._open(sequence)

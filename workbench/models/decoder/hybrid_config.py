@@ -12,7 +12,7 @@ MAMBA, ATTENTION, MLP, EXPERTS = "M*-E"
 
 
 class HybridConfig(BaseModel):
-    """With NeMo's defaults. A layer is one mixer, of the kind that the pattern gives."""
+    """Nemotron-H's config, with NeMo's defaults. The pattern gives each layer's kind of mixer."""
 
     hidden_size: Size
     num_hidden_layers: Annotated[int, Field(gt=0, le=1000)] = 24
@@ -66,7 +66,7 @@ class HybridConfig(BaseModel):
 
     @property
     def attention(self) -> Shape:
-        """Of its attention layers alone. They know no positions: the Mamba layers give order."""
+        """The shape of the attention layers alone. They have no positional encoding."""
         heads = self.num_attention_heads
         return Shape(
             layers=self.pattern.count(ATTENTION),

@@ -1,4 +1,4 @@
-"""A transformer's layers, and how each layout of checkpoint names them."""
+"""A decoder layer, and readers for Llama's and GPT-2's checkpoint layouts."""
 
 from dataclasses import dataclass
 
@@ -17,7 +17,7 @@ class DecoderLayer:
     qk_norm: Norm | None  # with a row for each head of the queries, then of the keys
     o_proj: Linear
     post_attention_layernorm: Norm
-    gate_up_proj: Linear  # twice as wide if it is gated
+    gate_up_proj: Linear  # only `up_proj` if the MLP has no gate
     down_proj: Linear
 
 
@@ -41,7 +41,11 @@ def _attention(
 def llama_layer(
     read: WeightReader, shape: Shape, *, scaled: bool = False, plain: bool = False
 ) -> DecoderLayer:
-    """Codecs have it `scaled` after each half, and Mimi also `plain`: layer norms and no gate."""
+    """Read a layer in Llama's layout.
+
+    With `scaled`, attention and the MLP each have a layer scale, as in codecs. With `plain`, it has
+    layer norms and no gate, as in Mimi.
+    """
     gains = [
         read.take(f"{half}_layer_scale.scale", shape.hidden) if scaled else None
         for half in ("self_attn", "mlp")

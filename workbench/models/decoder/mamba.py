@@ -1,4 +1,4 @@
-"""A Mamba-2 mixer. A pass reads each sequence's state in one place and writes it to another."""
+"""A Mamba-2 mixer. A pass reads one copy of each sequence's state, and writes another."""
 
 from dataclasses import dataclass
 
@@ -12,10 +12,10 @@ from workbench.models.loading.weight_reader import WeightReader
 
 @dataclass(frozen=True, slots=True)
 class MambaState:
-    """One layer's, in float32 whatever the weights are, since rounding would build up."""
+    """One layer's state. It is always float32, since rounding errors would accumulate."""
 
-    conv: Tensor  # [places, taps - 1, channels]: the convolution's latest inputs
-    ssm: Tensor  # [places, groups, heads in each, head size, state size]
+    conv: Tensor  # [copies, taps - 1, channels]: the convolution's latest inputs
+    ssm: Tensor  # [copies, groups, heads in each, head size, state size]
 
 
 class Mamba:
@@ -47,7 +47,10 @@ class Mamba:
     def __call__(
         self, x: Tensor, states: MambaState, copies: Tensor, runs: tuple[int, ...]
     ) -> Tensor:
-        """`copies` is `[sequences, 2]`, from and to. With no `runs`, each has one row."""
+        """`copies` is `[sequences, 2]`: the state to read and the state to write.
+
+        `runs` has each sequence's number of rows, or is empty if each has one.
+        """
         config, (source, target) = self._config, copies.unbind(1)
         sizes = [config.mamba_width, config.conv_width, config.mamba_num_heads]
         gate, mixed, dt = self._in_proj(x).float().split_with_sizes(sizes, 1)
@@ -61,7 +64,7 @@ class Mamba:
             y, conv, ssm = self._step(mixed, dt, conv, ssm)
         states.conv[target], states.ssm[target] = conv, ssm
 
-        # The gate comes before the norm, which is of each group alone.
+        # The gate is applied before the norm, and each group is normalised separately.
         y = (y.flatten(1) * F.silu(gate)).view(len(x), config.n_groups, -1)
         y = F.rms_norm(y, y.shape[-1:], None, config.layer_norm_epsilon).flatten(1) * self._gain
         return self._out_proj(y.to(x.dtype))
@@ -76,7 +79,7 @@ class Mamba:
     def _step(
         self, mixed: Tensor, dt: Tensor, conv: Tensor, ssm: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """It overwrites `ssm`, which is a copy."""
+        """Advance each sequence by one row. It overwrites `ssm`, which the caller has copied."""
         seen = torch.cat([conv, mixed[:, None]], 1)
         x, keys, queries = self._convolve(seen.transpose(1, 2))
         ssm.mul_((dt * self._rates).exp()[..., None, None])

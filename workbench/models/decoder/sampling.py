@@ -1,4 +1,4 @@
-"""Sampling with settings that differ from row to row. It has no branch on any value."""
+"""Batched sampling with settings for each row. It never branches on a tensor's values."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -25,7 +25,7 @@ class Sampling:
         return replace(given, repetition_penalty=min(max(given.repetition_penalty, 1e-2), 1e2))
 
     def width(self, vocabulary: int) -> int:
-        """How many candidates can matter."""
+        """Count the tokens that could be drawn."""
         return 1 if self.temperature == 0 else min(self.top_k or vocabulary, vocabulary)
 
 
@@ -45,23 +45,23 @@ class SamplingDefaults(BaseModel):
 
 
 def to_settings(samplings: Sequence[Sampling], vocabulary: int) -> Tensor:
-    """`[rows, 3]`. Greedy is one candidate, so it needs no path of its own."""
+    """Give each row's temperature, top k and top p. Greedy sampling is a top k of 1."""
     return torch.tensor(
         [[min(max(s.temperature, 1e-5), 1e5), s.width(vocabulary), s.top_p] for s in samplings]
     )
 
 
 def to_ranks(samplings: Sequence[Sampling], vocabulary: int, rows: int) -> Tensor:
-    """0, 1, 2… as far as any row has candidates: sorting a whole vocabulary is slow.
+    """Give the ranks 0, 1, 2… of the candidates, so that the whole vocabulary need not be sorted.
 
-    The number is a shape and not a value, and it comes in three sizes, so that graphs are few.
+    Their number is passed as a shape, which has three possible sizes, to keep CUDA graphs few.
     """
     most = max(sampling.width(vocabulary) for sampling in samplings)
     return torch.arange(min(size for size in (1, 64, vocabulary) if size >= most)).expand(rows, -1)
 
 
 def draw_noise(seed: Sequence[int], *shape: int) -> Tensor:
-    """One value for each token, so that a near tie between two others changes no draw."""
+    """Draw a value for each token, so that rounding in other tokens cannot change the choice."""
     return torch.from_numpy(np.random.default_rng(seed).standard_exponential(shape, np.float32))
 
 

@@ -1,4 +1,4 @@
-"""A transformer's dimensions, from a config in the manner of transformers."""
+"""A transformer's dimensions, read from a config of the transformers library."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -77,4 +77,4 @@ class Shape:
     rope: Rope | None  # None for learned positions
     biased: frozenset[str] = field(default_factory=frozenset)  # of "qkv" and "o"
     window: int | None = None
-    qk_norm: bool = False  # queries and keys, as in Qwen3
+    qk_norm: bool = False  # whether queries and keys are normalised, as in Qwen3

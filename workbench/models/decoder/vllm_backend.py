@@ -1,10 +1,10 @@
 """The backbone on vLLM, in this process.
 
-vLLM takes token ids, and we have embeddings. So an id is a ticket for a row of its embedding table,
-which is rewritten between steps. Instead of logits, its model keeps the hidden states and makes
-each row of the batch sample a free ticket, which then tells whose row that was.
+vLLM takes token ids, and we have embeddings. So each id stands for a row of its embedding table,
+which we rewrite between steps. Instead of computing logits, its model saves the hidden states and
+makes each row of the batch sample a different free id. That id tells us whose hidden state it is.
 
-This is not a documented use. Prefix caching would give wrong results, since tickets are reused.
+This is not a documented use. Prefix caching would give wrong results, since ids are reused.
 """
 
 import json
@@ -51,7 +51,7 @@ _numbers = count()
 
 
 def keep_private() -> None:
-    """In this process, on loopback, and reporting nothing. Call it before vLLM is imported."""
+    """Keep vLLM in this process and on loopback, with no telemetry. Call it before the import."""
     os.environ.update(_DEFAULTS | dict(os.environ) | _REQUIRED)
 
 
@@ -59,15 +59,15 @@ def keep_private() -> None:
 class _VllmRequest:
     id: str
     row_ids: list[int]  # for the rows that vLLM has yet to read
-    fed: int = 0  # rows that `hidden` has seen
+    fed: int = 0  # the rows that vLLM has read, up to `hidden`
     hidden: Tensor | None = None
 
 
 @dataclass(slots=True)
 class _Shared:
-    """What passes between us and the classes that vLLM runs."""
+    """The data that the backend shares with the subclasses that vLLM runs."""
 
-    weights: dict[str, Tensor]  # ours, until vLLM has made its own
+    weights: dict[str, Tensor]  # as read, until vLLM has loaded its own copies
     active: set[str] = field(default_factory=set)
     offer: list[int] = field(default_factory=lambda: [0])
     hidden: Tensor = field(default_factory=lambda: torch.empty(0))
@@ -91,7 +91,8 @@ class VllmBackend(Backend):
         self._released: list[DecoderSequence] = []
         self.free_row_ids = [*range(round_up(self.capacity + 2 * self.pool.sequences, 64))]
         self._shared = self.weights = _Shared({})
-        Backbone.read(read.recording(self._shared.weights), shape)  # as strict as without vLLM
+        # Reading a native backbone checks the tensors' names and shapes.
+        Backbone.read(read.recording(self._shared.weights), shape)
         try:
             with torch.inference_mode(False):
                 self.engine = self._start(shape, placement, longest)
@@ -111,9 +112,8 @@ class VllmBackend(Backend):
             name, _model_class(config["model_type"], self._shared, len(self.free_row_ids))
         )
         config |= {"architectures": [name], "vocab_size": len(self.free_row_ids)}
-        blocks = (
-            self.capacity // _BLOCK + self.pool.sequences + 2
-        )  # each sequence may end inside one
+        # Each sequence may leave its last block partly empty.
+        blocks = self.capacity // _BLOCK + self.pool.sequences + 2
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "config.json").write_text(json.dumps(config))
             save_file({"unused": torch.zeros(1)}, Path(folder, "model.safetensors"))
@@ -130,7 +130,7 @@ class VllmBackend(Backend):
                 long_prefill_token_threshold=self._chunk,
                 enable_chunked_prefill=True,
                 enable_prefix_caching=False,
-                async_scheduling=False,  # it would read a ticket before its row is written
+                async_scheduling=False,  # it would read an id before its row is written
                 scheduler_cls=_scheduler_class(self._shared),
                 distributed_executor_backend="uni",
                 enforce_eager=placement.device == "cpu",
@@ -170,7 +170,7 @@ class VllmBackend(Backend):
                 self.free_row_ids += request.row_ids
 
     def _advance(self, sequences: list[DecoderSequence]) -> None:
-        """One step of vLLM, for these alone."""
+        """Run one step of vLLM for these sequences only."""
         self.collect()
         by_id = {(self._requests.get(s) or self._submit(s)).id: s for s in sequences}
         shared = self._shared
@@ -209,7 +209,7 @@ class VllmBackend(Backend):
 
 
 def _describe(shape: Shape) -> dict[str, Any]:
-    """Its config, as transformers has it."""
+    """Give the shape as a config of the transformers library."""
     if shape.rope is None:
         sizes = {"n_embd": shape.hidden, "n_layer": shape.layers, "n_head": shape.heads}
         sizes |= {"n_inner": shape.inner, "n_positions": shape.max_positions}
@@ -264,7 +264,7 @@ def _scheduler_class(shared: _Shared) -> type:
     from vllm.v1.core.sched.scheduler import Scheduler
 
     class ExternalScheduler(Scheduler):  # type: ignore[misc]
-        """Our scheduler chooses the batch. The rest keep their cache, and sit the step out."""
+        """Runs only the batch that our scheduler chose. Other requests keep their cache."""
 
         running: list[Any]
 

@@ -1,1 +1,1 @@
-"""Convolution kernels, and the choice among them."""
+"""CPU kernels in C, their torch fallbacks, and the choice between them."""

@@ -16,14 +16,14 @@ PAGE = 16  # positions
 
 @dataclass(frozen=True, slots=True)
 class Rows:
-    """The rows of one pass. Each is a position of some sequence, and has that one's pages."""
+    """Attention metadata for one pass: each row's position, and its sequence's page table."""
 
     positions: Tensor  # [rows]
     tables: Tensor  # [rows, pages]; position `t` is on page `t // PAGE % pages`
-    runs: tuple[int, ...] = ()  # the rows of each sequence, where some have many
+    runs: tuple[int, ...] = ()  # each sequence's number of rows; empty if each has one
 
     def slots(self, positions: Tensor) -> Tensor:
-        """Of `[rows, any]` positions."""
+        """Give the cache slots of `[rows, any]` positions."""
         pages = self.tables.gather(1, positions // PAGE % self.tables.shape[1])
         return pages * PAGE + positions % PAGE
 
@@ -67,7 +67,7 @@ class Attention:
         span = min(self._window + run - 1, rows.tables.shape[1] * PAGE)
         back = torch.arange(span, device=keys.device)
         seen = rows.positions[:, None] - back
-        # Slots before the start stand in as the sequence's own first, since others may hold NaN.
+        # Masked positions read the sequence's first slot, since unwritten slots may hold NaN.
         slots = rows.slots(seen.clamp(min=0))
         ages = back - torch.arange(run - 1, -1, -1, device=keys.device)[:, None]
         mask = (seen >= 0)[:, None] & (ages >= 0) & (ages < self._window)

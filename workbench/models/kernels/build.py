@@ -1,4 +1,4 @@
-"""Compiles a C kernel for this CPU on first use. With no compiler, torch's kernels serve."""
+"""Compiles a C kernel for this CPU on first use. With no compiler, torch's kernels are used."""
 
 import ctypes
 import hashlib
@@ -65,7 +65,7 @@ def _cache(library: bytes, target: Path) -> bool:
 
 
 def _is_intact(path: Path) -> bool:
-    """Loading a damaged library kills the process."""
+    """Check the checksum, since loading a damaged library kills the process."""
     try:
         stored = path.read_bytes()
     except OSError:

@@ -89,7 +89,7 @@ class Pointwise(_Unfused):
 
 
 class TorchConv(_Unfused):
-    """For any device."""
+    """torch's convolution, for any device."""
 
     def __init__(self, weight: Tensor, bias: Tensor, dilation: int) -> None:
         self.reach = dilation * (weight.shape[2] // 2)

@@ -23,7 +23,7 @@ class Snake:
         self._kernel = library() if alpha.is_cpu and len(alpha) % 16 == 0 else None
 
     def __call__(self, x: Tensor, scale: Tensor, shift: Tensor, out: Tensor) -> None:
-        """`x` and `out` are `[rows, channels]`. It is worked out in float32 in any case."""
+        """`x` and `out` are `[rows, channels]`. It always computes in float32."""
         if not (
             x.shape == out.shape and x.shape[1:] == scale.shape == shift.shape == self._alpha.shape
         ):

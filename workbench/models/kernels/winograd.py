@@ -45,7 +45,8 @@ def _choose_span(weight: Tensor) -> int:
         return 1
     if taps > 7 or (taps == 7 and channels >= 128):
         return 16
-    if taps <= 3 and out * channels > 128 * 512:  # short inputs: reading the kernels is the cost
+    # With short inputs, reading the kernels is the main cost.
+    if taps <= 3 and out * channels > 128 * 512:
         return 4
     return 8 if taps <= 3 else 12
 
@@ -73,7 +74,7 @@ class WinogradConv:
         span, width = _choose_span(weight), kernel.panel_width()
         spread, evaluate, gather = _matrices(span, taps)
         panels = weight.reshape(-1, width, self._in, taps)
-        # Most checkpoints are bfloat16. Kept so, they give the same sums from half of the reading.
+        # Most checkpoints are bfloat16. Keeping them so gives the same sums and halves the reads.
         is_half = taps == 1 and torch.equal(weight.bfloat16().float(), weight)
         if is_half:
             kernels = panels.bfloat16().reshape(-1, 2, width // 2, self._in).permute(0, 3, 2, 1)
@@ -110,7 +111,7 @@ class WinogradConv:
 
 
 def _checked(x: Tensor, shape: tuple[int, int]) -> Tensor:
-    """C trusts its pointers, and the shapes come from a file."""
+    """Check a tensor before C reads it, since the shapes come from a model file."""
     if x.shape != shape or x.dtype != torch.float32:
         raise ValueError(f"a convolution expected float32 {shape}, not {x.dtype} {tuple(x.shape)}")
     return x.contiguous()

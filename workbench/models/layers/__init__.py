@@ -1,1 +1,1 @@
-"""Layers that several families have, and the reader of their weights."""
+"""Layers that several families share."""

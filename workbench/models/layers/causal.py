@@ -1,4 +1,4 @@
-"""Causal convolutions over chunks laid end to end. With each stream's tails, they are exact."""
+"""Causal convolutions on concatenated chunks. With each stream's tails, they equal a whole pass."""
 
 from itertools import accumulate
 
@@ -13,7 +13,7 @@ Tails = tuple[Tensor, ...]  # the latest input of each convolution; none at the 
 
 
 class ChunkBatch:
-    """One pass. It hands out the old tails and collects the new, in running order."""
+    """One pass over a batch of chunks. Each layer in turn takes its old tail and leaves a new."""
 
     def __init__(self, old: list[Tails], lengths: list[int]) -> None:
         self._old, self.lengths = old, lengths

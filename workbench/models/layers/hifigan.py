@@ -29,9 +29,8 @@ class ConvWeights(NamedTuple):
 
 class StageWeights(NamedTuple):
     upsample: ConvWeights
-    blocks: list[
-        list[tuple[ConvWeights, ...]]
-    ]  # each has residual steps, of one convolution or two
+    # Each has residual steps, of one convolution or two.
+    blocks: list[list[tuple[ConvWeights, ...]]]
     speaker: Affine | None = None  # a linear layer, whose result is added after upsampling
 
 
@@ -44,7 +43,7 @@ class HifiGan:
         post: Tensor,
         dtype: torch.dtype,
     ) -> None:
-        """From weights in float32."""
+        """Build it from float32 weights."""
         self._pre, self._speaker = make_conv(*pre), speaker
         self._stages: list[_HifiGanStage] = []
         summed = 1
@@ -69,7 +68,7 @@ class HifiGan:
     def __call__(
         self, windows: list[Window], latents: list[Tensor], speakers: Tensor | None
     ) -> list[Tensor]:
-        """Samples for each window, in float32. Its segment's latents are valid to its context."""
+        """Give each window's float32 samples. Latents must be final up to `context` beyond it."""
         packing = self._lay_out(windows, level=0)
         x = packing.pack(
             [
@@ -107,7 +106,7 @@ class HifiGan:
 class _HifiGanStage:
     """Upsampling, then the mean of some residual blocks.
 
-    It gives their sum: the weights of the layer that follows are divided by their number.
+    It gives their sum, and the next layer's weights are divided by their number.
     """
 
     def __init__(self, weights: StageWeights, summed: int, dtype: torch.dtype) -> None:

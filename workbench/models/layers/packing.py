@@ -1,8 +1,8 @@
 """A batch of sequences as one `[rows, channels]` tensor, laid end to end.
 
-No member is padded to another's length. Void rows stand for the zero padding that a convolution
-would see at the ends of a lone sequence: layers clear them after each step, so nothing leaks
-from one member into the next.
+No member is padded to another's length. Padding rows between members stand for the zeros that a
+convolution would see at the ends of a lone sequence. Layers clear them after each step, so nothing
+leaks from one member into the next.
 """
 
 from collections.abc import Sequence
@@ -31,18 +31,18 @@ def bucket(size: int, least: int) -> int:
 
 
 class Packing:
-    """Where each member of a batch lies among `rows` rows, and which rows are void."""
+    """Where each member of a batch lies among `rows` rows, and which rows are padding."""
 
     def __init__(
         self,
         spans: Sequence[range],
         rows: int,
-        void: Sequence[range],
+        padding: Sequence[range],
         device: torch.device,
     ) -> None:
         self.spans = spans
         self.rows = rows
-        self._device, self._runs = device, [run for run in void if run]
+        self._device, self._padding = device, [run for run in padding if run]
 
     @classmethod
     def with_gaps(
@@ -53,26 +53,26 @@ class Packing:
         multiple: int = 1,
         alignment: int = _ALIGNMENT,
     ) -> "Packing":
-        """Members with at least `gap` void rows between them. A `multiple` buckets the total."""
+        """Put at least `gap` padding rows between members. A `multiple` buckets the total."""
         starts = [0, *accumulate(round_up(length + gap, alignment) for length in lengths)]
         spans = [range(start, start + n) for start, n in zip(starts, lengths, strict=False)]
         rows = bucket(spans[-1].stop, multiple) if multiple > 1 else spans[-1].stop
         ends = [*starts[1:-1], rows]
-        void = [range(span.stop, end) for span, end in zip(spans, ends, strict=True)]
-        return cls(spans, rows, void, device)
+        padding = [range(span.stop, end) for span, end in zip(spans, ends, strict=True)]
+        return cls(spans, rows, padding, device)
 
     def stretched(self, factor: int) -> "Packing":
-        """The same, with that many rows for each one."""
-        spans, void = (
+        """Give the same packing with `factor` rows for each row."""
+        spans, padding = (
             [range(r.start * factor, r.stop * factor) for r in runs]
-            for runs in (self.spans, self._runs)
+            for runs in (self.spans, self._padding)
         )
-        return Packing(spans, self.rows * factor, void, self._device)
+        return Packing(spans, self.rows * factor, padding, self._device)
 
     def filled(self, x: Tensor, span: range) -> Tensor:
-        """The rows of a member, less any void ones at its ends."""
-        start = next((run.stop for run in self._runs if run.start == span.start), span.start)
-        stop = next((run.start for run in self._runs if run.stop == span.stop), span.stop)
+        """Give a member's rows, without any padding at its ends."""
+        start = next((run.stop for run in self._padding if run.start == span.start), span.start)
+        stop = next((run.start for run in self._padding if run.stop == span.stop), span.stop)
         return x[start:stop]
 
     def pack(self, members: Sequence[Tensor]) -> Tensor:
@@ -85,19 +85,21 @@ class Packing:
         return [x[span.start : span.stop] for span in self.spans]
 
     def clear(self, x: Tensor) -> Tensor:
-        """Zero the void rows, in place."""
-        if len(self._runs) > _FEW_RUNS or (self._runs and not x.is_cpu):
-            return x.index_fill_(0, self._void, 0)
-        for run in self._runs:  # `index_fill_` writes one number at a time
+        """Zero the padding rows, in place."""
+        if len(self._padding) > _FEW_RUNS or (self._padding and not x.is_cpu):
+            return x.index_fill_(0, self._padding_rows, 0)
+        for run in self._padding:  # `index_fill_` writes one number at a time
             x[run.start : run.stop].zero_()
         return x
 
     @cached_property
-    def _void(self) -> Tensor:
-        return torch.cat([torch.arange(run.start, run.stop) for run in self._runs]).to(self._device)
+    def _padding_rows(self) -> Tensor:
+        return torch.cat([torch.arange(run.start, run.stop) for run in self._padding]).to(
+            self._device
+        )
 
     def spread(self, values: Tensor) -> Tensor:
-        """One row a member, `[batch, channels]`, as something to add to the packed tensor."""
+        """Broadcast `[batch, channels]` over each member's rows."""
         return values if len(self.spans) == 1 else values[self._owners]
 
     @cached_property

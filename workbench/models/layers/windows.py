@@ -22,24 +22,24 @@ class Window:
 def lay_out(
     windows: Sequence[Window], rate: int, margin: int, device: torch.device, extra_rows: int = 0
 ) -> Packing:
-    """At `rate` rows a frame. Rows outside a segment, which has `extra_rows` more, are void."""
-    spans, void, end = [], [], 0
+    """Pack windows at `rate` rows a frame. Rows beyond a segment's `extra_rows` are padding."""
+    spans, padding, end = [], [], 0
     for window in windows:
         start, end = end, end + (window.stop - window.start) * rate + 2 * margin
         spans.append(range(start, end))
-        void.append(range(start, start + margin - window.start * rate))
-        void.append(range(end - margin + (window.total - window.stop) * rate + extra_rows, end))
+        padding.append(range(start, start + margin - window.start * rate))
+        padding.append(range(end - margin + (window.total - window.stop) * rate + extra_rows, end))
     frames = sum(w.stop - w.start for w in windows) + -(-2 * margin * (len(windows) - 1) // rate)
-    return Packing(spans, bucket(frames, FRAME_MULTIPLE) * rate + 2 * margin, void, device)
+    return Packing(spans, bucket(frames, FRAME_MULTIPLE) * rate + 2 * margin, padding, device)
 
 
 def rows_between(x: Tensor, first: int, last: int) -> Tensor:
-    """With zeros for those that lie outside it."""
+    """Give rows `first` to `last`, with zeros for those outside `x`."""
     return F.pad(x[max(0, first) : last], (0, 0, max(0, -first), max(0, last - len(x))))
 
 
 def repack(x: Tensor, starts: Sequence[int], packing: Packing) -> Tensor:
-    """Each member from its start in `x`, with void rows cleared. It may overwrite `x`."""
+    """Move each member from its start in `x` into `packing`. It may overwrite `x`."""
     if len(starts) == 1 and starts[0] + packing.rows <= len(x):
         return packing.clear(x[starts[0] : starts[0] + packing.rows])
     spans = zip(starts, packing.spans, strict=True)

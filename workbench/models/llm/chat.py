@@ -1,4 +1,4 @@
-"""A language model's tokenizer, and its way of laying out a conversation."""
+"""A language model's tokenizer and chat template."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -41,7 +41,7 @@ class ChatTemplate:
         self._special = re.compile("|".join(specials) or "(?!)")
 
     def encode(self, question: object, system: object, history: object) -> list[int]:
-        """A model with no template just continues the text."""
+        """Give a conversation's tokens. A model with no template just continues the text."""
         if not isinstance(question, str) or not question.strip():
             raise WorkbenchError("The question is empty, or is not a str. Ask something.")
         if not isinstance(history, Sequence) or isinstance(history, str):

@@ -1,4 +1,4 @@
-"""A language model's config.json, and what such a model needs."""
+"""A language model's config.json, and its memory."""
 
 from typing import Any, Literal
 
@@ -9,7 +9,7 @@ from workbench.models.footprint import Footprint, by_phase
 from workbench.models.loading.configs import Size
 from workbench.scheduler.work import BatchLimits, Phase
 
-TOKEN_S = 0.3  # about as long as one takes to say
+TOKEN_S = 0.3  # about the time that it takes to speak a token
 _MAX_CONTEXT, _USUAL_TOKENS, _PREFILL_TOKENS = 8192, 1024, 64
 
 

@@ -60,7 +60,7 @@ class LanguageModelStream(Stream):
         self.runner, self.prompt, self.max_tokens = runner, prompt, max_tokens
         self.sampling, self.seed, self.text = sampling, seed, text
         self.tokens: list[int] = []
-        self.sequence: DecoderSequence | None = None  # until its first step, it holds nothing
+        self.sequence: DecoderSequence | None = None  # set by its first prefill
         self.is_done = False
 
     @property
@@ -179,7 +179,7 @@ class LanguageModelRunner(DecoderRunner[LanguageModelStream]):
         streams, size = [stream for stream, _ in batch], self._vocabulary
         sequences = [stream.sequence for stream in streams if stream.sequence]
         samplings = [stream.sampling for stream in streams]
-        # One column stands for all, where no row needs more.
+        # If no row needs penalties or noise, one column is enough.
         penalties = torch.ones(
             len(streams), size if any(s.repetition_penalty != 1 for s in samplings) else 1
         )

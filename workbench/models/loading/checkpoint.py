@@ -1,4 +1,4 @@
-"""Tensors by name, from safetensors files or made up. Loading is strict."""
+"""Reads tensors by name from safetensors files, or makes up random ones. Loading is strict."""
 
 import copy
 import math
@@ -25,7 +25,7 @@ class Checkpoint:
     _values_since_trim = 0  # values that have been read since the heap was trimmed
 
     def __init__(self, locate: Locate, device: torch.device, stem: str = "model") -> None:
-        """Of `STEM.safetensors`, or of the shards that its index names."""
+        """Open `STEM.safetensors`, or the shards that its index names."""
         self.device = device
         self._files: dict[str, Any] = {}
         self._taken: set[str] = set()
@@ -56,12 +56,13 @@ class Checkpoint:
         self._taken.add(name)
 
     def take(self, name: str, *shape: int, dtype: torch.dtype | None = torch.float32) -> Tensor:
-        """With no `dtype`, as it is stored."""
+        """Read a tensor of that shape. With `dtype=None`, it keeps its stored dtype."""
         self.check(name, *shape)
         self._trim_heap(shape)
         held = self._files[name]
         tensor: Tensor = held if isinstance(held, Tensor) else held.get_tensor(name)
-        return tensor.to(self.device, dtype or tensor.dtype, copy=True)  # so the file is let go
+        # It is copied, so that the file can be unmapped.
+        return tensor.to(self.device, dtype or tensor.dtype, copy=True)
 
     def _trim_heap(self, shape: tuple[int, ...]) -> None:
         """Converting weights leaves holes in the heap, which would add a third to the peak."""
@@ -71,7 +72,7 @@ class Checkpoint:
             give_back_memory()
 
     def on_cpu(self) -> "Checkpoint":
-        """The same files, and the same count of what has been taken."""
+        """Give a view that loads to the CPU, and shares the record of what has been taken."""
         other = copy.copy(self)
         other.device = torch.device("cpu")
         return other
@@ -92,7 +93,7 @@ class Checkpoint:
 
 
 class InMemoryCheckpoint(Checkpoint):
-    """Of tensors that have come from a pickle at `path`."""
+    """Tensors that were already read from a pickle at `path`."""
 
     def __init__(self, tensors: Mapping[str, Tensor], path: Path, device: torch.device) -> None:
         self.device, self._files, self._taken = device, dict(tensors), set()
@@ -123,5 +124,5 @@ class DummyCheckpoint(Checkpoint):
 
 
 def open_checkpoint(locate: Locate | None, device: torch.device, stem: str = "model") -> Checkpoint:
-    """With nowhere to `locate` files, the weights are random."""
+    """Open safetensors weights, or without `locate`, random ones."""
     return Checkpoint(locate, device, stem) if locate else DummyCheckpoint(device)

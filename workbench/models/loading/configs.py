@@ -30,7 +30,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def peek(source: str, filename: str) -> dict[str, Any]:
-    """To tell whose a folder or a repo is. Empty if it has no such file, or a corrupt one."""
+    """Read a JSON file to identify a source's family. Give {} if it is missing or corrupt."""
     is_another_familys = hub.snapshots(source) and not hub.cached(source, filename)
     if is_another_familys and not hub.is_reachable(source):
         return {}

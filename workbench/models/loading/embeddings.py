@@ -1,4 +1,4 @@
-"""A raw embedding, as a caller may hand it over."""
+"""Checks a raw voice embedding that a user gives."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ _LARGEST = 1e3  # far above any real one's values, and far below an overflow in 
 
 
 def to_array(given: Any, name: str) -> NDArray[np.float32]:
-    """From numpy, torch or lists, without its axes of length one."""
+    """Convert an array, a tensor or lists, and drop the axes of length one."""
     try:
         plain = given.detach().cpu().float().numpy() if hasattr(given, "detach") else given
         array = np.array(plain, np.float32).squeeze()

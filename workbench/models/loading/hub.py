@@ -25,10 +25,10 @@ from workbench.models.loading import hub_download
 from workbench.models.loading.hub_errors import MissingFileError, explain
 
 _log = logging.getLogger(__name__)
-Locate = Callable[[str], Path]  # from a file's name in a repo or a folder
+Locate = Callable[[str], Path]  # gives the local path of a file in a repo or a folder
 MAIN = "main"
 _REPO = re.compile(r"\w[\w.-]*/\w[\w.-]*")
-_QUICK_TIMEOUT_S = 2  # for a question that the cache can answer instead
+_QUICK_TIMEOUT_S = 2  # for requests where the cache is a fallback
 
 
 def is_folder(source: str) -> bool:
@@ -36,7 +36,7 @@ def is_folder(source: str) -> bool:
 
 
 def locator(source: str) -> Locate:
-    """For a folder, or else a repo."""
+    """Give a `Locate` for a folder, or else for a hub repo."""
     if is_folder(source):
         return partial(_in_folder, Path(os.path.expanduser(source)))
     return Repo(source).locate
@@ -89,7 +89,7 @@ class Repo:
 
 
 def fetch(repo: str, filename: str) -> Path:
-    """For a file that stands alone. A model's files go through one `ModelFiles`."""
+    """Download a single file. A model's files use `ModelFiles`, to share one revision."""
     return Repo(repo).locate(filename)
 
 
@@ -113,7 +113,7 @@ def _warn_of_licence(repo: str) -> None:
 
 
 def list_files(repo: str, revision: str = MAIN) -> list[str]:
-    """The repo's files. If some are cached and the hub does not answer at once, those."""
+    """List the repo's files, or only the cached ones if the hub does not answer at once."""
     if known := cached_files(repo):
         with suppress(Exception):  # the hub raises its HTTP client's errors as well as its own
             info = HfApi().model_info(repo, revision=revision, timeout=_QUICK_TIMEOUT_S)
@@ -134,7 +134,7 @@ def list_files(repo: str, revision: str = MAIN) -> list[str]:
 
 
 def is_reachable(repo: str) -> bool:
-    """Whether the hub answers at all. It spares the retries where the cache can serve instead."""
+    """Check quickly whether the hub answers, to avoid retries when the cache could be used."""
     try:
         HfApi().model_info(repo, timeout=_QUICK_TIMEOUT_S, expand=["sha"])
     except Exception as error:
@@ -173,6 +173,6 @@ def cached_files(repo: str) -> list[str]:
 
 
 def downloaded_bytes(repo: str) -> int:
-    """Revisions share their files, through links."""
+    """Sum the cached files, counting once those that revisions share through links."""
     files = {p.resolve() for folder in snapshots(repo) for p in folder.rglob("*") if p.is_file()}
     return sum(path.stat().st_size for path in files)

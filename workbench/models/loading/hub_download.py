@@ -38,7 +38,7 @@ def _spare_cache() -> Path:
 
 
 def repo_folders(repo: str) -> list[Path]:
-    """In the hub's cache, and in the spare one."""
+    """Give the repo's folder in the hub's cache, and in the spare cache."""
     name = f"models--{repo.replace('/', '--')}"
     return [Path(constants.HF_HUB_CACHE).expanduser() / name, _spare_cache() / name]
 
@@ -65,7 +65,7 @@ def download(repo: str, filenames: Sequence[str], revision: str) -> str | None:
 
 
 def remove_partial_files(repo: str) -> None:
-    """Those of killed downloads. One that is still running holds its file's lock."""
+    """Remove what killed downloads left. A running download holds its file's lock, and is kept."""
     for folder in repo_folders(repo):
         for path in folder.glob("blobs/*.incomplete"):
             lock = _locks(folder) / f"{path.name.partition('.')[0]}.lock"
@@ -112,7 +112,8 @@ def _run_worker(
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         env=_environment(repo),
-        start_new_session=True,  # it outlives a killed process group just long enough to clear up
+        # If its parent's process group is killed, it lives long enough to clean up.
+        start_new_session=True,
     ) as worker:
 
         def read() -> None:

@@ -19,7 +19,7 @@ class HubAccessError(WorkbenchError):
 
 
 def is_missing_file(error: BaseException) -> bool:
-    """A mirror sends a bare 404, where the hub says what it lacks."""
+    """Recognise any 404 but a missing repo's, since a mirror does not say what it lacks."""
     cause = _cause(error)
     return _status(cause) == 404 and not isinstance(cause, errors.RepositoryNotFoundError)
 
@@ -61,7 +61,7 @@ def explain(error: BaseException, repo: str, what: str) -> WorkbenchError:
 
 
 def _cause(error: BaseException) -> BaseException:
-    """After a failed request the hub looks in its cache, and raises that the file is not there."""
+    """Unwrap the "not in the cache" error that huggingface_hub raises after a failed request."""
     is_wrapper = isinstance(error, errors.LocalEntryNotFoundError)
     return error.__cause__ if is_wrapper and error.__cause__ else error
 
@@ -71,6 +71,6 @@ def _status(error: BaseException) -> int | None:
 
 
 def _is_disk_error(error: BaseException) -> bool:
-    """Xet gives the number in its message only."""
+    """Check the message too, since Xet gives the error number only there."""
     number = error.errno if isinstance(error, OSError) else None
     return any(number == code or f"(os error {code})" in str(error) for code in _DISK_ERRORS)

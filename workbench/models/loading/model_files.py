@@ -14,7 +14,7 @@ from workbench.models.loading.hub_download import remove_partial_files
 from workbench.models.loading.hub_errors import HubAccessError, MissingFileError
 
 _log = logging.getLogger(__name__)
-Check = Callable[[Locate], object]  # reads files, and raises `WorkbenchError` if they will not do
+Check = Callable[[Locate], object]  # reads files, and raises `WorkbenchError` if they are unusable
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +34,7 @@ class ModelFiles:
         self._repo: Repo | None = None
 
     def locate(self, filename: str) -> Path:
-        """One file, listed or not, such as a config or a voice. It is downloaded if need be."""
+        """Give the path of one file, listed or not, and download it if it is not cached."""
         if hub.is_folder(self.source):
             return hub.locator(self.source)(filename)
         repo = self._pinned()
@@ -83,7 +83,7 @@ class ModelFiles:
         return self._repo
 
     def _held(self, revision: str) -> list[bool]:
-        """Which files a cached revision has, the weights first since they count most."""
+        """Say which files a cached revision has. The weights come first, since they matter most."""
         locate = Repo(self.source, revision).in_cache
         names = [*self._files.weights, *self._files.settings]
         return [_passes(partial(shards, filename=name), locate) for name in names]

@@ -1,4 +1,4 @@
-"""Tensors out of a published ONNX file. Its graph is a map to them, and is never run."""
+"""Reads tensors from an ONNX file. Its graph is used to find them, and is never run."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,7 +31,7 @@ class OnnxFile:
 
 
 def conv_attribute(node: onnx.NodeProto, key: str) -> int:
-    """Its `dilations` or `strides`."""
+    """Give a convolution's `dilations` or `strides`."""
     return next((a.ints[0] for a in node.attribute if a.name == key), 1)
 
 
@@ -40,7 +40,7 @@ def loading(path: Path, expected: str) -> Iterator[None]:
     """Turns whatever goes wrong while layers are built from the file into one clear line."""
     try:
         yield
-    except Exception as error:  # protobuf, numpy and torch each have their own
+    except Exception as error:  # protobuf, numpy and torch raise many kinds
         if is_out_of_memory(error):
             raise
         problem = f"it lacks {error}" if isinstance(error, KeyError) else one_line(error)

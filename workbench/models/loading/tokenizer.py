@@ -15,10 +15,10 @@ SURROGATE = re.compile("[\ud800-\udfff]")  # which the library refuses
 
 
 def read_tokenizer(path: Path) -> Tokenizer:
-    """With no padding or truncation, though the file may ask for them."""
+    """Read a tokenizer, and turn off any padding or truncation that the file asks for."""
     try:
         tokenizer = Tokenizer.from_file(str(path))
-    except Exception as error:  # it raises nothing narrower
+    except Exception as error:  # the library raises plain Exception
         raise WorkbenchError(
             f"Cannot read {str(path)!r}: {one_line(error)}. Fetch it again."
         ) from error

@@ -32,7 +32,7 @@ class Norm:
 
 
 class WeightReader:
-    """Of the tensors under one prefix."""
+    """Reads the tensors under one prefix."""
 
     def __init__(
         self,
@@ -48,7 +48,7 @@ class WeightReader:
         return WeightReader(self._checkpoint, f"{self._prefix}{prefix}.", self.dtype, self._note)
 
     def recording(self, taken: dict[str, Tensor]) -> "WeightReader":
-        """One that also keeps what it reads, by its name from here on."""
+        """Give a reader that also stores each tensor in `taken`, by its name under this prefix."""
 
         def note(name: str, tensor: Tensor) -> None:
             taken[name.removeprefix(self._prefix)] = tensor
@@ -61,7 +61,7 @@ class WeightReader:
         return tensor
 
     def table(self, name: str, *shape: int) -> Tensor:
-        """Embeddings stay as they are stored: only a few rows are ever read."""
+        """Read an embedding table in its stored dtype, since few of its rows are ever used."""
         return self._checkpoint.take(f"{self._prefix}{name}.weight", *shape, dtype=None)
 
     def affine(self, name: str, *shape: int, biased: bool = True) -> Affine:
@@ -69,7 +69,7 @@ class WeightReader:
         return weight, self.take(f"{name}.bias", shape[0]) if biased else weight.new_zeros(shape[0])
 
     def normed(self, name: str, *shape: int) -> Tensor:
-        """A weight, in whichever way its weight norm was stored, or without one."""
+        """Read a weight, folding in its weight norm if it is stored with one."""
         for gain, direction in _WEIGHT_NORMS:
             if f"{self._prefix}{name}.{gain}" in self._checkpoint:
                 take = partial(self._checkpoint.take, dtype=torch.float32)
@@ -85,12 +85,12 @@ class WeightReader:
         return weight, self.take(f"{name}.bias", out) if biased else weight.new_zeros(out)
 
     def codebook(self, sums: str, size: int, width: int) -> Tensor:
-        """One that is stored as running sums, beside their counts."""
+        """Read a codebook that is stored as running sums and counts."""
         usage = self.take("cluster_usage", size).clamp(min=1e-5)
         return self.take(sums, size, width) / usage[:, None]
 
     def width(self, bias: str, released: int) -> int:
-        """Of a layer that no config describes. If the bias is missing, taking it will say so."""
+        """Give a layer's width from its bias, or `released` if the checkpoint has no such bias."""
         name = self._prefix + bias
         if name not in self._checkpoint:
             return released

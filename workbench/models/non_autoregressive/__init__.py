@@ -1,1 +1,1 @@
-"""What families share that predict a segment's durations first, as Piper and Kokoro do."""
+"""What non-autoregressive families share. They predict a segment's durations first."""

@@ -1,4 +1,4 @@
-"""What the families that speak a segment at a time, with known durations, have in common."""
+"""The base class of a `Stream` that speaks one segment at a time, with known durations."""
 
 from abc import abstractmethod
 from collections import deque
@@ -26,7 +26,7 @@ class SegmentStream(Stream):
         self.frames_spoken = 0  # over all segments
 
     def noise(self) -> np.random.Generator:
-        """For the next segment. It depends on the seed and the segment's number alone."""
+        """Give the next segment's noise. It depends only on the seed and the segment's number."""
         return np.random.default_rng([self._seed, self._num_segments])
 
     def begin_segment(self, words: Sequence[WordTime], num_frames: int) -> None:
@@ -47,7 +47,7 @@ class SegmentStream(Stream):
 
     @abstractmethod
     def advance(self, frames: int) -> None:
-        """Move on, and let go of a segment that has ended."""
+        """Move past that many vocoded frames, and free the segment's tensors if it has ended."""
 
 
 def lengthen_short_words(words: Sequence[WordTime], start_s: float, end_s: float) -> list[WordTime]:

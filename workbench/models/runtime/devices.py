@@ -1,4 +1,4 @@
-"""Chooses the device and dtype, and reads the memory in use."""
+"""Chooses the device and dtype, and has helpers for running inference on them."""
 
 import importlib.util
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ _DTYPES = ("float32", "bfloat16")
 
 
 def choose_placement(device: str | None, dtype: str | None, backend: str = "native") -> Placement:
-    """CUDA when present; bfloat16 where it is the faster."""
+    """By default, choose CUDA if it is present, and bfloat16 where that is faster."""
     keep_to_quota()
     if device in (None, "auto"):
         device = "cuda" if torch.cuda.is_available() else "cpu"
@@ -45,7 +45,7 @@ def choose_placement(device: str | None, dtype: str | None, backend: str = "nati
 
 
 def _prefers_bfloat16(device: str) -> bool:
-    """The CPU's float32 kernels do fewer products, or read no more weights, than it would."""
+    """On a CPU with the fast float32 kernels, bfloat16 would be no faster."""
     if device == "cpu":
         return bool(torch.cpu._is_avx512_bf16_supported()) and not winograd.library()
     return torch.cuda.get_device_capability(device)[0] >= 8
@@ -60,7 +60,7 @@ def check_finite(x: Tensor) -> None:
 
 
 def to_samples(pieces: list[Tensor]) -> list[Samples]:
-    """Off the device in one copy."""
+    """Check the samples, and move them off the device in one copy."""
     joined = torch.cat(pieces).cpu()
     check_finite(joined.sum())
     return [piece.numpy().copy() for piece in torch.split(joined, [*map(len, pieces)])]
@@ -68,7 +68,7 @@ def to_samples(pieces: list[Tensor]) -> list[Samples]:
 
 @contextmanager
 def inference(device: torch.device) -> Iterator[None]:
-    """No autograd, and float32 that is float32: cuDNN would otherwise round it to TF32."""
+    """Turn off autograd, and cuDNN's rounding of float32 to TF32."""
     with torch.inference_mode():
         if device.type == "cuda":
             with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):

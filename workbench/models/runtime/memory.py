@@ -37,7 +37,7 @@ _last_resident_bytes = 0
 
 
 def _resident_bytes() -> int:
-    """While the process has no file handle left to read it with, the last reading stands."""
+    """Give the last reading if the process has no file handle left for a new one."""
     global _last_resident_bytes
     with suppress(OSError):
         _last_resident_bytes = psutil.Process().memory_info().rss
@@ -76,22 +76,23 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 def give_back_memory() -> None:
-    """Allocators keep what has been freed, until they are asked for it."""
+    """Ask the allocators to return freed memory to the system."""
     torch.cuda.empty_cache()
     with suppress(OSError, AttributeError, TypeError):  # glibc only
         ctypes.CDLL(None).malloc_trim(0)
 
 
 def keep_heap_between_steps() -> None:
-    """glibc keeps twice the largest block that was ever freed, up to 64 MB, and unmaps the rest.
+    """Free one large block, so that glibc stops unmapping memory between steps.
 
-    Below that, each step faults its tensors' pages in again, which costs Piper a sixth of its time.
+    glibc keeps twice the largest block that was ever freed, up to 64 MB. With less, each step
+    faults its tensors' pages in again, which costs Piper a sixth of its time.
     """
     np.empty(31 << 20, np.uint8)
 
 
 class HeapTrimmer:
-    """State that outlives a step pins holes in the heap, which can come to twice a step's size."""
+    """Trims the heap when long-lived state has left holes in it, which can double a step's size."""
 
     def __init__(self) -> None:
         self.working_bytes = math.inf  # that the heap may keep for the next step

@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 def in_own_thread(work: Callable[[], T]) -> T:
-    """For loading and baking.
+    """Run loading or baking in a thread that then ends.
 
     OpenMP keeps workers for each living thread that has used it, and stops spinning between
     operations once they outnumber the cores. A thread that ends takes its workers with it.

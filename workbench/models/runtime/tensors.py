@@ -14,7 +14,7 @@ _CLOSED = (type, ModuleType, FunctionType, MethodType, str)
 
 
 def kept_bytes(root: object, device: str) -> int:
-    """Of the tensors on a device that can be reached through containers and attributes."""
+    """Count the tensors on a device that `root` reaches through containers and attributes."""
     sizes, seen, waiting = {}, set(), [root]
     while waiting:
         item = waiting.pop()
@@ -37,7 +37,7 @@ def kept_bytes(root: object, device: str) -> int:
 
 
 class PeakMeter(TorchDispatchMode):
-    """Of the tensors that this thread makes inside the block, so other models may run meanwhile."""
+    """Measures the peak bytes of this thread's new tensors, so other models may run meanwhile."""
 
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]

@@ -19,7 +19,7 @@ _TO_KEEP, _TO_ADD = 0.6, 0.75  # the free part of a core that is worth a thread
 
 
 def keep_to_quota() -> None:
-    """torch counts the host's cores."""
+    """Limit torch's threads to the container's cores, since torch counts the host's."""
     if (cores := usable_cores()) < torch.get_num_threads():
         torch.set_num_threads(cores)
 
@@ -41,7 +41,7 @@ class ThreadGovernor:
         self._set(threads)
 
     def restore(self) -> None:
-        """torch hands its latest setting to every new thread."""
+        """Restore the number of threads, since torch gives its latest setting to new threads."""
         self._set(self._most)
 
     def _set(self, threads: int) -> None:

@@ -1,4 +1,4 @@
-"""The one config that comes with the weights, and the released model's values."""
+"""The backbone's config, which is the only one that comes with the weights."""
 
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""What ChatTTS needs: the backbone by arithmetic, and the vocoder from measurements."""
+"""ChatTTS's memory: the backbone's is computed, and the vocoder's was measured."""
 
 from workbench.models.autoregressive.runner import batch_limits
 from workbench.models.contract import Model, Placement
@@ -9,7 +9,7 @@ from workbench.models.families.chattts.vocoder import FRAME_SAMPLES, LOOKAHEAD_F
 from workbench.models.footprint import Footprint, by_phase
 
 MAX_PASSAGE_LENGTH = 300  # about 20 s of speech, which leaves a slow speaker room within MAX_FRAMES
-MAX_FRAMES, MAX_REFINED_TOKENS = 2048, 384  # the makers' limits
+MAX_FRAMES, MAX_REFINED_TOKENS = 2048, 384  # the reference code's limits
 MAX_TOKENS = FRAMING_TOKENS + MAX_REFINED_TOKENS + MAX_FRAMES
 MAX_CHUNK_FRAMES, CONTEXT_FRAMES = 48, 6
 _VOCODER_BYTES, _TAIL_BYTES, _FRAME_WORK_BYTES = 158e6, 540e3, 210e3  # as released

@@ -1,4 +1,4 @@
-"""The backbone's two ends: embeddings, and the heads for codes and for text."""
+"""ChatTTS's embeddings, and its heads for audio codes and for text."""
 
 from functools import partial
 
@@ -44,7 +44,7 @@ class Heads:
         noise: Tensor,  # the same
         text_noise: Tensor | None = None,  # [rows, words], only if some row is refining
     ) -> tuple[Tensor, ...]:
-        """Codes, their embedding, the hidden states, a sum that shows if all was finite, and text.
+        """Give the codes, their embedding, the hidden states, a sum to check for NaN, and any text.
 
         Rows that speak and rows that refine share a step, and each ignores the other's results.
         """

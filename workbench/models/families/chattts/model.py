@@ -1,4 +1,4 @@
-"""ChatTTS's front door. It has no speakers of its own: every name stands for one."""
+"""The ChatTTS model. It ships no voices: any name is the seed of a random speaker."""
 
 import os
 import re
@@ -36,14 +36,15 @@ from workbench.models.loading.configs import parse_config
 from workbench.models.loading.model_files import FileList
 from workbench.models.loading.pickles import load_pickle
 
-_EXAMPLES = ("default", "alder", "birch", "hazel", "rowan", "willow")  # for pickers to offer
+# Listed, so that a picker has something to offer.
+_EXAMPLES = ("default", "alder", "birch", "hazel", "rowan", "willow")
 _ANY_HUB_ID = re.compile(r"(?i)\w[\w.-]*/chat-?tts")
 _OWN_FILES = (CONFIG_FILE, "asset/Embed.safetensors", "asset/GPT.pt")  # the last is the old layout
 
 
 @dataclass(frozen=True, slots=True)
 class ChatTtsVoice:
-    speaker: Tensor  # of length one
+    speaker: Tensor  # a unit vector
     language: str
 
 
@@ -93,7 +94,7 @@ class ChatTts(AutoregressiveModel[ChatTtsConfig, ChatTtsRunner]):
         return [Voice(name, "", download_bytes=size, description=about) for name in _EXAMPLES]
 
     def has_voice(self, name: str) -> bool:
-        """A seed is one draw. The bank's blend of several would be nearer to the mean speaker."""
+        """It takes `seed:N` itself, since the bank's blend of several would be less distinct."""
         return name in _EXAMPLES or bool(SEED.fullmatch(name))
 
     def read_voice(self, name: str) -> VoiceData:

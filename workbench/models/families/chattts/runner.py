@@ -92,14 +92,14 @@ class ChatTtsRunner(AutoregressiveRunner[ChatTtsStream]):
                 results.append(StepOutput(None, self.heads.embed_text([tokens[n]])[0], draft))
             elif self._config.num_audio_tokens - 1 in frame:
                 results.append(StepOutput(None, is_last=True))
-            else:  # a view would keep the whole batch's states for as long as this passage
+            else:  # cloned, since a view would keep the whole batch's hidden states alive
                 results.append(
                     StepOutput(hidden[n].clone(), rows[n], (*state, frame)[-_PENALISED_STEPS:])
                 )
         return results
 
     def _head_inputs(self, streams: list[ChatTtsStream]) -> list[Tensor]:
-        """The rest of what the heads take."""
+        """Give the arguments of `Heads.__call__` that follow the hidden states."""
         config, count = self._config, len(streams)
         groups, codes = config.num_vq, config.num_audio_tokens
         words = config.num_text_tokens if any(stream.is_refining for stream in streams) else 0
@@ -112,7 +112,7 @@ class ChatTtsRunner(AutoregressiveRunner[ChatTtsStream]):
                 text_noise[n] = draw_noise(seed, words)
                 continue
             noise[n] = draw_noise(seed, groups, codes)
-            if passage.state:  # a code is penalised once for each time that it came lately
+            if passage.state:  # a code is penalised once for each recent occurrence
                 latest = torch.tensor(passage.state).T
                 penalty = stream.sampling.repetition_penalty
                 penalties[n].scatter_(1, latest, penalty, reduce="multiply")
@@ -131,7 +131,7 @@ class ChatTtsRunner(AutoregressiveRunner[ChatTtsStream]):
             if not state.is_flushed:
                 fed = min(len(passage.frames), passage.vocoded + count + LOOKAHEAD_FRAMES)
                 is_last = passage.is_generated and fed == len(passage.frames)
-                new = passage.frames[state.fed : fed]  # none, if only the end token came since
+                new = passage.frames[state.fed : fed]  # empty if the only new token was the end
                 frames = torch.stack(new) if new else passage.frames[0][None][:0]
                 chunks[n] = VocoderChunk(frames, state.tails, is_last)
                 state = replace(state, fed=fed, is_flushed=is_last)

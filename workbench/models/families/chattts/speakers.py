@@ -23,7 +23,7 @@ _FIRST_DIGIT, _DIGIT_BITS = 0x4E00, 14  # of Base16384
 
 
 def seed_of(name: str) -> int:
-    """Of 32 bits, which is all that torch's generator reads."""
+    """Give a 32-bit seed, since torch's generator reads no more."""
     if match := SEED.fullmatch(name):
         return int(match[1]) % 2**32
     return int.from_bytes(hashlib.sha256(name.encode()).digest()[:4])
@@ -35,7 +35,7 @@ class SpeakerDistribution:
     mean: Tensor
 
     def draw(self, seed: int) -> NDArray[np.float32]:
-        """It is rounded to float16 as the makers round it, so that a seed is the same speaker."""
+        """Round to float16 as the reference code does, so that a seed gives the same speaker."""
         generator = torch.Generator().manual_seed(seed)
         noise = torch.randn(len(self.mean), generator=generator, dtype=torch.float32).half()
         return (noise * self.deviation.half() + self.mean.half()).float().numpy()
@@ -48,8 +48,8 @@ def read_speakers(locate: Locate, size: int) -> SpeakerDistribution:
         if (installed := _installed_config()) is None:
             raise WorkbenchError(
                 "ChatTTS draws its speakers from statistics that were not found. "
-                f"Put {STATISTICS_FILE} from the makers' hub repo with the model's files, or "
-                "install their package, which is read and never run: "
+                f"Put {STATISTICS_FILE} from ChatTTS's hub repo with the model's files, or "
+                "install its package, which is read and never run: "
                 f"pip install --no-deps ChatTTS. ({missing})"
             ) from missing
         path, values = installed, _read_literal(installed)
@@ -91,7 +91,7 @@ def _read_literal(path: Path) -> Tensor | None:
 
 
 def _from_base16384(text: str) -> bytes:
-    """Four digits are seven bytes. A last mark below the digits says how many of those count."""
+    """Decode four digits into seven bytes. A final padding mark says how many bytes are real."""
     digits = [ord(char) - _FIRST_DIGIT for char in text if ord(char) >= _FIRST_DIGIT]
     bits = (np.array(digits, int)[:, None] >> np.arange(_DIGIT_BITS)[::-1]) & 1
     data = np.packbits(bits).tobytes()

@@ -35,7 +35,7 @@ _SPARE_TOKENS = 16
 
 @dataclass(frozen=True, slots=True)
 class Refinement:
-    """A passage's `state` while it is being refined. Afterwards that is its latest codes."""
+    """A passage's `state` while it is refined. Afterwards `state` holds its latest codes."""
 
     limit: int  # of tokens
     written: tuple[int, ...] = ()
@@ -43,9 +43,9 @@ class Refinement:
 
 @dataclass(frozen=True, slots=True)
 class VocoderState:
-    """A passage's `vocoder`."""
+    """What a passage keeps between two chunks."""
 
-    samples: Tensor  # made, and not yet handed over
+    samples: Tensor  # decoded, and not yet returned
     fed: int = 0  # frames
     tails: Tails = ()
     is_flushed: bool = False
@@ -92,11 +92,11 @@ class ChatTtsStream(AutoregressiveStream):
         passage.tokens, passage.state = self._prompts.encode(text), ()
         count = len(passage.tokens)
         self.text_tokens += count
-        if not count:  # the model would make something up
+        if not count:  # with no text, the model would invent speech
             self.passages.remove(passage)
         elif self._refines:
             limit = count if self.runner.is_dummy else 2 * count + _SPARE_TOKENS
-            # Its steps count against the cap on frames until it is over.
+            # Refinement's steps count against the cap on frames until it ends.
             passage.state = Refinement(min(limit, MAX_REFINED_TOKENS, self.cap(passage) - 1))
 
     def prompt_tokens(self, passage: Passage) -> list[int]:
@@ -114,7 +114,7 @@ class ChatTtsStream(AutoregressiveStream):
         ):
             super().accept(output)
             return
-        # A rewrite that is empty or has run on would lose words, so the text then stays as it was.
+        # An empty or overlong rewrite would lose words, so the original text is then kept.
         if output.is_last and 0 < len(draft.written) <= draft.limit:
             passage.tokens = [*draft.written]
         assert passage.sequence
@@ -124,7 +124,7 @@ class ChatTtsStream(AutoregressiveStream):
 
     @property
     def kv_needed(self) -> int:
-        """Room for the speech is set aside from the start, so it never queues a second time."""
+        """Reserve the speech's tokens during refinement, so that it never queues a second time."""
         if not (self.passages and self.is_refining):
             return super().kv_needed
         passage = self.passages[0]

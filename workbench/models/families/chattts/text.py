@@ -16,7 +16,8 @@ _CONTROLS = [
     *"[Stts] [spk_emb] [Ptts] [Sbreak] [Pbreak] [Ebreak] [break_0]".split(),
     *(f"[speed_{level}]" for level in range(SPEED_LEVELS)),
 ]
-_TAG = regex.compile(r"(\[(?:laugh|uv_break|lbreak)\])")  # all that a user's text may give
+# The only control tokens that a user's text may give.
+_TAG = regex.compile(r"(\[(?:laugh|uv_break|lbreak)\])")
 _NOT_WRITTEN = regex.compile(r"\[(?:Stts|spk_emb|empty_spk)\]")
 _SILENT = regex.compile(r"['’\p{M}\p{Cf}]")
 _MARKS = regex.compile(r"[^\p{Latin}\p{Han}0-9]+")

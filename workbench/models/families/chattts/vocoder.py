@@ -1,7 +1,7 @@
-"""Hidden states to a mel spectrogram to samples, in float32, since Vocos predicts raw phases.
+"""Turns hidden states into a mel spectrogram and then samples. Vocos's phases need float32.
 
-Every layer looks both ways. Each keeps the rows that its next windows reach back to, and lags by
-those that they reach forward to. So chunks give the whole decode, and no row is computed twice.
+Every layer is non-causal. Each keeps the past rows that its next windows need, and lags by the
+future rows that they need. So the chunks equal the whole decode, and no row is computed twice.
 """
 
 from collections.abc import Sequence
@@ -30,13 +30,14 @@ Tails = tuple[Tensor, ...]  # the latest input of each layer; none at the start
 
 @dataclass(frozen=True, slots=True)
 class VocoderChunk:
-    frames: Tensor  # [frames, hidden]. The first has more than the lookahead, unless it is the last
+    # [frames, hidden]. A first chunk that is not also the last must exceed the lookahead.
+    frames: Tensor
     tails: Tails
     is_last: bool
 
 
 class _WindowedPass:
-    """Over chunks laid end to end. It hands out old tails and collects new, in running order."""
+    """One pass over concatenated chunks. Each layer in turn takes its old tail and leaves a new."""
 
     def __init__(self, chunks: Sequence[VocoderChunk]) -> None:
         self._chunks, self.lengths = chunks, [2 * len(chunk.frames) for chunk in chunks]
@@ -105,7 +106,7 @@ class Vocoder:
         checkpoint.skip(["feature_extractor."])  # from samples to mels, for training
 
     def __call__(self, chunks: Sequence[VocoderChunk]) -> list[tuple[Tensor, Tails]]:
-        """The samples that each chunk completes. In all, they are half a frame short."""
+        """Give the samples that each chunk completes. The total is half a frame short."""
         run = _WindowedPass(chunks)
         x = torch.cat([chunk.frames for chunk in chunks]).float()
         x = x.view(2 * len(x), x.shape[1] // 2)
@@ -116,7 +117,7 @@ class Vocoder:
         spectra = torch.polar(magnitudes.exp().clamp(max=_MAX_MAGNITUDE), phases)
         waves = torch.fft.irfft(spectra, _FFT) * self._window
 
-        # The window's energy goes beside each wave, so it too is zero beyond the ends.
+        # The window's energy is overlap-added with the waves, so it is also zero beyond the ends.
         both = torch.cat([waves, self._window.square().expand_as(waves)], 1)
         windows = run.windows(both, _OVERLAP).view(-1, 2, _OVERLAP, _HOP, _OVERLAP)
         sums = torch.stack([windows[:, :, -1 - n, :, n] for n in range(_OVERLAP)]).sum(0)

@@ -39,7 +39,7 @@ class _NemoTokenizerConfig(BaseModel):
 
 
 class NemoModelConfig(BaseModel):
-    """With NeMo's defaults."""
+    """The model's config in a `.nemo` archive, with NeMo's defaults."""
 
     decoder_type: Literal["nemotron_h"]
     local_transformer_type: Literal["autoregressive"]
@@ -63,7 +63,7 @@ class NemoModelConfig(BaseModel):
     phoneme_confidence_unk_threshold: float = 0
 
     use_speaker_encoder: bool = False
-    speaker_encoder: None = None  # settings of its own, which are not supported
+    speaker_encoder: None = None  # a custom speaker encoder is not supported
     speaker_encoder_n_layers: Size = 1
     speaker_encoder_n_heads: Size = 12
     speaker_encoder_d_ffn: Size | None = None
@@ -126,7 +126,7 @@ def _member(path: Path, name: str) -> Iterator[IO[bytes]]:
         OSError,
         EOFError,
         RecursionError,
-        ValueError,  # YAML's, for a date or a number that cannot be
+        ValueError,  # from YAML, for an impossible date or number
         tarfile.TarError,
         zlib.error,
         yaml.YAMLError,
@@ -145,7 +145,7 @@ def read_settings(kind: type[T], path: Path) -> T:
 
 
 def read_weights(path: Path, scratch: Path) -> dict[str, Tensor]:
-    """They are mapped from a copy under `scratch`, which must outlast them."""
+    """Memory-map the weights from a copy under `scratch`, which must outlive them."""
     copy = Path(tempfile.mkdtemp(dir=scratch), path.name)
     with _member(path, "model_weights.ckpt") as file, copy.open("wb") as out:
         shutil.copyfileobj(file, out)

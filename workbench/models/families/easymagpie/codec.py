@@ -1,4 +1,4 @@
-"""The codec's decoder. It is causal, so with each stream's tails its chunks equal the whole."""
+"""The codec's causal decoder. With each stream's tails, its chunks equal the whole decode."""
 
 from collections.abc import Callable
 
@@ -105,7 +105,7 @@ class Codec:
 
 
 def _code_vectors(levels: list[int]) -> Tensor:
-    """A code is a number whose digits, the lowest first, are levels on either side of zero."""
+    """Tabulate finite scalar quantisation: each digit of a code is one dimension's level."""
     counts = torch.tensor(levels)
     digits = torch.arange(int(counts.prod()))[:, None] // (counts.cumprod(0) // counts) % counts
     return digits / (counts // 2) - 1

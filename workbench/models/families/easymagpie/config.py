@@ -15,7 +15,7 @@ from workbench.models.loading.hub import Locate
 ARCHITECTURE = "EasyMagpieTTSForConditionalGeneration"
 CODEC_FOLDER, SPEAKERS_FOLDER = "codec_native", "speaker_embeddings"
 LANGUAGES = ("en", "de", "es", "fr", "hi", "it", "vi", "zh")
-# After the codec's own codes come these, and four that are never used.
+# Special codes follow the codec's own. The last four are unused.
 AUDIO_START, AUDIO_END, CONTEXT_START, CONTEXT_END, SPECIAL_CODES = 0, 1, 2, 3, 8
 
 Count = Annotated[int, Field(ge=0, le=10**6)]
@@ -27,14 +27,15 @@ class ModelConfig(HybridConfig):
     torch_dtype: str = Field(
         default="float32", validation_alias=AliasChoices("torch_dtype", "dtype")
     )
-    # Later kinds of checkpoint, for which there is no reference to compare with.
+    # Other values are refused, since there is no reference to test them against.
     acoustic_predictor_type: Literal["local_transformer"] = "local_transformer"
     use_multiturn_dataset: Literal[False] = False
 
     text_vocab_size: Size
     text_eos_id: Count | None = None
-    add_language_to_context_text: bool = True  # NVIDIA's server takes it for granted
-    context_tokens: dict[str, list[Count]] = Field(default={})  # if they have rows of their own
+    add_language_to_context_text: bool = True  # NVIDIA's server assumes it
+    # Set if context texts have embedding rows of their own.
+    context_tokens: dict[str, list[Count]] = Field(default={})
     num_task_embeddings: Count = 0
 
     audio_embedding_dim: Size
@@ -71,7 +72,7 @@ class ModelConfig(HybridConfig):
 
     @property
     def phoneme_start(self) -> int:
-        """The end is the next token, and the one after that stands for an unsure phoneme."""
+        """The start token. The end token and then the unknown phoneme follow it."""
         return self.phoneme_vocab_size - 3 if self.phoneme_bos_id is None else self.phoneme_bos_id
 
     @property
@@ -84,7 +85,7 @@ class ModelConfig(HybridConfig):
 
     @property
     def lead(self) -> int:
-        """Text tokens before the first step that predicts anything. They go in the prompt."""
+        """The number of text tokens before the first prediction. They go in the prompt."""
         speech = self.streaming_speech_delay
         return (
             min(speech, self.streaming_phonemes_delay) if self.phoneme_stacking_factor else speech

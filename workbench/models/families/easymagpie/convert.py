@@ -1,4 +1,4 @@
-"""From NeMo's archives to a folder. Every tensor that is kept keeps its dtype and its values."""
+"""Converts NeMo's archives to a model folder. Tensors keep their dtype and their values."""
 
 import json
 import math
@@ -54,7 +54,7 @@ _POINTWISE = re.compile(r"(.*\.pos_ff\.\w+)\.conv\.weight")
 
 
 def convert(source: Path, folder: Path, codec: Path | None, tokenizer: str | None) -> None:
-    """The folder appears whole or not at all. `tokenizer` stands in for the one that is named."""
+    """Write the folder atomically. `tokenizer` replaces the one that the archive names."""
     if codec is None:
         raise WorkbenchError("EasyMagpie's codec is an archive of its own. Give it with --codec.")
     if os.path.lexists(folder):
@@ -141,7 +141,7 @@ def _as_linear(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
 def _describe(
     settings: NemoModelConfig, codec: NemoCodecConfig, tokens: int, phonemes: int
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    """A model may group the codec's dimensions into codebooks of its own."""
+    """Give the model's config and the codec's. The model may regroup the codec's codebooks."""
     theirs, mode = codec.vector_quantizer, settings.modes[0]
     ours = settings.vector_quantizer or theirs
     if (

@@ -1,4 +1,4 @@
-"""What EasyMagpie needs, by arithmetic."""
+"""EasyMagpie's memory, computed from its config."""
 
 from dataclasses import replace
 
@@ -20,7 +20,7 @@ MAX_CHUNK_FRAMES = 12
 
 
 def _codec_values(codec: CodecConfig) -> tuple[int, int, int]:
-    """Of its blocks' weights, of a stream's tails, and of one frame where it is widest."""
+    """Count the values in its blocks' weights, in a stream's tails, and in its widest frame."""
     widths, taps = [codec.input_filters, *codec.pre_upsample_filters], codec.kernel_size
     blocks = [(width, 2 * width, taps) for width in widths[:-1]]
     blocks += [(widths[-1], codec.hidden_filters, taps)] * codec.num_hidden_layers
@@ -60,7 +60,8 @@ def estimate(configs: MagpieConfig, placement: Placement) -> Footprint:
         weights=by_phase(
             0,
             _generation_bytes(configs, placement),
-            4 * weights * (1.4 if placement.is_cpu else 1),  # transformed
+            # The CPU's kernels keep larger, transformed weights.
+            4 * weights * (1.4 if placement.is_cpu else 1),
         ),
         unit_bytes=by_phase(
             row + scan, row + 2 * (memory + noise), 32 * widest * model.frame_stacking_factor

@@ -1,4 +1,4 @@
-"""All of the model but its backbone: three streams embedded, and a step's codes and phonemes."""
+"""EasyMagpie's embeddings of text, phonemes and audio, and its heads for codes and phonemes."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ _LARGEST_LOGIT = 100
 
 @dataclass(frozen=True, slots=True)
 class StepTokens:
-    """What one position is the sum of. A stream that has not begun, or has ended, is empty."""
+    """The tokens whose embeddings are summed at one position. Any of the three may be empty."""
 
     text: Sequence[int] = ()
     phonemes: Sequence[int] = ()
@@ -53,7 +53,7 @@ def _local_layer(read: WeightReader, shape: Shape, has_convolutions: bool) -> De
 
 
 def _read_local(checkpoint: Checkpoint, dtype: torch.dtype, shape: Shape) -> Backbone:
-    """NVIDIA's converter leaves the kernel-1 convolutions as they are."""
+    """Read the local transformer, whose MLPs are kernel-1 convolutions in NVIDIA's folders."""
     read = WeightReader(checkpoint, "local_transformer.", dtype)
     has_convolutions = "local_transformer.layers.0.pos_ff.proj.conv.weight" in checkpoint
     layers = [
@@ -121,14 +121,14 @@ class Heads:
         return x
 
     def _mean(self, tables: Tensor, tokens: list[Sequence[int]]) -> Tensor:
-        """Each row has a token for each table."""
+        """Average the embeddings of each row's tokens, which has one token for each table."""
         ids = torch.tensor(tokens, device=self.device)
         return tables[torch.arange(len(tables), device=self.device), ids].mean(1).to(self._dtype)
 
     def frame(
         self, hidden: Tensor, settings: Tensor, ranks: Tensor, noise: Tensor
     ) -> tuple[Tensor, ...]:
-        """The codes, the phonemes, and a sum that shows if all was finite.
+        """Give the codes, the phonemes, and a sum to check for NaN.
 
         `noise` is `[rows, codes, vocabulary]`.
         """
@@ -146,7 +146,7 @@ class Heads:
         return torch.stack(codes, 1), self._predict_phonemes(hidden), raw.sum(1)
 
     def _predict_phonemes(self, hidden: Tensor) -> Tensor:
-        """Greedily. If any is unsure and none is the end, all of them say that they are unsure."""
+        """Predict greedily. If any has low confidence and none is the end, all become unknown."""
         config = self._config
         if not config.phoneme_stacking_factor:
             return hidden.new_zeros(len(hidden), 0, dtype=torch.long)

@@ -1,4 +1,4 @@
-"""EasyMagpie's front door, for folders that `workbench convert` or NVIDIA's converter has made."""
+"""The EasyMagpie model, for folders from `workbench convert` or from NVIDIA's converter."""
 
 import os
 import re
@@ -45,7 +45,7 @@ _EXAMPLE_CAVEAT = "Its size is that of NeMo's example config: the released one's
 
 
 class EasyMagpie(AutoregressiveModel[MagpieConfig, MagpieRunner]):
-    """A speaker is rows of the prompt: what NeMo's encoders made of a clip."""
+    """A voice is rows of the prompt, which NeMo's encoders made from a clip."""
 
     options = frozenset({"language", "seed", *SAMPLING}) - {"repetition_penalty"}
     voices_bytes = VOICES_BYTES

@@ -1,4 +1,4 @@
-"""The encoders whose results never change, and which conversion therefore runs once."""
+"""Encoders with constant results, which conversion runs once and stores as tables."""
 
 from collections import defaultdict
 
@@ -54,11 +54,14 @@ class _NemoTransformer:
 def embed_by_characters(
     read: WeightReader, vocabulary: dict[str, int], padding: int, width: int
 ) -> Tensor:
-    """Each token's embedding from its characters, which are the tokens of one character."""
+    """Embed each token from its characters. The alphabet is the one-character tokens."""
     tokens = sorted(vocabulary, key=vocabulary.__getitem__)
     letters = {letter: n for n, letter in enumerate(t for t in tokens if len(t) == 1)}
     if max(map(len, tokens)) > _CHAR_POSITIONS or not letters.keys() >= set("".join(tokens)):
-        raise WorkbenchError("The tokenizer's tokens cannot be spelled. Give the model's own.")
+        raise WorkbenchError(
+            "The tokenizer has tokens that are too long, or that have unknown characters. "
+            "Give the model's own."
+        )
     characters = [[letters[letter] for letter in token] for token in tokens]
     characters += [[len(letters) + n] for n in range(SPECIAL_TOKENS)]
     characters[padding] = [len(letters) + SPECIAL_TOKENS]
@@ -79,7 +82,7 @@ def embed_by_characters(
 
 
 def default_speaker(read: WeightReader, settings: NemoModelConfig, config: ModelConfig) -> Tensor:
-    """What NeMo gives the model when it has no clip: a context's start, and then its end."""
+    """Build NeMo's prompt for no clip: the context's start token and then its end token."""
     width, audio = config.hidden_size, config.audio_embedding_dim
     marks = [config.codebook_size + CONTEXT_START, config.codebook_size + CONTEXT_END]
     x = torch.stack(

@@ -76,7 +76,7 @@ class MagpieRunner(AutoregressiveRunner[MagpieStream]):
     def step(
         self, streams: list[MagpieStream], sequences: list[DecoderSequence], x: Tensor
     ) -> list[StepOutput]:
-        """Its input is embedded only now, since its text token may have come after the last."""
+        """Embed the input here and not after the last step, since its text may have come since."""
         config, given = self.configs.model, [stream.next_tokens() for stream in streams]
         size, samplings = config.audio_vocabulary, [stream.sampling for stream in streams]
         codes, phonemes, sums = self.backend.step(

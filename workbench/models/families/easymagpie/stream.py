@@ -21,14 +21,14 @@ _DEFAULT_SAMPLING = Sampling(temperature=0.7, top_k=80)
 
 @dataclass(frozen=True, slots=True)
 class _Prediction:
-    """By the last step, for the next."""
+    """What one step predicted, which is the next step's input."""
 
-    phonemes: list[int]  # none once their end has gone back in
+    phonemes: list[int]  # empty once the end phoneme has been fed back
     codes: list[int]
 
 
 class MagpieStream(AutoregressiveStream):
-    """A frame is one step's codes, as a row for each of the codec's frames that it stacks."""
+    """A frame is one step's codes, with a row for each codec frame that the step stacks."""
 
     max_passage_frames = PASSAGE_FRAMES
 
@@ -58,7 +58,7 @@ class MagpieStream(AutoregressiveStream):
             passage.tokens.append(self._config.text_end)
 
     def tokens_at(self, passage: Passage, position: int) -> StepTokens:
-        """Counted from the first text token, and no later than the next step."""
+        """Give the input at a position, counted from the first text token, up to the next step."""
         config, predicted = self._config, passage.state
         phonemes, codes = [], []
         if position == config.streaming_phonemes_delay:
@@ -76,7 +76,7 @@ class MagpieStream(AutoregressiveStream):
         return self.tokens_at(passage, self._config.lead + passage.steps)
 
     def to_output(self, given: StepTokens, codes: list[int], phonemes: list[int]) -> StepOutput:
-        """A step's codes go book by book. Speech ends at the first stacked frame with an end."""
+        """Unstack a step's codes. Speech ends at the first stacked frame that has an end code."""
         config, stacked = self._config, self._config.frame_stacking_factor
         goes_on = given.phonemes and config.phoneme_start + 1 not in given.phonemes
         predicted = _Prediction(phonemes if goes_on else [], codes)

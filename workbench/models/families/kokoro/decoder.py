@@ -1,4 +1,4 @@
-"""Generation: pitch and energy, then the latents that the vocoder reads. Both are twice a frame."""
+"""Generation: pitch and energy, then the vocoder's latents. Both have two rows a frame."""
 
 import torch
 import torch.nn.functional as F

@@ -109,7 +109,7 @@ def _attend(projected: Tensor) -> Tensor:
 
 
 def _gelu(x: Tensor) -> Tensor:
-    """On a CPU, torch's own rounds the end of each thread's share in another way."""
+    """On a CPU, torch's GELU rounds differently with the number of threads, and this does not."""
     if not x.is_cpu:
         return F.gelu(x, approximate="tanh")
     inner = x.square().mul_(0.044715 * 0.7978845608).add_(0.7978845608).mul_(x)

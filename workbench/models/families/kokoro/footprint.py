@@ -1,4 +1,4 @@
-"""What Kokoro needs, from measurements."""
+"""Kokoro's memory, from measurements."""
 
 from workbench.models.contract import Placement
 from workbench.models.families.kokoro.source import FRAME_SAMPLES, SAMPLE_RATE

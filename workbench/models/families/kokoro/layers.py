@@ -1,8 +1,8 @@
-"""Layers that look along a whole sequence. Each sees one member of a batch and nothing else.
+"""Layers that span a whole sequence. Each sees one member of a batch at a time.
 
-Pitch is summed into a phase, so a last-bit difference in it grows into another waveform. On the way
-to the pitch, no CPU operation may round differently with the batch or the number of threads: hence
-the float64 moments, and products and sums that are kept apart.
+Pitch is summed into a phase, so a last-bit difference in it grows into another waveform. So no CPU
+operation before the pitch may round differently with the batch or the number of threads. That is
+why moments are float64, and products and sums are separate operations.
 """
 
 import torch
@@ -28,9 +28,8 @@ class Lstm:
             for key, part in zip(
                 ["weight_ih", "weight_hh", "bias_ih", "bias_hh"], parts, strict=True
             ):
-                input_gate, output_gate, forget_gate, cell = part.chunk(
-                    4
-                )  # ONNX's order of the gates
+                # ONNX's order of the gates.
+                input_gate, output_gate, forget_gate, cell = part.chunk(4)
                 state[key + suffix] = torch.cat([input_gate, forget_gate, cell, output_gate])
         self._lstm.load_state_dict(state, assign=True)
         self._lstm.flatten_parameters()
@@ -87,7 +86,7 @@ class AdainBlock:
             self._pool = widen(torch.cat([weight[:, 0].T, bias[None]]), 1)
 
     def __call__(self, x: Tensor, packing: Packing, styles: list[Tensor]) -> tuple[Tensor, Packing]:
-        """Void rows of `x` may hold anything, and so may those of the result."""
+        """The padding rows of `x` may hold anything, and so may those of the result."""
         skip = self._shortcut(x) if self._shortcut else x * 0.5**0.5
         x = F.leaky_relu_(_normalise(x, packing, [*map(self._stylings[0], styles)]), SLOPE)
         if self._pool is not None:

@@ -1,4 +1,4 @@
-"""Kokoro's front door. All voices share one network, which is loaded when it is first needed."""
+"""The Kokoro model. All voices share one network, which is loaded when it is first needed."""
 
 import json
 import os
@@ -80,7 +80,7 @@ class Kokoro(Model):
             path = self._local.get(name) or self._files.locate(f"voices/{name}.bin")
         except WorkbenchError as error:
             raise type(error)(
-                f"{error} To use the Kokoro voice {name} without the hub, put the makers' "
+                f"{error} To use the Kokoro voice {name} without the hub, put Kokoro's "
                 f"{name}.bin or {name}.pt in a folder, and give that as voices_dir (--voices-dir)."
             ) from error
         return self.embed(path)
@@ -159,7 +159,7 @@ class Kokoro(Model):
         )
 
     def _download(self) -> tuple[Path, Path]:
-        """The weights and the vocabulary."""
+        """Give the paths of the weights and of the vocabulary."""
         if self._weights:
             return self._weights, _root(self._weights) / _VOCABULARY
         locate = self._files.download(lambda locate: _read_vocabulary(locate(_VOCABULARY)))
@@ -167,7 +167,7 @@ class Kokoro(Model):
 
 
 def _espeak_voice(language: str) -> str:
-    """Empty for a language that it does not serve."""
+    """Give espeak-ng's voice for a language, or "" if Kokoro cannot speak it."""
     if language.lower().replace("_", "-") in ("en-gb", "en-uk", "en-au", "en-nz", "en-ie"):
         return "en-gb"
     return _ESPEAK.get(primary_language(language), "")
@@ -178,7 +178,7 @@ def _root(weights: Path) -> Path:
 
 
 def _find_weights(source: str) -> Path | None:
-    """In a copy of the hub's repo, whole or with its files side by side."""
+    """Find the weights in a copy of the hub repo, or in a folder with its files side by side."""
     path = Path(os.path.expanduser(source))
     for weights in (path, path / _WEIGHTS, path / "model.onnx"):
         is_file = weights.suffix == ".onnx" and os.path.isfile(weights)

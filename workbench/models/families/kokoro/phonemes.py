@@ -1,6 +1,6 @@
-"""From espeak-ng's phonemes to the ids that Kokoro was trained on.
+"""Converts espeak-ng's phonemes to the ids that Kokoro was trained on.
 
-Its makers write each diphthong and affricate as one symbol, and narrow English to about fifty.
+Kokoro writes each diphthong and affricate as one symbol, and has about fifty for English.
 """
 
 import re
@@ -27,7 +27,8 @@ _OTHERS = f"{_SHARED} o^ʊ>O ə^ʊ>Q d^z>ʣ t^s>ʦ s^s>S c\u0327>ç"
 _SECONDARY_STRESS = "ˌ"
 _STRESS = re.compile("[ˈˌ]")
 _VOWEL = re.compile("[aeiouæɐɑɒɔəɚɛɜɪʊʌᵻ]")
-# The pronoun I, and any word with a capital except the five that the makers leave unstressed.
+# The pronoun I, and any capitalised word except five that Kokoro's own phonemizer leaves
+# unstressed.
 _TAKES_STRESS = re.compile(r"\W*(?:i\b|(?!(?i:a|an|the|to|in)\b)[A-Z])")
 
 
@@ -89,7 +90,7 @@ def _vowels_to_stress(segment: Segment, phonemes: Phonemes) -> Iterator[int]:
 
 
 def _parts(ids: list[int], space: int) -> Iterator[tuple[int, int]]:
-    """Letters that are spelled out can make a short text too long. It is cut between words."""
+    """Split at spaces what is too long for the model, as spelled-out letters can be."""
     first = 0
     while len(ids) - first > MAX_PHONEMES:
         limit = first + MAX_PHONEMES

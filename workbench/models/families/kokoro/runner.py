@@ -26,12 +26,12 @@ from workbench.scheduler.work import Phase
 from workbench.text.preview import preview
 from workbench.text.segments import Boundary, Segment, TextRules
 
-_WHOLE_FRAMES = 72  # estimates are poor for so short a segment, and decoding it whole is quick
+_WHOLE_FRAMES = 72  # a segment this short is decoded whole: estimated moments would be poor
 _MIN_LAST_FRAMES = 12  # a last window of fewer would be mostly context
 _AUDIBLE_ENERGY = -4.0
-_LEAD_FRAMES = 4  # of silence that are kept before a later segment
-_TAIL_FRAMES = {Boundary.NONE: 3, Boundary.CLAUSE: 7}  # and after one that ends no sentence
-_EARLY_FRAMES = 3  # by which sounds come before the durations say
+_LEAD_FRAMES = 4  # frames of silence kept before any segment but the first
+_TAIL_FRAMES = {Boundary.NONE: 3, Boundary.CLAUSE: 7}  # and kept after a segment inside a sentence
+_EARLY_FRAMES = 3  # sounds start this much earlier than the durations say
 
 
 class KokoroRunner(Runner[KokoroStream]):
@@ -62,7 +62,7 @@ class KokoroRunner(Runner[KokoroStream]):
         return KokoroStream(self, TextRules("en-us", MAX_SEGMENT_CHARS), voice, None, 0)
 
     def calibrate(self, table: Tensor) -> tuple[Tensor, Tensor]:
-        """The examples for a voice's `MomentEstimator`."""
+        """Decode `SENTENCES` whole, to give the examples for a voice's `MomentEstimator`."""
         summaries, moments = [], []
         with inference(self.device):
             for sentence in SENTENCES:
@@ -88,7 +88,7 @@ class KokoroRunner(Runner[KokoroStream]):
     def _encode(
         self, batch: Sequence[tuple[Segment, str, Tensor, float]]
     ) -> list[list[EncodedSegment]]:
-        """Each segment with its language, its voice's table and its speed."""
+        """Encode segments, each given with its language, its voice's table and its speed."""
         members = [
             (index, phonemes, table[len(phonemes.ids) - 3].view(2, -1))
             for index, (segment, language, table, _) in enumerate(batch)
@@ -135,7 +135,7 @@ class KokoroRunner(Runner[KokoroStream]):
     def _generate(
         self, parts: list[EncodedSegment], noises: list[np.random.Generator]
     ) -> list[tuple[VocoderInput, range]]:
-        """With the frames from its first sound to its last."""
+        """Give each part's vocoder input, and the frames from its first sound to its last."""
         rows = [torch.repeat_interleave(part.frames).to(self.device) for part in parts]
         pairs = list(zip(parts, rows, strict=True))
         curves = self.prosody([p.prosody[r] for p, r in pairs], [p.manner for p in parts])

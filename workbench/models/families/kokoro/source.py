@@ -29,7 +29,7 @@ class Excitation:
 
 
 class HarmonicSource:
-    """The ONNX export leaves the noise out. The model was trained with it, so it is here."""
+    """Includes the noise that the model was trained with, which the ONNX export leaves out."""
 
     def __init__(self, weights: Weights) -> None:
         mix, self._bias = weights.linear("decoder/decoder/generator/m_source/l_linear")
@@ -55,7 +55,7 @@ class HarmonicSource:
         return torch.tanh(tone + noise * self._noise_gain + self._bias)
 
     def __call__(self, excitation: Excitation, first: int, last: int) -> Tensor:
-        """Those rows of its magnitudes and phases, with zeros outside the segment."""
+        """Give rows `first` to `last` of the magnitudes and phases, zero outside the segment."""
         total = len(excitation.noise)
         start, stop = max(0, first), min(last, total // HOP + 1)
         at = torch.arange(start * HOP, (stop - 1) * HOP + FFT, device=self._mix.device) - FFT // 2

@@ -48,7 +48,7 @@ class KokoroStream(SegmentStream):
         self.voice = voice
         self.waiting: deque[EncodedSegment] = deque()
         self.vocoder_input: VocoderInput | None = None
-        self.position = self.stop = 0  # in frames of the score
+        self.position = self.stop = 0  # in frames of `vocoder_input`
 
     def advance(self, frames: int) -> None:
         self.position += frames

@@ -1,8 +1,8 @@
 """The iSTFT generator, on windows.
 
-Its 48 norms each take their moments over a whole segment, which a window cannot see. Given
-moments, it is a plain convolutional network, and its windows join exactly. `moments.py` estimates
-them. Given none, it measures them, and a window over a whole segment is the makers' decode.
+Its 48 norms each take their moments over a whole segment, which a window cannot see. Given moments,
+it is a plain convolutional network, and its windows join exactly. `moments.py` estimates them.
+Given none, it measures them, and one window over the whole segment equals the reference decode.
 """
 
 from collections.abc import Iterator
@@ -51,7 +51,7 @@ def _measure(x: Tensor) -> Tensor:
 
 
 class _Norms:
-    """Applies each norm and its activation in turn, to each window with its own figures."""
+    """Applies each norm and its activation in turn, with each window's own moments."""
 
     def __init__(self, inputs: list[VocoderInput]) -> None:
         self._scores = inputs
@@ -105,7 +105,7 @@ class _SnakeBlock:
 
 
 class _IstftStage:
-    """It gives the sum of its blocks: the weights that follow are divided by their number."""
+    """Gives the sum of its blocks. The next layer's weights are divided to make it their mean."""
 
     def __init__(self, weights: Weights, index: int, dtype: torch.dtype) -> None:
         weight, bias = weights.kernel(f"{_NAME}/ups.{index}", "ConvTranspose")
@@ -123,7 +123,7 @@ class _IstftStage:
         self.reach = max(block.reach for block in self.blocks)
 
     def norm_names(self) -> Iterator[str]:
-        """In the order in which they run."""
+        """List the norms in the order in which they run."""
         return (name for block in (self.source_block, *self.blocks) for name in block.norm_names)
 
 
@@ -180,7 +180,7 @@ class Vocoder:
         self, x: Tensor, before: Packing, windows: list[Window], level: int
     ) -> tuple[Tensor, Packing]:
         upsample, margin = self._stages[level - 1].upsample, self._margins[level]
-        is_last = level == len(self._stages)  # it is moved along by one mirrored row
+        is_last = level == len(self._stages)  # the last stage is shifted by one reflected row
         spare = self._margins[level - 1] * upsample.stride - margin + upsample.offset
         spare -= 1 if is_last else 0
         packing = self._lay_out(windows, level)

@@ -1,4 +1,4 @@
-"""The makers' voices: a table of styles in a `.bin` or `.pt` file, named by language and sex."""
+"""Kokoro's voices: each is a table of styles in a file that is named by language and sex."""
 
 import re
 from pathlib import Path
@@ -49,7 +49,7 @@ SEED_GROUPS = (
     tuple(f"af_{name}" for name in "aoede bella heart kore nicole sarah".split()),
     tuple(f"am_{name}" for name in "echo fenrir liam michael onyx puck".split()),
 )
-LOADED_BYTES = 16 * MIB  # of voices that are kept
+LOADED_BYTES = 16 * MIB  # the most that loaded voices may take
 VOICE_SHAPES = {"table": TABLE_SHAPE, "summaries": (5, 1024), "moments": (5, 2, 9216)}  # baked
 
 
@@ -58,7 +58,7 @@ def language_of(name: str) -> str:
 
 
 def local_voices(folder: Path) -> dict[str, Path]:
-    """In the folder itself, or in its `voices`, as the makers' repos have them."""
+    """Find voice files in the folder or in its `voices` subfolder."""
     files = sorted([*folder.glob("voices/*"), *folder.glob("*")])
     return {
         file.stem: file
@@ -86,7 +86,7 @@ def read_table(path: Path) -> NDArray[np.float32]:
             raise ValueError(f"it has {len(raw):,} bytes, not {4 * np.prod(TABLE_SHAPE):,}")
     except WorkbenchError:
         raise
-    except Exception as error:  # numpy and zip each have their own
+    except Exception as error:  # numpy and zip raise many kinds
         raise WorkbenchError(
             f"{name} is damaged, or is not one Kokoro voice ({one_line(error)}). Fetch it again."
         ) from error
@@ -94,7 +94,7 @@ def read_table(path: Path) -> NDArray[np.float32]:
 
 
 def to_table(data: object, name: str) -> NDArray[np.float32]:
-    """One style alone serves for every length."""
+    """Check an embedding's shape. A single style is repeated for every length."""
     table = to_array(data, name)
     if table.shape not in (TABLE_SHAPE, TABLE_SHAPE[1:]):
         raise WorkbenchError(

@@ -28,18 +28,18 @@ class Weights:
         return self._file.tensor(name)
 
     def stored(self, node: str) -> list[Tensor]:
-        """Those of a node's inputs that are in the file."""
+        """Give those inputs of a node that are stored tensors."""
         return [self[name] for name in self._nodes[node].input if self._file.has(name)]
 
     def linear(self, name: str) -> Affine:
-        """With a weight `[out, in]`."""
+        """Give a linear layer's weight, `[out, in]`, and its bias."""
         if f"{name}/Gemm" in self:
             weight, bias = self.stored(f"{name}/Gemm")
             return weight, bias
         return self.stored(f"{name}/MatMul")[0].T, self.stored(f"{name}/Add")[0]
 
     def dense(self, *names: str) -> Linear:
-        """One or more linear layers on the same input, side by side."""
+        """Fuse linear layers that share an input."""
         weights, biases = zip(*map(self.linear, names), strict=True)
         return make_conv(torch.cat(weights)[:, :, None], torch.cat(biases))
 

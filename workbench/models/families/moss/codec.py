@@ -27,7 +27,7 @@ _TARGET_DB, _MOST_GAIN_DB = -20, 3
 def _layer(read: WeightReader, shape: Shape, number: int) -> DecoderLayer:
     read, width = read.under(f"transformer.layers.{number}"), shape.hidden
     qkv_proj, zeros = read.affine("self_attn.in_projs.0", 3 * width, width, biased=False)
-    # The makers rotate adjacent channels together, and the backbone rotates a head's two halves.
+    # The codec's RoPE rotates adjacent channels, and the backbone's rotates a head's two halves.
     qk = qkv_proj[: 2 * width].view(2 * shape.heads, -1, 2, width).transpose(1, 2)
     o_proj = read.affine("self_attn.out_projs.0", width, width, biased=False)
     down_proj = read.affine("linear2", width, shape.inner, biased=False)
@@ -43,7 +43,7 @@ def _layer(read: WeightReader, shape: Shape, number: int) -> DecoderLayer:
 
 
 def _projections(read: WeightReader, stage: TransformerStage) -> list[Linear | None]:
-    """Into a transformer and out of it. Equal widths have none."""
+    """Read a transformer's input and output projections. One between equal widths is None."""
     return [
         read.linear(name, out, size) if out != size else None
         for name, out, size in (
@@ -69,7 +69,7 @@ class _Quantizer:
         self._all_up = torch.cat(weights, 1), torch.stack(biases).sum(0)
 
     def encode(self, x: Tensor) -> Tensor:
-        """Each codebook takes the entry nearest in angle to what those before it have left."""
+        """Quantise residually: each codebook takes the entry nearest in angle to the residual."""
         residual, codes = F.linear(x, *self._input_proj), []
         for book, down, up in zip(self._books, self._downs, self._ups, strict=True):
             codes.append(F.linear(F.linear(residual, *down), F.normalize(book)).argmax(1))
@@ -82,7 +82,7 @@ class _Quantizer:
 
 
 def encode_clip(checkpoint: Checkpoint, config: CodecConfig, samples: Tensor) -> Tensor:
-    """`[frames, codebooks]`. It holds one layer at a time, as all of them come to 3.5 GB."""
+    """Give a clip's codes, `[frames, codebooks]`. Layers load one at a time, to save 3.5 GB."""
     gain_db = _TARGET_DB - 10 * (samples.square().mean() + 1e-9).log10()
     x = samples * 10 ** (gain_db.clamp(-_MOST_GAIN_DB, _MOST_GAIN_DB) / 20)
     x, row_samples = x[: len(x) - len(x) % config.frame_samples, None], 1
@@ -111,7 +111,7 @@ def encode_clip(checkpoint: Checkpoint, config: CodecConfig, samples: Tensor) ->
 
 @dataclass(frozen=True, slots=True)
 class CodecState:
-    """One stream's, between two chunks."""
+    """One stream's state between two chunks."""
 
     rings: list[Tensor]  # a KV cache for each transformer
     frames: int = 0
@@ -139,7 +139,7 @@ class _CodecTransformer:
 
 
 class Codec:
-    """With each stream's state, its chunks equal the whole."""
+    """The codec's decoder. With each stream's state, its chunks equal the whole decode."""
 
     def __init__(self, checkpoint: Checkpoint, config: CodecConfig, dtype: torch.dtype) -> None:
         self._device, self._dtype = checkpoint.device, dtype

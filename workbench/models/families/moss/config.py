@@ -1,4 +1,4 @@
-"""The makers' two config files. A key that they omit takes the default of the makers' classes."""
+"""The model's config and the codec's. A missing key takes the reference code's default."""
 
 import math
 from dataclasses import dataclass, replace
@@ -49,7 +49,7 @@ class ModelConfig(BaseModel):
 
 
 class PatchStage(BaseModel):
-    """Trades rows for channels."""
+    """Reshapes between more rows and more channels."""
 
     module_type: Literal["PatchedPretransform"]
     patch_size: Size
@@ -97,7 +97,7 @@ class CodecConfig(BaseModel):
         return _patched(self.decoder_kwargs)
 
     def decoder_stages(self) -> list[tuple[Shape, int]]:
-        """Each transformer, with its rows for a frame."""
+        """Give each transformer's shape, with its number of rows for a frame."""
         modules = self.decoder_kwargs
         stages = [
             (m, _patched(modules[:n]))
@@ -129,7 +129,7 @@ def read_model_config(locate: hub.Locate | None) -> ModelConfig:
 
 
 def read_codec_config(locate: hub.Locate | None) -> CodecConfig:
-    """With nowhere to `locate` it, the released one."""
+    """Without `locate`, give the released codec's."""
     if locate:
         return parse_config(CodecConfig, locate("config.json"))
     return CodecConfig.model_validate(released.CODEC_CONFIG)

@@ -18,10 +18,10 @@ def delayed(frames: Codes, pad: int) -> Codes:
 
 @dataclass(frozen=True, slots=True)
 class DelayState:
-    """Where one sequence is in the pattern. A step gives a new one, so it can be tried again."""
+    """One sequence's place in the pattern. It is immutable, so that a step can be retried."""
 
     recent: Codes  # the latest steps' rows, as many as there are codebooks
-    # The codes so far, of the first codebook and of all the others, as the makers penalise them.
+    # The codes to penalise: those seen in the first codebook, and those seen in any other.
     seen: NDArray[np.bool_]
     steps: int = 0
     length: int | None = None  # in frames, once the model has chosen its last
@@ -46,7 +46,7 @@ class DelayState:
 
     @property
     def frame(self) -> list[int] | None:
-        """The one that the latest step completed."""
+        """The frame that the latest step completed, if any."""
         codes: list[int] = self.recent.diagonal().tolist()
         return codes if self.steps >= len(codes) else None
 

@@ -1,4 +1,4 @@
-"""What MOSS-TTS needs, by arithmetic."""
+"""MOSS-TTS's memory, computed from its configs."""
 
 from workbench.audio.clips import MAX_S
 from workbench.models.autoregressive.passage import MAX_PASSAGE_LENGTH, frame_cap
@@ -12,7 +12,7 @@ from workbench.models.families.moss.released import SAMPLE_RATE
 from workbench.models.footprint import Footprint, by_phase
 from workbench.sizes import MIB
 
-OWN_REFERENCE_FRAMES = 125  # of a request's opening, which gives the rest of it its voice
+OWN_REFERENCE_FRAMES = 125  # the opening of a request, which is the reference for the rest
 
 
 def frame_s(configs: MossConfig) -> float:
@@ -24,7 +24,7 @@ def max_reference_frames(configs: MossConfig) -> int:
 
 
 def max_tokens(configs: MossConfig, reference_frames: int) -> int:
-    """Both the example and the speech are longer by the delay."""
+    """Bound a sequence's length. The delay lengthens both the reference and the speech."""
     frames = (
         reference_frames + frame_cap(MAX_PASSAGE_LENGTH, frame_s(configs)) + 2 * configs.model.n_vq
     )

@@ -1,4 +1,4 @@
-"""All of the language model but its backbone: embeddings in, and one step's codes out."""
+"""MOSS-TTS's embeddings, and the heads that give one step's codes."""
 
 import torch
 from torch import Tensor
@@ -17,7 +17,8 @@ class Heads:
         read, device = WeightReader(checkpoint, "", dtype), checkpoint.device
         words, hidden = config.language_config.vocab_size, config.language_config.hidden_size
         self._dtype, self._pad, books = dtype, config.audio_pad_code, range(config.n_vq)
-        # Within audio the text is one of two slots, so the rest of its head, 1.3 GB, is not kept.
+        # During audio the text token is one of two slots, so the rest of its head (1.3 GB) is
+        # dropped.
         slots = [
             config.audio_assistant_gen_slot_token_id,
             config.audio_assistant_delay_slot_token_id,
@@ -50,7 +51,7 @@ class Heads:
         speaking: Tensor,  # [rows, codebooks]
         noise: Tensor,  # [rows, 1 + codebooks, codes]
     ) -> tuple[Tensor, ...]:
-        """The ids, their embedding for the next step, and a sum that shows if all was finite."""
+        """Give the ids, their embedding for the next step, and a sum to check for NaN."""
         count, books = speaking.shape
         endings = hidden.float() @ self._slot_head.T
         slots = sample(

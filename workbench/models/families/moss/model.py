@@ -1,4 +1,4 @@
-"""MOSS-TTS's front door. Whatever needs torch is imported once it is used."""
+"""The MOSS-TTS model. It imports torch late, so that voices can be listed without it."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -132,7 +132,7 @@ class Moss(AutoregressiveModel[MossConfig, "MossRunner"]):
         return replace(data, tensors={"codes": codes})
 
     def _encode(self, clip: NDArray[np.float32], locate: hub.Locate | None) -> NDArray[np.float32]:
-        """It needs only the codec. On the CPU it takes nothing from the streams on a GPU."""
+        """Encode a clip on the CPU, so that it takes no memory from the streams on a GPU."""
         import torch
 
         from workbench.models.families.moss.codec import encode_clip

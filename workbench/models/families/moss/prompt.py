@@ -1,4 +1,4 @@
-"""The makers' form for a request, as rows of ids."""
+"""MOSS-TTS's prompt template, as rows of ids."""
 
 from collections.abc import Callable
 
@@ -21,7 +21,7 @@ class PromptBuilder:
         )
 
     def request(self, text: str, language: str | None) -> list[int]:
-        """All that follows the example. The makers let the model choose the last of these."""
+        """Give the tokens after the reference. The last, which opens the audio, is forced."""
         config, fields = self._config, dict.fromkeys(_UNUSED) | {"Language": language, "Text": text}
         form = "".join(f"\n- {name}:\n{value}" for name, value in fields.items())
         return [

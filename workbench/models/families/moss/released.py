@@ -8,7 +8,7 @@ DOWNLOAD_BYTES = {HUB_ID: 17_000_000_000, CODEC_HUB_ID: 7_100_000_000}
 SAMPLE_RATE = 24_000
 CODEC_FOLDER = "audio_tokenizer"
 
-# By the names that go in the prompt.
+# Each code, with the language's name as the prompt has it.
 LANGUAGES = dict(
     entry.split("=")
     for entry in (
@@ -71,6 +71,6 @@ CODEC_CONFIG = {
 
 
 def codec_source(source: str) -> str:
-    """A folder may carry its own copy."""
+    """Give the model folder's own copy of the codec if it has one, or else the hub id."""
     folder = os.path.join(os.path.expanduser(source), CODEC_FOLDER)
     return folder if os.path.isdir(folder) else CODEC_HUB_ID

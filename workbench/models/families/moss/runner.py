@@ -87,7 +87,7 @@ class MossRunner(AutoregressiveRunner[MossStream]):
     def _head_inputs(
         self, streams: list[MossStream], delays: list[DelayState]
     ) -> tuple[Tensor, ...]:
-        """The rest of what `Heads.step` takes."""
+        """Give the arguments of `Heads.step` that follow the hidden states."""
         count, size = len(streams), self.configs.model.audio_vocab_size
         samplings = [each for s in streams for each in (s.slot_sampling, s.sampling)]
         seen = torch.from_numpy(np.stack([delay.seen[:, :size] for delay in delays]))

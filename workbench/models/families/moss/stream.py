@@ -1,4 +1,4 @@
-"""One request. Each passage is a prompt of its own, with the same example of the voice."""
+"""One request. Each passage has its own prompt, with the same reference audio."""
 
 from typing import Any
 
@@ -40,7 +40,7 @@ class MossStream(AutoregressiveStream):
         )
         super().__init__(runner, rules, options)
         self._reference, self._language = reference, LANGUAGES.get(language)
-        self._opening: list[list[int]] = []  # its own first frames
+        self._opening: list[list[int]] = []  # the request's first frames
         self._prompts, self._books = prompts, configs.model.n_vq
         self.delay_steps = self._books - 1
         frames = OWN_REFERENCE_FRAMES if reference is None else len(reference)
@@ -54,7 +54,7 @@ class MossStream(AutoregressiveStream):
         return min(self.frames - len(passage.frames), OWN_REFERENCE_FRAMES)
 
     def reference(self, passage: Passage) -> Codes:
-        """With none the model makes up a speaker, so later passages are given the earlier ones."""
+        """Give the voice's codes, or else the request's opening, to keep one made-up speaker."""
         if self._reference is not None:
             return self._reference
         frames = self._opening[: self._reference_frames(passage)]

@@ -1,8 +1,8 @@
-"""The flow that turns a sample of the prior into the vocoder's latents, in place.
+"""The flow that turns a sample of the prior into the vocoder's latents.
 
-Each coupling reads one half of the channels, a few frames to each side, and shifts the other. Each
-works that many frames ahead of the next, so what it must read has been written and not yet
-overwritten. A window then pays for one coupling's context, and not for that of all four.
+Each coupling reads one half of the channels, a few frames to each side, and shifts the other half.
+Each works that many frames ahead of the next, so what it reads has been written and not yet
+overwritten. A window then needs one coupling's context, and not that of all four.
 """
 
 from collections.abc import Sequence
@@ -39,7 +39,7 @@ class Flow:
     def __call__(
         self, windows: Sequence[Window], latents: Sequence[Tensor], speakers: Tensor | None
     ) -> list[Tensor]:
-        """What each segment's latents become, from its window's start on. It changes none itself.
+        """Give each segment's new latents from its window's start on. `latents` is not changed.
 
         The windows of one segment must follow each other from its first frame.
         """
@@ -77,7 +77,7 @@ def _rows(origins: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> np.ndar
 class _Coupling:
     """A WaveNet that reads half of the channels, and gives what to add to the other half.
 
-    The makers reverse the channels before each coupling. Here its weights are reversed instead.
+    VITS reverses the channels before each coupling. Here the weights are reversed instead.
     """
 
     def __init__(self, weights: Weights, name: str, is_flipped: bool) -> None:

@@ -1,4 +1,4 @@
-"""What a Piper voice needs, from measurements of the `medium` and `high` ones."""
+"""A Piper voice's memory, from measurements of the `medium` and `high` qualities."""
 
 from workbench.models.contract import Model, Placement
 from workbench.models.footprint import Footprint, by_phase
@@ -9,7 +9,7 @@ _SAMPLE_RATE, _FRAME_SAMPLES, _CHANNELS, _FLOW_CONTEXT = 22_050, 256, 192, 8
 
 
 def limits(placement: Placement, flow_context: int = _FLOW_CONTEXT) -> dict[Phase, BatchLimits]:
-    # A CPU gains nothing from a step larger than its cache, and nobody can interrupt one.
+    # A CPU gains nothing from a step larger than its cache, and a step cannot be interrupted.
     scale = 1 if placement.is_cpu else 16
     return {
         Phase.CONDITIONING: BatchLimits(8 * scale, MAX_SEGMENT_CHARS * scale, MAX_SEGMENT_CHARS, 6),

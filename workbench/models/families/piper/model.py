@@ -1,4 +1,4 @@
-"""Piper's front door. Each voice is a network of its own, loaded when it is first asked for."""
+"""The Piper model. Each voice is a network of its own, loaded when it is first asked for."""
 
 import os
 import random
@@ -84,7 +84,7 @@ class Piper(Model):
         return VoiceData(tensors, config.language_code, network)
 
     def embed(self, given: object) -> VoiceData:
-        """A speaker of the default voice's network."""
+        """Take a raw embedding as a speaker of the default voice's network."""
         default = self.read_voice(self._default_network())
         if "speaker" not in default.tensors or isinstance(given, Path):
             raise WorkbenchError(

@@ -84,7 +84,7 @@ class _PiperTtsPhonemizer:
             self._voice.phonemize("1")  # it imports its helpers on first use
         except Exception as error:
             raise WorkbenchError(
-                f"The voice {name} needs the makers' {config.phoneme_type} phonemizer "
+                f"The voice {name} needs Piper's own {config.phoneme_type} phonemizer "
                 f"({one_line(error)}). "
                 f"Install it with: pip install 'piper-tts{_PIPER_EXTRAS[config.phoneme_type]}'"
             ) from error

@@ -24,7 +24,7 @@ class Vocoder(HifiGan):
 
 
 def _lists(weights: Weights) -> list[str]:
-    """A residual step is one convolution, or two in `high` voices: one from each list."""
+    """Name the lists of convolutions in a residual block: one, or two in `high` voices."""
     return ["convs"] if "dec.resblocks.0.convs.0" in weights else ["convs1", "convs2"]
 
 

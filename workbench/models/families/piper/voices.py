@@ -36,11 +36,11 @@ class HubVoice:
     size_bytes: int = 0
 
     def config(self) -> VoiceConfig:
-        """It downloads no weights."""
+        """Read the settings, without downloading the weights."""
         return read_config(self._files().locate(f"{self.filename}.json"))
 
     def files(self) -> tuple[Path, Path]:
-        """The weights and the settings."""
+        """Download the weights and the settings, and give their paths."""
         locate = self._files().download(self._check_phonemizer)
         return locate(self.filename), locate(f"{self.filename}.json")
 
@@ -82,7 +82,7 @@ class LocalVoice:
     def describe(self, name: str, cached_files: Container[str]) -> Voice:
         try:
             config = self.config()
-        except WorkbenchError:  # whoever picks this voice is told why
+        except WorkbenchError:  # the error is reported when this voice is used
             return Voice(name, "")
         speakers = tuple(config.speaker_id_map) if config.num_speakers > 1 else ()
         return Voice(name, config.language_code, speakers)
@@ -109,7 +109,7 @@ def repo_voices(repo: str, files: list[str]) -> dict[str, Location]:
 
 
 def listed_voices(repo: str) -> dict[str, Location]:
-    """Those in any repo. Empty if there is no such repo."""
+    """List the voices in any hub repo, or none if there is no such repo."""
     try:
         return repo_voices(repo, hub.list_files(repo))
     except MissingFileError:
@@ -117,7 +117,7 @@ def listed_voices(repo: str) -> dict[str, Location]:
 
 
 def indexed_voices() -> dict[str, Location]:
-    """The makers' voices. Without their index, those that are already downloaded."""
+    """List the voices in Piper's index, or if that is unavailable, the downloaded ones."""
     downloaded = repo_voices(HUB_ID, hub.cached_files(HUB_ID))
     if downloaded and not hub.cached(HUB_ID, _INDEX) and not hub.is_reachable(HUB_ID):
         return downloaded
@@ -130,7 +130,7 @@ def indexed_voices() -> dict[str, Location]:
 
 
 def newest_voices() -> dict[str, Location] | None:
-    """Those in the index as it is on the hub now. None if that cannot be had."""
+    """List the voices in the hub's latest index, or give None if it cannot be fetched."""
     if hub.is_reachable(HUB_ID):
         with suppress(WorkbenchError):
             return _read_index(hub.Repo(HUB_ID, hub.MAIN).locate(_INDEX))

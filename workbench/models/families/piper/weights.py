@@ -1,4 +1,4 @@
-"""Reads a Piper voice's tensors out of its ONNX graph, under the names of the makers' modules."""
+"""Reads a Piper voice's tensors from its ONNX graph, by the names of VITS's modules."""
 
 from collections.abc import Callable, Iterator
 from functools import lru_cache

@@ -1,4 +1,4 @@
-"""The codec's decoder. It is causal, so with each stream's state its chunks equal the whole."""
+"""The codec's causal decoder. With each stream's state, its chunks equal the whole decode."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -20,7 +20,7 @@ _CONV_FRAMES = 12  # more than the convolutions can see back
 
 @dataclass(frozen=True, slots=True)
 class CodecState:
-    """One stream's, between two chunks."""
+    """One stream's state between two chunks."""
 
     ring: Tensor  # the KV cache of the transformer's window
     frames: int = 0
@@ -99,7 +99,7 @@ class Codec:
         return replace(primed, ring=primed.ring.clone())
 
     def prime(self, codes: Tensor) -> CodecState:
-        """The state after a voice's example. Only the transformer has to see all of it."""
+        """Give the state after a voice's reference codes. Only the transformer needs them all."""
         state, latents = self.open(), []
         for chunk in torch.split(codes, MAX_CHUNK_FRAMES):
             chunks = ChunkBatch([state.tails], [len(chunk)])

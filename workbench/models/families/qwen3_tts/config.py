@@ -1,4 +1,4 @@
-"""The makers' config files. A key that they omit takes the default of the makers' classes."""
+"""Qwen3-TTS's config files. A missing key takes the reference code's default."""
 
 import math
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class PredictorConfig(DecoderConfig):
 
 
 class TalkerConfig(DecoderConfig):
-    """With one position on all of its axes, its rotary embedding is the plain one."""
+    """Its multimodal RoPE has the same position on every axis, so it equals plain RoPE."""
 
     code_predictor_config: PredictorConfig = PredictorConfig()
     vocab_size: Size = 3072
@@ -129,7 +129,7 @@ class CodecDecoderConfig(DecoderConfig):
 
 
 class CodecEncoderConfig(DecoderConfig):
-    """Mimi's."""
+    """The config of the codec's encoder, which is Mimi's."""
 
     hidden_size: Size = 512
     intermediate_size: Size = 2048

@@ -1,4 +1,4 @@
-"""What Qwen3-TTS needs: the talker by arithmetic, and the codec from measurements."""
+"""Qwen3-TTS's memory: the talker's is computed, and the codec's was measured."""
 
 from workbench.models.autoregressive.passage import MAX_PASSAGE_LENGTH, frame_cap
 from workbench.models.autoregressive.runner import batch_limits
@@ -9,10 +9,9 @@ from workbench.models.families.qwen3_tts.config import QwenConfig
 from workbench.models.footprint import Footprint, by_phase
 from workbench.sizes import MIB
 
-MAX_PREFIX_ROWS = 2000  # of an instruction, or of an example with its transcript
-PASSAGE_TOKENS = MAX_PASSAGE_LENGTH + frame_cap(
-    MAX_PASSAGE_LENGTH, 0.08
-)  # its text and its frames, at most
+MAX_PREFIX_ROWS = 2000  # of an instruction, or of a reference clip with its transcript
+# The most that a passage's text and frames can come to.
+PASSAGE_TOKENS = MAX_PASSAGE_LENGTH + frame_cap(MAX_PASSAGE_LENGTH, 0.08)
 MAX_TOKENS = MAX_PREFIX_ROWS + MAX_PASSAGE_LENGTH + PASSAGE_TOKENS
 VOICES_BYTES = 64 * MIB
 _PLAIN_PREFIX_ROWS = 24
@@ -39,7 +38,8 @@ def estimate(configs: QwenConfig, placement: Placement) -> Footprint:
         weights=by_phase(
             _ENCODER_BYTES * width**2 if has_encoders else 0,
             matrices * decoder.matrix_bytes(placement) + 2 * tables,
-            _CODEC_PARAMETERS * size * width**2 * (1.35 if placement.is_cpu else 1),  # transformed
+            # The CPU's kernels keep larger, transformed weights.
+            _CODEC_PARAMETERS * size * width**2 * (1.35 if placement.is_cpu else 1),
         ),
         unit_bytes=by_phase(decoder.row_bytes(shape, placement), 760e3, 1.33e6 * size * width),
         limits=batch_limits(placement, MAX_CHUNK_FRAMES),

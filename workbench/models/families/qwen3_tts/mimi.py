@@ -61,7 +61,7 @@ class MimiEncoder:
             _causal(convs, str(len(layers) + 1), hidden, size, config.last_kernel_size),
         ]
 
-        # The makers' code sees the whole clip: their version of transformers ignores the window.
+        # No sliding window: the transformers version that the reference code uses ignores it.
         shape = config.shape(epsilon=config.norm_eps)
         blocks = (read.under(f"encoder_transformer.layers.{n}") for n in range(shape.layers))
         backbone = Backbone(
@@ -78,7 +78,7 @@ class MimiEncoder:
         ]
 
     def __call__(self, samples: Tensor, groups: int) -> Tensor:
-        """`[frames, groups]`."""
+        """Give a clip's codes, `[frames, groups]`."""
         x = samples[None]
         for layer in self._layers:
             x = layer(x)

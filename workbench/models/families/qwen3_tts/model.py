@@ -1,4 +1,4 @@
-"""Qwen3-TTS's front door, for all five released models and for folders in their layout."""
+"""The Qwen3-TTS model, for all five released variants and for folders in their layout."""
 
 import random
 from dataclasses import replace
@@ -138,13 +138,13 @@ class Qwen3Tts(AutoregressiveModel[QwenConfig, QwenRunner]):
         return in_own_thread(encode)
 
     def unbake(self, baked: VoiceData) -> VoiceData:
-        """Only an x-vector blends, not an example."""
+        """Keep only the speaker, since a reference clip cannot be blended."""
         tensors = baked.tensors
         is_known = set(tensors) in (set(), {"mix"}, {"speaker"}, {"speaker", "codes", "transcript"})
         if not is_known or any(
             t.ndim != (2 if k == "codes" else 1) or not t.size for k, t in tensors.items()
         ):
-            raise WorkbenchError("its tensors are not a speaker, with or without an example")
+            raise WorkbenchError("its tensors are not a speaker, with or without a reference clip")
         return replace(baked, tensors={k: v for k, v in tensors.items() if k in ("mix", "speaker")})
 
     def load_voice(self, baked: VoiceData, placement: Placement) -> object:
@@ -201,7 +201,7 @@ class Qwen3Tts(AutoregressiveModel[QwenConfig, QwenRunner]):
         prefix = PromptPrefix(voice, lead, (runner.talker.config.codec_language_id or {}).get(name))
         if prefix.fixed_rows + len(prefix.reference_tokens) > MAX_PREFIX_ROWS:
             raise WorkbenchError(
-                f"The instructions, or the voice's example, take over {MAX_PREFIX_ROWS:,} tokens. "
+                f"The instructions, or the voice's clip, take over {MAX_PREFIX_ROWS:,} tokens. "
                 "Shorten them."
             )
         rules = TextRules(

@@ -16,7 +16,7 @@ class ClipReference:
 
     tokens: list[int]
     frames: Tensor  # embedded
-    primer: CodecState  # of the codec, once it has heard them
+    primer: CodecState  # the codec's state after those frames
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,14 +46,14 @@ class PromptPrefix:
 
     @property
     def fixed_rows(self) -> int:
-        """At most, whatever the text."""
+        """An upper bound on the prompt's rows, apart from a whole text."""
         return len(self.lead) + 6 + self.streamed_rows
 
 
 def build_prompt(
     talker: Talker, config: ModelConfig, prefix: PromptPrefix, tokens: list[int], *, is_whole: bool
 ) -> Tensor:
-    """`tokens` has the example's first. It ends with the end token, if the passage is closed."""
+    """`tokens` starts with the reference's, and has the end token if the passage is closed."""
     ids, voice, pad = talker.config, prefix.voice, config.tts_pad_token_id
     thought = [ids.codec_nothink_id, ids.codec_think_bos_id, ids.codec_think_eos_id]
     if prefix.language_id is not None:

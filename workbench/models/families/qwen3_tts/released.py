@@ -49,13 +49,13 @@ def native_language(speaker: str) -> str:
 
 
 def download_bytes(hub_id: str) -> int:
-    """About, with the codec. 0 for any other source."""
+    """Give the approximate size with the codec, or 0 for any other source."""
     match = HUB_ID.fullmatch(hub_id)
     return {"0.6": 2_500_000_000, "1.7": 4_500_000_000}[match[1]] if match else 0
 
 
 def released_files(size: str, kind: str) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The two config.json files, as far as they bear on the work."""
+    """Give the model's and the codec's config.json, with only the keys that Workbench reads."""
     is_small, has_speakers = size == "0.6", kind == "CustomVoice"
     hidden = 1024 if is_small else 2048
     shared = {"num_key_value_heads": 8, "head_dim": 128, "rope_theta": 1e6, "num_code_groups": 16}

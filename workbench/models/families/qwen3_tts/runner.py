@@ -58,7 +58,7 @@ class QwenRunner(AutoregressiveRunner[QwenStream]):
                 read = WeightReader(speech.on_cpu(), "encoder.", torch.float32)
                 self.to_codes = MimiEncoder(read, configs.codec.encoder_config)
                 self._encoders = (self.to_speaker, self.to_codes)
-            else:  # they all ship the same codec, and only cloning uses its encoder
+            else:  # every variant ships the codec's encoder, but only cloning uses it
                 speech.skip(["encoder."])
             speech.finish()
             read = WeightReader(main, "talker.model.", dtype)
@@ -86,7 +86,7 @@ class QwenRunner(AutoregressiveRunner[QwenStream]):
     def step(
         self, streams: list[QwenStream], sequences: list[DecoderSequence], x: Tensor
     ) -> list[StepOutput]:
-        """A frame goes back in with the next text token, which may have come since."""
+        """Add each frame's text token here, since it may have come after the last step."""
         if later := [n for n, stream in enumerate(streams) if stream.passages[0].steps]:
             tokens = [streams[n].next_token(streams[n].passages[0]) for n in later]
             x[later] += self.talker.embed_text(tokens)
@@ -99,7 +99,7 @@ class QwenRunner(AutoregressiveRunner[QwenStream]):
         ]
 
     def _head_inputs(self, streams: list[QwenStream]) -> tuple[Tensor, ...]:
-        """The rest of what `Talker.frame` takes."""
+        """Give the arguments of `Talker.frame` that follow the hidden states."""
         config = self.talker.config
         size, groups = (
             max(config.vocab_size, config.code_predictor_config.vocab_size),

@@ -1,4 +1,4 @@
-"""One request. Text goes in its prompt if it is whole, and else one token a frame."""
+"""One request. A whole text goes in the prompt, and a streamed one enters one token a frame."""
 
 from typing import Any
 
@@ -47,7 +47,7 @@ class QwenStream(AutoregressiveStream):
             passage.tokens = reference + tokenizer.encode_stable(passage.text)
 
     def next_token(self, passage: Passage) -> int:
-        """For a step after the first."""
+        """Give the text token for a step after the first."""
         taken = len(passage.tokens) if self.is_whole else self.prefix.streamed_rows
         index, pad = taken + passage.steps - 1, self._configs.model.tts_pad_token_id
         return passage.tokens[index] if index < len(passage.tokens) else pad

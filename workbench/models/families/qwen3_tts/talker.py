@@ -1,4 +1,4 @@
-"""All of the talker but its backbone: embeddings in, and a frame's codes out."""
+"""The talker's embeddings, its head, and the code predictor that completes each frame."""
 
 import torch
 import torch.nn.functional as F
@@ -67,7 +67,7 @@ class Talker:
         may_end: Tensor,  # [rows, 1]
         noise: Tensor,  # [rows, groups, vocabulary]
     ) -> tuple[Tensor, ...]:
-        """The codes, their embedding for the next step, and a sum that shows if all was finite."""
+        """Give the codes, their embedding for the next step, and a sum to check for NaN."""
         logits = apply_penalties(self._first_head(hidden).float(), penalties)
         is_banned = torch.where(self._is_end, ~may_end, self._is_control)
         codes = [

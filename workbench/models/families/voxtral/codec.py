@@ -1,4 +1,4 @@
-"""The codec's decoder. It is causal, so with each stream's state its chunks equal the whole."""
+"""The codec's causal decoder. With each stream's state, its chunks equal the whole decode."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from workbench.models.loading.weight_reader import WeightReader
 
 @dataclass(frozen=True, slots=True)
 class CodecState:
-    """One stream's, between two chunks."""
+    """One stream's state between two chunks."""
 
     frames: int = 0
     first: Tails = ()
@@ -66,7 +66,7 @@ class _AlibiTransformer:
         return x
 
     def _windows(self, lengths: list[int], starts: list[int]) -> tuple[Tensor, Tensor]:
-        """Where each row's window lies once the chunks have their tails, latest first."""
+        """Give the indices of each row's window, latest first, and its attention bias."""
         rows = [
             (n, start + t)
             for n, (length, start) in enumerate(zip(lengths, starts, strict=True), start=1)
@@ -100,7 +100,7 @@ def _repeat(x: Tensor, size: int) -> Tensor:
 
 
 def _reflect(x: Tensor, size: int) -> Tensor:
-    """This looks ahead, but not past the first frame."""
+    """Pad by reflection. It looks ahead, but never past the first frame."""
     return x[1 : size + 1].flip(0)
 
 

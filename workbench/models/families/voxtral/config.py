@@ -35,7 +35,7 @@ class FlowConfig(TransformerConfig):
 
     @property
     def steps(self) -> int:
-        return self.n_decoding_steps or 7  # the released file has none, and this is the makers'
+        return self.n_decoding_steps or 7  # the released file has none; 7 is the reference code's
 
 
 class AudioConfig(BaseModel):
@@ -80,7 +80,8 @@ class CodecConfig(TransformerConfig):
             or any(taps < 2 or taps % n for taps, n in zip(self.taps, self.strides, strict=True))
         ):
             raise ValueError("each stage after the first must double the rate, with even kernels")
-        if not 1 < self.patch_taps <= math.prod(self.strides):  # see `Codec`
+        # The codec's last layer pads by reflection, from the first frame only.
+        if not 1 < self.patch_taps <= math.prod(self.strides):
             raise ValueError("patch_proj_kernel_size must fit in one frame")
         if self.n_heads.bit_count() > 1 or not self.windows[0]:
             raise ValueError("n_heads must be a power of two, and every stage needs a window")
@@ -88,7 +89,7 @@ class CodecConfig(TransformerConfig):
 
     @property
     def windows(self) -> list[int]:
-        """The earlier rows that each stage sees. `window` is the last stage's."""
+        """The number of earlier rows that each stage sees. `window` is the last stage's."""
         return [self.window >> n for n in reversed(range(len(self.depths)))]
 
     @property

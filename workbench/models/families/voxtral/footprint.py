@@ -1,4 +1,4 @@
-"""What Voxtral needs: weights and state by arithmetic, and working memory roughly."""
+"""Voxtral's memory: weights and state are computed, and working memory is approximate."""
 
 from workbench.models.autoregressive.passage import frame_cap
 from workbench.models.autoregressive.runner import batch_limits
@@ -53,7 +53,7 @@ def estimate(params: VoxtralConfig, placement: Placement) -> Footprint:
         segment_chars=MAX_CHARS,
         audio_bytes_per_s=4 * codec.sampling_rate if placement.is_cpu else 0,
         loading_bytes=6 * shape.hidden * shape.inner * size if placement.is_cpu else 0,
-        # The prompt is kept while it is spoken, and the codec's state is old and new in a step.
+        # The prompt is kept while it is spoken, and a step holds the codec's old and new state.
         stream_bytes=size
         * (
             (MAX_VOICE_ROWS + MAX_CHARS) * shape.hidden
@@ -70,7 +70,7 @@ def _codec_bytes(codec: CodecConfig, codes: int, placement: Placement) -> int:
     size, stored = decoder.value_bytes(placement), decoder.matrix_bytes(placement)
     ends = (codec.taps[0] * codec.semantic_dim + codec.patch_taps * codec.patch) * codec.dim
     upsampling = sum(codec.taps[1:]) * codec.dim**2 * (size // stored)  # the CPU transforms them
-    # A matrix that has taken in its layer's scale is no longer as it was stored.
+    # A matrix with its layer scale folded in no longer fits in bfloat16.
     scaled = sum(codec.depths) * codec.dim * (codec.n_heads * codec.head_dim + codec.hidden_dim)
     plain = decoder.parameters(to_shape(codec, sum(codec.depths))) - scaled
     return plain * stored + (scaled + ends + upsampling + codes * codec.semantic_dim) * size

@@ -21,7 +21,7 @@ from workbench.models.layers.packing import round_up
 from workbench.models.loading.weight_reader import WeightReader
 
 GUIDANCE = 1.2
-TABLE_MULTIPLE = 128  # the makers pad their tables' rows to it
+TABLE_MULTIPLE = 128  # the checkpoint pads its tables' rows to this
 _TOKENS = 3  # the flow's state, its time, and the backbone's hidden state
 
 
@@ -67,7 +67,7 @@ class FlowMatchingHead:
         return state[:, : noise.shape[1]]
 
     def _transform(self, layer: DecoderLayer, x: Tensor, kept: int) -> Tensor:
-        """It gives the first `kept` tokens of each three: only the state's is read in the end."""
+        """Run a layer, and give the first `kept` of each three tokens. The last layer needs 1."""
         shape = self._shape
         heads = layer.qkv_proj(layer.input_layernorm(x)).view(
             len(x) // _TOKENS, _TOKENS, -1, shape.head_size
@@ -89,7 +89,7 @@ def _embed_times(projection: Tensor, steps: int) -> Tensor:
 
 
 class Heads:
-    """With the tables that turn text and frames into the backbone's rows."""
+    """The semantic and acoustic heads, with the embeddings of text and of frames."""
 
     def __init__(self, read: WeightReader, params: VoxtralConfig, *, may_end: bool) -> None:
         audio, tables = params.multimodal.audio, read.under("mm_audio_embeddings")
@@ -112,7 +112,7 @@ class Heads:
         return self._text[tokens].to(self.dtype)
 
     def frame(self, hidden: Tensor, noise: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Each row's codes, their embedding, and a sum that is finite if all went well."""
+        """Give each row's codes, their embedding, and a sum to check for NaN."""
         logits = self._to_logits(hidden).float()
         semantic = logits.masked_fill(self._is_barred, -torch.inf).argmax(1, keepdim=True)
         state = self._flow(hidden, noise)

@@ -1,4 +1,4 @@
-"""Mistral's own format of weights, as the Llama layout that the shared layers and vLLM read."""
+"""Reads Mistral's weight format as the Llama layout, which the shared layers and vLLM use."""
 
 import torch
 from torch import Tensor
@@ -31,7 +31,7 @@ class MistralCheckpoint(Checkpoint):
             name = name.replace(llama, mistral)
         tensor = super().take(name, *shape, dtype=dtype)
         if name.startswith("layers.") and name.endswith((".wq.weight", ".wk.weight")):
-            # Mistral's RoPE turns adjacent pairs of a head, and Llama's turns its two halves.
+            # Mistral's RoPE rotates adjacent channels, and Llama's rotates a head's two halves.
             pairs = tensor.view(-1, self._head_size // 2, 2, shape[1])
             return pairs.transpose(1, 2).reshape(shape)
         return tensor
@@ -53,7 +53,7 @@ def to_shape(
         activation="silu",
         epsilon=sizes.norm_eps,
         max_positions=longest,
-        rope=rope or Rope(),  # with no base, it turns nothing
+        rope=rope or Rope(),  # with no theta, there is no rotation
     )
 
 

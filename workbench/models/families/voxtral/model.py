@@ -1,4 +1,4 @@
-"""Voxtral TTS's front door. It imports torch only when weights or their sizes are wanted."""
+"""The Voxtral TTS model. It imports torch late, so that voices can be listed without it."""
 
 import random
 from pathlib import Path
@@ -33,7 +33,8 @@ _DEFAULT_VOICE = "neutral_female"
 
 
 class Voxtral(AutoregressiveModel[VoxtralConfig, "VoxtralRunner"]):
-    options = frozenset({"language", "seed", "max_frames"})  # the makers never sample a code
+    # Codes are greedy, so it has no sampling options.
+    options = frozenset({"language", "seed", "max_frames"})
     voices_bytes = VOICES_BYTES
     languages = released.LANGUAGES
     blends = False
@@ -97,7 +98,7 @@ class Voxtral(AutoregressiveModel[VoxtralConfig, "VoxtralRunner"]):
 
     def draw(self, rng: random.Random) -> list[str]:
         raise WorkbenchError(
-            f"{self.name}'s voices are recordings, so none lies between them to be drawn. "
+            f"{self.name}'s voices are recordings, so a seed cannot draw a new one. "
             f"Name one, such as {self.default_voice}."
         )
 
@@ -118,7 +119,7 @@ class Voxtral(AutoregressiveModel[VoxtralConfig, "VoxtralRunner"]):
         return baked
 
     def check_language(self, voice_language: str, asked: str) -> str:
-        """The model tells the language from the text. This one is for dividing the text."""
+        """The language only guides how the text is divided: the model detects it from the text."""
         return super().check_language(voice_language, asked) or voice_language
 
     def load_voice(self, baked: VoiceData, placement: Placement) -> object:

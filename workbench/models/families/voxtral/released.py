@@ -1,4 +1,4 @@
-"""What is known of the released model without a download. Its own files rule when it loads."""
+"""What is known of the released model without a download. Loading reads its own files."""
 
 from workbench.models.families.voxtral.config import VoxtralConfig
 

@@ -21,7 +21,7 @@ def to_voice(rows: VoiceRows, language: str, network: str) -> VoiceData:
 
 
 def rows_of(voice: VoiceData) -> VoiceRows:
-    """It raises `WorkbenchError` with a clause."""
+    """Give a voice's one tensor, or raise the `WorkbenchError` that `Model.unbake` describes."""
     shapes = [tensor.shape for tensor in voice.tensors.values()]
     if len(shapes) != 1 or len(shapes[0]) != 2 or not 1 < shapes[0][0] <= MAX_VOICE_ROWS:
         raise WorkbenchError(f"it is not one tensor of 2 to {MAX_VOICE_ROWS} rows")
@@ -29,7 +29,7 @@ def rows_of(voice: VoiceData) -> VoiceRows:
 
 
 def to_rows(given: object) -> VoiceRows:
-    """From an array, or from a file like those in the makers' voice_embedding folder."""
+    """Take an array, or a file like those in the repo's voice_embedding folder."""
     name = "The voice's embedding"
     if isinstance(given, Path):
         from workbench.models.loading.pickles import load_pickle  # listing voices needs no torch

@@ -14,7 +14,7 @@ from workbench.text.chinese import spell_in_chinese
 _CURRENCIES = {"£": "GBP", "$": "USD", "€": "EUR"}
 _AMOUNT = "[0-9.,]*[0-9]"
 _MONEY = re.compile(f"[£$€]{_AMOUNT}|{_AMOUNT}[£$€]")
-_SERIAL = re.compile("[0-9]{16,}")  # as one number, it would outlast a passage
+_SERIAL = re.compile("[0-9]{16,}")  # read digit by digit, since as one number it would be too long
 _CHINESE_MARK = re.compile(r"[!-/:-@\[-`{-~！-－／：-＠［-｀｛-､、-〃〈-】〔-〟〰〾〿–—‘’‛-‟…‧﹏·]")
 _PACKAGES = {"ja": "cutlet unidic-lite", "ko": "ko-speech-tools", "zh": "pypinyin"}
 
@@ -25,7 +25,8 @@ class Cleaner:
         self.tag, self.max_chars = "zh-cn" if code == "zh" else code, self._language.max_chars
         try:
             self.romanise = _romaniser(code)
-        except (ImportError, RuntimeError) as error:  # MeCab's, with no dictionary
+        # MeCab raises RuntimeError if it has no dictionary.
+        except (ImportError, RuntimeError) as error:
             raise WorkbenchError(
                 f"XTTS reads {code!r} in Latin letters, which takes another package. "
                 f"Install it with: pip install {_PACKAGES[code]}"
@@ -51,7 +52,7 @@ class Cleaner:
     def _expand_numbers(self, text: str) -> str:
         mark = "," if self.code in ("en", "ru") else "."
         text = re.sub(rf"\b\d{{1,3}}(?:[{mark}]\d{{3}})+\b", lambda m: m[0].replace(mark, ""), text)
-        text = re.sub("(?<=[0-9]) €(?![0-9])", "€", text)  # alone, it has no reading
+        text = re.sub("(?<=[0-9]) €(?![0-9])", "€", text)  # a € on its own has no reading
         text = _MONEY.sub(self._money, _SERIAL.sub(lambda m: " ".join(m[0]), text))
         if self.code != "tr":
             text = re.sub("[0-9]+[.,][0-9]+", lambda m: self._number(m[0]), text)
@@ -63,7 +64,7 @@ class Cleaner:
         value = int(digits) if digits.isdecimal() else float(digits.replace(",", "."))
         try:
             return str(num2words(value, is_ordinal, self.code))
-        except Exception as error:  # each of its languages fails in its own way
+        except Exception as error:  # each num2words language raises its own kinds
             raise self._unreadable(digits) from error
 
     def _money(self, match: re.Match[str]) -> str:
@@ -72,7 +73,7 @@ class Cleaner:
         try:
             amount = float(digits.replace(",", "."))
             words = str(num2words(amount, lang=self.code, to="currency", currency=currency))
-        except Exception:  # it lacks the currency, so the number and the sign are read apart
+        except Exception:  # num2words lacks the currency, so the sign is read separately
             return match[0]
         return words.rsplit(self._language.before_cents, 1)[0] if amount.is_integer() else words
 

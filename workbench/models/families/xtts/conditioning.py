@@ -66,7 +66,7 @@ class ConditioningEncoder:
         self._gain = read.take("norm.gamma", hidden) * math.sqrt(hidden)
 
     def __call__(self, samples: Tensor) -> Tensor:
-        """The mean over the clip's pieces."""
+        """Average the latents of the clip's pieces."""
         if self._config.gpt_cond_len > 0:
             samples = samples[: self._config.gpt_cond_len * CLIP_RATE]
         pieces = torch.split(samples, self._config.gpt_cond_chunk_len * CLIP_RATE)

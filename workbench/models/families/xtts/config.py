@@ -1,4 +1,4 @@
-"""XTTS's config.json. Where a key may be left out, its default is that of the makers' classes."""
+"""XTTS's config.json. A missing key takes the reference code's default."""
 
 from typing import Annotated, Literal, Self
 
@@ -10,7 +10,8 @@ from workbench.models.loading.configs import Id, Size
 
 VOICE_ROWS, SPEAKER_SIZE = 32, 512
 CLIP_RATE, SAMPLE_RATE = 22_050, 24_000
-CODE_SAMPLES, ROW_SAMPLES = 1024, 256  # a code's at the first rate, a vocoder row's at the second
+# Samples per code at CLIP_RATE, and per vocoder row at SAMPLE_RATE.
+CODE_SAMPLES, ROW_SAMPLES = 1024, 256
 FRAME_SAMPLES = CODE_SAMPLES * SAMPLE_RATE / CLIP_RATE
 
 
@@ -46,7 +47,7 @@ class XttsArgs(BaseModel):
 
     @property
     def max_text_tokens(self) -> int:
-        """Without the two that enclose them."""
+        """The limit, without the start and stop tokens."""
         return self.gpt_max_text_tokens - 1
 
     @property
@@ -68,12 +69,12 @@ class XttsArgs(BaseModel):
 class XttsConfig(BaseModel):
     model: Literal["xtts"]
     model_args: XttsArgs
-    languages: list[str] | None = None  # all of them
+    languages: list[str] | None = None  # None means all
     temperature: Annotated[float, Field(ge=0)] = 0.85
     top_k: Annotated[int, Field(ge=0)] = 50
     top_p: Annotated[float, Field(gt=0, le=1)] = 0.85
     repetition_penalty: Annotated[float, Field(gt=0)] = 2.0
-    max_ref_len: Size = 10  # seconds of a clip that are heard at all
+    max_ref_len: Size = 10  # the most seconds of a clip that are used
     gpt_cond_len: int = 12  # of those, the seconds that give the latents, if it is positive
     gpt_cond_chunk_len: Size = 4
     sound_norm_refs: bool = False
@@ -83,5 +84,5 @@ class XttsConfig(BaseModel):
 
 
 def prompt_rows(text_tokens: int) -> int:
-    """The voice, the text between its start and its stop, and the start of the audio."""
+    """Count the voice's rows, the text with its start and stop, and the audio's start token."""
     return VOICE_ROWS + text_tokens + 3

@@ -1,4 +1,4 @@
-"""What XTTS needs: its GPT by arithmetic, and the rest from measurements at the released size."""
+"""XTTS's memory: the GPT's is computed, and the rest was measured at the released size."""
 
 from workbench.models.autoregressive.runner import batch_limits
 from workbench.models.contract import Placement
@@ -12,7 +12,7 @@ from workbench.sizes import MIB
 VOICES_BYTES = 8 * MIB
 MAX_CHUNK_FRAMES, CONTEXT_FRAMES = 32, 1
 _TEXT_TOKENS_PER_S = 10
-_ENCODER_MATRICES, _SPEAKER_BYTES = 45, 29e6  # the first in squares of the hidden size
+_ENCODER_MATRICES, _SPEAKER_BYTES = 45, 29e6  # the first is in units of hidden size squared
 
 
 def estimate(args: XttsArgs, placement: Placement) -> Footprint:

@@ -1,4 +1,4 @@
-"""All of XTTS's GPT but its backbone: embeddings in, and a latent and a code out."""
+"""XTTS's embeddings, and the head that gives a latent and a code."""
 
 import torch
 from torch import Tensor
@@ -38,9 +38,9 @@ class Heads:
         penalties: Tensor,
         may_stop: Tensor,  # [rows, 1]
         noise: Tensor,
-        positions: Tensor,  # in the audio, of the codes that are drawn now
+        positions: Tensor,  # of the new codes in their passages' audio
     ) -> tuple[Tensor, ...]:
-        """The latents, the codes, the next input, and a sum that shows if all was finite."""
+        """Give the latents, the codes, the next input, and a sum to check for NaN."""
         latents = self._norm(hidden)
         logits = self._head(latents)[:, : self._size].float()
         scores = apply_penalties(logits, penalties).masked_fill(

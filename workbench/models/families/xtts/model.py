@@ -1,4 +1,4 @@
-"""XTTS-v2's front door, for the released model and for fine-tuned ones in its layout."""
+"""The XTTS-v2 model, for the released weights and for fine-tuned ones in their layout."""
 
 import random
 import zlib
@@ -33,7 +33,7 @@ from workbench.models.runtime.own_thread import in_own_thread
 from workbench.text.segments import primary_language
 
 _SPEAKERS_FILE, _NO_SPEAKER = "speakers_xtts.pth", "default"
-_LATENTS, _SPEAKER = "gpt_cond_latent", "speaker_embedding"  # as the makers name them
+_LATENTS, _SPEAKER = "gpt_cond_latent", "speaker_embedding"  # the reference code's names
 _NO_SPEAKERS = f"This model has no {_SPEAKERS_FILE}. Copy the one from coqui/XTTS-v2 beside it."
 _NORMED_PEAK = 0.75
 
@@ -66,7 +66,7 @@ class Xtts(AutoregressiveModel[XttsConfig, XttsRunner]):
         except MissingFileError:
             if self.is_released:
                 raise
-            return {}  # dummy weights do without it, and so does a saved default voice
+            return {}  # dummy weights and saved voices do not need the file
         return read_speakers(path)
 
     @classmethod
@@ -176,5 +176,5 @@ class Xtts(AutoregressiveModel[XttsConfig, XttsRunner]):
 
 
 def _fold(name: str) -> str:
-    """So that `ana_florence` is Ana Florence."""
+    """Normalise a name, so that `ana_florence` is Ana Florence."""
     return name.lower().replace("_", " ")

@@ -32,7 +32,7 @@ from workbench.models.loading.weight_reader import WeightReader
 from workbench.models.runtime.devices import check_finite, inference
 from workbench.scheduler.work import Phase
 
-_PLACEHOLDER_CODE = 1  # the makers fill the prompt's place with it, so it counts as a repeat
+_PLACEHOLDER_CODE = 1  # the reference code fills the prompt with it, so it counts as a repeat
 _VOCODER, _SPEAKER = "hifigan_decoder.waveform_decoder.", "hifigan_decoder.speaker_encoder."
 
 
@@ -112,7 +112,7 @@ class XttsRunner(AutoregressiveRunner[XttsStream]):
             torch.tensor([len(past) + 1 for past in pasts]),
         )
         check_finite(sums)
-        return [  # a view would keep the whole batch's latents for as long as the passage lasts
+        return [  # cloned, since a view would keep the whole batch's latents alive
             StepOutput(latent.clone(), row, [*past, code], code == args.gpt_stop_audio_token)
             for latent, row, past, code in zip(latents, rows, pasts, codes.tolist(), strict=True)
         ]

@@ -16,7 +16,7 @@ _ZERO_CROSSINGS, _ROLLOFF = 6, 0.99
 
 
 def _resample(samples: Tensor) -> Tensor:
-    """The short Hann-windowed sinc of the makers. A better filter would change the top bands."""
+    """Resample with the reference code's short sinc. A better filter would change the top bands."""
     common = math.gcd(CLIP_RATE, _RATE)
     down, up = CLIP_RATE // common, _RATE // common
     cutoff = _ROLLOFF * up / down

@@ -51,7 +51,7 @@ class XttsStream(AutoregressiveStream):
             self.text_tokens += len(passage.tokens)
 
     def _divide(self, words: tuple[Word, ...]) -> Iterator[Passage]:
-        """Into passages within the model's limits."""
+        """Split words into passages that are within the model's limits."""
         text = self._cleaner.clean(Segment(words).text)
         passage = Passage(list(words), text, is_closed=True)
         self.tokenize(passage)
@@ -74,7 +74,7 @@ class XttsStream(AutoregressiveStream):
 
 
 def _halves(words: tuple[Word, ...]) -> tuple[tuple[Word, ...], ...]:
-    """At the end of a clause, if there is one in the middle half."""
+    """Split in two, at the end of a clause if there is one in the middle half."""
     if len(words) == 1:
         word, middle = words[0], len(words[0].spoken) // 2
         first = replace(word, spoken=word.spoken[:middle])

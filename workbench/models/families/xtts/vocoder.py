@@ -55,7 +55,7 @@ def read_vocoder(read: WeightReader, hidden: int, dtype: torch.dtype) -> HifiGan
 
 
 class LatentResampler:
-    """The makers' linear interpolations, one after another, for any part of a passage.
+    """Applies the reference code's chain of linear interpolations to any part of a passage.
 
     Each row is placed by its index in the whole passage, so no window shifts it.
     """
@@ -70,7 +70,7 @@ class LatentResampler:
         self.lookahead_frames = math.ceil((context + unsettled) / self._rate)
 
     def window(self, latents: Sequence[Tensor], start: int, stop: int) -> tuple[Window, Tensor]:
-        """The rows of those frames with their context, and where in them the frames lie."""
+        """Give the window that frames `start` to `stop` cover, and its rows with their context."""
         sizes = [len(latents)]
         for scale in self._scales:
             sizes.append(max(1, int(sizes[-1] * scale)))
@@ -85,7 +85,7 @@ class LatentResampler:
         return Window(begin - first, end - first, last - first), rows
 
     def _rows(self, latents: Sequence[Tensor], sizes: list[int], first: int, last: int) -> Tensor:
-        """After as many interpolations as there are `sizes` of their inputs."""
+        """Give rows `first` to `last` after one interpolation for each input size in `sizes`."""
         if not sizes:
             return torch.stack(list(latents[first:last]))
         step, final = 1 / self._scales[len(sizes) - 1], sizes[-1] - 1

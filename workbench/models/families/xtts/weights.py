@@ -1,4 +1,4 @@
-"""The makers' two pickles."""
+"""Reads XTTS's two pickles: the weights and the speakers."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,7 +16,8 @@ _CONFIG_CLASSES = (
     "TTS.tts.configs.xtts_config.XttsConfig",
     *(
         f"TTS.tts.{module}.{name}"
-        for module in ("models.xtts", "configs.xtts_config")  # they have moved
+        # The classes have moved between releases.
+        for module in ("models.xtts", "configs.xtts_config")
         for name in ("XttsArgs", "XttsAudioConfig")
     ),
 )
@@ -45,7 +46,7 @@ def read_checkpoint(path: Path, shape: Shape, device: torch.device) -> Checkpoin
 
 
 class Float32Dummy(DummyCheckpoint):
-    """The real weights are float32. Those that fit bfloat16 would be half as dear on a CPU."""
+    """Random weights that do not fit bfloat16, so that they cost what the real float32 ones do."""
 
     def take(self, name: str, *shape: int, dtype: torch.dtype | None = torch.float32) -> Tensor:
         return super().take(name, *shape).mul_(1.001).to(dtype or torch.float32)
