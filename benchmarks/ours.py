@@ -19,10 +19,10 @@ class Workbench:
             os.environ["WORKBENCH_NATIVE_KERNELS"] = "0"
         self._engine = Engine(model, **options)
         self._scheduling_s = 0.0
-        loop: Any = self._engine._roster
-        is_local = "replicas" not in options
-        for owner, name in ((loop.scheduler, "plan"), (loop, "_apply")) if is_local else ():
-            setattr(owner, name, partial(self._timed, getattr(owner, name)))
+        if loop := getattr(self._engine._core, "loop", None):  # replicas have their own
+            timed = [(loop.scheduler, "plan"), (loop.table.journal, "append")]
+            for owner, name in [*timed, (loop, "_apply"), (loop, "_wake_readers")]:
+                setattr(owner, name, partial(self._timed, getattr(owner, name)))
 
     def _timed(self, call: Callable[..., object], *arguments: object) -> object:
         start_s = time.thread_time()

@@ -24,8 +24,7 @@ def ours() -> Round:
     from workbench import Engine
 
     engine = Engine("qwen3-tts", device="cpu", load_format="dummy")
-    job: Any = engine.speak(TEXT, max_frames=1)._job
-    runner = job.stream.runner
+    runner: Any = engine.speak(TEXT, max_frames=1)._request.stream.runner
     codec, frame_samples = runner.codec, runner.configs.codec.decoder_config.frame_samples
 
     def silence(_: object, codes: list[Any], states: list[Any]) -> tuple[list[Any], list[Any]]:

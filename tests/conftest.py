@@ -107,7 +107,7 @@ def fake_hub(monkeypatch, tmp_path_factory):
 
 @pytest.fixture
 def make_toy(monkeypatch):
-    monkeypatch.setitem(CATALOG, "toy", toy.ENTRY)
+    workbench.register_model("toy", toy.Toy)
     engines = []
 
     def make(**options):
@@ -118,6 +118,7 @@ def make_toy(monkeypatch):
     monkeypatch.undo()  # closing empties the runners, which a test may have patched
     for engine in engines:
         engine.close()
+    del CATALOG["toy"]
 
 
 @pytest.fixture

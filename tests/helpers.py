@@ -40,11 +40,11 @@ def run_dry(engine):
 
 
 def runner_of(speech):
-    return speech._job.stream.runner
+    return speech._request.stream.runner
 
 
 def loaded_runner(engine, model=None):
-    return engine._executor.loaded_models.loaded[model or engine.model, ""].runner
+    return engine._core.loaded_models.loaded[model or engine.model, ""].runner
 
 
 def assert_empty(engine):
@@ -55,7 +55,7 @@ def assert_empty(engine):
 
 
 def request_of(speech):
-    return speech._job
+    return speech._request
 
 
 def stream_of(speech):
@@ -63,12 +63,12 @@ def stream_of(speech):
 
 
 def scheduled(speech):
-    return speech._job.request
+    return speech._request
 
 
 def loop_of(engine):
-    return engine._roster
+    return engine._core.loop
 
 
 def core_of(engine):
-    return engine._executor
+    return engine._core

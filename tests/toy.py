@@ -1,37 +1,40 @@
-"""A toy autoregressive family: a frame a step, each made from the last, with an unknown end.
+"""A toy autoregressive family, which makes noise: a frame a step, each made from the last.
 
-It holds the contract to what codec language models need, and runs engine tests in milliseconds.
+It is the template that `docs/adding-a-model.md` starts from, and it runs tests in milliseconds.
 """
 
 from functools import partial
 
 import numpy as np
 
-from workbench.audio.chunk import AudioChunk
-from workbench.models.catalog import Entry
-from workbench.models.contract import Model, Runner, Stream, Voice, VoiceData
-from workbench.models.footprint import Footprint, by_phase
-from workbench.models.runner_cache import Loadable
-from workbench.scheduler.work import BatchLimits, Phase
-from workbench.text.segments import TextRules
-
-ENTRY = Entry("toy", "Noise, not speech", "toy/toy", "none", "nothing", "tests.toy:Toy")
-SAMPLE_RATE, FRAME_SAMPLES = 8000, 640
-LIMITS = dict(
-    zip(
-        Phase,
-        [BatchLimits(8, 2400, 300), BatchLimits(32, 32, 1), BatchLimits(32, 384, 12)],
-        strict=True,
-    )
+from workbench.plugins import (
+    AudioChunk,
+    BatchLimits,
+    Footprint,
+    Loadable,
+    Model,
+    Phase,
+    Runner,
+    Stream,
+    TextRules,
+    Voice,
+    by_phase,
+    choose_seed,
 )
+
+SAMPLE_RATE, FRAME_SAMPLES, MAX_CHARS = 8000, 640, 300
+LIMITS = {
+    Phase.CONDITIONING: BatchLimits(max_requests=8, max_units=2400, max_units_each=MAX_CHARS),
+    Phase.GENERATION: BatchLimits(max_requests=32, max_units=32, max_units_each=1),
+    Phase.VOCODER: BatchLimits(max_requests=32, max_units=384, max_units_each=12),
+}
 
 
 class ToyStream(Stream):
     def __init__(self, runner, seed):
-        self.runner, self.text_rules = runner, TextRules("en", 300)
-        self.noise = np.random.default_rng(seed)
-        self.codes, self.frames, self.state = [], [], 0.0
-        runner.open_streams += 1
+        self.runner, self.text_rules, self.seed = runner, TextRules("en", MAX_CHARS), seed
+        self.codes, self.frames = [], []
+        self.last_frame, self.frames_made = 0.0, 0
 
     @property
     def to_generate(self):
@@ -45,72 +48,66 @@ class ToyStream(Stream):
     def held_bytes(self):
         return 8 * (len(self.codes) + len(self.frames))
 
+    def next_frame(self):
+        """Its noise depends on the seed and the frame's number, so a retry draws the same."""
+        noise = np.random.default_rng([self.seed, self.frames_made]).normal()
+        return np.sin(self.last_frame + self.codes[-1] + noise)
+
     def close(self):
         self.codes, self.frames = [], []
-        self.runner.open_streams -= 1
 
 
 class ToyRunner(Runner):
+    """Each method computes for the whole batch first, and changes the streams last."""
+
     def __init__(self, name):
         super().__init__(name, SAMPLE_RATE, FRAME_SAMPLES, 1, LIMITS)
-        self.open_streams = 0
-
-    def weights(self):
-        return {}
-
-    def dummy_stream(self):
-        return ToyStream(self, 0)
 
     def condition(self, batch):
-        for stream, segment in batch:
-            stream.codes = [ord(char) for char in reversed(segment.text)]
+        results = [(stream, [*map(ord, reversed(segment.text))]) for stream, segment in batch]
+        for stream, codes in results:
+            stream.codes = codes
 
     def generate(self, batch):
-        for stream, _ in batch:
-            stream.state = np.sin(stream.state + stream.codes.pop() + stream.noise.normal())
-            stream.frames.append(stream.state)
+        results = [(stream, stream.next_frame()) for stream, _ in batch]
+        for stream, frame in results:
+            stream.codes.pop()
+            stream.frames.append(frame)
+            stream.last_frame, stream.frames_made = frame, stream.frames_made + 1
 
     def vocode(self, batch):
-        chunks = []
+        chunks = [
+            AudioChunk(np.float32(stream.frames[:count]).repeat(FRAME_SAMPLES), SAMPLE_RATE)
+            for stream, count in batch
+        ]
         for stream, count in batch:
-            frames, stream.frames = stream.frames[:count], stream.frames[count:]
-            chunks.append(AudioChunk(np.float32(frames).repeat(FRAME_SAMPLES), SAMPLE_RATE))
+            del stream.frames[:count]
         return chunks
 
 
 class Toy(Model):
+    """Noise, not speech."""
+
     options = frozenset({"seed"})
     default_voice = "plain"
-
-    def __init__(self, name, source, voices_dir):
-        self._name = name
-
-    @classmethod
-    def claims(cls, source):
-        return False
+    licence = "none"
 
     @classmethod
     def estimate(cls, source, placement, voice=""):
-        nothing = by_phase(0, 0, 0)
-        return Footprint(nothing, nothing, LIMITS, 0.08, 300, 4 * SAMPLE_RATE, frame_bytes=8)
+        return Footprint(
+            weights=by_phase(0, 0, 0),
+            unit_bytes=by_phase(0, 0, 0),
+            limits=LIMITS,
+            frame_s=FRAME_SAMPLES / SAMPLE_RATE,
+            segment_chars=MAX_CHARS,
+            audio_bytes_per_s=4 * SAMPLE_RATE,
+            frame_bytes=8,
+        )
 
     def voices(self):
         return [Voice("plain", "en")]
 
-    def has_voice(self, name):
-        return name == "plain"
-
-    def read_voice(self, name):
-        return VoiceData({}, "en")
-
-    def check_language(self, voice_language, asked):
-        return voice_language
-
-    def load_voice(self, baked, placement):
-        return baked
-
     def open(self, voice, options, placement):
-        sizes, load = partial(self.estimate, ""), lambda _: ToyRunner(self._name)
-        return ToyStream(
-            self.runners.runner(Loadable(self._name, placement, sizes, load)), options.seed
-        )
+        estimate, load = partial(self.estimate, ""), lambda placement: ToyRunner(self.name)
+        runner = self.runners.runner(Loadable(self.name, placement, estimate, load))
+        return ToyStream(runner, choose_seed(options.seed))

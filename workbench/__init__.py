@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 from workbench.version import VERSION
 
 if TYPE_CHECKING:
+    from workbench import plugins
     from workbench.audio.chunk import AudioChunk, WordTime
     from workbench.engine.answer import Answer
     from workbench.engine.engine import Engine
-    from workbench.engine.roster import AbortResult
+    from workbench.engine.request_table import AbortResult
     from workbench.engine.speech import Speech
     from workbench.errors import QueueFullError, WorkbenchError
     from workbench.lab.bench import bench, compare
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
     from workbench.lab.endpoint import Endpoint
     from workbench.lab.load import Load
     from workbench.lab.results import Result
+    from workbench.models.catalog import register_model
+    from workbench.models.function.model import from_function
+    from workbench.scheduler.policies import register_policy
     from workbench.server.app import create_app
     from workbench.text.preview import spoken
     from workbench.ui.app import App, launch
@@ -42,13 +46,17 @@ __all__ = [
     "capacity",
     "compare",
     "create_app",
+    "from_function",
     "launch",
+    "plugins",
+    "register_model",
+    "register_policy",
     "spoken",
 ]
 
 # Loaded on first use, so that importing the package does not import torch.
 _HOMES = {
-    "AbortResult": "engine.roster",
+    "AbortResult": "engine.request_table",
     "Answer": "engine.answer",
     "App": "ui.app",
     "AudioChunk": "audio.chunk",
@@ -66,11 +74,16 @@ _HOMES = {
     "compare": "lab.bench",
     "create_app": "server.app",
     "launch": "ui.app",
+    "from_function": "models.function.model",
+    "register_model": "models.catalog",
+    "register_policy": "scheduler.policies",
     "spoken": "text.preview",
 }
 
 
 def __getattr__(name: str) -> object:
+    if name == "plugins":
+        return import_module("workbench.plugins")
     if name not in _HOMES:
         raise AttributeError(f"module 'workbench' has no attribute {name!r}")
     if "IPython" in sys.modules:

@@ -26,6 +26,10 @@ class FaultError(WorkbenchError):
     """The request was valid, but the machine, the network or a model failed."""
 
 
+class RuleError(WorkbenchError, AssertionError):
+    """`check_model` found that a model breaks one of the six rules."""
+
+
 class VoiceExistsError(WorkbenchError):
     """Saving would replace a voice, and the caller has not agreed to that."""
 

@@ -20,7 +20,7 @@ def no_handles(*_, **__):
 
 def test_speech_goes_on_when_housekeeping_and_listeners_fail(make_toy, monkeypatch, caplog):
     engine = make_toy()
-    engine._roster._governor._most, engine._roster.trimmer._due_s = 2, 0
+    engine._core.loop._governor._most, engine._core.loop.trimmer._due_s = 2, 0
     before = engine.snapshot().memory.allocated_bytes
     monkeypatch.setattr(threads, "_SAMPLE_S", 0)
     monkeypatch.setattr(psutil, "cpu_times", no_handles)
@@ -35,7 +35,7 @@ def test_speech_goes_on_when_housekeeping_and_listeners_fail(make_toy, monkeypat
 def test_when_the_loop_dies_readers_and_newcomers_are_told_why(make_toy, monkeypatch):
     engine, pieces = make_toy(), queue.SimpleQueue()
     speech = engine.speak(iter(pieces.get, None))
-    monkeypatch.setattr(engine._roster.scheduler, "apply", lambda *_: 1 / 0)
+    monkeypatch.setattr(engine._core.loop.scheduler, "apply", lambda *_: 1 / 0)
     pieces.put(TEXT)
     for act in (lambda: list(speech), lambda: engine.speak("Hi.")):
         with pytest.raises(FaultError, match="engine stopped after ZeroDivisionError"):
@@ -43,7 +43,7 @@ def test_when_the_loop_dies_readers_and_newcomers_are_told_why(make_toy, monkeyp
     pieces.put(None)
     assert speech.finish_reason == "failed"
     assert not engine.is_running
-    wait_until(lambda: not engine._roster.thread.is_alive())
+    wait_until(lambda: not engine._core.loop.thread.is_alive())
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
@@ -55,7 +55,7 @@ def test_after_a_fork_the_old_engine_refuses_and_a_new_one_speaks():
         begun = engine.speak(iter((pieces := queue.SimpleQueue()).get, None))
 
         def hold_the_lock():
-            with engine._roster.lock:
+            with engine._table.lock:
                 held.set()
                 forked.wait()
 

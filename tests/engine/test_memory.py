@@ -13,9 +13,9 @@ import workbench
 from tests.helpers import TEXT, assert_empty, run_dry, runner_of, snr_db
 from tests.models.drawn import write_clip
 from tests.models.qwen3_tts import tiny
-from tests.test_rules import METHODS
 from workbench import WorkbenchError, container
 from workbench.engine import memory_profiler
+from workbench.engine.model_checks import METHODS
 from workbench.lab.prompts import PROMPTS
 from workbench.models.runtime import memory
 from workbench.models.runtime.tensors import PeakMeter, kept_bytes
@@ -69,7 +69,7 @@ def test_long_requests_that_are_read_one_by_one_do_not_lock_each_other_out(engin
     speeches = [engine.speak(" ".join(PROMPTS[:8])) for _ in range(4)]
     for speech in reversed(speeches):
         while speech.finish_reason is None:  # reading would block for ever, where this fails
-            assert speech._job.read() or engine.step()
+            assert speech._request.read() or engine.step()
 
 
 def test_a_request_that_can_never_fit_is_refused_at_once(engine):
@@ -139,7 +139,7 @@ def test_as_many_streams_run_at_once_as_the_planner_says(tmp_path, keys, limit):
 
 def test_a_download_holds_up_neither_speech_nor_the_budget_nor_closing(make_toy, monkeypatch):
     engine, started, release = make_toy(), threading.Event(), threading.Event()
-    loaded_models, asked = engine._executor.loaded_models, []
+    loaded_models, asked = engine._core.loaded_models, []
     runner = loaded_models.runner
     monkeypatch.setattr(
         loaded_models, "runner", lambda wanted: asked.append(wanted) or runner(wanted)
@@ -194,7 +194,7 @@ def test_alone_its_step_shrinks_and_only_one_that_never_fits_fails(engine, monke
     vocode = runner_of(good).vocode
 
     def cramped(batch):
-        if sum(n for _, n in batch) > 70 or any(s is hopeless._job.stream for s, _ in batch):
+        if sum(n for _, n in batch) > 70 or any(s is hopeless._request.stream for s, _ in batch):
             torch.empty(1 << 60, dtype=torch.uint8)  # the allocator's own error
         return vocode(batch)
 
@@ -237,10 +237,10 @@ def test_working_memory_is_measured_once_and_a_bad_cache_is_measured_again(tmp_p
     model, found, rehearse = (
         tiny.build(tmp_path / "qwen", "0.6B-Base"),
         [],
-        memory_profiler._rehearse,
+        memory_profiler._profile_phases,
     )
     monkeypatch.setattr(
-        memory_profiler, "_rehearse", lambda *a: found.append(rehearse(*a)) or found[-1]
+        memory_profiler, "_profile_phases", lambda *a: found.append(rehearse(*a)) or found[-1]
     )
     for count in (1, 1, 2):
         if count == 2:

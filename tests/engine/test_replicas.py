@@ -8,7 +8,7 @@ import pytest
 import workbench
 from benchmarks.harness import free_port
 from workbench import WorkbenchError
-from workbench.engine.replicas.cluster import Share, divide
+from workbench.engine.replicas.cluster import ReplicaResources, divide
 
 CPUS, GPUS = {"CPU": 12.0}, {"CPU": 16.0, "GPU": 2.0}
 
@@ -45,19 +45,25 @@ def test_refusals_name_their_cause(options, message, monkeypatch):
 @pytest.mark.parametrize(
     ("count", "device", "nodes", "own_cores", "expected"),
     [
-        (2, None, [CPUS], 12, (2, Share(6, 0, 0, 1 / 2))),
-        (4, None, [CPUS], 2, (4, Share(1, 0, 0, 1 / 4))),
-        (2, None, [GPUS], 16, (2, Share(8, 0, 1, 1 / 2))),
-        (2, "cpu", [GPUS], 16, (2, Share(8, 0, 0, 1 / 2))),
-        (3, None, [CPUS, CPUS], None, (3, Share(6, 6, 0, 1 / 2))),  # 8 each would not pack
-        (None, None, [CPUS, CPUS], None, (2, Share(8, 8, 0, 2 / 3))),
-        (None, None, [CPUS, GPUS, GPUS], None, (4, Share(8, 8, 1, 1 / 2))),
+        (2, None, [CPUS], 12, (2, ReplicaResources(6, 0, 0, 1 / 2))),
+        (4, None, [CPUS], 2, (4, ReplicaResources(1, 0, 0, 1 / 4))),
+        (2, None, [GPUS], 16, (2, ReplicaResources(8, 0, 1, 1 / 2))),
+        (2, "cpu", [GPUS], 16, (2, ReplicaResources(8, 0, 0, 1 / 2))),
+        (
+            3,
+            None,
+            [CPUS, CPUS],
+            None,
+            (3, ReplicaResources(6, 6, 0, 1 / 2)),
+        ),  # 8 each would not pack
+        (None, None, [CPUS, CPUS], None, (2, ReplicaResources(8, 8, 0, 2 / 3))),
+        (None, None, [CPUS, GPUS, GPUS], None, (4, ReplicaResources(8, 8, 1, 1 / 2))),
         (
             5,
             None,
             [{"CPU": 64, "GPU": 1}, {"CPU": 16, "GPU": 4}],
             None,
-            (5, Share(4, 4, 1, 1 / 16)),
+            (5, ReplicaResources(4, 4, 1, 1 / 16)),
         ),
     ],
 )

@@ -8,7 +8,8 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
-from tests.helpers import TEXT, assert_empty, run_dry, runner_of, wait_until
+from tests import toy
+from tests.helpers import TEXT, assert_empty, run_dry, wait_until
 from workbench import QueueFullError, WorkbenchError
 from workbench.scheduler.records import StepRecord
 from workbench.scheduler.work import MAX_UNREAD_S
@@ -25,7 +26,17 @@ def test_abort_tells_live_from_ended_from_unknown(make_toy):
         live.result()
 
 
-def test_an_id_is_refused_while_it_is_live(make_toy):
+@pytest.fixture
+def open_streams(monkeypatch):
+    """The toy's streams that have been opened and not closed. A second close raises."""
+    streams, init = set(), toy.ToyStream.__init__
+    close = toy.ToyStream.close
+    monkeypatch.setattr(toy.ToyStream, "__init__", lambda s, *a: streams.add(s) or init(s, *a))
+    monkeypatch.setattr(toy.ToyStream, "close", lambda s: streams.remove(s) or close(s))
+    return streams
+
+
+def test_an_id_is_refused_while_it_is_live(make_toy, open_streams):
     engine = make_toy(threaded=False)
     first = engine.speak(TEXT, request_id="a")
     with pytest.raises(WorkbenchError, match="'a' is in use"):
@@ -35,7 +46,7 @@ def test_an_id_is_refused_while_it_is_live(make_toy):
     del first
     gc.collect()
     assert second.result().duration_s > 0
-    assert runner_of(second).open_streams == 0
+    assert not open_streams
 
 
 def test_a_full_queue_refuses_until_there_is_room(make_toy):
@@ -57,7 +68,7 @@ def test_a_stalled_reader_delays_nobody_and_loses_nothing(make_toy):
     assert np.array_equal(stalled.result().samples, whole.samples)
 
 
-def test_many_threads_each_get_their_own_audio(make_toy):
+def test_many_threads_each_get_their_own_audio(make_toy, open_streams, caplog):
     engine = make_toy()
     expected = [engine.speak(TEXT, seed=seed).result().samples for seed in range(24)]
 
@@ -69,7 +80,8 @@ def test_many_threads_each_get_their_own_audio(make_toy):
     with ThreadPoolExecutor(12) as pool:
         assert all(map(np.array_equal, pool.map(use, range(24)), expected))
     assert_empty(engine)
-    assert runner_of(engine.speak(TEXT)).open_streams <= 1
+    wait_until(lambda: not open_streams)
+    assert not caplog.records
 
 
 def test_a_policy_holds_from_the_next_step_and_each_step_has_its_reason(make_toy):
@@ -92,9 +104,9 @@ def test_a_policy_holds_from_the_next_step_and_each_step_has_its_reason(make_toy
 def test_an_idle_engine_never_wakes(make_toy, monkeypatch):
     engine = make_toy()
     time.sleep(0.1)
-    plan, calls = engine._roster.scheduler.plan, []
+    plan, calls = engine._core.loop.scheduler.plan, []
     monkeypatch.setattr(
-        engine._roster.scheduler, "plan", lambda *when: calls.append(when) or plan(*when)
+        engine._core.loop.scheduler, "plan", lambda *when: calls.append(when) or plan(*when)
     )
     time.sleep(0.5)
     assert not calls
@@ -148,7 +160,7 @@ def test_a_model_that_fails_between_steps_ends_that_request_alone(make_toy, is_i
         yield TEXT
 
     good, bad = engine.speak(TEXT), engine.speak(TEXT if is_in_a_step else text())
-    bad._job.stream.flush = lambda: 1 / 0
+    bad._request.stream.flush = lambda: 1 / 0
     go.set()
     with pytest.raises(WorkbenchError, match="front end: division by zero"):
         bad.result()

@@ -56,7 +56,7 @@ def test_the_limit_holds_for_a_string_and_for_a_stream(make_toy):
 def test_a_book_is_read_only_as_far_as_it_is_spoken(make_toy, unit):
     speech = make_toy(threaded=False).speak(unit * (MAX_TEXT_CHARS // len(unit)))
     next(speech)
-    assert speech._job.feed.cut_chars < 1500
+    assert speech._request.text.segmented_chars < 1500
 
 
 def test_a_long_stretch_with_nothing_to_say_is_cut_over_many_steps(make_toy):

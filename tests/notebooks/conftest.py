@@ -8,9 +8,8 @@ import asyncio, itertools, threading, time, weakref
 import workbench
 from tests import toy
 from tests.helpers import TEXT, assert_empty, loaded_runner, wait_until
-from workbench.models.catalog import CATALOG
 
-CATALOG["toy"] = toy.ENTRY
+workbench.register_model("toy", toy.Toy)
 
 def endless():
     while True:

@@ -60,7 +60,7 @@ def test_with_all_down_new_requests_are_refused_and_silent_ones_wait(pair):
 
 
 def test_a_replica_that_hangs_is_replaced_even_while_a_request_opens(pair, monkeypatch):
-    monkeypatch.setattr("workbench.engine.replicas.link.SILENCE_S", 8)
+    monkeypatch.setattr("workbench.engine.replicas.client.SILENCE_S", 8)
     for _ in range(2):  # so that each has begun to wait with that limit
         pair.speak("Hello.").result()
     kill(pair, 1, signal.SIGSTOP)

@@ -6,6 +6,8 @@ from collections import deque
 from dataclasses import dataclass, field
 
 from workbench.scheduler.costs import RunnerCosts
+from workbench.scheduler.policies import find_policy
+from workbench.scheduler.request import RequestState
 from workbench.scheduler.scheduler import Progress, Scheduler
 from workbench.scheduler.work import (
     CHARS_PER_S,
@@ -91,6 +93,7 @@ class Caller:
 
     request: object = None
     outcome: str | None = None
+    ended_s: float | None = None
     arrived: deque = field(default_factory=deque)
     sent: int = 0
     frames: int = 0
@@ -113,7 +116,6 @@ class Caller:
             left * self.machine.spec.frame_s,
             held_bytes=100 * (self.frames - self.vocoded),
             needed_bytes=100 * self._worst_frames(),
-            is_started=self.frames > self.vocoded,
             kv_needed=self._worst_frames() if self.machine.spec.pool else 0,
             is_text_open=self.sent < len(self.segments),
         )
@@ -140,7 +142,9 @@ class Caller:
             assert 0 < units <= backlog.to_vocode
             self.vocoded += units
             self.chunks.append(units)
-        return Progress(self.backlog(), units * self.machine.spec.frame_s * (phase is VOCODER))
+        return Progress(
+            self.backlog(), units * self.machine.spec.frame_s if phase is VOCODER else 0
+        )
 
     @property
     def first_audio_s(self):
@@ -153,7 +157,8 @@ class Caller:
 
 class Simulation:
     def __init__(self, callers, policy="deadline", noise=0.0, seed=0):
-        self.scheduler = Scheduler(policy)
+        self.scheduler = Scheduler()
+        self.scheduler.set_policy(*find_policy(policy))
         self.now_s = 0.0
         self.steps = []
         self._noise, self._rng = noise, random.Random(seed)
@@ -189,10 +194,11 @@ class Simulation:
             c.request: c.do(plan.phase, plan.batch[c.request]) for c in callers if not c.outcome
         }
         self.steps.append(self.scheduler.apply(plan, progress, start_s, self.now_s))
+        self.scheduler.journal.append(self.steps[-1])
         for request, done in progress.items():
             caller = self._callers[request]
             if caller.reads and done.audio_s:
-                self.scheduler.read(request, done.audio_s, 0, self.now_s)
+                request.playback.read(done.audio_s, self.now_s)
             if request.phase is None and caller.sent == len(caller.segments):
                 self._leave(caller, "finished")
 
@@ -206,7 +212,9 @@ class Simulation:
     def _send(self, caller):
         if caller.request is None:
             spec, costs = caller.machine.spec, caller.machine.costs
-            caller.request = self.scheduler.add(spec, costs, caller.realtime, self.now_s)
+            serial = self.scheduler.journal.next_serial()
+            caller.request = RequestState(serial, caller.realtime, self.now_s)
+            self.scheduler.add(caller.request, spec, costs)
             self._callers[caller.request] = caller
         caller.arrived.append(caller.segments[caller.sent])
         caller.sent += 1
@@ -217,5 +225,5 @@ class Simulation:
         self._leave(caller, "aborted")
 
     def _leave(self, caller, reason):
-        caller.outcome = reason
+        caller.outcome, caller.ended_s = reason, self.now_s
         self.scheduler.remove(caller.request, reason, self.now_s)

@@ -28,7 +28,7 @@ def test_a_short_text_passes_long_ones_and_nobody_stutters(make, slowness, is_st
     long = books(machine, round(2 / machine.costs.listener_share))
     short = [Caller(machine, [30, 20], at_s, text_gap_s=is_streamed) for at_s in (15, 30, 45)]
     steps = Simulation([*long, *short], noise=0.1).run().steps
-    assert not long[-1].request.playing
+    assert not long[-1].request.is_playing
     assert max(caller.first_audio_s for caller in short) < SHORT_TEXT_PATIENCE_S + 2
     since = [row for step in steps if step.start_s > short[0].at_s for row in step.rows]
     assert sum(row.underrun_s for row in since) <= SMOOTH_UNDERRUN_S

@@ -16,8 +16,9 @@ from workbench.errors import QueueFullError, WorkbenchError
 from workbench.lab.load import Load
 from workbench.scheduler.costs import StepCost
 from workbench.scheduler.playback import SMOOTH_UNDERRUN_S, Playback
-from workbench.scheduler.policies import POLICIES, Reason
+from workbench.scheduler.policies import POLICIES, Reason, find_policy
 from workbench.scheduler.records import Journal
+from workbench.scheduler.request import RequestState
 from workbench.scheduler.scheduler import Scheduler
 from workbench.scheduler.work import Backlog, BatchLimits
 
@@ -139,7 +140,7 @@ def test_when_memory_is_short_playing_streams_stay_smooth(slowness, chars):
     machine = windowed(slowness)
     callers = [Caller(machine, [40, chars, chars]) for _ in range(60)]
     simulation = Simulation(callers, noise=0.1)
-    simulation.scheduler.room.capacity_bytes, waiting = 175_000, []
+    simulation.scheduler.memory.capacity_bytes, waiting = 175_000, []
     simulation.run(lambda _: waiting.append(len(simulation.scheduler.waiting)))
     assert max(waiting) > 40
     assert smooth_share(callers) >= 0.97
@@ -160,9 +161,10 @@ def test_waiting_for_text_is_no_underrun():
 
 
 def test_two_steps_in_flight_share_no_request():
-    scheduler, machine = Scheduler("fcfs"), windowed()
-    for _ in range(2):
-        request = scheduler.add(machine.spec, machine.costs, True, 0)
+    scheduler, machine = Scheduler(), windowed()
+    scheduler.set_policy(*find_policy("fcfs"))
+    for serial in (1, 2):
+        scheduler.add(request := RequestState(serial, True, 0), machine.spec, machine.costs)
         scheduler.update(request, Backlog(to_condition=10), 0)
     first, second = scheduler.plan(0), scheduler.plan(0)
     assert [[r.serial for r in plan.batch] for plan in (first, second)] == [[1], [2]]
@@ -171,15 +173,15 @@ def test_two_steps_in_flight_share_no_request():
 
 def test_the_queue_holds_1024_by_default():
     scheduler, machine = Scheduler(), windowed()
-    for _ in range(1024):
-        scheduler.add(machine.spec, machine.costs, True, 0)
+    for serial in range(1024):
+        scheduler.add(RequestState(serial, True, 0), machine.spec, machine.costs)
     with pytest.raises(QueueFullError, match="1,024"):
-        scheduler.add(machine.spec, machine.costs, True, 0)
+        scheduler.add(RequestState(1024, True, 0), machine.spec, machine.costs)
 
 
 def test_an_unknown_policy_names_the_known_ones():
     with pytest.raises(WorkbenchError, match="deadline, round-robin, fcfs"):
-        Scheduler("fifo")
+        find_policy("fifo")
 
 
 def test_an_underrun_is_the_time_that_a_player_waits():

@@ -14,7 +14,7 @@ from tests.scheduler.simulation import (
     windowed,
     writer,
 )
-from workbench.scheduler.policies import POLICIES
+from workbench.scheduler.policies import POLICIES, find_policy
 from workbench.scheduler.records import Arrival, Departure
 from workbench.scheduler.work import MAX_UNREAD_S
 
@@ -33,7 +33,7 @@ habits = st.fixed_dictionaries(
 @settings(max_examples=120)
 @given(
     traffic=st.lists(st.tuples(st.integers(0, 4), habits), min_size=1, max_size=16),
-    policies=st.lists(st.sampled_from(list(POLICIES)), min_size=1, max_size=3),
+    policies=st.lists(st.sampled_from(list(POLICIES.built_in)), min_size=1, max_size=3),
     slowness=st.sampled_from([0.1, 1, 8, 100]),
     seed=st.integers(0, 100),
     capacity=st.sampled_from([math.inf, 400_000, 175_000]),  # a segment needs up to 172,300
@@ -46,7 +46,7 @@ def test_nobody_starves_no_limit_is_passed_and_nothing_leaks(
     callers = [Caller(machines[which], **habit) for which, habit in traffic]
     simulation = Simulation(callers, noise=0.3, seed=seed)
     scheduler = simulation.scheduler
-    scheduler.room.capacity_bytes, machines[0].spec.audio_bytes_per_s = capacity, 2000
+    scheduler.memory.capacity_bytes, machines[0].spec.audio_bytes_per_s = capacity, 2000
 
     def watch(plan):
         limits = plan.spec.limits[plan.phase]
@@ -57,19 +57,17 @@ def test_nobody_starves_no_limit_is_passed_and_nothing_leaks(
             assert (request.spec, request.phase) == (plan.spec, plan.phase)
             assert request.serial in scheduler.requests
             assert request.claimed_bytes == request.backlog.needed_bytes
-            assert not request.is_paused or (scheduler.waiting and request.backlog.is_started)
+            assert not request.is_paused or (scheduler.waiting and request.backlog.held_bytes)
         if plan.spec.pool:
             assert all(request.kv_reserved == request.backlog.kv_needed for request in plan.batch)
             reserved = sum(
                 r.kv_reserved for r in scheduler.requests.values() if r.spec is plan.spec
             )
-            assert reserved == scheduler.room.kv_tokens[plan.spec] <= plan.spec.pool.tokens
-            assert scheduler.room.kv_sequences[plan.spec] <= plan.spec.pool.sequences
+            assert reserved == scheduler.memory.kv_tokens[plan.spec] <= plan.spec.pool.tokens
+            assert scheduler.memory.kv_sequences[plan.spec] <= plan.spec.pool.sequences
         claimed = sum(request.claimed_bytes for request in scheduler.requests.values())
-        assert claimed == scheduler.room.claimed_bytes <= capacity
-        held = sum(request.backlog.held_bytes for request in scheduler.requests.values())
-        assert scheduler.ledger.reserved_bytes == held
-        scheduler.set_policy(policies[len(simulation.steps) // 7 % len(policies)])
+        assert claimed == scheduler.memory.claimed_bytes <= capacity
+        scheduler.set_policy(*find_policy(policies[len(simulation.steps) // 7 % len(policies)]))
 
     simulation.run(watch)
     for caller in callers:
@@ -81,9 +79,7 @@ def test_nobody_starves_no_limit_is_passed_and_nothing_leaks(
                 MAX_UNREAD_S if capacity == math.inf else 0.01
             )
             scheduler.remove(caller.request, "aborted", simulation.now_s)
-    assert scheduler.ledger.reserved_bytes == 0
-    assert not any(value for value in vars(scheduler.ledger).values())
-    assert not any([scheduler.room.kv_tokens, scheduler.room.claimed_bytes, scheduler.waiting])
+    assert not any([scheduler.memory.kv_tokens, scheduler.memory.claimed_bytes, scheduler.waiting])
     assert not any([scheduler.requests, scheduler._admitted, scheduler._costs, scheduler._users])
     records, written = scheduler.journal.since(0)
     if written == len(records):
@@ -93,10 +89,10 @@ def test_nobody_starves_no_limit_is_passed_and_nothing_leaks(
 
 
 @settings(max_examples=15)
-@given(st.sampled_from(list(POLICIES)), st.booleans(), st.integers(0, 100))
+@given(st.sampled_from(list(POLICIES.built_in)), st.booleans(), st.integers(0, 100))
 def test_a_flood_of_later_listeners_does_not_starve_a_request(policy, realtime, seed):
     machine = windowed(slowness=8)
     flood = [Caller(machine, [60, 60], at_s=n / 2) for n in range(120)]  # 3 times the capacity
     victim = Caller(machine, [60], at_s=3.1, realtime=realtime)
     Simulation([*flood, victim], policy, noise=0.2, seed=seed).run()
-    assert victim.request.ended_s < flood[-1].at_s / 2
+    assert victim.ended_s < flood[-1].at_s / 2

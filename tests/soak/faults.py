@@ -62,7 +62,7 @@ def stall_a_first_step(engine):
     runners, vocode = [], PiperRunner.vocode
 
     def stall_once(runner, batch):
-        if not runners and threading.current_thread() is engine._roster.thread:
+        if not runners and threading.current_thread() is engine._core.loop.thread:
             runners.append(runner)
             time.sleep(STALL_S)
         return vocode(runner, batch)

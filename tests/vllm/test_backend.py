@@ -15,7 +15,6 @@ from tests.models.drawn import write_clip
 from tests.models.llm import tiny as llms
 from tests.models.qwen3_tts import goldens, tiny
 from workbench.defaults import DEFAULT_LANGUAGE_MODEL
-from workbench.models.catalog import CATALOG
 
 OPTIONS = {"backend": "vllm", "device": "cpu", "dtype": "float32", "threaded": False}
 
@@ -23,7 +22,7 @@ OPTIONS = {"backend": "vllm", "device": "cpu", "dtype": "float32", "threaded": F
 @pytest.fixture(autouse=True)
 def _own_home_and_small_pools(tmp_path, monkeypatch):
     monkeypatch.setenv("WORKBENCH_HOME", str(tmp_path))
-    monkeypatch.setitem(CATALOG, "toy", toy.ENTRY)
+    workbench.register_model("toy", toy.Toy)
     monkeypatch.setattr("workbench.planning.budget.RAM_STATIC_SHARE", 0.003)
 
 

@@ -41,5 +41,6 @@ class AudioChunk:
 
 
 def time_word(word: Word, start_s: float, end_s: float) -> WordTime:
+    """The `WordTime` of a segment's word. The times count from the start of the speech."""
     ends_sentence = word.boundary is Boundary.SENTENCE
     return WordTime(word.typed, start_s, end_s, word.start, word.end, ends_sentence)

@@ -8,6 +8,7 @@ import typer
 
 from workbench.cli import lab, voices
 from workbench.cli.convert import convert
+from workbench.cli.family_options import WithFamilyOptions
 from workbench.cli.models import models
 from workbench.cli.plan import plan
 from workbench.cli.replay import replay
@@ -18,7 +19,7 @@ from workbench.errors import WorkbenchError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 app.callback(invoke_without_command=True)(serve)
-app.command()(say)
+app.command(cls=WithFamilyOptions)(say)
 app.command()(models)
 app.command()(plan)
 app.command()(lab.bench)

@@ -30,7 +30,7 @@ def convert(
     """Turn a training checkpoint into a model folder, with no loss of precision."""
     from workbench.models.catalog import CATALOG
 
-    families: list[object] = [entry.family() for entry in CATALOG.values()]
+    families: list[object] = [entry.family() for entry in CATALOG.built_in.values()]
     converters = {s: f for f in families if isinstance(f, Converter) for s in f.converts}
     if source.suffix not in converters:
         raise WorkbenchError(

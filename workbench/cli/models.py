@@ -28,9 +28,8 @@ def models(as_json: options.Json = False) -> None:
     records: list[dict[str, Any]] = [dict(zip(_KEYS, row, strict=True)) for row in rows]
     for record in records:
         more = CATALOG[record["name"]].more_repos if record["name"] in CATALOG else ()
-        size = record["downloaded_bytes"] = sum(
-            map(hub.downloaded_bytes, [record["hub_id"], *more])
-        )
+        repos = filter(None, [record["hub_id"], *more])  # a plugin has none
+        size = record["downloaded_bytes"] = sum(map(hub.downloaded_bytes, repos))
         record["path"] = str(hub.cache_folder(record["hub_id"])) if size else None
     if as_json:
         print(json.dumps(records, indent=2))
@@ -43,7 +42,7 @@ def _describe(record: dict[str, Any]) -> None:
     """In lines, since sentences in five columns do not fit a terminal."""
     lines = [
         f"{record['description']}.",
-        f"From {record['hub_id']}. Licence: {record['licence']}.",
+        f"From {record['hub_id'] or 'a plugin'}. Licence: {record['licence']}.",
         f"Tested on {record['verified']}.",
     ]
     width, indent = max(40, shutil.get_terminal_size().columns), "    "

@@ -23,7 +23,9 @@ LoadFormat = Annotated[
 ]
 Backend = Annotated[str | None, Option(help="native or vllm, for autoregressive generation.")]
 Profile = Annotated[str | None, Option(help="A YAML file, or one such as latency or throughput.")]
-Policy = Annotated[str | None, Option(help="deadline (the default), round-robin or fcfs.")]
+Policy = Annotated[
+    str | None, Option(help="deadline (the default), round-robin, fcfs or a plugin's name.")
+]
 Memory = Annotated[str | None, Option(help="The budget, such as 8GiB or 0.5. All if not given.")]
 Force = Annotated[bool, Option("--force", help="Replace what already has that name.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 import workbench
 from workbench.cli import options
@@ -34,6 +34,7 @@ _LANGUAGE_IN_NAME = re.compile(r"\b[a-z]{2,3}_[A-Z]{2}(?=-)")
 
 @with_groups
 def say(
+    context: Context,
     text: Annotated[
         list[str] | None,
         Argument(help="What to say. Standard input if there is none.", show_default=False),
@@ -59,9 +60,6 @@ def say(
     instructions: Annotated[
         str | None, Option(help="How to speak, for a model that takes instructions.")
     ] = None,
-    refine: Annotated[
-        bool, Option("--refine", help="Let ChatTTS add pauses and fillers to the text first.")
-    ] = False,
     as_json: options.Json = False,
     *,
     chosen: options.EngineOptions,
@@ -92,10 +90,10 @@ def say(
             speed=speed,
             seed=seed,
             instructions=instructions,
-            refine=refine or None,
             realtime=False,
             normalize=normalize,
             pronunciations=entries,
+            **context.meta["family_options"],
         )
         write_speech(output, _with_progress(speech, len(source)), speech.sample_rate, subtitles)
     metrics, is_noise = speech.metrics, engine.model in engine.bank.models.dummies

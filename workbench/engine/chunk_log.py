@@ -5,7 +5,7 @@ import weakref
 from dataclasses import dataclass, replace
 
 from workbench.audio.chunk import AudioChunk
-from workbench.engine.job import Job
+from workbench.engine.request import Request
 from workbench.errors import WorkbenchError
 
 KEPT_S = 120.0  # until this much has been read, all is kept for readers who have not started
@@ -21,10 +21,10 @@ class Cursor:
 
 
 class ChunkLog:
-    """The reader who is furthest ahead takes chunks from the job, and the others find them here."""
+    """The reader who is furthest ahead takes chunks from the request. Others find them here."""
 
-    def __init__(self, job: Job, is_noise: bool) -> None:
-        self._job, self._is_noise = job, is_noise
+    def __init__(self, request: Request, is_noise: bool) -> None:
+        self._request, self._is_noise = request, is_noise
         self._lock = threading.Lock()
         self._chunks: dict[int, AudioChunk] = {}
         self._cursors: weakref.WeakSet[Cursor] = weakref.WeakSet()
@@ -46,11 +46,14 @@ class ChunkLog:
         with self._lock:
             return list(self._chunks.values())
 
-    def has_news(self, cursor: Cursor) -> bool:
-        """Checked in the order that a chunk moves: in the job, on its way here, and here."""
-        job = self._job
+    def has_output(self, cursor: Cursor) -> bool:
+        """Checked in the order that a chunk moves: in the request, on its way here, and here."""
+        request = self._request
         return bool(
-            job.chunks or job.finish_reason or self._lock.locked() or cursor.index < self._end.index
+            request.chunks
+            or request.finish_reason
+            or self._lock.locked()
+            or cursor.index < self._end.index
         )
 
     def read(self, cursor: Cursor) -> AudioChunk | None:
@@ -62,7 +65,7 @@ class ChunkLog:
                     "audio is not kept. Save the speech first and play the file, or speak it twice."
                 )
             if cursor.index == self._end.index:
-                if (chunk := self._job.read()) is None:
+                if (chunk := self._request.read()) is None:
                     return None
                 self._chunks[cursor.index] = replace(chunk, is_noise=self._is_noise)
                 self._is_long = self._end.at_s > KEPT_S

@@ -1,4 +1,4 @@
-"""The engine's public face: it checks what callers ask for, and hands it to an executor."""
+"""`Engine`: it checks what callers ask for, and passes it to the engine's core."""
 
 import logging
 import weakref
@@ -9,24 +9,32 @@ from typing import TYPE_CHECKING, Self
 from workbench.clock import clock
 from workbench.defaults import DEFAULT_LANGUAGE_MODEL
 from workbench.engine.answer import Answer
-from workbench.engine.checks import check_count, check_id, check_options, check_stops
-from workbench.engine.executor import Executor
-from workbench.engine.local import LocalExecutor
-from workbench.engine.orders import AnswerOrder, SpeechOrder
-from workbench.engine.pump import Pump
-from workbench.engine.roster import AbortResult
+from workbench.engine.arguments import (
+    check_count,
+    check_id,
+    check_model_options,
+    check_options,
+    check_stops,
+)
+from workbench.engine.core import EngineCore
+from workbench.engine.request_table import AbortResult
 from workbench.engine.snapshot import Snapshot
 from workbench.engine.speech import Speech
+from workbench.engine.text_input import TextInput
 from workbench.errors import WorkbenchError
 from workbench.files import as_name
-from workbench.models.contract import Voice
+from workbench.models.catalog import ModelName
+from workbench.models.contract import SpeechOptions, Voice
 from workbench.planning.profiles import choose_profile
 from workbench.planning.settings import Settings
+from workbench.scheduler.policies import POLICIES, find_policy
+from workbench.scheduler.policy import Policy
 from workbench.scheduler.records import Record, StepRecord, renumbered
 from workbench.text.segmenter import check_length
 from workbench.voicebank.bank import PathName
 
 if TYPE_CHECKING:
+    from workbench.engine.replicas.replica_set import ReplicaSet
     from workbench.notebook.widget import View
 
 _log = logging.getLogger(__name__)
@@ -35,20 +43,22 @@ _log = logging.getLogger(__name__)
 class Engine:
     """A speech engine. It is loaded and warm when the constructor returns.
 
-    `model` is a catalog name, a hub id, a file, a folder or a profile. Arguments go before the
-    profile's settings. With `threaded=False` nothing runs until `step` is called or a `Speech` is
-    read. It runs in this process, unless it has `replicas` on Ray. Every method may be called from
-    any thread.
+    `model` is a catalog name, a hub id, a file, a folder, a profile, or a `Model` class such as
+    `from_function` gives. `profile` is a name, a file or a dict, and the other arguments override
+    it. `policy` is a name or a function.
+
+    With `threaded=False` nothing runs until `step` is called or a `Speech` is read. It runs in
+    this process, unless it has `replicas` on Ray. Every method may be called from any thread.
     """
 
     def __init__(
         self,
-        model: PathName | None = None,
+        model: ModelName | None = None,
         *,
-        profile: PathName | None = None,
+        profile: PathName | Mapping[str, object] | None = None,
         device: str | None = None,
         dtype: str | None = None,
-        policy: str | None = None,
+        policy: str | Policy | None = None,
         memory: str | float | None = None,
         voices_dir: PathName | None = None,
         voice: str | None = None,
@@ -66,12 +76,13 @@ class Engine:
             raise WorkbenchError(
                 "An engine's voice is a name. Bake the embedding, or give it to `speak`."
             )
+        held = None if policy is None else find_policy(policy)
         chosen = choose_profile(
             model,
             profile,
             device=device,
             dtype=dtype,
-            policy=policy,
+            policy=held and held[0],
             memory=memory,
             voices_dir=voices_dir,
             voice=voice,
@@ -83,25 +94,32 @@ class Engine:
         if chosen.warning:
             _log.warning(chosen.warning)
         given = self.settings = chosen.settings
+        policy_name, function = held or find_policy(given.policy)
         self.language_model = as_name(
             given.language_model or DEFAULT_LANGUAGE_MODEL, "language_model"
         )
-        self._executor: Executor
+        self._own_policies = {policy_name: function}  # an unlisted name lasts while it is held
+        self._core: EngineCore | ReplicaSet
         if replicas is None and ray_address is None:
-            self._executor = LocalExecutor(chosen, threaded)
+            self._core = EngineCore(chosen, threaded)
         elif threaded:
-            from workbench.engine.replicas.executor import RayExecutor
+            from workbench.engine.replicas import replica_set
 
-            self._executor = RayExecutor(chosen, replicas, ray_address)
+            self._core = replica_set.ReplicaSet(chosen, replicas, ray_address)
         else:
             raise WorkbenchError("Replicas run by themselves. Leave out threaded=False.")
         self.is_threaded = threaded
         self.replication = {"replicas": replicas, "ray_address": ray_address}
-        self._roster, self.bank = self._executor.roster, self._executor.bank
+        self._table, self.bank = self._core.table, self._core.bank
         self.entries = self.bank.models.entries
         self.model = self.bank.baker().name
         self._view: View | None = None
-        weakref.finalize(self, self._roster.close_soon).atexit = False
+        weakref.finalize(self, self._core.close_soon).atexit = False
+        try:
+            self._core.set_policy(policy_name, function)
+        except WorkbenchError:  # it could not be sent to the replicas
+            self.close()
+            raise
 
     def __enter__(self) -> Self:
         return self
@@ -111,54 +129,67 @@ class Engine:
 
     def close(self) -> None:
         """Abort every request, stop the loop and let the weights go."""
-        self._executor.close()
+        self._core.close()
 
     @property
     def is_running(self) -> bool:
-        return self._roster.is_running
+        return self._table.is_running
 
     @property
     def failure(self) -> str | None:
         """Why the engine stopped, if nobody closed it."""
-        return self._roster.failure
+        return self._table.failure
 
     @property
     def device(self) -> str:
-        return self._executor.placement.device
+        return self._core.placement.device
 
     @property
     def dtype(self) -> str:
-        return self._executor.placement.dtype
+        return self._core.placement.dtype
 
     @property
     def policy(self) -> str:
-        """`deadline`, `round-robin` or `fcfs`. A new one holds from the next step."""
-        return self._executor.policy
+        """The name of the policy. Set it to a name or a function, to switch at the next step."""
+        return self._core.policy
 
     @policy.setter
-    def policy(self, name: str) -> None:
-        self._executor.set_policy(name)
+    def policy(self, given: str | Policy) -> None:
+        name, function = find_policy(given)
+        self._core.set_policy(name, function)
+        self._own_policies[name] = function
+
+    @property
+    def policies(self) -> list[str]:
+        """The names of the registered policies, and of the functions that it has been given."""
+        return list(dict.fromkeys([*POLICIES, *self._own_policies.copy()]))
+
+    @property
+    def policy_error(self) -> str | None:
+        """Why a user's policy was replaced by `deadline`. Setting `policy` clears it."""
+        return self._core.policy_error
 
     @property
     def memory(self) -> int:
         """The budget in bytes, of each replica if there are any. Set it as in the constructor."""
-        return self._executor.budget_bytes
+        return self._core.budget_bytes
 
     @memory.setter
     def memory(self, budget: str | float | None) -> None:
-        self._executor.set_budget(budget)
+        self._core.set_budget(budget)
         self.settings = self.settings.model_copy(update={"memory": budget})
 
     def retune(self, settings: Settings) -> None:
         """Take their policy, chunks and batch limits, which need nothing to be loaded again."""
-        self._executor.retune(settings)
+        self.policy = settings.policy
+        self._core.retune(settings)
         self.settings = settings
 
     def speak(
         self,
         text: str | Iterable[str] | AsyncIterable[str],
         *,
-        model: PathName | None = None,
+        model: ModelName | None = None,
         voice: object = None,
         language: str | None = None,
         speed: float | None = None,
@@ -173,14 +204,15 @@ class Engine:
         top_p: float | None = None,
         repetition_penalty: float | None = None,
         max_frames: int | None = None,
-        refine: bool | None = None,
+        **family_options: object,
     ) -> Speech:
         """Start speaking, and return at once. Only a voice's first use waits, to load or bake it.
 
         `voice` is a name, a blend, `seed:N` or a raw embedding.
         `realtime=False` is for work that nobody is listening to, which yields to listeners.
         `normalize=False` leaves numbers, abbreviations and markup as they were typed.
-        `refine=True` lets a model that can do so rewrite the text first, with pauses and fillers.
+        `family_options` are those that the model's family declares for itself. It raises
+        `WorkbenchError` for an option that the model lacks, and `QueueFullError` if it is full.
         """
         submitted_s = clock()
         if not isinstance(text, Iterable | AsyncIterable) or isinstance(text, bytes | Mapping):
@@ -189,42 +221,35 @@ class Engine:
             )
         if isinstance(text, str):
             check_length(len(text))
-        options = check_options(
-            language=language,
-            speed=speed,
-            seed=seed,
-            instructions=instructions,
-            temperature=temperature,
-            top_k=top_k,
-            top_p=top_p,
-            repetition_penalty=repetition_penalty,
-            max_frames=max_frames,
-            refine=refine,
-        )
         request_id = check_id(request_id)
-        self._roster.check_room(request_id)  # before any download
+        self._core.check_can_add(request_id)  # before any download
         baker = self.bank.baker(model)
-        if refused := sorted(options.model_dump(exclude_none=True).keys() - baker.model.options):
-            raise WorkbenchError(
-                f"The model {baker.name} has no {' or '.join(refused)}. Leave it out."
-            )
-        job = self._executor.speak(
-            SpeechOrder(
-                id=request_id,
-                submitted_s=submitted_s,
-                model=baker.name,
-                options=options,
-                realtime=realtime,
-                text=text if isinstance(text, str) else None,
-                voice=baker.model.default_voice if voice is None else voice,
-                normalize=normalize,
-                pronunciations=pronunciations,
-            )
+        common = {
+            "language": language,
+            "speed": speed,
+            "seed": seed,
+            "instructions": instructions,
+            "temperature": temperature,
+            "top_k": top_k,
+            "top_p": top_p,
+            "repetition_penalty": repetition_penalty,
+            "max_frames": max_frames,
+        }
+        request = self._core.speak(
+            request_id,
+            submitted_s,
+            baker.name,
+            check_model_options(baker.name, baker.model, common | family_options),
+            text=text if isinstance(text, str) else None,
+            voice=baker.model.default_voice if voice is None else voice,
+            realtime=realtime,
+            normalize=normalize,
+            pronunciations=pronunciations,
         )
         if isinstance(text, Answer):
-            text.stop_with(job)
-        source = text if isinstance(text, str) else Pump(job, text)
-        return Speech(self, job, source, baker.name in self.bank.models.dummies)
+            text.stop_with(request)
+        source = text if isinstance(text, str) else TextInput(request, text)
+        return Speech(self, request, source, baker.name in self.bank.models.dummies)
 
     def ask(
         self,
@@ -246,39 +271,39 @@ class Engine:
 
         It returns at once, except to load the model on its first use.
         """
-        submitted_s = clock()
-        options = check_options(
-            temperature=temperature,
-            top_k=top_k,
-            top_p=top_p,
-            repetition_penalty=repetition_penalty,
-            seed=seed,
-        )
-        order = AnswerOrder(
-            id=check_id(request_id),
-            submitted_s=submitted_s,
-            model=self.language_model if model is None else as_name(model, "The model"),
-            options=options,
+        submitted_s, request_id = clock(), check_id(request_id)
+        sampling = {
+            "temperature": temperature,
+            "top_k": top_k,
+            "top_p": top_p,
+            "repetition_penalty": repetition_penalty,
+            "seed": seed,
+        }
+        self._core.check_can_add(request_id)
+        request = self._core.ask(
+            request_id,
+            submitted_s,
+            self.language_model if model is None else as_name(model, "The model"),
+            check_options(SpeechOptions, sampling),
             question=question,
             system=system,
             history=history,
             max_tokens=check_count(max_tokens, "max_tokens"),
             stops=check_stops(stop),
         )
-        self._roster.check_room(order.id)
-        return Answer(self, self._executor.ask(order))
+        return Answer(self, request)
 
     def abort(self, request_id: str) -> AbortResult:
         """End a request in any phase, and drop its unread audio."""
-        return self._roster.abort(request_id)
+        return self._table.abort(request_id)
 
     def step(self) -> StepRecord | None:
         """Run one step in the calling thread. None means that nothing is ready."""
-        self._roster.check_not_failed()
-        return self._executor.step()
+        self._table.check_not_failed()
+        return self._core.step()
 
     def snapshot(self) -> Snapshot:
-        return self._executor.snapshot()
+        return self._core.snapshot()
 
     def view(self) -> "View":
         """The live graphs and a player, for a notebook. It is the same one until that is closed."""
@@ -291,25 +316,25 @@ class Engine:
         return self._view
 
     def has_made(self, speech: Speech) -> bool:
-        return speech.runs_on(self._roster)
+        return speech.runs_on(self._table)
 
     def records(self, cursor: int = 0) -> tuple[list[Record], int]:
         """What has happened since `cursor`, and the cursor for the next call."""
-        with self._roster.lock:
-            return self._roster.journal.since(cursor)
+        with self._table.lock:
+            return self._table.journal.since(cursor)
 
     def listening(
         self, listener: Callable[[Record], None], on_close: Callable[[], None] = lambda: None
     ) -> AbstractContextManager[None]:
-        """Each new record goes to `listener`, which holds up the loop and so must be quick."""
-        return self._roster.listening(listener, on_close)
+        """Each new record goes to `listener`, in the loop's thread, so it must be quick."""
+        return self._table.listening(listener, on_close)
 
     def adopt(self, records: Iterable[Record], serial: int | None = None) -> int:
         """Take in the records of one request that runs in another process, and give its serial."""
-        with self._roster.lock:
-            serial = serial or self._roster.next_serial()
+        with self._table.lock:
+            serial = serial or self._table.journal.next_serial()
             for record in records:
-                self._roster.journal.append(renumbered(record, serial))
+                self._table.journal.append(renumbered(record, serial))
             return serial
 
     def voices(self, model: str | None = None) -> list[Voice]:

@@ -17,7 +17,11 @@ def as_failure(error: Exception, where: str) -> WorkbenchError:
             f"Memory ran out in {where}, even with the request alone. "
             "Free some, or lower the memory budget to what the device really has."
         )
-    _log.error("A request failed in %s", where, exc_info=error)
+    log_failure(error, where)
     return FaultError(
         f"The request failed in {where}: {one_line(error)}. Other requests go on; try it again."
     )
+
+
+def log_failure(error: Exception, where: str) -> None:
+    _log.error("A request failed in %s", where, exc_info=error)

@@ -34,7 +34,7 @@ from workbench.scheduler.work import Phase
 from workbench.sizes import as_setting, show
 
 _log = logging.getLogger(__name__)
-_MOST_IDLE = 6  # stay loaded, however large the budget
+_MOST_IDLE = 6  # idle runners that stay loaded, however large the budget
 _runtimes: ContextVar[dict[str, int]] = ContextVar("runtimes")
 
 
@@ -57,16 +57,18 @@ class LoadedRunner:
     runner: Runner[Any]
     model_plan: ModelMemoryPlan
     network: str
-    pins: int = 0  # requests that are on their way to it
+    pins: int = 0  # requests that are being opened on it
 
 
 class LoadedModels(RunnerCache):
-    """The loop's lock guards its state. `_load_lock` comes first, for one change at a time."""
+    """The loop's lock guards its state. `_load_lock` is taken before it, by one load."""
 
     def __init__(self, loop: Loop, profile: Profile, device: str) -> None:
         super().__init__()
         self._loop, self._profile, self._is_gpu = loop, profile, device != "cpu"
-        self.loaded: OrderedDict[tuple[str, str], LoadedRunner] = OrderedDict()  # the stalest first
+        self.loaded: OrderedDict[tuple[str, str], LoadedRunner] = (
+            OrderedDict()
+        )  # least recent first
         self._load_lock = threading.Lock()
         self._pinned, self._cores = threading.local(), torch.get_num_threads()
         now = DeviceMemory.read(device)
@@ -80,15 +82,15 @@ class LoadedModels(RunnerCache):
 
     @contextmanager
     def pinning(self) -> Iterator[None]:
-        """What this thread is given stays loaded until the end of the block."""
-        self._pinned.loaded_models = pinned = list[LoadedRunner]()
+        """The runners that this thread asks for stay loaded until the end of the block."""
+        self._pinned.entries = pinned = list[LoadedRunner]()
         try:
             yield
         finally:
-            self._pinned.loaded_models = None
-            with self._loop.lock:
-                for resident in pinned:
-                    resident.pins -= 1
+            self._pinned.entries = None
+            with self._loop.table.lock:
+                for entry in pinned:
+                    entry.pins -= 1
 
     def runner(self, wanted: Loadable[RunnerT]) -> RunnerT:
         key = wanted.model, wanted.network
@@ -104,14 +106,14 @@ class LoadedModels(RunnerCache):
         return runner
 
     def _use(self, key: tuple[str, str]) -> Any:
-        with self._loop.lock:
-            if (resident := self.loaded.get(key)) is None:
+        with self._loop.table.lock:
+            if (entry := self.loaded.get(key)) is None:
                 return None
             self.loaded.move_to_end(key)
-            if (pinned := getattr(self._pinned, "loaded_models", None)) is not None:
-                pinned.append(resident)
-                resident.pins += 1
-            return resident.runner
+            if (pinned := getattr(self._pinned, "entries", None)) is not None:
+                pinned.append(entry)
+                entry.pins += 1
+            return entry.runner
 
     def _estimate(self, wanted: Loadable[Any]) -> ModelMemoryPlan:
         """A model that could never fit is refused before its download."""
@@ -130,10 +132,10 @@ class LoadedModels(RunnerCache):
             raise WorkbenchError(f"{model_plan.name} cannot serve one request. {problem} {advice}")
 
     def _load(self, wanted: Loadable[Any], model_plan: ModelMemoryPlan) -> None:
-        """Room is made by the estimate, and again by what is measured."""
+        """Memory is freed for the estimated footprint, and again for the measured one."""
         estimate = model_plan.footprint
         try:
-            model_plan = self._make_room(model_plan)
+            model_plan = self._free_memory_for(model_plan)
             placement = replace(
                 wanted.placement,
                 pool_tokens=model_plan.pool_tokens,
@@ -142,10 +144,10 @@ class LoadedModels(RunnerCache):
             )
             runner = in_own_thread(lambda: wanted.load(placement))
             runner.footprint = in_own_thread(lambda: measure(runner, estimate, placement))
-            model_plan = self._make_room(replace(model_plan, footprint=runner.footprint))
+            model_plan = self._free_memory_for(replace(model_plan, footprint=runner.footprint))
             runner.spec.workers = model_plan.workers
             runner.spec.audio_bytes_per_s = estimate.audio_bytes_per_s
-            with self._loop.lock:
+            with self._loop.table.lock:
                 self.loaded[wanted.model, wanted.network] = LoadedRunner(
                     runner, model_plan, wanted.network
                 )
@@ -157,13 +159,13 @@ class LoadedModels(RunnerCache):
                 "Free some, or give a budget that the device really has."
             ) from None
         finally:
-            self._settle(self.split.budget, [])
+            self._apply_split(self.split.budget, [])
             give_back_memory()
         keep_heap_between_steps()
         self._loop.workers.ensure(model_plan.workers, self._cores)
 
-    def _make_room(self, model_plan: ModelMemoryPlan) -> ModelMemoryPlan:
-        """Idle models go, stalest first, until everyone has full batches."""
+    def _free_memory_for(self, model_plan: ModelMemoryPlan) -> ModelMemoryPlan:
+        """Unload idle models, least recently used first, until all have full batches."""
         budget = self.split.budget
 
         def sized(others: Sequence[ModelMemoryPlan]) -> ModelMemoryPlan:
@@ -172,71 +174,71 @@ class LoadedModels(RunnerCache):
             )
 
         def beside(others: Sequence[LoadedRunner]) -> BudgetSplit:
-            model_plans = [resident.model_plan for resident in others]
-            promised = max(self._promised_bytes(), self._loop.scheduler.room.claimed_bytes)
+            model_plans = [entry.model_plan for entry in others]
+            promised = max(self._promised_bytes(), self._loop.scheduler.memory.claimed_bytes)
             return split_budget(budget, [*model_plans, sized(model_plans)], promised)
 
-        with self._loop.lock:
+        with self._loop.table.lock:
             kept, idle = list(self.loaded.values()), self._idle()
-            busy = [resident for resident in kept if resident not in idle]
+            busy = [entry for entry in kept if entry not in idle]
             self._check_fits_alone(model_plan)
             if (best := beside(busy)).problem:
-                names = ", ".join(resident.network or resident.model_plan.name for resident in busy)
+                names = ", ".join(entry.network or entry.model_plan.name for entry in busy)
                 raise QueueFullError(
                     f"The model does not fit beside {names}, which has requests. {best.problem} "
                     "Try again when they have ended, or raise the memory budget."
                 )
             while idle:
                 found = beside(kept)
-                is_cramped = (
+                has_small_pool = (
                     2 * found.model_plans[-1].pool_tokens < best.model_plans[-1].pool_tokens
                 )
                 if (
                     found.has_full_batches
-                    and not (found.problem or is_cramped)
+                    and not (found.problem or has_small_pool)
                     and len(idle) < _MOST_IDLE
                 ):
                     break
                 kept.remove(idle.pop(0))
             model_plan = beside(kept).model_plans[-1]
-            gone = [resident for resident in self.loaded.values() if resident not in kept]
-            self._settle(budget, gone, [model_plan])
+            gone = [entry for entry in self.loaded.values() if entry not in kept]
+            self._apply_split(budget, gone, [model_plan])
         _collect(gone)
         return model_plan
 
     def set_budget(self, memory: object) -> None:
-        """Requests keep what they have. Idle models go if they must, all but the last to speak."""
+        """Requests keep their memory. Idle models may be unloaded, except the last that spoke."""
         budget = self._device.budget(memory, self._runtime_bytes)
         with self._load_lock:
-            with self._loop.lock:
-                if (smallest := self._split(budget, self._expendable())).problem:
+            with self._loop.table.lock:
+                if (smallest := self._split(budget, self._unloadable())).problem:
                     least = as_setting(self.least_bytes)
                     raise WorkbenchError(f"{smallest.problem} What is loaded needs {least}.")
                 gone: list[LoadedRunner] = []
-                for resident in self._expendable():
-                    gone += [resident] if self._split(budget, gone).problem else []
-                self._settle(budget, gone)
+                for entry in self._unloadable():
+                    gone += [entry] if self._split(budget, gone).problem else []
+                self._apply_split(budget, gone)
             _collect(gone)
 
     def retune(self, settings: Settings) -> None:
-        with self._load_lock, self._loop.lock:
+        with self._load_lock, self._loop.table.lock:
             self._profile = replace(self._profile, settings=settings)
-            for resident in self.loaded.values():
-                own = settings_for(settings, resident.model_plan.name)
-                resident.model_plan = replace(
-                    resident.model_plan, settings=own, max_chunk_s=settings.chunks.max_s
+            for entry in self.loaded.values():
+                own = settings_for(settings, entry.model_plan.name)
+                entry.model_plan = replace(
+                    entry.model_plan, settings=own, max_chunk_s=settings.chunks.max_s
                 )
-            self._settle(self.split.budget, [])
+            self._apply_split(self.split.budget, [])
 
     @property
     def least_bytes(self) -> int:
         """The smallest budget that could be set now."""
-        with self._loop.lock:
+        with self._loop.table.lock:
             budget = replace(self.split.budget, others_bytes=0)
-            return self._split(budget, self._expendable()).least_bytes
+            return self._split(budget, self._unloadable()).least_bytes
 
     def check_request(self, stream: Stream, worst_bytes: int) -> None:
-        """Refuse one that could never be given room."""
+        """Refuse a request that could never be given enough memory."""
         spec = stream.runner.spec
         if spec.pool and stream.kv_most > spec.pool.tokens:
             raise WorkbenchError(
@@ -251,44 +253,44 @@ class LoadedModels(RunnerCache):
             )
 
     def clear(self) -> None:
-        with self._loop.lock:
+        with self._loop.table.lock:
             self.loaded.clear()
 
-    def is_busy(self, resident: LoadedRunner) -> bool:
-        return bool(resident.pins) or self._loop.scheduler.is_in_use(resident.runner.spec)
+    def is_busy(self, entry: LoadedRunner) -> bool:
+        return bool(entry.pins) or self._loop.scheduler.is_in_use(entry.runner.spec)
 
     def _idle(self) -> list[LoadedRunner]:
-        return [resident for resident in self.loaded.values() if not self.is_busy(resident)]
+        return [entry for entry in self.loaded.values() if not self.is_busy(entry)]
 
-    def _expendable(self) -> list[LoadedRunner]:
+    def _unloadable(self) -> list[LoadedRunner]:
         latest = next((r for r in reversed(self.loaded.values()) if r.runner.spec.speaks), None)
-        return [resident for resident in self._idle() if resident is not latest]
+        return [entry for entry in self._idle() if entry is not latest]
 
     def _promised_bytes(self) -> int:
-        return max((job.worst_bytes for job in self._loop.jobs.values()), default=0)
+        return max(
+            (request.worst_bytes for request in self._loop.table.requests.values()), default=0
+        )
 
     def _split(
         self, budget: Budget, gone: list[LoadedRunner], coming: Sequence[ModelMemoryPlan] = ()
     ) -> BudgetSplit:
-        model_plans = [
-            resident.model_plan for resident in self.loaded.values() if resident not in gone
-        ]
+        model_plans = [entry.model_plan for entry in self.loaded.values() if entry not in gone]
         return split_budget(budget, [*model_plans, *coming], self._promised_bytes())
 
-    def _settle(
+    def _apply_split(
         self, budget: Budget, gone: list[LoadedRunner], coming: Sequence[ModelMemoryPlan] = ()
     ) -> None:
-        with self._loop.lock:
+        with self._loop.table.lock:
             self.split = self._split(budget, gone, coming)
-            for resident in gone:
-                del self.loaded[resident.model_plan.name, resident.network]
-                resident.runner.unload()
-            for resident, limits in zip(self.loaded.values(), self.split.limits, strict=False):
-                resident.runner.spec.limits = limits
-            self._loop.scheduler.room.capacity_bytes = self.split.request_bytes
+            for entry in gone:
+                del self.loaded[entry.model_plan.name, entry.network]
+                entry.runner.unload()
+            for entry, limits in zip(self.loaded.values(), self.split.limits, strict=False):
+                entry.runner.spec.limits = limits
+            self._loop.scheduler.memory.capacity_bytes = self.split.request_bytes
             if not self._is_gpu:  # one phase runs at a time
                 self._loop.trimmer.working_bytes = max(map(self.split.working_bytes, Phase))
-            self._loop.lock.notify_all()
+            self._loop.table.lock.notify_all()
 
 
 def _collect(gone: list[LoadedRunner]) -> None:

@@ -20,7 +20,7 @@ from workbench.text.segments import Segment, Word
 from workbench.version import VERSION
 
 _SLACK = 1.5  # allocators round up and fragment, and kernels have scratch space of their own
-_DIGIT_CHARS = 5  # that a digit stands for. They are read in any language
+_DIGIT_CHARS = 5  # the usual length of a spoken digit. Digits can be read in any language
 
 
 def measure(runner: Runner[Any], estimate: Footprint, placement: Placement) -> Footprint:
@@ -28,7 +28,8 @@ def measure(runner: Runner[Any], estimate: Footprint, placement: Placement) -> F
     weights = {phase: kept_bytes(stages.get(phase), placement.device) for phase in Phase}
     # Runners of one kind and size work alike, whatever their names and their weights' values.
     identity = [
-        type(runner).__name__,
+        f"{type(runner).__module__}.{type(runner).__qualname__}",
+        estimate.unit_bytes,
         weights,
         placement.device,
         placement.dtype,
@@ -41,7 +42,7 @@ def measure(runner: Runner[Any], estimate: Footprint, placement: Placement) -> F
         cached = json.loads(path.read_bytes())
         unit_bytes = {phase: max(0, int(cached[phase])) for phase in Phase}
     except (OSError, ValueError, LookupError, TypeError, OverflowError):
-        unit_bytes = dict(estimate.unit_bytes) | _rehearse(runner, estimate.segment_chars)
+        unit_bytes = dict(estimate.unit_bytes) | _profile_phases(runner, estimate.segment_chars)
         with suppress(OSError, WorkbenchError):  # a cache that cannot be written only costs time
             path.parent.mkdir(parents=True, exist_ok=True)
             with replacing(path) as file:
@@ -58,10 +59,12 @@ def measure(runner: Runner[Any], estimate: Footprint, placement: Placement) -> F
     )
 
 
-def _rehearse(runner: Runner[Any], chars: int) -> dict[Phase, int]:
+def _profile_phases(runner: Runner[Any], chars: int) -> dict[Phase, int]:
     """One request takes each phase's largest step. A batch lays its members end to end, so it
     needs that much for each of its units, and measuring it cannot overrun a small budget."""
-    stream, limits, found = runner.dummy_stream(), runner.spec.limits, {}
+    if (stream := runner.dummy_stream()) is None:
+        return {}
+    limits, found = runner.spec.limits, {}
 
     def run(phase: Phase, step: Callable[[Any], object], work: object, units: int) -> None:
         with PeakMeter() as meter:
@@ -85,7 +88,7 @@ def _rehearse(runner: Runner[Any], chars: int) -> dict[Phase, int]:
             runner.generate([(stream, 1)])
         if units := largest(Phase.GENERATION, stream.to_generate):
             run(Phase.GENERATION, runner.generate, units, units)
-        wanted = limits[Phase.VOCODER].max_units_each * runner.spec.speaks
+        wanted = limits[Phase.VOCODER].max_units_each if runner.spec.speaks else 0
         while stream.to_generate and stream.to_vocode < wanted:
             runner.generate([(stream, largest(Phase.GENERATION, stream.to_generate))])
         if units := largest(Phase.VOCODER, stream.to_vocode):

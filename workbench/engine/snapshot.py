@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from workbench.clock import clock
 from workbench.engine.loaded_models import LoadedModels, LoadedRunner
+from workbench.engine.request import Request
 from workbench.models.runtime.memory import Memory
 from workbench.planning.budget import BudgetSplit
-from workbench.scheduler.room import unread_bytes
+from workbench.scheduler.memory import unread_bytes
 from workbench.scheduler.scheduler import Scheduler
 from workbench.scheduler.work import Phase
 
@@ -69,7 +70,7 @@ class ReplicaState:
 
 
 def take_snapshot(
-    scheduler: Scheduler,
+    scheduler: Scheduler[Request],
     loaded_models: LoadedModels,
     known: Iterable[str],
     memory: Memory,
@@ -78,14 +79,14 @@ def take_snapshot(
     now_s = clock()
     depths, loaded = scheduler.queue_depths(), list(loaded_models.loaded.values())
     models = {}
-    for name in dict.fromkeys([*known, *(resident.model_plan.name for resident in loaded)]):
+    for name in dict.fromkeys([*known, *(entry.model_plan.name for entry in loaded)]):
         phases = {
             phase.value: PhaseState(
                 depths[name][phase], scheduler.batch_sizes.get((name, phase), 0)
             )
             for phase in Phase
         }
-        own = [resident for resident in loaded if resident.model_plan.name == name]
+        own = [entry for entry in loaded if entry.model_plan.name == name]
         models[name] = _model_state(scheduler, phases, own) if own else ModelState(phases)
     totals = {
         phase.value: PhaseState(
@@ -99,7 +100,7 @@ def take_snapshot(
         scheduler.policy,
         len(scheduler.requests),
         len(scheduler.waiting),
-        scheduler.ledger.reserved_bytes,
+        sum(r.backlog.held_bytes + r.unread_bytes for r in scheduler.requests.values()),
         totals,
         models,
         memory,
@@ -109,19 +110,24 @@ def take_snapshot(
 
 
 def _model_state(
-    scheduler: Scheduler, phases: dict[str, PhaseState], own: list[LoadedRunner]
+    scheduler: Scheduler[Request], phases: dict[str, PhaseState], own: list[LoadedRunner]
 ) -> ModelState:
     spec, kv = own[-1].runner.spec, None
     if spec.pool:
         used = sum(r.backlog.kv_tokens for r in scheduler.requests.values() if r.spec is spec)
-        kv = KvState(used, scheduler.room.kv_tokens[spec], spec.pool.tokens, spec.pool.token_bytes)
-    size = sum(resident.model_plan.static_bytes(phase) for resident in own for phase in Phase)
+        kv = KvState(
+            used, scheduler.memory.kv_tokens[spec], spec.pool.tokens, spec.pool.token_bytes
+        )
+    size = sum(entry.model_plan.static_bytes(phase) for entry in own for phase in Phase)
     max_batch = {phase.value: spec.limits[phase].max_requests for phase in Phase}
     return ModelState(phases, kv, own[-1].model_plan.mode, size, max_batch)
 
 
 def _parts(
-    scheduler: Scheduler, split: BudgetSplit, models: Iterable[ModelState], voices_bytes: int
+    scheduler: Scheduler[Request],
+    split: BudgetSplit,
+    models: Iterable[ModelState],
+    voices_bytes: int,
 ) -> dict[str, int]:
     """A stage is its weights, its graphs and its working memory."""
     parts = {"other_programs": split.budget.others_bytes, "runtime": split.budget.runtime_bytes}
@@ -132,7 +138,7 @@ def _parts(
     pools = sum(model_plan.pool_bytes for model_plan in split.model_plans)
     used = sum(state.kv.used_tokens * state.kv.token_bytes for state in models if state.kv)
     parts[Phase.GENERATION] -= pools
-    requests = scheduler.room.claimed_bytes + unread_bytes(scheduler.requests.values())
+    requests = scheduler.memory.claimed_bytes + unread_bytes(scheduler.requests.values())
     return parts | {
         "voices": voices_bytes,
         "kv_used": used,

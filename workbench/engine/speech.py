@@ -15,9 +15,9 @@ from workbench.audio.chunk import AudioChunk
 from workbench.audio.display import SHOWN_S, caption, player
 from workbench.audio.files import write_speech
 from workbench.engine.chunk_log import KEPT_S, ChunkLog, Cursor
-from workbench.engine.job import Job, Metrics
-from workbench.engine.pump import Pump, Transcript
+from workbench.engine.request import Request, SpeechMetrics
 from workbench.engine.scope import add_to_scope
+from workbench.engine.text_input import TextInput, Transcript
 from workbench.errors import WorkbenchError
 from workbench.files import as_path
 from workbench.models.contract import Usage
@@ -31,26 +31,26 @@ class Speech:
     gives the audio so far, then raises.
     """
 
-    def __init__(self, owner: object, job: Job, text: str | Pump, is_noise: bool) -> None:
-        self._lease = job.lease(owner)
-        self._job = job
-        self._pump = None if isinstance(text, str) else text
+    def __init__(
+        self, owner: object, request: Request, text: str | TextInput, is_noise: bool
+    ) -> None:
+        self._engine_ref = request.attach_reader(self, owner)
+        self._request = request
+        self._text_input = None if isinstance(text, str) else text
         self.transcript = Transcript(text) if isinstance(text, str) else text.transcript
         self.is_noise = is_noise
-        self._log = ChunkLog(job, is_noise)
+        self._log = ChunkLog(request, is_noise)
         self._lock = threading.RLock()
         self._cursor: Cursor | None = None
-        self._looping: weakref.ref[_Reader] | None = None  # the loop that has that cursor
-        self.id, self.serial = job.id, job.serial
-        self.sample_rate, self.language = job.sample_rate, job.language
-        job.watch_reader(self)
-        add_to_scope(job)
+        self._looping: weakref.ref[_ChunkIterator] | None = None  # the loop that has that cursor
+        self.id, self.serial = request.id, request.serial
+        self.sample_rate, self.language = request.sample_rate, request.language
 
     def __repr__(self) -> str:
         return f"<Speech {self.id!r}: {self.finish_reason or 'running'}>"
 
     def _repr_html_(self) -> str:
-        """A player. It waits for the audio that it shows, and reads none of it away."""
+        """A player. It waits for the audio that it shows, and other readers still get all of it."""
         try:
             cursor = self._log.new_cursor()
         except WorkbenchError:
@@ -63,9 +63,9 @@ class Speech:
             problem = "It was aborted." if self.finish_reason == "aborted" else ""
         except WorkbenchError as error:
             problem = str(error)
-        self._lease.engine = None  # a notebook keeps all that it has shown
+        self._engine_ref.engine = None  # a notebook keeps all that it has shown
         audio, first_s = self._join(self._log.kept()), self.metrics.first_audio_s
-        is_partial = self.finish_reason is None or bool(self._job.chunks)
+        is_partial = self.finish_reason is None or bool(self._request.chunks)
         return player(
             audio.samples,
             audio.sample_rate,
@@ -79,31 +79,32 @@ class Speech:
 
     @property
     def finish_reason(self) -> FinishReason | None:
-        return self._job.finish_reason
+        return self._request.finish_reason
 
     @property
     def committed_chars(self) -> int:
         """How much of the text has a settled reading."""
-        return self._job.status.committed_chars
+        return self._request.status.committed_chars
 
     @property
     def usage(self) -> Usage | None:
         """For an autoregressive model: the tokens of its text, and its frames so far."""
-        return self._job.status.usage
+        return self._request.status.usage
 
     @property
     def warnings(self) -> tuple[str, ...]:
         """What was skipped or changed in the text so far. They are logged too."""
-        return self._job.status.warnings
+        return self._request.status.warnings
 
     @property
     def notes(self) -> tuple[str, ...]:
         """What a listener should be told."""
-        return self.warnings + ("It was cut off at its limit.",) * (self.finish_reason == "length")
+        is_cut = self.finish_reason == "length"
+        return (*self.warnings, "It was cut off at its limit.") if is_cut else self.warnings
 
     @property
-    def metrics(self) -> Metrics:
-        return self._job.metrics
+    def metrics(self) -> SpeechMetrics:
+        return self._request.metrics
 
     def __iter__(self) -> Iterator[AudioChunk]:
         return self._start_loop()
@@ -123,7 +124,7 @@ class Speech:
 
     def __await__(self) -> Generator[object, None, AudioChunk]:
         async def collect() -> AudioChunk:
-            chunks = [chunk async for chunk in _Reader(self, self._log.new_cursor())]
+            chunks = [chunk async for chunk in _ChunkIterator(self, self._log.new_cursor())]
             self._check_whole()
             return self._join(chunks)
 
@@ -143,13 +144,13 @@ class Speech:
 
     def from_start(self) -> Iterator[AudioChunk]:
         """A new reader, which gets all of the audio whatever others have read."""
-        return _Reader(self, self._log.new_cursor())
+        return _ChunkIterator(self, self._log.new_cursor())
 
     def abort(self) -> None:
-        self._job.end()
+        self._request.end()
 
-    def runs_on(self, roster: object) -> bool:
-        return roster is self._job.roster
+    def runs_on(self, table: object) -> bool:
+        return table is self._request.table
 
     def _shared_cursor(self) -> Cursor:
         """The place of `next(speech)`, and of loops that follow one another."""
@@ -157,12 +158,12 @@ class Speech:
             self._cursor = self._cursor or self._log.new_cursor()
             return self._cursor
 
-    def _start_loop(self) -> "_Reader":
-        """It goes on after `next` or a `break`. Beside another loop, it starts from the start."""
+    def _start_loop(self) -> "_ChunkIterator":
+        """A loop continues after `next` or a `break`. If another is running, it starts afresh."""
         with self._lock:
             if self._looping and self._looping():
-                return _Reader(self, self._log.new_cursor())
-            self._looping = weakref.ref(reader := _Reader(self, self._shared_cursor()))
+                return _ChunkIterator(self, self._log.new_cursor())
+            self._looping = weakref.ref(reader := _ChunkIterator(self, self._shared_cursor()))
             return reader
 
     def _end_full_pass(self, cursor: Cursor) -> None:
@@ -172,12 +173,12 @@ class Speech:
                 self._cursor = self._looping = None
 
     def _next(self, cursor: Cursor) -> AudioChunk:
-        add_to_scope(self._job)
-        has_news = partial(self._log.has_news, cursor)
+        add_to_scope(self._request)
+        has_output = partial(self._log.has_output, cursor)
         while True:
-            if self._pump and not has_news():
-                self._pump.before_blocking()
-            self._job.block(has_news)
+            if self._text_input and not has_output():
+                self._text_input.before_blocking()
+            self._request.wait(has_output)
             ended = self.finish_reason is not None
             if chunk := self._take(cursor, ended):
                 return chunk
@@ -185,9 +186,9 @@ class Speech:
                 raise StopIteration
 
     async def _next_async(self, cursor: Cursor) -> AudioChunk:
-        add_to_scope(self._job)
+        add_to_scope(self._request)
         while True:
-            await self._job.changed.wait_async(partial(self._log.has_news, cursor))
+            await self._request.output_ready.wait_async(partial(self._log.has_output, cursor))
             ended = self.finish_reason is not None
             if chunk := self._take(cursor, ended):
                 return chunk
@@ -196,8 +197,8 @@ class Speech:
 
     def _take(self, cursor: Cursor, ended: bool) -> AudioChunk | None:
         chunk = None if self.finish_reason == "aborted" else self._log.read(cursor)
-        if chunk is None and ended and self._job.error:
-            raise self._job.error
+        if chunk is None and ended and self._request.error:
+            raise self._request.error
         return chunk
 
     def _whole(self) -> Iterator[AudioChunk]:
@@ -216,7 +217,7 @@ class Speech:
         return AudioChunk(samples, self.sample_rate, words, self.is_noise)
 
 
-class _Reader:
+class _ChunkIterator:
     """One loop over a speech. Unlike an async generator, it is gone as soon as the loop is left."""
 
     def __init__(self, speech: Speech, cursor: Cursor) -> None:
@@ -239,7 +240,7 @@ class _Reader:
     async def __anext__(self) -> AudioChunk:
         """A cancellation that comes while it waits aborts the request, as Ctrl-C does."""
         try:
-            if self._speech._log.has_news(self._cursor):
+            if self._speech._log.has_output(self._cursor):
                 await asyncio.sleep(0)  # a reader who is never kept waiting could not be cancelled
             return await self._speech._next_async(self._cursor)
         except asyncio.CancelledError:

@@ -2,13 +2,11 @@
 
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from workbench.errors import WorkbenchError
-from workbench.files import as_name
 from workbench.lab.control import Control, OnProgress
 from workbench.lab.driver import measure
 from workbench.lab.endpoint import Endpoint
@@ -18,17 +16,21 @@ from workbench.lab.targets import Target, as_target
 
 if TYPE_CHECKING:
     from workbench.engine.engine import Engine
+    from workbench.models.contract import Model
+    from workbench.scheduler.policy import Policy
 
 MAX_CONTENDERS = 8
 RUSH = Load(requests=32, concurrency=32)  # an idle machine serves alike under any setting
-Contender: TypeAlias = "str | os.PathLike[str] | Engine | Endpoint"
+Contender: TypeAlias = (
+    "str | os.PathLike[str] | Mapping[str, Any] | Policy | type[Model] | Engine | Endpoint"
+)
 
 
 def bench(
     target: "Engine | Endpoint",
     load: Load | None = None,
     *,
-    model: str | None = None,
+    model: "str | type[Model] | None" = None,
     progress: OnProgress | None = None,
     cancel: threading.Event | None = None,
 ) -> Result:
@@ -48,6 +50,9 @@ def compare(
     **options: Any,
 ) -> Result:
     """The same traffic for each in turn: a policy, a profile, a model, an engine or a server.
+
+    A policy is a name or a function, a profile is a name, a file or a dict, and a model is a name,
+    a path or a class.
 
     Policies, profiles and models run under the settings and the memory budget of `engine`, if there
     is one. Otherwise each gets an engine of its own, for which `options` are the arguments.
@@ -101,12 +106,11 @@ def _prepare(
     for given in contenders:
         if isinstance(given, str) and is_url(given):
             given = Endpoint(given)
-        if isinstance(given, str | os.PathLike):
+        if isinstance(given, str | os.PathLike | Mapping) or callable(given):
             from workbench.lab.contenders import Conditions  # comparing servers needs no torch
 
             conditions = conditions or Conditions(engine, options)
-            name = as_name(given, "A contender")
-            entries.append((PurePath(name).name, conditions.contender(name)))
+            entries.append(conditions.contender(given))
         else:
             target = as_target(given)
             entries.append((target.name, nullcontext(target)))

@@ -1,15 +1,17 @@
 """What a comparison runs. Each policy, profile and model gets the same conditions."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
+from pathlib import PurePath
 from typing import Any
 
 from workbench.engine.engine import Engine
 from workbench.engine.loaded_models import sharing_runtimes
 from workbench.errors import WorkbenchError, unknown_name
+from workbench.files import as_name
 from workbench.lab.targets import Target, as_target
-from workbench.models.catalog import CATALOG, DEFAULT_MODEL, canonical_name
+from workbench.models.catalog import CATALOG, DEFAULT_MODEL, canonical_name, model_name
 from workbench.models.runtime.devices import choose_placement
 from workbench.models.runtime.memory import read_memory
 from workbench.planning.profiles import (
@@ -21,7 +23,7 @@ from workbench.planning.profiles import (
     shipped,
 )
 from workbench.planning.settings import Settings
-from workbench.scheduler.policies import POLICIES
+from workbench.scheduler.policies import POLICIES, find_policy
 from workbench.sizes import parse_amount, show, to_bytes
 
 _SHARED_KEYS = (
@@ -45,6 +47,7 @@ class Conditions:
 
     def __init__(self, engine: Engine | None, options: dict[str, Any]) -> None:
         self._engine, self._options = engine, options
+        self._functions: list[object] = []  # a function keeps its name only while it is held
         self._runtimes: dict[str, int] = {}
         if engine:
             now = {key: getattr(engine, key) for key in ("model", "device", "dtype", "policy")}
@@ -53,13 +56,26 @@ class Conditions:
         else:
             self._base = choose_profile(options.get("model"), options.get("profile")).settings
 
-    def contender(self, name: str) -> AbstractContextManager[Target]:
-        """A block in which it is ready. A mistake is raised now, before any run."""
-        if name not in POLICIES and is_profile(name):
-            return self._profile(name)
-        key = "policy" if name in POLICIES else "model"
-        if key == "model":
-            _check_model(name)
+    def contender(self, given: object) -> tuple[str, AbstractContextManager[Target]]:
+        """Its name, and a block in which it is ready. A mistake is raised now, before any run."""
+        if isinstance(given, Mapping):
+            name = ", ".join(_describe(given))[:80] or "defaults"
+            return name, self._profile(name, given)
+        if isinstance(given, type):
+            return (name := model_name(given)), self._policy_or_model("model", name)
+        if callable(given):
+            name, function = find_policy(given)
+            self._functions.append(function)
+            return name, self._policy_or_model("policy", name)
+        name = as_name(given, "A contender")
+        if name in POLICIES:
+            return name, self._policy_or_model("policy", find_policy(name)[0])
+        if is_profile(name):
+            return PurePath(name).name, self._profile(name, name)
+        _check_model(name)
+        return PurePath(name).name, self._policy_or_model("model", name)
+
+    def _policy_or_model(self, key: str, name: str) -> AbstractContextManager[Target]:
         options = self._options | {key: name}
         if self._engine is None:
             replaces_profile = key == "model" and is_profile(str(self._options.get("model")))
@@ -69,15 +85,16 @@ class Conditions:
                 f"{name} would run on the given engine, without {' or '.join(unusable)}. "
                 "Leave that out, or leave out the engine."
             )
-        return self._retuned(self._engine, options.get("model"), options.get("policy"))
+        policy = find_policy(options["policy"])[0] if "policy" in options else None
+        return self._retuned(self._engine, options.get("model"), policy)
 
     @property
     def _unusable_options(self) -> list[str]:
         """On the running engine."""
         return sorted(self._options.keys() - {"model", "policy"})
 
-    def _profile(self, name: str) -> AbstractContextManager[Target]:
-        settings = choose_profile(name).settings
+    def _profile(self, name: str, profile: object) -> AbstractContextManager[Target]:
+        settings = choose_profile(None, profile).settings
         own = {key: getattr(settings, key) for key in settings.model_fields_set}
         own = {key: value for key, value in own.items() if value != {}}
         arguments = self._shared({key: own[key] for key in _SHARED_KEYS if key in own})
@@ -86,7 +103,7 @@ class Conditions:
             if is_plain and own.keys() <= _RETUNABLE_KEYS and not self._unusable_options:
                 return self._retuned(engine, arguments["model"], arguments["policy"], settings)
             _check_room_beside(engine, name, arguments["memory"])
-        return self._new_engine(arguments | {"profile": name})
+        return self._new_engine(arguments | {"profile": profile})
 
     def _shared(self, own: dict[str, Any]) -> dict[str, Any]:
         """Arguments of `Engine`. A contender's own go first, but it cannot raise the budget."""
@@ -97,7 +114,7 @@ class Conditions:
             shared["model"] = self._base.model
         arguments = shared | own
         models = (arguments["model"], self._base.model)
-        if len({full_name(os.fspath(each or DEFAULT_MODEL)) for each in models}) > 1:
+        if len({full_name(model_name(each or DEFAULT_MODEL)) for each in models}) > 1:
             arguments["voice"] = own.get("voice", self._options.get("voice"))
         if shared["memory"] is not None and "memory" in own:
             arguments["memory"] = _smaller(shared["memory"], own["memory"], arguments["device"])
@@ -125,6 +142,14 @@ class Conditions:
             yield as_target(engine)
 
 
+def _describe(keys: Mapping[Any, Any], prefix: str = "") -> Iterator[str]:
+    for key, value in keys.items():
+        if isinstance(value, Mapping):
+            yield from _describe(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}={getattr(value, '__name__', value)}"
+
+
 def _smaller(first: object, second: object, device: str | None) -> int | float:
     amounts = parse_amount(first), parse_amount(second)
     if type(amounts[0]) is type(amounts[1]):
@@ -148,4 +173,6 @@ def _check_room_beside(engine: Engine, name: str, memory: object) -> None:
 
 def _check_model(name: str) -> None:
     if "/" not in name and not os.path.exists(name) and canonical_name(name) not in CATALOG:
-        raise unknown_name("policy, profile or model", name, [*POLICIES, *shipped(), *CATALOG])
+        raise unknown_name(
+            "policy, profile or model", name, [*POLICIES.names(), *shipped(), *CATALOG.names()]
+        )

@@ -85,6 +85,7 @@ class _Driver:
         try:
             while not (work.done() or self._control.is_cancelled):
                 await asyncio.wait([work], timeout=FRAME_S)
+                self._target.check()
                 if make_frame:
                     frame = make_frame()
                     self.peak_bytes = max(self.peak_bytes or 0, frame["memory"]["allocated_bytes"])

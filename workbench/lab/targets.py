@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 from workbench.audio.chunk import AudioChunk
 from workbench.clock import clock
 from workbench.errors import WorkbenchError
-from workbench.files import as_name
 from workbench.lab.load import Ask
 from workbench.lab.trace import Frame
 
 if TYPE_CHECKING:
     from workbench.engine.engine import Engine
+    from workbench.models.catalog import ModelName
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +41,9 @@ class Target(ABC):
     @abstractmethod
     def settings(self) -> dict[str, Any]:
         """For the record of a run, which people share: so no secret and no private folder."""
+
+    def check(self) -> None:  # noqa: B027
+        """Raise if it no longer runs with the settings that its figures would be filed under."""
 
     def connected(self) -> AbstractAsyncContextManager[object]:
         return nullcontext()
@@ -82,6 +85,8 @@ class EngineTarget(Target):
 
         text = written() if ask.tokens_per_s else ask.text
         options = {"voice": ask.voice, "language": ask.language, "seed": ask.seed}
+        if "seed" not in self.engine.bank.baker(self.model).model.options:
+            del options["seed"]
         async with speaking(self.engine, text, model=self.model, **options) as speech:
             yield Reply(whole(), speech.serial, speech.language)
 
@@ -95,6 +100,10 @@ class EngineTarget(Target):
             "device": self.engine.device,
             "dtype": self.engine.dtype,
         }
+
+    def check(self) -> None:
+        if problem := self.engine.policy_error:
+            raise WorkbenchError(problem)
 
     def profile(self, without: tuple[str, ...] = ()) -> dict[str, Any]:
         from workbench.planning.exports import profile_keys
@@ -110,7 +119,7 @@ class EngineTarget(Target):
         return FrameMaker(self.engine, origin_s)
 
 
-def as_target(given: "Engine | Target", model: str | None = None) -> Target:
+def as_target(given: "Engine | Target", model: "ModelName | None" = None) -> Target:
     if isinstance(given, Target):
         if model is not None:
             raise WorkbenchError("An Endpoint names its own model. Give the model to it.")
@@ -121,4 +130,4 @@ def as_target(given: "Engine | Target", model: str | None = None) -> Target:
         raise WorkbenchError(f"Cannot measure {repr(given)[:60]}. Give an Engine or an Endpoint.")
     if not given.is_threaded:
         raise WorkbenchError("The lab needs an engine that runs by itself. Leave threaded=True.")
-    return EngineTarget(given, given.bank.baker(model and as_name(model, "The model")).name)
+    return EngineTarget(given, given.bank.baker(model).name)

@@ -12,7 +12,6 @@ from workbench.lab.run import Run
 from workbench.lab.search import Search
 from workbench.lab.targets import EngineTarget
 from workbench.planning.profiles import full_name, read_profile
-from workbench.scheduler.policies import POLICIES
 from workbench.scheduler.work import Phase
 
 _CLEARLY = 0.85  # a smaller gain is as likely to be noise
@@ -44,7 +43,13 @@ def tune(search: Search, target: EngineTarget, control: Control) -> Capacity:
             span = (0.25 + 0.5 * n / len(changes) for n in (done, done + 1))
             label = f"{'.'.join(path[3:] or path)} {value}"
             use(keys := _changed(best, path, value))
-            run = search.trial(rate, control.part(next(span), next(span), label), keeps_audio=False)
+            try:
+                part = control.part(next(span), next(span), label)
+                run = search.trial(rate, part, keeps_audio=False)
+            except WorkbenchError:
+                if path == ("policy",) and engine.policy_error:  # a broken plugin, which is logged
+                    continue
+                raise
             if run.is_cancelled:
                 return replace(before, is_cancelled=True)
             if (cost := _cost(run, search.target_s)) < _CLEARLY * best_cost:
@@ -73,7 +78,7 @@ def _cost(run: Run, target_s: float) -> float:
 
 def _changes(target: EngineTarget) -> Iterator[Change]:
     engine, chunks = target.engine, target.engine.settings.chunks
-    yield from ((("policy",), name) for name in POLICIES if name != engine.policy)
+    yield from ((("policy",), name) for name in engine.policies if name != engine.policy)
     yield from ((("chunks", "first_s"), s) for s in (0, 0.5, 1.5) if s != chunks.first_s)
     yield from ((("chunks", "growth"), n) for n in (2, 4) if n != chunks.growth)
     state = engine.snapshot().models[target.model]

@@ -1,14 +1,25 @@
 """The model families, by name. Importing this loads none of them."""
 
+import inspect
+import logging
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
-from workbench.errors import WorkbenchError, unknown_name
-from workbench.models.contract import Model, Placement
+from workbench.errors import FaultError, WorkbenchError, one_line, unknown_name
+from workbench.files import as_name
+from workbench.models.contract import Model, Placement, SpeechOptions
+from workbench.models.options import FamilyOption
 from workbench.models.runner_cache import RunnerCache
+from workbench.registry import Registry
+
+_log = logging.getLogger(__name__)
+ModelName = str | os.PathLike[str] | type[Model]
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,11 +29,11 @@ class Entry:
     hub_id: str
     licence: str
     verified: str  # shown wherever the model can be picked
-    implementation: str  # module:class
+    implementation: str | type[Model]  # a built-in one is module:class, to import when needed
     wants_gpu: bool = False  # it is slower than real time on a few cores
     is_commercial: bool = True  # whether its weights' licence is known to allow that use
-    more_repos: tuple[str, ...] = ()  # that it needs too, such as a codec's
-    sizes_from: str = ""  # if its released config has not been seen
+    more_repos: tuple[str, ...] = ()  # other hub repos that it needs, such as a codec's
+    sizes_from: str = ""  # the source of its sizes, if not its released config
 
     @property
     def licence_notice(self) -> str:
@@ -31,22 +42,25 @@ class Entry:
 
     @property
     def family_name(self) -> str:
-        """That of its first entry. Saved voices and cards go by it."""
-        return next(e.name for e in CATALOG.values() if e.implementation == self.implementation)
+        """The name of its family's first entry, under which saved voices and cards are filed."""
+        same = (e.name for e in _BUILT_IN.values() if e.implementation == self.implementation)
+        return next(same, self.name)
 
     def family(self) -> type[Model]:
+        if not isinstance(self.implementation, str):
+            return self.implementation
         module, name = self.implementation.split(":")
         family: type[Model] = getattr(import_module(module), name)
         return family
 
 
-def _qwen(suffix: str, variant: str, gist: str) -> Entry:
+def _qwen(suffix: str, variant: str, summary: str) -> Entry:
     return Entry(
         name=f"qwen3-tts{suffix}",
-        description=f"Qwen3-TTS {variant}, in ten languages: {gist}",
+        description=f"Qwen3-TTS {variant}, in ten languages: {summary}",
         hub_id=f"Qwen/Qwen3-TTS-12Hz-{variant}",
         licence="Apache-2.0",
-        verified="random weights only, against the makers' code; not on real weights or a GPU",
+        verified="random weights only, against the reference code; not on real weights or a GPU",
         implementation="workbench.models.families.qwen3_tts.model:Qwen3Tts",
         wants_gpu=True,
     )
@@ -76,7 +90,7 @@ def _experimental(
     )
 
 
-CATALOG = {
+_BUILT_IN = {
     entry.name: entry
     for entry in [
         Entry(
@@ -114,7 +128,7 @@ CATALOG = {
             "ChatTTS: conversational English and Chinese, where any name is a voice",
             "2Noise/ChatTTS",
             "CC BY-NC 4.0",
-            "against the makers' modules",
+            "against the reference modules",
             sizes_from="",
         ),
         _experimental(
@@ -131,7 +145,7 @@ CATALOG = {
             "MOSS-TTS v1.5, 8B: clones a voice from a clip, in 31 languages",
             "OpenMOSS-Team/MOSS-TTS-v1.5",
             "Apache-2.0",
-            "against ports, and once the makers' code",
+            "against ports, and once the reference code",
             more_repos=("OpenMOSS-Team/MOSS-Audio-Tokenizer",),
         ),
         _experimental(
@@ -149,12 +163,67 @@ DEFAULT_MODEL = "piper"
 _LOAD_FORMATS = ("auto", "dummy")
 
 
+def _plugin_entry(name: str, family: Any) -> Entry:
+    if not (isinstance(family, type) and issubclass(family, Model)):
+        raise WorkbenchError(
+            f"The model {name!r} is {repr(family)[:60]}. Give a subclass of "
+            "workbench.plugins.Model, or wrap a function with workbench.from_function."
+        )
+    if inspect.isabstract(family):
+        missing = ", ".join(sorted(family.__abstractmethods__))
+        raise WorkbenchError(f"The model {name!r} lacks these methods: {missing}.")
+    if not issubclass(family.options_type, SpeechOptions):
+        raise WorkbenchError(f"The options_type of {name!r} must be a subclass of SpeechOptions.")
+    family.family_options()  # which checks them
+    description = (family.__doc__ or "").strip().partition("\n")[0].rstrip(".") or "A plugin"
+    return Entry(name, description, "", family.licence, "nothing by this project", family)
+
+
+CATALOG: Registry[Entry] = Registry("model", "workbench.models", _BUILT_IN, _plugin_entry)
+
+
+def register_model(name: str, model: type[Model]) -> None:
+    """Make a model available by name: to `Engine`, profiles, `compare`, the page and the routes.
+
+    `model` is a subclass of `workbench.plugins.Model`, or what `from_function` gives.
+    It raises `WorkbenchError` for a built-in name, or a class that lacks a method.
+    """
+    CATALOG.register(name, model)
+
+
+def model_name(given: object) -> str:
+    """A model as a name or a path. A class is given a name, which lasts while the class does."""
+    if not callable(given):
+        return as_name(given, "The model")
+    return CATALOG.name_of(given) or CATALOG.add_unlisted(given, getattr(given, "__name__", ""))
+
+
+def family_options() -> dict[str, FamilyOption]:
+    """The options that families declare for themselves. It imports every family."""
+    families = dict.fromkeys(entry.family() for entry in reversed(list(CATALOG.values())))
+    return {name: option for each in families for name, option in each.family_options().items()}
+
+
+@contextmanager
+def calling_plugin(entry: Entry, method: str) -> Iterator[None]:
+    """Report a plugin's exception as a `WorkbenchError`, which callers handle for each model."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, WorkbenchError) or entry.name in _BUILT_IN:
+            raise
+        cause = f"{type(error).__name__}: {one_line(error)}"
+        raise FaultError(
+            f"The model plugin {entry.name!r} failed in `{method}`: {cause}."
+        ) from error
+
+
 def hub_ids() -> dict[str, str]:
-    return {entry.name: entry.hub_id for entry in CATALOG.values()}
+    return {entry.name: entry.hub_id for entry in _BUILT_IN.values()}
 
 
 def canonical_name(source: str) -> str:
-    """A catalog entry's hub id is another name for it."""
+    """The catalog's name for a built-in model's hub id. Any other source is left as it is."""
     return next((name for name, hub_id in hub_ids().items() if hub_id == source), source)
 
 
@@ -165,25 +234,44 @@ def find_model(source: str, voices_dir: Path | None = None) -> tuple[Entry, Mode
             f"The voices folder {str(voices_dir)!r} does not exist. Check the path."
         )
     entry, name = find_entry(source), canonical_name(source)
-    return entry, entry.family()(name, None if name in CATALOG else source, voices_dir)
+    with calling_plugin(entry, "__init__"):
+        model = entry.family()(name, None if name in CATALOG else source, voices_dir)
+        if not hasattr(model, "default_voice"):
+            model.default_voice = model.voices()[0].name
+    return entry, model
 
 
 def find_entry(source: str) -> Entry:
     if entry := CATALOG.get(canonical_name(source)):
         return entry
-    for entry in reversed(CATALOG.values()):  # Piper claims any ONNX file, so it is asked last
-        if entry.name == entry.family_name and entry.family().claims(source):
+    for entry in reversed(list(CATALOG.values())):  # Piper claims any ONNX file, so it is last
+        if entry.name == entry.family_name and _claims(entry, source):
             return entry
     if os.path.exists(os.path.expanduser(source)):
         raise WorkbenchError(
             f"{source!r} holds no model that Workbench knows. "
             "A Piper voice is NAME.onnx with NAME.onnx.json beside it, "
             "and Kokoro is onnx/model.onnx with tokenizer.json. "
-            "The others need the whole folder, as their makers publish it."
+            "The others need the whole folder, as it is published."
         )
     raise unknown_name(
-        "model", source, CATALOG, "A model can also be a hub id, or a file or folder that exists."
+        "model",
+        source,
+        CATALOG.names(),
+        "A model can also be a hub id, or a file or folder that exists.",
     )
+
+
+def _claims(entry: Entry, source: str) -> bool:
+    """A plugin that fails here must not hide the models of other families."""
+    try:
+        with calling_plugin(entry, "claims"):
+            return entry.family().claims(source)
+    except WorkbenchError as error:
+        if entry.name in _BUILT_IN:
+            raise
+        _log.warning("%s", error)
+        return False
 
 
 class ModelSet:
@@ -197,9 +285,9 @@ class ModelSet:
         self._wants_dummies = load_format == "dummy"
         self.dummies: set[str] = set()  # the models whose sound is noise
         self.runners = RunnerCache()
-        self._voices_dir, self._wish = voices_dir, (device, dtype)
+        self._voices_dir, self._asked = voices_dir, (device, dtype)
         self._models: dict[str, Model] = {}
-        self.entries: dict[str, Entry] = {}  # the family of each
+        self.entries: dict[str, Entry] = {}  # of each model in use
 
     @cached_property
     def placement(self) -> Placement:
@@ -207,10 +295,10 @@ class ModelSet:
             choose_placement,  # listing voices needs no torch
         )
 
-        return choose_placement(*self._wish)
+        return choose_placement(*self._asked)
 
     def attach(self, placement: Placement, runners: RunnerCache) -> None:
-        """To an engine, before anything is loaded."""
+        """Use an engine's device and runners. It is called before anything is loaded."""
         self.placement, self.runners = placement, runners
         for model in self._models.values():
             model.runners = runners

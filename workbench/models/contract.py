@@ -19,17 +19,21 @@ from pydantic import BaseModel, ConfigDict, Field
 from workbench.audio.chunk import AudioChunk
 from workbench.errors import WorkbenchError
 from workbench.models.footprint import Footprint
+from workbench.models.options import FamilyOption, describe
 from workbench.models.runner_cache import RunnerCache
 from workbench.scheduler.costs import RunnerCosts
 from workbench.scheduler.work import BatchLimits, KvPoolSpec, Phase, RunnerSpec
 from workbench.sizes import MIB
-from workbench.text.segments import Segment, TextRules
+from workbench.text.segments import Segment, TextRules, primary_language
 
 MAX_SEQUENCES = 32  # in a KV pool, unless a profile says otherwise
 
 
 class SpeechOptions(BaseModel):
-    """What one request asks of a model. `None` leaves the choice to the model."""
+    """What one request asks of a model. `None` leaves the choice to the model.
+
+    A family adds options of its own in a subclass, which it names as `Model.options_type`.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -42,17 +46,18 @@ class SpeechOptions(BaseModel):
     top_p: Annotated[float, Field(gt=0, le=1)] | None = None
     repetition_penalty: Annotated[float, Field(gt=0)] | None = None
     max_frames: Annotated[int, Field(ge=1)] | None = None
-    refine: bool | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Voice:
+    """A voice as it is listed."""
+
     name: str
     language: str  # such as `en_US`; empty if unknown
     speakers: tuple[str, ...] = ()  # each is a voice too, as `name:speaker`
     download_bytes: int = 0  # still to be fetched
     verified: bool = False  # its real weights have passed this project's tests
-    model: str = ""  # the bank fills in the rest
+    model: str = ""  # the voice bank fills in this and the fields after it
     kind: Literal["built-in", "curated", "saved"] = "built-in"
     description: str = ""
     source: str = ""
@@ -71,32 +76,36 @@ class VoiceData:
 
 @dataclass(frozen=True, slots=True)
 class Placement:
-    """Where weights go, by torch's names."""
+    """The device and dtype for a model's weights, by torch's names."""
 
     device: str
     dtype: str
     backend: str = "native"  # of autoregressive generation
-    pool_tokens: int = 0  # the memory plan fills in the rest
+    pool_tokens: int = 0  # the memory plan fills in this and the fields after it
     sequences: int = MAX_SEQUENCES
     buckets: tuple[int, ...] = ()  # the batch sizes of CUDA graphs, if not the usual ones
 
     @property
     def is_cpu(self) -> bool:
+        """Whether the device is the CPU."""
         return self.device == "cpu"
 
 
 @dataclass(frozen=True, slots=True)
 class Usage:
+    """The tokens that a request has used so far."""
+
     input_tokens: int
     output_tokens: int  # a frame counts as one
 
 
 def choose_seed(seed: int | None) -> int:
+    """The request's seed as 64 bits, or a random one if it has none."""
     return secrets.randbits(64) if seed is None else seed % 2**64
 
 
 class Stream(ABC):
-    """All that belongs to one request. A runner keeps nothing of a request on itself."""
+    """The model's state for one request. A runner keeps no request's state on itself."""
 
     runner: "Runner[Any]"
     text_rules: TextRules
@@ -106,32 +115,33 @@ class Stream(ABC):
     @property
     @abstractmethod
     def to_generate(self) -> int:
-        """Frames that generation could make before it needs more text; a bound if it is unsure."""
+        """The frames that `generate` could make from the text so far, or an upper bound."""
 
     @property
     @abstractmethod
     def to_vocode(self) -> int:
-        """Frames that the vocoder could turn into audio now, its lookahead allowed for."""
+        """The frames that `vocode` could turn into audio now, not counting its lookahead."""
 
     @property
     @abstractmethod
-    def held_bytes(self) -> int: ...
+    def held_bytes(self) -> int:
+        """The size of its segment's state. It is 0 between segments and after `close`."""
 
     # The rest is for autoregressive models.
 
     @property
     def wants_text(self) -> bool:
-        """Whether `condition` would now just note a segment down, and so needs no step."""
+        """Whether `condition` would only store the next segment, and so needs no step."""
         return False
 
     @property
     def to_prefill(self) -> int:
-        """Rows of a prompt that must go in before generation."""
+        """The prompt's tokens that `prefill` must take before generation."""
         return 0
 
     @property
     def kv_needed(self) -> int:
-        """Tokens of the runner's pool that must be set aside before it goes on."""
+        """The tokens of the KV pool that must be set aside before its next step."""
         return 0
 
     @property
@@ -141,28 +151,30 @@ class Stream(ABC):
 
     @property
     def kv_tokens(self) -> int:
+        """The tokens of the KV pool that it uses now."""
         return 0
 
     @property
     def usage(self) -> Usage | None:
+        """Its tokens so far, if the model has tokens."""
         return None
 
     def expect_whole_text(self) -> None:  # noqa: B027
-        """Called first, if the text is one string and not an iterator."""
+        """Prepare for a text that is one string and not an iterator. It is called first."""
 
     def flush(self) -> None:  # noqa: B027
-        """A pause or the end comes next, so it must not wait for more text. It may be repeated."""
+        """Stop waiting for more text, since a pause or the end is next. It may be called again."""
 
     @abstractmethod
     def close(self) -> None:
-        """Give everything back. Called once, however the request ends, and never during a step."""
+        """Free its state. It is called once, however the request ends, and never during a step."""
 
 
 StreamT = TypeVar("StreamT", bound=Stream)
 
 
 class Runner(ABC, Generic[StreamT]):
-    """Runs phases. Two rules make batches safe:
+    """One set of loaded weights, which runs a phase on a batch. Two rules make batches safe:
 
     - A stream's result never depends on the rest of its batch, nor on how its frames are divided
       among steps.
@@ -183,111 +195,137 @@ class Runner(ABC, Generic[StreamT]):
         *,
         speaks: bool = True,
     ) -> None:
+        """Describe the model to the scheduler.
+
+        `model` is the `Model.name`. Chunks have a multiple of `frame_multiple` frames. `limits`
+        gives each phase's largest step, as in the `Footprint`. `pool` describes a KV cache.
+        """
         self.sample_rate = sample_rate
         self.spec = RunnerSpec(
             model, samples_per_frame / sample_rate, frame_multiple, limits, pool, speaks
         )
         self.costs = RunnerCosts(self.spec)
 
-    @abstractmethod
     def weights(self) -> Mapping[Phase, object]:
-        """Whatever holds each stage's tensors, so that they can be counted."""
+        """For each phase, an object that holds its torch tensors, so that they can be counted."""
+        return {}
 
-    @abstractmethod
-    def dummy_stream(self) -> StreamT:
-        """A stream in no particular voice, with which working memory is measured."""
+    def dummy_stream(self) -> StreamT | None:
+        """A stream in any voice, to measure working memory with. With None, the estimate holds."""
+        return None
 
     def unload(self) -> None:
-        """Let the weights go, though finished requests may still refer to it."""
+        """Drop the weights, even though finished requests may still refer to the runner."""
         kept = ("sample_rate", "spec", "costs", "footprint")
         self.__dict__ = {name: value for name, value in vars(self).items() if name in kept}
 
     @abstractmethod
     def condition(self, batch: Sequence[tuple[StreamT, Segment]]) -> None:
-        """Take in one more segment for each stream. It has no frames left, or it `wants_text`."""
+        """Give each stream its next segment. The stream has no frames left, or it `wants_text`."""
 
     def prefill(self, batch: Sequence[tuple[StreamT, int]]) -> None:
-        """Take in that many more rows of each prompt. This is conditioning too."""
+        """Run that many more tokens of each stream's prompt. It counts as conditioning."""
         raise NotImplementedError
 
     @abstractmethod
     def generate(self, batch: Sequence[tuple[StreamT, int]]) -> None:
-        """Make about that many frames for each stream. What a frame holds is the model's affair."""
+        """Make about that many frames for each stream, and keep them on it in any form."""
 
     @abstractmethod
     def vocode(self, batch: Sequence[tuple[StreamT, int]]) -> list[AudioChunk]:
-        """Turn about that many frames of each stream into audio."""
+        """Turn about that many frames of each stream into a chunk of mono float32 audio."""
 
 
 class Model(ABC):
-    """A family's front door. Its methods may be called from any thread."""
+    """A family of models: it lists voices, loads runners, and opens a `Stream` for each request.
 
-    options: frozenset[str]  # the fields of `SpeechOptions` that it honours
-    bake_version: ClassVar[int] = 0  # raised when `bake` changes; 0 if it computes nothing
-    default_voice: str
-    network = ""  # set if all its voices need one set of weights; saved voices are filed under it
-    runners: RunnerCache  # the catalog sets it
-    voices_bytes: ClassVar[int] = MIB  # its loaded voices are kept up to here
-    dummy_caveat = (
-        ""  # how its dummy weights differ in size from the real ones, once they are loaded
-    )
-    blends = True  # false where a voice is a recording, so that the mean of two is no voice
+    Its methods may be called from any thread. The first line of its docstring describes it in
+    `workbench models` and on the page.
+    """
+
+    options: frozenset[str] = frozenset()  # the fields of `SpeechOptions` that it honours
+    options_type: ClassVar[type[SpeechOptions]] = SpeechOptions  # a subclass adds its own
+    default_voice: str  # the first of `voices` if it is not set
+    licence: ClassVar[str] = "not stated"  # of a plugin's weights
+    runners: RunnerCache  # set after `__init__`. Ask it for the runner each time, and keep none
+    bake_version: ClassVar[int] = 0  # raise it when `bake` changes; 0 if that computes nothing
+    network = ""  # names the weights that all its voices need; saved voices are filed under it
+    voices_bytes: ClassVar[int] = MIB  # the most that its loaded voices may take
+    dummy_caveat = ""  # how its loaded dummy weights differ in size from the real ones
+    blends = True  # false if a voice is a recording, so that two cannot be averaged
     takes_clips = False  # whether `embed` clones a `Clip`
-    takes_any_name = False  # whether `read_voice` makes one up for a name that it does not have
+    takes_any_name = False  # whether `read_voice` makes up a voice for an unknown name
 
-    @abstractmethod
     def __init__(self, name: str, source: str | None, voices_dir: Path | None) -> None:
-        """Find the voices, and load nothing. `source` is None for the catalog's own weights."""
+        """Find the voices, and load no weights.
+
+        `source` is the path or hub id that `claims` accepted, or None for the default weights.
+        `voices_dir` is the user's folder of more voices, if any.
+        """
+        self.name = name
 
     @classmethod
-    @abstractmethod
     def claims(cls, source: str) -> bool:
-        """Whether a path, hub id or other name is one of this family's."""
+        """Whether a path or hub id is this family's. It is asked about every unknown name."""
+        return False
+
+    @classmethod
+    def family_options(cls) -> dict[str, FamilyOption]:
+        """The options that `options_type` adds to those of all models."""
+        fields = cls.options_type.model_fields.items()
+        return {k: describe(k, field) for k, field in fields if k not in SpeechOptions.model_fields}
 
     def use_dummy_weights(self) -> bool:
-        """Called before anything is loaded. False if this family cannot."""
+        """Switch to random weights, before anything is loaded. Return False if it has none."""
         return False
 
     @classmethod
     @abstractmethod
     def estimate(cls, source: str, placement: Placement, voice: str = "") -> Footprint:
-        """For a hub id or a path, without reading any weights."""
+        """Estimate the memory for the weights at `source`, without reading them."""
 
     @abstractmethod
     def voices(self) -> list[Voice]:
-        """The makers' own."""
+        """List the voices that ship with the model's weights."""
 
-    @abstractmethod
-    def has_voice(self, name: str) -> bool: ...
+    def has_voice(self, name: str) -> bool:
+        """Whether `read_voice` knows that name."""
+        return any(voice.name == name for voice in self.voices())
 
-    @abstractmethod
     def read_voice(self, name: str) -> VoiceData:
-        """One of the makers' own, not yet baked."""
+        """Read a voice that ships with the weights, unbaked.
+
+        By default it has no tensors, and its `network` is its name.
+        """
+        [language] = [voice.language for voice in self.voices() if voice.name == name]
+        return VoiceData({}, language, network=name)
 
     def embed(self, given: object) -> VoiceData:
-        """A voice from a raw embedding, or from the `Path` of a file."""
+        """Make a voice from a raw embedding, or from the `Path` of a file."""
         raise WorkbenchError(f"This model takes a voice's name, not a {type(given).__name__}.")
 
     def draw(self, rng: random.Random) -> list[str]:
-        """The voices that a seed may blend."""
+        """Choose the voices that `seed:N` blends."""
         raise WorkbenchError("This model has no speaker space to draw a voice from. Name a voice.")
 
     def bake(self, data: VoiceData, placement: Placement) -> VoiceData:
-        """Add whatever is slow to compute and the same for every request."""
+        """Add to a voice whatever is slow to compute and the same for every request."""
         return data
 
     def unbake(self, baked: VoiceData) -> VoiceData:
-        """Undo `bake`. It raises `WorkbenchError`, with a clause, if the tensors do not fit."""
+        """Undo `bake`. If the tensors do not fit, raise a `WorkbenchError` that says how."""
+        return baked
+
+    def check_language(self, voice_language: str, asked: str) -> str:
+        """Give the language that a voice will speak when asked for one, or raise if it cannot."""
+        if primary_language(asked) != primary_language(voice_language):
+            raise WorkbenchError(f"This voice speaks {voice_language}, not {asked[:40]!r}.")
+        return voice_language
+
+    def load_voice(self, baked: VoiceData, placement: Placement) -> object:
+        """Put a voice on the device. The result is cached, and passed to `open`."""
         return baked
 
     @abstractmethod
-    def check_language(self, voice_language: str, asked: str) -> str:
-        """The language in which a voice will answer that wish, or a `WorkbenchError`."""
-
-    @abstractmethod
-    def load_voice(self, baked: VoiceData, placement: Placement) -> object:
-        """Put it on the device. The bank keeps the result, and hands it to `open`."""
-
-    @abstractmethod
     def open(self, voice: object, options: SpeechOptions, placement: Placement) -> Stream:
-        """Start a request, loading weights if need be. Bad options raise `WorkbenchError`."""
+        """Start a request, with a runner from `runners`. Raise `WorkbenchError` for bad options."""

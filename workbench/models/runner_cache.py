@@ -16,12 +16,14 @@ RunnerT = TypeVar("RunnerT", bound="Runner[Any]")
 
 @dataclass(frozen=True, slots=True)
 class Loadable(Generic[RunnerT]):
+    """How to get one runner: `estimate` says if it can fit, then `download` and `load` run."""
+
     model: str
     placement: "Placement"
     estimate: Callable[["Placement"], Footprint]
     load: Callable[["Placement"], RunnerT]
     network: str = ""  # in a model that has several
-    # Fetches every file that `load` reads. It runs first, and holds up no other load.
+    # Fetches every file that `load` reads. It runs first, and blocks no other load.
     download: Callable[[], object] = lambda: None
 
 

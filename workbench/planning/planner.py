@@ -5,7 +5,13 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from workbench.errors import WorkbenchError, unknown_name
-from workbench.models.catalog import CATALOG, DEFAULT_MODEL, canonical_name, find_entry
+from workbench.models.catalog import (
+    CATALOG,
+    DEFAULT_MODEL,
+    calling_plugin,
+    canonical_name,
+    find_entry,
+)
 from workbench.models.contract import Placement
 from workbench.models.footprint import Footprint
 from workbench.models.runtime.devices import choose_placement
@@ -217,7 +223,8 @@ def _place(profile: Profile, name: str, is_any_machine: bool) -> tuple[Placement
 
     def estimate(placement: Placement) -> Footprint:
         source = entry.hub_id if name == entry.name else name
-        return entry.family().estimate(source, placement, given.voice or "")
+        with calling_plugin(entry, "estimate"):
+            return entry.family().estimate(source, placement, given.voice or "")
 
     kind = (given.device or "auto").partition(":")[0]
     if not re.fullmatch(DEVICES, given.device or "auto"):

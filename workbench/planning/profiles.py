@@ -12,10 +12,11 @@ from pydantic import ValidationError
 
 from workbench.errors import WorkbenchError, unknown_name
 from workbench.files import as_name
-from workbench.models.catalog import DEFAULT_MODEL, canonical_name, find_entry, hub_ids
+from workbench.models.catalog import CATALOG, DEFAULT_MODEL, canonical_name, find_entry, model_name
 from workbench.planning import sglang
 from workbench.planning.settings import ModelSettings, Section, Settings, Stage
 from workbench.planning.yaml_files import parse_yaml
+from workbench.scheduler.policies import find_policy
 from workbench.scheduler.work import Phase
 from workbench.text.files import read_text
 
@@ -85,19 +86,39 @@ def shipped() -> dict[str, Path]:
 
 def choose_profile(model: object, profile: object = None, **given: object) -> Profile:
     """`model` may itself be a profile. What is `given`, and not None, goes before the profile."""
-    if model is not None and is_profile(model := as_name(model, "The model")):
+    if model is not None and is_profile(model := model_name(model)):
         if profile is not None:
             raise WorkbenchError(f"The model {model!r} is a profile too. Give only one.")
         model, profile = None, model
-    found = Profile(Settings(), {}) if profile is None else _open(as_name(profile, "The profile"))
+    if profile is None or isinstance(profile, Mapping):
+        found = read_profile(_as_dict(profile or {}), "The profile")
+        check_models(list(found.settings.models), "The profile")
+    elif isinstance(profile, str | os.PathLike):
+        found = _open(as_name(profile, "The profile"))
+    else:
+        raise WorkbenchError(f"The profile is {repr(profile)[:60]}. Give a name, a file or a dict.")
     if model == "":
-        raise unknown_name("model", "", hub_ids())
+        raise unknown_name("model", "", CATALOG.names())
     return found.overridden(model=model, **given)
+
+
+def _as_dict(keys: Mapping[Any, Any]) -> dict[Any, Any]:
+    """A copy with what a file could hold: paths, policies and models become their names."""
+    plain = {}
+    for key, value in keys.items():
+        if isinstance(value, Mapping):
+            value = _as_dict(value)
+        elif isinstance(value, os.PathLike):
+            value = os.fspath(value)
+        elif callable(value) and key in ("model", "policy"):
+            value = model_name(value) if key == "model" else find_policy(value)[0]
+        plain[key] = value
+    return plain
 
 
 def full_name(name: str) -> str:
     """One spelling for each model, which holds from any folder."""
-    if (known := canonical_name(name)) in hub_ids():
+    if (known := canonical_name(name)) in CATALOG:
         return known
     path = os.path.expanduser(name)
     return os.path.realpath(path) if os.path.exists(path) else name
@@ -134,7 +155,7 @@ def _open(name: str) -> Profile:
     found = read_profile(parse_yaml(read_text(path), label), label)
 
     def beside(given: str) -> str:
-        is_there = given not in hub_ids() and os.path.exists(path.parent / given)
+        is_there = given not in CATALOG and os.path.exists(path.parent / given)
         return os.path.abspath(path.parent / given) if is_there else given
 
     paths = {key: beside(value) for key in PATH_KEYS if (value := getattr(found.settings, key))}
@@ -149,7 +170,7 @@ def check_models(models: list[str], label: str) -> None:
     if twice := next((model for model in names if names.count(model) > 1), None):
         raise WorkbenchError(f"{label} has {twice[:200]!r} twice under models. Give it once.")
     for model in models:  # a hub id cannot be checked without the hub, and a folder may be an LM
-        if "/" not in model and model not in hub_ids() and not os.path.exists(model):
+        if "/" not in model and model not in CATALOG and not os.path.exists(model):
             find_entry(model)
 
 

@@ -2,9 +2,10 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from workbench.errors import WorkbenchError
+from workbench.scheduler.policies import DEFAULT_POLICY, POLICIES
 from workbench.scheduler.work import Phase
 from workbench.sizes import Amount, parse_amount, to_bytes
 
@@ -20,6 +21,13 @@ def _size(given: object) -> Amount:
     if isinstance(amount := _amount(given), float):
         raise ValueError("give a size such as 2GiB")
     return amount
+
+
+def _policy(name: str) -> str:
+    if name not in POLICIES:
+        known = ", ".join(map(repr, POLICIES.names()))
+        raise ValueError(f"it should be one of {known}, or a name given to register_policy")
+    return name
 
 
 def _no_flag(given: object) -> object:
@@ -109,7 +117,7 @@ class Settings(ModelSettings):
     language_model: _Name | None = None
     device: Annotated[str, Field(pattern=DEVICES)] | None = None
     dtype: Literal["auto", "float32", "bfloat16"] | None = None
-    policy: Literal["deadline", "round-robin", "fcfs"] = "deadline"
+    policy: Annotated[_Name, AfterValidator(_policy)] = DEFAULT_POLICY
     load_format: Literal["auto", "dummy"] = "auto"
     backend: Literal["native", "vllm"] = "native"
     memory: Annotated[Amount, BeforeValidator(_amount)] | None = None

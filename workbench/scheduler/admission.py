@@ -5,25 +5,25 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from workbench.scheduler.costs import RunnerCosts
-from workbench.scheduler.request import Request
+from workbench.scheduler.request import RequestState
 from workbench.scheduler.work import SHORT_TEXT_S
 
 UTILISATION = 0.8  # the rest is for small first chunks, and for errors in the estimates
 SHORT_TEXT_SHARE = 0.1  # of the machine, out of that rest, for short texts that pass long ones
 
 
-class Due(NamedTuple):
-    """A change in the work that falls due, `in_s` from now."""
+class Demand(NamedTuple):
+    """A change in the work that a listener needs, `in_s` from now."""
 
     in_s: float
     share: float = 0.0  # of the machine, from then on
-    lump_s: float = 0.0  # all at once
+    once_s: float = 0.0  # work that is needed at that moment
 
 
-def demand(request: Request, costs: RunnerCosts, now_s: float) -> list[Due]:
+def demand(request: RequestState, costs: RunnerCosts, now_s: float) -> list[Demand]:
     """A listener takes its share from when its buffer ends until its audio does.
 
-    Work comes in whole steps, so its next chunk and its next segment fall due ahead of that rate.
+    Work comes in whole steps, so its next chunk and its next segment are also counted in full.
     Open text is expected to go on, unless it is idle or its listener has plenty to hear.
     """
     backlog, buffered_s = request.backlog, request.playback.buffered_s(now_s)
@@ -32,34 +32,37 @@ def demand(request: Request, costs: RunnerCosts, now_s: float) -> list[Due]:
     ):
         return []
     remaining_s = math.inf if backlog.is_text_open else backlog.remaining_s
-    chunk_s = request.chunk_load_s if request.playing else 0.0
-    dues = [
-        Due(buffered_s, costs.listener_share, chunk_s),
-        Due(buffered_s + remaining_s, -costs.listener_share),
+    chunk_s = request.chunk_load_s if request.is_playing else 0.0
+    demands = [
+        Demand(buffered_s, costs.listener_share, chunk_s),
+        Demand(buffered_s + remaining_s, -costs.listener_share),
     ]
     if backlog.to_condition and (frames := backlog.to_generate + backlog.to_vocode):
         segment_s = costs.segment_s(backlog.to_condition) * costs.machine_share
-        dues.append(Due(buffered_s + frames * request.spec.frame_s, lump_s=segment_s))
-    return dues
+        demands.append(Demand(buffered_s + frames * request.spec.frame_s, once_s=segment_s))
+    return demands
 
 
-def fits(dues: Iterable[Due], utilisation: float = UTILISATION) -> bool:
-    """The demand-bound test for earliest-deadline-first: never is more due than can be done."""
+def fits(demands: Iterable[Demand], utilisation: float = UTILISATION) -> bool:
+    """Whether that work can be done in time, within `utilisation` of the machine.
+
+    This is the demand-bound test of earliest-deadline-first scheduling.
+    """
     due_s = load = before_s = 0.0
-    for in_s, share, lump_s in sorted(dues):
+    for in_s, share, once_s in sorted(demands):
         if in_s == math.inf:
             return load <= utilisation
-        due_s += load * (in_s - before_s) + lump_s
+        due_s += load * (in_s - before_s) + once_s
         if due_s > utilisation * in_s:
             return False
         load, before_s = load + share, in_s
     return True
 
 
-class Overtaking:
-    """Limits short texts that start out of turn to their share, so that long ones start too."""
+class OvertakingBudget:
+    """A token bucket for short texts that start out of turn, so that long ones start too."""
 
-    _BURST_S = 10.0  # of that share, which may be saved up
+    _BURST_S = 10.0  # how much of their share can be saved up
 
     def __init__(self) -> None:
         self._spent_until_s = -math.inf
@@ -67,7 +70,7 @@ class Overtaking:
     def is_allowed(self, now_s: float) -> bool:
         return self._spent_until_s <= now_s
 
-    def charge(self, request: Request, costs: RunnerCosts, now_s: float) -> None:
+    def charge(self, request: RequestState, costs: RunnerCosts, now_s: float) -> None:
         work_s = request.backlog.remaining_s * costs.listener_share
         start_s = max(self._spent_until_s, now_s - self._BURST_S)
         self._spent_until_s = start_s + work_s / SHORT_TEXT_SHARE

@@ -4,18 +4,18 @@ import math
 from dataclasses import dataclass
 
 from workbench.scheduler.costs import RunnerCosts
-from workbench.scheduler.request import Request
+from workbench.scheduler.request import RequestState
 from workbench.scheduler.work import Phase, RunnerSpec
 
 JITTER_S = 0.03  # allowed for threads and the operating system on every deadline
 CAUTION = 1.5  # a step may take this many times its predicted time
-_CHUNKS_AHEAD = 4  # generation works ahead of the vocoder, to pay for its context less often
-_HURRIED_CHUNK_S = 0.4
-_BLIND_FIRST_CHUNK_S = 0.5  # for weights whose vocoder has not run yet
+_CHUNKS_AHEAD = 4  # generation works ahead of the vocoder, to recompute its context less often
+_SHARED_CHUNK_S = 0.4  # the largest chunk while other requests wait to start
+_UNMEASURED_FIRST_CHUNK_S = 0.5  # for weights whose vocoder has not run yet
 
 
 @dataclass(frozen=True, slots=True)
-class Ramp:
+class ChunkRamp:
     first_s: float = 0.0  # the least first chunk
     growth: int = 2  # from one chunk to the next, at most
 
@@ -33,7 +33,7 @@ def first_chunk_frames(spec: RunnerSpec, costs: RunnerCosts, cohort: int, delay_
         return spec.first_frames
     largest = spec.limits[Phase.VOCODER].max_units_each
     for frames in range(spec.frame_multiple, largest, spec.frame_multiple):
-        needed_s = _BLIND_FIRST_CHUNK_S
+        needed_s = _UNMEASURED_FIRST_CHUNK_S
         if costs.phases[Phase.VOCODER].known:
             needed_s = CAUTION * _chunk_cost_s(spec, costs, frames, cohort) + delay_s + JITTER_S
         if frames * spec.frame_s >= needed_s:
@@ -42,12 +42,12 @@ def first_chunk_frames(spec: RunnerSpec, costs: RunnerCosts, cohort: int, delay_
 
 
 def grown_chunk_frames(
-    request: Request, costs: RunnerCosts, now_s: float, hurry: bool, growth: int
+    request: RequestState, costs: RunnerCosts, now_s: float, others_wait: bool, growth: int
 ) -> int:
-    """A larger chunk than the last, if the buffer covers its making.
+    """A larger chunk than the last, if it can be made before the buffer runs out.
 
-    In a `hurry`, others are about to start, and audio made far ahead would add to their wait.
-    Chunks never shrink: each one pays for its context, so small ones deepen an overload.
+    While `others_wait` to start, chunks stay small, since audio made far ahead would delay them.
+    Chunks never shrink: each recomputes its context, so small ones make an overload worse.
     """
     spec, last = request.spec, request.chunk_frames
     spare_s = request.playback.buffered_s(now_s) - JITTER_S
@@ -55,14 +55,14 @@ def grown_chunk_frames(
     if costs.is_too_slow:
         return largest
     for frames in range(largest, last, -spec.frame_multiple):
-        if hurry and frames * spec.frame_s > _HURRIED_CHUNK_S:
+        if others_wait and frames * spec.frame_s > _SHARED_CHUNK_S:
             continue
         if CAUTION * _chunk_cost_s(spec, costs, frames) <= spare_s:
             return frames
     return last
 
 
-def aim(request: Request, costs: RunnerCosts) -> None:
+def set_next_step(request: RequestState, costs: RunnerCosts) -> None:
     """Set the request's next step, and the cost of all the steps up to its next chunk."""
     backlog, spec, frames = request.backlog, request.spec, request.chunk_frames
     if backlog.to_vocode and (backlog.to_vocode >= frames or not backlog.to_generate):
@@ -73,7 +73,7 @@ def aim(request: Request, costs: RunnerCosts) -> None:
         request.chunk_cost_s = costs.phases[Phase.GENERATION].predict_s(request.units)
         request.chunk_cost_s += _chunk_cost_s(spec, costs, frames)
     elif backlog.to_generate:
-        ahead = _CHUNKS_AHEAD if request.playing else 1
+        ahead = _CHUNKS_AHEAD if request.is_playing else 1
         largest = min(backlog.to_generate, spec.limits[Phase.GENERATION].max_units_each)
         request.phase = Phase.GENERATION
         request.units = min(largest, ahead * frames - backlog.to_vocode)
@@ -94,7 +94,7 @@ def _chunk_cost_s(
 ) -> float:
     """Generating and vocoding one chunk for each of `cohort` requests, with some frames `made`."""
     vocoder_s = costs.phases[Phase.VOCODER].predict_s(cohort * frames, cohort)
-    if not spec.limits[Phase.GENERATION].is_divisible:  # that is paid once, with the segment
+    if not spec.limits[Phase.GENERATION].is_divisible:  # generation is counted with the segment
         return vocoder_s
     each = max(1, min(_CHUNKS_AHEAD * frames, spec.limits[Phase.GENERATION].max_units_each))
     generation_s = -((made - frames) // each) * costs.phases[Phase.GENERATION].predict_s(

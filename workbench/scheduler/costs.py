@@ -3,7 +3,7 @@
 from workbench.scheduler.work import CHARS_PER_S, BatchLimits, Phase, RunnerSpec
 
 _MEMORY_STEPS = 24  # short enough to follow a neighbour that takes half of the CPU
-_OUTLIER = 3.0  # a kernel built on first use, or a pause of the process, says little
+_OUTLIER = 3.0  # a step this much slower than predicted is clipped, as when a kernel is built
 _FIRST_STEPS = 4  # after these, the line can tell an outlier
 
 
@@ -36,7 +36,7 @@ class StepCost:
         return units, self.predict_s(units, requests)
 
     def observe(self, units: int, requests: int, seconds: float) -> None:
-        """A stall in the first steps shows only beside later ones, so those are fitted afresh."""
+        """Learn from a step. Only later steps reveal an early outlier, so those are refitted."""
         if self._steps >= _MEMORY_STEPS:
             self._fit(units, requests, seconds)
             return
@@ -85,13 +85,13 @@ class RunnerCosts:
         self._units_per_s = dict.fromkeys(Phase, 1 / spec.frame_s)
         self._units_per_s[Phase.CONDITIONING] = CHARS_PER_S
         self.longest_step_s = 0.0
-        self.listener_share = 0.0  # of the machine, that one listener takes with full batches
-        # Autoregressive, and slower than real time even alone. Holding others back helps nobody.
+        self.listener_share = 0.0  # the fraction of the machine for one listener, in full batches
+        # Autoregressive and slower than real time even alone, so admitting fewer would not help.
         self.is_too_slow = False
 
     @property
     def machine_share(self) -> float:
-        """That one step takes. An elastic model's steps run side by side."""
+        """The fraction of the machine for one step. An elastic model's steps run side by side."""
         return 1 / (self._spec.workers or 1)
 
     def segment_s(self, chars: int) -> float:

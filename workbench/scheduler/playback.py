@@ -1,4 +1,4 @@
-"""The clock of an imagined player that starts at a request's first chunk."""
+"""A model of the listener's player, which starts at a request's first chunk."""
 
 from dataclasses import dataclass
 
@@ -39,6 +39,6 @@ class Playback:
             self.dry_at_s = now_s + self.unread_s
         self.unread_s = max(0.0, self.unread_s - audio_s)
 
-    def excuse(self, now_s: float) -> None:
-        """Silence until now was for want of text, and is no underrun."""
+    def forgive_silence(self, now_s: float) -> None:
+        """The request was waiting for text until now, so that silence is not an underrun."""
         self.dry_at_s = max(self.dry_at_s, now_s)

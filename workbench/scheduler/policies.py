@@ -1,17 +1,20 @@
-"""Policies: whose turn it is, and why."""
+"""The built-in policies, and the registry of all policies."""
 
-import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import inspect
+import weakref
+from collections.abc import Iterator, Sequence
 from enum import StrEnum
+from functools import partial
+from typing import Any
 
-from workbench.errors import unknown_name
-from workbench.scheduler.admission import SHORT_TEXT_SHARE, UTILISATION, Due, demand, fits
+from workbench.errors import WorkbenchError, unknown_name
+from workbench.registry import Registry
+from workbench.scheduler.admission import SHORT_TEXT_SHARE, UTILISATION, Demand, fits
 from workbench.scheduler.chunks import CAUTION, JITTER_S
-from workbench.scheduler.costs import RunnerCosts
-from workbench.scheduler.request import Request
-from workbench.scheduler.work import RunnerSpec
+from workbench.scheduler.policy import Choice, Policy, PolicyInput, RequestView
+from workbench.scheduler.work import SHORT_TEXT_S
 
+DEFAULT_POLICY = "deadline"
 BACKGROUND_PATIENCE_S = 1.0
 SHORT_TEXT_PATIENCE_S = 3.0
 _QUEUE_CAUTION = 1.2  # less than for one step, since errors cancel over many
@@ -31,165 +34,173 @@ class Reason(StrEnum):
     OLDEST = "the oldest request runs to completion"
 
 
-@dataclass(frozen=True, slots=True)
-class Situation:
-    now_s: float
-    ready: Sequence[Request]  # those with a step to take, oldest first; never empty
-    admitted: Iterable[Request]  # those that have taken a step, ready or not
-    costs: Mapping[RunnerSpec, RunnerCosts]
-    longest_step_s: float
-    background_waited_s: float
-    may_overtake: bool  # short texts have not used up their share
-
-
-@dataclass(frozen=True, slots=True)
-class Choice:
-    """`lead` takes its next step. Requests with the same next step can share its batch."""
-
-    reason: Reason
-    lead: Request
-    peers: Iterable[Request] = ()  # join while the step stays within `budget_s`
-    riders: Iterable[Request] = ()  # join only if they add little to it
-    budget_s: float = math.inf
-
-
-def deadline(situation: Situation) -> Choice:
+def deadline(state: PolicyInput) -> Choice:
     """Listeners about to run dry, then those with no audio yet, then the rest."""
-    playing, new, unhurried, background = [], [], [], []
-    for request in situation.ready:
-        if request.realtime and not request.spec.speaks:
-            unhurried.append(request)
-        elif not request.has_listener(situation.now_s):
-            background.append(request)
-        elif situation.costs[request.spec].is_too_slow:
-            unhurried.append(request)
-        elif request.playing:
+    playing, new, no_deadline, background = (list[RequestView]() for _ in range(4))
+    for request in state.ready:
+        if not request.has_listener:
+            (no_deadline if request.is_language_model else background).append(request)
+        elif request.is_too_slow:
+            no_deadline.append(request)
+        elif request.is_playing:
             playing.append(request)
         else:
             new.append(request)
-    playing.sort(key=lambda request: request.playback.dry_at_s)
-    starting = [request for request in new if request.admitted]
+    playing.sort(key=lambda request: request.buffered_s)
+    starting = [request for request in new if request.is_admitted]
 
-    if starved := _starved_short_text(new, situation):
-        return Choice(Reason.SHORT_TEXT, starved)
-    if count := _count_at_risk(playing, situation):
-        lead = playing[0]
-        slack_s = (lead.playback.buffered_s(situation.now_s) - JITTER_S) / CAUTION
+    if starved := _starved_short_text(new, state):
+        return Choice(Reason.SHORT_TEXT, starved, is_overtaking=True)
+    if count := _count_at_risk(playing, state):
+        first = playing[0]
+        slack_s = (first.buffered_s - JITTER_S) / CAUTION
         urgent, rest = playing[1:count], playing[count:]
-        if lead.spec.is_autoregressive:  # a small step costs nearly as much as a full one
+        if first.is_autoregressive:  # a small step costs nearly as much as a full one
             urgent, rest = [*urgent, *starting, *rest], []
-        return Choice(Reason.DEADLINE, lead, urgent, rest, slack_s)
+        return Choice(Reason.DEADLINE, first, urgent, rest, slack_s)
     background.sort(key=lambda request: request.turn)
     if (
         background
-        and (playing or new or unhurried)
-        and situation.background_waited_s >= BACKGROUND_PATIENCE_S
+        and (playing or new or no_deadline)
+        and state.background_waited_s >= BACKGROUND_PATIENCE_S
     ):
-        return Choice(Reason.OVERDUE, background[0], riders=background[1:])
+        return Choice(Reason.OVERDUE, background[0], optional=background[1:])
     if starting:
         return Choice(Reason.FIRST_AUDIO, starting[0], starting[1:], playing)
     if new:
-        dues = [due for request in _listeners(situation) for due in _demand(request, situation)]
-        admissible = _admissible(new, dues, situation)
-        if first := next(admissible, None):
-            return Choice(Reason.FIRST_AUDIO, first, admissible, playing)
-        if short := _short_text_that_fits(new, dues, situation):
-            return Choice(Reason.SHORT_TEXT, short, riders=playing)
-    unhurried.sort(key=lambda request: request.turn)
-    if unhurried and (not playing or unhurried[0].turn < playing[0].turn):
-        reason = Reason.TOO_SLOW if unhurried[0].spec.speaks else Reason.WRITING
-        return Choice(reason, unhurried[0], [*unhurried[1:], *background])
+        demands = [each for request in _listeners(state) for each in request.demand]
+        admissible = _admissible(new, demands)
+        if oldest := next(admissible, None):
+            return Choice(Reason.FIRST_AUDIO, oldest, admissible, playing)
+        if short := _short_text_that_fits(new, demands, state):
+            return Choice(Reason.SHORT_TEXT, short, optional=playing, is_overtaking=True)
+    no_deadline.sort(key=lambda request: request.turn)
+    if no_deadline and (not playing or no_deadline[0].turn < playing[0].turn):
+        reason = Reason.WRITING if no_deadline[0].is_language_model else Reason.TOO_SLOW
+        return Choice(reason, no_deadline[0], [*no_deadline[1:], *background])
     if playing:
         return Choice(Reason.HOLDING if new else Reason.AHEAD, playing[0], playing[1:], background)
     if background:
         return Choice(Reason.BACKGROUND, background[0], background[1:])
-    # The machine is promised to listeners who cannot use it now, and idling would help nobody.
+    # Admitted listeners fill the machine, but none has a step to take. Start a new one, not idle.
     return Choice(Reason.FIRST_AUDIO, new[0])
 
 
-def _count_at_risk(playing: Sequence[Request], situation: Situation) -> int:
+def _count_at_risk(playing: Sequence[RequestView], state: PolicyInput) -> int:
     """How many of the earliest deadlines cannot wait for one more step of other work."""
     count, queued_s = 0, 0.0
-    free_at_s = situation.now_s + CAUTION * situation.longest_step_s + JITTER_S
+    busy_s = CAUTION * state.longest_step_s + JITTER_S
     for position, request in enumerate(playing, start=1):
-        # Its own steps may be the very ones that serve those ahead of it.
+        # A request may share its batches with those ahead of it, so the two times do not add up.
         needed_s = max(CAUTION * request.chunk_cost_s, queued_s + CAUTION * request.chunk_load_s)
-        if free_at_s + needed_s > request.playback.dry_at_s:
+        if busy_s + needed_s > request.buffered_s:
             count = position
         queued_s += _QUEUE_CAUTION * request.chunk_load_s
     return count
 
 
-def _listeners(situation: Situation) -> Iterator[Request]:
+def _listeners(state: PolicyInput) -> Iterator[RequestView]:
     """The admitted requests that are to be kept smooth."""
-    for request in situation.admitted:
-        if request.has_listener(situation.now_s) and not situation.costs[request.spec].is_too_slow:
-            yield request
+    return (r for r in state.admitted if r.has_listener and not r.is_too_slow)
 
 
-def _demand(request: Request, situation: Situation) -> list[Due]:
-    return demand(request, situation.costs[request.spec], situation.now_s)
+def _is_long(request: RequestView) -> bool:
+    return request.remaining_s > SHORT_TEXT_S
 
 
-def _admissible(new: Sequence[Request], dues: list[Due], situation: Situation) -> Iterator[Request]:
+def _admissible(new: Sequence[RequestView], demands: list[Demand]) -> Iterator[RequestView]:
     """The oldest new requests, for as long as every listener would stay smooth."""
     for request in new:
-        is_alone = not dues  # on a machine slower than real time, one listener is still served
-        dues = dues + _demand(request, situation)
-        if not (is_alone or fits(dues)):
+        is_alone = not demands  # on a machine slower than real time, one listener is still served
+        demands = demands + request.demand
+        if not (is_alone or fits(demands)):
             return
         yield request
 
 
 def _short_text_that_fits(
-    new: Sequence[Request], dues: list[Due], situation: Situation
-) -> Request | None:
-    """Where long texts hold the machine or the head of the queue, the oldest short one."""
-    short = next((request for request in new if not request.is_long), None)
-    if not (short and situation.may_overtake):
+    new: Sequence[RequestView], demands: list[Demand], state: PolicyInput
+) -> RequestView | None:
+    """The oldest short text, if long texts fill the machine or are at the head of the queue."""
+    short = next((request for request in new if not _is_long(request)), None)
+    if not (short and state.may_overtake and any(map(_is_long, (new[0], *_listeners(state))))):
         return None
-    if not (new[0].is_long or any(request.is_long for request in _listeners(situation))):
-        return None
-    has_room = fits(dues + _demand(short, situation), UTILISATION + SHORT_TEXT_SHARE)
-    return short if has_room else None
+    return short if fits(demands + short.demand, UTILISATION + SHORT_TEXT_SHARE) else None
 
 
-def _starved_short_text(new: Sequence[Request], situation: Situation) -> Request | None:
+def _starved_short_text(new: Sequence[RequestView], state: PolicyInput) -> RequestView | None:
     """Long texts can need the whole machine for hours. A short one then starts at their expense.
 
     Its text must be complete, or it could grow long and add to the overload.
     """
     for request in new:
-        if situation.now_s - request.submitted_s < SHORT_TEXT_PATIENCE_S:
+        if request.age_s < SHORT_TEXT_PATIENCE_S:
             return None
-        if request.is_long or request.backlog.is_text_open:
+        if _is_long(request) or request.is_text_open:
             continue
-        if request.admitted or situation.may_overtake:
-            long = [other for other in _listeners(situation) if other.is_long]
-            load = sum(situation.costs[other.spec].listener_share for other in (request, *long))
+        if request.is_admitted or state.may_overtake:
+            long = list(filter(_is_long, _listeners(state)))
+            load = sum(other.machine_share for other in (request, *long))
             return request if long and load > UTILISATION else None
     return None
 
 
-def round_robin(situation: Situation) -> Choice:
+def round_robin(state: PolicyInput) -> Choice:
     """The request that has waited longest for a step."""
-    order = sorted(situation.ready, key=lambda request: request.turn)
+    order = sorted(state.ready, key=lambda request: request.turn)
     return Choice(Reason.TURN, order[0], order[1:])
 
 
-def fcfs(situation: Situation) -> Choice:
-    """The oldest request that can move, alone: what a server with no scheduler does."""
-    return Choice(Reason.OLDEST, situation.ready[0])
+def fcfs(state: PolicyInput) -> Choice:
+    """The oldest ready request, alone: what a server with no scheduler does."""
+    return Choice(Reason.OLDEST, state.ready[0])
 
 
-POLICIES: dict[str, Callable[[Situation], Choice]] = {
-    "deadline": deadline,
-    "round-robin": round_robin,
-    "fcfs": fcfs,
-}
+def _check(name: str, given: Any) -> Policy:
+    try:
+        inspect.signature(given).bind("its input")
+        if inspect.iscoroutinefunction(given):
+            raise TypeError
+    except (TypeError, ValueError):
+        raise WorkbenchError(
+            f"The policy {name!r} is {repr(given)[:60]}. Give a plain function that takes "
+            "one PolicyInput and returns a Choice."
+        ) from None
+    policy: Policy = given
+    return policy
 
 
-def check_policy(name: str) -> str:
-    if name not in POLICIES:
-        raise unknown_name("policy", name, POLICIES)
-    return name
+POLICIES: Registry[Policy] = Registry(
+    "policy",
+    "workbench.policies",
+    {DEFAULT_POLICY: deadline, "round-robin": round_robin, "fcfs": fcfs},
+    _check,
+)
+
+
+def register_policy(name: str, function: Policy) -> None:
+    """Make a policy available by name: to `Engine`, profiles, `compare` and the page.
+
+    `function` takes a `PolicyInput` and returns a `Choice`, both from `workbench.plugins`.
+    It raises `WorkbenchError` for a built-in name.
+    """
+    POLICIES.register(name, function)
+
+
+def find_policy(given: object) -> tuple[str, Policy]:
+    """The name and the function, from either. A new function's name lasts while it is kept."""
+    if isinstance(given, str):
+        if given not in POLICIES:
+            hint = "Add your own with workbench.register_policy, or as an entry point."
+            raise unknown_name("policy", given, POLICIES.names(), hint)
+        return given, POLICIES[given]
+    wanted = getattr(given, "__name__", type(given).__name__)
+    function = _check(wanted, given)
+    if name := POLICIES.name_of(function):
+        return name, POLICIES[name]
+    try:
+        weakref.ref(function)
+    except TypeError:  # an object with __slots__
+        function = partial(function)
+    name = POLICIES.add_unlisted(function, "custom" if wanted == "<lambda>" else wanted)
+    return name, POLICIES[name]

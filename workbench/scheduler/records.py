@@ -3,10 +3,9 @@
 from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import count, islice
 from typing import Literal
 
-from workbench.scheduler.policies import Reason
 from workbench.scheduler.work import Phase
 
 FinishReason = Literal["finished", "length", "aborted", "failed"]
@@ -36,7 +35,7 @@ class StepRecord:
     model: str
     phase: Phase
     policy: str
-    reason: Reason
+    reason: str  # in the policy's own words
     start_s: float
     end_s: float
     rows: tuple[StepRow, ...]
@@ -71,12 +70,19 @@ def renumbered(record: Record, serial: int) -> Record:
 
 
 class Journal:
-    """The latest records. Each reader keeps a cursor of its own, so none can hold any up."""
+    """The latest records. Each reader keeps its own cursor, so a slow one delays nobody."""
 
     def __init__(self, capacity: int = 8192) -> None:
         self._records: deque[Record] = deque(maxlen=capacity)
-        self._written = 0
-        self.listeners: list[Callable[[Record], None]] = []  # for totals, which may miss none
+        self.listeners: list[Callable[[Record], None]] = []  # each is called with every record
+        self.clear()
+
+    def clear(self) -> None:
+        self._records.clear()
+        self._written, self._serials = 0, count(1)
+
+    def next_serial(self) -> int:
+        return next(self._serials)
 
     def append(self, record: Record) -> None:
         self._records.append(record)

@@ -14,6 +14,8 @@ IDLE_TEXT_S = 3.0  # open text is idle once it has given the model nothing to do
 
 
 class Phase(StrEnum):
+    """The kinds of step: text goes in, frames are made, and frames become audio."""
+
     CONDITIONING = "conditioning"
     GENERATION = "generation"
     VOCODER = "vocoder"
@@ -47,12 +49,12 @@ class RunnerSpec:
     model: str
     frame_s: float
     frame_multiple: int  # chunk sizes that the vocoder is efficient at
-    limits: Mapping[Phase, BatchLimits]  # they follow the memory budget
+    limits: Mapping[Phase, BatchLimits]  # they change with the memory budget
     pool: KvPoolSpec | None = None
     speaks: bool = True  # false for a language model
     workers: int = 0  # if it is elastic: its requests run unbatched, on so many threads
     audio_bytes_per_s: int = 0  # of unread audio that counts against the budget
-    first_frames: int = 0  # if any, the first chunk of a request that has the machine to itself
+    first_frames: int = 0  # if any, the first chunk of a request that runs alone
 
     @property
     def is_autoregressive(self) -> bool:
@@ -67,9 +69,8 @@ class Backlog:
     to_generate: int = 0
     to_vocode: int = 0
     remaining_s: float = 0.0  # an estimate of the audio to come from the text that it has
-    held_bytes: int = 0
+    held_bytes: int = 0  # of its segment's state. With any, it cannot be made to wait for memory
     needed_bytes: int = 0  # the worst case of its segment, which must be set aside
-    is_started: bool = False  # it holds that segment's state, so it cannot be made to wait
     kv_needed: int = 0  # tokens of the pool that its next step must have set aside
     kv_tokens: int = 0  # in use
     is_text_open: bool = False  # more text may come

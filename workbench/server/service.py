@@ -70,7 +70,7 @@ class Service:
     def models(self) -> dict[str, Entry]:
         """The models that a client may name. Any other name could be a path on this machine."""
         in_use = [self.engine.model] if self.access.is_public else list(self.engine.entries)
-        return CATALOG | {name: self.engine.entries[name] for name in in_use}
+        return dict(CATALOG) | {name: self.engine.entries[name] for name in in_use}
 
     def check_model(self, name: str) -> None:
         if name not in self.models:

@@ -12,7 +12,14 @@ from workbench.audio import clips
 from workbench.audio.clips import Clip
 from workbench.errors import WorkbenchError, unknown_name
 from workbench.files import as_name, as_path
-from workbench.models.catalog import CATALOG, DEFAULT_MODEL, ModelSet
+from workbench.models.catalog import (
+    CATALOG,
+    DEFAULT_MODEL,
+    ModelName,
+    ModelSet,
+    calling_plugin,
+    model_name,
+)
 from workbench.models.contract import Voice
 from workbench.voicebank import files, store
 from workbench.voicebank.baker import Baker, RemoteBaker
@@ -37,7 +44,7 @@ class VoiceBank:
 
     def __init__(
         self,
-        model: PathName | None = None,
+        model: ModelName | None = None,
         *,
         voices_dir: PathName | None = None,
         device: str | None = None,
@@ -46,8 +53,8 @@ class VoiceBank:
     ) -> None:
         folder = None if voices_dir is None else as_path(voices_dir, "voices_dir")
         self.models = ModelSet(folder, device, dtype, load_format)
-        self._has_model = model is not None
-        self._default = DEFAULT_MODEL if model is None else as_name(model, "The model")
+        self._model = model  # a class keeps its name only while something refers to it
+        self._default = DEFAULT_MODEL if model is None else model_name(model)
         self._bakers: dict[str, Baker] = {}
         self._oven: RemoteBaker | None = None
         if load_format == "dummy" and self.baker().name not in self.models.dummies:
@@ -56,8 +63,8 @@ class VoiceBank:
                 "or choose a large model such as qwen3-tts."
             )
 
-    def baker(self, model: PathName | None = None) -> Baker:
-        name, _ = self.models.find(self._default if model is None else as_name(model, "The model"))
+    def baker(self, model: ModelName | None = None) -> Baker:
+        name, _ = self.models.find(self._default if model is None else model_name(model))
         known = self._bakers.get(name)
         return known or self._bakers.setdefault(name, Baker(self.models, name, self._oven))
 
@@ -74,10 +81,11 @@ class VoiceBank:
         self._bakers.clear()
         self.models.unload()
 
-    def list(self, model: PathName | None = None) -> list[Voice]:
+    def list(self, model: ModelName | None = None) -> list[Voice]:
         """Saved voices first, then curated ones. One that cannot be used has a `problem`."""
         baker = self.baker(model)
-        own = {voice.name: voice for voice in baker.model.voices()}
+        with calling_plugin(self.models.entries[baker.name], "voices"):
+            own = {voice.name: voice for voice in baker.model.voices()}
         damaged = {name: path for name, path in unreadable().items() if not baker.is_built_in(name)}
         saved = sorted((damaged | baker.folder.saved()).items())
         found = {name: _describe_saved(name, path, baker) for name, path in saved}
@@ -94,7 +102,7 @@ class VoiceBank:
         name: str,
         source: object,
         *,
-        model: PathName | None = None,
+        model: ModelName | None = None,
         transcript: str = "",
         language: str | None = None,
         description: str = "",
@@ -137,13 +145,13 @@ class VoiceBank:
         baker.folder.save(name, voice := files.BakedVoice(details, data), overwrite)
         return _as_voice(name, voice)
 
-    def remove(self, name: str, *, model: PathName | None = None, forever: bool = False) -> None:
+    def remove(self, name: str, *, model: ModelName | None = None, forever: bool = False) -> None:
         """Remove a saved voice. `restore` brings it back, unless it was removed `forever`.
 
         `forever` deletes its earlier versions too, also those of a voice that is already removed.
         """
         name = store.compose(as_name(name, "The name"))
-        if forever and model is None and self._has_model:
+        if forever and model is None and self._model is not None:
             model = self._default  # what cannot be undone is never done to another model's voice
         candidates = store.saved_files() + (store.earlier_files() if forever else [])
         folder = self._folder_for(name, model, candidates)
@@ -153,17 +161,17 @@ class VoiceBank:
             raise unknown_name("saved voice", name, folder.saved(), hint)
         folder.remove(name, path, forever)
 
-    def history(self, model: PathName | None = None) -> builtins.list[EarlierVoice]:
+    def history(self, model: ModelName | None = None) -> builtins.list[EarlierVoice]:
         """The replaced and removed voices that are kept, from the latest."""
         return self.baker(model).folder.history()
 
-    def restorable(self, model: PathName | None = None) -> set[str]:
+    def restorable(self, model: ModelName | None = None) -> set[str]:
         """The names for which `restore` has something to bring back."""
         baker = self.baker(model)
         hiding = {name for name in baker.folder.saved() if _hides_another(name, baker)}
         return hiding | {voice.name for voice in baker.folder.history()}
 
-    def restore(self, name: str, *, model: PathName | None = None, version: int = 1) -> None:
+    def restore(self, name: str, *, model: ModelName | None = None, version: int = 1) -> None:
         """Bring back a voice that was replaced or removed. `version` is as in `history`.
 
         The voice that it replaces is kept in turn, so a second call undoes the first.
@@ -187,7 +195,7 @@ class VoiceBank:
             raise unknown_name("earlier voice", name, kept, hint)
 
     def export(
-        self, name: str, path: PathName, *, model: PathName | None = None, overwrite: bool = False
+        self, name: str, path: PathName, *, model: ModelName | None = None, overwrite: bool = False
     ) -> Path:
         """Write a voice to one file, which `import_` reads on any machine."""
         name, target = as_name(name, "The name"), as_path(path, "The path")
@@ -224,16 +232,16 @@ class VoiceBank:
         by_network = family in CATALOG and self.baker(family).model.network
         return VoiceFolder(store.folder_name(family, network if by_network else ""))
 
-    def _baker_of(self, folder: VoiceFolder, model: PathName | None) -> Baker | None:
+    def _baker_of(self, folder: VoiceFolder, model: ModelName | None) -> Baker | None:
         family = store.family_of(folder.name)
         bakers = (self.baker(each) for each in (model, family if family in CATALOG else None))
         return next((baker for baker in bakers if baker.folder == folder), None)
 
     def _folder_for(
-        self, name: str, model: PathName | None, candidates: Iterable[tuple[str, Path]]
+        self, name: str, model: ModelName | None, candidates: Iterable[tuple[str, Path]]
     ) -> VoiceFolder:
         """That of the model meant: the call's, else the bank's, else the one that has the name."""
-        if model is not None or (self._has_model and _knows(self.baker(), name)):
+        if model is not None or (self._model is not None and _knows(self.baker(), name)):
             return self.baker(model).folder
         folders = set()
         for path in (path for each, path in candidates if each == name):

@@ -107,7 +107,8 @@ def file_in(folder: Path, name: str) -> Path | None:
 
 def saved_files() -> list[tuple[str, Path]]:
     """The saved voices of all models."""
-    filed = [each for each in files_in(root(), "*/") if family_of(each[1].parent.name) in CATALOG]
+    known = set(map(folder_name, CATALOG.names()))
+    filed = [each for each in files_in(root(), "*/") if family_of(each[1].parent.name) in known]
     return [*filed, *files_in(root())]
 
 

@@ -17,7 +17,7 @@ QUICK = ("en_US-ljspeech-medium",)
 @pytest.fixture(autouse=True)
 def _no_warm_up(monkeypatch):
     monkeypatch.setattr("workbench.models.families.piper.runner._WARM_UP_S", 0)
-    monkeypatch.setattr("workbench.engine.local._WARM_UP_TEXT", "1")
+    monkeypatch.setattr("workbench.engine.core._WARM_UP_TEXT", "1")
 
 
 @pytest.mark.parametrize(

@@ -1,1 +1,1 @@
-"""One engine for each Ray actor, behind one `Engine`. Only `cluster` imports Ray."""
+"""Several engine cores, one in each Ray actor, behind one `Engine`. Only `cluster` imports Ray."""

@@ -14,19 +14,19 @@ from workbench.engine.replicas.replica import Replica
 from workbench.errors import FaultError, WorkbenchError, one_line
 from workbench.extras import install_command
 
-_MOST_THREADS = 8  # that a replica takes of a cluster which others may share
+_MOST_THREADS = 8  # for each replica, on a cluster that others may share
 _CONNECT_S = 3.0
 _OBJECT_STORE_BYTES = 256 << 20  # Ray would set aside a third of the RAM
-_OWN_THREAD = ("news", "obey")
+_OWN_THREAD = ("poll_outputs", "send_commands")
 _OTHER_THREADS = 64
 
 
 class ReplicaLostError(FaultError):
-    """Its message is a clause."""
+    """Its message gives the cause as a clause, such as "its process ended"."""
 
 
 @dataclass(frozen=True, slots=True)
-class Share:
+class ReplicaResources:
     """What each replica is given."""
 
     threads: int
@@ -38,7 +38,7 @@ class Share:
 class Actor:
     """A `Replica` in a process of its own."""
 
-    def __init__(self, ray: Any, share: Share) -> None:
+    def __init__(self, ray: Any, share: ReplicaResources) -> None:
         if not ray.is_initialized():  # it would start a new cluster by itself
             raise ReplicaLostError("Ray has been shut down")
         self._ray = ray
@@ -153,10 +153,21 @@ class Cluster:
                 Cluster._ours.close()
                 Cluster._ours = None
 
-    def actor(self, share: Share) -> Actor:
+    def pickle(self, plugin: object, what: str) -> bytes:
+        """Unlike the standard library's, Ray's pickler takes a notebook's functions and classes."""
+        try:
+            pickled: bytes = self._ray.cloudpickle.dumps(plugin)
+        except Exception as error:
+            raise WorkbenchError(
+                f"{what} cannot be sent to the replicas: {one_line(error)}. "
+                "Put it in a module that they can import, or keep only plain values in it."
+            ) from None
+        return pickled
+
+    def actor(self, share: ReplicaResources) -> Actor:
         return Actor(self._ray, share)
 
-    def divide(self, count: int | None, device: str | None) -> tuple[int, Share]:
+    def divide(self, count: int | None, device: str | None) -> tuple[int, ReplicaResources]:
         """With no `count`, there is one for each GPU, or else for each machine."""
         nodes = [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
         free = self._ray.available_resources()
@@ -169,7 +180,7 @@ def divide(
     nodes: list[dict[str, float]],
     free: dict[str, float],
     own_cores: int | None,
-) -> tuple[int, Share]:
+) -> tuple[int, ReplicaResources]:
     """`own_cores` is for a cluster of our own, on which nothing needs to be reserved."""
     gpus = int(device == "cuda" or (device != "cpu" and any(n.get("GPU") for n in nodes)))
     nodes = [n for n in nodes if n.get("CPU") and (n.get("GPU") or not gpus)]
@@ -182,11 +193,11 @@ def divide(
             "Ask for fewer replicas, or for the device 'cpu'."
         )
     if own_cores:
-        return count, Share(max(1, own_cores // count), 0, gpus, 1 / count)
+        return count, ReplicaResources(max(1, own_cores // count), 0, gpus, 1 / count)
     for each in range(min(_MOST_THREADS, free_cores // count), 0, -1):
         fits = (min(n["CPU"] // each, n["GPU"] if gpus else count) for n in nodes)
         if sum(fits) >= count:
-            return count, Share(each, each, gpus, each / max(cores))
+            return count, ReplicaResources(each, each, gpus, each / max(cores))
     raise WorkbenchError(
         f"Each replica takes a CPU, and Ray has {min(free_cores, sum(cores))} free for {count}. "
         "Ask for fewer replicas."

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, Literal
 
 from workbench.audio.chunk import AudioChunk
-from workbench.engine.job import Status
+from workbench.engine.request import TextStatus
 from workbench.engine.snapshot import Snapshot
 from workbench.errors import WorkbenchError
-from workbench.models.contract import Placement
+from workbench.models.contract import Placement, SpeechOptions
 from workbench.scheduler.records import FinishReason, Record
 
 
@@ -18,6 +19,23 @@ class Started:
 
 
 @dataclass(frozen=True, slots=True)
+class PickledPolicy:
+    version: int  # calls can overtake one another, and a replica keeps the highest
+    name: str
+    function: bytes | None  # None for a built-in one
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """A call of `EngineCore.speak` or `ask`."""
+
+    method: Literal["speak", "ask"]
+    model: str
+    options: SpeechOptions
+    arguments: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
 class Opened:
     sample_rate: int
     language: str
@@ -25,7 +43,7 @@ class Opened:
 
 @dataclass(frozen=True, slots=True)
 class Command:
-    """What one request's caller has done since the last."""
+    """What one request's caller has done since the last message."""
 
     serial: int
     text: Sequence[tuple[str, bool]] = ()  # each piece, and whether it is the last
@@ -36,21 +54,23 @@ class Command:
 
 @dataclass(frozen=True, slots=True)
 class Update:
-    """What one request has gained since the last."""
+    """What one request has gained since the last message."""
 
     serial: int
     chunks: list[AudioChunk]
     pieces: list[str]
     tokens: list[int]
-    status: Status
+    status: TextStatus
     underrun_s: float
     finish_reason: FinishReason | None
     error: WorkbenchError | None
 
 
 @dataclass(frozen=True, slots=True)
-class News:
+class Outputs:
     sent_s: float  # by the replica's clock, as are its records
     records: list[Record]
     updates: list[Update]
     snapshot: Snapshot | None
+    policy_version: int
+    policy_error: str | None

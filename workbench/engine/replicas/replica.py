@@ -1,26 +1,37 @@
-"""What runs in an actor: an engine's loop, whose callers are in another process."""
+"""What runs in an actor: an `EngineCore`, whose callers are in another process."""
 
 import os
+import pickle
 import socket
 import threading
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 
 import torch
 
 from workbench.cancellation import WorkCancelled, cancelled_when
 from workbench.clock import clock
+from workbench.engine.core import EngineCore
 from workbench.engine.failures import as_failure
-from workbench.engine.local import LocalExecutor
-from workbench.engine.local_job import LocalJob
-from workbench.engine.orders import AnswerOrder, SpeechOrder
-from workbench.engine.replicas.messages import Command, News, Opened, Started, Update
+from workbench.engine.replicas.messages import (
+    Call,
+    Command,
+    Opened,
+    Outputs,
+    PickledPolicy,
+    Started,
+    Update,
+)
+from workbench.engine.request import Request
 from workbench.errors import FaultError, one_line
+from workbench.models.catalog import CATALOG
 from workbench.models.contract import VoiceData
 from workbench.models.runtime.memory import free_bytes
 from workbench.planning.profiles import Profile
 from workbench.planning.settings import Settings
+from workbench.scheduler.policies import POLICIES
+from workbench.scheduler.policy import Choice, Policy, PolicyInput
 from workbench.scheduler.records import Departure, Record, StepRecord
 from workbench.version import VERSION
 
@@ -30,111 +41,138 @@ STUCK_S = 300.0
 
 @dataclass(slots=True)
 class _Sent:
-    """A chunk stays in its job until the front's caller has read it, as if that caller were here.
+    """A chunk stays here until the front's caller has read it, as if that caller were local.
 
-    So a stalled reader pauses its request, and its audio counts in the ledger.
+    So a stalled reader pauses its request, and its audio counts against the budget.
     """
 
-    job: LocalJob
+    request: Request
     chunks: int = 0
     pieces: int = 0
     tokens: int = 0
 
 
 class Replica:
-    """`news` and `obey` each have a thread of their own. The rest may wait for weights to load."""
+    """`poll_outputs` and `send_commands` have their own threads. Other calls may block."""
 
     def identify(self) -> tuple[str, str, int]:
         """Its release, its machine and its process."""
         return VERSION, socket.gethostname(), os.getpid()
 
+    def add_model(self, name: str, pickled: bytes) -> None:
+        """Register a plugin of the front's, which sent it."""
+        try:
+            CATALOG.register(name, pickle.loads(pickled))
+        except Exception as error:
+            raise FaultError(
+                f"A replica cannot load the model {name}: {one_line(error)}. "
+                "Install what it imports on every machine."
+            ) from None
+
     def start(self, profile: Profile, threads: int, cwd: str) -> Started:
         with suppress(OSError):  # relative paths then mean what they do at the front
             os.chdir(cwd)
         torch.set_num_threads(threads)
-        self._executor = executor = LocalExecutor(profile, threaded=True)
-        self._loop, self._memory = executor.loop, profile.settings.memory
+        self._core = core = EngineCore(profile, threaded=True)
+        self._table, self._memory = core.table, profile.settings.memory
         self._sent: dict[int, _Sent] = {}
         self._opening: set[int] = set()  # the serials whose callers still wait
         self._records: list[Record] = []
         self._changed: set[int] = set()
+        self._policy_version = 0
         self._is_urgent = threading.Event()
         self._snapshot_due_s, self._moved_s = 0.0, clock()
-        self._loop.journal.listeners.append(self._note)
-        return Started(executor.placement, executor.snapshot())
+        self._table.journal.listeners.append(self._on_record)
+        return Started(core.placement, core.snapshot())
 
     def configure(self, settings: Settings) -> int:
         """Gives the budget in bytes."""
         if settings.memory != self._memory:
-            self._executor.set_budget(settings.memory)
+            self._core.set_budget(settings.memory)
             self._memory = settings.memory
-        self._executor.retune(settings)
+        self._core.retune(settings)
         self._snapshot_due_s = 0.0
         self._is_urgent.set()
-        return self._executor.budget_bytes
+        return self._core.budget_bytes
 
     def bake(self, model: str, data: VoiceData) -> VoiceData:
-        with self._executor.loaded_models.pinning():
-            return self._executor.bank.baker(model).model.bake(data, self._executor.placement)
+        with self._core.loaded_models.pinning():
+            return self._core.bank.baker(model).model.bake(data, self._core.placement)
 
-    def open(self, order: SpeechOrder | AnswerOrder, waited_s: float) -> Opened:
-        # The caller's id may be used again before the abort of its last request has come.
-        order = replace(order, id=str(order.serial), submitted_s=clock() - waited_s)
-        job = self._start_job(order)
-        with self._loop.lock:
-            self._sent[job.serial] = _Sent(job)
-            self._changed.add(job.serial)
-            if job.chunks or job.pieces or job.finish_reason or len(self._sent) == 1:
+    def open(
+        self, policy: PickledPolicy | None, call: Call, serial: int, waited_s: float
+    ) -> Opened:
+        self._use_policy(policy)
+        request = self._start_request(call, serial, clock() - waited_s)
+        with self._table.lock:
+            self._sent[request.serial] = _Sent(request)
+            self._changed.add(request.serial)
+            if request.chunks or request.pieces or request.finish_reason or len(self._sent) == 1:
                 self._is_urgent.set()
-        return Opened(job.sample_rate, job.language)
+        return Opened(request.sample_rate, request.language)
 
-    def _start_job(self, order: SpeechOrder | AnswerOrder) -> LocalJob:
-        executor = self._executor
-        self._opening.add(order.serial)
+    def _start_request(self, call: Call, serial: int, submitted_s: float) -> Request:
+        start = self._core.ask if call.method == "ask" else self._core.speak
+        request_id = str(serial)  # the caller's may be reused before its last abort has come
+        self._opening.add(serial)
         try:
-            with cancelled_when(lambda: order.serial not in self._opening):
-                return (
-                    executor.ask(order) if isinstance(order, AnswerOrder) else executor.speak(order)
+            with cancelled_when(lambda: serial not in self._opening):
+                return start(
+                    request_id,
+                    submitted_s,
+                    call.model,
+                    call.options,
+                    serial=serial,
+                    **call.arguments,
                 )
         except WorkCancelled:
             raise FaultError("The request was aborted before it began.") from None
         finally:
-            self._opening.discard(order.serial)
+            self._opening.discard(serial)
 
-    def obey(self, policy: str, commands: list[Command]) -> None:
-        self._executor.set_policy(policy)
+    def _use_policy(self, policy: PickledPolicy | None) -> None:
+        if policy is None:
+            return
+        function = _unpickle(policy.function) if policy.function else POLICIES[policy.name]
+        with self._table.lock:
+            if policy.version > self._policy_version:
+                self._policy_version = policy.version
+                self._core.set_policy(policy.name, function)
+
+    def send_commands(self, policy: PickledPolicy | None, commands: list[Command]) -> None:
+        self._use_policy(policy)
         for command in commands:
             if sent := self._sent.get(command.serial):
-                self._obey(sent, command)
+                self._run_command(sent, command)
             elif command.has_ended:
                 self._opening.discard(command.serial)
 
-    def _obey(self, sent: _Sent, command: Command) -> None:
-        job = sent.job
+    def _run_command(self, sent: _Sent, command: Command) -> None:
+        request = sent.request
         if command.has_ended:
-            job.end()
+            request.end()
             return
-        with self._loop.lock:
+        with self._table.lock:
             for _ in range(command.chunks_read):
-                job.read()
+                request.read()
             sent.chunks -= command.chunks_read
         try:
             for piece, last in command.text:
-                job.push(piece, last=last)
+                request.push(piece, last=last)
         except Exception as error:
-            job.end(as_failure(error, "the text front end"))
+            request.end(as_failure(error, "the text front end"))
         if command.text:
-            with self._loop.lock:
-                self._changed.add(job.serial)
-        if job.has_reader and not command.has_reader:
-            job.reader_vanished()
+            with self._table.lock:
+                self._changed.add(request.serial)
+        if request.has_reader and not command.has_reader:
+            request.lose_reader()
 
-    def _note(self, record: Record) -> None:
+    def _on_record(self, record: Record) -> None:
         self._records.append(record)
         if isinstance(record, StepRecord):
             self._moved_s = record.end_s
             self._changed.update(row.serial for row in record.rows)
-            is_writing = record.model not in self._executor.bank.models.entries
+            is_writing = record.model not in self._core.bank.models.entries
             if is_writing or any(row.audio_s for row in record.rows):
                 self._is_urgent.set()
             if not self._sent:  # its requests were aborted, and their room is free only now
@@ -145,49 +183,64 @@ class Replica:
             self._snapshot_due_s = 0.0
             self._is_urgent.set()
 
-    def news(self) -> News:
-        """It waits for something that a caller can use. The rest goes along, or a little later."""
+    def poll_outputs(self) -> Outputs:
+        """Wait for something that a caller can use, or for a short time. Give all that is new."""
         self._is_urgent.wait(_BUSY_S if self._sent else _IDLE_S)
         self._check_health()
-        with self._loop.lock:
+        with self._table.lock:
             self._is_urgent.clear()
             records, self._records = self._records, []
             changed, self._changed = self._changed & self._sent.keys(), set()
             updates = [self._update(self._sent[serial]) for serial in changed]
             snapshot = None
             if clock() >= self._snapshot_due_s:
-                snapshot, self._snapshot_due_s = self._executor.snapshot(), clock() + _BUSY_S / 2
-        return News(clock(), records, updates, snapshot)
+                snapshot, self._snapshot_due_s = self._core.snapshot(), clock() + _BUSY_S / 2
+            version, error = self._policy_version, self._core.policy_error
+        return Outputs(clock(), records, updates, snapshot, version, error)
 
     def _check_health(self) -> None:
-        """One that fails each request at once is the least loaded, and would be given them all."""
-        if not self._loop.is_running:
+        """A replica that fails requests at once is the least loaded, and would get them all."""
+        if not self._table.is_running:
             raise FaultError("its loop has stopped")
-        if not self._loop.is_stepping:
+        if not self._core.loop.is_stepping:
             self._moved_s = clock()
         elif clock() - self._moved_s > STUCK_S:
             raise FaultError(f"a step took more than {STUCK_S:g} s")
-        if not (placement := self._executor.placement).is_cpu:
+        if not (placement := self._core.placement).is_cpu:
             try:
                 free_bytes(placement.device)  # after most CUDA errors, every call fails
             except RuntimeError as error:
                 raise FaultError(f"its GPU failed: {one_line(error)}") from None
 
     def _update(self, sent: _Sent) -> Update:
-        job = sent.job
+        request = sent.request
         update = Update(
-            job.serial,
-            list(islice(job.chunks, sent.chunks, None)),
-            job.pieces[sent.pieces :],
-            job.tokens[sent.tokens :],
-            job.status,
-            job.request.playback.underrun_s,
-            job.finish_reason,
-            job.error,
+            request.serial,
+            list(islice(request.chunks, sent.chunks, None)),
+            request.pieces[sent.pieces :],
+            request.tokens[sent.tokens :],
+            request.status,
+            request.playback.underrun_s,
+            request.finish_reason,
+            request.error,
         )
         sent.chunks += len(update.chunks)
         sent.pieces += len(update.pieces)
         sent.tokens += len(update.tokens)
-        if job.finish_reason:
-            del self._sent[job.serial]
+        if request.finish_reason:
+            del self._sent[request.serial]
         return update
+
+
+def _unpickle(pickled: bytes) -> Policy:
+    """A policy that cannot be loaded here fails when it is first called, like any broken one."""
+    try:
+        function: Policy = pickle.loads(pickled)
+    except Exception as error:
+        cause = error
+
+        def fail(_: PolicyInput) -> Choice:
+            raise cause
+
+        return fail
+    return function

@@ -107,7 +107,7 @@ def download(repo: str, filenames: Sequence[str], revision: str) -> str | None:
 @cache
 def _warn_of_licence(repo: str) -> None:
     name = repo.lower().split("/")[-1]
-    for entry in CATALOG.values():  # a copy under another owner has the same licence
+    for entry in CATALOG.built_in.values():  # a copy under another owner has the same licence
         if not entry.is_commercial and name == entry.hub_id.lower().split("/")[-1]:
             _log.warning("%s is about to be downloaded. %s", entry.name, entry.licence_notice)
 

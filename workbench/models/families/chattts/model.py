@@ -21,6 +21,7 @@ from workbench.models.families.chattts.config import (
     ChatTtsConfig,
 )
 from workbench.models.families.chattts.footprint import estimate
+from workbench.models.families.chattts.options import ChatTtsOptions
 from workbench.models.families.chattts.runner import ChatTtsRunner
 from workbench.models.families.chattts.speakers import (
     SEED,
@@ -49,7 +50,8 @@ class ChatTtsVoice:
 
 
 class ChatTts(AutoregressiveModel[ChatTtsConfig, ChatTtsRunner]):
-    options = frozenset({"language", "speed", "seed", "refine", *SAMPLING})
+    options = frozenset({"language", "speed", "seed", *SAMPLING})
+    options_type = ChatTtsOptions
     default_voice = _EXAMPLES[0]
     languages = LANGUAGES
     takes_any_name = True
@@ -135,5 +137,6 @@ class ChatTts(AutoregressiveModel[ChatTtsConfig, ChatTtsRunner]):
 
     def open(self, voice: object, options: SpeechOptions, placement: Placement) -> Stream:
         assert isinstance(voice, ChatTtsVoice)
+        assert isinstance(options, ChatTtsOptions)
         language = self.check_language(voice.language, options.language or voice.language)
         return self.runner(placement).open(voice.speaker, language or "en", options)

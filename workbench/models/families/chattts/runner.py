@@ -8,12 +8,13 @@ from torch import Tensor
 
 from workbench.models.autoregressive.passage import Passage, StepOutput
 from workbench.models.autoregressive.runner import AutoregressiveRunner, batch_limits
-from workbench.models.contract import Placement, SpeechOptions
+from workbench.models.contract import Placement
 from workbench.models.decoder.backend import DecoderSequence
 from workbench.models.decoder.sampling import draw_noise, to_ranks, to_settings
 from workbench.models.families.chattts.config import ChatTtsConfig
 from workbench.models.families.chattts.footprint import CONTEXT_FRAMES, MAX_CHUNK_FRAMES, MAX_TOKENS
 from workbench.models.families.chattts.heads import Heads
+from workbench.models.families.chattts.options import ChatTtsOptions
 from workbench.models.families.chattts.stream import ChatTtsStream, VocoderState
 from workbench.models.families.chattts.text import (
     SPEAKER_ROW,
@@ -58,7 +59,7 @@ class ChatTtsRunner(AutoregressiveRunner[ChatTtsStream]):
         for file in files:
             file.finish()
 
-    def open(self, speaker: Tensor, language: str, options: SpeechOptions) -> ChatTtsStream:
+    def open(self, speaker: Tensor, language: str, options: ChatTtsOptions) -> ChatTtsStream:
         return ChatTtsStream(self, self.prompts, speaker, language, options)
 
     def weights(self) -> dict[Phase, object]:
@@ -66,7 +67,7 @@ class ChatTtsRunner(AutoregressiveRunner[ChatTtsStream]):
 
     def dummy_stream(self) -> ChatTtsStream:
         speaker = torch.zeros(self._config.hidden_size, dtype=self.dtype, device=self.device)
-        return self.open(speaker, "en", SpeechOptions(top_k=0, seed=0, refine=True))
+        return self.open(speaker, "en", ChatTtsOptions(top_k=0, seed=0, refine=True))
 
     def prompt(self, stream: ChatTtsStream, passage: Passage) -> Tensor:
         rows = self.heads.embed_text(stream.prompt_tokens(passage))

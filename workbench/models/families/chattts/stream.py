@@ -9,7 +9,6 @@ from torch import Tensor
 from workbench.errors import WorkbenchError
 from workbench.models.autoregressive.passage import Passage, StepOutput
 from workbench.models.autoregressive.stream import AutoregressiveStream
-from workbench.models.contract import SpeechOptions
 from workbench.models.decoder.runner import DecoderRunner
 from workbench.models.decoder.sampling import Sampling
 from workbench.models.families.chattts.footprint import (
@@ -18,6 +17,7 @@ from workbench.models.families.chattts.footprint import (
     MAX_REFINED_TOKENS,
     MAX_TOKENS,
 )
+from workbench.models.families.chattts.options import ChatTtsOptions
 from workbench.models.families.chattts.text import (
     FRAMING_TOKENS,
     SPEED_LEVELS,
@@ -68,7 +68,7 @@ class ChatTtsStream(AutoregressiveStream):
         prompts: PromptBuilder,
         speaker: Tensor,
         language: str,
-        options: SpeechOptions,
+        options: ChatTtsOptions,
     ) -> None:
         rules = TextRules(language, MAX_PASSAGE_LENGTH // 3, by_word=True, also_reads=LANGUAGES)
         super().__init__(runner, rules, options)

@@ -6,7 +6,7 @@ import threading
 from collections.abc import AsyncIterable, Iterable
 from contextlib import suppress
 
-from workbench.engine.job import Job
+from workbench.engine.request import Request
 from workbench.errors import WorkbenchError, one_line
 
 
@@ -28,16 +28,16 @@ class Transcript:
             return self._buffer.read(max(0, end - start))
 
 
-class Pump:
+class TextInput:
     """A plain iterator gets a thread. An async one stays on the caller's event loop, if any."""
 
-    def __init__(self, job: Job, source: Iterable[str] | AsyncIterable[str]) -> None:
-        self._job, self._source = job, source
+    def __init__(self, request: Request, source: Iterable[str] | AsyncIterable[str]) -> None:
+        self._request, self._source = request, source
         self.transcript = Transcript()
         self._task: asyncio.Task[None] | None = None
         self._started = False
         if isinstance(source, AsyncIterable) and (event_loop := _running_loop()):
-            self._task = event_loop.create_task(self._drain_async(source))
+            self._task = event_loop.create_task(self._read_all_async(source))
             self._task.add_done_callback(self._abort_if_cancelled)
         else:
             self._start_thread()
@@ -58,27 +58,27 @@ class Pump:
     def _abort_if_cancelled(self, task: asyncio.Task[None]) -> None:
         """A task that is cancelled before it starts runs none of its own code."""
         if task is self._task and task.cancelled():
-            self._job.end()
+            self._request.end()
 
     def _start_thread(self) -> None:
-        threading.Thread(target=self._drain, name="workbench-text", daemon=True).start()
+        threading.Thread(target=self._read_all, name="workbench-text", daemon=True).start()
 
-    def _drain(self) -> None:
+    def _read_all(self) -> None:
         if isinstance(self._source, AsyncIterable):
-            with suppress(asyncio.CancelledError, KeyboardInterrupt):  # the job has been told
-                asyncio.run(self._drain_async(self._source))
+            with suppress(asyncio.CancelledError, KeyboardInterrupt):  # the request has been told
+                asyncio.run(self._read_all_async(self._source))
             return
         try:
             for piece in self._source:
                 self._push(piece)
-                self._job.room.wait(self._may_go_on)
-                if self._job.finish_reason:
+                self._request.text_wanted.wait(self._can_continue)
+                if self._request.finish_reason:
                     return
             self._push("", last=True)
         except BaseException as error:
             self._fail(error)
 
-    async def _drain_async(self, source: AsyncIterable[str]) -> None:
+    async def _read_all_async(self, source: AsyncIterable[str]) -> None:
         self._started = True
         event_loop, task = asyncio.get_running_loop(), asyncio.current_task()
         assert task is not None
@@ -87,18 +87,18 @@ class Pump:
             with suppress(RuntimeError):  # the event loop has closed
                 event_loop.call_soon_threadsafe(task.cancel)
 
-        self._job.stop_text = cancel
-        if self._job.finish_reason:
+        self._request.stop_text = cancel
+        if self._request.finish_reason:
             return
         try:
             async for piece in source:
                 self._push(piece)
-                await self._job.room.wait_async(self._may_go_on)
+                await self._request.text_wanted.wait_async(self._can_continue)
                 await asyncio.sleep(0)  # a source that never waits would starve its own reader
             self._push("", last=True)
         except BaseException as error:
             if task.cancelling():
-                self._job.end()
+                self._request.end()
                 raise
             self._fail(error)
             if isinstance(error, KeyboardInterrupt):  # it may be the user's Ctrl-C
@@ -109,11 +109,11 @@ class Pump:
             raise WorkbenchError(
                 f"Each piece of text must be a str, not {type(piece).__name__}. Convert it first."
             )
-        self._job.push(piece, last=last)
+        self._request.push(piece, last=last)
         self.transcript.add(piece)
 
-    def _may_go_on(self) -> bool:
-        return self._job.has_room or self._job.finish_reason is not None
+    def _can_continue(self) -> bool:
+        return self._request.can_take_text or self._request.finish_reason is not None
 
     def _fail(self, error: BaseException) -> None:
         if not isinstance(error, WorkbenchError):
@@ -122,7 +122,7 @@ class Pump:
                 f"The text's iterator raised {type(cause).__name__}: {one_line(cause)}."
             )
             error.__cause__ = cause
-        self._job.end(error)
+        self._request.end(error)
 
 
 def _running_loop() -> asyncio.AbstractEventLoop | None:

@@ -1,4 +1,4 @@
-"""A wake-up that threads and coroutines can both wait for."""
+"""Like a condition variable, but threads and coroutines can both wait on it."""
 
 import asyncio
 import threading
@@ -6,12 +6,12 @@ from collections.abc import Callable
 from concurrent.futures import Future
 
 
-class Signal:
+class Notifier:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._waiters: set[Future[None]] = set()
 
-    def fire(self) -> None:
+    def notify(self) -> None:
         """Call after the change that waiters look for."""
         with self._lock:
             waiters, self._waiters = self._waiters, set()
@@ -20,18 +20,18 @@ class Signal:
                 waiter.set_result(None)
 
     def wait(self, until: Callable[[], object]) -> None:
-        while waiter := self._enlist(until):
+        while waiter := self._add_waiter(until):
             waiter.result()
 
     async def wait_async(self, until: Callable[[], object]) -> None:
-        while waiter := self._enlist(until):
+        while waiter := self._add_waiter(until):
             try:
                 await asyncio.wrap_future(waiter)
             finally:
                 with self._lock:
                     self._waiters.discard(waiter)
 
-    def _enlist(self, until: Callable[[], object]) -> Future[None] | None:
+    def _add_waiter(self, until: Callable[[], object]) -> Future[None] | None:
         with self._lock:
             if until():
                 return None

@@ -1,25 +1,37 @@
 """What a caller asks for, checked once at the edge."""
 
 import uuid
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import ValidationError
 
 from workbench.errors import WorkbenchError
-from workbench.models.contract import SpeechOptions
+from workbench.models.contract import Model, SpeechOptions
 
 _MAX_ID_CHARS = 256
 _MAX_STOPS, _MAX_STOP_CHARS = 16, 200
 
 
-def check_options(**given: object) -> SpeechOptions:
+def check_options(kind: type[SpeechOptions], given: Mapping[str, object]) -> SpeechOptions:
     try:
-        return SpeechOptions.model_validate(given)
+        return kind.model_validate(given)
     except ValidationError as error:
         first = error.errors()[0]
+        name = str(first["loc"][0]) if first["loc"] else "options"
         raise WorkbenchError(
-            f"Bad {first['loc'][0]} {repr(first['input'])[:60]}: {first['msg'].lower()}."
+            f"Bad {name} {repr(first['input'])[:60]}: {first['msg'].lower()}."
         ) from None
+
+
+def check_model_options(name: str, model: Model, given: Mapping[str, object]) -> SpeechOptions:
+    """Refuse an option that the model does not honour, unless its value is None."""
+    given = {key: value for key, value in given.items() if value is not None}
+    fields = model.options_type.model_fields
+    options = check_options(model.options_type, {k: v for k, v in given.items() if k in fields})
+    if refused := sorted(given.keys() - model.options - model.family_options().keys()):
+        raise WorkbenchError(f"The model {name} has no {' or '.join(refused)}. Leave it out.")
+    return options
 
 
 def check_count(given: object, name: str) -> int:

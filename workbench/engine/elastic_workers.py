@@ -8,7 +8,7 @@ import torch
 from workbench.models.runtime.own_thread import in_own_thread
 
 
-class Workers:
+class ElasticWorkers:
     def __init__(self, serve: Callable[[], None]) -> None:
         self._serve = serve
         self._threads: list[threading.Thread] = []

@@ -1,29 +1,32 @@
-"""Runs requests on replicas, and keeps each of those running."""
+"""Starts the replicas, keeps them running, and offers the methods of one `EngineCore`."""
 
 import atexit
 import logging
 import os
+import queue
 import threading
 from concurrent.futures import FIRST_EXCEPTION, Future, wait
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
-from workbench.engine.checks import check_count
-from workbench.engine.executor import Executor, open_bank
-from workbench.engine.job import Job
-from workbench.engine.orders import AnswerOrder, SpeechOrder
+from workbench.engine.arguments import check_count
+from workbench.engine.core import open_bank
+from workbench.engine.replicas.client import ReplicaClient
 from workbench.engine.replicas.cluster import Actor, Cluster, ReplicaLostError
-from workbench.engine.replicas.fleet import Fleet, none_is_up
-from workbench.engine.replicas.link import Link
-from workbench.engine.replicas.messages import Started
+from workbench.engine.replicas.messages import Call, Started
+from workbench.engine.replicas.remote_request import RemoteRequest
+from workbench.engine.replicas.router import Router, none_is_up
 from workbench.engine.replicas.totals import add_up
 from workbench.engine.snapshot import ReplicaState, Snapshot
 from workbench.errors import FaultError, WorkbenchError
 from workbench.files import as_name
-from workbench.models.contract import VoiceData
+from workbench.models.catalog import CATALOG
+from workbench.models.contract import SpeechOptions, VoiceData
 from workbench.planning.profiles import Profile
 from workbench.planning.settings import Settings
-from workbench.scheduler.policies import check_policy
+from workbench.scheduler.policies import POLICIES
+from workbench.scheduler.policy import Policy
 from workbench.sizes import parse_amount
 from workbench.version import VERSION
 from workbench.voicebank.baker import RemoteBaker
@@ -34,7 +37,7 @@ _SCHEDULE_S = 120.0  # for Ray to find a replica a place, and for that to import
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 1.0, 60.0  # after a restart that fails
 
 
-class RayExecutor(Executor):
+class ReplicaSet:
     """Every replica is loaded and warm when the constructor returns."""
 
     def __init__(self, profile: Profile, count: int | None, address: str | None) -> None:
@@ -45,13 +48,15 @@ class RayExecutor(Executor):
         default = self.bank.baker()  # a wrong name fails before Ray starts
         # A replica warms up with a voice that it can find by itself.
         self._warm_voice = None if default.saved_parts(given.voice or "") else given.voice
-        self.roster = self.fleet = Fleet(given.policy)
+        self.router = Router(self._send_model)
+        self.table = self.router.table
+        self._closing: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._settings_lock = threading.Lock()
         self._starting: set[Actor] = set()
         self._cluster = Cluster(None if address is None else as_name(address, "The Ray address"))
-        self._keepers: list[threading.Thread] = []
-        self._janitor = threading.Thread(target=self._clean_up, name="workbench-close", daemon=True)
-        self._janitor.start()
+        self._supervisors: list[threading.Thread] = []
+        self._closer = threading.Thread(target=self._clean_up, name="workbench-close", daemon=True)
+        self._closer.start()
         atexit.register(self.close)  # after Ray's own, so that it runs before
         try:
             count, self._share = self._cluster.divide(count, given.device)
@@ -68,20 +73,22 @@ class RayExecutor(Executor):
     def _start_all(self, count: int) -> Started:
         firsts = [Future[Started]() for _ in range(count)]
         for index, first in enumerate(firsts):
-            keeper = threading.Thread(None, self._keep, "workbench-replica", (index, first))
-            keeper.daemon = True
-            keeper.start()
-            self._keepers.append(keeper)
+            supervisor = threading.Thread(
+                None, self._supervise, "workbench-replica", (index, first)
+            )
+            supervisor.daemon = True
+            supervisor.start()
+            self._supervisors.append(supervisor)
         for first in wait(firsts, return_when=FIRST_EXCEPTION).done:
             first.result()
         return firsts[0].result()
 
-    def _keep(self, index: int, first: Future[Started]) -> None:
+    def _supervise(self, index: int, first: Future[Started]) -> None:
         """A first start that fails, fails the engine. A restart is tried again."""
         pause_s = _FIRST_PAUSE_S
-        while self.fleet.is_running:
+        while self.table.is_running:
             try:
-                link, started = self._start(index)
+                client, started = self._start(index)
             except Exception as error:
                 if isinstance(error, ReplicaLostError):
                     error = FaultError(
@@ -91,24 +98,24 @@ class RayExecutor(Executor):
                 if not first.done():
                     first.set_exception(error)
                     return
-                with self.fleet.lock:
-                    if self.fleet.is_running:
+                with self.table.lock:
+                    if self.table.is_running:
                         _log.error("%s It is tried again in %g s.", error, pause_s)
-                    self.fleet.lock.wait_for(lambda: not self.fleet.is_running, pause_s)
+                    self.table.lock.wait_for(lambda: not self.table.is_running, pause_s)
                 pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
                 continue
             if not first.done():
                 first.set_result(started)
-            cause, pause_s = link.serve(), _FIRST_PAUSE_S
-            if self.fleet.is_running:
+            cause, pause_s = self.router.serve(client), _FIRST_PAUSE_S
+            if self.table.is_running:
                 _log.warning("Replica %d was lost (%s), and is restarting.", index + 1, cause)
                 self._restarts[index] += 1
-                self.fleet.lose(link, cause)
+                self.router.lose(client, cause)
 
-    def _start(self, index: int) -> tuple[Link, Started]:
+    def _start(self, index: int) -> tuple[ReplicaClient, Started]:
         self._starting.add(actor := self._cluster.actor(self._share))
         try:
-            if not self.fleet.is_running:  # checked once `_clean_up` would find the actor
+            if not self.table.is_running:  # checked once `_clean_up` would find the actor
                 raise ReplicaLostError("the engine has closed")
             version, node, pid = actor.call("identify", timeout_s=_SCHEDULE_S)
             if version != VERSION:
@@ -118,22 +125,26 @@ class RayExecutor(Executor):
                 )
             settings = self._settings
             own = replace(self._profile, settings=self._for_replica(settings))
+            default = self.bank.baker().name
+            if pickled := self._pickled_model(default):
+                actor.call("add_model", default, pickled)
             started = actor.call("start", own, self._share.threads, self._cwd)
-            link = Link(self.fleet, index, actor, node, pid, started)
-            while not self._enlist(link, settings):
+            client = ReplicaClient(index, actor, node, pid, started)
+            client.models.add(default)
+            while not self._add_if_current(client, settings):
                 actor.call("configure", self._for_replica(settings := self._settings))
         except BaseException:
             actor.kill()
             raise
         finally:
             self._starting.discard(actor)
-        return link, started
+        return client, started
 
-    def _enlist(self, link: Link, settings: Settings) -> bool:
-        """False if the settings have changed since it was given those."""
-        with self.fleet.lock:
+    def _add_if_current(self, client: ReplicaClient, settings: Settings) -> bool:
+        """Start routing to it, unless the settings have changed since it was given these."""
+        with self.table.lock:
             if is_current := settings is self._settings:
-                self.fleet.add(link)
+                self.router.add(client)
             return is_current
 
     def _for_replica(self, settings: Settings) -> Settings:
@@ -142,40 +153,65 @@ class RayExecutor(Executor):
         if memory is None and not share.gpus and share.ram_fraction < 1:
             memory = round(share.ram_fraction, 4)
         device = "cuda" if share.gpus else "cpu"
-        own = {"memory": memory, "device": device, "policy": self.policy, "voice": self._warm_voice}
+        own = {"memory": memory, "device": device, "voice": self._warm_voice}
         return settings.model_copy(update=own)
 
     def _clean_up(self) -> None:
         """On a thread of its own, since it may be the garbage collector that closes the engine."""
-        self.fleet.closed.get()
-        self.fleet.close()
+        self._closing.get()
+        self.table.close()
         self.bank.bake_elsewhere(None)
-        with self.fleet.lock:
-            actors = [*self._starting.copy(), *(link.actor for link in self.fleet.links.values())]
-            self.fleet.links.clear()
+        with self.table.lock:
+            actors = [
+                *self._starting.copy(),
+                *(client.actor for client in self.router.replicas.values()),
+            ]
+            self.router.replicas.clear()
         for actor in actors:
             actor.kill()
-        for keeper in self._keepers:
-            keeper.join()
+        for supervisor in self._supervisors:
+            supervisor.join()
         self._cluster.release()
         atexit.unregister(self.close)
 
     def close(self) -> None:
-        self.fleet.close_soon()
-        self._janitor.join()
+        self.close_soon()
+        self._closer.join()
         self.bank.unload()
+
+    def close_soon(self) -> None:
+        """For the garbage collector, so it takes no lock."""
+        self.table.is_running = False
+        self._closing.put(None)
 
     @property
     def policy(self) -> str:
-        return self.fleet.policy
+        return self.router.policy.name
+
+    @property
+    def policy_error(self) -> str | None:
+        return self.router.policy_error
 
     @property
     def budget_bytes(self) -> int:
         return self._budget_bytes
 
-    def set_policy(self, name: str) -> None:
-        self.fleet.policy = check_policy(name)
-        self.fleet.wake_links()
+    def set_policy(self, name: str, function: Policy) -> None:
+        is_own = name not in POLICIES.built_in
+        pickled = self._cluster.pickle(function, f"The policy {name!r}") if is_own else None
+        self.router.set_policy(name, pickled)
+
+    def _pickled_model(self, name: str) -> bytes | None:
+        """None for a built-in model, a folder or a hub id, which a replica finds by itself."""
+        if name in CATALOG.built_in or name not in CATALOG:
+            return None
+        return self._cluster.pickle(type(self.bank.baker(name).model), f"The model {name}")
+
+    def _send_model(self, client: ReplicaClient, name: str) -> None:
+        if name not in client.models:
+            if pickled := self._pickled_model(name):
+                client.actor.call("add_model", name, pickled)
+            client.models.add(name)
 
     def set_budget(self, budget: str | float | None) -> None:
         if budget is not None:
@@ -183,7 +219,6 @@ class RayExecutor(Executor):
         self._configure(self._settings.model_copy(update={"memory": budget}))
 
     def retune(self, settings: Settings) -> None:
-        self.set_policy(settings.policy)
         self._configure(settings.model_copy(update={"memory": self._settings.memory}))
 
     def _configure(self, settings: Settings) -> None:
@@ -191,53 +226,64 @@ class RayExecutor(Executor):
         with self._settings_lock:
             before = self._settings
             try:
-                self._tell_all(settings)
+                self._configure_all(settings)
             except WorkbenchError:
-                self._tell_all(before)
+                self._configure_all(before)
                 raise
 
-    def _tell_all(self, settings: Settings) -> None:
-        with self.fleet.lock:
-            self._settings, links = settings, list(self.fleet.links.values())
-        for link in links:
+    def _configure_all(self, settings: Settings) -> None:
+        with self.table.lock:
+            self._settings, clients = settings, list(self.router.replicas.values())
+        for client in clients:
             with suppress(ReplicaLostError):  # it is told when it has restarted
-                self._budget_bytes = link.actor.call("configure", self._for_replica(settings))
+                self._budget_bytes = client.actor.call("configure", self._for_replica(settings))
 
     def _bake(self, model: str, data: VoiceData) -> VoiceData:
-        if (link := self.fleet.least_loaded(model)) is None:
+        if (client := self.router.least_loaded(model)) is None:
             raise none_is_up()
         try:
-            baked: VoiceData = link.actor.call("bake", model, data)
+            self._send_model(client, model)
+            baked: VoiceData = client.actor.call("bake", model, data)
         except ReplicaLostError as error:
-            raise FaultError(f"Replica {link.index + 1} was lost ({error}). Bake again.") from None
+            raise FaultError(
+                f"Replica {client.index + 1} was lost ({error}). Bake again."
+            ) from None
         return replace(baked, tensors={key: own.copy() for key, own in baked.tensors.items()})
 
-    def speak(self, order: SpeechOrder) -> Job:
-        """Voices are found here, since the user's saved ones and files are on this machine."""
-        packed = self.bank.baker(order.model).pack(order.voice)
-        return self.fleet.submit(replace(order, voice=packed))
+    def check_can_add(self, request_id: str) -> None:
+        self.table.check_can_add(request_id)
 
-    def ask(self, order: AnswerOrder) -> Job:
-        return self.fleet.submit(order)
+    def speak(
+        self, request_id: str, submitted_s: float, model: str, options: SpeechOptions, **rest: Any
+    ) -> RemoteRequest:
+        """Voices are found here, since the user's saved ones and files are on this machine."""
+        rest["voice"] = self.bank.baker(model).pack(rest["voice"])
+        return self.router.submit(request_id, submitted_s, Call("speak", model, options, rest))
+
+    def ask(
+        self, request_id: str, submitted_s: float, model: str, options: SpeechOptions, **rest: Any
+    ) -> RemoteRequest:
+        return self.router.submit(request_id, submitted_s, Call("ask", model, options, rest))
 
     def step(self) -> None:
         raise WorkbenchError("Replicas step by themselves. For `step`, leave out replicas.")
 
     def snapshot(self) -> Snapshot:
-        with self.fleet.lock:
-            links = [self.fleet.links.get(index) for index in range(len(self._restarts))]
+        with self.table.lock:
+            clients = [self.router.replicas.get(index) for index in range(len(self._restarts))]
             replicas = [
-                ReplicaState(link.snapshot if link else None, link.pid if link else None, restarts)
-                for link, restarts in zip(links, self._restarts, strict=True)
+                ReplicaState(
+                    client.snapshot if client else None, client.pid if client else None, restarts
+                )
+                for client, restarts in zip(clients, self._restarts, strict=True)
             ]
-            active = len(self.fleet.jobs)
-        nodes = [link.node for link in links if link]
+            active = len(self.table.requests)
+        nodes = [client.node for client in clients if client]
         return add_up(self._first_state, replicas, nodes, self.policy, active)
 
 
 def _check(given: Settings, count: int | None) -> None:
     """What can be refused before Ray has started."""
-    check_policy(given.policy)
     if count is not None and check_count(count, "replicas") > MAX_REPLICAS:
         raise WorkbenchError(f"replicas is {count}. Give at most {MAX_REPLICAS}.")
     if given.device not in (None, "auto", "cpu", "cuda"):

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
+import cloudpickle
 import pytest
 import torch
 
@@ -12,9 +13,10 @@ from tests import toy
 from tests.helpers import TEXT, wait_until
 from tests.replicas.helpers import Typist, loads, replicas_of, story_of
 from workbench.cancellation import WorkCancelled, cancelled_when, check_cancelled
-from workbench.engine.replicas.cluster import ReplicaLostError, Share
+from workbench.engine.replicas.cluster import ReplicaLostError, ReplicaResources
 from workbench.engine.replicas.replica import Replica
 from workbench.errors import FaultError, WorkbenchError
+from workbench.plugins import Choice
 from workbench.scheduler.records import StepRecord
 from workbench.voicebank import store
 
@@ -35,8 +37,8 @@ class Actor:
 
     def kill(self):
         self.is_dead = True
-        if loop := getattr(self.replica, "_loop", None):
-            loop.close()
+        if table := getattr(self.replica, "_table", None):
+            table.close()
 
 
 class Cluster:
@@ -44,7 +46,10 @@ class Cluster:
         pass
 
     def divide(self, count, _device):
-        return count, Share(torch.get_num_threads(), 0, 0, 1 / count)
+        return count, ReplicaResources(torch.get_num_threads(), 0, 0, 1 / count)
+
+    def pickle(self, plugin, _what):
+        return cloudpickle.dumps(plugin)
 
     def actor(self, _share):
         return Actor()
@@ -55,12 +60,12 @@ class Cluster:
 
 @pytest.fixture
 def make_pair(make_toy, monkeypatch):
-    monkeypatch.setattr("workbench.engine.replicas.executor.Cluster", Cluster)
+    monkeypatch.setattr("workbench.engine.replicas.replica_set.Cluster", Cluster)
     return lambda **options: make_toy(replicas=2, **options)
 
 
 def actor_of(engine, index):
-    return engine._roster.links[index].actor
+    return engine._core.router.replicas[index].actor
 
 
 def restarts(engine):
@@ -77,7 +82,7 @@ def raising(error):
 def test_an_id_can_be_used_again_before_its_abort_has_arrived(make_pair):
     engine, arrived = make_pair(), threading.Event()
     for index in range(2):
-        actor_of(engine, index).before["obey"] = arrived.wait
+        actor_of(engine, index).before["send_commands"] = arrived.wait
     for _ in range(4):
         engine.speak(Typist(), request_id="same").abort()
     arrived.set()
@@ -88,7 +93,7 @@ def test_an_id_can_be_used_again_before_its_abort_has_arrived(make_pair):
 def test_a_replica_that_fails_one_call_is_restarted(make_pair):
     engine = make_pair()
     held = engine.speak(Typist())
-    [idle] = [index for index, link in engine._roster.links.items() if not link.jobs]
+    [idle] = [index for index, link in engine._core.router.replicas.items() if not link.serials]
     actor_of(engine, idle).before["open"] = raising(ReplicaLostError("it was unavailable"))
     assert engine.speak(TEXT).result().duration_s > 0
     wait_until(lambda: restarts(engine) == [idle == 0, idle == 1])
@@ -98,21 +103,23 @@ def test_a_replica_that_fails_one_call_is_restarted(make_pair):
 def test_a_fault_in_one_text_fails_that_request_alone(make_pair, monkeypatch):
     engine = make_pair()
     with monkeypatch.context() as patch:
-        patch.setattr("workbench.engine.feed.TextFeed.push", raising(IndexError("odd text")))
+        patch.setattr("workbench.engine.text_queue.TextQueue.push", raising(IndexError("odd text")))
         with pytest.raises(FaultError, match="front end: odd text"):
             engine.speak(iter([TEXT])).result()
     assert restarts(engine) == [0, 0]
 
 
-def test_a_fault_at_the_front_ends_no_thread_for_good(make_pair):
-    engine, faults = make_pair(), [ValueError("bad listener")]
+def test_a_fault_at_the_front_ends_no_thread_for_good(make_pair, monkeypatch):
+    engine, faults = make_pair(), [ValueError("bad record")]
+    keep = engine._core.router._record
 
-    def listener(record):
+    def fail_once(record, *rest):
         if isinstance(record, StepRecord) and faults:
             raise faults.pop()
+        keep(record, *rest)
 
-    with engine.listening(listener):
-        assert (speech := engine.speak(TEXT)).result().duration_s > 0
+    monkeypatch.setattr(engine._core.router, "_record", fail_once)
+    assert (speech := engine.speak(TEXT)).result().duration_s > 0
     assert story_of(engine, speech) == ["arrived", "finished"]
     wait_until(lambda: set(restarts(engine)) == {0, 1})
 
@@ -120,8 +127,8 @@ def test_a_fault_at_the_front_ends_no_thread_for_good(make_pair):
 def test_a_replica_whose_gpu_has_failed_is_restarted(make_pair, monkeypatch, caplog):
     engine = make_pair()
     monkeypatch.setattr(torch.cuda, "mem_get_info", raising(RuntimeError("illegal access")))
-    executor = actor_of(engine, 0).replica._executor
-    executor.placement = replace(executor.placement, device="cuda:0")
+    core = actor_of(engine, 0).replica._core
+    core.placement = replace(core.placement, device="cuda:0")
     wait_until(lambda: restarts(engine) == [1, 0])
     assert "its GPU failed: illegal access" in caplog.text
 
@@ -129,8 +136,8 @@ def test_a_replica_whose_gpu_has_failed_is_restarted(make_pair, monkeypatch, cap
 def test_a_stuck_step_moves_its_request(make_pair, monkeypatch):
     engine = make_pair()
     held = engine.speak(Typist())
-    [idle] = [index for index, link in engine._roster.links.items() if not link.jobs]
-    with actor_of(engine, idle).replica._loop._step_lock:
+    [idle] = [index for index, link in engine._core.router.replicas.items() if not link.serials]
+    with actor_of(engine, idle).replica._core.loop._step_lock:
         speech = engine.speak(TEXT)
         monkeypatch.setattr("workbench.engine.replicas.replica.STUCK_S", 4)
         assert speech.result().duration_s > 0
@@ -176,7 +183,6 @@ def test_a_load_on_a_replica_stops_when_its_caller_has_gone(make_pair, monkeypat
         answer = pool.submit(plain_call, actor, name, *arguments)
         wait_until(lambda: answer.done() or check_cancelled())  # as a call through Ray does
         return answer.result()
-        return None
 
     plain_call = Actor.call
     monkeypatch.setattr(toy.Toy, "open", download)
@@ -186,3 +192,41 @@ def test_a_load_on_a_replica_stops_when_its_caller_has_gone(make_pair, monkeypat
         engine.speak(TEXT)
     assert steps == ["began", "stopped"]
     assert engine.snapshot().active == 0
+
+
+def reasons_of(engine, speech):
+    steps = [record for record in engine.records()[0] if isinstance(record, StepRecord)]
+    return {step.reason for step in steps if step.rows[0].serial == speech.serial}
+
+
+def test_a_users_policy_reaches_every_replica_and_one_that_restarts(make_pair):
+    engine = make_pair(policy=lambda state: Choice("by my rule", state.ready[0]))
+    actor_of(engine, 0).kill()
+    wait_until(lambda: restarts(engine) == [1, 0])
+    speeches = [engine.speak(TEXT) for _ in range(4)]
+    assert all(speech.result().duration_s for speech in speeches)
+    assert set().union(*(replicas_of(engine, speech) for speech in speeches)) == {0, 1}
+    assert all(reasons_of(engine, speech) == {"by my rule"} for speech in speeches)
+
+
+class Unloadable:
+    def __call__(self, state):
+        return Choice("never", state.ready[0])
+
+    def __reduce__(self):
+        return __import__, ("only_on_the_front",)
+
+
+@pytest.mark.parametrize(
+    ("policy", "says"),
+    [(lambda state: 1 / 0, "division by zero"), (Unloadable(), "only_on_the_front")],
+)
+def test_a_policy_that_fails_on_a_replica_is_dropped_on_all(make_pair, policy, says):
+    engine = make_pair(policy=policy)
+    assert engine.speak(TEXT).result().duration_s > 0
+    assert says in engine.policy_error
+    assert engine.policy == "deadline"
+    wait_until(lambda: {each.policy for each in engine.snapshot().engines} == {"deadline"})
+    engine.policy = "fcfs"
+    assert engine.speak(TEXT).result().duration_s > 0
+    assert (engine.policy, engine.policy_error, restarts(engine)) == ("fcfs", None, [0, 0])

@@ -1,0 +1,212 @@
+"""The engine without its public interface: the loop, the loaded weights and the voices."""
+
+import atexit
+import weakref
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from workbench.clock import clock
+from workbench.engine.loaded_models import LoadedModels
+from workbench.engine.loop import Loop
+from workbench.engine.request import Request, worst_bytes
+from workbench.engine.snapshot import Snapshot, take_snapshot
+from workbench.engine.speech import Speech
+from workbench.engine.text_queue import TextQueue
+from workbench.models.catalog import DEFAULT_MODEL
+from workbench.models.contract import SpeechOptions, Stream
+from workbench.models.llm.runner import loadable
+from workbench.models.runtime.devices import choose_placement
+from workbench.models.runtime.memory import give_back_memory, read_memory
+from workbench.planning.profiles import Profile
+from workbench.planning.settings import Settings
+from workbench.scheduler.chunks import ChunkRamp
+from workbench.scheduler.policy import Policy
+from workbench.scheduler.records import StepRecord
+from workbench.scheduler.scheduler import MAX_REQUESTS
+from workbench.text.segmenter import Segmenter
+from workbench.voicebank.bank import VoiceBank
+
+_WARM_UP_FRAMES = 6
+# Digits are read in any language. Two lengths show the scheduler how a step's cost grows.
+_WARM_UP_TEXT = "1 2 3 4 5 6 7 8. 9."
+
+_loops: weakref.WeakSet[Loop] = weakref.WeakSet()
+
+
+@atexit.register
+def _close_all() -> None:
+    """torch aborts the process if the interpreter shuts down under a running step."""
+    for loop in list(_loops):
+        loop.close()
+
+
+def _unload(models: LoadedModels) -> None:
+    """Requests that have ended still refer to their runners, and a notebook keeps them for good."""
+    for loaded in list(models.loaded.values()):
+        if not models.is_busy(loaded):
+            loaded.runner.unload()
+    models.clear()
+    give_back_memory()
+
+
+def open_bank(settings: Settings) -> VoiceBank:
+    bank = VoiceBank(
+        DEFAULT_MODEL if settings.model is None else settings.model,
+        voices_dir=settings.voices_dir,
+        load_format=settings.load_format,
+    )
+    if settings.voice is not None:
+        bank.baker().model.default_voice = settings.voice
+    return bank
+
+
+class EngineCore:
+    """It is loaded and warm when the constructor returns. Its caller has checked all arguments."""
+
+    def __init__(self, profile: Profile, threaded: bool) -> None:
+        given = profile.settings
+        self.loop = Loop(given.max_requests or MAX_REQUESTS)
+        self.table, self.scheduler = self.loop.table, self.loop.scheduler
+        self.scheduler.ramp = ChunkRamp(given.chunks.first_s, given.chunks.growth)
+        self.placement = choose_placement(given.device, given.dtype, given.backend)
+        self.loaded_models = LoadedModels(self.loop, profile, self.placement.device)
+        self.bank = open_bank(given)
+        self.bank.models.attach(self.placement, self.loaded_models)
+
+        _loops.add(self.loop)
+        unload = partial(_unload, self.loaded_models)  # the bank may outlive the engine
+        weakref.finalize(self.bank, self.loop.when_stopped, unload).atexit = False
+        if threaded:
+            self.loop.start()
+        try:
+            self._warm_up()
+        except BaseException:
+            self.close()
+            raise
+
+    def _warm_up(self) -> None:
+        baker = self.bank.baker()
+        model = baker.model
+        most = _WARM_UP_FRAMES if "max_frames" in model.options else None
+        options, voice = model.options_type(max_frames=most), model.default_voice
+        request = self.speak("warm-up", clock(), baker.name, options, _WARM_UP_TEXT, voice)
+        Speech(self, request, _WARM_UP_TEXT, is_noise=False).result()
+        with self.table.lock:
+            self.scheduler.forget_history()
+
+    def speak(
+        self,
+        request_id: str,
+        submitted_s: float,
+        model: str,
+        options: SpeechOptions,
+        text: str | None,
+        voice: object,
+        *,
+        realtime: bool = True,
+        normalize: bool = True,
+        pronunciations: Mapping[str, str] | None = None,
+        serial: int = 0,
+    ) -> Request:
+        """With no `text`, the caller pushes it in pieces. With no `serial`, it takes the next."""
+        baker = self.bank.baker(model)
+        with self.loaded_models.pinning():
+            stream = baker.model.open(baker.load(voice), options, self.placement)
+            try:
+                queue = TextQueue(Segmenter(stream.text_rules, normalize, pronunciations))
+                if text is not None:
+                    stream.expect_whole_text()
+                    queue.push(text, last=True)
+                return self._add(request_id, serial, submitted_s, realtime, options, stream, queue)
+            except BaseException:
+                stream.close()
+                raise
+
+    def ask(
+        self,
+        request_id: str,
+        submitted_s: float,
+        model: str,
+        options: SpeechOptions,
+        *,
+        question: str,
+        system: str | None,
+        history: Sequence[Mapping[str, str]],
+        max_tokens: int,
+        stops: list[str],
+        serial: int = 0,
+    ) -> Request:
+        with self.loaded_models.pinning():
+            llm = self.loaded_models.runner(loadable(model, self.placement))
+            prompt = llm.chat.encode(question, system, history)
+            stream, queue = llm.open(prompt, options, max_tokens, stops), TextQueue.ended()
+            request = self._add(request_id, serial, submitted_s, True, options, stream, queue)
+        request.pieces, request.tokens = stream.text.pieces, stream.tokens
+        return request
+
+    def _add(
+        self,
+        request_id: str,
+        serial: int,
+        submitted_s: float,
+        realtime: bool,
+        options: SpeechOptions,
+        stream: Stream,
+        text: TextQueue,
+    ) -> Request:
+        speed = options.speed or 1.0
+        with self.table.lock:  # so that the budget cannot fall between the check and the rest
+            self.loaded_models.check_request(stream, worst_bytes(stream, text, speed))
+            self.check_can_add(request_id)
+            serial = serial or self.table.journal.next_serial()
+            request = Request(self.table, request_id, serial, realtime, submitted_s)
+            if self.loop.thread is None:  # whoever waits for the request does the stepping
+                request.wait_until = self.loop.run_until
+            request.schedule(self.scheduler, stream, text, speed)
+            return request
+
+    def check_can_add(self, request_id: str) -> None:
+        self.table.check_can_add(request_id)
+        self.scheduler.check_not_full()
+
+    def step(self) -> StepRecord | None:
+        return self.loop.step()
+
+    @property
+    def policy(self) -> str:
+        return self.scheduler.policy
+
+    @property
+    def policy_error(self) -> str | None:
+        return self.scheduler.policy_error
+
+    def set_policy(self, name: str, function: Policy) -> None:
+        with self.table.lock:
+            self.scheduler.set_policy(name, function)
+
+    @property
+    def budget_bytes(self) -> int:
+        return self.loaded_models.split.budget.total_bytes
+
+    def set_budget(self, budget: str | float | None) -> None:
+        self.loaded_models.set_budget(budget)
+
+    def retune(self, settings: Settings) -> None:
+        """Take their chunk sizes and batch limits."""
+        self.loaded_models.retune(settings)
+        self.scheduler.ramp = ChunkRamp(settings.chunks.first_s, settings.chunks.growth)
+
+    def snapshot(self) -> Snapshot:
+        memory, bank = read_memory(self.placement.device), self.bank
+        with self.table.lock:
+            return take_snapshot(
+                self.scheduler, self.loaded_models, bank.models.entries, memory, bank.loaded_bytes
+            )
+
+    def close(self) -> None:
+        self.loop.close()
+        _unload(self.loaded_models)
+        self.bank.unload()
+
+    def close_soon(self) -> None:
+        self.loop.close_soon()

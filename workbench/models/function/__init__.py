@@ -1,0 +1,1 @@
+"""`from_function`: any function from text to audio, as a model."""
