@@ -68,7 +68,9 @@ def _next_step(request: Request, frames: int) -> tuple[str, object] | None:
     return ("condition", request.text.segments[0]) if backlog.to_condition else None
 
 
-class _BrokenStream:
+class _Broken:
+    """In place of a stream or a segment, it raises when it is touched."""
+
     def __getattr__(self, name: str) -> None:
         raise InjectedError
 
@@ -96,19 +98,24 @@ class Allocations(TorchDispatchMode):
 def call_with_faults(method: Callable[[Batch], Any], batch: Batch, allocations: int) -> Any:
     """Make a call fail in several ways, see that each leaves no trace, and then make it properly.
 
-    First its last stream raises when touched. Then several of its allocations raise, the last too.
+    First its last member raises when touched. Then several of its allocations raise, the last too.
     """
 
     def work_left() -> list[tuple[int, int, int]]:
         return [(stream.to_prefill, stream.to_generate, stream.to_vocode) for stream, _ in batch]
 
+    def call() -> Any:
+        if work_left() != before:
+            raise RuleError("a stream's to_prefill, to_generate or to_vocode had changed")
+        return method(batch)
+
     before = work_left()
     if len(batch) > 1:
         with suppress(Exception):
-            method([*batch[:-1], (_BrokenStream(), batch[-1][1])])
+            work = batch[-1][1]
+            method([*batch[:-1], (_Broken(), work if isinstance(work, int) else _Broken())])
     thirds = {allocations // 3, 2 * allocations // 3}
-    for failing in [*sorted({1, *thirds, allocations - 1, allocations} - {0, -1}), 0]:
-        if work_left() != before:
-            raise RuleError("a stream's to_prefill, to_generate or to_vocode had changed")
+    for failing in sorted({1, *thirds, allocations - 1, allocations} - {0, -1}):
         with suppress(InjectedError), Allocations(failing):
-            return method(batch)
+            return call()  # it made fewer allocations this time
+    return call()
