@@ -191,7 +191,7 @@ async def asynchronous(text):
     ("function", "options", "says"),
     [
         ("piper", {}, "cannot be called"),
-        (list, {}, "takes a text"),
+        (lambda: [0.0], {}, "takes a text"),
         (lambda text, speaker: [], {}, "speaker"),
         (asynchronous, {}, "async"),
         (tone, {"sample_rate": 16}, "sample_rate is 16"),

@@ -15,7 +15,7 @@ from workbench.text.segments import Segment, TextRules, Word
 
 FRAME_S = 0.01
 _CHUNK_FRAMES = 50
-_PULL_FRAMES = 10  # one step takes pieces from a generator until it has this much
+_PIECE_FRAMES = 100  # what the scheduler takes for a generator's longest piece
 _LEAST_WORD_S = 0.01
 
 
@@ -25,7 +25,7 @@ def frame_samples(sample_rate: int) -> int:
 
 def limits(max_chars: int, is_generator: bool) -> Mapping[Phase, BatchLimits]:
     """Every batch is one request, since a call of the function cannot be undone."""
-    frames = _PULL_FRAMES if is_generator else math.ceil(max_chars / CHARS_PER_S / FRAME_S)
+    frames = _PIECE_FRAMES if is_generator else math.ceil(max_chars / CHARS_PER_S / FRAME_S)
     return {
         Phase.CONDITIONING: BatchLimits(1, max_chars, max_chars),
         Phase.GENERATION: BatchLimits(1, frames, frames, is_divisible=is_generator),
@@ -72,7 +72,8 @@ class FunctionStream(Stream):
         self._expected_end = self._sent + round(len(segment.text) / CHARS_PER_S * rate)
         self._words_end_s = max(self._words_end_s, self._sent / rate)
 
-    def generate(self, frames: int) -> None:
+    def generate(self) -> None:
+        """Call the function, or take pieces from its generator until there is one more frame."""
         if self._failure:  # a generator that has raised is over, and must not pass for finished
             raise self._failure
         if self._pieces is None:
@@ -82,11 +83,11 @@ class FunctionStream(Stream):
                 self._end_segment()
                 return
             self._pieces = result
-        wanted = self.to_vocode + min(frames, _PULL_FRAMES)
+        before = self.to_vocode
         try:
             for piece in self._pieces:
                 self._add(piece)
-                if self.to_vocode >= wanted:
+                if self.to_vocode > before:
                     return
         except Exception as error:
             self._failure = error
@@ -137,8 +138,8 @@ class FunctionRunner(Runner[FunctionStream]):
 
     def generate(self, batch: Sequence[tuple[FunctionStream, int]]) -> None:
         try:
-            for stream, frames in batch:
-                stream.generate(frames)
+            for stream, _ in batch:
+                stream.generate()
         except SystemExit:
             raise RuntimeError("the function called sys.exit") from None
 
