@@ -87,7 +87,7 @@ def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'workbench' has no attribute {name!r}")
     if "IPython" in sys.modules:
-        import_module("workbench.notebook.interrupts").follow_cells()
+        import_module("workbench.notebook.interrupts").watch_cells()
     return getattr(import_module(f"workbench.{_HOMES[name]}"), name)
 
 

@@ -2,11 +2,16 @@
 
 import json
 import socket
+import threading
 import time
+from contextlib import contextmanager
 
 import httpx
+import uvicorn
 from websockets.sync.client import connect
 
+from benchmarks.harness import free_port
+from tests.helpers import wait_until
 from workbench.scheduler.records import Departure
 from workbench.ui.owner import Owner
 
@@ -14,6 +19,19 @@ OWNER_COOKIE = Owner().cookie.value  # conftest.py gives every server the same t
 OWNER, STRANGER = {"cookie": f"owner={OWNER_COOKIE}"}, {}
 ASK = {"model": "tts-1", "voice": "alloy", "input": "Hello there.", "response_format": "pcm"}
 SPEAK = {"type": "speak", "utterance": 7, "model": "piper", "voice": "en_US-ljspeech-medium"}
+
+
+@contextmanager
+def under_uvicorn(app):
+    """Serves an ASGI app as a user would, with none of `launch`'s settings."""
+    server = uvicorn.Server(uvicorn.Config(app, port=(port := free_port()), log_config=None))
+    (thread := threading.Thread(target=server.run, daemon=True)).start()
+    try:
+        wait_until(lambda: server.started)
+        yield f"127.0.0.1:{port}"
+    finally:
+        server.should_exit = True
+        thread.join(30)
 
 
 def visit(address, host=None, additional_headers=OWNER, **options):
@@ -29,7 +47,7 @@ def send(visitor, **message):
 
 
 def read_until(visitor, kind, having=lambda message: True):
-    """All that comes, up to and with the first such message."""
+    """Every message, up to and including the first that matches."""
     seen, until_s = [], time.monotonic() + 240  # frames never stop coming
     while True:
         assert time.monotonic() < until_s, [m for m in seen if m["type"] == "error"]

@@ -67,7 +67,7 @@ PAGE = [
 LOAD = {"requests": 1, "seed": 0, "tokens_per_s": 50, "hang_up": 0, "warm_up": 0, "timeout_s": 9}
 LOAD |= {"prompts": ["Hi."], "voices": [SPEAK["voice"]], "language": "en"}
 START = {"type": "lab start", "model": "piper", "target_s": 0.5, "tune": False}
-# Not for the owner, whose lab takes a name for a path or an address.
+# These are not sent as the owner, for whom a name can be a path or an address.
 LAB = [
     START | {"task": "bench", "load": LOAD | {"rate": 9, "burst": 1}, "prompts": upload(b"Hi.")},
     START | {"task": "compare", "load": LOAD | {"concurrency": 1}, "contenders": ["fcfs", "piper"]},
@@ -139,7 +139,7 @@ def fuzz(request, served):
 
 
 def assert_named(message):
-    """It is a line of words, and does not give a huge input back."""
+    """An error is one line of words, and does not repeat a huge input."""
     assert " " in message
     assert "\n" not in message
     assert len(message) < 1000
@@ -192,7 +192,7 @@ def test_the_omni_socket(fuzz):
     fuzz(attempt, 25, sound_or_spoiled(OMNI[:3]), st.lists(each, max_size=8))
 
 
-class HttpLine:
+class HttpSocketClient:
     """The fallback, with the two methods of a socket."""
 
     def __init__(self, client, reply):
@@ -208,12 +208,12 @@ class HttpLine:
 
 
 @contextmanager
-def http_line(address, additional_headers, **_):
+def http_socket(address, additional_headers, **_):
     with (
         httpx.Client(headers=additional_headers, timeout=60, verify=False) as client,
         client.stream("POST", f"http://{address}/workbench/live") as reply,
     ):
-        yield HttpLine(client, reply)
+        yield HttpSocketClient(client, reply)
 
 
 def answers_to(raw):
@@ -234,9 +234,9 @@ def read_any(line, kinds):
 
 
 @pytest.mark.parametrize(
-    ("open_line", "is_owner"), [(visit, True), (visit, False), (http_line, False)]
+    ("open_line", "is_owner"), [(visit, True), (visit, False), (http_socket, False)]
 )
-def test_the_pages_line(fuzz, open_line, is_owner):
+def test_the_pages_socket(fuzz, open_line, is_owner):
     def attempt(address, messages, last):
         headers = OWNER if is_owner else STRANGER
         with open_line(address, additional_headers=headers, max_queue=None) as line:

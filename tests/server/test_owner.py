@@ -29,7 +29,7 @@ def launch(piper, monkeypatch):
 
 @contextmanager
 def line_of(web, url):
-    """The page's plain HTTP line, which any proxy passes."""
+    """The page's socket over plain HTTP, which any proxy passes."""
     with web.stream("POST", f"{url}workbench/live") as reply:
         yield reply.iter_lines()
 
@@ -96,7 +96,7 @@ def test_a_page_of_another_origin_cannot_borrow_the_owners_cookie(serve):
 
 
 def run_lab(web, url, target):
-    """The lab's last word, to a script on the plain HTTP line."""
+    """Runs the lab over the plain HTTP socket, and returns its result or its failure."""
     load = {"requests": 1, "warm_up": 0}
     start = {"type": "lab start", "task": "bench", "model": "piper", "load": load}
     with web.stream("POST", f"{url}workbench/live") as line:

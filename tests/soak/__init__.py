@@ -1,1 +1,1 @@
-"""A bad day for a real server: `python -m tests.soak --minutes 20`."""
+"""A soak test of a real server, under overload and faults: `python -m tests.soak --minutes 20`."""

@@ -1,4 +1,4 @@
-"""Clients of the speech route and of the Omni socket, each with the manners of its call's kind.
+"""Clients of the speech route and of the Omni socket, which behave as their call's kind says.
 
 Each adds what it hears to `audio`, and every ending that it is told of to `call.endings`.
 """
@@ -56,7 +56,7 @@ async def until_hang_up(server, call, listening):
 
 async def over_http(client, server, call, audio):
     body = _choices(call) | {"input": call.script.text}
-    body["stream_format"] = "sse" if call.door == "sse" else "audio"
+    body["stream_format"] = "sse" if call.route == "sse" else "audio"
     url = f"http://{server.address}/v1/audio/speech"
     async with client.stream("POST", url, content=json.dumps(body)) as reply:
         if reply.status_code != 200:
@@ -64,7 +64,7 @@ async def over_http(client, server, call, audio):
             return
         await _stall(server, call)
         try:
-            if call.door == "sse":
+            if call.route == "sse":
                 async for line in reply.aiter_lines():
                     _take_event(call, audio, json.loads(line.removeprefix("data: ") or "{}"))
             else:

@@ -5,7 +5,7 @@ from statistics import median
 
 import numpy as np
 
-from tests.soak.plan import DOORS, FAILURES, HANG_UPS, KINDS, LEAVERS, SHORT, STALLS
+from tests.soak.plan import FAILURES, HANG_UPS, KINDS, LEAVERS, ROUTES, SHORT, STALLS
 from tests.soak.troubles import OPENING, RECURRING
 
 MAX_SAMPLE_ERROR = 64  # of 32,768: sums round differently in another batch
@@ -46,24 +46,24 @@ def compare_audio(heard, reference, is_whole):
     return f"differs by up to {error} of 32768" if error > MAX_SAMPLE_ERROR else ""
 
 
-def ends_once(story):
-    for call in story.calls:
+def ends_once(results):
+    for call in results.calls:
         if len(call.endings) != 1:
             yield f"{call} ended {len(call.endings)} times: {call.endings}"
-    serials = {call.serial for call in story.calls} | story.trouble_serials
-    for serial in sorted(story.records.keys() | serials - {None}):
-        records = story.records.get(serial, [])
+    serials = {call.serial for call in results.calls} | results.trouble_serials
+    for serial in sorted(results.records.keys() | serials - {None}):
+        records = results.records.get(serial, [])
         if [record == "arrived" for record in records] != [True, False]:
             yield f"the engine's records of request {serial} are {records}"
         if serial not in serials:
             yield f"nobody asked for the engine's request {serial}"
 
 
-def ends_rightly(story):
-    for call in (call for call in story.calls if len(call.endings) == 1):
-        outcome = ending, reason = call.endings[0], story.reason(call)
+def ends_rightly(results):
+    for call in (call for call in results.calls if len(call.endings) == 1):
+        outcome = ending, reason = call.endings[0], results.reason(call)
         # Plain audio has no way left to name a failure once it has begun.
-        is_mute = ending == "cut" and call.door != "http" and call.kind not in STALLS
+        is_mute = ending == "cut" and call.route != "http" and call.kind not in STALLS
         if is_mute or outcome not in (_REFUSED, *_OUTCOMES[call.kind]):
             yield f"{call} ended as {ending}, and in the engine as {reason}. {call.error}".strip()
         elif ending in ("error", "refused"):
@@ -72,36 +72,36 @@ def ends_rightly(story):
                 yield f"{call} got the wrong error: {call.error!r}"
 
 
-def own_audio(story):
-    return (f"the audio of {call} {call.mismatch}" for call in story.calls if call.mismatch)
+def own_audio(results):
+    return (f"the audio of {call} {call.mismatch}" for call in results.calls if call.mismatch)
 
 
-def ledger_is_zero(story):
-    for number, ledger in enumerate(story.ledgers, 1):
-        if left := {name: value for name, value in ledger.items() if value}:
+def counters_are_zero(results):
+    for number, counters in enumerate(results.counters_by_round, 1):
+        if left := {name: value for name, value in counters.items() if value}:
             yield f"round {number} left {left}"
 
 
-def levels(story, gauge):
+def levels(results, gauge):
     """Its medians in the two halves of what follows the first third, which is the warm-up."""
-    settled = [gauges[gauge] for gauges in story.gauges[len(story.gauges) // 3 :]]
+    settled = [gauges[gauge] for gauges in results.gauges[len(results.gauges) // 3 :]]
     half = len(settled) // 2
     return median(settled[:half]), median(settled[-half:])
 
 
-def stays_flat(story):
-    if len(story.gauges) < 3:
-        yield f"{len(story.gauges)} rounds are too few to tell"
+def stays_flat(results):
+    if len(results.gauges) < 3:
+        yield f"{len(results.gauges)} rounds are too few to tell"
         return
     for gauge, most in MAX_GROWTH.items():
-        early, late = levels(story, gauge)
+        early, late = levels(results, gauge)
         if late - early > most:
             yield f"{gauge} grew from {early:.1f} to {late:.1f}, which is more than {most}"
 
 
-def has_happened(story, call):
+def has_happened(results, call):
     """Whether it met what its kind is there to try."""
-    outcome = (*call.endings, story.reason(call))
+    outcome = (*call.endings, results.reason(call))
     if call.kind in (*HANG_UPS, *FAILURES):
         return call.landed and (call.num_samples > 0 or call.kind != "failure in mid-speech")
     if call.kind in ("whole", "burst", "stall and go on"):
@@ -111,29 +111,29 @@ def has_happened(story, call):
     return call.endings == ["left" if call.kind in LEAVERS else "error"]
 
 
-def all_traffic_happened(story):
-    happened = [call for call in story.calls if has_happened(story, call)]
+def all_traffic_happened(results):
+    happened = [call for call in results.calls if has_happened(results, call)]
     for kind in KINDS:
         if not any(call.kind == kind for call in happened):
             yield f"no call of the kind '{kind}' did what it is for"
     for name, kinds in {"speech": ("whole",), "hang-up": LEAVERS, "failure": FAILURES}.items():
-        seen = {x for c in happened if c.kind in kinds for x in (c.door, c.script.model)}
-        for place in sorted({*DOORS, "page", *(script.model for script in SHORT)} - seen):
+        seen = {x for c in happened if c.kind in kinds for x in (c.route, c.script.model)}
+        for place in sorted({*ROUTES, "page", *(script.model for script in SHORT)} - seen):
             yield f"{place} had no {name}"
-    if max(story.backlogs, default=0) < 0.5:
+    if max(results.backlogs, default=0) < 0.5:
         yield "no burst overloaded the server"
 
 
-def nobody_stops_the_others(story):
-    yield from (f"{name}: {harm}" for name, harm in story.troubles if harm)
-    for name in sorted((OPENING | RECURRING).keys() - dict(story.troubles).keys()):
+def nobody_stops_the_others(results):
+    yield from (f"{name}: {harm}" for name, harm in results.troubles if harm)
+    for name in sorted((OPENING | RECURRING).keys() - dict(results.troubles).keys()):
         yield f"{name} was not tried"
 
 
-def nothing_crashed(story):
-    yield from story.mishaps
+def nothing_crashed(results):
+    yield from results.crashes
     # A traceback's last line is its first that is not indented.
-    for line in re.findall(r"Traceback \(most recent call last\):\n(?: .*\n)*(.*)", story.log):
+    for line in re.findall(r"Traceback \(most recent call last\):\n(?: .*\n)*(.*)", results.log):
         yield f"the server logged a traceback: {line}"
 
 
@@ -143,11 +143,11 @@ CHECKS = {
     "Each ends with audio or a named error": ends_rightly,
     "Each listener gets their own audio": own_audio,
     "No client or fault stops the others": nobody_stops_the_others,
-    "The ledger returns to zero": ledger_is_zero,
+    "The counters return to zero": counters_are_zero,
     "RAM, threads, handles and heap are flat": stays_flat,
     "Every kind of traffic happened": all_traffic_happened,
 }
 
 
-def broken(story):
-    return {name: lines for name, check in CHECKS.items() if (lines := list(check(story)))}
+def broken(results):
+    return {name: lines for name, check in CHECKS.items() if (lines := list(check(results)))}

@@ -48,7 +48,7 @@ from workbench.server import connections, omni, service, text_queue
 HOLD_S = 5.0  # the longest that a step waits for its hang-up
 SEND_BUFFER_BYTES = 32 << 10
 
-news = queue.SimpleQueue()
+events = queue.SimpleQueue()
 tickets = weakref.WeakKeyDictionary()  # of streams
 speeches = weakref.WeakValueDictionary()  # by ticket
 voiced = weakref.WeakSet()  # the streams that have given audio
@@ -67,9 +67,9 @@ class TicketedEngine(workbench.Engine):
         speech = super().speak(text, **options)
         if ticket := (options.get("seed") or 0) // SEED_SPAN:
             speeches[ticket] = speech
-            news.put({"is": "taken", "ticket": ticket, "serial": speech.serial})
+            events.put({"is": "taken", "ticket": ticket, "serial": speech.serial})
         elif options.get("seed") == TROUBLE_SEED:
-            news.put({"is": "trouble", "serial": speech.serial})
+            events.put({"is": "trouble", "serial": speech.serial})
         return speech
 
 
@@ -104,7 +104,7 @@ def set_traps(runner, method, phase):
             if HANG_UPS.get(kind) == moment:
                 hold(ticket)
             if FAILURES.get(kind) == moment:
-                news.put({"is": "landed", "ticket": ticket})
+                events.put({"is": "landed", "ticket": ticket})
                 raise InjectedError(f"injected into {ticket}")
         result = run(self, batch)
         if phase is Phase.VOCODER:
@@ -116,24 +116,24 @@ def set_traps(runner, method, phase):
 
 def hold(ticket):
     """Keep the step open until the client's hang-up has reached the engine."""
-    news.put({"is": "held", "ticket": ticket})
+    events.put({"is": "held", "ticket": ticket})
     until_s = time.monotonic() + HOLD_S
     while time.monotonic() < until_s:
         if getattr(speeches.get(ticket), "finish_reason", None) == "aborted":
-            news.put({"is": "landed", "ticket": ticket})
+            events.put({"is": "landed", "ticket": ticket})
             return
         time.sleep(0.002)
 
 
 def note(record):
     if isinstance(record, Arrival):
-        news.put({"is": "arrival", "serial": record.serial})
+        events.put({"is": "arrival", "serial": record.serial})
     elif isinstance(record, Departure):
-        news.put({"is": "departure", "serial": record.serial, "reason": record.reason})
+        events.put({"is": "departure", "serial": record.serial, "reason": record.reason})
 
 
 def write_references(engine, path):
-    """Each script spoken alone, as the page gets it and as the other doors do."""
+    """Each script spoken alone, as the page gets it and as the other routes do."""
     found = {}
     for number, (model, voice, text, seed) in enumerate(SCRIPTS):
         audio = engine.speak(text, model=model, voice=voice, seed=seed).result()
@@ -156,7 +156,7 @@ def narrow_buffers():
 def take_reading(engine):
     gc.collect()
     state, process = engine.snapshot(), psutil.Process()
-    ledger = {
+    counters = {
         "active": state.active,
         "waiting_for_memory": state.waiting_for_memory,
         "reserved_bytes": state.reserved_bytes,
@@ -172,7 +172,7 @@ def take_reading(engine):
     }
     give_back_memory()
     gauges["trimmed_ram_mib"] = own_mib(process)
-    return {"is": "reading", "ledger": ledger, "gauges": gauges, "bakes": len(bakes)}
+    return {"is": "reading", "counters": counters, "gauges": gauges, "bakes": len(bakes)}
 
 
 def make_fault(engine, name):
@@ -196,7 +196,7 @@ def is_unexpected(record):
 
 def tell():
     while True:
-        print(json.dumps(news.get()), flush=True)
+        print(json.dumps(events.get()), flush=True)
 
 
 def main(port, references, voices):
@@ -221,7 +221,7 @@ def main(port, references, voices):
             narrow_buffers()
             for name in map(str.strip, sys.stdin):
                 problem = early[name] if name in early else name and make_fault(engine, name)
-                news.put(take_reading(engine) | {"problem": problem})
+                events.put(take_reading(engine) | {"problem": problem})
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A visitor in Chromium, who keeps one page open all day and uses its controls."""
+"""A visitor in Chromium, who keeps one page open throughout and uses its controls."""
 
 import base64
 import shutil
@@ -49,7 +49,7 @@ class Visitor:
         has_left = await until_hang_up(server, call, ending)
         if has_left:
             await self._part("stop").dispatch_event("click")
-        call.endings += await page.evaluate("endings.splice(0)") or ["left"] * has_left
+        call.endings += await page.evaluate("endings.splice(0)") or (["left"] if has_left else [])
         if await error.count():
             call.error = await error.inner_text()
         if await clip.is_visible():
@@ -67,7 +67,7 @@ class Visitor:
 
 
 @asynccontextmanager
-async def visiting(server, story):
+async def visiting(server, results):
     found = map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])
     if not (path := next(filter(None, found), None)):
         raise RuntimeError("the soak needs Chromium on the PATH")
@@ -75,7 +75,7 @@ async def visiting(server, story):
         browser = await playwright.chromium.launch(executable_path=path)
         page = await browser.new_page(viewport={"width": 1440, "height": 900})
         page.set_default_timeout(150_000)
-        page.on("pageerror", lambda error: story.mishaps.append(f"The page threw: {error}"))
+        page.on("pageerror", lambda error: results.crashes.append(f"The page threw: {error}"))
         await page.add_init_script(_NOTE_ENDINGS)
         await page.goto(f"http://{server.address}/")
         await page.locator("[data-ref=speak]:enabled").wait_for()

@@ -1,4 +1,4 @@
-"""Who asks for what, through which door, and what goes wrong for them. It follows from a seed."""
+"""Who asks for what, through which route, and what goes wrong for them. It follows from a seed."""
 
 import itertools
 import random
@@ -23,7 +23,10 @@ class Script(NamedTuple):
     seed: int
 
 
-_BOATS, _RAIN = "The boats lay still. Then the wind turned.", "It rained all day, and we stayed in."
+_BOATS, _RAIN = (
+    "The boats lay still. Then the wind turned.",
+    "It rained all soak, and we stayed in.",
+)
 _LJ, _JOHN = "en_US-ljspeech-medium", "en_US-john-medium"
 # Each differs from another in one thing alone, so that any mix-up changes the audio.
 SHORT = (
@@ -48,7 +51,7 @@ STALLS = ("stall and go on", "stall for good")
 UNENDING = ("text without end", "text that falls silent")
 KINDS = ("whole", "burst", "bad input", *LEAVERS, *FAILURES, *STALLS, *UNENDING)
 _CODECS = ("mp3", "opus", "aac", "flac", "wav")
-DOORS = ("http", "sse", "omni")  # and the page, which takes one call at a time
+ROUTES = ("http", "sse", "omni")  # and the page, which takes one call at a time
 
 
 @dataclass
@@ -56,7 +59,7 @@ class Call:
     """One request: what was asked, what its client got, and what the engine recorded of it."""
 
     ticket: int
-    door: str
+    route: str
     script: Script
     chance: float  # from 0 to 1, for whatever else its kind leaves open
     endings: list[str] = field(default_factory=list)  # audio, error, refused, cut or left
@@ -77,11 +80,11 @@ class Call:
     @property
     def format(self):
         """Only `pcm` can be compared with a reference. The rest are there to leave a codec open."""
-        is_coded = self.door != "page" and self.kind == f"hang-up in {AFTER_AUDIO}"
+        is_coded = self.route != "page" and self.kind == f"hang-up in {AFTER_AUDIO}"
         return _CODECS[int(self.chance * len(_CODECS))] if is_coded else "pcm"
 
     def __str__(self):
-        return f"call {self.ticket} ({self.kind}, {self.door}, {self.script.voice})"
+        return f"call {self.ticket} ({self.kind}, {self.route}, {self.script.voice})"
 
 
 def kind_of(ticket):
@@ -92,10 +95,10 @@ class Dealer:
     def __init__(self, seed):
         self._rng, self._numbers = random.Random(seed), itertools.count(1)
 
-    def call(self, kind, door=None, script=None):
+    def call(self, kind, route=None, script=None):
         rng, ticket = self._rng, next(self._numbers) * len(KINDS) + KINDS.index(kind)
         script = script or rng.choices(SHORT, _WEIGHTS)[0]
-        return Call(ticket, door or rng.choice(DOORS), script, rng.random())
+        return Call(ticket, route or rng.choice(ROUTES), script, rng.random())
 
     def mix(self):
         """Ordinary calls, in the very proportions that a burst has on average."""
@@ -105,12 +108,12 @@ class Dealer:
     def round(self, number, capacity, burst_s):
         """Every kind, at the capacity, and a burst on top. Each call comes with its time."""
         rng = self._rng
-        slow = [self.call(k, DOORS[(number + n) % 3], LONG) for n, k in enumerate(STALLS)]
+        slow = [self.call(k, ROUTES[(number + n) % 3], LONG) for n, k in enumerate(STALLS)]
         slow += [self.call(kind, "omni", LONG) for kind in UNENDING]
         quick = [
-            self.call(kind, door, rng.choice(SHORT[4:] if (number + n) % 3 == 0 else SHORT[:4]))
+            self.call(kind, route, rng.choice(SHORT[4:] if (number + n) % 3 == 0 else SHORT[:4]))
             for kind in ("whole", "bad input", *LEAVERS, *FAILURES)
-            for n, door in enumerate(DOORS)
+            for n, route in enumerate(ROUTES)
         ]
         rng.shuffle(quick)
         timed = self._spread(slow + quick, 0, capacity)

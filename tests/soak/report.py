@@ -1,4 +1,4 @@
-"""A story in figures, and those in words."""
+"""Summarises a soak's log as figures, and prints them."""
 
 from collections import Counter
 
@@ -8,26 +8,26 @@ from tests.soak.plan import KINDS
 _LINES_SHOWN = 8  # of each broken check
 
 
-def summarise(story):
-    kinds = {kind: [call for call in story.calls if call.kind == kind] for kind in KINDS}
+def summarise(results):
+    kinds = {kind: [call for call in results.calls if call.kind == kind] for kind in KINDS}
     return {
-        "seed": story.seed,
-        "minutes": story.minutes,
-        "capacity_per_s": story.capacity,
-        "doors": Counter(call.door for call in story.calls),
+        "seed": results.seed,
+        "minutes": results.minutes,
+        "capacity_per_s": results.capacity,
+        "routes": Counter(call.route for call in results.calls),
         "kinds": {
             kind: {
                 "calls": len(calls),
-                "happened": sum(has_happened(story, call) for call in calls),
+                "happened": sum(has_happened(results, call) for call in calls),
                 "endings": Counter(ending for call in calls for ending in call.endings),
             }
             for kind, calls in kinds.items()
         },
-        "troubles": Counter(name for name, _ in story.troubles),
-        "levels": {g: levels(story, g) for g in MAX_GROWTH} if len(story.gauges) > 2 else {},
-        "rounds": story.gauges,
-        "broken": broken(story),
-        "log_end": story.log[-2000:] if story.mishaps else "",
+        "troubles": Counter(name for name, _ in results.troubles),
+        "levels": {g: levels(results, g) for g in MAX_GROWTH} if len(results.gauges) > 2 else {},
+        "rounds": results.gauges,
+        "broken": broken(results),
+        "log_end": results.log[-2000:] if results.crashes else "",
     }
 
 
@@ -45,7 +45,7 @@ def describe(summary):
         [
             f"{summary['minutes']:.1f} minutes in {len(summary['rounds'])} rounds, with seed "
             f"{summary['seed']}. The capacity was {summary['capacity_per_s']:.1f} calls a second.",
-            f"Calls: {_counts(summary['doors'])}.",
+            f"Calls: {_counts(summary['routes'])}.",
             f"Troubles: {_counts(summary['troubles'])}.",
             f"\n{'':26}{'calls':>6}{'as meant':>10}  endings",
             *(

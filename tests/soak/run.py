@@ -1,4 +1,4 @@
-"""The day itself: measure the capacity, then rounds of traffic with a reading after each."""
+"""Measures the capacity, then runs rounds of traffic with a reading after each."""
 
 import asyncio
 import itertools
@@ -14,8 +14,8 @@ from tests.soak import callers
 from tests.soak.checks import compare_audio
 from tests.soak.page import visiting
 from tests.soak.plan import HANDLES, SHORT, Dealer
+from tests.soak.results import SoakResults
 from tests.soak.server import START_S, serving
-from tests.soak.story import Story
 from tests.soak.troubles import OPENING, RECURRING
 from workbench.errors import one_line
 
@@ -26,10 +26,10 @@ _BURSTS_S = (7, 2, 3)  # only a long one is met with refusals
 _AT_ONCE = 6  # while the capacity is measured
 
 
-class Day:
-    def __init__(self, story, server, client, visitor):
-        self._story, self.server, self.client, self._visitor = story, server, client, visitor
-        self._dealer = Dealer(story.seed)
+class Soak:
+    def __init__(self, results, server, client, visitor):
+        self._results, self.server, self.client, self._visitor = results, server, client, visitor
+        self._dealer = Dealer(results.seed)
 
     async def measure_capacity(self):
         async def keep_busy():
@@ -39,12 +39,12 @@ class Day:
         waiting, start_s = self._dealer.mix(), time.monotonic()
         count = len(waiting)
         await asyncio.gather(*(keep_busy() for _ in range(_AT_ONCE)))
-        self._story.capacity = count / (time.monotonic() - start_s)
+        self._results.capacity = count / (time.monotonic() - start_s)
 
     async def play_round(self, number):
-        story, burst_s = self._story, _BURSTS_S[number % len(_BURSTS_S)]
+        results, burst_s = self._results, _BURSTS_S[number % len(_BURSTS_S)]
         on_page = self._dealer.page_round(number)
-        timed = self._dealer.round(number, story.capacity, burst_s)
+        timed = self._dealer.round(number, results.capacity, burst_s)
         burst, start_s = [call for _, call in timed if call.kind == "burst"], time.monotonic()
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._place_in_turn(on_page))
@@ -52,17 +52,17 @@ class Day:
                 await asyncio.sleep(start_s + at_s - time.monotonic())
                 tasks.create_task(self._place(call))
                 if call is burst[-1]:
-                    story.backlogs.append(np.mean([c.endings != ["audio"] for c in burst]))
+                    results.backlogs.append(np.mean([c.endings != ["audio"] for c in burst]))
         # The warm-up meets them all, so that what they load does not count as growth.
         for name in [*RECURRING][number % 2 :: 2] if number else OPENING | RECURRING:
             await self._make_trouble(name)
         reading = await self.server.read_at_rest()
         heap_mib = await asyncio.wait_for(self._visitor.heap_mib(), CALL_S)
-        story.ledgers.append(reading["ledger"])
-        story.gauges.append(reading["gauges"] | {"browser_heap_mib": heap_mib})
+        results.counters_by_round.append(reading["counters"])
+        results.gauges.append(reading["gauges"] | {"browser_heap_mib": heap_mib})
 
-    async def serve_bystander(self, door="http"):
-        await self._place(call := self._dealer.call("whole", door, SHORT[0]))
+    async def serve_bystander(self, route="http"):
+        await self._place(call := self._dealer.call("whole", route, SHORT[0]))
         assert call.endings == ["audio"], f"a bystander's call ended as {call.endings} {call.error}"
 
     async def _make_trouble(self, name):
@@ -73,7 +73,7 @@ class Day:
             harm = f"it had not ended after {CALL_S} s"
         except* AssertionError as errors:
             harm = repr(errors.exceptions[0])
-        self._story.troubles.append((name, harm))
+        self._results.troubles.append((name, harm))
 
     async def _place_in_turn(self, calls):
         for call in calls:
@@ -93,10 +93,10 @@ class Day:
 
     async def _listen(self, call, audio):
         server = self.server
-        if call.door == "page":
+        if call.route == "page":
             await self._visitor.ask(server, call, audio)
             return
-        if call.door == "omni":
+        if call.route == "omni":
             listening = callers.over_omni(server, call, audio)
         else:
             listening = callers.over_http(self.client, server, call, audio)
@@ -104,32 +104,34 @@ class Day:
             call.endings.append("left")
 
 
-async def soak(minutes, seed):
-    """Whatever goes wrong is in the story that it returns."""
-    story = Story(seed)
+async def run_soak(minutes, seed):
+    """Failures are in the results that it returns."""
+    results = SoakResults(seed)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2 * HANDLES), hard))
     try:
         with tempfile.TemporaryDirectory(prefix="workbench-soak-") as folder:
-            await asyncio.wait_for(_run(story, minutes, Path(folder)), 60 * minutes + OVERTIME_S)
+            await asyncio.wait_for(_run(results, minutes, Path(folder)), 60 * minutes + OVERTIME_S)
     except* Exception as errors:
         first = errors.exceptions[0]
-        story.mishaps.append(f"The run ended early: {type(first).__name__}: {one_line(first)}.")
-    return story
+        results.crashes.append(f"The run ended early: {type(first).__name__}: {one_line(first)}.")
+    return results
 
 
-async def _run(story, minutes, folder):
+async def _run(results, minutes, folder):
     async with (
-        serving(story, folder) as server,
+        serving(results, folder) as server,
         callers.http_client() as client,
-        visiting(server, story) as visitor,
+        visiting(server, results) as visitor,
     ):
-        day, start_s = Day(story, server, client, visitor), time.monotonic()
-        await day.measure_capacity()
+        soak, start_s = Soak(results, server, client, visitor), time.monotonic()
+        await soak.measure_capacity()
         for number in itertools.count():
-            await day.play_round(number)
-            story.minutes = (time.monotonic() - start_s) / 60
-            gauges = ", ".join(f"{name} {value:.0f}" for name, value in story.gauges[-1].items())
-            print(f"{story.minutes:4.1f} min: {len(story.calls)} calls, {gauges}", file=sys.stderr)
-            if story.minutes >= minutes and number + 1 >= MIN_ROUNDS:
+            await soak.play_round(number)
+            results.minutes = (time.monotonic() - start_s) / 60
+            gauges = ", ".join(f"{name} {value:.0f}" for name, value in results.gauges[-1].items())
+            print(
+                f"{results.minutes:4.1f} min: {len(results.calls)} calls, {gauges}", file=sys.stderr
+            )
+            if results.minutes >= minutes and number + 1 >= MIN_ROUNDS:
                 return

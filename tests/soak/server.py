@@ -1,4 +1,4 @@
-"""The soak's end of the host: it starts the process, and files what that reports."""
+"""Starts the server's process (`host.py`), and collects what it reports."""
 
 import asyncio
 import json
@@ -22,23 +22,23 @@ _ROOT = Path(__file__).parents[2]
 
 
 class Server:
-    def __init__(self, process, port, story, hub, truncated_kernel):
+    def __init__(self, process, port, results, hub, truncated_kernel):
         self.hub, self.truncated_kernel = hub, truncated_kernel
-        self.address, self._process, self._story = f"127.0.0.1:{port}", process, story
+        self.address, self._process, self._results = f"127.0.0.1:{port}", process, results
         self._calls, self._readings = {}, asyncio.Queue()
         self.held = defaultdict(asyncio.Event)  # by ticket
         self.references = {}
 
     def expect(self, call):
         self._calls[call.ticket] = call
-        self._story.calls.append(call)
+        self._results.calls.append(call)
 
     def reference(self, call):
-        form = "page" if call.door == "page" else "wire"
+        form = "page" if call.route == "page" else "wire"
         return self.references[f"{form} {SCRIPTS.index(call.script)}"]
 
     async def wait_for_end(self, call):
-        while self._story.reason(call) in (None, "arrived"):
+        while self._results.reason(call) in (None, "arrived"):
             await asyncio.sleep(0.1)
 
     async def read(self, within_s=READING_S, fault=""):
@@ -57,20 +57,20 @@ class Server:
         while True:
             await asyncio.sleep(0.5)
             reading = await self.read()
-            if not any(reading["ledger"].values()) or asyncio.get_running_loop().time() > until_s:
+            if not any(reading["counters"].values()) or asyncio.get_running_loop().time() > until_s:
                 return reading
 
     async def listen(self):
         async for line in self._process.stdout:
             match json.loads(line):
                 case {"is": "arrival", "serial": serial}:
-                    self._story.records[serial].append("arrived")
+                    self._results.records[serial].append("arrived")
                 case {"is": "departure", "serial": serial, "reason": reason}:
-                    self._story.records[serial].append(reason)
+                    self._results.records[serial].append(reason)
                 case {"is": "taken", "ticket": ticket, "serial": serial}:
                     self._calls[ticket].serial = serial
                 case {"is": "trouble", "serial": serial}:
-                    self._story.trouble_serials.add(serial)
+                    self._results.trouble_serials.add(serial)
                 case {"is": "held", "ticket": ticket}:
                     self.held[ticket].set()
                 case {"is": "landed", "ticket": ticket}:
@@ -81,15 +81,15 @@ class Server:
 
 
 @asynccontextmanager
-async def serving(story, folder):
+async def serving(results, folder):
     with FakeHub() as hub:
         files.publish_models(hub)
-        async with _hosting(story, folder, hub) as server:
+        async with _hosting(results, folder, hub) as server:
             yield server
 
 
 @asynccontextmanager
-async def _hosting(story, folder, hub):
+async def _hosting(results, folder, hub):
     kernel = files.truncate_kernel(folder / "cache")
     folders = {"WORKBENCH_HOME": str(folder / "home"), "XDG_CACHE_HOME": str(folder / "cache")}
     port, log, references = free_port(), folder / "server.log", folder / "references.npz"
@@ -105,7 +105,7 @@ async def _hosting(story, folder, hub):
             cwd=_ROOT,
             env=os.environ | folders | hub.environment(folder / "hub"),
         )
-    server = Server(process, port, story, hub, kernel)
+    server = Server(process, port, results, hub, kernel)
     listening = asyncio.create_task(server.listen())
     try:
         await server.read(START_S)
@@ -116,5 +116,5 @@ async def _hosting(story, folder, hub):
         with suppress(ProcessLookupError):
             process.kill()
         await process.wait()
-        story.log = log.read_text(errors="replace")
+        results.log = log.read_text(errors="replace")
         await listening

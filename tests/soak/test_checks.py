@@ -1,11 +1,11 @@
-"""Negative controls: a sound story passes, and each check breaks on the harm that it is for."""
+"""Negative controls: a healthy log passes, and each check fails on the fault that it is for."""
 
 import numpy as np
 import pytest
 
 from tests.soak import checks, report
-from tests.soak.plan import AFTER_AUDIO, DOORS, FAILURES, KINDS, LEAVERS, SHORT, Dealer
-from tests.soak.story import Story
+from tests.soak.plan import AFTER_AUDIO, FAILURES, KINDS, LEAVERS, ROUTES, SHORT, Dealer
+from tests.soak.results import SoakResults
 from tests.soak.troubles import OPENING, RECURRING
 
 ERRORS = {
@@ -16,13 +16,13 @@ ERRORS = {
 
 
 @pytest.fixture
-def story():
-    found, dealer = Story(0, backlogs=[0.9], ledgers=[{"active": 0}]), Dealer(0)
+def results():
+    found, dealer = SoakResults(0, backlogs=[0.9], counters_by_round=[{"active": 0}]), Dealer(0)
     found.gauges = [dict.fromkeys(checks.MAX_GROWTH, level) for level in (1, 900, 900)]
     found.troubles = [(name, "") for name in OPENING | RECURRING]
     for kind in KINDS:
-        for door, script in zip((*DOORS, "page"), SHORT[2:], strict=True):
-            found.calls.append(call := dealer.call(kind, door, script))
+        for route, script in zip((*ROUTES, "page"), SHORT[2:], strict=True):
+            found.calls.append(call := dealer.call(kind, route, script))
             ending, reason, call.landed, call.num_samples = "audio", "finished", True, 1
             if kind in LEAVERS or kind == "stall for good":
                 ending, reason = "left" if kind in LEAVERS else "cut", "aborted"
@@ -35,32 +35,32 @@ def story():
     return found
 
 
-def change(kind, doors=(*DOORS, "page"), **fields):
-    def harm(story):
-        for call in story.calls:
-            if call.kind == kind and call.door in doors:
+def change(kind, routes=(*ROUTES, "page"), **fields):
+    def harm(results):
+        for call in results.calls:
+            if call.kind == kind and call.route in routes:
                 vars(call).update(fields)
 
     return harm
 
 
 def recorded(*records):
-    return lambda story: story.records.update({story.calls[0].serial: list(records)})
+    return lambda results: results.records.update({results.calls[0].serial: list(records)})
 
 
 def grown(gauge):
-    return lambda story: story.gauges[-1].update({gauge: 901 + checks.MAX_GROWTH[gauge]})
+    return lambda results: results.gauges[-1].update({gauge: 901 + checks.MAX_GROWTH[gauge]})
 
 
 TRACEBACK = 'Traceback (most recent call last):\n  File "a.py", line 1\n    b()\nKeyError: 1\n'
 HARMS = [
-    ("hangs", "KeyError: 1", lambda story: setattr(story, "log", TRACEBACK)),
-    ("hangs", "threw", lambda story: story.mishaps.append("The page threw")),
+    ("hangs", "KeyError: 1", lambda results: setattr(results, "log", TRACEBACK)),
+    ("hangs", "threw", lambda results: results.crashes.append("The page threw")),
     ("once", "0 times", change("whole", endings=[])),
     ("once", "2 times", change("whole", endings=["audio", "error"])),
     ("once", "['arrived']", recorded("arrived")),
     ("once", "'aborted'", recorded("arrived", "finished", "aborted")),
-    ("once", "nobody asked", lambda story: story.records.update({1: ["arrived", "finished"]})),
+    ("once", "nobody asked", lambda results: results.records.update({1: ["arrived", "finished"]})),
     ("named", "in the engine as failed", recorded("arrived", "failed")),
     ("named", "ended as error", change("burst", endings=["error"])),
     ("named", "ended as audio", change("bad input", endings=["audio"])),
@@ -68,31 +68,35 @@ HARMS = [
     ("named", "wrong error", change("bad input", error="Internal Server Error")),
     ("named", "wrong error", change("failure in vocoder", error="failed in x: injected into 1.")),
     ("own audio", "differs", change("burst", mismatch="differs")),
-    ("others", "a fork: it hung", lambda story: story.troubles.append(("a fork", "it hung"))),
-    ("others", "was not tried", lambda story: story.troubles.pop()),
-    ("ledger", "'reserved_bytes': 8", lambda story: story.ledgers.append({"reserved_bytes": 8})),
+    ("others", "a fork: it hung", lambda results: results.troubles.append(("a fork", "it hung"))),
+    ("others", "was not tried", lambda results: results.troubles.pop()),
+    (
+        "counters",
+        "'reserved_bytes': 8",
+        lambda results: results.counters_by_round.append({"reserved_bytes": 8}),
+    ),
     *(("flat", f"{gauge} grew", grown(gauge)) for gauge in checks.MAX_GROWTH),
-    ("flat", "too few", lambda story: story.gauges.pop()),
+    ("flat", "too few", lambda results: results.gauges.pop()),
     *(("happened", kind, change(kind, landed=False)) for kind in (*FAILURES, *LEAVERS[:-1])),
     ("happened", AFTER_AUDIO, change(f"failure in {AFTER_AUDIO}", num_samples=0)),
     ("happened", "stall for good", change("stall for good", endings=["audio"])),
-    ("happened", "page had no speech", change("whole", ["page"], door="http")),
+    ("happened", "page had no speech", change("whole", ["page"], route="http")),
     ("happened", "kokoro had no speech", change("whole", script=SHORT[0])),
-    ("happened", "no burst", lambda story: setattr(story, "backlogs", [0.1])),
+    ("happened", "no burst", lambda results: setattr(results, "backlogs", [0.1])),
 ]
 
 
-def test_a_sound_story_passes(story):
-    assert checks.broken(story) == {}
-    assert report.describe(report.summarise(story)).count("ok: ") == len(checks.CHECKS)
+def test_a_sound_story_passes(results):
+    assert checks.broken(results) == {}
+    assert report.describe(report.summarise(results)).count("ok: ") == len(checks.CHECKS)
 
 
 @pytest.mark.parametrize(("check", "words", "harm"), HARMS)
-def test_each_check_can_fail(story, check, words, harm):
-    harm(story)
-    [lines] = [lines for name, lines in checks.broken(story).items() if check in name]
+def test_each_check_can_fail(results, check, words, harm):
+    harm(results)
+    [lines] = [lines for name, lines in checks.broken(results).items() if check in name]
     assert words in " ".join(lines)
-    assert lines[0] in report.describe(report.summarise(story))
+    assert lines[0] in report.describe(report.summarise(results))
 
 
 def test_audio_is_told_from_another_texts_another_seeds_and_a_part_of_its_own(piper):

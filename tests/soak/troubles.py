@@ -18,48 +18,48 @@ from tests.soak.plan import HANDLES, LONG, SPOOLED_S, TROUBLE_SEED
 _BAKES, _DOWNLOADS, _IDLE_TEXTS = 30, 6, 45
 
 
-async def too_many_connections(day):
-    host, port = day.server.address.split(":")
+async def too_many_connections(soak):
+    host, port = soak.server.address.split(":")
     async with AsyncExitStack() as stack:
         for _ in range(HANDLES - 4):
             _, writer = await asyncio.open_connection(host, port)
             stack.callback(writer.close)
-        status = await _speak(day, input="Hello.")
+        status = await _speak(soak, input="Hello.")
         assert status == 429, f"a newcomer got {status}, not 429"
-        await day.serve_bystander("page")  # it was connected before
-    while await _speak(day, input="Hello.") == 429:
+        await soak.serve_bystander("page")  # it was connected before
+    while await _speak(soak, input="Hello.") == 429:
         await asyncio.sleep(0.2)
-    await day.serve_bystander()
+    await soak.serve_bystander()
 
 
-async def abandoned_bakes(day):
-    before = (await day.server.read())["bakes"]
+async def abandoned_bakes(soak):
+    before = (await soak.server.read())["bakes"]
     voices = [f"seed:{random.getrandbits(48)}" for _ in range(_BAKES)]
-    async with _abandoning(_speak(day, model="kokoro", voice=v, input="Hi.") for v in voices):
-        while (await day.server.read())["bakes"] == before:
+    async with _abandoning(_speak(soak, model="kokoro", voice=v, input="Hi.") for v in voices):
+        while (await soak.server.read())["bakes"] == before:
             await asyncio.sleep(0.2)
-        await day.serve_bystander()
-    baked = (await day.server.read_at_rest())["bakes"] - before
+        await soak.serve_bystander()
+    baked = (await soak.server.read_at_rest())["bakes"] - before
     assert baked <= _BAKES / 2, f"{baked} of {_BAKES} voices were baked, though nobody waited"
 
 
-async def abandoned_downloads(day):
-    sending, weights = day.server.hub.sending, f"{STALLED}.onnx"
-    async with _abandoning(_speak(day, voice=STALLED, input="Hi.") for _ in range(_DOWNLOADS)):
+async def abandoned_downloads(soak):
+    sending, weights = soak.server.hub.sending, f"{STALLED}.onnx"
+    async with _abandoning(_speak(soak, voice=STALLED, input="Hi.") for _ in range(_DOWNLOADS)):
         while not sending[weights]:
             await asyncio.sleep(0.1)
-        await day.serve_bystander()
-        status = await _speak(day, voice=DOWNLOADED, input="Hi.")
+        await soak.serve_bystander()
+        status = await _speak(soak, voice=DOWNLOADED, input="Hi.")
         assert status == 200, f"another voice's first use got {status}"
     while sending[weights]:
         await asyncio.sleep(0.1)
 
 
-async def idle_and_long_texts(day):
+async def idle_and_long_texts(soak):
     begun = [asyncio.Event() for _ in range(_IDLE_TEXTS + 1)]
 
     async def idle(has_begun):
-        async with _socket(day, response_format="pcm") as (socket, send):
+        async with _socket(soak, response_format="pcm") as (socket, send):
             await send("input.text", text="Hi. [pause 30s] [pause 30s] And ")
             async with _abandoning([_keep_open(send)]):
                 async for message in socket:
@@ -67,7 +67,7 @@ async def idle_and_long_texts(day):
                     has_begun.set()
 
     async def long(has_begun):
-        async with _socket(day, response_format="pcm") as (socket, send):
+        async with _socket(soak, response_format="pcm") as (socket, send):
             await send("input.text", text=f"{LONG.text} " * 100)
             await send("input.done")
             async for _ in socket:
@@ -77,30 +77,30 @@ async def idle_and_long_texts(day):
     async with _abandoning(clients) as tasks:
         for has_begun in begun:
             await has_begun.wait()
-        for door in ("http", "omni", "sse"):
-            await day.serve_bystander(door)
+        for route in ("http", "omni", "sse"):
+            await soak.serve_bystander(route)
         assert not any(task.done() for task in tasks), "they did not last"
 
 
-async def endless_spooling(day):
-    async with _socket(day, response_format="wav") as (socket, send):
+async def endless_spooling(soak):
+    async with _socket(soak, response_format="wav") as (socket, send):
         await send("input.text", text="[pause 30s]" * 9000)
         await send("input.done")
-        await day.serve_bystander()
+        await soak.serve_bystander()
         answer = await socket.recv()
     assert f"at most {SPOOLED_S // 60} minutes" in answer, f"the socket was told {answer!r}"
 
 
-async def in_the_server(fault, day):
+async def in_the_server(fault, soak):
     """One of `faults.py`."""
-    problem = (await day.server.read(fault=fault))["problem"]
+    problem = (await soak.server.read(fault=fault))["problem"]
     assert not problem, problem
-    await day.serve_bystander()
+    await soak.serve_bystander()
 
 
-async def truncated_kernel(day):
+async def truncated_kernel(soak):
     """The server was started on it."""
-    path, size = day.server.truncated_kernel
+    path, size = soak.server.truncated_kernel
     assert path.stat().st_size > size, "it was not built again"
 
 
@@ -121,18 +121,18 @@ RECURRING = {
 }
 
 
-async def _speak(day, **fields):
+async def _speak(soak, **fields):
     body = {"model": "piper", "voice": LONG.voice, "seed": TROUBLE_SEED} | fields
-    reply = await day.client.post(f"http://{day.server.address}/v1/audio/speech", json=body)
+    reply = await soak.client.post(f"http://{soak.server.address}/v1/audio/speech", json=body)
     return reply.status_code
 
 
 @asynccontextmanager
-async def _socket(day, **config):
+async def _socket(soak, **config):
     async def send(kind, **fields):
         await socket.send(json.dumps({"type": kind, **fields}))
 
-    url = f"ws://{day.server.address}/v1/audio/speech/stream"
+    url = f"ws://{soak.server.address}/v1/audio/speech/stream"
     socket = await connect(url, open_timeout=None, ping_interval=None, proxy=None, compression=None)
     try:
         await send("session.config", seed=TROUBLE_SEED, **config)

@@ -35,7 +35,7 @@ def clone(tmp_path_factory):
 
 @pytest.fixture
 def folder(tmp_path):
-    """For a venv, which is too large to keep."""
+    """A folder that is deleted afterwards, since a venv is too large to keep."""
     yield tmp_path / "venv"
     shutil.rmtree(tmp_path / "venv")
 

@@ -12,7 +12,7 @@ from workbench.sizes import GIB, MIB, show
 
 @pytest.fixture(scope="module", autouse=True)
 def _measured():
-    """It takes seconds, which would count against the page's time to answer."""
+    """Measuring takes seconds, which would count against the page's time to answer."""
     runtime.server_baseline()
 
 

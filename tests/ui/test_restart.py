@@ -116,7 +116,7 @@ def test_it_comes_back_after_a_kill_in_mid_speech(open_page, server):
 @pytest.mark.slow
 @pytest.mark.parametrize("is_fallback", [False, True], ids=["socket", "fallback"])
 def test_it_notices_a_server_that_went_without_a_word(open_page, server, is_fallback):
-    """As when a machine loses its power: no line is closed."""
+    """As when a machine loses its power: no connection is closed."""
     page = open_page(**opener(server.url, is_fallback, has_clock=True))
     server.process.send_signal(signal.SIGSTOP)
     try:
@@ -129,7 +129,7 @@ def test_it_notices_a_server_that_went_without_a_word(open_page, server, is_fall
 
 
 def test_no_socket_is_tried_while_the_server_is_away(open_page, piper):
-    """Browsers put off a socket for longer with each failure, until the fallback would win."""
+    """Browsers delay a WebSocket more after each failure, until the fallback would win."""
 
     def count_sockets(page):
         page.add_init_script(COUNT_SOCKETS)

@@ -19,14 +19,14 @@ class Group:
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Typer sees the options of each parameter that is a `Group`, in its place."""
+    """Show Typer the options of each `Group` parameter, in place of that parameter."""
     groups: dict[str, type[Group]] = {}
     flat: list[inspect.Parameter] = []
     for name, parameter in inspect.signature(command).parameters.items():
         if isinstance(kind := parameter.annotation, type) and issubclass(kind, Group):
             groups[name] = kind
             members = inspect.signature(kind).parameters.values()
-            flat += [_under(kind.panel, member) for member in members]
+            flat += [_in_panel(kind.panel, member) for member in members]
         else:
             flat.append(parameter)
 
@@ -44,8 +44,8 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def _under(panel: str, parameter: inspect.Parameter) -> inspect.Parameter:
+def _in_panel(panel: str, parameter: inspect.Parameter) -> inspect.Parameter:
     kind, option = get_args(parameter.annotation)
-    option = copy.copy(option)  # other commands have it in no panel
+    option = copy.copy(option)  # other commands use the same option without a panel
     option.rich_help_panel = panel
     return parameter.replace(annotation=Annotated[kind, option])

@@ -38,7 +38,7 @@ def replay(
 def _serve(page: bytes, port: int) -> None:
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
-            # Any site can point its own name at 127.0.0.1.
+            # DNS rebinding: any site can point its own name at 127.0.0.1.
             host = self.headers.get("host", "").partition(":")[0]
             if self.path != "/" or host not in (_HOST, "localhost"):
                 self.send_error(404)
@@ -50,7 +50,7 @@ def _serve(page: bytes, port: int) -> None:
                 self.wfile.write(page)
 
         def log_message(self, *_: object) -> None:
-            """The terminal stays quiet."""
+            """Do not log requests."""
 
     check_address(_HOST, port)
     with ThreadingHTTPServer((_HOST, port), Handler) as server, until_stopped():

@@ -27,12 +27,12 @@ def stop_promptly() -> None:
     for stop in _STOPS:
         if signal.getsignal(stop) is not signal.SIG_IGN:  # as under nohup
             signal.signal(stop, _interrupt)
-    atexit.register(_leave)  # the first, so it runs last
+    atexit.register(_exit_if_stopping)  # registered first, so it runs last
 
 
 @contextmanager
 def until_stopped() -> Iterator[None]:
-    """For a server, whose usual end is Ctrl-C."""
+    """Inside this block, Ctrl-C is a normal end: the exit status is 0."""
     global _status
     _status = 0
     with suppress(KeyboardInterrupt):
@@ -40,31 +40,31 @@ def until_stopped() -> Iterator[None]:
 
 
 def fail_promptly() -> None:
-    """For a server that cannot go on. It exits with status 1, even if its clearing up hangs."""
+    """Make the process exit with status 1 soon, even if its cleanup hangs."""
     global _status
     _status = 1
     _start_deadline()
 
 
 def carry_on() -> None:
-    """For a command that has caught the interrupt, and has results to save."""
+    """Cancel the exit deadline, for a command that has caught Ctrl-C and has results to save."""
     _stopping.clear()
 
 
 def _interrupt(_number: int, _frame: FrameType | None) -> None:
-    if not _stopping.is_set():  # a second one would cut the clearing up short
+    if not _stopping.is_set():  # a second interrupt would cut the cleanup short
         _start_deadline()
         raise KeyboardInterrupt
 
 
 def _start_deadline() -> None:
     _stopping.set()
-    deadline = threading.Timer(_GRACE_S, _leave)
+    deadline = threading.Timer(_GRACE_S, _exit_if_stopping)
     deadline.daemon = True
     deadline.start()
 
 
-def _leave() -> None:
+def _exit_if_stopping() -> None:
     if _stopping.is_set():
         with suppress(OSError, ValueError):
             sys.stdout.flush()

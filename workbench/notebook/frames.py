@@ -14,12 +14,12 @@ from workbench.lab.frames import FrameMaker
 from workbench.lab.trace import FRAME_S, Frame
 
 _LINGER_S = 0.5
-_LONGEST_STEP_S = 10.0  # a request that leaves no record for so long waits for its caller
-_LONGEST_TAIL_S = 20.0  # of playback after the last record: a book is made long before it is heard
+_LONGEST_STEP_S = 10.0  # a request with no record for this long is waiting for its caller
+_LONGEST_TAIL_S = 20.0  # the longest that frames follow playback after the last record
 
 
-class Ticker:
-    """It refers to its engine only while it makes a frame, and ends when the engine does."""
+class FrameSender:
+    """It holds only a weak reference to its engine, and stops when the engine does."""
 
     def __init__(
         self, engine: Engine, on_frame: Callable[[Frame], None], on_closed: Callable[[], None]
@@ -27,13 +27,13 @@ class Ticker:
         self._engine = weakref.ref(engine)
         self._make_frame = FrameMaker(weakref.proxy(engine))
         self._on_frame, self._on_closed = on_frame, on_closed
-        # Unlike an Event, it is safe for the garbage collector to wake.
-        self._calls: queue.SimpleQueue[object] = queue.SimpleQueue()
+        # A finalizer may call `SimpleQueue.put`. `Event.set` could deadlock there.
+        self._wakeups: queue.SimpleQueue[object] = queue.SimpleQueue()
         self._is_stopped = self._is_kept_awake = False
-        self._news_s = 0.0
+        self._last_record_s = 0.0
         self._dry_at_s: dict[int, float] = {}
         self._hooks = ExitStack()
-        self._hooks.enter_context(engine.listening(self._calls.put, on_close=self.wake))
+        self._hooks.enter_context(engine.listening(self._wakeups.put, on_close=self.wake))
         self._hooks.callback(weakref.finalize(engine, self.wake).detach)
         self._thread = threading.Thread(target=self._run, name="workbench-view", daemon=True)
         self.wake()
@@ -49,7 +49,7 @@ class Ticker:
         return engine is not None and engine.has_made(speech)
 
     def wake(self) -> None:
-        self._calls.put(None)
+        self._wakeups.put(None)
 
     def stop(self) -> None:
         self._is_stopped = True
@@ -70,8 +70,8 @@ class Ticker:
     def _run(self) -> None:
         with self._hooks:
             while self.is_running:
-                self._calls.get()
-                self._news_s = clock()
+                self._wakeups.get()
+                self._last_record_s = clock()
                 while self._tick():
                     time.sleep(FRAME_S - clock() % FRAME_S)
         if not self._is_stopped:
@@ -79,22 +79,22 @@ class Ticker:
 
     def _tick(self) -> bool:
         """Send a frame, and say whether another should follow."""
-        while not self._calls.empty():
-            self._calls.get()
-            self._news_s = clock()
+        while not self._wakeups.empty():
+            self._wakeups.get()
+            self._last_record_s = clock()
         if self._is_stopped or (engine := self._engine()) is None:
             return False
         frame = self._make_frame()
         self._on_frame(frame)
-        self._note_playback(frame)
-        quiet_s = frame["now_s"] - self._news_s
+        self._track_playback(frame)
+        quiet_s = frame["now_s"] - self._last_record_s
         return engine.is_running and (
             self._is_kept_awake
             or quiet_s < (_LONGEST_STEP_S if frame["active"] else _LINGER_S)
             or (bool(self._dry_at_s) and quiet_s < _LONGEST_TAIL_S)
         )
 
-    def _note_playback(self, frame: Frame) -> None:
+    def _track_playback(self, frame: Frame) -> None:
         for event in frame["events"]:
             if event["kind"] == "step":
                 self._dry_at_s |= {row[0]: row[4] for row in event["rows"] if row[2]}

@@ -14,8 +14,8 @@ from workbench.engine.speech import Speech
 from workbench.errors import WorkbenchError
 from workbench.lab.assets import read_module, read_plotly, read_styles
 from workbench.lab.trace import Frame
-from workbench.notebook.frames import Ticker
-from workbench.notebook.playback import Playback
+from workbench.notebook.frames import FrameSender
+from workbench.notebook.player import WidgetPlayer
 from workbench.scheduler.playback import SMOOTH_UNDERRUN_S
 
 
@@ -38,66 +38,68 @@ class View(anywidget.AnyWidget):
         if engine.model in engine.bank.models.dummies:
             parts.append("dummy weights, whose sound is noise")
         super().__init__(_title=" · ".join(parts))
-        self._playback: Playback | None = None
-        self._turn = threading.Lock()
+        self._player: WidgetPlayer | None = None
+        self._play_lock = threading.Lock()
         if not View._has_sent_plotly:
             self._send_plotly()
-        self._ticker = Ticker(engine, self._send_frame, self._note_closed_engine)
+        self._frames = FrameSender(engine, self._send_frame, self._show_closed)
         self.on_msg(self._receive)
 
     def __repr__(self) -> str:
         return f"<View of {self._title}>"
 
     def play(self, speech: Speech) -> None:
-        """Stream it to the browser as it is made, and mark its lane. Returns once it is heard."""
+        """Stream `speech` to the browser, and mark its lane. Returns once it has been played."""
         if not isinstance(speech, Speech):
             raise WorkbenchError(
                 f"Cannot play a {type(speech).__name__}. Give what `engine.speak` returns."
             )
-        if not self._ticker.is_running:
+        if not self._frames.is_running:
             raise WorkbenchError(
                 "This view or its engine is closed. Call `view` on an open engine."
             )
-        if not self._ticker.follows(speech):
-            raise WorkbenchError("That speech is another engine's. Play it in that engine's view.")
-        with self._turn:
-            self._playback = Playback(speech, self.send)
+        if not self._frames.follows(speech):
+            raise WorkbenchError(
+                "That speech is from another engine. Play it in that engine's view."
+            )
+        with self._play_lock:
+            self._player = WidgetPlayer(speech, self.send)
             try:
-                with self._ticker.kept_awake():
-                    self._playback.run()
+                with self._frames.kept_awake():
+                    self._player.run()
             finally:
-                self._playback = None
+                self._player = None
 
     def close(self) -> None:
-        """Take it off the page. The engine goes on."""
-        if self.comm is not None and hasattr(self, "_ticker"):  # `__del__` calls this too
-            if playback := self._playback:
-                playback.stop()
-            self._ticker.stop()
+        """Remove the view from the notebook. The engine keeps running."""
+        if self.comm is not None and hasattr(self, "_frames"):  # `__del__` calls this too
+            if player := self._player:
+                player.stop()
+            self._frames.stop()
         super().close()
 
     def _send_frame(self, frame: Frame) -> None:
-        if playback := self._playback:
-            playback.send_text()
+        if player := self._player:
+            player.send_text()
         self.send({"type": "frame", **frame})
 
     def _send_plotly(self) -> None:
-        """As a message, since state is saved in the notebook. All views on a page share it."""
+        """Send it as a message, since widget state is saved in the notebook. All views share it."""
         View._has_sent_plotly = True
         self.send({"type": "plotly"}, [_zipped_plotly()])
 
-    def _note_closed_engine(self) -> None:
-        self._title += " · closed"  # its last picture stays, to be looked at
+    def _show_closed(self) -> None:
+        self._title += " · closed"  # the last picture stays
 
     def _receive(self, _view: object, message: dict[str, Any], _buffers: object) -> None:
         if message.get("type") == "hello":
             if message.get("needs_plotly"):
                 self._send_plotly()
-            self._ticker.wake()
+            self._frames.wake()
         elif message.get("type") == "stop":
-            playback = self._playback
-            if playback and playback.serial == message.get("serial"):  # it may come a cell late
-                playback.stop()
+            player = self._player
+            if player and player.serial == message.get("serial"):  # it may be for an earlier one
+                player.stop()
 
 
 @cache

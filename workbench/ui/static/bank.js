@@ -73,12 +73,12 @@ export class BankTab {
   }
 
   #previewRecipe() {
-    const say = (...news) => this.#request || this.#say(...news); // a save has the last word
+    const say = (...args) => this.#request || this.#say(...args); // a save's status comes first
     say("");
     this.#speak(this.#ui.recipe.value, (message) => say(message, true));
   }
 
-  /** What was made for one model must not be saved for the next, even before its voices come. */
+  /** Clears the form at once, so that one model's recipe is never saved for another. */
   #followModel() {
     const ui = this.#ui;
     if (ui.model.value === this.#model) return;

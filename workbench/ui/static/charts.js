@@ -16,7 +16,7 @@ export function drawKv(plotly, element, frames, look, size) {
   drawCounts(plotly, element, frames, used, Object.keys(POOLS), look, size);
 }
 
-/** Requests wait once all of a pool is set aside for what the running ones could come to. */
+/** The share of each pool that is reserved. New requests wait once it is 100%. */
 export function describeKv(kv) {
   const shares = Object.entries(kv).map(
     ([name, { reserved, total }]) => `${POOLS[name]} ${Math.round((100 * reserved) / total)}%`,

@@ -16,7 +16,7 @@ export class Chat {
     });
   }
 
-  /** The box holds a question or a text to speak, and the other is kept. */
+  /** Swaps the text box between the question and the text to speak. */
   show(isShown) {
     const { chat, text } = this.#ui;
     if (chat.hidden !== isShown) return;

@@ -8,7 +8,7 @@ export class ClipPicker {
   #limits;
   #clip = null;
   #recorder = null;
-  #attempt = null; // the choice or the recording in hand. What an earlier one gives is dropped
+  #attempt = null; // the latest upload or recording. An earlier one's result is dropped
 
   /** `onChange` is told whether a clip has just been offered, even one that is then refused. */
   constructor(ui, connection, say, onChange) {
@@ -25,12 +25,12 @@ export class ClipPicker {
     });
   }
 
-  /** What to send for it, if there is one. */
+  /** The clip as a message's `source`, if there is one. */
   get source() {
     return this.#clip && { ...this.#clip, transcript: this.#ui.transcript.value.toWellFormed() };
   }
 
-  /** Drop the clip, or the one on its way. A transcript goes with the clip that it was typed for. */
+  /** Drops the clip, even one that is still loading, and the transcript that was typed for it. */
   clear() {
     const { clipPlayer, transcript, record } = this.#ui;
     if (this.#clip) transcript.value = "";
@@ -43,13 +43,13 @@ export class ClipPicker {
     this.#onChange(false);
   }
 
-  /** Also a transcript that was typed ahead of its clip. */
+  /** Also clears a transcript that was typed before any clip was given. */
   reset() {
     this.clear();
     this.#ui.transcript.value = "";
   }
 
-  /** Nothing is left for Save to take in place of what was refused. */
+  /** Drops the earlier clip too, so that Save cannot use it by mistake. */
   refuse(message) {
     this.#begin();
     this.reset();
@@ -88,7 +88,7 @@ export class ClipPicker {
     };
     button.disabled = true;
     try {
-      // A call's filters would change the voice.
+      // The browser's filters for voice calls would change the voice.
       const audio = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
       stream = await navigator.mediaDevices.getUserMedia({ audio });
       if (attempt !== this.#attempt) return release();

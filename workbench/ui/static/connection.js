@@ -1,5 +1,5 @@
 // The page's one connection. JSON messages are events by their `type`; binary ones are `audio`.
-import { isServed, openHttpLine, openSocket } from "./lines.js";
+import { isServed, openHttpSocket, openSocket } from "./transports.js";
 
 const RETRY_MS = 1000;
 const TOKEN = "workbench-visitor";
@@ -24,23 +24,23 @@ export class Connection {
     this.#listeners.set(type, [...(this.#listeners.get(type) ?? []), listener]);
   }
 
-  /** With no line it is dropped, and `closed` comes again, so that nothing waits for an answer. */
+  /** While disconnected, it drops the message and emits `closed`, so nothing awaits a reply. */
   send(message) {
     if (this.#send) this.#send(JSON.stringify(message));
     else queueMicrotask(() => this.#emit({ type: "closed" }));
   }
 
-  /** Each kind of line is tried in turn, so that a restart does not leave the page on the slower. */
+  /** Tries a WebSocket first each time, so that a restart does not leave the page on HTTP. */
   async #keepOpen(url) {
     for (;;) {
-      for (const open of [openSocket, openHttpLine]) {
-        this.isFallback = open === openHttpLine;
+      for (const open of [openSocket, openHttpSocket]) {
+        this.isFallback = open === openHttpSocket;
         await open(url, (data, send) => this.#receive(data, send));
         if (this.isOpen) break;
       }
       this.#send = null;
       this.#emit({ type: "closed" });
-      // Browsers put off a socket for longer with each failure, until the fallback would win.
+      // Poll /health, not the socket: browsers delay a WebSocket more after each failure.
       do await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
       while (!(await isServed(new URL("../health", url))));
     }

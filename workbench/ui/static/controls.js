@@ -9,7 +9,7 @@ const POLICY_HINTS = {
   fcfs: "First come, first served: each request to completion",
 };
 
-/** `onSize` hears of the crowd's size, whoever has set it. */
+/** `onSize` is called with the crowd's size, whoever has set it. */
 export function wireCrowd(ui, connection, onSize) {
   const show = () => {
     const size = Number(ui.crowd.value);
@@ -45,7 +45,7 @@ export function wirePolicy(ui, connection) {
   });
 }
 
-/** From the least that serves one request, up to the engine's own budget. */
+/** The slider runs from the least that serves one request, up to the engine's own budget. */
 export function wireBudget(ui, connection) {
   const slider = ui.budget;
   let most;

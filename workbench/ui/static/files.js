@@ -6,7 +6,7 @@ export async function upload(file, start = 0, bytes = file.size) {
   return { name: file.name.toWellFormed(), data: await toBase64(file.slice(start, start + bytes)) };
 }
 
-/** One character more than the limit, for a byte order mark, and one to show that it is over. */
+/** Reads two characters past the limit: one for a byte order mark, one to detect excess. */
 export function uploadText(file, maxChars) {
   return upload(file, 0, MAX_BYTES_A_CHAR * (maxChars + 2));
 }
@@ -27,7 +27,7 @@ export function onChosen(button, input, take) {
   });
 }
 
-/** `takeOther` is offered a dropped file first, and says whether it took it. */
+/** `takeOther` is offered a dropped file first, and returns whether it took it. */
 export function acceptFiles(root, ui, connection, say, takeOther) {
   let maxChars = Infinity;
   connection.on("hello", ({ max_chars }) => {

@@ -24,15 +24,15 @@ export class LabTab {
     this.#connection = connection;
     this.#picker = picker;
     const view = new ResultView(ui.labResult, plotly);
-    connection.on("hello", (hello) => this.#greet(hello));
+    connection.on("hello", (hello) => this.#onHello(hello));
     connection.on("closed", () => {
       ui.labExports.hidden = true; // the server has forgotten the result
-      if (!ui.labCancel.disabled) this.#rest("The connection was lost, which ends the job.", true);
+      if (!ui.labCancel.disabled) this.#showIdle("The connection was lost, which ends the job.", true);
     });
-    connection.on("lab progress", ({ share, note }) => this.#work(share, note));
-    connection.on("lab failed", ({ message }) => this.#rest(message, true));
+    connection.on("lab progress", ({ share, note }) => this.#showProgress(share, note));
+    connection.on("lab failed", ({ message }) => this.#showIdle(message, true));
     connection.on("lab result", (result) => {
-      this.#rest("");
+      this.#showIdle("");
       ui.labExports.hidden = false;
       ui.labExports.querySelector("[value='.yaml']").hidden = !result.has_profile;
       view.show(result);
@@ -48,7 +48,7 @@ export class LabTab {
     });
     ui.labForm.addEventListener("submit", (event) => {
       event.preventDefault();
-      this.#start().catch(() => this.#rest("Cannot read the prompts. Choose them again.", true));
+      this.#start().catch(() => this.#showIdle("Cannot read the prompts. Choose them again.", true));
     });
     ui.labCancel.addEventListener("click", () => connection.send({ type: "lab cancel" }));
     ui.labListen.addEventListener("click", () => connection.send({ type: "lab listen" }));
@@ -58,16 +58,16 @@ export class LabTab {
     onChosen(ui.labOpen, ui.labFile, (file) => this.takeFile(file));
   }
 
-  /** Says whether it took the file, which it does while the tab is in view. */
+  /** Takes a dropped file if the tab is in view, and returns whether it did. */
   takeFile(file) {
     if (!this.#ui.labForm.checkVisibility()) return false;
     const most = this.#hello.max_run_bytes;
     if (this.#ui.labOpen.disabled) return true;
     if (file.size > most) {
-      this.#rest(`${file.name} is over ${showBytes(most)}. Use \`workbench replay\`.`, true);
+      this.#showIdle(`${file.name} is over ${showBytes(most)}. Use \`workbench replay\`.`, true);
     } else {
       this.#open(file).catch(() =>
-        this.#rest(`Cannot read ${file.name}. Give a .wbrun file.`, true),
+        this.#showIdle(`Cannot read ${file.name}. Give a .wbrun file.`, true),
       );
     }
     return true;
@@ -81,7 +81,7 @@ export class LabTab {
     }
   }
 
-  #greet(hello) {
+  #onHello(hello) {
     this.#hello = hello;
     const { contenders } = this.#ui;
     const choice = (value, checked) =>
@@ -122,7 +122,7 @@ export class LabTab {
     const checked = [...this.#ui.contenders.querySelectorAll(":checked:enabled")];
     const contenders = [...checked.map(({ value }) => value), text("other")].filter(Boolean);
     const { model, voice } = this.#picker.choice;
-    // The chosen voice is of one model, so it serves only where that model alone speaks.
+    // The chosen voice belongs to one model, so it is used only if no other model speaks.
     const others = contenders.filter(
       (name) => ![...this.#hello.policies, ...PRESETS].includes(name),
     );
@@ -151,12 +151,12 @@ export class LabTab {
     });
   }
 
-  #work(share, note) {
+  #showProgress(share, note) {
     this.#show(true, note, false);
     this.#ui.labProgress.value = share;
   }
 
-  #rest(message, isError = false) {
+  #showIdle(message, isError = false) {
     this.#show(false, message, isError);
   }
 

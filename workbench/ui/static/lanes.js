@@ -31,7 +31,7 @@ export class Lanes {
   }
 
   #open(serial, atS, { writes }) {
-    // A lane keeps its row for life, and takes the first one that has fallen silent.
+    // A lane keeps its row for life, and takes the first row that is free.
     const taken = new Set(this.all.filter((lane) => lastMoment(lane) > atS).map(({ row }) => row));
     let row = 0;
     while (taken.has(row)) row++;

@@ -24,7 +24,7 @@ const MEMORY_KEY = [
   ["measured", "text"],
   ["budget", "underrun"],
 ];
-// What the marked request is called.
+// The labels of the viewer's own request.
 const YOURS = { lane: "you", request: "Your request", first: "Your first audio", player: "your" };
 const markup = (words) => `
   <div class="wb-tiles">
@@ -90,7 +90,7 @@ export class LiveView {
     this.redraw();
   }
 
-  /** Frames of the past, in which what is no longer being heard may still have been. */
+  /** Adds past frames. Unlike `add`, it does not cut the playback of speech that has ended. */
   catchUp(frames) {
     for (const frame of frames) this.#take(frame);
     this.redraw();
@@ -101,7 +101,7 @@ export class LiveView {
     this.#frames.push(frame);
     while (this.#frames[0].now_s < frame.now_s - WINDOW_S - 0.2) this.#frames.shift();
     for (const serial of this.#latestOwn) this.#ownSerials.add(serial);
-    // What only some models have stays out of view until one of them runs.
+    // The KV graph and the language model's series are hidden until a model needs them.
     if (Object.keys(frame.kv).length) this.#root.classList.add("has-kv");
     if (frame.batch.language) this.#root.classList.add("has-language", "has-kv");
   }
@@ -184,7 +184,7 @@ export class LiveView {
     );
   }
 
-  /** With no value, the tile keeps its last. */
+  /** With no value, the tile keeps its last one. */
   #fill(name, value, note) {
     const [, figure, small] = this.#root.querySelector(`[data-tile=${name}]`).children;
     if (value) figure.textContent = value;

@@ -48,7 +48,7 @@ export function drawMemory(plotly, element, frames, look, size) {
   draw(plotly, element, [...bands, ...lines, limit], layout);
 }
 
-/** The graph's title, and its figures now. */
+/** The graph's title, and its current figures. */
 export function describeMemory({ memory, budget }) {
   const gib = (bytes) => (bytes / GIB).toFixed(bytes < 10 * GIB ? 2 : 1);
   const figures = `${gib(memory.allocated_bytes)} of ${gib(usable(budget))}`;

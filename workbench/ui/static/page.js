@@ -23,7 +23,7 @@ export async function start(root) {
   const bank = new BankTab(ui, connection, (voice, onError) => speaker.speak({ voice, onError }));
   const planner = new MemoryTab(ui, connection, picker);
   const lab = new LabTab(ui, connection, picker, plotly);
-  const say = (...news) => speaker.say(...news);
+  const say = (...args) => speaker.say(...args);
   acceptFiles(
     root,
     ui,

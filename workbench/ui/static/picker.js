@@ -32,7 +32,7 @@ export class VoicePicker {
     this.#connection.send({ type: "voices", model: this.#ui.model.value });
   }
 
-  /** With only the options that the model honours. */
+  /** The chosen model and voice, with only the options that the model has. */
   get choice() {
     const { model, voice, speaker, speed, instructions, refine } = this.#ui;
     return {
@@ -91,7 +91,7 @@ export class VoicePicker {
     speaker.parentElement.hidden = speakers.length === 0;
     const entry = this.#models.find(({ name }) => name === model.value);
     const voice = this.#voice ?? {};
-    // Where no voice has been tested, the model's own line says all that there is to say.
+    // If none of the model's voices is tested, the model's own note already says so.
     const isUntested =
       !voice.verified && voice.kind !== "saved" && this.#voices.some((each) => each.verified);
     // A card gives its own voice's licence, but must not hide a model's limit on commercial use.

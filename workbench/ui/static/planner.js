@@ -20,9 +20,9 @@ export class MemoryTab {
   #ui;
   #connection;
   #file = null;
-  #isNewProfile = false; // until its own settings are in the fields
-  #isEdited = false; // since the last question
-  #serial = 0; // of the fields as they are now
+  #isNewProfile = false; // true until the profile's settings are in the fields
+  #isEdited = false; // since the last plan was asked for
+  #serial = 0; // identifies the fields' current values
   #plan = null;
   #loaded = "";
 
@@ -80,7 +80,7 @@ export class MemoryTab {
     });
   }
 
-  /** Says whether it took the file, which it does while the tab is in view. */
+  /** Takes a dropped file if the tab is in view, and returns whether it did. */
   takeProfile(file) {
     const select = this.#ui.planModel;
     if (!select.checkVisibility()) return false;

@@ -28,7 +28,7 @@ export function baseLayout(look, size, margin) {
   };
 }
 
-const drawn = new WeakMap(); // element -> all of its figure but the points
+const drawn = new WeakMap(); // element -> its figure, without the points
 
 const IN_PLACE = {
   mode: "immediate",

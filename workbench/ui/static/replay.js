@@ -39,7 +39,7 @@ export class Replay {
     this.#resizing.disconnect();
   }
 
-  /** At the moment when the worst-served request had all of its audio. */
+  /** Starts at the moment when the worst-served request had all of its audio. */
   #open(run) {
     this.#pause();
     this.#run = run;

@@ -11,7 +11,7 @@ export class Replicas {
     this.#onChoice = onChoice;
   }
 
-  /** The frame as the chosen replica has it. */
+  /** The frame, with only the chosen replica's figures. */
   narrow(frame) {
     const replica = frame.replicas?.[this.#chosen];
     return replica ? { ...frame, ...(replica.reading ?? nothing(frame)) } : frame;
@@ -66,7 +66,7 @@ function describe(reading) {
   return [`${active} unfinished · busy ${Math.round(100 * busy_share)}%`, `${speed} · ${used}`];
 }
 
-/** A replica that is down holds nothing. */
+/** A reading of zeros, for a replica that is down. */
 function nothing({ queue, memory, budget }) {
   const zeros = (counts) => Object.fromEntries(Object.keys(counts).map((name) => [name, 0]));
   return {

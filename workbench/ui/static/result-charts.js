@@ -6,7 +6,7 @@ const MARGIN = { l: 56, r: 12, t: 24, b: 40 };
 const TICKS_S = [0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100];
 const RUN_COLOURS = ["accent", "conditioning", "generation", "vocoder", "language", "memory"];
 
-// Plotly reads tags in a name.
+// Plotly treats tags in a name as markup, so they are escaped.
 const asText = (name) => name.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
 
 function drawTimes(plotly, element, traces, across, look, size) {
@@ -26,7 +26,7 @@ export function drawCurve(plotly, element, { points, target_s }, look, size) {
     symbol: points.map(({ passes }) => (passes ? "circle" : "x")),
   };
   const target = { name: "target", x: [0, Math.max(0, ...x)], y: [target_s, target_s] };
-  // Where failures fill the percentile, it has no time, so those loads are marked above the rest.
+  // A percentile that falls on failed requests has no value, so it is marked above the rest.
   const topS = 2 * Math.max(target_s, ...points.map(({ p50, p95 }) => p95 ?? p50));
   const lost = points.filter(({ p95 }) => p95 === null).map(({ rate }) => rate);
   const never = { name: "p95: never", x: lost, y: lost.map(() => topS), mode: "markers" };

@@ -21,7 +21,7 @@ export class Speaker {
 
   /** The serial number of the visitor's latest request, which the live view marks. */
   serial = null;
-  /** Likewise, of the language model's latest answer to them. */
+  /** The serial number of the language model's latest answer to the visitor. */
   answerSerial = null;
 
   constructor(ui, connection, picker) {
@@ -139,7 +139,7 @@ export class Speaker {
     else if (!isAsked) this.#current.stopText = sendTokens(text, () => Number(ui.rate.value), send);
   }
 
-  /** Once, whether the answer ended or was stopped. */
+  /** Adds the answer to the chat's history once, whether it ended or was stopped. */
   #remember(current) {
     if (current.answer) this.#chat.remember(current.question, current.answer);
     current.answer = "";

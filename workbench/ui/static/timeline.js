@@ -96,7 +96,7 @@ export class Timeline {
     this.#shown = { placed, nowS, top, rowPx, size, ownRows };
   }
 
-  // Plotly's own hover label goes at each redraw, and a step two pixels wide is hard to hit. This
+  // Plotly's own hover label vanishes at each redraw, and a step two pixels wide is hard to hit. This
   // one stays until the pointer moves, and takes the nearest step.
   #explain({ clientX, clientY }) {
     if (!this.#shown) return;
@@ -133,7 +133,7 @@ export class Timeline {
   }
 }
 
-/** A step, or a wait for memory. */
+/** The tooltip's three lines, for a step or a wait for memory. */
 function describe({ phase, reason, units, batch, startS, endS }, { writes }) {
   const took = ms(endS - startS);
   if (!phase)

@@ -58,7 +58,7 @@ export class TokenStrip {
     if (current) this.#reveal(current);
   }
 
-  /** Its space stays outside its box, or a sliver of the box would end the line before. */
+  /** A token's space stays outside its box. Otherwise the box could start on the line above. */
   #append(piece) {
     const word = piece.trimStart();
     const node = make("span", {}, word);

@@ -5,7 +5,7 @@ import { TokenStrip } from "./tokens.js";
 import { Listener } from "./widget.listener.js";
 import { followTheme, sharedPlotly } from "./widget.page.js";
 
-const ASK_AFTER_MS = 2000; // a new view is sent what it needs, and a reloaded one has to ask
+const ASK_AFTER_MS = 2000; // a new view is sent plotly.js and frames; a reloaded one must ask
 const MARKUP = `
   <div id="workbench"><div class="wb">
     <div class="wb-card wb-listen">

@@ -2,7 +2,7 @@
 import { Player } from "./player.js";
 
 const REDRAW_MS = 50;
-const START_MS = 400; // sound that has not started by then is being held back by the browser
+const START_MS = 400; // if sound has not started by then, the browser is blocking it
 
 export class Listener {
   #player = new Player();
@@ -58,7 +58,7 @@ export class Listener {
 
   receive(message, buffer) {
     const { type } = message;
-    // The kernel's clock runs a little ahead of the sound, so one speech waits for the last's end.
+    // The kernel's clock runs a little ahead of the sound, so a speech waits for the previous one.
     const isTailing = this.hearing && this.utterance.ended && this.#player.isRunning;
     if (type === "stopped") this.#silence();
     else if (isTailing) this.#deferred.push([message, buffer]);

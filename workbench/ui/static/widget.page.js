@@ -33,7 +33,7 @@ function evaluate(source) {
   return module.exports;
 }
 
-/** Keeps the class `dark` on `element` while the notebook is dark. Returns the way to stop. */
+/** Keeps the class `dark` on `element` while the notebook is dark. Returns a function that stops it. */
 export function followTheme(element, onChange) {
   const isDark = () => document.querySelector(DARK) !== null;
   const observer = new MutationObserver(() => {

@@ -1,4 +1,4 @@
-"""One speech on its way to a view's player, with its text for the token strip."""
+"""Sends one speech to a view's player, and its text to the token strip."""
 
 import threading
 from collections.abc import Callable
@@ -15,7 +15,7 @@ _MAX_LEAD_S = 20.0  # audio sent ahead of its playing time
 _MAX_LEAD_CHARS = 4000  # text sent ahead of the engine's reading of it
 
 
-class Playback:
+class WidgetPlayer:
     def __init__(self, speech: Speech, send: Callable[[dict[str, Any], list[bytes]], None]) -> None:
         self._speech, self._send_message = speech, send
         self.serial = speech.serial
@@ -23,12 +23,13 @@ class Playback:
         self._text_lock = threading.Lock()
         self._offsets = (0, 0)  # of what has been sent, and of what the engine had committed
         self._is_started = False
+        self._noise_note = NOISE if speech.is_noise else ""
 
     def run(self) -> None:
-        """Until it has been heard or stopped. An interrupt stops it."""
+        """Block until the speech has been played or stopped. An interrupt stops it."""
         speech = self._speech
         chunks = speech.from_start()
-        self._send("started", sample_rate=speech.sample_rate, note=NOISE * speech.is_noise)
+        self._send("started", sample_rate=speech.sample_rate, note=self._noise_note)
         self._is_started, heard_by_s = True, 0.0
         try:
             for chunk in chunks:
@@ -53,7 +54,7 @@ class Playback:
         self._send("stopped")
 
     def send_text(self) -> None:
-        """Whatever has come or been committed since the last call, from any thread."""
+        """Send the text that is new, or newly committed. Any thread may call this."""
         with self._text_lock:
             sent, committed = self._offsets[0], self._speech.committed_chars
             text = self._speech.transcript.between(sent, committed + _MAX_LEAD_CHARS)
@@ -69,7 +70,7 @@ class Playback:
             self.stop()
         else:
             self.send_text()
-            all_notes = [NOISE * speech.is_noise, *speech.notes, *notes]
+            all_notes = [self._noise_note, *speech.notes, *notes]
             self._send("ended", note=" ".join(filter(None, all_notes)))
 
     def _send(self, kind: str, *buffers: bytes, **fields: Any) -> None:

@@ -1,10 +1,10 @@
-// Two ways to reach the server. Each calls `receive(data, send)` for a message, and ends when
-// the line does.
+// Two ways to reach the server. Each calls `receive(data, send)` for a message, and resolves when
+// the connection closes.
 const GREETING_MS = 4000; // some proxies take a WebSocket, and then pass nothing on
-const SILENCE_MS = 30_000; // frames never stop, but a machine that has gone closes no line
+const SILENCE_MS = 30_000; // frames never stop, so silence means that the server is gone
 const POST_CHARS = 1 << 20;
 
-/** A proxy answers for a server that is away, with a status of 500 or more. */
+/** If the server is down, a proxy answers with a status of 500 or more. */
 export function isServed(url) {
   return fetch(url, { cache: "no-store", signal: AbortSignal.timeout(GREETING_MS) }).then(
     ({ status }) => status < 500,
@@ -31,7 +31,7 @@ export function openSocket(url, receive) {
   });
 }
 
-export async function openHttpLine(url, receive) {
+export async function openHttpSocket(url, receive) {
   const control = new AbortController();
   const post = (target, body) => fetch(target, { method: "POST", body, signal: control.signal });
   const allow = watchdog(() => control.abort());
@@ -45,7 +45,7 @@ export async function openHttpLine(url, receive) {
     const line = new URL(`${url.pathname}/${reply.headers.get("x-line")}`, url);
     const send = inOrder(async (body) => {
       const answer = await post(line, body).catch(() => null);
-      if (!answer?.ok) control.abort(); // the rest would make no sense without it
+      if (!answer?.ok) control.abort(); // later messages depend on the lost one
     });
     await readEvents(reply.body, (data) => {
       allow(SILENCE_MS);
@@ -56,7 +56,7 @@ export async function openHttpLine(url, receive) {
   }
 }
 
-/** Gives a function that sets anew how long it is until `giveUp`. */
+/** Returns a function that restarts the countdown to `giveUp`. */
 function watchdog(giveUp) {
   let timer;
   return (ms) => {
@@ -65,7 +65,7 @@ function watchdog(giveUp) {
   };
 }
 
-/** One post at a time, with all the messages that have waited for it, a line each. */
+/** Sends one POST at a time, with all waiting messages in it, one to a line. */
 function inOrder(post) {
   const waiting = [];
   let isPosting = false;
