@@ -15,12 +15,12 @@ from typer import Option
 import workbench
 from benchmarks.curve import draw_curves
 from benchmarks.harness import free_port
-from workbench.lab.control import Control
 from workbench.lab.formatting import duration, percent
 from workbench.lab.hardware import CORES, describe_machine
-from workbench.lab.results import Capacity, p95
+from workbench.lab.progress import ProgressTracker
+from workbench.lab.results import CapacityResult, p95
 from workbench.lab.run import Run
-from workbench.lab.search import Search
+from workbench.lab.search import CapacitySearch
 from workbench.lab.targets import Target, as_target
 from workbench.scheduler.policies import POLICIES
 
@@ -47,8 +47,8 @@ def _is_open(port: int) -> bool:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def _search(target: Target, trial_s: float) -> Search:
-    return Search(target, workbench.Load(), TARGET_S, trial_s, trials=6)
+def _search(target: Target, trial_s: float) -> CapacitySearch:
+    return CapacitySearch(target, workbench.Load(), TARGET_S, trial_s, trials=6)
 
 
 def _show(name: str, run: Run) -> None:
@@ -61,8 +61,10 @@ def _show(name: str, run: Run) -> None:
     )
 
 
-def _capacity(name: str, target: Target, trial_s: float, start: float | None = None) -> Capacity:
-    found = _search(target, trial_s).run(Control(), start)
+def _capacity(
+    name: str, target: Target, trial_s: float, start: float | None = None
+) -> CapacityResult:
+    found = _search(target, trial_s).run(ProgressTracker(), start)
     for run in found.runs:
         _show(name, run)
     print(f"{name}: {found.verdict}\n", flush=True)
@@ -81,7 +83,9 @@ def main(
         for part in _LOADS:  # the policies take turns, so that a slow spell falls on all of them
             for engine.policy in POLICIES:
                 search = _search(as_target(engine), trial_s)
-                curves[engine.policy].append(search.trial(round(part * ours.rate, 2), Control()))
+                curves[engine.policy].append(
+                    search.trial(round(part * ours.rate, 2), ProgressTracker())
+                )
                 _show(engine.policy, curves[engine.policy][-1])
     if peer:
         peers = []

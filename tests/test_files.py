@@ -17,7 +17,7 @@ from workbench import Result, VoiceBank, WorkbenchError, files
 from workbench.files import as_path, replacing
 from workbench.models.contract import VoiceData
 from workbench.voicebank import store
-from workbench.voicebank.files import BakedVoice, Details, digest, read_voice, write_voice
+from workbench.voicebank.files import BakedVoice, VoiceDetails, digest, read_voice, write_voice
 
 SAVES = ["voices/piper/fresh.safetensors", "voices/mine.safetensors", "run.wbrun"]
 RUN = Path(__file__).with_name("lab") / "format-1.wbrun"
@@ -31,7 +31,7 @@ def trials(tmp_path_factory):
     for value, name in enumerate(["before/voices/mine", "before/voices/other", "new"]):
         size = 512 if name == "new" else 128  # so a limit on size can pass the old one's copy
         data = VoiceData({"speaker": np.full(size, value, "f4")}, "en_US", "trio")
-        voice = BakedVoice(Details(name="mine", model="piper"), data)
+        voice = BakedVoice(VoiceDetails(name="mine", model="piper"), data)
         write_voice(root / f"{name}.safetensors", voice, overwrite=False)
     shutil.copy(RUN, root / "before/run.wbrun")
     (newer := Result.open(RUN)).problem = "The newer one."

@@ -8,11 +8,11 @@ import pytest
 import workbench
 from tests.helpers import assert_empty
 from workbench import Load, WorkbenchError
-from workbench.lab import driver
-from workbench.lab.control import Control
+from workbench.lab import load_generator
+from workbench.lab.frame_types import steps_in
+from workbench.lab.progress import ProgressTracker
 from workbench.lab.prompts import PROMPTS
 from workbench.lab.targets import as_target
-from workbench.lab.trace import steps_in
 from workbench.sizes import MIB
 
 SHORT = ["The boats lay still.", "It costs $5 at the harbour."]
@@ -43,13 +43,13 @@ def test_an_autoregressive_model_is_timed_by_the_frame_and_little_audio_is_kept(
     result = workbench.bench(make_toy(), Load(requests=60, concurrency=20, prompts=SHORT))
     [run], f = result.runs, result.figures
     assert (f["token"], f["phases"]["generation"]["max_batch"] > 1) == ("frame", True)
-    assert driver.KEPT_CLIPS <= len(run.clips) <= driver.KEPT_CLIPS + 1
+    assert load_generator.KEPT_CLIPS <= len(run.clips) <= load_generator.KEPT_CLIPS + 1
     assert run.requests[run.worst].wait_s == max(each.wait_s for each in run.requests)
 
 
 def test_a_run_that_keeps_no_audio_is_still_scored(make_toy):
     load = Load(requests=2, prompts=SHORT)
-    run = driver.measure(as_target(make_toy()), load, Control(), keeps_audio=False)
+    run = load_generator.run_load(as_target(make_toy()), load, ProgressTracker(), keeps_audio=False)
     assert (run.clips, run.figures["failed"]) == ({}, 0)
     assert run.figures["first_audible_s"]["p95"] > 0
 
@@ -183,9 +183,9 @@ def test_the_listening_check_hears_speech_that_has_got_worse(piper, monkeypatch)
     assert good.figures["word_error_rate"] <= 0.2  # so "$5" and "harbour" are no errors
     assert len(good.runs[0].listening.transcripts) == 2
 
-    def pack_backwards(audio, pack=driver.pack):
-        return pack(workbench.AudioChunk(audio.samples[::-1].copy(), audio.sample_rate))
+    def flac_backwards(audio, to_flac=load_generator.to_flac):
+        return to_flac(workbench.AudioChunk(audio.samples[::-1].copy(), audio.sample_rate))
 
-    monkeypatch.setattr(driver, "pack", pack_backwards)
+    monkeypatch.setattr(load_generator, "to_flac", flac_backwards)
     (bad := workbench.bench(piper, load)).check_listening()
     assert bad.figures["word_error_rate"] > 0.6

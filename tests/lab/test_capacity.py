@@ -6,7 +6,7 @@ import pytest
 
 import workbench
 from tests.helpers import assert_empty, loaded_runner
-from tests.lab.test_scoring import served
+from tests.lab.test_scoring import request_result
 from workbench import Endpoint, Load, WorkbenchError
 from workbench.lab import search
 from workbench.lab.run import Run
@@ -20,14 +20,15 @@ def pretend(monkeypatch):
     """Beyond `holds()` requests a second, first audio is late or streams stutter."""
 
     def pretend_(holds, alone_s=0.1, stutters=False):
-        def measure(target, load, control, name, keeps_audio=True):
-            control.report(1)
+        def run_load(target, load, tracker, name, keeps_audio=True):
+            tracker.report(1)
             load_share = (load.rate or 0) / holds()
             wait_s = alone_s * (1 + load_share) + 2 * (load_share > 1 and not stutters)
             gap_s = 4 + (load_share > 1 and stutters)
             starts = [n / (load.rate or 4) for n in range(20)]
             requests = [
-                served([(s + wait_s, 4), (s + wait_s + gap_s, 4)], planned_s=s) for s in starts
+                request_result([(s + wait_s, 4), (s + wait_s + gap_s, 4)], planned_s=s)
+                for s in starts
             ]
             blank = {
                 "started": "",
@@ -37,10 +38,10 @@ def pretend(monkeypatch):
                 "frames": [],
                 "unfinished_s": [],
             }
-            flags = {"is_noise": False, "is_cancelled": control.is_cancelled, "peak_bytes": None}
+            flags = {"is_noise": False, "is_cancelled": tracker.is_cancelled, "peak_bytes": None}
             return Run(name=name, load=load, requests=requests, **blank, **flags)
 
-        monkeypatch.setattr(search, "measure", measure)
+        monkeypatch.setattr(search, "run_load", run_load)
 
     return pretend_
 

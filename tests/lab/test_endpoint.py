@@ -105,7 +105,7 @@ def test_a_failure_is_counted_and_named(fault, words):
         return fault if body["input"] == "Bad." and next(calls) else [tone(1)]
 
     load = {"prompts": ["Bad.", "Good."], "requests": 4, "concurrency": 4, "timeout_s": 1}
-    first = next(Load(**load).asks()).text  # which the warm-up speaks too
+    first = next(Load(**load).request_specs()).text  # which the warm-up speaks too
     calls = iter([first != "Bad.", True, True])
     result = bench(script, **load)
     assert (result.figures["failed"], result.figures["smooth_share"]) == (2, 0.5)

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 import workbench
 from workbench import Load, Result, WorkbenchError
+from workbench.lab.frame_types import steps_in
 from workbench.lab.results import read_result
-from workbench.lab.trace import steps_in
 
 FORMAT_1 = Path(__file__).with_name("format-1.wbrun")
 PROMPTS = ["=1+1, said Zoë.", 'It is "</script><b>bold".']

@@ -11,17 +11,19 @@ from workbench.lab.prompts import PROMPTS, parse_prompts
 from workbench.text.files import decode_text
 
 
-def asks(load, count=200):
-    return list(islice(load.asks(), count))
+def specs(load, count=200):
+    return list(islice(load.request_specs(), count))
 
 
 def test_the_seed_decides_the_traffic_and_the_pace_does_not():
     load = Load(rate=3, voices=["a", "b"], hang_up=0.25, seed=1)
-    assert asks(load) == asks(load.changed(rate=None, concurrency=4)) != asks(load.changed(seed=2))
+    assert (
+        specs(load) == specs(load.changed(rate=None, concurrency=4)) != specs(load.changed(seed=2))
+    )
     assert load.arrivals_s() == load.changed().arrivals_s() != load.changed(seed=2).arrivals_s()
-    assert Counter(ask.text for ask in asks(load)) == dict.fromkeys(PROMPTS, 25)
-    assert sum(ask.hangs_up_s is not None for ask in asks(load)) == 50
-    assert 80 < sum(ask.voice == "a" for ask in asks(load)) < 120
+    assert Counter(spec.text for spec in specs(load)) == dict.fromkeys(PROMPTS, 25)
+    assert sum(spec.hangs_up_s is not None for spec in specs(load)) == 50
+    assert 80 < sum(spec.voice == "a" for spec in specs(load)) < 120
 
 
 def test_arrivals_are_poisson_at_the_rate_or_come_in_bursts():
@@ -43,8 +45,8 @@ def test_the_warm_up_arrives_first(requests, warm_up, burst, seed):
 
 @given(st.text(st.characters(exclude_categories=["Cs"]), max_size=40))
 def test_tokens_make_up_the_text(text):
-    [ask] = asks(Load(prompts=[f"{text}."], tokens_per_s=10), 1)
-    times, tokens = zip(*ask.tokens(), strict=True)
+    [spec] = specs(Load(prompts=[f"{text}."], tokens_per_s=10), 1)
+    times, tokens = zip(*spec.tokens(), strict=True)
     assert "".join(tokens) == f"{text}."
     assert times[-1] == (len(tokens) - 1) / 10
 

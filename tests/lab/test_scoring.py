@@ -6,46 +6,46 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from workbench import AudioChunk
-from workbench.lab.clips import as_heard
-from workbench.lab.listener import _ChunkRecorder, opening_silence_s
+from workbench.lab.client import _ChunkRecorder, opening_silence_s
+from workbench.lab.request_result import RequestResult
+from workbench.lab.run_audio import as_heard
 from workbench.lab.scoring import percentiles, score_requests
-from workbench.lab.served import Served
 
 
-def served(chunks, **more):
+def request_result(chunks, **more):
     usual = {"text": "Hi.", "voice": None, "language": None, "serial": None, "planned_s": 1}
     usual |= {"ended_s": chunks[-1][0] if chunks else 2, "left_s": None, "silence_s": 0}
-    return Served(chunks=chunks, **{**usual, "outcome": "finished", "error": "", **more})
+    return RequestResult(chunks=chunks, **{**usual, "outcome": "finished", "error": "", **more})
 
 
 STUTTER = [(1.5, 0.25), (2.0, 1.0), (2.5, 1.0), (4.5, 0.5)]  # gaps of 0.25 s and 0.5 s
 
 
 def test_a_player_starts_at_the_first_chunk():
-    it = served(STUTTER, silence_s=0.5)
+    it = request_result(STUTTER, silence_s=0.5)
     assert (it.first_audio_s, it.underrun_s, it.wait_s, it.is_smooth) == (0.5, 0.75, 1.25, False)
     assert it.first_audible_s == 1.25  # the first gap falls within the silence
-    assert served(STUTTER, silence_s=0.125).first_audible_s == 0.625
-    assert served([(1.5, 0.5), (2.09, 1)]).is_smooth
-    assert not served([(1.5, 0.5), (2.11, 1)]).is_smooth
+    assert request_result(STUTTER, silence_s=0.125).first_audible_s == 0.625
+    assert request_result([(1.5, 0.5), (2.09, 1)]).is_smooth
+    assert not request_result([(1.5, 0.5), (2.11, 1)]).is_smooth
 
 
 def test_one_who_hangs_up_in_a_gap_has_heard_that_gap():
-    it = served([(1.5, 0.25)], outcome="hung up", ended_s=2.25, left_s=2.25)
+    it = request_result([(1.5, 0.25)], outcome="hung up", ended_s=2.25, left_s=2.25)
     assert (it.underrun_s, it.heard_s) == (0.5, 0.25)
     assert [*it.spans()] == [("waiting", 1, 1.5), ("playback", 1.5, 1.75), ("underrun", 1.75, 2.25)]
 
 
 def test_the_worst_request_is_heard_with_its_gaps():
     audio = AudioChunk(np.linspace(0.1, 1, 2750, dtype=np.float32), 1000)
-    heard = as_heard(served(STUTTER), audio).samples
+    heard = as_heard(request_result(STUTTER), audio).samples
     assert np.array_equal(heard[heard > 0], audio.samples)
     assert np.flatnonzero(np.diff(heard > 0)).tolist() == [500, 750, 1000, 3000, 3500]
 
 
 def test_failures_count_against_every_figure():
-    good = [served([(1.25, 2)]) for _ in range(18)]
-    bad = [served(chunks, outcome="failed", error="No.") for chunks in ([], [(1.125, 5)])]
+    good = [request_result([(1.25, 2)]) for _ in range(18)]
+    bad = [request_result(chunks, outcome="failed", error="No.") for chunks in ([], [(1.125, 5)])]
     f = score_requests(good + bad)
     assert f["first_audio_s"] == f["first_audible_s"] == {"p50": 0.25, "p95": None, "p99": None}
     assert (f["failed"], f["errors"], f["smooth_share"]) == (2, {"No.": 2}, 0.9)

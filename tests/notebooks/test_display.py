@@ -13,7 +13,7 @@ import pytest
 import workbench
 from tests.helpers import TEXT, assert_empty, wait_until
 from workbench import WorkbenchError
-from workbench.lab.results import Capacity
+from workbench.lab.results import CapacityResult
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -134,9 +134,9 @@ def test_a_result_converts_to_a_dataframe_and_a_figure(make_toy):
 def test_a_capacity_curve_marks_loads_whose_requests_failed(make_toy):
     engine = make_toy(max_requests=1)
     loads = [workbench.Load(requests=2), workbench.Load(requests=6, rate=500, tokens_per_s=200)]
-    result = Capacity([workbench.bench(engine, load).runs[0] for load in loads])
+    result = CapacityResult([workbench.bench(engine, load).runs[0] for load in loads])
     traces = {trace.name: trace for trace in result.plot().data}
     assert (traces["p95"].x, traces["p95"].marker.symbol) == ((0, 500), ("circle", "x"))
     assert traces["p95: never"].x == (500,)
     assert result.to_dataframe()["first_audio_s"].max() == math.inf
-    assert Capacity([], is_cancelled=True).to_dataframe().empty
+    assert CapacityResult([], is_cancelled=True).to_dataframe().empty

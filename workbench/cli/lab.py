@@ -90,10 +90,10 @@ def compare(
 
     With no --rate or --concurrency, 32 requests come at a time.
     """
-    from workbench.lab.bench import RUSH, is_url
+    from workbench.lab.bench import COMPARE_LOAD, is_url
 
     if traffic.rate is None and traffic.concurrency is None:
-        traffic = replace(traffic, concurrency=RUSH.concurrency)
+        traffic = replace(traffic, concurrency=COMPARE_LOAD.concurrency)
     load = traffic.load()
     check_outputs(output)
     if all(map(is_url, contenders)):

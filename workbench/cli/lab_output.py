@@ -19,7 +19,7 @@ from workbench.cli.tables import print_table, printable
 from workbench.errors import WorkbenchError
 
 if TYPE_CHECKING:
-    from workbench.lab.results import Capacity, Result
+    from workbench.lab.results import CapacityResult, Result
 
 _CURVE_WIDTH = 44
 
@@ -105,16 +105,16 @@ def save_and_print(result: "Result", output: OutputOptions, is_new: bool = True)
 
 
 def _print(result: "Result") -> None:
-    from workbench.lab.results import Capacity
+    from workbench.lab.results import CapacityResult
 
     print(f"{printable(result.verdict)}\n")
     print_table(*result.table)
-    if isinstance(result, Capacity) and len(result.runs) > 1:
+    if isinstance(result, CapacityResult) and len(result.runs) > 1:
         print("", *_draw_curve(result), sep="\n")
     print("", *map(printable, result.findings), sep="\n")
 
 
-def _draw_curve(result: "Capacity") -> Iterator[str]:
+def _draw_curve(result: "CapacityResult") -> Iterator[str]:
     from workbench.lab.formatting import duration
     from workbench.lab.results import p95
 

@@ -55,8 +55,8 @@ def read(file: BinaryIO, name: str, most_bytes: int) -> StoredResult:
                 folder = json_name.removesuffix(_JSON_NAME)
                 run.clips = {
                     index: archive.read(member)
-                    for index, served in enumerate(run.requests)
-                    if served.chunks and (member := folder + _clip_name(number, index)) in members
+                    for index, request in enumerate(run.requests)
+                    if request.chunks and (member := folder + _clip_name(number, index)) in members
                 }
     except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, OSError):
         raise WorkbenchError(

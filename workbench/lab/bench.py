@@ -7,11 +7,11 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from workbench.errors import WorkbenchError
-from workbench.lab.control import Control, OnProgress
-from workbench.lab.driver import measure
 from workbench.lab.endpoint import Endpoint
 from workbench.lab.load import Load
-from workbench.lab.results import Bench, Comparison, Result
+from workbench.lab.load_generator import run_load
+from workbench.lab.progress import OnProgress, ProgressTracker
+from workbench.lab.results import BenchResult, CompareResult, Result
 from workbench.lab.targets import Target, as_target
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from workbench.scheduler.policy import Policy
 
 MAX_CONTENDERS = 8
-RUSH = Load(requests=32, concurrency=32)  # an idle machine serves alike under any setting
+COMPARE_LOAD = Load(requests=32, concurrency=32)  # an idle machine serves alike under any setting
 Contender: TypeAlias = (
     "str | os.PathLike[str] | Mapping[str, Any] | Policy | type[Model] | Engine | Endpoint"
 )
@@ -35,9 +35,9 @@ def bench(
     cancel: threading.Event | None = None,
 ) -> Result:
     """Put a load on an engine or a server, and score how its listeners were served."""
-    load = _runnable(load or Load())
-    run = measure(as_target(target, model), load, Control(progress, cancel))
-    return Bench([run], run.is_cancelled)
+    load = _check_load(load or Load())
+    run = run_load(as_target(target, model), load, ProgressTracker(progress, cancel))
+    return BenchResult([run], run.is_cancelled)
 
 
 def compare(
@@ -63,24 +63,24 @@ def compare(
         raise WorkbenchError(
             f"Give 2 to {MAX_CONTENDERS} things to compare, such as deadline and fcfs."
         )
-    load = _runnable(load or RUSH)
+    load = _check_load(load or COMPARE_LOAD)
     options = {key: value for key, value in options.items() if value is not None}
     entries = _prepare(contenders, engine, options)  # mistakes show at once
-    control, result = Control(progress, cancel), Comparison([])
+    tracker, result = ProgressTracker(progress, cancel), CompareResult([])
     for done, (name, ready) in enumerate(entries):
-        if twins := sum(other == name for other, _ in entries[:done]):
-            name = f"{name} ({twins + 1})"
-        part = control.part(done / len(entries), (done + 1) / len(entries), name)
-        part.report(0, "loading")
+        if repeats := sum(other == name for other, _ in entries[:done]):
+            name = f"{name} ({repeats + 1})"
+        subtask = tracker.subtask(done / len(entries), (done + 1) / len(entries), name)
+        subtask.report(0, "loading")
         try:
             with ready as target:
-                result.runs.append(measure(target, load, part, name))
+                result.runs.append(run_load(target, load, subtask, name))
         except WorkbenchError as error:
             if not result.runs:
                 raise
             result.problem = f"{name}: {error}"
             break
-        if control.is_cancelled:
+        if tracker.is_cancelled:
             result.is_cancelled = result.runs[-1].is_cancelled or done + 1 < len(entries)
             break
     return result
@@ -90,7 +90,7 @@ def is_url(name: str) -> bool:
     return name.lower().startswith(("http://", "https://"))
 
 
-def _runnable(load: object) -> Load:
+def _check_load(load: object) -> Load:
     if not isinstance(load, Load):
         raise WorkbenchError(f"The load is {repr(load)[:60]}. Give a workbench.Load.")
     load.check_burst()
@@ -102,15 +102,15 @@ def _prepare(
 ) -> list[tuple[str, AbstractContextManager[Target]]]:
     """Each one's name, and a block in which it is ready."""
     entries: list[tuple[str, AbstractContextManager[Target]]] = []
-    conditions = None
+    setup = None
     for given in contenders:
         if isinstance(given, str) and is_url(given):
             given = Endpoint(given)
         if isinstance(given, str | os.PathLike | Mapping) or callable(given):
-            from workbench.lab.contenders import Conditions  # comparing servers needs no torch
+            from workbench.lab.compare_setup import CompareSetup  # comparing servers needs no torch
 
-            conditions = conditions or Conditions(engine, options)
-            entries.append(conditions.contender(given))
+            setup = setup or CompareSetup(engine, options)
+            entries.append(setup.contender(given))
         else:
             target = as_target(given)
             entries.append((target.name, nullcontext(target)))

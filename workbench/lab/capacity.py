@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 from workbench.defaults import TARGET_S, TRIAL_S, TRIALS
 from workbench.errors import WorkbenchError
-from workbench.lab.control import Control, OnProgress
 from workbench.lab.endpoint import Endpoint
 from workbench.lab.load import Load
+from workbench.lab.progress import OnProgress, ProgressTracker
 from workbench.lab.results import Result
-from workbench.lab.search import Search
+from workbench.lab.search import CapacitySearch
 from workbench.lab.targets import EngineTarget, as_target
 
 if TYPE_CHECKING:
@@ -32,12 +32,12 @@ def capacity(
 
     `load` gives the kind of traffic, and the search sets its pace and its length.
     """
-    search = Search(as_target(target, model), load or Load(), target_s, trial_s, trials)
-    control = Control(progress, cancel)
+    search = CapacitySearch(as_target(target, model), load or Load(), target_s, trial_s, trials)
+    tracker = ProgressTracker(progress, cancel)
     if not tune:
-        return search.run(control)
+        return search.run(tracker)
     if not isinstance(search.target, EngineTarget):
         raise WorkbenchError("Only our own engine can be tuned. Leave out the server, or tuning.")
     from workbench.lab import tuning
 
-    return tuning.tune(search, search.target, control)
+    return tuning.tune(search, search.target, tracker)

@@ -6,7 +6,7 @@ import random
 
 from workbench.clock import clock
 from workbench.engine.engine import Engine
-from workbench.lab.listener import listen
+from workbench.lab.client import send_request
 from workbench.lab.load import Load
 from workbench.lab.prompts import PROMPTS
 from workbench.lab.targets import EngineTarget
@@ -43,11 +43,11 @@ class Crowd:
 
     async def _listen(self, seed: int) -> None:
         rng = random.Random(seed)
-        for ask in Load(seed=seed, prompts=_TEXTS, timeout_s=3600).asks():
-            served = await listen(self._target, ask, clock())
-            if served.is_failed:
-                _log.warning("A background listener was refused: %s", served.error)
-                heard_by_s = served.ended_s
+        for spec in Load(seed=seed, prompts=_TEXTS, timeout_s=3600).request_specs():
+            request = await send_request(self._target, spec, clock())
+            if request.is_failed:
+                _log.warning("A background listener was refused: %s", request.error)
+                heard_by_s = request.ended_s
             else:
-                heard_by_s = served.planned_s + served.wait_s + served.audio_s
+                heard_by_s = request.planned_s + request.wait_s + request.audio_s
             await asyncio.sleep(max(0.0, heard_by_s - clock()) + rng.uniform(0.2, 1.0))

@@ -36,9 +36,9 @@ def to_html_table(verdict: str, table: ResultTable, findings: Sequence[str]) -> 
 
 def to_dataframe(runs: Sequence[Run]) -> pandas.DataFrame:
     rows = [
-        (run.name, run.load.rate, *(getattr(served, name) for name in (*_TIMES, *_FACTS)))
+        (run.name, run.load.rate, *(getattr(request, name) for name in (*_TIMES, *_FACTS)))
         for run in runs
-        for served in run.requests
+        for request in run.requests
     ]
     frame = pandas.DataFrame(rows, columns=["run", "rate", *_TIMES, *_FACTS])
     return frame.astype(dict.fromkeys(["rate", *_TIMES], float))

@@ -14,9 +14,9 @@ import httpx
 from workbench.audio.chunk import AudioChunk
 from workbench.clock import clock
 from workbench.errors import WorkbenchError, one_line
-from workbench.lab.load import Ask
+from workbench.lab.load import RequestSpec
 from workbench.lab.pcm import RATES, PcmReader, not_pcm
-from workbench.lab.targets import Reply, Target
+from workbench.lab.targets import AudioResponse, Target
 
 _ROUTE = "/audio/speech"
 _SOCKETS = 10_000
@@ -75,16 +75,16 @@ class Endpoint(Target):
             yield _client.set(client)
 
     @asynccontextmanager
-    async def open(self, ask: Ask, planned_s: float) -> AsyncIterator[Reply]:
+    async def open(self, spec: RequestSpec, planned_s: float) -> AsyncIterator[AudioResponse]:
         """The route takes whole texts, so a streamed one is sent when its last token is written."""
-        await asyncio.sleep(planned_s + ask.tokens()[-1][0] - clock())
-        body = {"voice": "alloy", **self._body, "input": ask.text}
-        body |= {"voice": ask.voice} if ask.voice else {}
+        await asyncio.sleep(planned_s + spec.tokens()[-1][0] - clock())
+        body = {"voice": "alloy", **self._body, "input": spec.text}
+        body |= {"voice": spec.voice} if spec.voice else {}
         try:
             async with _client.get().stream("POST", self._url, json=body) as response:
                 if not response.is_success:
                     raise await self._refusal(response)
-                yield Reply(self._chunks(response), language=ask.language)
+                yield AudioResponse(self._chunks(response), language=spec.language)
         except httpx.HTTPError as error:
             raise WorkbenchError(
                 f"The connection to {self.name} failed: {one_line(error)}. Check that it is up."

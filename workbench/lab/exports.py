@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from workbench.lab.frame_types import steps_in
 from workbench.lab.run import Run
-from workbench.lab.trace import steps_in
 
 _SECONDS = "planned_s first_audio_s first_audible_s underrun_s audio_s ended_s".split()
 _FIRST_REQUEST_TRACK = 10_000
@@ -26,12 +26,12 @@ def to_csv(runs: Sequence[Run]) -> bytes:
     )
     for run in runs:
         heard = run.listening.transcripts if run.listening else {}
-        for index, served in enumerate(run.requests):
-            seconds = [getattr(served, name) for name in _SECONDS]
-            texts = [served.voice or "", served.text, heard.get(index, ""), served.error]
-            row = [_as_text(run.name), index, served.outcome]
+        for index, request in enumerate(run.requests):
+            seconds = [getattr(request, name) for name in _SECONDS]
+            texts = [request.voice or "", request.text, heard.get(index, ""), request.error]
+            row = [_as_text(run.name), index, request.outcome]
             row += [f"{s:.4f}" if math.isfinite(s) else "" for s in seconds]
-            writer.writerow([*row, int(served.is_smooth), *map(_as_text, texts)])
+            writer.writerow([*row, int(request.is_smooth), *map(_as_text, texts)])
     return file.getvalue().encode("utf-8-sig", errors="replace")
 
 
@@ -57,10 +57,10 @@ def _run_events(run: Run) -> Iterator[_TraceEvent]:
         counters = {"queue depth": frame["queue"], kind: {"bytes": memory["allocated_bytes"]}}
         for name, values in counters.items():
             yield {"ph": "C", "name": name, "ts": _us(frame["now_s"]), "args": values}
-    for index, served in enumerate(run.requests):
+    for index, request in enumerate(run.requests):
         yield _track(track := _FIRST_REQUEST_TRACK + index, f"request {index}")
-        details = {"text": served.text, "serial": served.serial, "error": served.error}
-        for name, start_s, end_s in served.spans():
+        details = {"text": request.text, "serial": request.serial, "error": request.error}
+        for name, start_s, end_s in request.spans():
             yield _slice(track, name, start_s, end_s, details if name == "waiting" else {})
 
 

@@ -11,7 +11,7 @@ from typing import Any, cast
 from workbench.clock import clock
 from workbench.engine.engine import Engine
 from workbench.engine.snapshot import Snapshot
-from workbench.lab.trace import (
+from workbench.lab.frame_types import (
     BudgetStats,
     EngineStats,
     Frame,

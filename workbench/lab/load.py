@@ -24,7 +24,7 @@ _Prompt = Annotated[str, Field(max_length=MAX_PROMPT_CHARS, pattern=r"\S")]
 
 
 @dataclass(frozen=True, slots=True)
-class Ask:
+class RequestSpec:
     """What one listener asks for, and how it behaves."""
 
     text: str
@@ -104,14 +104,14 @@ class Load(BaseModel):
         parts += [f"{self.hang_up:.0%} hang up"] if self.hang_up else []
         return ", ".join([*parts, f"seed {self.seed}"])
 
-    def asks(self) -> Iterator[Ask]:
+    def request_specs(self) -> Iterator[RequestSpec]:
         """Endless requests. No prompt repeats until all are used, so short runs mix alike."""
         rng, hang_ups_due = random.Random(f"asks {self.seed}"), 0.5
         while True:
             for text in rng.sample(self.prompts, len(self.prompts)):
                 seed, voice, stay = rng.getrandbits(32), rng.random(), rng.random()
                 leaves, hang_ups_due = divmod(hang_ups_due + self.hang_up, 1)
-                yield Ask(
+                yield RequestSpec(
                     text,
                     self.voices[int(voice * len(self.voices))] if self.voices else None,
                     self.language,

@@ -5,9 +5,9 @@ import re
 from typing import Any
 
 from workbench.lab.assets import STATIC, data_url, module_url, read_plotly, read_styles
-from workbench.lab.clips import pack
 from workbench.lab.formatting import duration
 from workbench.lab.run import Run
+from workbench.lab.run_audio import to_flac
 
 _STYLES = ("theme", "page", "live-view", "lab", "narrow")
 
@@ -18,14 +18,14 @@ def run_view(run: Run) -> dict[str, Any]:
     shown = {"name": run.name, "frames": run.frames, "waits": waits, "worst": None}
     if (index := run.worst) is None or (audio := run.worst_audio()) is None:
         return shown
-    served = run.requests[index]
-    first = duration(served.chunks[0][0] - served.planned_s)
-    summary = f"first audio {first}, then {duration(served.underrun_s)} of gaps"
+    request = run.requests[index]
+    first = duration(request.chunks[0][0] - request.planned_s)
+    summary = f"first audio {first}, then {duration(request.underrun_s)} of gaps"
     if run.is_noise:
         summary += ". The sound is noise from dummy weights"
-    worst = {"text": served.text, "serial": served.serial, "summary": summary}
-    timeline = {"spans": list(served.spans()), "chunks": served.chunks}
-    return shown | {"worst": {**worst, **timeline, "audio": data_url("audio/flac", pack(audio))}}
+    worst = {"text": request.text, "serial": request.serial, "summary": summary}
+    timeline = {"spans": list(request.spans()), "chunks": request.chunks}
+    return shown | {"worst": {**worst, **timeline, "audio": data_url("audio/flac", to_flac(audio))}}
 
 
 def to_html(view: dict[str, Any]) -> bytes:

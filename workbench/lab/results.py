@@ -15,8 +15,8 @@ from workbench.audio.files import AUDIO_SUFFIXES
 from workbench.defaults import DEFAULT_WHISPER, TARGET_S
 from workbench.files import as_path, reading
 from workbench.lab import archive, exports, report, saving, tables
-from workbench.lab.control import Control, OnProgress
 from workbench.lab.formatting import counted, duration, percent
+from workbench.lab.progress import OnProgress, ProgressTracker
 from workbench.lab.run import Run
 from workbench.lab.tables import ResultTable
 from workbench.lab.transcription import check_runs
@@ -131,7 +131,7 @@ class Result(ABC):
 
         Raises `WorkbenchError` if Whisper cannot load, or if the runs have no speech to check.
         """
-        check_runs(self.notable, os.fspath(model), Control(progress, cancel))
+        check_runs(self.notable, os.fspath(model), ProgressTracker(progress, cancel))
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> list[Path]:
         """Write the format that the suffix names, and return the files: for audio, one a run.
@@ -146,7 +146,7 @@ class Result(ABC):
     def _encode(self, file_name: str) -> bytes:
         match file_name.split("."):
             case [*_, "wbrun"]:
-                search = vars(self) if isinstance(self, Capacity) else None
+                search = vars(self) if isinstance(self, CapacityResult) else None
                 fields = {"format": archive.FORMAT, "kind": self.kind, "search": search}
                 return archive.write(archive.StoredResult.model_validate(fields | vars(self)))
             case [*_, "html"]:
@@ -157,7 +157,7 @@ class Result(ABC):
                 return exports.to_trace(self.runs)
             case [*_, "json"]:
                 return json.dumps(self.figures, indent=2).encode()
-        if not (isinstance(self, Capacity) and self.profile):
+        if not (isinstance(self, CapacityResult) and self.profile):
             raise saving.no_profile()
         return self.profile.encode()
 
@@ -169,7 +169,7 @@ class Result(ABC):
 
 
 @dataclass(repr=False)
-class Bench(Result):
+class BenchResult(Result):
     kind = "bench"
 
     @property
@@ -188,7 +188,7 @@ class Bench(Result):
 
 
 @dataclass(repr=False)
-class Comparison(Result):
+class CompareResult(Result):
     kind = "compare"
 
     @property
@@ -203,7 +203,7 @@ class Comparison(Result):
 
 
 @dataclass(repr=False)
-class Capacity(Result):
+class CapacityResult(Result):
     """`runs` are the trials, from the lightest load. The first has one request at a time."""
 
     kind = "capacity"
@@ -328,8 +328,8 @@ def read_result(file: BinaryIO, name: str, most_bytes: int = archive.MAX_UNPACKE
     stored = archive.read(file, name, most_bytes)
     shared = stored.runs, stored.is_cancelled, stored.problem
     if stored.kind == "capacity" and stored.search:
-        return Capacity(*shared, **dict(stored.search))
-    return (Bench if stored.kind == "bench" else Comparison)(*shared)
+        return CapacityResult(*shared, **dict(stored.search))
+    return (BenchResult if stored.kind == "bench" else CompareResult)(*shared)
 
 
 def _growth_s(run: Run) -> float:

@@ -6,11 +6,11 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from workbench.audio.chunk import AudioChunk
-from workbench.lab.clips import as_heard, unpack
+from workbench.lab.frame_types import Frame
 from workbench.lab.load import Load
+from workbench.lab.request_result import RequestResult
+from workbench.lab.run_audio import as_heard, from_flac
 from workbench.lab.scoring import score_engine, score_requests
-from workbench.lab.served import Served
-from workbench.lab.trace import Frame
 
 
 class ListeningCheck(BaseModel):
@@ -35,8 +35,8 @@ class Run(BaseModel):
     is_noise: bool  # its weights were dummies
     is_cancelled: bool
     unfinished_s: list[float] = Field(repr=False)  # the ages of requests cut off by a cancel
-    warm_up: list[Served] = Field(repr=False)
-    requests: list[Served] = Field(repr=False)
+    warm_up: list[RequestResult] = Field(repr=False)
+    requests: list[RequestResult] = Field(repr=False)
     frames: list[Frame] = Field(repr=False)  # empty for another server
     peak_bytes: int | None
     listening: ListeningCheck | None = Field(default=None, repr=False)
@@ -82,4 +82,4 @@ class Run(BaseModel):
         """The worst request as its listener heard it, with the wait at the start and every gap."""
         if (index := self.worst) is None:
             return None
-        return as_heard(self.requests[index], unpack(self.clips[index]))
+        return as_heard(self.requests[index], from_flac(self.clips[index]))

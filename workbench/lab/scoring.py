@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Any
 
-from workbench.lab.served import Served
-from workbench.lab.trace import Frame, StepEvent, steps_in
+from workbench.lab.frame_types import Frame, StepEvent, steps_in
+from workbench.lab.request_result import RequestResult
 from workbench.scheduler.work import Phase
 
 _LEVELS = (50, 95, 99)
@@ -21,25 +21,25 @@ def percentiles(values: Iterable[float]) -> dict[str, float | None]:
     return {name: value if math.isfinite(value) else None for name, value in found.items()}
 
 
-def score_requests(requests: Sequence[Served], rate: float | None = None) -> dict[str, Any]:
-    served = [each for each in requests if not each.is_failed]
-    whole = [each.audio_s for each in served if each.outcome == "finished"]
+def score_requests(requests: Sequence[RequestResult], rate: float | None = None) -> dict[str, Any]:
+    succeeded = [each for each in requests if not each.is_failed]
+    whole = [each.audio_s for each in succeeded if each.outcome == "finished"]
     start_s = min((each.planned_s for each in requests), default=0.0)
     wall_s = max((each.ended_s for each in requests), default=0.0) - start_s
     if rate:  # the lull after the last arrival is part of the load
         wall_s = max(wall_s, len(requests) / rate)
     # A listener who hung up during the opening silence gives no time for first audible audio.
     stayed = [r for r in requests if r.outcome != "hung up" or r.silence_s is not None]
-    between = (b[0] - a[0] for each in served for a, b in pairwise(each.chunks))
+    between = (b[0] - a[0] for each in succeeded for a, b in pairwise(each.chunks))
     return {
         "requests": len(requests),
-        "failed": len(requests) - len(served),
-        "hung_up": len(served) - len(whole),
+        "failed": len(requests) - len(succeeded),
+        "hung_up": len(succeeded) - len(whole),
         "errors": dict(Counter(each.error for each in requests if each.error).most_common(5)),
         "wall_s": wall_s,
-        "x_realtime": sum(each.audio_s for each in served) / wall_s if wall_s > 0 else 0.0,
-        "requests_per_s": len(served) / wall_s if wall_s > 0 else 0.0,
-        "mean_heard_s": sum(each.heard_s for each in served) / (len(served) or 1),
+        "x_realtime": sum(each.audio_s for each in succeeded) / wall_s if wall_s > 0 else 0.0,
+        "requests_per_s": len(succeeded) / wall_s if wall_s > 0 else 0.0,
+        "mean_heard_s": sum(each.heard_s for each in succeeded) / (len(succeeded) or 1),
         "first_audio_s": percentiles(each.first_audio_s for each in requests),
         "first_audible_s": percentiles(each.first_audible_s for each in stayed),
         "underrun_s": percentiles(math.inf if r.is_failed else r.underrun_s for r in requests),
@@ -52,7 +52,7 @@ def score_requests(requests: Sequence[Served], rate: float | None = None) -> dic
 
 
 def score_engine(
-    frames: Sequence[Frame], requests: Sequence[Served], warm_up: Sequence[Served]
+    frames: Sequence[Frame], requests: Sequence[RequestResult], warm_up: Sequence[RequestResult]
 ) -> dict[str, Any]:
     """The figures that only our engine gives, from the steps that followed the warm-up."""
     start_s, ours = min(each.planned_s for each in requests), {each.serial for each in requests}

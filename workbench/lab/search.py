@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from statistics import median
 
 from workbench.errors import WorkbenchError
-from workbench.lab.control import Control
-from workbench.lab.driver import measure
 from workbench.lab.load import MAX_RATE, MAX_REQUESTS, MIN_RATE, Load
-from workbench.lab.results import Capacity
+from workbench.lab.load_generator import run_load
+from workbench.lab.progress import ProgressTracker
+from workbench.lab.results import CapacityResult
 from workbench.lab.run import Run
 from workbench.lab.targets import Target
 
@@ -19,7 +19,7 @@ _CLOSE_ENOUGH = 1.04
 
 
 @dataclass(frozen=True, slots=True)
-class Search:
+class CapacitySearch:
     target: Target
     load: Load  # with no rate or concurrency, which the search sets
     target_s: float
@@ -36,11 +36,11 @@ class Search:
                 "The search sets the pace. Give a Load with no rate or concurrency."
             )
 
-    def run(self, control: Control, first_rate: float | None = None) -> Capacity:
+    def run(self, tracker: ProgressTracker, first_rate: float | None = None) -> CapacityResult:
         """Move the rate in growing steps until one passes and one misses, and then bisect."""
         load = self.load.changed(requests=_ALONE_REQUESTS, warm_up=0, burst=1)
-        alone = measure(self.target, load, control.part(0, 0.03, "alone"), "alone")
-        found = Capacity([] if alone.is_cancelled else [alone], target_s=self.target_s)
+        alone = run_load(self.target, load, tracker.subtask(0, 0.03, "alone"), "alone")
+        found = CapacityResult([] if alone.is_cancelled else [alone], target_s=self.target_s)
         if alone.is_cancelled or self._is_hopeless(alone):
             return replace(found, is_cancelled=alone.is_cancelled)
         rate, step = first_rate or alone.figures["requests_per_s"], 1.3
@@ -48,7 +48,7 @@ class Search:
         while done < self.trials:
             span = (0.03 + 0.97 * n / self.trials for n in (done, done + 1))
             try:
-                run = self.trial(rate := _round_rate(rate), control.part(next(span), next(span)))
+                run = self.trial(rate := _round_rate(rate), tracker.subtask(next(span), next(span)))
             except WorkbenchError as error:  # an overloaded server may have gone down
                 return replace(found, problem=str(error))
             if run.is_cancelled:
@@ -68,7 +68,7 @@ class Search:
                 rate, step = rate * step if passed else rate / step, min(4.0, step**1.6)
         return found
 
-    def trial(self, rate: float, control: Control, keeps_audio: bool = True) -> Run:
+    def trial(self, rate: float, tracker: ProgressTracker, keeps_audio: bool = True) -> Run:
         """One run at `rate`. It has a warm-up, since an idle machine would score too well."""
         most = MAX_REQUESTS // 2
         requests = round(rate * self.trial_s / (1 + _WARM_UP_SHARE))
@@ -76,7 +76,7 @@ class Search:
         warm_up = round(_WARM_UP_SHARE * requests)
         load = self.load.changed(rate=rate, requests=requests, warm_up=warm_up)
         name = f"{rate:g} a second"
-        return measure(self.target, load, control.part(0, 1, name), name, keeps_audio)
+        return run_load(self.target, load, tracker.subtask(0, 1, name), name, keeps_audio)
 
     def _is_hopeless(self, alone: Run) -> bool:
         """Whether most requests miss the target even with the machine to themselves."""
@@ -84,7 +84,7 @@ class Search:
         return median(waits) > self.target_s
 
 
-def _keep_only_notable_audio(found: Capacity) -> None:
+def _keep_only_notable_audio(found: CapacityResult) -> None:
     """Drop the audio of trials that are not next to the limit, since the search only narrows."""
     for run in found.runs:
         if all(run is not other for other in found.notable):

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 from workbench.audio.chunk import AudioChunk
 from workbench.clock import clock
 from workbench.errors import WorkbenchError
-from workbench.lab.load import Ask
-from workbench.lab.trace import Frame
+from workbench.lab.frame_types import Frame
+from workbench.lab.load import RequestSpec
 
 if TYPE_CHECKING:
     from workbench.engine.engine import Engine
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, slots=True)
-class Reply:
+class AudioResponse:
     chunks: AsyncIterator[AudioChunk]  # raises WorkbenchError unless the audio comes whole
     serial: int | None = None  # in the engine's records
     language: str | None = None
@@ -35,7 +35,9 @@ class Target(ABC):
         return False
 
     @abstractmethod
-    def open(self, ask: Ask, planned_s: float) -> AbstractAsyncContextManager[Reply]:
+    def open(
+        self, spec: RequestSpec, planned_s: float
+    ) -> AbstractAsyncContextManager[AudioResponse]:
         """Leaving the block hangs up."""
 
     @abstractmethod
@@ -67,11 +69,11 @@ class EngineTarget(Target):
         return self.engine.bank.baker(self.model).name in self.engine.bank.models.dummies
 
     @asynccontextmanager
-    async def open(self, ask: Ask, planned_s: float) -> AsyncIterator[Reply]:
+    async def open(self, spec: RequestSpec, planned_s: float) -> AsyncIterator[AudioResponse]:
         from workbench.engine.aio import speaking
 
         def written() -> Iterator[str]:
-            for after_s, token in ask.tokens():
+            for after_s, token in spec.tokens():
                 time.sleep(max(0.0, planned_s + after_s - clock()))
                 yield token
 
@@ -83,12 +85,12 @@ class EngineTarget(Target):
             if speech.finish_reason == "length" and not self.is_noise:
                 raise WorkbenchError("The model ran on past its text, and was cut off.")
 
-        text = written() if ask.tokens_per_s else ask.text
-        options = {"voice": ask.voice, "language": ask.language, "seed": ask.seed}
+        text = written() if spec.tokens_per_s else spec.text
+        options = {"voice": spec.voice, "language": spec.language, "seed": spec.seed}
         if "seed" not in self.engine.bank.baker(self.model).model.options:
             del options["seed"]
         async with speaking(self.engine, text, model=self.model, **options) as speech:
-            yield Reply(whole(), speech.serial, speech.language)
+            yield AudioResponse(whole(), speech.serial, speech.language)
 
     def settings(self) -> dict[str, Any]:
         caveat = self.engine.bank.baker(self.model).model.dummy_caveat

@@ -11,10 +11,10 @@ from workbench.audio.chunk import Samples
 from workbench.defaults import DEFAULT_WHISPER
 from workbench.errors import WorkbenchError, one_line
 from workbench.extras import install_command
-from workbench.lab.clips import unpack
-from workbench.lab.control import Control
-from workbench.lab.listener import MAX_KEPT_S
+from workbench.lab.client import MAX_KEPT_S
+from workbench.lab.progress import ProgressTracker
 from workbench.lab.run import ListeningCheck, Run
+from workbench.lab.run_audio import from_flac
 from workbench.text.preview import spoken
 from workbench.text.segments import primary_language
 
@@ -78,28 +78,28 @@ class Whisper:
         return _WORD.findall(text.lower())
 
 
-def check_runs(runs: Sequence[Run], model: str, control: Control) -> None:
+def check_runs(runs: Sequence[Run], model: str, tracker: ProgressTracker) -> None:
     """Set each run's `listening`, once all of that run's clips are transcribed."""
     if any(run.is_noise for run in runs):
         raise WorkbenchError("Dummy weights make noise, so there are no words to check.")
     total = sum(len(_whole_clips(run)) for run in runs)
     if not total:
         raise WorkbenchError("No request was heard to its end, so there are no words to check.")
-    control.report(0, "loading Whisper")
+    tracker.report(0, "loading Whisper")
     whisper, done = Whisper(model), 0
     for run in runs:
         heard = ListeningCheck(model=model, errors=0, words=0, transcripts={})
         for index in _whole_clips(run):
-            if control.is_cancelled:
+            if tracker.is_cancelled:
                 return
-            served = run.requests[index]
-            language = primary_language(served.language or "en")
-            text = whisper.transcribe(unpack(run.clips[index], SAMPLE_RATE).samples, language)
-            said = whisper.words(served.text, language)
+            request = run.requests[index]
+            language = primary_language(request.language or "en")
+            text = whisper.transcribe(from_flac(run.clips[index], SAMPLE_RATE).samples, language)
+            said = whisper.words(request.text, language)
             heard.errors += Levenshtein.distance(said, whisper.words(text, language))
             heard.words += len(said)
             heard.transcripts[index] = text
-            control.report((done := done + 1) / total, f"transcribed {done} of {total} clips")
+            tracker.report((done := done + 1) / total, f"transcribed {done} of {total} clips")
         run.listening = heard if heard.transcripts else None
 
 

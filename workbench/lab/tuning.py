@@ -5,34 +5,34 @@ from dataclasses import replace
 from typing import Any
 
 from workbench.errors import WorkbenchError
-from workbench.lab.control import Control
 from workbench.lab.profile_export import startable_profile
-from workbench.lab.results import SMOOTH_SHARE, Capacity, p95
+from workbench.lab.progress import ProgressTracker
+from workbench.lab.results import SMOOTH_SHARE, CapacityResult, p95
 from workbench.lab.run import Run
-from workbench.lab.search import Search
+from workbench.lab.search import CapacitySearch
 from workbench.lab.targets import EngineTarget
 from workbench.planning.profiles import full_name, read_profile
 from workbench.scheduler.work import Phase
 
-_CLEARLY = 0.85  # a smaller gain is as likely to be noise
+_MAX_COST_RATIO = 0.85  # a smaller gain is as likely to be noise
 _LEAST_GAIN = 1.05  # in capacity, which a search finds only to within 4%
 
-Keys = dict[str, Any]
-Change = tuple[tuple[str, ...], object]  # the way to a key of a profile, and its value
+_ProfileKeys = dict[str, Any]
+_Override = tuple[tuple[str, ...], object]  # the way to a key of a profile, and its value
 
 
-def tune(search: Search, target: EngineTarget, control: Control) -> Capacity:
+def tune(search: CapacitySearch, target: EngineTarget, tracker: ProgressTracker) -> CapacityResult:
     """The engine has its own settings again afterwards. Only a whole search gives a profile."""
     engine, present = target.engine, target.profile()
     own = engine.settings.model_copy(update={"policy": engine.policy})
 
-    def use(keys: Keys) -> None:
+    def use(keys: _ProfileKeys) -> None:
         engine.retune(read_profile(keys, "The tuned profile").settings)
 
-    def as_yaml(keys: Keys) -> str:
+    def as_yaml(keys: _ProfileKeys) -> str:
         return startable_profile(engine, keys)[0]
 
-    before = search.run(control.part(0, 0.25))
+    before = search.run(tracker.subtask(0, 0.25))
     result = replace(before, profile=as_yaml(present), untuned_rate=before.rate)
     hardest = before.limit or before.best
     if before.is_cancelled or before.problem or not (hardest and (rate := hardest.load.rate)):
@@ -44,20 +44,20 @@ def tune(search: Search, target: EngineTarget, control: Control) -> Capacity:
             label = f"{'.'.join(path[3:] or path)} {value}"
             use(keys := _changed(best, path, value))
             try:
-                part = control.part(next(span), next(span), label)
-                run = search.trial(rate, part, keeps_audio=False)
+                subtask = tracker.subtask(next(span), next(span), label)
+                run = search.trial(rate, subtask, keeps_audio=False)
             except WorkbenchError:
                 if path == ("policy",) and engine.policy_error:  # a broken plugin, which is logged
                     continue
                 raise
             if run.is_cancelled:
                 return replace(before, is_cancelled=True)
-            if (cost := _cost(run, search.target_s)) < _CLEARLY * best_cost:
+            if (cost := _cost(run, search.target_s)) < _MAX_COST_RATIO * best_cost:
                 best, best_cost = keys, cost
         if best is present:
             return result
         use(best)  # it is kept only if a whole search bears it out
-        after = search.run(control.part(0.75, 1, "tuned"), first_rate=rate)
+        after = search.run(tracker.subtask(0.75, 1, "tuned"), first_rate=rate)
         if after.rate > _LEAST_GAIN * before.rate:
             return replace(after, profile=as_yaml(best), untuned_rate=before.rate)
         if after.is_cancelled or after.problem:
@@ -76,7 +76,7 @@ def _cost(run: Run, target_s: float) -> float:
     return max(1.0, cost) * (1 + 20 * rough) + p95(run, "underrun_s") / target_s if rough else cost
 
 
-def _changes(target: EngineTarget) -> Iterator[Change]:
+def _changes(target: EngineTarget) -> Iterator[_Override]:
     engine, chunks = target.engine, target.engine.settings.chunks
     yield from ((("policy",), name) for name in engine.policies if name != engine.policy)
     yield from ((("chunks", "first_s"), s) for s in (0, 0.5, 1.5) if s != chunks.first_s)
@@ -90,6 +90,6 @@ def _changes(target: EngineTarget) -> Iterator[Change]:
             )
 
 
-def _changed(keys: Keys, path: tuple[str, ...], value: object) -> Keys:
+def _changed(keys: _ProfileKeys, path: tuple[str, ...], value: object) -> _ProfileKeys:
     name, rest = path[0], path[1:]
     return keys | {name: _changed(keys.get(name, {}), rest, value) if rest else value}

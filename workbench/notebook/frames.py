@@ -10,8 +10,8 @@ from contextlib import ExitStack, contextmanager
 from workbench.clock import clock
 from workbench.engine.engine import Engine
 from workbench.engine.speech import Speech
+from workbench.lab.frame_types import FRAME_S, Frame
 from workbench.lab.frames import FrameMaker
-from workbench.lab.trace import FRAME_S, Frame
 
 _LINGER_S = 0.5
 _LONGEST_STEP_S = 10.0  # a request with no record for this long is waiting for its caller

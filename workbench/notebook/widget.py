@@ -13,7 +13,7 @@ from workbench.engine.engine import Engine
 from workbench.engine.speech import Speech
 from workbench.errors import WorkbenchError
 from workbench.lab.assets import read_module, read_plotly, read_styles
-from workbench.lab.trace import Frame
+from workbench.lab.frame_types import Frame
 from workbench.notebook.frames import FrameSender
 from workbench.notebook.player import WidgetPlayer
 from workbench.scheduler.playback import SMOOTH_UNDERRUN_S

@@ -15,7 +15,7 @@ from workbench.planning.budget import (
     split_for_one,
 )
 from workbench.planning.model_plan import ModelMemoryPlan
-from workbench.planning.profiles import Change, Profile
+from workbench.planning.profiles import Profile, SettingChange
 from workbench.planning.settings import MAX_BATCH
 from workbench.planning.streams import POOL_SIZE_KEYS, StreamCount, allowed_streams
 from workbench.scheduler.work import Phase
@@ -63,7 +63,7 @@ def advice_for_streams(
     """Settings that run the `asked` streams, in this budget or else in the smallest that can."""
     is_too_many = plan.footprint.kv is not None and asked.count > MAX_BATCH
     goal = replace(asked, count=MAX_BATCH) if is_too_many else asked
-    changes: list[Change] = []
+    changes: list[SettingChange] = []
     if plan.footprint.kv and goal.count > plan.sequences:
         changes.append((Phase.GENERATION, _SEQUENCES, goal.count))
     if goal.count > plan.max_requests:
@@ -98,7 +98,7 @@ def advice_for_more_streams(split: BudgetSplit, profile: Profile, length_s: floa
     more = [[(Phase.GENERATION, _SEQUENCES, n)] for n in (48, 64, 96, 128) if n > plan.sequences]
     best, most = None, 1.1 * allowed_streams(split, length_s).count
     for sequences, pool in product([[], *more], [[], *_fractions(plan)]):
-        changes: list[Change] = [*sequences, *pool]
+        changes: list[SettingChange] = [*sequences, *pool]
         changed = profile.changed(plan.name, changes)
         count = _safe_count(split.budget, plan.with_settings(changed.settings), length_s)
         if count > most:
@@ -121,7 +121,7 @@ def _safe_count(budget: Budget, plan: ModelMemoryPlan, length_s: float) -> int:
     return allowed_streams(split, length_s).count if is_safe else 0
 
 
-def _fractions(plan: ModelMemoryPlan) -> list[list[Change]]:
+def _fractions(plan: ModelMemoryPlan) -> list[list[SettingChange]]:
     """The values of `mem_fraction_static` that are worth trying."""
     if plan.footprint.kv is None:
         return []
@@ -129,7 +129,7 @@ def _fractions(plan: ModelMemoryPlan) -> list[list[Change]]:
     return [[(Phase.GENERATION, FRACTION, percent / 100)] for percent in range(10, top, 2)]
 
 
-def _smaller_settings(plan: ModelMemoryPlan) -> Iterator[list[Change]]:
+def _smaller_settings(plan: ModelMemoryPlan) -> Iterator[list[SettingChange]]:
     """Changes that may need less memory, from the mildest."""
     if plan.settings.pool.mem_fraction_static:
         yield [(Phase.GENERATION, FRACTION, GPU_STATIC_SHARE)]
@@ -143,7 +143,7 @@ def _smaller_settings(plan: ModelMemoryPlan) -> Iterator[list[Change]]:
             yield [*defaults, (None, _WORKERS, count)]
 
 
-def _unset(plan: ModelMemoryPlan, keys: list[tuple[str, ...]]) -> list[Change]:
+def _unset(plan: ModelMemoryPlan, keys: list[tuple[str, ...]]) -> list[SettingChange]:
     return [
         (phase, key, None)
         for phase, stage in plan.settings.stages.items()
@@ -152,7 +152,7 @@ def _unset(plan: ModelMemoryPlan, keys: list[tuple[str, ...]]) -> list[Change]:
     ]
 
 
-def _describe(changes: list[Change]) -> str:
+def _describe(changes: list[SettingChange]) -> str:
     groups = {
         "with": [f"{key[-1]}: {to}" for _, key, to in changes if to is not None],
         "without": list(dict.fromkeys(key[-1] for _, key, to in changes if to is None)),

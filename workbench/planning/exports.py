@@ -13,7 +13,7 @@ from workbench.planning.profiles import (
     read_profile,
     settings_for,
 )
-from workbench.planning.settings import ModelSettings, Section, Settings
+from workbench.planning.settings import PerModelSettings, Settings, SettingsSection
 from workbench.planning.yaml_files import to_yaml
 from workbench.sizes import GIB, MIB, Amount, parse_amount
 
@@ -25,7 +25,10 @@ def profile_keys(
     written: dict[str, Any] = {"format": 1}
     for key, field in Settings.model_fields.items():
         value = now.get(key, getattr(settings, key))
-        if key not in (*ModelSettings.model_fields, *without, "models") and value != field.default:
+        if (
+            key not in (*PerModelSettings.model_fields, *without, "models")
+            and value != field.default
+        ):
             written[key] = _plain(key, value)
     names = map(full_name, (settings.model or DEFAULT_MODEL, *settings.models))
     if models := {name: own for name in names if (own := own_keys(settings_for(settings, name)))}:
@@ -60,7 +63,7 @@ def _plain(key: str, value: Any) -> object:
     if key == "memory":
         amount = parse_amount(value)
         return amount_as_text(amount) if isinstance(amount, int) else amount
-    return value.model_dump(exclude_defaults=True) if isinstance(value, Section) else value
+    return value.model_dump(exclude_defaults=True) if isinstance(value, SettingsSection) else value
 
 
 def amount_as_text(amount: Amount) -> str:

@@ -7,7 +7,7 @@ from workbench.models.contract import MAX_SEQUENCES
 from workbench.models.decoder.graphs import bucket_of
 from workbench.models.footprint import Footprint
 from workbench.planning.profiles import settings_for
-from workbench.planning.settings import ModelSettings, PoolSettings, Settings
+from workbench.planning.settings import PerModelSettings, PoolSettings, Settings
 from workbench.scheduler.scheduler import MAX_REQUESTS
 from workbench.scheduler.work import BatchLimits, Phase
 from workbench.sizes import MIB
@@ -20,7 +20,7 @@ _MARGIN_SHARE, _LEAST_MARGIN_BYTES = 0.04, 2 * MIB
 class ModelMemoryPlan:
     name: str
     footprint: Footprint
-    settings: ModelSettings
+    settings: PerModelSettings
     is_gpu: bool
     max_chunk_s: float | None = None
     workers: int = 0  # threads, in elastic mode; 0 with continuous batching

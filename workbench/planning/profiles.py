@@ -14,7 +14,7 @@ from workbench.errors import WorkbenchError, unknown_name
 from workbench.files import as_name
 from workbench.models.catalog import CATALOG, DEFAULT_MODEL, canonical_name, find_entry, model_name
 from workbench.planning import sglang
-from workbench.planning.settings import ModelSettings, Section, Settings, Stage
+from workbench.planning.settings import PerModelSettings, Settings, SettingsSection, StageSettings
 from workbench.planning.yaml_files import parse_yaml
 from workbench.scheduler.policies import find_policy
 from workbench.scheduler.work import Phase
@@ -25,7 +25,7 @@ _IN_WHEEL = Path(__file__).with_name("shipped")
 _IN_REPOSITORY = Path(__file__).parents[2] / "profiles"
 
 # A stage or the top, a key within it, and a value or None.
-Change = tuple[Phase | None, tuple[str, ...], object]
+SettingChange = tuple[Phase | None, tuple[str, ...], object]
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,16 +49,16 @@ class Profile:
         update = {key: value for key, value in given.items() if value is not None}
         return replace(self, settings=self.settings.model_copy(update=update))
 
-    def changed(self, model: str, changes: list[Change]) -> "Profile":
+    def changed(self, model: str, changes: list[SettingChange]) -> "Profile":
         """With the file's own names and its other keys kept, so that it still serves elsewhere."""
-        home = written = copy.deepcopy(self.written)
+        model_keys = written = copy.deepcopy(self.written)
         for name, as_written in zip(self.settings.models, written.get("models") or (), strict=True):
             if full_name(name) == full_name(model):
-                home = _inside(written["models"], as_written)
+                model_keys = _copy_section(written["models"], as_written)
         for phase, (*sections, key), value in changes:
-            part = written if phase is None else self._stage(home, phase, model)
+            part = written if phase is None else self._stage(model_keys, phase, model)
             for section in sections:
-                part = _inside(part, section)
+                part = _copy_section(part, section)
             part[key] = value
             if value is None:
                 del part[key]
@@ -67,14 +67,14 @@ class Profile:
         top = {key[0]: getattr(new, key[0]) for phase, key, _ in changes if phase is None}
         return replace(self, written=written).overridden(stages=new.stages, models=models, **top)
 
-    def _stage(self, home: dict[str, Any], phase: Phase, model: str) -> dict[str, Any]:
-        stages = _inside(home, "stages")
+    def _stage(self, model_keys: dict[str, Any], phase: Phase, model: str) -> dict[str, Any]:
+        stages = _copy_section(model_keys, "stages")
         theirs = "tts_generation" if model == "voxtral-tts" else "tts_engine"
         names = (name for name in stages if sglang.STAGE_NAMES[name] is phase)
-        return _inside(stages, next(names, theirs if self.is_sglang else phase.value))
+        return _copy_section(stages, next(names, theirs if self.is_sglang else phase.value))
 
 
-def _inside(part: dict[str, Any], key: str) -> dict[str, Any]:
+def _copy_section(part: dict[str, Any], key: str) -> dict[str, Any]:
     part[key] = inner = dict(part.get(key) or {})
     return inner
 
@@ -124,15 +124,15 @@ def full_name(name: str) -> str:
     return os.path.realpath(path) if os.path.exists(path) else name
 
 
-def own_keys(settings: ModelSettings) -> dict[str, Any]:
-    keys = set(ModelSettings.model_fields)
+def own_keys(settings: PerModelSettings) -> dict[str, Any]:
+    keys = set(PerModelSettings.model_fields)
     return settings.model_dump(mode="json", include=keys, exclude_defaults=True)
 
 
-def settings_for(settings: Settings, model: str) -> ModelSettings:
+def settings_for(settings: Settings, model: str) -> PerModelSettings:
     own = {full_name(name): each for name, each in settings.models.items()}.get(full_name(model))
     if full_name(model) != full_name(settings.model or DEFAULT_MODEL):
-        return own or ModelSettings()
+        return own or PerModelSettings()
     if own and own_keys(settings):
         raise WorkbenchError(
             f"The profile sets {model} both at the top and under models. Choose one."
@@ -182,47 +182,48 @@ def read_profile(written: object, label: str) -> Profile:
     if "model" in written and "model_path" in written:
         raise WorkbenchError(f"{label} has both model and model_path. Give one of them.")
     ours = {"model" if k == "model_path" else k: v for k, v in written.items() if k != "config_cls"}
-    sifter = _Sifter(label, "config_cls" in written)
+    key_filter = _KeyFilter(label, "config_cls" in written)
     try:
-        settings = Settings.model_validate(sifter.sift(ours, Settings, ""))
+        settings = Settings.model_validate(key_filter.filter_keys(ours, Settings, ""))
     except ValidationError as error:
         first = error.errors()[0]
-        where = ".".join(sifter.names.get(part, str(part)) for part in first["loc"])[:200]
+        where = ".".join(key_filter.names.get(part, str(part)) for part in first["loc"])[:200]
         value = "" if isinstance(first["input"], dict) else f" is {reprlib.repr(first['input'])}"
         problem = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
         raise WorkbenchError(
             f"{label} is wrong{where and ': '}{where}{value}: {problem}."
         ) from None
-    return Profile(settings, written, tuple(sifter.ignored))
+    return Profile(settings, written, tuple(key_filter.ignored))
 
 
-class _Sifter:
+class _KeyFilter:
     """Gives stages our names, sets SGLang-Omni's own keys aside, and refuses unknown ones."""
 
-    def __init__(self, label: str, is_their_file: bool) -> None:
-        self._label, self._is_their_file = label, is_their_file
+    def __init__(self, label: str, is_sglang_file: bool) -> None:
+        self._label, self._is_sglang_file = label, is_sglang_file
         self.ignored: list[str] = []
         self.names: dict[object, str] = {}  # what the file calls each stage
 
-    def sift(self, part: object, section: type[Section], where: str) -> object:
+    def filter_keys(self, part: object, section: type[SettingsSection], where: str) -> object:
         if not isinstance(part, Mapping):
             return {} if part is None else part
         kept: dict[object, object] = {}
         for key, value in part.items():
             field = section.model_fields.get(key)
-            if field is None and sglang.is_foreign(str(key), section, self._is_their_file):
+            if field is None and sglang.is_foreign(str(key), section, self._is_sglang_file):
                 self.ignored.append(f"{where}{key}"[:200])
             elif field is None:
                 hint = f"It is {f'under {where[:-1]}' if where else 'at the top'}."
-                raise self._refusal(unknown_name("key", str(key), section.model_fields, hint))
+                raise self._error(unknown_name("key", str(key), section.model_fields, hint))
             elif key == "stages" and isinstance(value, Mapping):
                 kept[key] = self._stages(value, f"{where}stages.")
             elif key == "models" and isinstance(value, Mapping):
                 kept[key] = {
-                    n: self.sift(v, ModelSettings, f"models.{n}.") for n, v in value.items()
+                    n: self.filter_keys(v, PerModelSettings, f"models.{n}.")
+                    for n, v in value.items()
                 }
-            elif isinstance(field.default, Section):
-                kept[key] = self.sift(value, type(field.default), f"{where}{key}.")
+            elif isinstance(field.default, SettingsSection):
+                kept[key] = self.filter_keys(value, type(field.default), f"{where}{key}.")
             elif value is not None:
                 kept[key] = value
         return kept
@@ -231,11 +232,14 @@ class _Sifter:
         kept = {}
         for name, stage in ((str(name), stage) for name, stage in stages.items()):
             if name not in sglang.STAGE_NAMES:
-                raise self._refusal(unknown_name("stage", name, sglang.STAGE_NAMES))
+                raise self._error(unknown_name("stage", name, sglang.STAGE_NAMES))
             if (phase := sglang.STAGE_NAMES[name]) in kept:
-                raise self._refusal(f"{self.names[phase]} and {name} are one stage. Give it once.")
-            self.names[phase], kept[phase] = name, self.sift(stage, Stage, f"{where}{name}.")
+                raise self._error(f"{self.names[phase]} and {name} are one stage. Give it once.")
+            self.names[phase], kept[phase] = (
+                name,
+                self.filter_keys(stage, StageSettings, f"{where}{name}."),
+            )
         return kept
 
-    def _refusal(self, problem: object) -> WorkbenchError:
+    def _error(self, problem: object) -> WorkbenchError:
         return WorkbenchError(f"{self._label} is wrong. {problem}")

@@ -30,7 +30,7 @@ def _policy(name: str) -> str:
     return name
 
 
-def _no_flag(given: object) -> object:
+def _not_boolean(given: object) -> object:
     if isinstance(given, bool):  # YAML reads yes, no, on and off so, and they would pass as 1 and 0
         raise ValueError("give a number")
     return given
@@ -38,32 +38,32 @@ def _no_flag(given: object) -> object:
 
 DEVICES = r"^(auto|cpu|cuda(:\d+)?)$"
 MAX_BATCH = 1024
-_Number = BeforeValidator(_no_flag)
-_Size = Annotated[int, BeforeValidator(_size)]
-_Batch = Annotated[int, Field(ge=1, le=MAX_BATCH), _Number]
+_Number = BeforeValidator(_not_boolean)
+_Bytes = Annotated[int, BeforeValidator(_size)]
+_BatchSize = Annotated[int, Field(ge=1, le=MAX_BATCH), _Number]
 _Seconds = Annotated[float, Field(ge=0, le=60), _Number]
-_Name = Annotated[str, Field(min_length=1, max_length=1000, pattern=r"^\P{Cc}*$")]
+_Text = Annotated[str, Field(min_length=1, max_length=1000, pattern=r"^\P{Cc}*$")]
 
 
-class Section(BaseModel):
+class SettingsSection(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
-class PoolSettings(Section):
+class PoolSettings(SettingsSection):
     mem_fraction_static: Annotated[float, Field(gt=0, lt=1), _Number] | None = None
-    kv_cache_bytes: _Size | None = None
+    kv_cache_bytes: _Bytes | None = None
     max_total_tokens: Annotated[int, Field(ge=1, le=2**40), _Number] | None = None
-    max_running_requests: _Batch | None = None
-    cuda_graph_max_bs: _Batch | None = None
+    max_running_requests: _BatchSize | None = None
+    cuda_graph_max_bs: _BatchSize | None = None
 
 
-class BatchSettings(Section):
-    max_batch_size: _Batch | None = None
+class BatchSettings(SettingsSection):
+    max_batch_size: _BatchSize | None = None
 
 
-class Stage(Section):
+class StageSettings(SettingsSection):
     gpu_memory_fraction: Annotated[float, Field(ge=0.0001, le=1), _Number] | None = None
-    total_reserve_bytes: _Size | None = None
+    total_reserve_bytes: _Bytes | None = None
     engine: PoolSettings = PoolSettings()
     factory: BatchSettings = BatchSettings()
 
@@ -78,13 +78,13 @@ class Stage(Section):
         return self
 
 
-class ModelSettings(Section):
-    stages: dict[Phase, Stage] = Field(default_factory=dict)
-    continuous_batch_sizes: Annotated[tuple[_Batch, ...], Field(max_length=64)] = ()
+class PerModelSettings(SettingsSection):
+    stages: dict[Phase, StageSettings] = Field(default_factory=dict)
+    continuous_batch_sizes: Annotated[tuple[_BatchSize, ...], Field(max_length=64)] = ()
     elastic: bool = False
 
-    def stage(self, phase: Phase) -> Stage:
-        return self.stages.get(phase) or Stage()
+    def stage(self, phase: Phase) -> StageSettings:
+        return self.stages.get(phase) or StageSettings()
 
     @property
     def pool(self) -> PoolSettings:
@@ -101,29 +101,29 @@ class ModelSettings(Section):
         return self
 
 
-class Chunks(Section):
+class ChunkSettings(SettingsSection):
     first_s: _Seconds = 0
     growth: Annotated[int, Field(ge=1, le=16), _Number] = 2
     max_s: _Seconds | None = None
 
 
-class Settings(ModelSettings):
-    """The keys of `ModelSettings` are for the default model here, and under `models` for others."""
+class Settings(PerModelSettings):
+    """The inherited keys are for the default model. Other models have theirs under `models`."""
 
     format: Literal[1] = 1
-    model: _Name | None = None
-    voice: _Name | None = None
-    voices_dir: _Name | None = None
-    language_model: _Name | None = None
+    model: _Text | None = None
+    voice: _Text | None = None
+    voices_dir: _Text | None = None
+    language_model: _Text | None = None
     device: Annotated[str, Field(pattern=DEVICES)] | None = None
     dtype: Literal["auto", "float32", "bfloat16"] | None = None
-    policy: Annotated[_Name, AfterValidator(_policy)] = DEFAULT_POLICY
+    policy: Annotated[_Text, AfterValidator(_policy)] = DEFAULT_POLICY
     load_format: Literal["auto", "dummy"] = "auto"
     backend: Literal["native", "vllm"] = "native"
     memory: Annotated[Amount, BeforeValidator(_amount)] | None = None
     max_requests: Annotated[int, Field(ge=1), _Number] | None = None
     elastic_workers: Annotated[int, Field(ge=1, le=256), _Number] | None = None
-    chunks: Chunks = Chunks()
-    models: Annotated[dict[_Name, ModelSettings], Field(max_length=100)] = Field(
+    chunks: ChunkSettings = ChunkSettings()
+    models: Annotated[dict[_Text, PerModelSettings], Field(max_length=100)] = Field(
         default_factory=dict
     )

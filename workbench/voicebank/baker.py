@@ -175,7 +175,7 @@ class Baker:
             return self._blend(drawn, use_saved=False)
         if recipes.is_blend(recipe):
             return self._blend(recipes.parse_blend(recipe), use_saved)
-        if damaged := unreadable().get(store.compose(recipe)):
+        if damaged := unreadable().get(store.normalize_name(recipe)):
             self.read(damaged)  # which raises an error that says what is wrong
         if self.model.takes_any_name:
             return self.model.read_voice(store.check_name(recipe))
@@ -220,6 +220,6 @@ class Baker:
         baked = self._compute(data)
         with suppress(WorkbenchError, OSError):  # a cache that cannot be written only costs time
             os.makedirs(folder, exist_ok=True)
-            voice = files.BakedVoice(files.Details(name=name, model=self.family), baked)
+            voice = files.BakedVoice(files.VoiceDetails(name=name, model=self.family), baked)
             files.write_voice(path, voice, overwrite=True)
         return baked

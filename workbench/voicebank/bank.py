@@ -56,7 +56,7 @@ class VoiceBank:
         self._model = model  # a class keeps its name only while something refers to it
         self._default = DEFAULT_MODEL if model is None else model_name(model)
         self._bakers: dict[str, Baker] = {}
-        self._oven: RemoteBaker | None = None
+        self._remote_baker: RemoteBaker | None = None
         if load_format == "dummy" and self.baker().name not in self.models.dummies:
             raise WorkbenchError(
                 f"The model {self._default} has no dummy weights. Leave load_format out, "
@@ -66,10 +66,10 @@ class VoiceBank:
     def baker(self, model: ModelName | None = None) -> Baker:
         name, _ = self.models.find(self._default if model is None else model_name(model))
         known = self._bakers.get(name)
-        return known or self._bakers.setdefault(name, Baker(self.models, name, self._oven))
+        return known or self._bakers.setdefault(name, Baker(self.models, name, self._remote_baker))
 
-    def bake_elsewhere(self, remote_baker: RemoteBaker | None) -> None:
-        self._oven = remote_baker
+    def set_remote_baker(self, remote_baker: RemoteBaker | None) -> None:
+        self._remote_baker = remote_baker
         for baker in self._bakers.copy().values():
             baker.remote_baker = remote_baker
 
@@ -114,7 +114,7 @@ class VoiceBank:
         A model that clones takes a clip. With its `transcript`, the clip is an example in context.
         """
         baker, name = self.baker(model), store.check_name(name)
-        _check_consent(name, baker.folder, baker.is_built_in(name), overwrite)
+        _check_may_save(name, baker.folder, baker.is_built_in(name), overwrite)
         if isinstance(source, os.PathLike):
             source = as_path(source, "The source")
             if source.suffix == files.SUFFIX:
@@ -150,7 +150,7 @@ class VoiceBank:
 
         `forever` deletes its earlier versions too, also those of a voice that is already removed.
         """
-        name = store.compose(as_name(name, "The name"))
+        name = store.normalize_name(as_name(name, "The name"))
         if forever and model is None and self._model is not None:
             model = self._default  # what cannot be undone is never done to another model's voice
         candidates = store.saved_files() + (store.earlier_files() if forever else [])
@@ -199,7 +199,7 @@ class VoiceBank:
     ) -> Path:
         """Write a voice to one file, which `import_` reads on any machine."""
         name, target = as_name(name, "The name"), as_path(path, "The path")
-        folder = self._folder_for(store.compose(name), model, store.saved_files())
+        folder = self._folder_for(store.normalize_name(name), model, store.saved_files())
         if saved := folder.find(name):
             voice = files.read_voice(saved)
         else:
@@ -222,7 +222,7 @@ class VoiceBank:
         name = store.check_name(details.name if name is None else name)
         data = baker.read(source).data
         folder = self._folder_of(details.model, data.network)
-        _check_consent(name, folder, folder == baker.folder and baker.is_built_in(name), overwrite)
+        _check_may_save(name, folder, folder == baker.folder and baker.is_built_in(name), overwrite)
         voice = files.BakedVoice(details.model_copy(update={"name": name}), data)
         folder.save(name, voice, overwrite)
         return _as_voice(name, voice)
@@ -258,15 +258,15 @@ class VoiceBank:
         return folders.pop() if folders else self.baker().folder
 
 
-def _details(**fields: str) -> files.Details:
+def _details(**fields: str) -> files.VoiceDetails:
     try:
-        return files.Details(**fields)
+        return files.VoiceDetails(**fields)
     except ValidationError as error:
         first = error.errors()[0]
         raise WorkbenchError(f"Bad {first['loc'][0]}: {first['msg'].lower()}.") from None
 
 
-def _check_consent(name: str, folder: VoiceFolder, is_built_in: bool, overwrite: bool) -> None:
+def _check_may_save(name: str, folder: VoiceFolder, is_built_in: bool, overwrite: bool) -> None:
     """Before the work of a bake. The folder checks again when it saves."""
     if is_built_in and store.guest.get():
         raise cannot_replace(f"The voice {name!r} comes with the model")
@@ -285,7 +285,7 @@ def _hides_another(name: str, baker: Baker) -> bool:
     """Whether the caller saved this voice over one that comes back when it is removed."""
     if store.guest.get() or not baker.folder.find_own(name):
         return False
-    return baker.is_built_in(name) or baker.folder.find_lent(name) is not None
+    return baker.is_built_in(name) or baker.folder.find_shared(name) is not None
 
 
 def _as_voice(name: str, voice: files.BakedVoice) -> Voice:

@@ -25,7 +25,7 @@ _READ_ERRORS = (OSError, ValueError, TypeError, safetensors.SafetensorError)
 _ShortText = Annotated[str, Field(max_length=1000)]
 
 
-class Details(BaseModel):
+class VoiceDetails(BaseModel):
     model_config = ConfigDict(frozen=True, strict=True)
 
     name: _ShortText
@@ -35,7 +35,7 @@ class Details(BaseModel):
     licence: _ShortText = ""
 
 
-class VoiceHeader(Details):
+class VoiceHeader(VoiceDetails):
     language: _ShortText
     network: _ShortText
     sha256: str
@@ -44,7 +44,7 @@ class VoiceHeader(Details):
 
 @dataclass(frozen=True, slots=True)
 class BakedVoice:
-    details: Details
+    details: VoiceDetails
     data: VoiceData
 
 
@@ -90,7 +90,7 @@ def read_voice(path: Path) -> BakedVoice:
     except _READ_ERRORS as error:
         problem = "its details are wrong" if isinstance(error, ValidationError) else one_line(error)
         raise damaged(path, problem) from error
-    return BakedVoice(Details(**header.model_dump()), data)
+    return BakedVoice(VoiceDetails(**header.model_dump()), data)
 
 
 def read_header(path: Path) -> VoiceHeader | None:

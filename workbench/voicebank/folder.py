@@ -42,19 +42,19 @@ class VoiceFolder:
 
     def find(self, name: str) -> Path | None:
         """The file of the caller's own voice, or of one that the owner shares with visitors."""
-        name = store.compose(name)
-        return self.find_own(name) or self.find_lent(name)
+        name = store.normalize_name(name)
+        return self.find_own(name) or self.find_shared(name)
 
     def find_own(self, name: str) -> Path | None:
         return store.file_in(self.path, name) or self._if_this_model(
             store.file_in(store.root(), name)
         )
 
-    def find_lent(self, name: str) -> Path | None:
-        return self._if_this_model(store.lent().get(name))
+    def find_shared(self, name: str) -> Path | None:
+        return self._if_this_model(store.shared_voices().get(name))
 
     def saved(self) -> dict[str, Path]:
-        loose = [*store.lent().items(), *store.files_in(store.root())]
+        loose = [*store.shared_voices().items(), *store.files_in(store.root())]
         ours = [(name, path) for name, path in loose if self._if_this_model(path)]
         return dict(sorted(dict([*ours, *store.files_in(self.path)]).items()))
 
@@ -81,7 +81,7 @@ class VoiceFolder:
 
     def save(self, name: str, voice: files.BakedVoice, overwrite: bool) -> None:
         check_cancelled()  # the last point at which a bake can be cancelled
-        with store.changing():
+        with store.write_lock():
             self.check_save(name, overwrite)
             path, exists = self._prepare_write(name)
             files.write_voice(path, voice, overwrite=exists, saved_by=store.guest.get())
@@ -89,7 +89,7 @@ class VoiceFolder:
 
     def restore(self, name: str, version: int) -> None:
         """Make an earlier version current. The current voice becomes version 1."""
-        with store.changing():
+        with store.write_lock():
             self.check_save(name, overwrite=True)
             versions = self._versions(name, self._earlier_files()[name])
             if not 1 <= version <= len(versions):
@@ -105,7 +105,7 @@ class VoiceFolder:
 
     def remove(self, name: str, path: Path | None, forever: bool) -> None:
         """`path` is the voice's file, or None if only earlier versions remain."""
-        with store.changing():
+        with store.write_lock():
             self.check_may_change(name)
             if forever:
                 _delete(self._earlier_files()[name])

@@ -34,7 +34,7 @@ class VisitorFolder:
     """One visitor's voices, which take the place of the user's."""
 
     folder: Path
-    lent: Mapping[str, Path]  # those of the user's that the visitor may hear too
+    shared: Mapping[str, Path]  # those of the user's that the visitor may hear too
 
 
 # Every route of a public server sets it, and it follows the request into tasks and threads.
@@ -43,8 +43,8 @@ visitor_folder: ContextVar[VisitorFolder | None] = ContextVar("visitor_folder", 
 guest: ContextVar[str] = ContextVar("guest", default="")
 
 
-def lent() -> Mapping[str, Path]:
-    return own.lent if (own := visitor_folder.get()) else {}
+def shared_voices() -> Mapping[str, Path]:
+    return own.shared if (own := visitor_folder.get()) else {}
 
 
 def root() -> Path:
@@ -71,13 +71,13 @@ def _is_name(name: str) -> bool:
     return bool(_NAME.fullmatch(letters)) and len(name) <= 60 and not _DEVICES.fullmatch(name)
 
 
-def compose(name: str) -> str:
+def normalize_name(name: str) -> str:
     return unicodedata.normalize("NFC", name.strip())
 
 
 def check_name(name: object) -> str:
-    if isinstance(name, str) and _is_name(composed := compose(name)):
-        return composed
+    if isinstance(name, str) and _is_name(normalized := normalize_name(name)):
+        return normalized
     raise WorkbenchError(
         f"{repr(name)[:80]} cannot be a voice's name. "
         "Use up to 60 letters, digits, spaces, _ and -, with a letter or a digit at each end."
@@ -119,7 +119,7 @@ def earlier_files() -> list[tuple[str, Path]]:
 
 def find(name: str, family: str = "") -> Path | None:
     """A saved voice of that family, or of any if none is given. No model need be opened."""
-    name = compose(name)
+    name = normalize_name(name)
     for path in (path for each, path in saved_files() if each == name):
         if not family or ((header := read_header(path)) and header.model == family):
             return path
@@ -127,7 +127,7 @@ def find(name: str, family: str = "") -> Path | None:
 
 
 @contextmanager
-def changing() -> Iterator[None]:
+def write_lock() -> Iterator[None]:
     """One change at a time, among all threads and processes. Readers take no lock."""
     try:
         root().mkdir(parents=True, exist_ok=True)

@@ -15,7 +15,7 @@ from workbench.models.families.kokoro.model import HUB_ID
 from workbench.models.families.kokoro.phonemes import MAX_PHONEMES, to_phoneme_ids
 from workbench.models.families.kokoro.voices import PUBLISHED, read_table
 from workbench.models.loading import hub
-from workbench.planning.settings import Chunks
+from workbench.planning.settings import ChunkSettings
 from workbench.scheduler.records import StepRecord
 from workbench.text.preview import preview
 
@@ -131,7 +131,9 @@ def test_voices_share_batches_and_keep_their_audio(kokoro, request):
     alone = [kokoro.speak(text, voice=voice, seed=1).result().samples for voice in voices]
     _, cursor = kokoro.records()
     usual = kokoro.settings  # on a busy machine, one first chunk would fill the vocoder's step
-    kokoro.retune(usual.model_copy(update={"policy": "round-robin", "chunks": Chunks(max_s=0.6)}))
+    kokoro.retune(
+        usual.model_copy(update={"policy": "round-robin", "chunks": ChunkSettings(max_s=0.6)})
+    )
     request.addfinalizer(lambda: kokoro.retune(usual))
     with loop_of(kokoro)._step_lock:
         speeches = [kokoro.speak(text, voice=voice, seed=1) for voice in voices]

@@ -62,7 +62,7 @@ class ReplicaSet:
             count, self._share = self._cluster.divide(count, given.device)
             self._restarts = [0] * count
             started = self._start_all(count)
-            self.bank.bake_elsewhere(RemoteBaker(started.placement.dtype, self._bake))
+            self.bank.set_remote_baker(RemoteBaker(started.placement.dtype, self._bake))
             default.pack(default.model.default_voice)
         except BaseException:
             self.close()
@@ -160,7 +160,7 @@ class ReplicaSet:
         """On a thread of its own, since it may be the garbage collector that closes the engine."""
         self._closing.get()
         self.table.close()
-        self.bank.bake_elsewhere(None)
+        self.bank.set_remote_baker(None)
         with self.table.lock:
             actors = [
                 *self._starting.copy(),

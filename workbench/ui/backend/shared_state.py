@@ -8,9 +8,9 @@ from contextlib import contextmanager
 
 from workbench.errors import WorkbenchError
 from workbench.lab.crowd import Crowd
+from workbench.lab.frame_types import FRAME_S, Frame
 from workbench.lab.frames import FrameMaker
 from workbench.lab.profile_export import least_to_start_bytes
-from workbench.lab.trace import FRAME_S, Frame
 from workbench.server.service import Service
 from workbench.sizes import MIB
 from workbench.ui.backend.visitor_voices import VisitorVoices

@@ -8,17 +8,17 @@ import numpy as np
 from workbench.audio.chunk import AudioChunk
 from workbench.audio.encoder import encode_to_bytes
 from workbench.errors import WorkbenchError
-from workbench.lab.listener import MAX_KEPT_S
-from workbench.lab.served import Served
+from workbench.lab.client import MAX_KEPT_S
+from workbench.lab.request_result import RequestResult
 
 _MAX_HEARD_S = 300.0
 
 
-def pack(audio: AudioChunk) -> bytes:
+def to_flac(audio: AudioChunk) -> bytes:
     return encode_to_bytes(audio.samples, audio.sample_rate, ".flac")
 
 
-def unpack(data: bytes, sample_rate: int | None = None) -> AudioChunk:
+def from_flac(data: bytes, sample_rate: int | None = None) -> AudioChunk:
     pieces, seconds = [np.empty(0, np.float32)], 0.0
     try:
         with av.open(io.BytesIO(data), "r", "flac") as file:
@@ -36,12 +36,12 @@ def unpack(data: bytes, sample_rate: int | None = None) -> AudioChunk:
     return AudioChunk(np.concatenate(pieces), rate)
 
 
-def as_heard(served: Served, audio: AudioChunk) -> AudioChunk:
+def as_heard(request: RequestResult, audio: AudioChunk) -> AudioChunk:
     """The audio from the planned arrival on, with silence wherever the player had to wait."""
     rate, pieces, played_s = audio.sample_rate, [np.zeros(1, np.float32)], 0.0
-    until_s = served.planned_s + _MAX_HEARD_S
-    for name, start_s, end_s in served.spans():
-        seconds = max(0.0, min(end_s, until_s) - max(start_s, served.planned_s))
+    until_s = request.planned_s + _MAX_HEARD_S
+    for name, start_s, end_s in request.spans():
+        seconds = max(0.0, min(end_s, until_s) - max(start_s, request.planned_s))
         if name == "playback":
             first, played_s = round(played_s * rate), played_s + seconds
             pieces.append(audio.samples[first : round(played_s * rate)])

@@ -13,7 +13,7 @@ _T = TypeVar("_T")
 
 
 @dataclass(frozen=True, slots=True)
-class Control:
+class ProgressTracker:
     progress: OnProgress | None = None
     cancel: threading.Event | None = None
     _span: tuple[float, float] = (0.0, 1.0)
@@ -28,7 +28,7 @@ class Control:
         if self.progress:
             self.progress(self._at(share), ": ".join(filter(None, [self._label, note])))
 
-    def part(self, start: float, end: float, label: str = "") -> "Control":
+    def subtask(self, start: float, end: float, label: str = "") -> "ProgressTracker":
         label = ", ".join(filter(None, [self._label, label]))
         return replace(self, _span=(self._at(start), self._at(end)), _label=label)
 

@@ -10,8 +10,8 @@ import numpy as np
 from workbench.audio.chunk import AudioChunk, Samples
 from workbench.clock import clock
 from workbench.errors import WorkbenchError
-from workbench.lab.load import Ask
-from workbench.lab.served import Served
+from workbench.lab.load import RequestSpec
+from workbench.lab.request_result import RequestResult
 from workbench.lab.targets import Target
 
 MAX_KEPT_S = 120.0
@@ -49,47 +49,47 @@ class _ChunkRecorder:
         self._passed, self._tail = self._passed + done, samples[done:].copy()
 
 
-async def listen(
+async def send_request(
     target: Target,
-    ask: Ask,
+    spec: RequestSpec,
     planned_s: float,
     origin_s: float = 0.0,
     kept: list[AudioChunk] | None = None,
-) -> Served:
+) -> RequestResult:
     """A failure is in the result, and is not raised. The audio's start is appended to `kept`."""
     recorder, serial, language, error = _ChunkRecorder(origin_s, kept), None, None, ""
     now_s, leaves_s = asyncio.get_running_loop().time, math.inf
-    written_s = now_s() + ask.tokens()[-1][0]
+    written_s = now_s() + spec.tokens()[-1][0]
     try:
         async with (
-            asyncio.timeout_at(written_s + ask.timeout_s) as timeout,
-            target.open(ask, planned_s) as reply,
+            asyncio.timeout_at(written_s + spec.timeout_s) as timeout,
+            target.open(spec, planned_s) as reply,
         ):
             serial, language = reply.serial, reply.language
             async for chunk in reply.chunks:
-                if not recorder.times and ask.hangs_up_s is not None:
-                    leaves_s = now_s() + ask.hangs_up_s
+                if not recorder.times and spec.hangs_up_s is not None:
+                    leaves_s = now_s() + spec.hangs_up_s
                 recorder.add(chunk)
                 if not timeout.expired():
-                    timeout.reschedule(min(leaves_s, max(now_s(), written_s) + ask.timeout_s))
+                    timeout.reschedule(min(leaves_s, max(now_s(), written_s) + spec.timeout_s))
         if not recorder.times:
             error = "The reply had no audio."
     except TimeoutError:
         if timeout.when() != leaves_s:
-            error = f"No audio came for {ask.timeout_s:g} s. Raise the timeout to wait longer."
+            error = f"No audio came for {spec.timeout_s:g} s. Raise the timeout to wait longer."
     except WorkbenchError as failure:
         error = str(failure)
-    if recorder.silence_s is None and not (error or ask.hangs_up_s is not None or target.is_noise):
+    if recorder.silence_s is None and not (error or spec.hangs_up_s is not None or target.is_noise):
         error = "The audio was silent."
-    ending: Literal["finished", "hung up"] = "finished" if ask.hangs_up_s is None else "hung up"
-    return Served(
-        text=ask.text,
-        voice=ask.voice,
+    ending: Literal["finished", "hung up"] = "finished" if spec.hangs_up_s is None else "hung up"
+    return RequestResult(
+        text=spec.text,
+        voice=spec.voice,
         language=language,
         serial=serial,
         planned_s=planned_s - origin_s,
         ended_s=clock() - origin_s,
-        left_s=None if error or ask.hangs_up_s is None else recorder.times[0][0] + ask.hangs_up_s,
+        left_s=None if error or spec.hangs_up_s is None else recorder.times[0][0] + spec.hangs_up_s,
         outcome="failed" if error else ending,
         error=error,
         chunks=recorder.times,

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, NonNegativeFloat
 from workbench.scheduler.playback import SMOOTH_UNDERRUN_S, Playback
 
 
-class Served(BaseModel):
+class RequestResult(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     text: str

@@ -42,7 +42,7 @@ _RETUNABLE_KEYS = {"format", "policy", "chunks"}
 _MOST_LOST_SHARE = 0.2  # of a second engine's budget, to the weights of the one that is running
 
 
-class Conditions:
+class CompareSetup:
     """The settings of a running engine, or else `options`, which are arguments of `Engine`."""
 
     def __init__(self, engine: Engine | None, options: dict[str, Any]) -> None:
