@@ -4,6 +4,7 @@ import dataclasses
 import gc
 import itertools
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from tests import toy
 from tests.helpers import TEXT, assert_empty, run_dry
 from tests.scheduler.simulation import Caller, Simulation, autoregressive, windowed
 from workbench import WorkbenchError
-from workbench.plugins import Choice, RequestView, deadline
+from workbench.plugins import Choice, PolicyInput, RequestView, deadline
 from workbench.scheduler.policies import POLICIES
 
 LOAD = workbench.Load(requests=4, concurrency=4, warm_up=0)
@@ -229,3 +230,12 @@ def test_any_choice_among_ready_requests_serves_them_all_within_the_limits(rng, 
     simulation = Simulation(callers, erratic).run(watch)
     assert simulation.scheduler.policy_error is None
     assert all(caller.outcome == "finished" for caller in callers)
+
+
+def test_the_docs_example_runs_and_they_name_all_of_the_interface(capsys):
+    page = (Path(__file__).parents[2] / "docs" / "policies.md").read_text()
+    exec(page.split("```python")[1].split("```")[0], {})
+    assert "shortest_first" in capsys.readouterr().out
+    names = [field.name for kind in (PolicyInput, Choice) for field in dataclasses.fields(kind)]
+    names += [name for name in dir(RequestView) if not name.startswith("_")]
+    assert [name for name in names if f"`{name}`" not in page] == []

@@ -1,10 +1,12 @@
 """Long texts, idle texts and short ones on one machine, on a fake clock."""
 
+from itertools import pairwise
+
 import pytest
 
-from tests.scheduler.simulation import Caller, Simulation, segmented, windowed
+from tests.scheduler.simulation import Caller, Simulation, autoregressive, segmented, windowed
 from workbench.scheduler.playback import SMOOTH_UNDERRUN_S
-from workbench.scheduler.policies import SHORT_TEXT_PATIENCE_S, Reason
+from workbench.scheduler.policies import BACKGROUND_PATIENCE_S, SHORT_TEXT_PATIENCE_S, Reason
 
 
 def books(machine, count, hangs_up_s=60, at_s=0):
@@ -52,3 +54,17 @@ def test_a_flood_of_short_texts_does_not_starve_a_long_one():
     Simulation([*playing, waiting, *flood], noise=0.1).run()
     assert 1 < waiting.first_audio_s < 32
     assert max(caller.underrun_s for caller in playing) <= SMOOTH_UNDERRUN_S
+
+
+@pytest.mark.parametrize(
+    ("make", "slowness", "gap_s"),
+    [(windowed, 8, 0.5), (segmented, 1, 0.5), (autoregressive, 2, 0.1)],
+)
+def test_work_with_no_listener_waits_about_3_s_in_an_overload(make, slowness, gap_s):
+    machine = make(slowness)
+    flood = [Caller(machine, [60, 60], at_s=n * gap_s) for n in range(round(15 / gap_s))]
+    book = Caller(machine, [100] * 10, at_s=3, realtime=False)
+    steps = Simulation([*flood, book], noise=0.1).run().steps
+    own = [step for step in steps if book.request.serial in (row.serial for row in step.rows)]
+    longest_s = max(after.start_s - before.end_s for before, after in pairwise(own))
+    assert BACKGROUND_PATIENCE_S < longest_s < 4
