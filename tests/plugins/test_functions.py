@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 import weakref
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -227,3 +228,11 @@ def test_a_closed_engine_lets_the_function_go():
     start(speak).close()
     del speak
     wait_until(lambda: gc.collect() >= 0 and held() is None)
+
+
+def test_the_docs_example_runs(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "adding-a-model.md").read_text()
+    monkeypatch.chdir(tmp_path)
+    exec(page.split("```python")[1].split("```")[0], {})
+    spoken = len("It costs five dollars.") + len("That is all.")
+    assert (tmp_path / "beep.wav").stat().st_size == pytest.approx(2 * 800 * spoken, abs=200)
