@@ -25,7 +25,7 @@ def ours() -> Round:
 
     engine = Engine("qwen3-tts", device="cpu", load_format="dummy")
     runner: Any = engine.speak(TEXT, max_frames=1)._request.stream.runner
-    codec, frame_samples = runner.codec, runner.configs.codec.decoder_config.frame_samples
+    codec, frame_samples = runner.vocoder, runner.config.codec.decoder_config.frame_samples
 
     def silence(_: object, codes: list[Any], states: list[Any]) -> tuple[list[Any], list[Any]]:
         return [torch.zeros(len(chunk) * frame_samples) for chunk in codes], states
@@ -53,7 +53,7 @@ def ours() -> Round:
 
 def reference(dtype: str) -> Round:
     """qwen-tts needs an older transformers, so it has a venv and a process of its own."""
-    from workbench.models.families.qwen3_tts.released import released_files
+    from workbench.models.families.qwen3_tts.config import released_files
 
     command = [".venv-makers-qwen3_tts/bin/python", "-m", "benchmarks.qwen_reference"]
     process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)

@@ -11,7 +11,7 @@ from tests.helpers import cut_snr_db, loaded_runner, snr_db, stream_of
 from tests.models import parity
 from tests.models.chattts import tiny
 from workbench.models.decoder import graphs
-from workbench.models.families.chattts.stream import ChatTtsStream
+from workbench.models.families.chattts.runner import ChatTtsStream
 from workbench.models.families.chattts.vocoder import FRAME_SAMPLES, LOOKAHEAD_FRAMES, VocoderChunk
 
 GOLDENS = np.load(tiny.HERE / "goldens.npz")

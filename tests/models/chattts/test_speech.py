@@ -18,7 +18,7 @@ from workbench import WorkbenchError
 from workbench.lab.prompts import PROMPTS
 from workbench.models.contract import Placement
 from workbench.models.families.chattts.model import ChatTts
-from workbench.models.families.chattts.stream import speed_level
+from workbench.models.families.chattts.runner import speed_level
 from workbench.models.families.chattts.text import simplify
 from workbench.models.families.chattts.vocoder import LOOKAHEAD_FRAMES
 from workbench.models.loading import hub

@@ -82,7 +82,7 @@ def test_a_batch_that_fails_after_its_pass_is_retried(make_magpie, monkeypatch):
             failures.append(len(sums))
             raise RuntimeError("after the state was written")
 
-    monkeypatch.setattr("workbench.models.families.easymagpie.runner.check_finite", fail_together)
+    monkeypatch.setattr("workbench.models.decoder.runner.check_finite", fail_together)
     speeches = {name: goldens.start(engine, name) for name in ("named", "no clip")}
     assert all(goldens.compare(name, speech, frames)[0] for name, speech in speeches.items())
     assert failures
@@ -185,7 +185,7 @@ def test_vllm_is_refused_before_any_download(fake_hub):
 @slow
 def test_dummy_weights_download_nothing_and_are_of_the_size_estimated(monkeypatch):
     monkeypatch.setattr(hub, "download", None)
-    monkeypatch.setattr("workbench.models.autoregressive.dummy._SHARE", 0.1)
+    monkeypatch.setattr("workbench.models.decoder.footprint._DUMMY_SHARE", 0.1)
     with workbench.Engine(
         "easymagpie", load_format="dummy", device="cpu", dtype="float32"
     ) as engine:
@@ -193,7 +193,7 @@ def test_dummy_weights_download_nothing_and_are_of_the_size_estimated(monkeypatc
         assert speech.result().duration_s == pytest.approx(0.8)
         assert 0 < speech.result().samples.std() < 1
         runner, measured = runner_of(speech), runner_of(speech).footprint
-        estimated = estimate(runner.configs, Placement("cpu", "float32"))
+        estimated = estimate(runner.config, Placement("cpu", "float32"))
         assert "example config" in engine.bank.models.find("easymagpie")[1].dummy_caveat
     assert estimated.weights == pytest.approx(measured.weights, rel=0.1)
 

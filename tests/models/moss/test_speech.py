@@ -15,9 +15,9 @@ from tests.models.moss import tiny
 from workbench import WorkbenchError
 from workbench.lab.prompts import PROMPTS
 from workbench.models.contract import Placement, VoiceData
+from workbench.models.families.moss.config import CODEC_HUB_ID, HUB_ID, LANGUAGES
 from workbench.models.families.moss.model import Moss
 from workbench.models.families.moss.prompt import TEMPLATE_ROWS, PromptBuilder
-from workbench.models.families.moss.released import CODEC_HUB_ID, HUB_ID, LANGUAGES
 from workbench.models.loading import hub
 from workbench.scheduler.work import Phase
 
@@ -112,10 +112,10 @@ def test_a_sibling_with_fewer_codebooks_is_refused(tmp_path):
 
 def test_the_form_is_within_its_bound_and_text_gives_no_control_token(make_moss):
     runner = loaded_runner(make_moss())
-    bytewise = PromptBuilder(runner.configs.model, lambda text: [*text.encode()])
+    bytewise = PromptBuilder(runner.config.model, lambda text: [*text.encode()])
     request = bytewise.request("", max(LANGUAGES.values(), key=len))
     assert bytewise.count_rows(1, request) - 33 <= TEMPLATE_ROWS
-    assert not {*runner.prompts.encode(" ".join(tiny.CONTROLS))} & {*tiny.CONTROLS.values()}
+    assert not {*runner.tokenizer.encode(" ".join(tiny.CONTROLS))} & {*tiny.CONTROLS.values()}
 
 
 @pytest.mark.slow
@@ -164,7 +164,7 @@ def test_dummy_weights_at_the_real_width_download_nothing_and_meet_the_estimate(
         speech = engine.speak("Hello there.")
         assert speech.result().duration_s == 0.8
         runner, model = runner_of(speech), engine.bank.baker().model
-        layers = runner.configs.model.backbone().layers
+        layers = runner.config.model.backbone().layers
         assert (f"{layers} of the real model's 36" in model.dummy_caveat) == (layers < 36)
         estimate = model.footprint(engine.bank.models.placement)
         measured, expected = runner.footprint.weights, estimate.weights
@@ -172,7 +172,7 @@ def test_dummy_weights_at_the_real_width_download_nothing_and_meet_the_estimate(
         # Dummy weights are exact in bfloat16, so the CPU's kernel keeps some of them as that.
         assert 0.7 < measured[Phase.VOCODER] / expected[Phase.VOCODER] < 1.02
         with torch.inference_mode():
-            rings = sum(ring.nbytes for ring in runner.codec.open().rings)
+            rings = sum(ring.nbytes for ring in runner.vocoder.open().rings)
         assert rings < estimate.stream_bytes < 1.2 * rings
 
 

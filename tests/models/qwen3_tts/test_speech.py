@@ -111,7 +111,7 @@ def test_a_requests_codec_state_is_within_what_is_planned(make_qwen):
     runner, stream, most = runner_of(speech), stream_of(speech), 0
     while engine.step():
         most = max([most, *map(stream.state_bytes, stream.passages)])
-    assert runner.codec.open().nbytes < most <= runner.footprint.stream_bytes
+    assert runner.vocoder.open().nbytes < most <= runner.footprint.stream_bytes
 
 
 def test_sampling_defaults_are_the_reference(make_qwen):

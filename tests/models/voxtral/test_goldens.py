@@ -54,7 +54,7 @@ def test_the_other_rope_fails(make_voxtral, monkeypatch):
 
 def decode_in_chunks(engine, names, sizes, *, forgets=False):
     """The golden codes of those cases side by side. It gives each one's nearness."""
-    decode, found = loaded_runner(engine).codec, {name: [] for name in names}
+    decode, found = loaded_runner(engine).vocoder, {name: [] for name in names}
     left = {
         name: list(torch.tensor(goldens.GOLDENS[f"{name}: codes"]).long().split(size))
         for name, size in zip(names, sizes, strict=True)

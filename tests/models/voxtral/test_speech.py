@@ -153,7 +153,7 @@ def test_its_voices_are_listed_without_torch():
 
 def test_a_hub_id_loads_that_repos_own_files(folder, fake_hub, monkeypatch):
     fake_hub.publish_folder(HUB_ID, folder)
-    monkeypatch.setattr("workbench.models.families.voxtral.released.released_params", tiny_params)
+    monkeypatch.setattr("workbench.models.families.voxtral.model.released_params", tiny_params)
     with workbench.Engine(HUB_ID, device="cpu", dtype="float32") as engine:
         samples = goldens.start(engine, "french").result().samples
     assert snr_db(goldens.GOLDENS["french: samples"], samples[:: tiny.EVERY]) > 80
@@ -166,7 +166,7 @@ def tiny_params():
 @pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_dummy_weights_need_only_params_and_say_what_they_leave_out(tmp_path, dtype, monkeypatch):
-    monkeypatch.setattr("workbench.models.autoregressive.dummy._SHARE", 0)
+    monkeypatch.setattr("workbench.models.decoder.footprint._DUMMY_SHARE", 0)
     (tmp_path / "params.json").write_text(json.dumps(tiny.params()))
     with workbench.Engine(tmp_path, load_format="dummy", device="cpu", dtype=dtype) as engine:
         clip = engine.speak("Thirty characters, or nearly.").result()

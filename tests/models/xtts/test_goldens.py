@@ -10,7 +10,7 @@ from tests.models import parity
 from tests.models.xtts import tiny
 from workbench.models.decoder import graphs
 from workbench.models.families.xtts.cleaning import Cleaner
-from workbench.models.families.xtts.stream import XttsStream
+from workbench.models.families.xtts.runner import XttsStream
 from workbench.models.families.xtts.tokenizer import TextTokenizer
 from workbench.voicebank.files import read_voice
 

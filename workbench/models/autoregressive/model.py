@@ -8,11 +8,11 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from workbench.errors import WorkbenchError
 from workbench.models.catalog import CATALOG
-from workbench.models.contract import Model, Placement, Runner, VoiceData
+from workbench.models.contract import Model, Placement, SpeechOptions, Stream, VoiceData
 from workbench.models.footprint import Footprint
 from workbench.models.languages import language_code
 from workbench.models.loading import hub
@@ -22,10 +22,13 @@ from workbench.models.loading.model_files import FileList, ModelFiles
 from workbench.models.runner_cache import Loadable
 from workbench.text.segments import primary_language
 
+if TYPE_CHECKING:  # it imports torch
+    from workbench.models.decoder.runner import AnyDecoderRunner
+
 _log = logging.getLogger(__name__)
 SAMPLING = frozenset({"temperature", "top_k", "top_p", "repetition_penalty", "max_frames"})
 ConfigT = TypeVar("ConfigT")
-RunnerT = TypeVar("RunnerT", bound=Runner[Any])
+RunnerT = TypeVar("RunnerT", bound="AnyDecoderRunner")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +46,7 @@ class AutoregressiveModel(Model, Generic[ConfigT, RunnerT]):
     """A family with one set of weights. `ConfigT` is whatever holds its dimensions."""
 
     network: str  # names the weights that a baked voice is for
-    file_list: ClassVar[FileList]  # every file that `load` reads
+    file_list: ClassVar[FileList]  # every file that the runner reads
     signature: ClassVar[Signature]
     languages: Collection[str]  # their codes
     detects_language = True  # whether it accepts the language "auto"
@@ -53,24 +56,35 @@ class AutoregressiveModel(Model, Generic[ConfigT, RunnerT]):
         self.files = ModelFiles(self.source, self.file_list)
         self.is_dummy = False
 
-    @classmethod
+    @staticmethod
     @abstractmethod
-    def read_config(cls, locate: hub.Locate) -> ConfigT:
+    def read_config(locate: hub.Locate) -> ConfigT:
         """Read and check the config files. It runs before any weights are downloaded."""
 
-    @classmethod
-    def released_config(cls, hub_id: str) -> ConfigT | None:
+    @staticmethod
+    def released_config(hub_id: str) -> ConfigT | None:
         """Give a released model's config, so that it can be listed and planned offline."""
         return None
 
-    @classmethod
+    @staticmethod
     @abstractmethod
-    def footprint_of(cls, config: ConfigT, placement: Placement) -> Footprint:
+    def footprint_of(config: ConfigT, placement: Placement) -> Footprint:
         """Estimate the memory that a model of those dimensions needs."""
 
+    @property
     @abstractmethod
-    def load(self, config: ConfigT, locate: hub.Locate | None, placement: Placement) -> RunnerT:
-        """Build the runner from the files that `locate` finds, or without it on random weights."""
+    def runner_type(self) -> type[RunnerT]:
+        """The family's runner. A class attribute will do, unless torch must be imported late."""
+
+    @abstractmethod
+    def prepare_voice(self, baked: VoiceData, placement: Placement) -> Any:
+        """Check a voice's tensors, and put them on the device. The result is cached."""
+
+    @abstractmethod
+    def open_stream(
+        self, voice: Any, language: str, options: SpeechOptions, placement: Placement
+    ) -> Stream:
+        """Start a request in a prepared voice. `language` is a code, or "" if none was named."""
 
     def dummy_config(self, placement: Placement) -> ConfigT:
         """Give the dimensions for random weights. A large model uses `fit_layers` here."""
@@ -119,7 +133,7 @@ class AutoregressiveModel(Model, Generic[ConfigT, RunnerT]):
         return released_bytes if self.is_released and not is_here else 0
 
     def download(self) -> hub.Locate:
-        """Fetch every file that `load` reads."""
+        """Fetch every file that the runner reads."""
         return self.files.download(self.read_config)
 
     def runner(self, placement: Placement) -> RunnerT:
@@ -129,7 +143,8 @@ class AutoregressiveModel(Model, Generic[ConfigT, RunnerT]):
         def load(where: Placement) -> RunnerT:
             locate = download()
             config = self.read_config(locate) if locate else self.dummy_config(where)
-            runner = self.load(config, locate, where)
+            estimate = self.footprint_of(config, where)
+            runner = self.runner_type(self.name, config, locate, where, estimate)
             if self.dummy_caveat:
                 _log.warning("%s runs on dummy weights. %s", self.name, self.dummy_caveat)
             return runner
@@ -146,7 +161,7 @@ class AutoregressiveModel(Model, Generic[ConfigT, RunnerT]):
         self, layers: int, resized: Callable[[int], ConfigT], placement: Placement, least: int = 1
     ) -> ConfigT:
         """Give `resized(n)` for as many of the real `layers` as fit, and set `dummy_caveat`."""
-        from workbench.models.autoregressive.dummy import dummy_depth  # it imports torch
+        from workbench.models.decoder.footprint import dummy_depth  # it imports torch
 
         depth = dummy_depth(layers, lambda n: self.footprint_of(resized(n), placement), placement)
         kept, self.dummy_caveat = max(least, depth), ""
@@ -156,9 +171,6 @@ class AutoregressiveModel(Model, Generic[ConfigT, RunnerT]):
                 "so it is faster and smaller than that model."
             )
         return resized(kept)
-
-    def has_voice(self, name: str) -> bool:
-        return any(voice.name == name for voice in self.voices())
 
     def check_language(self, voice_language: str, asked: str) -> str:
         """Give the code of the language asked for, or "" to let the model detect it."""
@@ -180,10 +192,16 @@ class AutoregressiveModel(Model, Generic[ConfigT, RunnerT]):
             )
         return VoiceData({"speaker": speaker}, "", self.network)
 
-    def check_network(self, baked: VoiceData) -> None:
-        """Raise `WorkbenchError` if the voice was baked for other weights."""
+    def load_voice(self, baked: VoiceData, placement: Placement) -> object:
         if baked.network != self.network:
             raise WorkbenchError(
                 f"The voice is for another model of this family ({baked.network[:60]}), "
                 f"not {self.name} ({self.network}). Bake it again with this one."
             )
+        return self.prepare_voice(baked, placement), baked.language
+
+    def open(self, voice: object, options: SpeechOptions, placement: Placement) -> Stream:
+        assert isinstance(voice, tuple)
+        prepared, language = voice
+        language = self.check_language(language, options.language or language)
+        return self.open_stream(prepared, language, options, placement)

@@ -13,12 +13,12 @@ from workbench.models.autoregressive.passage import Passage, StepOutput
 from workbench.models.autoregressive.stream import AutoregressiveStream
 from workbench.models.contract import MAX_SEQUENCES, Placement
 from workbench.models.decoder.backend import DecoderSequence
-from workbench.models.decoder.runner import DecoderRunner
+from workbench.models.decoder.runner import ConfigT, DecoderRunner, TokenizerT
 from workbench.models.runtime.devices import inference, to_samples
 from workbench.scheduler.work import BatchLimits, Phase
 from workbench.text.segments import Segment
 
-StreamT = TypeVar("StreamT", bound=AutoregressiveStream)
+StreamT = TypeVar("StreamT", bound=AutoregressiveStream[Any, Any])
 _PREFILL_ROWS = 48
 
 
@@ -38,33 +38,46 @@ def batch_limits(
     }
 
 
-class AutoregressiveRunner(DecoderRunner[StreamT]):
-    """Runs the three phases, for a family that writes `prompt`, `step` and `decode`.
+class AutoregressiveRunner(DecoderRunner[ConfigT, TokenizerT, StreamT]):
+    """Runs the three phases, for a family that writes `load`, `prompt` and `step`.
 
-    Those work on each stream's first passage. They must not change the stream or the passage: this
-    class stores their results once the whole batch has succeeded.
+    `prompt`, `step` and `decode` work on each stream's first passage. They must not change the
+    stream or the passage: this class stores their results once the whole batch has succeeded.
     """
+
+    heads: object  # `load` sets these three, so that their tensors are counted
+    vocoder: Any
+    encoders: tuple[object, ...] = ()  # for baking voices
 
     @abstractmethod
     def prompt(self, stream: StreamT, passage: Passage) -> Tensor:
         """Embed a passage's prompt as `[rows, hidden]`. The last row is the first step's input."""
 
     @abstractmethod
-    def step(
-        self, streams: list[StreamT], sequences: list[DecoderSequence], x: Tensor
-    ) -> list[StepOutput]:
-        """Run one step with `backend.step`, and give each stream's output.
+    def step(self, streams: list[StreamT], x: Tensor) -> list[StepOutput]:
+        """Run one step with `forward`, and give each stream's output.
 
-        `x` has a row for each stream: its passage's `next_row`, or at first the last row of its
-        prompt.
+        `x` has a row for each stream: its passage's `next_row`, or at first its prompt's last row.
         """
 
-    @abstractmethod
     def decode(self, batch: Sequence[tuple[StreamT, int]]) -> tuple[list[Tensor], list[Any]]:
-        """Vocode that many of each passage's `next_frames`.
+        """Vocode that many of each passage's `next_frames`. Give the samples and the next states.
 
-        Give the samples for each stream, and the state to keep as each passage's `vocoder`.
+        By default it calls `vocoder` with each stream's codes and its state, None at first.
         """
+        work = [(stream.passages[0], count) for stream, count in batch]
+        codes = [torch.tensor(passage.next_frames(count)) for passage, count in work]
+        samples, states = self.vocoder(codes, [passage.vocoder for passage, _ in work])
+        return samples, states
+
+    def forward(self, streams: list[StreamT], x: Tensor, *inputs: Tensor) -> list[Tensor]:
+        """Run the backbone on `x`, and the head on its hidden states and `inputs`."""
+        sequences = [sequence for s in streams if (sequence := s.passages[0].sequence)]
+        return self.step_sequences(sequences, x, *inputs)
+
+    def weights(self) -> dict[Phase, object]:
+        stages = self.encoders, (self.heads, self.backend.weights), self.vocoder
+        return dict(zip(Phase, stages, strict=True))
 
     def condition(self, batch: Sequence[tuple[StreamT, Segment]]) -> None:
         with ExitStack() as members:  # one stream may raise after others have taken their text
@@ -85,14 +98,13 @@ class AutoregressiveRunner(DecoderRunner[StreamT]):
             stream.passages[0].sequence = sequence
 
     def generate(self, batch: Sequence[tuple[StreamT, int]]) -> None:
-        streams, sequences, rows = [stream for stream, _ in batch], [], []
+        streams, rows = [stream for stream, _ in batch], []
         with inference(self.device):
             for passage in (stream.passages[0] for stream in streams):
                 assert passage.sequence
-                sequences.append(passage.sequence)
                 row = passage.next_row
                 rows.append(passage.sequence.prompt[-1] if row is None else row)
-            results = self.step(streams, sequences, torch.stack(rows))
+            results = self.step(streams, torch.stack(rows))
         for stream, output in zip(streams, results, strict=True):
             stream.accept(output)
 

@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Generic
 
 from workbench.models.autoregressive.passage import (
     MAX_PASSAGE_LENGTH,
@@ -15,31 +15,26 @@ from workbench.models.autoregressive.passage import (
     text_length,
 )
 from workbench.models.contract import SpeechOptions, Stream, Usage, choose_seed
-from workbench.models.decoder.runner import DecoderRunner
+from workbench.models.decoder.runner import AnyDecoderRunner, ConfigT, DecoderRunner, TokenizerT
 from workbench.text.segments import Boundary, Segment, TextRules, Word
 
 
-class AutoregressiveStream(Stream):
+class AutoregressiveStream(Stream, Generic[ConfigT, TokenizerT]):
     """A request's passages. The first is being spoken, and the last may still be taking words.
 
     Each segment is a passage, unless the text rules are `by_word`. Words are then gathered into
     passages.
     """
 
-    runner: DecoderRunner[Any]
+    runner: DecoderRunner[ConfigT, TokenizerT, Any]
     # A passage ends with the first sentence past the target.
-    max_length, target_length = (
-        MAX_PASSAGE_LENGTH,
-        400,
-    )
+    max_length, target_length = (MAX_PASSAGE_LENGTH, 400)
     max_kv_tokens: int  # the longest prompt plus its most steps
     max_passage_frames = sys.maxsize  # the model's own limit, if it has one
     delay_steps = 0  # the most steps of a passage that complete no frame
     lookahead_frames = 0  # frames that the vocoder must see beyond those that it decodes
 
-    def __init__(
-        self, runner: DecoderRunner[Any], rules: TextRules, options: SpeechOptions
-    ) -> None:
+    def __init__(self, runner: AnyDecoderRunner, rules: TextRules, options: SpeechOptions) -> None:
         self.runner, self.text_rules = runner, rules
         self.seed, self._max_frames = choose_seed(options.seed), options.max_frames
         self.passages: deque[Passage] = deque()
@@ -72,7 +67,7 @@ class AutoregressiveStream(Stream):
 
     def state_bytes(self, passage: Passage) -> int:
         """Count the bytes that the passage holds, apart from its KV pages."""
-        return 0
+        return passage.vocoder.nbytes if passage.vocoder else 0
 
     @property
     def wants_text(self) -> bool:

@@ -30,19 +30,15 @@ class DecoderSequence:
         return max(0, len(self.prompt) - 1 - self.length)
 
 
-def kv_pool(shape: Shape, placement: Placement) -> KvPoolSpec:
-    tokens = placement.pool_tokens // PAGE * PAGE
-    return KvPoolSpec(tokens, token_bytes(shape, placement), placement.sequences)
-
-
 class Backend(ABC):
     """Runs a backbone and then a head, which turns hidden states into a step's results."""
 
     weights: object  # whatever holds the backbone's tensors
 
     def __init__(self, shape: Shape, placement: Placement) -> None:
-        self.pool = kv_pool(shape, placement)
-        self.capacity, self.token_bytes = self.pool.tokens, self.pool.token_bytes
+        self.token_bytes = token_bytes(shape, placement)
+        self.capacity = placement.pool_tokens // PAGE * PAGE
+        self.pool = KvPoolSpec(self.capacity, self.token_bytes, placement.sequences)
 
     def reservation(self, tokens: int) -> int:
         """Give the pool's tokens that a sequence of that length needs, in whole pages."""

@@ -1,13 +1,18 @@
 """Estimates a backbone's memory from its shape."""
 
+from collections.abc import Callable
+
 import torch
 
 from workbench.models.contract import Placement
 from workbench.models.decoder.shape import Shape
-from workbench.models.footprint import KvShape
+from workbench.models.footprint import Footprint, KvShape
 from workbench.models.kernels import winograd
 from workbench.models.kernels.attention import PAGE
 from workbench.models.layers.packing import round_up
+from workbench.models.runtime.memory import read_memory
+
+_DUMMY_SHARE = 0.25  # of RAM, which leaves room for the pool, for loading, and for other models
 
 
 def value_bytes(placement: Placement) -> int:
@@ -55,3 +60,12 @@ def kv_shape(
 def row_bytes(shape: Shape, placement: Placement) -> int:
     """Working memory for each row of a pass."""
     return 12 * (shape.hidden + shape.inner) * value_bytes(placement)
+
+
+def dummy_depth(layers: int, estimate: Callable[[int], Footprint], placement: Placement) -> int:
+    """Give the most layers that fit, from 1 to `layers`. `estimate` takes a number of layers."""
+    once, twice = (sum(estimate(n).weights.values()) for n in (layers, 2 * layers))
+    layer_bytes, other_bytes = (twice - once) / layers, 2 * once - twice
+    share = _DUMMY_SHARE if placement.is_cpu else 3 * _DUMMY_SHARE
+    available = share * read_memory(placement.device).total_bytes - other_bytes
+    return max(1, min(layers, int(available // layer_bytes)))

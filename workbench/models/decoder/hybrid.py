@@ -11,26 +11,20 @@ from workbench.models.decoder import graphs
 from workbench.models.decoder.backend import DecoderSequence, PagedBackend
 from workbench.models.decoder.graphs import Step
 from workbench.models.decoder.hybrid_config import ATTENTION, EXPERTS, MAMBA, HybridConfig
+from workbench.models.decoder.layers import read_attention
 from workbench.models.decoder.mamba import Mamba, MambaState
 from workbench.models.decoder.moe import MixtureOfExperts, Mlp
+from workbench.models.decoder.shape import Shape
 from workbench.models.kernels.attention import PAGE, Attention, Rows
-from workbench.models.kernels.linear import to_linear
 from workbench.models.loading.weight_reader import WeightReader
 
 
 class _SelfAttention:
-    def __init__(self, read: WeightReader, config: HybridConfig) -> None:
-        self._shape = shape = config.attention
-        size, biased = shape.head_size, config.attention_bias
-        heads = {"q": shape.heads, "k": shape.kv_heads, "v": shape.kv_heads}
-        parts = [
-            read.affine(f"{name}_proj", count * size, shape.hidden, biased=biased)
-            for name, count in heads.items()
-        ]
-        self._qkv_proj, self._counts = to_linear(*parts), [*heads.values()]
-        self._o_proj = read.linear("o_proj", shape.hidden, shape.heads * size, biased)
-        self._like = parts[0][1].new_empty(0)
-        self._attend = Attention(shape.heads // shape.kv_heads, size, None, self._like)
+    def __init__(self, read: WeightReader, shape: Shape, like: Tensor) -> None:
+        self._shape, self._like = shape, like
+        self._qkv_proj, _, self._o_proj = read_attention(read, shape)
+        self._counts = [shape.heads, shape.kv_heads, shape.kv_heads]
+        self._attend = Attention(shape.heads // shape.kv_heads, shape.head_size, None, like)
 
     def new_cache(self, pages: int) -> Tensor:
         return self._like.new_empty(2, pages * PAGE, self._shape.kv_heads, self._shape.head_size)
@@ -52,14 +46,14 @@ class HybridCache:
 
 
 def _read_mixer(
-    read: WeightReader, config: HybridConfig, kind: str
+    read: WeightReader, config: HybridConfig, kind: str, like: Tensor
 ) -> Mamba | _SelfAttention | MixtureOfExperts | Mlp:
     read_float32 = copy.copy(read)
     read_float32.dtype = torch.float32
     if kind == MAMBA:
         return Mamba(read, read_float32, config)
     if kind == ATTENTION:
-        return _SelfAttention(read, config)
+        return _SelfAttention(read, config.attention, like)
     if kind == EXPERTS:
         return MixtureOfExperts(read, read_float32, config)
     return Mlp(read, config, config.intermediate_size)
@@ -74,7 +68,7 @@ class HybridBackbone:
             read.norm(f"layers.{n}.norm", size, epsilon) for n in range(config.num_hidden_layers)
         ]
         self._mixers = [
-            _read_mixer(read.under(f"layers.{n}.mixer"), config, kind)
+            _read_mixer(read.under(f"layers.{n}.mixer"), config, kind, self._norms[n].weight)
             for n, kind in enumerate(config.pattern)
         ]
         self._norm_f = read.norm("norm_f", size, epsilon)

@@ -79,6 +79,7 @@ class HybridConfig(BaseModel):
             epsilon=self.layer_norm_epsilon,
             max_positions=2**31,
             rope=None,
+            biased=frozenset({"qkv", "o"} if self.attention_bias else ()),
         )
 
     @property

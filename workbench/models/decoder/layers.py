@@ -21,10 +21,10 @@ class DecoderLayer:
     down_proj: Linear
 
 
-def _attention(
-    read: WeightReader, shape: Shape, gain: Tensor | None
+def read_attention(
+    read: WeightReader, shape: Shape, gain: Tensor | None = None
 ) -> tuple[Linear, Norm | None, Linear]:
-    read, size = read.under("self_attn"), shape.head_size
+    size = shape.head_size
     heads = {"q": shape.heads, "k": shape.kv_heads, "v": shape.kv_heads}
     qkv_proj = [
         read.affine(f"{name}_proj", count * size, shape.hidden, biased="qkv" in shape.biased)
@@ -53,7 +53,7 @@ def llama_layer(
     *ups, down = ["fc1", "fc2"] if plain else ["gate_proj", "up_proj", "down_proj"]
     return DecoderLayer(
         read.norm("input_layernorm", shape.hidden, shape.epsilon, plain),
-        *_attention(read, shape, gains[0]),
+        *read_attention(read.under("self_attn"), shape, gains[0]),
         read.norm("post_attention_layernorm", shape.hidden, shape.epsilon, plain),
         to_linear(*(read.affine(f"mlp.{n}", shape.inner, shape.hidden, biased=False) for n in ups)),
         to_linear(

@@ -1,51 +1,74 @@
 """The base of every runner that has a backbone and a KV pool, for speech or for text."""
 
-from collections.abc import Mapping, Sequence
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, Generic, TypeVar
 
 import torch
+from torch import Tensor
 
 from workbench.models.contract import Placement, Runner, StreamT
 from workbench.models.decoder.backbone import Backbone
-from workbench.models.decoder.backend import Backend, DecoderSequence, NativeBackend, kv_pool
+from workbench.models.decoder.backend import Backend, DecoderSequence, NativeBackend
 from workbench.models.decoder.graphs import Step
 from workbench.models.decoder.shape import Shape
 from workbench.models.decoder.vllm_backend import VllmBackend
+from workbench.models.footprint import Footprint
+from workbench.models.loading.checkpoint import Checkpoint
+from workbench.models.loading.hub import Locate
 from workbench.models.loading.weight_reader import WeightReader
-from workbench.scheduler.work import BatchLimits, Phase
+from workbench.models.runtime.devices import check_finite, inference
+
+ConfigT = TypeVar("ConfigT")
+TokenizerT = TypeVar("TokenizerT")
 
 
-class DecoderRunner(Runner[StreamT]):
-    """A subclass calls `__init__` first, then reads its weights, and then `load_backend`."""
+class DecoderRunner(Runner[StreamT], Generic[ConfigT, TokenizerT, StreamT]):
+    """Its streams read its `config` and `tokenizer`, and need not know the subclass."""
 
+    tokenizer: TokenizerT
     backend: Backend
+    speaks = True
+    first_frames = 0  # if set, the size of the first chunk of a request that runs alone
 
     def __init__(
         self,
         name: str,
+        config: ConfigT,
+        locate: Locate | None,
         placement: Placement,
-        shape: Shape,
-        sample_rate: int,
-        samples_per_frame: float,
-        limits: Mapping[Phase, BatchLimits],
-        *,
-        is_dummy: bool = False,
-        speaks: bool = True,
+        estimate: Footprint,
     ) -> None:
-        pool = kv_pool(shape, placement)
-        super().__init__(name, sample_rate, samples_per_frame, 1, limits, pool, speaks=speaks)
+        """`estimate` gives the length of a frame and the limits of a step."""
+        self.config, self.placement, self.is_dummy = config, placement, locate is None
         self.device, self.dtype = torch.device(placement.device), getattr(torch, placement.dtype)
-        self._placement, self._shape, self.is_dummy = placement, shape, is_dummy
+        with inference(self.device):
+            for checkpoint in self.load(locate):
+                checkpoint.finish()
+        rate, pool = self.sample_rate, self.backend.pool
+        frame_samples = estimate.frame_s * rate
+        super().__init__(name, rate, frame_samples, 1, estimate.limits, pool, speaks=self.speaks)
+        self.spec.first_frames = self.first_frames
 
-    def load_backend(self, read: WeightReader, head: Step, max_tokens: int) -> None:
+    @abstractmethod
+    def load(self, locate: Locate | None) -> Sequence[Checkpoint]:
+        """Set `sample_rate` and `tokenizer`, read the weights, and call `load_backend`.
+
+        Without `locate`, use random weights. Give back the checkpoints that were read, which
+        must have no tensor left over.
+        """
+
+    def load_backend(self, read: WeightReader, shape: Shape, head: Step, max_tokens: int) -> None:
         """Read the backbone's weights, for sequences of at most `max_tokens`.
 
         `head` takes a step's hidden states and its other inputs, and gives the step's results.
-        It is replayed as a CUDA graph, so it must not read a tensor's values on the host.
+        The last is a sum for each row, which is not finite if anything was not. It is replayed as
+        a CUDA graph, so it must not read a tensor's values on the host.
         """
-        if self._placement.backend == "vllm":
-            self.backend = VllmBackend(read, self._shape, head, self._placement, max_tokens)
+        if self.placement.backend == "vllm":
+            self.backend = VllmBackend(read, shape, head, self.placement, max_tokens)
         else:
-            self.backend = NativeBackend(Backbone.read(read, self._shape), head, self._placement)
+            self.backend = NativeBackend(Backbone.read(read, shape), head, self.placement)
 
     def prefill_sequences(self, batch: Sequence[tuple[DecoderSequence, int]]) -> None:
         """Prefill up to that many rows of each. If it raises, new sequences hold no pages."""
@@ -58,3 +81,12 @@ class DecoderRunner(Runner[StreamT]):
                 if not sequence.length:
                     self.backend.release(sequence)
             raise
+
+    def step_sequences(self, sequences: list[DecoderSequence], *inputs: Tensor) -> list[Tensor]:
+        """Run the backbone and the head, check the head's sums, and give its other results."""
+        *results, sums = self.backend.step(sequences, *inputs)
+        check_finite(sums)
+        return results
+
+
+AnyDecoderRunner = DecoderRunner[Any, Any, Any]

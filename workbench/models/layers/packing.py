@@ -34,11 +34,7 @@ class Packing:
     """Where each member of a batch lies among `rows` rows, and which rows are padding."""
 
     def __init__(
-        self,
-        spans: Sequence[range],
-        rows: int,
-        padding: Sequence[range],
-        device: torch.device,
+        self, spans: Sequence[range], rows: int, padding: Sequence[range], device: torch.device
     ) -> None:
         self.spans = spans
         self.rows = rows

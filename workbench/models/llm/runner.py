@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, partial
-from typing import Any
 
 import torch
 import torch.nn.functional as F
+from tokenizers import Tokenizer
 from torch import Tensor
 
 from workbench.audio.chunk import AudioChunk
 from workbench.errors import WorkbenchError
 from workbench.models.contract import Placement, SpeechOptions, Stream, Usage, choose_seed
 from workbench.models.decoder.backend import DecoderSequence
-from workbench.models.decoder.runner import DecoderRunner
+from workbench.models.decoder.runner import AnyDecoderRunner, DecoderRunner
 from workbench.models.decoder.sampling import (
     Sampling,
     SamplingDefaults,
@@ -25,16 +25,16 @@ from workbench.models.decoder.sampling import (
 )
 from workbench.models.kernels.linear import OUTPUT_MULTIPLE, to_linear
 from workbench.models.llm.chat import ChatTemplate
-from workbench.models.llm.config import TOKEN_S, LanguageModelConfig
+from workbench.models.llm.config import LanguageModelConfig
 from workbench.models.llm.detokenizer import Detokenizer
-from workbench.models.loading.checkpoint import Checkpoint
+from workbench.models.loading.checkpoint import Checkpoint, open_checkpoint
 from workbench.models.loading.configs import parse_config
 from workbench.models.loading.hub import Locate
 from workbench.models.loading.hub_errors import MissingFileError
 from workbench.models.loading.model_files import FileList, ModelFiles
 from workbench.models.loading.weight_reader import WeightReader
 from workbench.models.runner_cache import Loadable
-from workbench.models.runtime.devices import check_finite, inference
+from workbench.models.runtime.devices import inference
 from workbench.scheduler.work import Phase
 from workbench.text.segments import Segment
 
@@ -46,11 +46,11 @@ _FILES = FileList(
 
 
 class LanguageModelStream(Stream):
-    runner: DecoderRunner[Any]
+    runner: AnyDecoderRunner
 
     def __init__(
         self,
-        runner: DecoderRunner[Any],
+        runner: AnyDecoderRunner,
         prompt: list[int],
         max_tokens: int,
         sampling: Sampling,
@@ -103,19 +103,16 @@ class LanguageModelStream(Stream):
         self.sequence, self.is_done = None, True
 
 
-class LanguageModelRunner(DecoderRunner[LanguageModelStream]):
+class LanguageModelRunner(DecoderRunner[LanguageModelConfig, Tokenizer, LanguageModelStream]):
+    speaks = False
+
     def __init__(self, name: str, locate: Locate, placement: Placement) -> None:
         config, defaults = _read_config(locate), _read_defaults(locate)
-        shape, limits = config.backbone(), config.estimate(placement).limits
-        super().__init__(name, placement, shape, 1000, round(1000 * TOKEN_S), limits, speaks=False)
         self.sampling, self.chat = defaults.sampling(), ChatTemplate(locate)
         ends = defaults.eos_token_id if defaults.eos_token_id is not None else config.eos_token_id
         self._ends = set(ends) if isinstance(ends, list) else {ends}
         self._vocabulary, self.context = config.vocab_size, config.context
-        checkpoint = Checkpoint(locate, self.device)
-        with inference(self.device):
-            self._load(checkpoint, config)
-        checkpoint.finish()
+        super().__init__(name, config, locate, placement, config.estimate(placement))
 
     def weights(self) -> dict[Phase, object]:
         return {Phase.GENERATION: (self._table, self._lm_head, self.backend.weights)}
@@ -125,7 +122,9 @@ class LanguageModelRunner(DecoderRunner[LanguageModelStream]):
         costliest = SpeechOptions(temperature=1, top_k=0, repetition_penalty=1.1, seed=0)
         return self.open([0] * rows, costliest, 2, ())
 
-    def _load(self, checkpoint: Checkpoint, config: LanguageModelConfig) -> None:
+    def load(self, locate: Locate | None) -> list[Checkpoint]:
+        config, checkpoint = self.config, open_checkpoint(locate, self.device)
+        self.sample_rate, self.tokenizer = 1000, self.chat.tokenizer  # the rate is nominal
         is_gpt2, size = config.model_type == "gpt2", (config.vocab_size, config.hidden_size)
         prefix = "model."
         if is_gpt2:
@@ -141,7 +140,8 @@ class LanguageModelRunner(DecoderRunner[LanguageModelStream]):
         checkpoint.skip(["lm_head.weight", *(prefix + s.format(n) for s in unused for n in layers)])
         weight = F.pad(weight, (0, 0, 0, -len(weight) % OUTPUT_MULTIPLE)).to(self.dtype)
         self._lm_head = to_linear((weight, weight.new_zeros(len(weight))))
-        self.load_backend(read, self._head, self.context)
+        self.load_backend(read, config.backbone(), self._head, self.context)
+        return [checkpoint]
 
     def open(
         self, prompt: list[int], options: SpeechOptions, max_tokens: int, stops: Sequence[str]
@@ -152,7 +152,7 @@ class LanguageModelRunner(DecoderRunner[LanguageModelStream]):
                 f"{self.context - 1:,}. Shorten the history."
             )
         max_tokens = min(max_tokens, self.context - len(prompt))
-        sampling, text = self.sampling.overridden(options), Detokenizer(self.chat.tokenizer, stops)
+        sampling, text = self.sampling.overridden(options), Detokenizer(self.tokenizer, stops)
         return LanguageModelStream(
             self, prompt, max_tokens, sampling, choose_seed(options.seed), text
         )
@@ -191,15 +191,8 @@ class LanguageModelRunner(DecoderRunner[LanguageModelStream]):
                 noise[row] = draw_noise([stream.seed, len(stream.tokens)], size)
         with inference(self.device):
             x = self._embed([(stream.tokens or stream.prompt)[-1] for stream in streams])
-            tokens, sums = self.backend.step(
-                sequences,
-                x,
-                to_settings(samplings, size),
-                to_ranks(samplings, size, len(streams)),
-                penalties,
-                noise,
-            )
-            check_finite(sums)
+            settings, ranks = to_settings(samplings, size), to_ranks(samplings, size, len(streams))
+            [tokens] = self.step_sequences(sequences, x, settings, ranks, penalties, noise)
         new_tokens = tokens.tolist()
         try:
             pieces = [

@@ -1,4 +1,4 @@
-"""Tokenizers: from a file of the `tokenizers` library, or made up for dummy weights."""
+"""Tokenizers on the `tokenizers` library, and made-up ones for dummy weights."""
 
 import re
 import zlib
@@ -6,12 +6,18 @@ from collections.abc import Callable
 from pathlib import Path
 
 import regex
-from tokenizers import Tokenizer
+from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 
 from workbench.errors import WorkbenchError, one_line
+from workbench.models.loading.hub import Locate
 
 Encode = Callable[[str], list[int]]
 SURROGATE = re.compile("[\ud800-\udfff]")  # which the library refuses
+# Qwen's pre-tokenizer. No token spans two pieces, so more text can change only the last piece.
+QWEN_PIECE = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}"
+    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 
 
 def read_tokenizer(path: Path) -> Tokenizer:
@@ -33,3 +39,24 @@ def dummy_encoder(pattern: str, vocabulary: int) -> Encode:
         zlib.crc32(piece.encode(errors="ignore")) % vocabulary
         for piece in regex.findall(pattern, text)
     ]
+
+
+def qwen_encoder(locate: Locate | None, dummy_vocabulary: int) -> Encode:
+    """Read Qwen's byte-level BPE, which has no control tokens. Without `locate`, make one up."""
+    if locate is None:
+        return dummy_encoder(QWEN_PIECE, dummy_vocabulary)
+    vocabulary, merges = locate("vocab.json"), locate("merges.txt")
+    try:
+        tokenizer = Tokenizer(models.BPE.from_file(str(vocabulary), str(merges)))
+    except Exception as error:  # the library raises plain Exception
+        raise WorkbenchError(
+            f"Cannot read {str(vocabulary)!r} or merges.txt: {one_line(error)}."
+        ) from error
+    tokenizer.normalizer = normalizers.NFC()
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
+        [
+            pre_tokenizers.Split(Regex(QWEN_PIECE), "isolated"),
+            pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
+        ]
+    )
+    return lambda text: tokenizer.encode(SURROGATE.sub("", text)).ids

@@ -11,7 +11,7 @@ from workbench.models.footprint import Footprint, by_phase
 MAX_PASSAGE_LENGTH = 300  # about 20 s of speech, which leaves a slow speaker room within MAX_FRAMES
 MAX_FRAMES, MAX_REFINED_TOKENS = 2048, 384  # the reference code's limits
 MAX_TOKENS = FRAMING_TOKENS + MAX_REFINED_TOKENS + MAX_FRAMES
-MAX_CHUNK_FRAMES, CONTEXT_FRAMES = 48, 6
+_MAX_CHUNK_FRAMES, _CONTEXT_FRAMES = 48, 6
 _VOCODER_BYTES, _TAIL_BYTES, _FRAME_WORK_BYTES = 158e6, 540e3, 210e3  # as released
 
 
@@ -27,7 +27,7 @@ def estimate(config: ChatTtsConfig, placement: Placement) -> Footprint:
             0, (decoder.parameters(shape) + 2 * table) * size, _VOCODER_BYTES * scale**2
         ),
         unit_bytes=by_phase(row_bytes, row_bytes + 64 * config.num_text_tokens, _FRAME_WORK_BYTES),
-        limits=batch_limits(placement, MAX_CHUNK_FRAMES, CONTEXT_FRAMES),
+        limits=batch_limits(placement, _MAX_CHUNK_FRAMES, _CONTEXT_FRAMES),
         frame_s=frame_s,
         segment_chars=MAX_PASSAGE_LENGTH,
         audio_bytes_per_s=4 * SAMPLE_RATE if placement.is_cpu else 0,

@@ -44,7 +44,7 @@ class Heads:
         noise: Tensor,  # the same
         text_noise: Tensor | None = None,  # [rows, words], only if some row is refining
     ) -> tuple[Tensor, ...]:
-        """Give the codes, their embedding, the hidden states, a sum to check for NaN, and any text.
+        """Give the codes, their embedding, the hidden states, any text, and a sum to check for NaN.
 
         Rows that speak and rows that refine share a step, and each ignores the other's results.
         """
@@ -55,8 +55,8 @@ class Heads:
         each = (x[:, None].expand(-1, groups, -1).flatten(0, 1) for x in (settings, ranks))
         codes = _sample(scores.flatten(0, 1), next(each), next(each), noise.flatten(0, 1))
         codes = codes.view(count, groups)
-        results = codes, self._codes[codes + self._offsets].sum(1), hidden, logits.sum(1)
+        results = codes, self._codes[codes + self._offsets].sum(1), hidden
         if text_noise is None:
-            return results
+            return *results, logits.sum(1)
         scores = self._text_head(hidden).float().masked_fill(self._ends_text & ~may_end, -torch.inf)
-        return *results, _sample(scores, settings, ranks, text_noise)
+        return *results, _sample(scores, settings, ranks, text_noise), logits.sum(1)

@@ -2,7 +2,6 @@
 
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +21,7 @@ from workbench.models.families.chattts.config import (
 )
 from workbench.models.families.chattts.footprint import estimate
 from workbench.models.families.chattts.options import ChatTtsOptions
-from workbench.models.families.chattts.runner import ChatTtsRunner
+from workbench.models.families.chattts.runner import LANGUAGES, ChatTtsRunner, ChatTtsStream
 from workbench.models.families.chattts.speakers import (
     SEED,
     STATISTICS_FILE,
@@ -30,8 +29,6 @@ from workbench.models.families.chattts.speakers import (
     read_speakers,
     seed_of,
 )
-from workbench.models.families.chattts.stream import LANGUAGES
-from workbench.models.footprint import Footprint
 from workbench.models.loading import hub
 from workbench.models.loading.configs import parse_config
 from workbench.models.loading.model_files import FileList
@@ -43,18 +40,13 @@ _ANY_HUB_ID = re.compile(r"(?i)\w[\w.-]*/chat-?tts")
 _OWN_FILES = (CONFIG_FILE, "asset/Embed.safetensors", "asset/GPT.pt")  # the last is the old layout
 
 
-@dataclass(frozen=True, slots=True)
-class ChatTtsVoice:
-    speaker: Tensor  # a unit vector
-    language: str
-
-
 class ChatTts(AutoregressiveModel[ChatTtsConfig, ChatTtsRunner]):
     options = frozenset({"language", "speed", "seed", *SAMPLING})
     options_type = ChatTtsOptions
     default_voice = _EXAMPLES[0]
     languages = LANGUAGES
     takes_any_name = True
+    runner_type, footprint_of = ChatTtsRunner, staticmethod(estimate)
     file_list = FileList(
         settings=(CONFIG_FILE, "asset/tokenizer/tokenizer.json"),
         weights=tuple(f"asset/{s}.safetensors" for s in ("gpt/model", "Embed", "Decoder", "Vocos")),
@@ -73,22 +65,13 @@ class ChatTts(AutoregressiveModel[ChatTtsConfig, ChatTtsRunner]):
             return any(os.path.isfile(os.path.join(path, name)) for name in _OWN_FILES)
         return bool(_ANY_HUB_ID.fullmatch(source))
 
-    @classmethod
-    def read_config(cls, locate: hub.Locate) -> ChatTtsConfig:
+    @staticmethod
+    def read_config(locate: hub.Locate) -> ChatTtsConfig:
         return parse_config(ChatTtsConfig, locate(CONFIG_FILE))
 
-    @classmethod
-    def released_config(cls, hub_id: str) -> ChatTtsConfig | None:
+    @staticmethod
+    def released_config(hub_id: str) -> ChatTtsConfig | None:
         return RELEASED if hub_id.lower() == HUB_ID.lower() else None
-
-    @classmethod
-    def footprint_of(cls, config: ChatTtsConfig, placement: Placement) -> Footprint:
-        return estimate(config, placement)
-
-    def load(
-        self, config: ChatTtsConfig, locate: hub.Locate | None, placement: Placement
-    ) -> ChatTtsRunner:
-        return ChatTtsRunner(self.name, config, locate, placement)
 
     def voices(self) -> list[Voice]:
         size = self.bytes_to_download(DOWNLOAD_BYTES)
@@ -122,8 +105,7 @@ class ChatTts(AutoregressiveModel[ChatTtsConfig, ChatTtsRunner]):
             raise WorkbenchError("its tensors are not one speaker")
         return baked
 
-    def load_voice(self, baked: VoiceData, placement: Placement) -> object:
-        self.check_network(baked)
+    def prepare_voice(self, baked: VoiceData, placement: Placement) -> object:
         speaker = baked.tensors["speaker"]
         length = np.linalg.norm(speaker)
         if speaker.shape != (self._size,) or not 0 < length < np.inf:
@@ -131,12 +113,10 @@ class ChatTts(AutoregressiveModel[ChatTtsConfig, ChatTtsRunner]):
                 f"The voice is all zeros, or does not fit {self.name}. Choose or bake another."
             )
         dtype = getattr(torch, placement.dtype)
-        return ChatTtsVoice(
-            torch.tensor(speaker / length).to(placement.device, dtype), baked.language
-        )
+        return torch.tensor(speaker / length).to(placement.device, dtype)
 
-    def open(self, voice: object, options: SpeechOptions, placement: Placement) -> Stream:
-        assert isinstance(voice, ChatTtsVoice)
+    def open_stream(
+        self, voice: Tensor, language: str, options: SpeechOptions, placement: Placement
+    ) -> Stream:
         assert isinstance(options, ChatTtsOptions)
-        language = self.check_language(voice.language, options.language or voice.language)
-        return self.runner(placement).open(voice.speaker, language or "en", options)
+        return ChatTtsStream(self.runner(placement), voice, language or "en", options)

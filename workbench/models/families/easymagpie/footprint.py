@@ -16,7 +16,7 @@ MAX_SPEAKER_ROWS = 512
 MAX_TOKENS = MAX_SPEAKER_ROWS + 128 + PASSAGE_FRAMES  # with the context text and the delays
 VOICES_BYTES = 32 * MIB
 _USUAL_PROMPT_ROWS = 80  # with 5 s of a speaker
-MAX_CHUNK_FRAMES = 12
+_MAX_CHUNK_FRAMES = 12
 
 
 def _codec_values(codec: CodecConfig) -> tuple[int, int, int]:
@@ -32,8 +32,8 @@ def _codec_values(codec: CodecConfig) -> tuple[int, int, int]:
     )
 
 
-def _generation_bytes(configs: MagpieConfig, placement: Placement) -> int:
-    model, size = configs.model, decoder.value_bytes(placement)
+def _generation_bytes(config: MagpieConfig, placement: Placement) -> int:
+    model, size = config.model, decoder.value_bytes(placement)
     books = model.codes_per_step * model.audio_vocabulary * model.audio_embedding_dim
     phonemes = model.phoneme_stacking_factor * model.phoneme_vocab_size * model.hidden_size
     matrices = model.parameters() + decoder.parameters(model.local) + books + phonemes
@@ -43,10 +43,10 @@ def _generation_bytes(configs: MagpieConfig, placement: Placement) -> int:
     return matrices * each + (books + phonemes) * size + text
 
 
-def estimate(configs: MagpieConfig, placement: Placement) -> Footprint:
-    model, codec, size = configs.model, configs.codec, decoder.value_bytes(placement)
+def estimate(config: MagpieConfig, placement: Placement) -> Footprint:
+    model, codec, size = config.model, config.codec, decoder.value_bytes(placement)
     weights, tails, widest = _codec_values(codec)
-    frame_s = configs.step_samples / codec.output_sample_rate
+    frame_s = config.step_samples / codec.output_sample_rate
     experts = model.num_experts_per_tok if placement.is_cpu else model.n_routed_experts
     row = decoder.row_bytes(model.attention, placement)
     if EXPERTS in model.pattern:
@@ -59,14 +59,14 @@ def estimate(configs: MagpieConfig, placement: Placement) -> Footprint:
     return Footprint(
         weights=by_phase(
             0,
-            _generation_bytes(configs, placement),
+            _generation_bytes(config, placement),
             # The CPU's kernels keep larger, transformed weights.
             4 * weights * (1.4 if placement.is_cpu else 1),
         ),
         unit_bytes=by_phase(
             row + scan, row + 2 * (memory + noise), 32 * widest * model.frame_stacking_factor
         ),
-        limits=batch_limits(placement, MAX_CHUNK_FRAMES),
+        limits=batch_limits(placement, _MAX_CHUNK_FRAMES),
         frame_s=frame_s,
         segment_chars=MAX_PASSAGE_LENGTH,
         audio_bytes_per_s=4 * codec.output_sample_rate if placement.is_cpu else 0,

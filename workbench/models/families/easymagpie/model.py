@@ -10,7 +10,6 @@ import torch
 from workbench.audio.clips import SUFFIXES, Clip
 from workbench.errors import WorkbenchError
 from workbench.models.autoregressive.model import SAMPLING, AutoregressiveModel
-from workbench.models.autoregressive.passage import MAX_WORD_CHARS
 from workbench.models.catalog import CATALOG
 from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, VoiceData
 from workbench.models.decoder.hybrid_config import ATTENTION
@@ -23,19 +22,14 @@ from workbench.models.families.easymagpie.config import (
     MagpieConfig,
 )
 from workbench.models.families.easymagpie.convert import convert
-from workbench.models.families.easymagpie.footprint import (
-    MAX_SPEAKER_ROWS,
-    VOICES_BYTES,
-    estimate,
-)
-from workbench.models.families.easymagpie.runner import MagpieRunner
+from workbench.models.families.easymagpie.footprint import MAX_SPEAKER_ROWS, VOICES_BYTES, estimate
+from workbench.models.families.easymagpie.runner import MagpieRunner, MagpieStream
 from workbench.models.footprint import Footprint
 from workbench.models.loading import hub
 from workbench.models.loading.configs import peek
 from workbench.models.loading.embeddings import to_array
 from workbench.models.loading.model_files import FileList
 from workbench.models.loading.pickles import load_pickle
-from workbench.text.segments import TextRules
 
 _HUB_ID = re.compile(r"(?i)[\w.-]+/[\w.-]*easy[_-]?magpie[\w.-]*")
 _DEFAULT_SPEAKER = "eng"
@@ -51,6 +45,8 @@ class EasyMagpie(AutoregressiveModel[MagpieConfig, MagpieRunner]):
     voices_bytes = VOICES_BYTES
     languages, detects_language = LANGUAGES, False
     blends = False
+    runner_type, footprint_of = MagpieRunner, staticmethod(estimate)
+    read_config = staticmethod(MagpieConfig.read)
     file_list = FileList(
         settings=("config.json", f"{CODEC_FOLDER}/config.json", "tokenizer.json"),
         weights=("model.safetensors", f"{CODEC_FOLDER}/model.safetensors"),
@@ -91,24 +87,11 @@ class EasyMagpie(AutoregressiveModel[MagpieConfig, MagpieRunner]):
             return peek(source, "config.json").get("architectures") == [ARCHITECTURE]
         return source.endswith(cls.converts) or bool(_HUB_ID.fullmatch(source))
 
-    @classmethod
-    def read_config(cls, locate: hub.Locate) -> MagpieConfig:
-        return MagpieConfig.read(locate)
-
-    @classmethod
-    def released_config(cls, hub_id: str) -> MagpieConfig | None:
-        if hub_id.endswith(cls.converts):
+    @staticmethod
+    def released_config(hub_id: str) -> MagpieConfig | None:
+        if hub_id.endswith(EasyMagpie.converts):
             raise WorkbenchError(f"{hub_id[:200]!r} has to be converted first. Run {_CONVERT}")
         return EXAMPLE if hub_id == CATALOG["easymagpie"].hub_id else None
-
-    @classmethod
-    def footprint_of(cls, config: MagpieConfig, placement: Placement) -> Footprint:
-        return estimate(config, placement)
-
-    def load(
-        self, config: MagpieConfig, locate: hub.Locate | None, placement: Placement
-    ) -> MagpieRunner:
-        return MagpieRunner(self.name, config, locate, placement)
 
     def dummy_config(self, placement: Placement) -> MagpieConfig:
         """Random weights are bfloat16, and keep at least one attention layer."""
@@ -158,20 +141,17 @@ class EasyMagpie(AutoregressiveModel[MagpieConfig, MagpieRunner]):
             raise WorkbenchError("its tensors are not a speaker's rows")
         return baked
 
-    def load_voice(self, baked: VoiceData, placement: Placement) -> object:
-        self.check_network(baked)
+    def prepare_voice(self, baked: VoiceData, placement: Placement) -> object:
         [rows] = baked.tensors.values()
         if not self._fits(rows.shape):
             raise WorkbenchError(f"The voice's tensors do not fit {self.name}. Bake it again.")
         dtype = getattr(torch, placement.dtype)
-        return torch.tensor(rows, dtype=dtype, device=placement.device), baked.language
+        return torch.tensor(rows, dtype=dtype, device=placement.device)
 
-    def open(self, voice: object, options: SpeechOptions, placement: Placement) -> Stream:
-        assert isinstance(voice, tuple)
-        speaker, language = voice
-        code = self.check_language(language, options.language or language)
-        rules = TextRules(code or "en", MAX_WORD_CHARS, by_word=True)
-        return self.runner(placement).open(rules, speaker, options)
+    def open_stream(
+        self, voice: torch.Tensor, language: str, options: SpeechOptions, placement: Placement
+    ) -> Stream:
+        return MagpieStream(self.runner(placement), voice, language or "en", options)
 
     def footprint(self, placement: Placement) -> Footprint:
         if placement.backend != "native":

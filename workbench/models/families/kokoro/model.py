@@ -123,7 +123,7 @@ class Kokoro(Model):
         import torch
 
         from workbench.models.families.kokoro.moments import MomentEstimator
-        from workbench.models.families.kokoro.stream import KokoroVoice
+        from workbench.models.families.kokoro.runner import KokoroVoice
 
         def load() -> KokoroVoice:  # styles feed float32 layers, whatever the vocoder's type
             table, *examples = (
@@ -136,7 +136,7 @@ class Kokoro(Model):
 
     def open(self, voice: object, options: SpeechOptions, placement: Placement) -> Stream:
         from workbench.models.families.kokoro.footprint import MAX_SEGMENT_CHARS
-        from workbench.models.families.kokoro.stream import KokoroStream, KokoroVoice
+        from workbench.models.families.kokoro.runner import KokoroStream, KokoroVoice
 
         assert isinstance(voice, KokoroVoice)
         language = self.check_language(voice.language, options.language or voice.language)

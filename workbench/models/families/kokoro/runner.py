@@ -1,7 +1,10 @@
-"""Kokoro's weights, and its three phases."""
+"""Kokoro's stream and runner."""
 
+from collections import deque
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,14 +16,14 @@ from workbench.models.families.kokoro.decoder import LatentDecoder, Prosody
 from workbench.models.families.kokoro.encoder import TextEncoder
 from workbench.models.families.kokoro.footprint import MAX_SEGMENT_CHARS, limits
 from workbench.models.families.kokoro.moments import SENTENCES, MomentEstimator, summarise
-from workbench.models.families.kokoro.phonemes import to_phoneme_ids
+from workbench.models.families.kokoro.phonemes import PhonemeIds, to_phoneme_ids
 from workbench.models.families.kokoro.source import FRAME_SAMPLES, SAMPLE_RATE, Excitation
-from workbench.models.families.kokoro.stream import EncodedSegment, KokoroStream, KokoroVoice
 from workbench.models.families.kokoro.vocoder import Vocoder, VocoderInput
 from workbench.models.families.kokoro.voices import VOICE_SHAPES
 from workbench.models.families.kokoro.weights import Weights
 from workbench.models.layers.windows import FRAME_MULTIPLE, Window
 from workbench.models.loading.onnx_file import loading
+from workbench.models.non_autoregressive.stream import SegmentStream
 from workbench.models.runtime.devices import check_finite, inference, to_samples
 from workbench.scheduler.work import Phase
 from workbench.text.preview import preview
@@ -32,6 +35,67 @@ _AUDIBLE_ENERGY = -4.0
 _LEAD_FRAMES = 4  # frames of silence kept before any segment but the first
 _TAIL_FRAMES = {Boundary.NONE: 3, Boundary.CLAUSE: 7}  # and kept after a segment inside a sentence
 _EARLY_FRAMES = 3  # sounds start this much earlier than the durations say
+
+
+@dataclass(frozen=True, slots=True)
+class KokoroVoice:
+    table: Tensor  # a style for each number of phonemes
+    estimator: MomentEstimator
+    language: str
+
+
+@dataclass(frozen=True, slots=True)
+class EncodedSegment:
+    """A conditioned segment, or a part of one that has too many phonemes."""
+
+    segment: Segment
+    phonemes: PhonemeIds
+    timbre: Tensor  # the two halves of its style
+    manner: Tensor
+    prosody: Tensor  # a row for each phoneme, as are the next two
+    content: Tensor
+    frames: Tensor  # on the CPU
+    num_frames: int
+
+
+class KokoroStream(SegmentStream):
+    """One request's state: parts that wait for generation, and the one that is being vocoded."""
+
+    def __init__(
+        self,
+        runner: Runner[Any],
+        text_rules: TextRules,
+        voice: KokoroVoice,
+        speed: float | None,
+        seed: int | None,
+    ) -> None:
+        super().__init__(runner, text_rules, speed, seed)
+        self.voice = voice
+        self.waiting: deque[EncodedSegment] = deque()
+        self.vocoder_input: VocoderInput | None = None
+        self.position = self.stop = 0  # in frames of `vocoder_input`
+
+    def advance(self, frames: int) -> None:
+        self.position += frames
+        if self.position == self.stop:
+            self.vocoder_input = None
+
+    @property
+    def to_generate(self) -> int:
+        return self.waiting[0].num_frames if self.waiting and self.vocoder_input is None else 0
+
+    @property
+    def to_vocode(self) -> int:
+        return self.stop - self.position
+
+    @property
+    def held_bytes(self) -> int:
+        waiting = sum(part.prosody.nbytes + part.content.nbytes for part in self.waiting)
+        return waiting + (self.vocoder_input.nbytes if self.vocoder_input else 0)
+
+    def close(self) -> None:
+        self.waiting.clear()
+        self.vocoder_input, self.position, self.stop = None, 0, 0
 
 
 class KokoroRunner(Runner[KokoroStream]):

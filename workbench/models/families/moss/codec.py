@@ -154,15 +154,15 @@ class Codec:
             for n, module in enumerate(config.decoder_kwargs)
         ]
         checkpoint.skip(["encoder."])
-        checkpoint.finish()
 
     def open(self) -> CodecState:
         return CodecState([m.new_ring() for m in self._modules if isinstance(m, _CodecTransformer)])
 
     def __call__(
-        self, codes: list[Tensor], states: list[CodecState]
+        self, codes: list[Tensor], before: list[CodecState | None]
     ) -> tuple[list[Tensor], list[CodecState]]:
         """Samples for each stream's `[frames, codebooks]`, and its next state."""
+        states = [state or self.open() for state in before]
         counts, firsts = [*map(len, codes)], [state.frames for state in states]
         rings = zip(*(state.rings for state in states), strict=True)
         x = self._quantizer.decode(torch.cat(codes).to(self._device)).to(self._dtype)

@@ -1,14 +1,14 @@
 """The model's config and the codec's. A missing key takes the reference code's default."""
 
 import math
+import os
 from dataclasses import dataclass, replace
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
 from workbench.errors import WorkbenchError
 from workbench.models.decoder.shape import DecoderConfig, Shape
-from workbench.models.families.moss import released
 from workbench.models.loading import hub
 from workbench.models.loading.configs import Id, Size, parse_config
 
@@ -125,14 +125,14 @@ def read_model_config(locate: hub.Locate | None) -> ModelConfig:
     """Without `locate`, give the released model's."""
     if locate:
         return parse_config(ModelConfig, locate("config.json"))
-    return ModelConfig.model_validate(released.MODEL_CONFIG)
+    return ModelConfig.model_validate(_MODEL_CONFIG)
 
 
 def read_codec_config(locate: hub.Locate | None) -> CodecConfig:
     """Without `locate`, give the released codec's."""
     if locate:
         return parse_config(CodecConfig, locate("config.json"))
-    return CodecConfig.model_validate(released.CODEC_CONFIG)
+    return CodecConfig.model_validate(_CODEC_CONFIG)
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,9 +146,83 @@ class MossConfig:
         if made != (books.num_quantizers, books.codebook_size):
             raise WorkbenchError(
                 f"The model makes {made[0]} codebooks of {made[1]}, and its codec has "
-                f"{books.num_quantizers} of {books.codebook_size}. Use {released.HUB_ID}."
+                f"{books.num_quantizers} of {books.codebook_size}. Use {HUB_ID}."
             )
 
     def with_layers(self, layers: int) -> "MossConfig":
         language = self.model.language_config.model_copy(update={"num_hidden_layers": layers})
         return replace(self, model=self.model.model_copy(update={"language_config": language}))
+
+
+# What is known of the released weights without a download. Loading reads their own files.
+HUB_ID, CODEC_HUB_ID = "OpenMOSS-Team/MOSS-TTS-v1.5", "OpenMOSS-Team/MOSS-Audio-Tokenizer"
+DOWNLOAD_BYTES = {HUB_ID: 17_000_000_000, CODEC_HUB_ID: 7_100_000_000}
+SAMPLE_RATE = 24_000
+CODEC_FOLDER = "audio_tokenizer"
+
+# Each code, with the language's name as the prompt has it.
+LANGUAGES = dict(
+    entry.split("=")
+    for entry in (
+        "ar=Arabic,cs=Czech,da=Danish,de=German,el=Greek,en=English,es=Spanish,fa=Persian (Farsi),"
+        "fi=Finnish,fr=French,he=Hebrew,hi=Hindi,hu=Hungarian,it=Italian,ja=Japanese,ko=Korean,"
+        "mk=Macedonian,ms=Malay,nl=Dutch,pl=Polish,pt=Portuguese,ro=Romanian,ru=Russian,"
+        "sv=Swedish,sw=Swahili,th=Thai,tl=Tagalog,tr=Turkish,vi=Vietnamese,yue=Cantonese,zh=Chinese"
+    ).split(",")
+)
+
+_MODEL_CONFIG = {
+    "model_type": "moss_tts_delay",
+    "language_config": {
+        "vocab_size": 155_648,
+        "hidden_size": 4096,
+        "intermediate_size": 12_288,
+        "num_hidden_layers": 36,
+        "num_attention_heads": 32,
+        "num_key_value_heads": 8,
+        "head_dim": 128,
+        "rope_theta": 1e6,
+    },
+}
+
+
+def _stage(size: int, out: int, width: int = 768, layers: int = 12) -> dict[str, Any]:
+    return {
+        "module_type": "Transformer",
+        "input_dimension": size,
+        "output_dimension": out,
+        "d_model": width,
+        "dim_feedforward": 4 * width,
+        "num_heads": width // 64,
+        "num_layers": layers,
+        "causal": True,
+        "positional_embedding": "rope",
+    }
+
+
+_TWO, _SAMPLES = ({"module_type": "PatchedPretransform", "patch_size": n} for n in (2, 240))
+_CODEC_CONFIG = {
+    "encoder_kwargs": [
+        *(_SAMPLES, _stage(240, 384), _TWO, _stage(768, 384)),
+        *(_TWO, _stage(768, 640), _TWO, _stage(1280, 768, 1280, 32)),
+    ],
+    "decoder_kwargs": [
+        *(_stage(768, 1280, 1280, 32), _TWO, _stage(640, 768), _TWO),
+        *(_stage(384, 768), _TWO, _stage(384, 240), _SAMPLES),
+    ],
+    "quantizer_kwargs": {
+        "quantizer_type": "rlfq",
+        "input_dim": 768,
+        "rvq_dim": 512,
+        "output_dim": 768,
+        "num_quantizers": 32,
+        "codebook_size": 1024,
+        "codebook_dim": 8,
+    },
+}
+
+
+def codec_source(source: str) -> str:
+    """Give the model folder's own copy of the codec if it has one, or else the hub id."""
+    folder = os.path.join(os.path.expanduser(source), CODEC_FOLDER)
+    return folder if os.path.isdir(folder) else CODEC_HUB_ID

@@ -6,9 +6,8 @@ from workbench.models.autoregressive.runner import batch_limits
 from workbench.models.contract import Placement
 from workbench.models.decoder import footprint as decoder
 from workbench.models.families.moss.codec import MAX_CHUNK_FRAMES
-from workbench.models.families.moss.config import MossConfig, TransformerStage
+from workbench.models.families.moss.config import SAMPLE_RATE, MossConfig, TransformerStage
 from workbench.models.families.moss.prompt import TEMPLATE_ROWS
-from workbench.models.families.moss.released import SAMPLE_RATE
 from workbench.models.footprint import Footprint, by_phase
 from workbench.sizes import MIB
 

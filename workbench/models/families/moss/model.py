@@ -1,6 +1,6 @@
 """The MOSS-TTS model. It imports torch late, so that voices can be listed without it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,16 +11,19 @@ from workbench.audio.clips import Clip
 from workbench.errors import WorkbenchError
 from workbench.models.autoregressive.model import SAMPLING, AutoregressiveModel, Signature
 from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, VoiceData
-from workbench.models.families.moss.config import MossConfig, read_codec_config, read_model_config
-from workbench.models.families.moss.released import (
+from workbench.models.families.moss.config import (
     CODEC_FOLDER,
     CODEC_HUB_ID,
     DOWNLOAD_BYTES,
     HUB_ID,
     LANGUAGES,
     SAMPLE_RATE,
+    MossConfig,
     codec_source,
+    read_codec_config,
+    read_model_config,
 )
+from workbench.models.families.moss.delay import Codes
 from workbench.models.footprint import Footprint
 from workbench.models.loading import hub
 from workbench.models.loading.model_files import FileList, ModelFiles
@@ -31,12 +34,6 @@ if TYPE_CHECKING:
 
 _CODEC = f"{CODEC_FOLDER}/"
 _CODEC_FILES = FileList(("config.json",), ("model.safetensors",))
-
-
-@dataclass(frozen=True, slots=True)
-class MossVoice:
-    language: str
-    reference: NDArray[np.int64] | None  # [frames, codebooks]
 
 
 class Moss(AutoregressiveModel[MossConfig, "MossRunner"]):
@@ -55,32 +52,31 @@ class Moss(AutoregressiveModel[MossConfig, "MossRunner"]):
         super().__init__(name, source, voices_dir)
         self._codec_files = ModelFiles(codec_source(self.source), _CODEC_FILES)
 
-    @classmethod
-    def read_config(cls, locate: hub.Locate) -> MossConfig:
+    @staticmethod
+    def read_config(locate: hub.Locate) -> MossConfig:
         return MossConfig(
             read_model_config(locate), read_codec_config(lambda name: locate(_CODEC + name))
         )
 
-    @classmethod
-    def released_config(cls, hub_id: str) -> MossConfig | None:
+    @staticmethod
+    def released_config(hub_id: str) -> MossConfig | None:
         return (
             MossConfig(read_model_config(None), read_codec_config(None))
             if hub_id == HUB_ID
             else None
         )
 
-    @classmethod
-    def footprint_of(cls, config: MossConfig, placement: Placement) -> Footprint:
+    @staticmethod
+    def footprint_of(config: MossConfig, placement: Placement) -> Footprint:
         from workbench.models.families.moss.footprint import estimate
 
         return estimate(config, placement)
 
-    def load(
-        self, config: MossConfig, locate: hub.Locate | None, placement: Placement
-    ) -> "MossRunner":
+    @property
+    def runner_type(self) -> type["MossRunner"]:
         from workbench.models.families.moss.runner import MossRunner
 
-        return MossRunner(self.name, config, locate, placement)
+        return MossRunner
 
     @classmethod
     def describe(cls, files: ModelFiles) -> MossConfig:
@@ -149,25 +145,26 @@ class Moss(AutoregressiveModel[MossConfig, "MossRunner"]):
             raise WorkbenchError("its tensors are not the codes of a clip")
         return baked
 
-    def load_voice(self, baked: VoiceData, placement: Placement) -> object:
+    def prepare_voice(self, baked: VoiceData, placement: Placement) -> object:
         from workbench.models.families.moss.footprint import max_reference_frames
 
-        self.check_network(baked)
-        configs = self.runner(placement).configs
+        configs = self.runner(placement).config
         if (codes := baked.tensors.get("codes")) is None:
-            return MossVoice(baked.language, None)
+            return None
         if (
             codes.shape[1] != configs.model.n_vq
             or len(codes) > max_reference_frames(configs)
             or not np.isin(codes, np.arange(configs.model.audio_vocab_size)).all()
         ):
             raise WorkbenchError(f"The voice's codes do not fit {self.name}. Bake it again.")
-        return MossVoice(baked.language, codes.astype(np.int64))
+        return codes.astype(np.int64)
 
-    def open(self, voice: object, options: SpeechOptions, placement: Placement) -> Stream:
-        assert isinstance(voice, MossVoice)
-        language = self.check_language(voice.language, options.language or voice.language)
-        return self.runner(placement).open(voice.reference, language, options)
+    def open_stream(
+        self, voice: Codes | None, language: str, options: SpeechOptions, placement: Placement
+    ) -> Stream:
+        from workbench.models.families.moss.runner import MossStream
+
+        return MossStream(self.runner(placement), voice, language, options)
 
 
 def _joined(model: hub.Locate, codec: hub.Locate) -> hub.Locate:

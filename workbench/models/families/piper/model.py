@@ -138,13 +138,17 @@ class Piper(Model):
         return baked.network, vector
 
     def open(self, voice: object, options: SpeechOptions, placement: Placement) -> Stream:
+        from workbench.models.families.piper.runner import PiperStream
+
         assert isinstance(voice, tuple)
         network, speaker = voice
         runner = self._runner(network, placement)
         language = runner.config.language_code
         self.check_language(language, options.language or language, network)
         rules = TextRules(language, MAX_SEGMENT_CHARS, _OPENING_CHARS)
-        return runner.open(rules, speaker, options.speed, options.seed)
+        return PiperStream(
+            runner, rules, runner.vocoder.context, speaker, options.speed, options.seed
+        )
 
     def _runner(self, name: str, placement: Placement) -> "PiperRunner":
         download = cache(self._locations[name].files)

@@ -1,8 +1,9 @@
-"""One Piper voice's weights, and its three phases."""
+"""Piper's stream and runner."""
 
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,19 +18,61 @@ from workbench.models.families.piper.encoder import TextEncoder
 from workbench.models.families.piper.flow import Flow
 from workbench.models.families.piper.footprint import MAX_SEGMENT_CHARS, limits
 from workbench.models.families.piper.phonemes import PhonemeIds, make_phonemizer
-from workbench.models.families.piper.stream import PiperStream
 from workbench.models.families.piper.vocoder import Vocoder
 from workbench.models.families.piper.weights import Weights
 from workbench.models.layers.packing import Packing, bucket
 from workbench.models.layers.windows import FRAME_MULTIPLE, Window
 from workbench.models.loading.onnx_file import loading
+from workbench.models.non_autoregressive.stream import SegmentStream
 from workbench.models.runtime.devices import check_finite, inference, to_samples
 from workbench.scheduler.work import Phase
 from workbench.text.segments import Segment, TextRules
 
+_NOTHING = torch.empty(0)
 _SYMBOL_MULTIPLE = 32
 _MAX_SYMBOL_FRAMES = 1000  # about 12 s; only damaged weights ask for more
 _WARM_UP_S = 1.5
+
+
+class PiperStream(SegmentStream):
+    """One request's state: the segment that it is speaking, and how far each phase has come."""
+
+    def __init__(
+        self,
+        runner: Runner[Any],
+        text_rules: TextRules,
+        lookahead_frames: int,
+        speaker: Tensor | None,
+        speed: float | None,
+        seed: int | None,
+    ) -> None:
+        super().__init__(runner, text_rules, speed, seed)
+        self._lookahead_frames, self.speaker = lookahead_frames, speaker
+        self.latents = _NOTHING  # [frames, channels]: the prior's sample, flowed up to `generated`
+        self.generated = 0
+        self.vocoded = 0
+
+    def advance(self, frames: int) -> None:
+        self.vocoded += frames
+        if self.vocoded == len(self.latents):
+            self.close()
+
+    @property
+    def to_generate(self) -> int:
+        return self.latents.shape[0] - self.generated
+
+    @property
+    def to_vocode(self) -> int:
+        lookahead = self._lookahead_frames if self.to_generate else 0
+        return max(0, self.generated - lookahead - self.vocoded)
+
+    @property
+    def held_bytes(self) -> int:
+        return self.latents.nbytes
+
+    def close(self) -> None:
+        self.latents = _NOTHING
+        self.generated = self.vocoded = 0
 
 
 class PiperRunner(Runner[PiperStream]):
@@ -59,14 +102,10 @@ class PiperRunner(Runner[PiperStream]):
         stages = (self.encoder, self.durations, self.speakers), self.flow, self.vocoder
         return dict(zip(Phase, stages, strict=True))
 
-    def open(
-        self, rules: TextRules, speaker: Tensor | None, speed: float | None, seed: int | None
-    ) -> PiperStream:
-        return PiperStream(self, rules, self.vocoder.context, speaker, speed, seed)
-
     def dummy_stream(self) -> PiperStream:
         rules = TextRules(self.config.language_code, MAX_SEGMENT_CHARS)
-        return self.open(rules, None if self.speakers is None else self.speakers[0], 1, 0)
+        speaker = None if self.speakers is None else self.speakers[0]
+        return PiperStream(self, rules, self.vocoder.context, speaker, 1, 0)
 
     def warm_up(self) -> None:
         """Build the kernels for common shapes, smallest first, so that no listener waits on it."""

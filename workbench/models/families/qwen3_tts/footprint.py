@@ -19,8 +19,8 @@ _PLAIN_PREFIX_ROWS = 24
 _CODEC_WIDTH, _CODEC_PARAMETERS, _ENCODER_BYTES, _TAIL_VALUES = 1536, 114e6, 104e6, 230e3
 
 
-def estimate(configs: QwenConfig, placement: Placement) -> Footprint:
-    talker, codec = configs.model.talker_config, configs.codec
+def estimate(config: QwenConfig, placement: Placement) -> Footprint:
+    talker, codec = config.model.talker_config, config.codec
     inner, shape, wide = talker.code_predictor_config, talker.backbone(), talker.text_hidden_size
     books = (talker.num_code_groups - 1) * inner.vocab_size
     matrices = decoder.parameters(shape) + decoder.parameters(inner.backbone())
@@ -29,7 +29,7 @@ def estimate(configs: QwenConfig, placement: Placement) -> Footprint:
 
     size, width = decoder.value_bytes(placement), codec.decoder_config.decoder_dim / _CODEC_WIDTH
     # Only baking uses the encoders, so they stay on the CPU.
-    has_encoders = configs.model.tts_model_type == "base" and placement.is_cpu
+    has_encoders = config.model.tts_model_type == "base" and placement.is_cpu
     frame_s = codec.decoder_config.frame_samples / codec.output_sample_rate
     window = codec.decoder_config.backbone()
     ring = decoder.ring_tokens(window, MAX_CHUNK_FRAMES) * decoder.token_bytes(window, placement)

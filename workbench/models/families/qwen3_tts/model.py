@@ -10,25 +10,21 @@ import torch
 from workbench.audio.clips import Clip
 from workbench.errors import WorkbenchError
 from workbench.models.autoregressive.model import SAMPLING, AutoregressiveModel, Signature
-from workbench.models.autoregressive.passage import MAX_WORD_CHARS
 from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, VoiceData
-from workbench.models.families.qwen3_tts.config import QwenConfig
-from workbench.models.families.qwen3_tts.footprint import MAX_PREFIX_ROWS, VOICES_BYTES, estimate
-from workbench.models.families.qwen3_tts.prompt import ClipReference, PromptPrefix, QwenVoice
-from workbench.models.families.qwen3_tts.released import (
+from workbench.models.families.qwen3_tts.config import (
     LANGUAGES,
+    QwenConfig,
     download_bytes,
     native_language,
     released_configs,
 )
-from workbench.models.families.qwen3_tts.runner import QwenRunner
+from workbench.models.families.qwen3_tts.footprint import MAX_PREFIX_ROWS, VOICES_BYTES, estimate
+from workbench.models.families.qwen3_tts.prompt import ClipReference, PromptPrefix, QwenVoice
+from workbench.models.families.qwen3_tts.runner import QwenRunner, QwenStream
 from workbench.models.families.qwen3_tts.speaker import CLIP_RATE
-from workbench.models.footprint import Footprint
-from workbench.models.loading import hub
 from workbench.models.loading.model_files import FileList
 from workbench.models.runtime.devices import check_finite, inference
 from workbench.models.runtime.own_thread import in_own_thread
-from workbench.text.segments import TextRules
 
 _NO_SPEAKER = "default"
 _MAX_TRANSCRIPT_CHARS = 1500
@@ -41,6 +37,9 @@ class Qwen3Tts(AutoregressiveModel[QwenConfig, QwenRunner]):
     signature = Signature(
         "config.json", "model_type", "qwen3_tts", r"[\w.-]+/.*qwen.*", "speech_tokenizer"
     )
+    runner_type, footprint_of = QwenRunner, staticmethod(estimate)
+    read_config = staticmethod(QwenConfig.read)
+    released_config = staticmethod(released_configs)
     file_list = FileList(
         settings=(
             *("config.json", "speech_tokenizer/config.json", "generation_config.json"),
@@ -63,23 +62,6 @@ class Qwen3Tts(AutoregressiveModel[QwenConfig, QwenRunner]):
         self.options = frozenset({"language", "seed", *SAMPLING})
         if self._kind == "voice_design" or (self._kind == "custom_voice" and not is_small):
             self.options |= {"instructions"}
-
-    @classmethod
-    def read_config(cls, locate: hub.Locate) -> QwenConfig:
-        return QwenConfig.read(locate)
-
-    @classmethod
-    def released_config(cls, hub_id: str) -> QwenConfig | None:
-        return released_configs(hub_id)
-
-    @classmethod
-    def footprint_of(cls, config: QwenConfig, placement: Placement) -> Footprint:
-        return estimate(config, placement)
-
-    def load(
-        self, config: QwenConfig, locate: hub.Locate | None, placement: Placement
-    ) -> QwenRunner:
-        return QwenRunner(self.name, config, locate, placement)
 
     def voices(self) -> list[Voice]:
         size = self.bytes_to_download(download_bytes(self.source))
@@ -131,7 +113,7 @@ class Qwen3Tts(AutoregressiveModel[QwenConfig, QwenRunner]):
                 check_finite(speaker := runner.to_speaker(samples))
                 tensors = {"speaker": speaker.cpu().numpy()}
                 if len(transcript := data.tensors["transcript"]):
-                    codes = runner.to_codes(samples, runner.talker.groups).float().cpu().numpy()
+                    codes = runner.to_codes(samples, runner.heads.groups).float().cpu().numpy()
                     tensors |= {"codes": codes, "transcript": transcript}
                 return replace(data, tensors=tensors)
 
@@ -147,8 +129,7 @@ class Qwen3Tts(AutoregressiveModel[QwenConfig, QwenRunner]):
             raise WorkbenchError("its tensors are not a speaker, with or without a reference clip")
         return replace(baked, tensors={k: v for k, v in tensors.items() if k in ("mix", "speaker")})
 
-    def load_voice(self, baked: VoiceData, placement: Placement) -> object:
-        self.check_network(baked)
+    def prepare_voice(self, baked: VoiceData, placement: Placement) -> object:
         runner = self.runner(placement)
 
         def load() -> QwenVoice:
@@ -158,12 +139,12 @@ class Qwen3Tts(AutoregressiveModel[QwenConfig, QwenRunner]):
         return in_own_thread(load)
 
     def _to_device(self, baked: VoiceData, runner: QwenRunner) -> QwenVoice:
-        talker, voice = runner.talker, QwenVoice(baked.language)
+        heads, voice = runner.heads, QwenVoice()
         tensors = {
             key: torch.tensor(value, device=runner.device) for key, value in baked.tensors.items()
         }
-        sizes = {"mix": len(talker.codes), "speaker": talker.codes.shape[1], "codes": talker.groups}
-        book = talker.config.code_predictor_config.vocab_size
+        sizes = {"mix": len(heads.codes), "speaker": heads.codes.shape[1], "codes": heads.groups}
+        book = heads.config.code_predictor_config.vocab_size
         codes = tensors.get("codes", torch.zeros(1))
         if any(tensors[k].shape[-1] != n for k, n in sizes.items() if k in tensors) or not (
             0 <= codes.min() <= codes.max() < book and len(codes) < MAX_PREFIX_ROWS
@@ -173,42 +154,36 @@ class Qwen3Tts(AutoregressiveModel[QwenConfig, QwenRunner]):
             lead = next(
                 (name for name, n in self._speakers.items() if n == tensors["mix"].argmax()), ""
             )
-            dialect = (talker.config.spk_is_dialect or {}).get(lead)
-            speaker = tensors["mix"].to(talker.dtype) @ talker.codes
+            dialect = (heads.config.spk_is_dialect or {}).get(lead)
+            speaker = tensors["mix"].to(heads.dtype) @ heads.codes
             return replace(
                 voice, speaker=speaker, dialect=dialect if isinstance(dialect, str) else ""
             )
         if "speaker" in tensors:
-            voice = replace(voice, speaker=tensors["speaker"].to(talker.dtype))
+            voice = replace(voice, speaker=tensors["speaker"].to(heads.dtype))
         if "codes" in tensors:
             transcript = (
                 baked.tensors["transcript"].astype(np.uint8).tobytes().decode(errors="ignore")
             )
-            frames, primer = talker.embed_frames(codes.long()), runner.codec.prime(codes.long())
+            frames, primer = heads.embed_frames(codes.long()), runner.vocoder.prime(codes.long())
             voice = replace(
                 voice, reference=ClipReference(runner.tokenizer.encode(transcript), frames, primer)
             )
         return voice
 
-    def open(self, voice: object, options: SpeechOptions, placement: Placement) -> Stream:
-        assert isinstance(voice, QwenVoice)
+    def open_stream(
+        self, voice: QwenVoice, language: str, options: SpeechOptions, placement: Placement
+    ) -> Stream:
         runner = self.runner(placement)
-        code = self.check_language(voice.language, options.language or voice.language)
-        name = voice.dialect if voice.dialect and code in ("", "zh") else LANGUAGES.get(code, "")
+        has_dialect = voice.dialect and language in ("", "zh")
+        name = voice.dialect if has_dialect else LANGUAGES.get(language, "")
         lead = runner.tokenizer.role()
         if options.instructions:
             lead = runner.tokenizer.instruction(options.instructions[: 20 * MAX_PREFIX_ROWS]) + lead
-        prefix = PromptPrefix(voice, lead, (runner.talker.config.codec_language_id or {}).get(name))
+        prefix = PromptPrefix(voice, lead, (runner.heads.config.codec_language_id or {}).get(name))
         if prefix.fixed_rows + len(prefix.reference_tokens) > MAX_PREFIX_ROWS:
             raise WorkbenchError(
                 f"The instructions, or the voice's clip, take over {MAX_PREFIX_ROWS:,} tokens. "
                 "Shorten them."
             )
-        rules = TextRules(
-            code or "en",
-            MAX_WORD_CHARS,
-            spells_out=False,
-            by_word=True,
-            also_reads=tuple(LANGUAGES),
-        )
-        return runner.open(rules, prefix, options)
+        return QwenStream(runner, prefix, language or "en", options)

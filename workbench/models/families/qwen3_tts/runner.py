@@ -1,110 +1,142 @@
-"""One Qwen3-TTS model's weights, and its three phases."""
+"""Qwen3-TTS's stream and runner."""
 
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from workbench.models.autoregressive.passage import MAX_PASSAGE_LENGTH, Passage, StepOutput
-from workbench.models.autoregressive.runner import AutoregressiveRunner, batch_limits
-from workbench.models.contract import Placement, SpeechOptions
-from workbench.models.decoder.backend import DecoderSequence
+from workbench.models.autoregressive.passage import MAX_WORD_CHARS, Passage, StepOutput
+from workbench.models.autoregressive.runner import AutoregressiveRunner
+from workbench.models.autoregressive.stream import AutoregressiveStream
+from workbench.models.contract import SpeechOptions
 from workbench.models.decoder.graphs import max_batch_rows
+from workbench.models.decoder.runner import AnyDecoderRunner
 from workbench.models.decoder.sampling import draw_noise, to_ranks, to_settings
-from workbench.models.families.qwen3_tts.codec import MAX_CHUNK_FRAMES, Codec, CodecState
-from workbench.models.families.qwen3_tts.config import QwenConfig
-from workbench.models.families.qwen3_tts.footprint import MAX_TOKENS
+from workbench.models.families.qwen3_tts.codec import Codec, CodecState
+from workbench.models.families.qwen3_tts.config import LANGUAGES, QwenConfig
+from workbench.models.families.qwen3_tts.footprint import MAX_TOKENS, PASSAGE_TOKENS
+from workbench.models.families.qwen3_tts.heads import Heads
 from workbench.models.families.qwen3_tts.mimi import MimiEncoder
-from workbench.models.families.qwen3_tts.prompt import PromptPrefix, QwenVoice, build_prompt
-from workbench.models.families.qwen3_tts.speaker import SpeakerEncoder
-from workbench.models.families.qwen3_tts.stream import QwenStream
-from workbench.models.families.qwen3_tts.talker import Talker
-from workbench.models.families.qwen3_tts.tokenizer import (
+from workbench.models.families.qwen3_tts.prompt import (
+    PromptPrefix,
+    QwenVoice,
     TextTokenizer,
+    build_prompt,
 )
-from workbench.models.loading.checkpoint import open_checkpoint
+from workbench.models.families.qwen3_tts.speaker import SpeakerEncoder
+from workbench.models.loading.checkpoint import Checkpoint, open_checkpoint
 from workbench.models.loading.hub import Locate
 from workbench.models.loading.weight_reader import WeightReader
-from workbench.models.runtime.devices import check_finite, inference
-from workbench.scheduler.work import Phase
 from workbench.text.segments import TextRules
 
 _LEAST_FRAMES = 2
 
 
-class QwenRunner(AutoregressiveRunner[QwenStream]):
+class QwenStream(AutoregressiveStream[QwenConfig, TextTokenizer]):
+    """A whole text goes in the prompt, and a streamed one enters one token a frame."""
+
     def __init__(
-        self, name: str, configs: QwenConfig, locate: Locate | None, placement: Placement
+        self, runner: AnyDecoderRunner, prefix: PromptPrefix, language: str, options: SpeechOptions
     ) -> None:
-        config, talker = configs.model, configs.model.talker_config
-        rate, frame = configs.codec.output_sample_rate, configs.codec.decoder_config.frame_samples
-        shape, limits = talker.backbone(), batch_limits(placement, MAX_CHUNK_FRAMES)
-        super().__init__(name, placement, shape, rate, frame, limits, is_dummy=not locate)
-        self.configs, self.tokenizer, dtype = configs, TextTokenizer(config, locate), self.dtype
-        main, speech = (
-            open_checkpoint(locate, self.device, stem)
-            for stem in ("model", "speech_tokenizer/model")
+        rules = TextRules(
+            language, MAX_WORD_CHARS, spells_out=False, by_word=True, also_reads=tuple(LANGUAGES)
         )
-        with inference(self.device):
-            rows = max_batch_rows(placement.sequences, placement.buckets)
-            self.talker = Talker(WeightReader(main, "talker.", dtype), talker, rows)
-            self.codec = Codec(
-                WeightReader(speech, "decoder.", dtype), configs.codec.decoder_config
-            )
-            self._encoders: tuple[object, ...] = ()
-            if config.tts_model_type == "base":  # only baking uses these, so they stay on the CPU
-                read = WeightReader(main.on_cpu(), "speaker_encoder.", torch.float32)
-                self.to_speaker = SpeakerEncoder(read, config.speaker_encoder_config)
-                read = WeightReader(speech.on_cpu(), "encoder.", torch.float32)
-                self.to_codes = MimiEncoder(read, configs.codec.encoder_config)
-                self._encoders = (self.to_speaker, self.to_codes)
-            else:  # every variant ships the codec's encoder, but only cloning uses it
-                speech.skip(["encoder."])
-            speech.finish()
-            read = WeightReader(main, "talker.model.", dtype)
-            self.load_backend(read, self.talker.frame, MAX_TOKENS)
-            main.finish()
+        super().__init__(runner, rules, options)
+        self.prefix, defaults = prefix, self.runner.config.generation
+        self.samplings = [
+            s.overridden(options) for s in (defaults.sampling(), defaults.inner_sampling())
+        ]
+        prefix_rows = prefix.fixed_rows + 2 * len(prefix.reference_tokens)
+        self.max_kv_tokens = prefix_rows + PASSAGE_TOKENS + 1
+        self.is_whole = False  # all of a passage's text goes in its prompt
 
-    def open(self, rules: TextRules, prefix: PromptPrefix, options: SpeechOptions) -> QwenStream:
-        return QwenStream(self, self.configs, self.tokenizer, rules, prefix, options)
+    def expect_whole_text(self) -> None:
+        self.is_whole = self.runner.config.model.tts_model_type != "base"
 
-    def weights(self) -> dict[Phase, object]:
-        stages = self._encoders, (self.talker, self.backend.weights), self.codec
-        return dict(zip(Phase, stages, strict=True))
+    def tokenize(self, passage: Passage) -> None:
+        tokenizer, reference = self.runner.tokenizer, self.prefix.reference_tokens
+        if passage.is_closed:
+            tokens = tokenizer.encode(passage.text)
+            self.text_tokens += len(tokens)
+            passage.tokens = [*reference, *tokens, self.runner.config.model.tts_eos_token_id]
+        elif not self.is_whole:
+            passage.tokens = reference + tokenizer.encode_stable(passage.text)
+
+    def next_token(self, passage: Passage) -> int:
+        """Give the text token for a step after the first."""
+        taken = len(passage.tokens) if self.is_whole else self.prefix.streamed_rows
+        index, pad = taken + passage.steps - 1, self.runner.config.model.tts_pad_token_id
+        return passage.tokens[index] if index < len(passage.tokens) else pad
+
+    def cap(self, passage: Passage) -> int:
+        cap = super().cap(passage) + len(self.prefix.reference_tokens)
+        return min(cap, self.runner.config.generation.max_new_tokens - 1)
+
+    def can_start(self, passage: Passage) -> bool:
+        return passage.is_closed or (
+            not self.is_whole and len(passage.tokens) >= self.prefix.streamed_rows
+        )
+
+    def steps_with_text(self, passage: Passage) -> int:
+        return 1 + len(passage.tokens) - self.prefix.streamed_rows
+
+    def prompt_rows(self, passage: Passage) -> int:
+        return self.prefix.fixed_rows + (len(passage.tokens) if self.is_whole else 0)
+
+
+class QwenRunner(AutoregressiveRunner[QwenConfig, TextTokenizer, QwenStream]):
+    def load(self, locate: Locate | None) -> list[Checkpoint]:
+        config, codec, talker = (
+            self.config.model,
+            self.config.codec,
+            self.config.model.talker_config,
+        )
+        self.sample_rate, self.tokenizer = codec.output_sample_rate, TextTokenizer(config, locate)
+        main = open_checkpoint(locate, self.device)
+        speech = open_checkpoint(locate, self.device, "speech_tokenizer/model")
+        rows = max_batch_rows(self.placement.sequences, self.placement.buckets)
+        self.heads: Heads = Heads(WeightReader(main, "talker.", self.dtype), talker, rows)
+        self.vocoder: Codec = Codec(
+            WeightReader(speech, "decoder.", self.dtype), codec.decoder_config
+        )
+        if config.tts_model_type == "base":  # only baking uses these, so they stay on the CPU
+            read = WeightReader(main.on_cpu(), "speaker_encoder.", torch.float32)
+            self.to_speaker = SpeakerEncoder(read, config.speaker_encoder_config)
+            read = WeightReader(speech.on_cpu(), "encoder.", torch.float32)
+            self.to_codes = MimiEncoder(read, codec.encoder_config)
+            self.encoders = self.to_speaker, self.to_codes
+        else:  # every variant ships the codec's encoder, but only cloning uses it
+            speech.skip(["encoder."])
+        read = WeightReader(main, "talker.model.", self.dtype)
+        self.load_backend(read, talker.backbone(), self.heads.frame, MAX_TOKENS)
+        return [speech, main]
 
     def dummy_stream(self) -> QwenStream:
-        prefix = PromptPrefix(QwenVoice(""), self.tokenizer.role(), None)
-        costliest = SpeechOptions(top_k=0, seed=0)
-        stream = self.open(TextRules("en", MAX_PASSAGE_LENGTH, by_word=True), prefix, costliest)
+        prefix = PromptPrefix(QwenVoice(), self.tokenizer.role(), None)
+        stream = QwenStream(self, prefix, "en", SpeechOptions(top_k=0, seed=0))
         stream.is_whole = True
         return stream
 
     def prompt(self, stream: QwenStream, passage: Passage) -> Tensor:
-        config, is_whole = self.configs.model, stream.is_whole
-        return build_prompt(self.talker, config, stream.prefix, passage.tokens, is_whole=is_whole)
+        config, is_whole = self.config.model, stream.is_whole
+        return build_prompt(self.heads, config, stream.prefix, passage.tokens, is_whole=is_whole)
 
-    def step(
-        self, streams: list[QwenStream], sequences: list[DecoderSequence], x: Tensor
-    ) -> list[StepOutput]:
+    def step(self, streams: list[QwenStream], x: Tensor) -> list[StepOutput]:
         """Add each frame's text token here, since it may have come after the last step."""
         if later := [n for n, stream in enumerate(streams) if stream.passages[0].steps]:
             tokens = [streams[n].next_token(streams[n].passages[0]) for n in later]
-            x[later] += self.talker.embed_text(tokens)
-        codes, rows, sums = self.backend.step(sequences, x, *self._head_inputs(streams))
-        check_finite(sums)
-        end = self.talker.config.codec_eos_token_id
+            x[later] += self.heads.embed_text(tokens)
+        codes, rows = self.forward(streams, x, *self._head_inputs(streams))
+        end = self.heads.config.codec_eos_token_id
         return [
             StepOutput(None, is_last=True) if frame[0] == end else StepOutput(frame, row)
             for frame, row in zip(codes.tolist(), rows, strict=True)
         ]
 
     def _head_inputs(self, streams: list[QwenStream]) -> tuple[Tensor, ...]:
-        """Give the arguments of `Talker.frame` that follow the hidden states."""
-        config = self.talker.config
-        size, groups = (
-            max(config.vocab_size, config.code_predictor_config.vocab_size),
-            self.talker.groups,
-        )
+        """Give the arguments of `Heads.frame` that follow the hidden states."""
+        config = self.heads.config
+        size = max(config.vocab_size, config.code_predictor_config.vocab_size)
         samplings = [sampling for stream in streams for sampling in stream.samplings]
         penalties, may_end = torch.ones(len(streams), config.vocab_size), []
         for row, stream in enumerate(streams):
@@ -116,7 +148,7 @@ class QwenRunner(AutoregressiveRunner[QwenStream]):
             to_ranks(samplings, size, len(streams)),
             penalties,
             torch.tensor(may_end),
-            torch.stack([draw_noise([s.seed, s.frames], groups, size) for s in streams]),
+            torch.stack([draw_noise([s.seed, s.frames], self.heads.groups, size) for s in streams]),
         )
 
     def decode(
@@ -127,6 +159,6 @@ class QwenRunner(AutoregressiveRunner[QwenStream]):
             passage, reference = stream.passages[0], stream.prefix.voice.reference
             codes.append(torch.tensor(passage.next_frames(count)))
             states.append(
-                passage.vocoder or self.codec.open(reference.primer if reference else None)
+                passage.vocoder or self.vocoder.open(reference.primer if reference else None)
             )
-        return self.codec(codes, states)
+        return self.vocoder(codes, states)

@@ -129,9 +129,10 @@ class Codec:
         self._last = _EdgeConv(weight, _reflect)
 
     def __call__(
-        self, codes: list[Tensor], states: list[CodecState]
+        self, codes: list[Tensor], before: list[CodecState | None]
     ) -> tuple[list[Tensor], list[CodecState]]:
         """Samples for each stream's `[frames, codebooks]`, and its next state."""
+        states = [state or CodecState() for state in before]
         ids = torch.cat(codes).to(self._semantic.device) - SPECIAL_CODES
         acoustic = (ids[:, 1:] * 2 / (self._levels - 1) - 1).to(self._semantic.dtype)
         x = torch.cat([self._semantic[ids[:, 0]], acoustic], 1)

@@ -4,10 +4,9 @@ from workbench.models.autoregressive.passage import frame_cap
 from workbench.models.autoregressive.runner import batch_limits
 from workbench.models.contract import Placement
 from workbench.models.decoder import footprint as decoder
-from workbench.models.families.voxtral.config import CodecConfig, VoxtralConfig
+from workbench.models.families.voxtral.config import VOICE_ROWS, CodecConfig, VoxtralConfig
 from workbench.models.families.voxtral.heads import TABLE_MULTIPLE
 from workbench.models.families.voxtral.layout import backbone_shape, to_shape
-from workbench.models.families.voxtral.released import VOICE_ROWS
 from workbench.models.families.voxtral.tokenizer import MARKER_ROWS
 from workbench.models.families.voxtral.voices import MAX_VOICE_ROWS, VOICES_BYTES
 from workbench.models.footprint import Footprint, by_phase
@@ -17,7 +16,7 @@ MAX_CHARS = 300
 MAX_FRAMES = 1500  # two minutes
 PASSAGE_TOKENS = MARKER_ROWS + 4 * MAX_CHARS + MAX_FRAMES  # a token for each byte, at worst
 MAX_TOKENS = MAX_VOICE_ROWS + PASSAGE_TOKENS
-MAX_CHUNK_FRAMES = 12
+_MAX_CHUNK_FRAMES = 12
 _FLOW_ROWS = 6  # for each sequence: three tokens, with and without guidance
 
 
@@ -48,7 +47,7 @@ def estimate(params: VoxtralConfig, placement: Placement) -> Footprint:
             row_bytes + _FLOW_ROWS * decoder.row_bytes(flow, placement),
             codec.frame_samples // codec.patch * last_stage_row * size,
         ),
-        limits=batch_limits(placement, MAX_CHUNK_FRAMES),
+        limits=batch_limits(placement, _MAX_CHUNK_FRAMES),
         frame_s=frame_s,
         segment_chars=MAX_CHARS,
         audio_bytes_per_s=4 * codec.sampling_rate if placement.is_cpu else 0,

@@ -9,8 +9,14 @@ from workbench.errors import WorkbenchError
 from workbench.models.autoregressive.model import AutoregressiveModel, Signature
 from workbench.models.catalog import CATALOG
 from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, VoiceData
-from workbench.models.families.voxtral import released
-from workbench.models.families.voxtral.config import VoxtralConfig
+from workbench.models.families.voxtral.config import (
+    DOWNLOAD_BYTES,
+    LANGUAGES,
+    VOICE_ROWS,
+    VoxtralConfig,
+    native_language,
+    released_params,
+)
 from workbench.models.families.voxtral.voices import (
     VOICES_BYTES,
     VoiceRows,
@@ -26,6 +32,8 @@ from workbench.models.loading.model_files import FileList
 from workbench.models.runtime.own_thread import in_own_thread
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from workbench.models.families.voxtral.runner import VoxtralRunner
 
 _HUB_ID = CATALOG["voxtral-tts"].hub_id
@@ -36,7 +44,7 @@ class Voxtral(AutoregressiveModel[VoxtralConfig, "VoxtralRunner"]):
     # Codes are greedy, so it has no sampling options.
     options = frozenset({"language", "seed", "max_frames"})
     voices_bytes = VOICES_BYTES
-    languages = released.LANGUAGES
+    languages = LANGUAGES
     blends = False
     signature = Signature(
         "params.json", "model_type", "voxtral_tts", r"[\w.-]+/.*voxtral.*tts.*", "voice_embedding"
@@ -49,26 +57,25 @@ class Voxtral(AutoregressiveModel[VoxtralConfig, "VoxtralRunner"]):
         self.default_voice = self._presets.get(_DEFAULT_VOICE, next(iter(self._presets.values())))
         self.network = f"{self.config.dim} wide"
 
-    @classmethod
-    def read_config(cls, locate: hub.Locate) -> VoxtralConfig:
+    @staticmethod
+    def read_config(locate: hub.Locate) -> VoxtralConfig:
         return parse_config(VoxtralConfig, locate("params.json"))
 
-    @classmethod
-    def released_config(cls, hub_id: str) -> VoxtralConfig | None:
-        return released.released_params() if hub_id.lower() == _HUB_ID.lower() else None
+    @staticmethod
+    def released_config(hub_id: str) -> VoxtralConfig | None:
+        return released_params() if hub_id.lower() == _HUB_ID.lower() else None
 
-    @classmethod
-    def footprint_of(cls, config: VoxtralConfig, placement: Placement) -> Footprint:
+    @staticmethod
+    def footprint_of(config: VoxtralConfig, placement: Placement) -> Footprint:
         from workbench.models.families.voxtral.footprint import estimate
 
         return estimate(config, placement)
 
-    def load(
-        self, config: VoxtralConfig, locate: hub.Locate | None, placement: Placement
-    ) -> "VoxtralRunner":
+    @property
+    def runner_type(self) -> type["VoxtralRunner"]:
         from workbench.models.families.voxtral.runner import VoxtralRunner
 
-        return VoxtralRunner(self.name, config, locate, placement)
+        return VoxtralRunner
 
     def dummy_config(self, placement: Placement) -> VoxtralConfig:
         return self.fit_layers(
@@ -78,9 +85,9 @@ class Voxtral(AutoregressiveModel[VoxtralConfig, "VoxtralRunner"]):
         )
 
     def voices(self) -> list[Voice]:
-        size = self.bytes_to_download(released.DOWNLOAD_BYTES)
+        size = self.bytes_to_download(DOWNLOAD_BYTES)
         return [
-            Voice(name, released.native_language(name), download_bytes=size)
+            Voice(name, native_language(name), download_bytes=size)
             for name in self._presets.values()
         ]
 
@@ -90,11 +97,11 @@ class Voxtral(AutoregressiveModel[VoxtralConfig, "VoxtralRunner"]):
     def read_voice(self, name: str) -> VoiceData:
         name = self._presets[name.lower()]
         if self.is_dummy:
-            count = released.VOICE_ROWS.get(name, released.VOICE_ROWS[_DEFAULT_VOICE])
+            count = VOICE_ROWS.get(name, VOICE_ROWS[_DEFAULT_VOICE])
             rows = dummy_rows(name, count, self.config.dim)
         else:
             rows = to_rows(self.files.locate(f"voice_embedding/{name}.pt"))
-        return to_voice(rows, released.native_language(name), self.network)
+        return to_voice(rows, native_language(name), self.network)
 
     def draw(self, rng: random.Random) -> list[str]:
         raise WorkbenchError(
@@ -122,14 +129,12 @@ class Voxtral(AutoregressiveModel[VoxtralConfig, "VoxtralRunner"]):
         """The language only guides how the text is divided: the model detects it from the text."""
         return super().check_language(voice_language, asked) or voice_language
 
-    def load_voice(self, baked: VoiceData, placement: Placement) -> object:
+    def prepare_voice(self, baked: VoiceData, placement: Placement) -> object:
         import torch
 
-        self.check_network(baked)
         rows, runner = rows_of(baked), self.runner(placement)
-        self._check_width(rows, runner.params)
-        on_device = in_own_thread(lambda: torch.tensor(rows).to(runner.device, runner.heads.dtype))
-        return on_device, baked.language
+        self._check_width(rows, runner.config)
+        return in_own_thread(lambda: torch.tensor(rows).to(runner.device, runner.dtype))
 
     def _check_width(self, rows: VoiceRows, params: VoxtralConfig) -> None:
         if rows.shape[1] != params.dim:
@@ -138,8 +143,9 @@ class Voxtral(AutoregressiveModel[VoxtralConfig, "VoxtralRunner"]):
                 "Use a voice that was made for these weights."
             )
 
-    def open(self, voice: object, options: SpeechOptions, placement: Placement) -> Stream:
-        assert isinstance(voice, tuple)
-        rows, own = voice
-        language = self.check_language(own, options.language or "") or "en"
-        return self.runner(placement).open(rows, language, options)
+    def open_stream(
+        self, voice: "Tensor", language: str, options: SpeechOptions, placement: Placement
+    ) -> Stream:
+        from workbench.models.families.voxtral.runner import VoxtralStream
+
+        return VoxtralStream(self.runner(placement), voice, language or "en", options)

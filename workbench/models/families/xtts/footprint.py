@@ -3,19 +3,25 @@
 from workbench.models.autoregressive.runner import batch_limits
 from workbench.models.contract import Placement
 from workbench.models.decoder import footprint as decoder
-from workbench.models.families.xtts.config import FRAME_SAMPLES, SAMPLE_RATE, XttsArgs, prompt_rows
+from workbench.models.families.xtts.config import (
+    FRAME_SAMPLES,
+    SAMPLE_RATE,
+    TEXT_TOKENS,
+    XttsConfig,
+    prompt_rows,
+)
 from workbench.models.families.xtts.languages import LANGUAGES
-from workbench.models.families.xtts.released import TEXT_TOKENS
 from workbench.models.footprint import Footprint, by_phase
 from workbench.sizes import MIB
 
 VOICES_BYTES = 8 * MIB
-MAX_CHUNK_FRAMES, CONTEXT_FRAMES = 32, 1
+_MAX_CHUNK_FRAMES, _CONTEXT_FRAMES = 32, 1
 _TEXT_TOKENS_PER_S = 10
 _ENCODER_MATRICES, _SPEAKER_BYTES = 45, 29e6  # the first is in units of hidden size squared
 
 
-def estimate(args: XttsArgs, placement: Placement) -> Footprint:
+def estimate(config: XttsConfig, placement: Placement) -> Footprint:
+    args = config.model_args
     shape, size = args.backbone(), decoder.value_bytes(placement)
     rows = (args.gpt_number_text_tokens or TEXT_TOKENS) + 2 * args.gpt_num_audio_tokens
     rows += args.gpt_max_text_tokens + args.gpt_max_audio_tokens + shape.max_positions
@@ -30,7 +36,7 @@ def estimate(args: XttsArgs, placement: Placement) -> Footprint:
             140e6 if placement.is_cpu else 70e6,  # the CPU's kernels keep them transformed
         ),
         unit_bytes=by_phase(decoder.row_bytes(shape, placement), 140e3, 2.25e6),
-        limits=batch_limits(placement, MAX_CHUNK_FRAMES, CONTEXT_FRAMES),
+        limits=batch_limits(placement, _MAX_CHUNK_FRAMES, _CONTEXT_FRAMES),
         frame_s=frame_s,
         segment_chars=chars,
         audio_bytes_per_s=4 * SAMPLE_RATE if placement.is_cpu else 0,

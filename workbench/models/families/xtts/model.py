@@ -13,16 +13,22 @@ from workbench.audio.clips import Clip
 from workbench.errors import WorkbenchError
 from workbench.models.autoregressive.model import SAMPLING, AutoregressiveModel, Signature
 from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, VoiceData
-from workbench.models.families.xtts import released
 from workbench.models.families.xtts.cleaning import Cleaner
-from workbench.models.families.xtts.config import CLIP_RATE, SPEAKER_SIZE, VOICE_ROWS, XttsConfig
+from workbench.models.families.xtts.config import (
+    CLIP_RATE,
+    DOWNLOAD_BYTES,
+    HUB_IDS,
+    RELEASED,
+    SPEAKER_SIZE,
+    SPEAKERS,
+    VOICE_ROWS,
+    XttsConfig,
+)
 from workbench.models.families.xtts.footprint import VOICES_BYTES, estimate
 from workbench.models.families.xtts.languages import LANGUAGES
-from workbench.models.families.xtts.runner import XttsRunner
-from workbench.models.families.xtts.stream import XttsVoice
+from workbench.models.families.xtts.runner import XttsRunner, XttsStream, XttsVoice
 from workbench.models.families.xtts.vocoder import FASTEST, SLOWEST
 from workbench.models.families.xtts.weights import read_speakers
-from workbench.models.footprint import Footprint
 from workbench.models.loading import hub
 from workbench.models.loading.configs import parse_config
 from workbench.models.loading.embeddings import to_array
@@ -44,6 +50,7 @@ class Xtts(AutoregressiveModel[XttsConfig, XttsRunner]):
     signature = Signature(
         "config.json", "model", "xtts", r"[\w.-]+/(?:[\w.-]*[-_.])?xtts[\w.-]*", _SPEAKERS_FILE
     )
+    runner_type, footprint_of = XttsRunner, staticmethod(estimate)
     file_list = FileList(("config.json", "vocab.json"), ("model.pth",), (_SPEAKERS_FILE,))
     takes_clips, detects_language = True, False
 
@@ -55,7 +62,7 @@ class Xtts(AutoregressiveModel[XttsConfig, XttsRunner]):
         listed = {*map(primary_language, self.config.languages or LANGUAGES)}
         self.languages = [code for code in LANGUAGES if code in listed]
         self._speakers = {} if self.is_released else self._read_speakers()
-        names = released.SPEAKERS if self.is_released else self._speakers
+        names = SPEAKERS if self.is_released else self._speakers
         self._names = {_fold(name): name for name in names or [_NO_SPEAKER]}
         self._has_speakers = bool(names)
         self.default_voice = next(iter(self._names.values()))
@@ -69,25 +76,16 @@ class Xtts(AutoregressiveModel[XttsConfig, XttsRunner]):
             return {}  # dummy weights and saved voices do not need the file
         return read_speakers(path)
 
-    @classmethod
-    def read_config(cls, locate: hub.Locate) -> XttsConfig:
+    @staticmethod
+    def read_config(locate: hub.Locate) -> XttsConfig:
         return parse_config(XttsConfig, locate("config.json"))
 
-    @classmethod
-    def released_config(cls, hub_id: str) -> XttsConfig | None:
-        return released.CONFIG if hub_id.lower() in released.HUB_IDS else None
-
-    @classmethod
-    def footprint_of(cls, config: XttsConfig, placement: Placement) -> Footprint:
-        return estimate(config.model_args, placement)
-
-    def load(
-        self, config: XttsConfig, locate: hub.Locate | None, placement: Placement
-    ) -> XttsRunner:
-        return XttsRunner(self.name, config, locate, placement)
+    @staticmethod
+    def released_config(hub_id: str) -> XttsConfig | None:
+        return RELEASED if hub_id.lower() in HUB_IDS else None
 
     def voices(self) -> list[Voice]:
-        size = self.bytes_to_download(released.DOWNLOAD_BYTES)
+        size = self.bytes_to_download(DOWNLOAD_BYTES)
         problem = "" if self._has_speakers or self.is_dummy else _NO_SPEAKERS
         return [Voice(n, "", download_bytes=size, problem=problem) for n in self._names.values()]
 
@@ -154,8 +152,7 @@ class Xtts(AutoregressiveModel[XttsConfig, XttsRunner]):
     def check_language(self, voice_language: str, asked: str) -> str:
         return super().check_language(voice_language, asked or voice_language or "en")
 
-    def load_voice(self, baked: VoiceData, placement: Placement) -> object:
-        self.check_network(baked)
+    def prepare_voice(self, baked: VoiceData, placement: Placement) -> object:
         if not self._fits(baked):
             raise WorkbenchError(f"The voice's tensors do not fit {self.name}. Bake it again.")
 
@@ -163,16 +160,17 @@ class Xtts(AutoregressiveModel[XttsConfig, XttsRunner]):
             latents, speaker = (
                 torch.tensor(baked.tensors[key], device=placement.device) for key in self._shapes
             )
-            return XttsVoice(baked.language, latents.to(getattr(torch, placement.dtype)), speaker)
+            return XttsVoice(latents.to(getattr(torch, placement.dtype)), speaker)
 
         return in_own_thread(load)
 
-    def open(self, voice: object, options: SpeechOptions, placement: Placement) -> Stream:
-        assert isinstance(voice, XttsVoice)
+    def open_stream(
+        self, voice: XttsVoice, language: str, options: SpeechOptions, placement: Placement
+    ) -> Stream:
         if not SLOWEST <= (options.speed or 1) <= FASTEST:
             raise WorkbenchError(f"{self.name} takes a speed from {SLOWEST:g} to {FASTEST:g}.")
-        cleaner = Cleaner(self.check_language(voice.language, options.language or ""))
-        return self.runner(placement).open(voice, cleaner, options)
+        cleaner, runner = Cleaner(language), self.runner(placement)
+        return XttsStream(runner, voice, cleaner, options, runner.vocoder.context)
 
 
 def _fold(name: str) -> str:

@@ -1,98 +1,145 @@
-"""XTTS's weights, and its three phases. A frame is the hidden state that a code was drawn from."""
+"""XTTS's stream and runner. A frame is the hidden state that a code was drawn from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from workbench.models.autoregressive.passage import Passage, StepOutput
-from workbench.models.autoregressive.runner import AutoregressiveRunner, batch_limits
-from workbench.models.contract import Placement, SpeechOptions
-from workbench.models.decoder.backend import DecoderSequence
+from workbench.models.autoregressive.runner import AutoregressiveRunner
+from workbench.models.autoregressive.stream import AutoregressiveStream
+from workbench.models.contract import SpeechOptions
+from workbench.models.decoder.runner import AnyDecoderRunner
 from workbench.models.decoder.sampling import draw_noise, to_ranks, to_settings
-from workbench.models.families.xtts import released
 from workbench.models.families.xtts.cleaning import Cleaner
 from workbench.models.families.xtts.conditioning import ConditioningEncoder
 from workbench.models.families.xtts.config import (
-    FRAME_SAMPLES,
     SAMPLE_RATE,
     SPEAKER_SIZE,
+    TEXT_TOKENS,
     VOICE_ROWS,
     XttsConfig,
+    prompt_rows,
 )
-from workbench.models.families.xtts.footprint import CONTEXT_FRAMES, MAX_CHUNK_FRAMES
 from workbench.models.families.xtts.heads import Heads
 from workbench.models.families.xtts.speaker import SpeakerEncoder
-from workbench.models.families.xtts.stream import XttsStream, XttsVoice
 from workbench.models.families.xtts.tokenizer import TextTokenizer
 from workbench.models.families.xtts.vocoder import SLOWEST, LatentResampler, read_vocoder
 from workbench.models.families.xtts.weights import Float32Dummy, read_checkpoint
+from workbench.models.layers.hifigan import HifiGan
+from workbench.models.loading.checkpoint import Checkpoint
 from workbench.models.loading.hub import Locate
 from workbench.models.loading.weight_reader import WeightReader
-from workbench.models.runtime.devices import check_finite, inference
-from workbench.scheduler.work import Phase
+from workbench.text.segments import Segment, TextRules, Word
 
 _PLACEHOLDER_CODE = 1  # the reference code fills the prompt with it, so it counts as a repeat
 _VOCODER, _SPEAKER = "hifigan_decoder.waveform_decoder.", "hifigan_decoder.speaker_encoder."
 
 
-class XttsRunner(AutoregressiveRunner[XttsStream]):
+@dataclass(frozen=True, slots=True)
+class XttsVoice:
+    latents: Tensor
+    speaker: Tensor
+
+
+class XttsStream(AutoregressiveStream[XttsConfig, TextTokenizer]):
+    """Each sentence is a passage, or several if it is too long once it is spelled out."""
+
     def __init__(
-        self, name: str, config: XttsConfig, locate: Locate | None, placement: Placement
+        self,
+        runner: AnyDecoderRunner,
+        voice: XttsVoice,
+        cleaner: Cleaner,
+        options: SpeechOptions,
+        vocoder_context: int,
     ) -> None:
-        args, shape = config.model_args, config.model_args.backbone()
-        limits = batch_limits(placement, MAX_CHUNK_FRAMES, CONTEXT_FRAMES)
-        super().__init__(
-            name, placement, shape, SAMPLE_RATE, FRAME_SAMPLES, limits, is_dummy=not locate
-        )
-        self.config = config
-        if locate:
-            self.tokenizer = TextTokenizer(locate("vocab.json"))
-            checkpoint = read_checkpoint(locate("model.pth"), shape, self.device)
+        # Other languages reach the cleaner as typed, since it reads their money and ordinals too.
+        rules = TextRules(cleaner.code, cleaner.max_chars, spells_out=cleaner.code == "en")
+        super().__init__(runner, rules, options)
+        self.voice, self._cleaner, self._args = voice, cleaner, self.runner.config.model_args
+        self.sampling = self.runner.config.sampling().overridden(options)
+        self.may_stop = not runner.is_dummy
+        self.resampler = LatentResampler(options.speed or 1, vocoder_context)
+        self.lookahead_frames = self.resampler.lookahead_frames
+        self.max_kv_tokens, self.max_passage_frames = self._args.max_tokens, self._args.max_frames
+
+    def add(self, segment: Segment) -> None:
+        for passage in self._divide(segment.words):
+            self.passages.append(passage)
+            self.text_tokens += len(passage.tokens)
+
+    def _divide(self, words: tuple[Word, ...]) -> Iterator[Passage]:
+        """Split words into passages that are within the model's limits."""
+        text = self._cleaner.clean(Segment(words).text)
+        passage = Passage(list(words), text, is_closed=True)
+        self.tokenize(passage)
+        is_short = len(text) <= self._cleaner.max_chars or len(words) == 1
+        if is_short and len(passage.tokens) <= self._args.max_text_tokens:
+            yield passage
         else:
-            self.tokenizer = TextTokenizer(
-                None, args.gpt_number_text_tokens or released.TEXT_TOKENS
-            )
-            checkpoint = Float32Dummy(self.device)
-        with inference(self.device):
-            on_cpu = checkpoint.on_cpu()  # only baking uses the encoders
-            self.to_speaker = SpeakerEncoder(WeightReader(on_cpu, _SPEAKER, torch.float32))
-            self.to_latents = ConditioningEncoder(WeightReader(on_cpu, "", torch.float32), config)
-            read = WeightReader(checkpoint, _VOCODER, torch.float32)
-            self.vocoder = read_vocoder(read, shape.hidden, self.dtype)
-            read = WeightReader(checkpoint, "gpt.", self.dtype)
-            self._heads = Heads(read, args, self.tokenizer.size)
-            self.load_backend(read.under("gpt"), self._heads.frame, args.max_tokens)
-            checkpoint.finish()
+            for half in _halves(words):
+                yield from self._divide(half)
 
-    def open(self, voice: XttsVoice, cleaner: Cleaner, options: SpeechOptions) -> XttsStream:
-        resampler = LatentResampler(options.speed or 1, self.vocoder.context)
-        return XttsStream(self, self.config, self.tokenizer, resampler, voice, cleaner, options)
+    def tokenize(self, passage: Passage) -> None:
+        text = self._cleaner.romanise(passage.text)
+        passage.tokens = self.runner.tokenizer.encode(text, self._cleaner.tag)
 
-    def weights(self) -> dict[Phase, object]:
-        stages = (
-            (self.to_speaker, self.to_latents),
-            (self._heads, self.backend.weights),
-            self.vocoder,
-        )
-        return dict(zip(Phase, stages, strict=True))
+    def prompt_rows(self, passage: Passage) -> int:
+        return prompt_rows(len(passage.tokens))
+
+    def state_bytes(self, passage: Passage) -> int:
+        return 4 * self._args.gpt_n_model_channels * len(passage.frames)
+
+
+def _halves(words: tuple[Word, ...]) -> tuple[tuple[Word, ...], ...]:
+    """Split in two, at the end of a clause if there is one in the middle half."""
+    if len(words) == 1:
+        word, middle = words[0], len(words[0].spoken) // 2
+        first = replace(word, spoken=word.spoken[:middle])
+        return (first,), (replace(word, spoken=word.spoken[middle:], typed=""),)
+
+    def merit(count: int) -> tuple[bool, float]:
+        distance = abs(count / len(words) - 0.5)
+        return bool(words[count - 1].boundary) and distance <= 0.25, -distance
+
+    count = max(range(1, len(words)), key=merit)
+    return words[:count], words[count:]
+
+
+class XttsRunner(AutoregressiveRunner[XttsConfig, TextTokenizer, XttsStream]):
+    def load(self, locate: Locate | None) -> list[Checkpoint]:
+        args, shape = self.config.model_args, self.config.model_args.backbone()
+        self.sample_rate, dummy_size = SAMPLE_RATE, args.gpt_number_text_tokens or TEXT_TOKENS
+        self.tokenizer = TextTokenizer(locate("vocab.json") if locate else None, dummy_size)
+        checkpoint: Checkpoint = Float32Dummy(self.device)
+        if locate:
+            checkpoint = read_checkpoint(locate("model.pth"), shape, self.device)
+        on_cpu = checkpoint.on_cpu()  # only baking uses the encoders
+        self.to_speaker = SpeakerEncoder(WeightReader(on_cpu, _SPEAKER, torch.float32))
+        self.to_latents = ConditioningEncoder(WeightReader(on_cpu, "", torch.float32), self.config)
+        self.encoders = self.to_speaker, self.to_latents
+        read = WeightReader(checkpoint, _VOCODER, torch.float32)
+        self.vocoder: HifiGan = read_vocoder(read, shape.hidden, self.dtype)
+        read = WeightReader(checkpoint, "gpt.", self.dtype)
+        self.heads: Heads = Heads(read, args, self.tokenizer.size)
+        self.load_backend(read.under("gpt"), shape, self.heads.frame, args.max_tokens)
+        return [checkpoint]
 
     def dummy_stream(self) -> XttsStream:
         hidden = self.config.model_args.gpt_n_model_channels
         latents = torch.zeros(VOICE_ROWS, hidden, dtype=self.dtype, device=self.device)
-        voice = XttsVoice("en", latents, torch.zeros(SPEAKER_SIZE, device=self.device))
+        voice = XttsVoice(latents, torch.zeros(SPEAKER_SIZE, device=self.device))
         costliest = SpeechOptions(top_k=0, seed=0, speed=SLOWEST)
-        stream = self.open(voice, Cleaner("en"), costliest)
+        stream = XttsStream(self, voice, Cleaner("en"), costliest, self.vocoder.context)
         stream.may_stop = False
         return stream
 
     def prompt(self, stream: XttsStream, passage: Passage) -> Tensor:
         tokens = [self.tokenizer.start, *passage.tokens, self.tokenizer.stop]
-        return self._heads.prompt(stream.voice.latents, tokens)
+        return self.heads.prompt(stream.voice.latents, tokens)
 
-    def step(
-        self, streams: list[XttsStream], sequences: list[DecoderSequence], x: Tensor
-    ) -> list[StepOutput]:
+    def step(self, streams: list[XttsStream], x: Tensor) -> list[StepOutput]:
         """A passage's `state` is its codes so far. The step that stops has a frame too."""
         args = self.config.model_args
         size, samplings = args.gpt_num_audio_tokens, [stream.sampling for stream in streams]
@@ -101,8 +148,8 @@ class XttsRunner(AutoregressiveRunner[XttsStream]):
         for row, (past, sampling) in enumerate(zip(pasts, samplings, strict=True)):
             seen = [_PLACEHOLDER_CODE, args.gpt_start_audio_token, *past]
             penalties[row, seen] = sampling.repetition_penalty
-        latents, codes, rows, sums = self.backend.step(
-            sequences,
+        latents, codes, rows = self.forward(
+            streams,
             x,
             to_settings(samplings, size),
             to_ranks(samplings, size, len(streams)),
@@ -111,7 +158,6 @@ class XttsRunner(AutoregressiveRunner[XttsStream]):
             torch.stack([draw_noise([stream.seed, stream.frames], size) for stream in streams]),
             torch.tensor([len(past) + 1 for past in pasts]),
         )
-        check_finite(sums)
         return [  # cloned, since a view would keep the whole batch's latents alive
             StepOutput(latent.clone(), row, [*past, code], code == args.gpt_stop_audio_token)
             for latent, row, past, code in zip(latents, rows, pasts, codes.tolist(), strict=True)

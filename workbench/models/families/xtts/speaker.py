@@ -6,8 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from workbench.models.families.xtts.config import CLIP_RATE, SPEAKER_SIZE
-from workbench.models.families.xtts.released import SPEAKER_CHANNELS
+from workbench.models.families.xtts.config import CLIP_RATE, SPEAKER_CHANNELS, SPEAKER_SIZE
 from workbench.models.loading.weight_reader import WeightReader
 
 _RATE, _FFT, _WINDOW, _HOP, _BANDS = 16_000, 512, 400, 160, 64

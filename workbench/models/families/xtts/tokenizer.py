@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from workbench.errors import WorkbenchError
-from workbench.models.families.xtts.released import TEXT_TOKENS
+from workbench.models.families.xtts.config import TEXT_TOKENS
 from workbench.models.loading.tokenizer import read_tokenizer
 
 

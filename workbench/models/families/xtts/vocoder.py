@@ -12,8 +12,8 @@ from workbench.models.families.xtts.config import (
     ROW_SAMPLES,
     SAMPLE_RATE,
     SPEAKER_SIZE,
+    VOCODER_CHANNELS,
 )
-from workbench.models.families.xtts.released import VOCODER_CHANNELS
 from workbench.models.layers.hifigan import ConvWeights, HifiGan, StageWeights
 from workbench.models.layers.windows import Window
 from workbench.models.loading.weight_reader import WeightReader

@@ -13,7 +13,7 @@ from workbench.models.loading.weight_reader import WeightReader
 _CONTROL_CODES = 1024  # at the top of the vocabulary
 
 
-class Talker:
+class Heads:
     def __init__(self, read: WeightReader, config: TalkerConfig, max_batch_rows: int) -> None:
         inner, hidden, wide = (
             config.code_predictor_config,
