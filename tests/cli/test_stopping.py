@@ -10,7 +10,7 @@ import pytest
 STUCK = """
 import threading
 from workbench.cli import stopping
-from workbench.models.runtime.own_thread import in_own_thread
+from workbench.models.own_thread import in_own_thread
 
 def load():
     print("loading", flush=True)

@@ -11,7 +11,7 @@ import torch
 import workbench
 from tests.helpers import TEXT, assert_empty, run_dry, runner_of, snr_db
 from tests.models.qwen3_tts import tiny
-from workbench.models.runtime.own_thread import in_own_thread
+from workbench.models.own_thread import in_own_thread
 from workbench.scheduler.records import StepRecord
 
 OPTIONS = {"device": "cpu", "dtype": "float32"}

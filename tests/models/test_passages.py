@@ -82,3 +82,12 @@ def test_a_licence_that_bars_commercial_use_is_told_before_any_download(name, mo
         hub.download(CATALOG[name].hub_id.lower(), ["config.json"], hub.MAIN)
     is_barred = CATALOG[name].licence not in ("Apache-2.0", "MIT")
     assert ["commercial" in message for message in told] == ([True] if is_barred else [])
+
+
+def test_a_piper_voice_takes_its_language_by_name_and_suggests_voices_for_another(piper):
+    assert piper.speak("Hi.", language="English").result().duration_s
+    wrong = r"Voice en_US-ljspeech-medium speaks English, not German\. Try one of: de_DE-"
+    with pytest.raises(workbench.WorkbenchError, match=wrong):
+        piper.speak("Hi.", language="German")
+    with pytest.raises(workbench.WorkbenchError, match=r"not 'xx'\. Choose another model"):
+        piper.speak("Hi.", language="xx")

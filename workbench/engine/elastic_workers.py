@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import torch
 
-from workbench.models.runtime.own_thread import in_own_thread
+from workbench.models.own_thread import in_own_thread
 
 
 class ElasticWorkers:

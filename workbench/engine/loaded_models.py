@@ -17,13 +17,13 @@ from workbench.engine.loop import Loop
 from workbench.engine.memory_profiler import measure
 from workbench.errors import QueueFullError, WorkbenchError, one_line
 from workbench.models.contract import Runner, Stream
+from workbench.models.own_thread import in_own_thread
 from workbench.models.runner_cache import Loadable, RunnerCache, RunnerT
 from workbench.models.runtime.memory import (
     give_back_memory,
     is_out_of_memory,
     keep_heap_between_steps,
 )
-from workbench.models.runtime.own_thread import in_own_thread
 from workbench.planning.advice import advice_to_start
 from workbench.planning.budget import Budget, BudgetSplit, split_budget, with_kv_pool
 from workbench.planning.model_plan import ModelMemoryPlan

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from workbench.cancellation import KeyedLock
 from workbench.models.footprint import Footprint
-from workbench.models.runtime.own_thread import in_own_thread
+from workbench.models.own_thread import in_own_thread
 
 if TYPE_CHECKING:
     from workbench.models.contract import Placement, Runner

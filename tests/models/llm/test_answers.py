@@ -8,7 +8,7 @@ from tokenizers import Tokenizer
 from tokenizers.models import WordLevel
 from transformers import AutoModelForCausalLM
 
-from tests.helpers import assert_empty, run_dry, wait_until
+from tests.helpers import assert_empty, run_dry, stream_of, wait_until
 from tests.models.llm import tiny
 from workbench import WorkbenchError
 from workbench.defaults import DEFAULT_LANGUAGE_MODEL
@@ -180,6 +180,22 @@ def test_refusals(piper, question, options, complaint):
 def test_asking_for_vllm_without_it_says_how_to_install_it(make_toy):
     with pytest.raises(WorkbenchError, match='pip install "vllm>='):
         make_toy(backend="vllm")
+
+
+def test_a_failure_to_decode_one_answer_leaves_the_others_as_they_were(make_toy, tmp_path):
+    tiny.build(tmp_path, "llama")
+    engine = make_toy(threaded=False, language_model=tmp_path)
+    options = {"temperature": 1, "seed": 1, "max_tokens": 12}
+    alone = engine.ask("Why?", **options).result()
+    good, bad = engine.ask("Why?", **options), engine.ask("Who?", **options)
+    while len(engine.step().rows) < 2 or not bad.tokens:
+        pass
+    text, failing = stream_of(bad).text, len(bad.tokens)
+    decode = text.decode
+    text.decode = lambda token: decode(token) if token in bad.tokens[:failing] else 1 / 0
+    assert good.result() == alone
+    with pytest.raises(WorkbenchError, match="division by zero"):
+        bad.result()
 
 
 def test_pieces_are_whole_characters_and_never_part_of_a_stop():

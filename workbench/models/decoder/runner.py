@@ -62,8 +62,8 @@ class DecoderRunner(Runner[StreamT], Generic[ConfigT, TokenizerT, StreamT]):
         """Read the backbone's weights, for sequences of at most `max_tokens`.
 
         `head` takes a step's hidden states and its other inputs, and gives the step's results.
-        The last is a sum for each row, which is not finite if anything was not. It is replayed as
-        a CUDA graph, so it must not read a tensor's values on the host.
+        The last result is a sum of each row's logits, to check for NaN. `head` is replayed as a
+        CUDA graph, so it must not read a tensor's values on the host.
         """
         if self.placement.backend == "vllm":
             self.backend = VllmBackend(read, shape, head, self.placement, max_tokens)

@@ -29,7 +29,7 @@ class LanguageModelConfig(DecoderConfig):
         choices: dict[str, dict[str, Any]] = {
             "llama": {},
             "qwen2": {"biased": frozenset({"qkv"})},
-            "qwen3": {"norms_heads": True},
+            "qwen3": {"qk_norm": True},
             "mistral": {"window": self.sliding_window},
             "gpt2": {"rope": None},
         }

@@ -16,8 +16,8 @@ from workbench.models.footprint import Footprint
 from workbench.models.languages import language_code
 from workbench.models.loading import hub
 from workbench.models.loading.model_files import FileList, ModelFiles
+from workbench.models.own_thread import in_own_thread
 from workbench.models.runner_cache import Loadable
-from workbench.models.runtime.own_thread import in_own_thread
 from workbench.text.segments import TextRules, primary_language
 
 if TYPE_CHECKING:

@@ -27,7 +27,7 @@ from workbench.models.families.moss.delay import Codes
 from workbench.models.footprint import Footprint
 from workbench.models.loading import hub
 from workbench.models.loading.model_files import FileList, ModelFiles
-from workbench.models.runtime.own_thread import in_own_thread
+from workbench.models.own_thread import in_own_thread
 
 if TYPE_CHECKING:
     from workbench.models.families.moss.runner import MossRunner

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from workbench.models.kernels.linear import Affine
 from workbench.models.loading.onnx_file import OnnxFile, conv_attribute, loading
-from workbench.models.runtime.own_thread import in_own_thread
+from workbench.models.own_thread import in_own_thread
 
 _SPEAKERS = "emb_g.weight"
 _FOLDS: dict[str, Callable[[Tensor], Tensor]] = {

@@ -23,8 +23,8 @@ from workbench.models.families.qwen3_tts.prompt import ClipReference, PromptPref
 from workbench.models.families.qwen3_tts.runner import QwenRunner, QwenStream
 from workbench.models.families.qwen3_tts.speaker import CLIP_RATE
 from workbench.models.loading.model_files import FileList
+from workbench.models.own_thread import in_own_thread
 from workbench.models.runtime.devices import check_finite, inference
-from workbench.models.runtime.own_thread import in_own_thread
 
 _NO_SPEAKER = "default"
 _MAX_TRANSCRIPT_CHARS = 1500

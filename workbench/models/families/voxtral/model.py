@@ -29,7 +29,7 @@ from workbench.models.footprint import Footprint
 from workbench.models.loading import hub
 from workbench.models.loading.configs import parse_config
 from workbench.models.loading.model_files import FileList
-from workbench.models.runtime.own_thread import in_own_thread
+from workbench.models.own_thread import in_own_thread
 
 if TYPE_CHECKING:
     from torch import Tensor

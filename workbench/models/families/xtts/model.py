@@ -34,8 +34,8 @@ from workbench.models.loading.configs import parse_config
 from workbench.models.loading.embeddings import to_array
 from workbench.models.loading.hub_errors import MissingFileError
 from workbench.models.loading.model_files import FileList
+from workbench.models.own_thread import in_own_thread
 from workbench.models.runtime.devices import check_finite, inference
-from workbench.models.runtime.own_thread import in_own_thread
 from workbench.text.segments import primary_language
 
 _SPEAKERS_FILE, _NO_SPEAKER = "speakers_xtts.pth", "default"
