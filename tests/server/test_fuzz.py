@@ -45,6 +45,7 @@ RUN = Path(__file__).parents[1] / "lab" / "format-1.wbrun"
 PAGE = [
     SPEAK | {"text": "Hi.", "speed": 2, "pronunciations": "hi = ho", "normalize": True},
     SPEAK | {"instructions": "", "rush": True},
+    SPEAK | {"text": "Hi.", "family_options": {"seed": 1}},
     SPEAK | {"text": "Why?", "chat": {"system": "Be brief.", "history": HISTORY}},
     {"type": "text", "text": "Hi there. And ", "last": False},
     {"type": "text", "text": "so on.", "last": True},

@@ -18,6 +18,7 @@ from playwright.sync_api import expect
 from benchmarks.harness import free_port
 from tests.helpers import TEXT, wait_until
 from tests.ui.conftest import LISTEN
+from tests.ui.test_plugins import hover_over_a_step
 
 pytestmark = pytest.mark.slow
 
@@ -232,6 +233,38 @@ display(view)
     assert notebook.page.evaluate("played.at(-1).stopped")
     expect(view.get_by_role("status")).to_contain_text("Stopped.")
     expect(notebook.finish(1)).to_contain_text("'aborted'")
+
+
+def test_a_users_policy_gives_its_reason_and_its_failure_as_text(open_notebook, tmp_path):
+    mine = """
+def mine(state):
+    return workbench.plugins.Choice("<b>mine</b> & first", state.ready[0])
+
+import workbench.plugins
+engine.policy = mine
+display(view)
+engine.speak(text).result();
+"""
+    broken = """
+import logging
+logging.disable()
+
+def broken(state):
+    raise ValueError("<i>oops</i>")
+
+engine.policy = broken
+engine.speak(text).result();
+"""
+    notebook = open_notebook(START + mine, broken)
+    view = notebook.finish(0).locator(VIEW)
+    wait_until(
+        lambda: view.locator(".js-plotly-plot").count() and drawn(view, "timeline", "vocoder")
+    )
+    expect(view.get_by_role("alert")).to_be_hidden()
+    assert "Why: <b>mine</b> & first" in hover_over_a_step(view)
+    notebook.finish(1)
+    expect(view.get_by_role("alert")).to_contain_text("ValueError: <i>oops</i>")
+    notebook.page.screenshot(path=tmp_path / "policy.png")
 
 
 def test_a_speech_a_result_and_the_page_show_inline(open_notebook, tmp_path):

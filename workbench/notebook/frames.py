@@ -22,7 +22,10 @@ class FrameSender:
     """It holds only a weak reference to its engine, and stops when the engine does."""
 
     def __init__(
-        self, engine: Engine, on_frame: Callable[[Frame], None], on_closed: Callable[[], None]
+        self,
+        engine: Engine,
+        on_frame: Callable[[dict[str, object]], None],
+        on_closed: Callable[[], None],
     ) -> None:
         self._engine = weakref.ref(engine)
         self._make_frame = FrameMaker(weakref.proxy(engine))
@@ -85,7 +88,7 @@ class FrameSender:
         if self._is_stopped or (engine := self._engine()) is None:
             return False
         frame = self._make_frame()
-        self._on_frame(frame)
+        self._on_frame({**frame, "policy_error": engine.policy_error})
         self._track_playback(frame)
         quiet_s = frame["now_s"] - self._last_record_s
         return engine.is_running and (

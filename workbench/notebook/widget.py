@@ -13,7 +13,6 @@ from workbench.engine.engine import Engine
 from workbench.engine.speech import Speech
 from workbench.errors import WorkbenchError
 from workbench.lab.assets import read_module, read_plotly, read_styles
-from workbench.lab.frame_types import Frame
 from workbench.notebook.frames import FrameSender
 from workbench.notebook.player import WidgetPlayer
 from workbench.scheduler.playback import SMOOTH_UNDERRUN_S
@@ -78,7 +77,7 @@ class View(anywidget.AnyWidget):
             self._frames.stop()
         super().close()
 
-    def _send_frame(self, frame: Frame) -> None:
+    def _send_frame(self, frame: dict[str, object]) -> None:
         if player := self._player:
             player.send_text()
         self.send({"type": "frame", **frame})

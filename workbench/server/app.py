@@ -14,6 +14,7 @@ from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST
+from pydantic import TypeAdapter
 from starlette.exceptions import HTTPException
 
 from workbench.engine.engine import Engine
@@ -23,6 +24,7 @@ from workbench.server.access import Access
 from workbench.server.address import listen
 from workbench.server.background import BackgroundServer
 from workbench.server.errors import ErrorResponse, HttpError, error_response
+from workbench.server.family_options import all_family_options
 from workbench.server.guard import Guard, HandleShortage
 from workbench.server.origin import ForwardedFor
 from workbench.server.parsing import bad_input
@@ -40,6 +42,18 @@ _ERRORS: dict[int | str, dict[str, Any]] = {
     "5XX": {"model": ErrorResponse, "description": "The model or the machine failed."},
 }
 _health_router, _metrics_router = APIRouter(), APIRouter()
+
+
+class _Api(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """The schema, with the families' own options among the fields of a speech request."""
+        schema = super().openapi()
+        request = schema["components"]["schemas"]["SpeechRequest"]
+        request["additionalProperties"] = False
+        for name, option in all_family_options(self.state.service).items():
+            about = {"title": option.label, "description": option.description}
+            request["properties"][name] = TypeAdapter(option.type).json_schema() | about
+        return schema
 
 
 def create_app(
@@ -83,7 +97,7 @@ def serve_api(
 
 def build_app(service: Service, page_files: re.Pattern[str] | None = None) -> FastAPI:
     """`page_files` matches the static files of a page that the caller will add at `/`."""
-    app = FastAPI(
+    app = _Api(
         title="TTS Workbench",
         version=VERSION,
         description=_DESCRIPTION,

@@ -10,6 +10,7 @@ from starlette.status import WS_1000_NORMAL_CLOSURE, WS_1008_POLICY_VIOLATION
 
 from workbench.errors import WorkbenchError
 from workbench.server import omni_messages
+from workbench.server.family_options import check_option_names
 from workbench.server.omni_messages import InputText, SessionCommand, SessionConfig
 from workbench.server.omni_utterance import OmniUtterance, error_message
 from workbench.server.service import Service, ServiceDep
@@ -85,7 +86,8 @@ class OmniSession:
             case SessionConfig():
                 if self._open:
                     raise WorkbenchError("An utterance is in progress. Send input.done first.")
-                self._service.resolve_model(message.model)
+                model = self._service.resolve_model(message.model)
+                await check_option_names(self._service, model, message.model_extra or {})
                 self._config = message
             case _ if self._config is None:
                 raise WorkbenchError(f"Expected session.config first, not {message.type}.")

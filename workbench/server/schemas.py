@@ -7,16 +7,19 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 
 from workbench.audio.encoder import StreamFormat
 from workbench.engine.aio import in_thread
-from workbench.errors import WorkbenchError
+from workbench.server.family_options import check_family_options, no_such_option
 from workbench.server.service import Service
 
 Name = Annotated[str, Field(min_length=1, max_length=1000)]
 
 
 class SpeechFields(BaseModel):
-    """The fields that the speech route and the Omni socket have in common."""
+    """The fields that the speech route and the Omni socket have in common.
 
-    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+    Any other field must be a family's option, which `speak_options` checks.
+    """
+
+    model_config = ConfigDict(extra="allow", strict=True, allow_inf_nan=False)
 
     model: Name | None = None
     voice: Name | None = None
@@ -24,7 +27,6 @@ class SpeechFields(BaseModel):
     speed: float = Field(1, ge=0.25, le=4)
     language: str = Field("", max_length=40, description="An ISO code. By default, the voice's.")
     seed: int | None = Field(None, description="In float32, the same seed gives the same audio.")
-    refine: bool = False
 
     @model_validator(mode="before")
     @classmethod
@@ -46,25 +48,25 @@ class SpeechFields(BaseModel):
             "speed": ("speed", None if self.speed == 1 else self.speed),
             "language": ("language", None if is_auto else self.language),
             "seed": ("seed", self.seed),
-            "refine": ("refine", self.refine or None),
         }
 
     async def speak_options(self, service: Service) -> dict[str, Any]:
         """The keyword arguments of `engine.speak`."""
         name, bank = service.resolve_model(self.model), service.engine.bank
+        family_options = await check_family_options(service, name, self.model_extra or {})
         if name not in service.engine.entries:  # a model's first use imports its family
             await in_thread(partial(bank.baker, name))
         # The engine would refuse these too, but its error would not name the client's field.
         by_field = self._options_by_field()
         for field, (option, value) in by_field.items():
             if value is not None and option not in bank.baker(name).model.options:
-                raise WorkbenchError(f"The model {name} has no {field}. Leave it out.").about(field)
+                raise no_such_option(name, field)
         voice = service.voice_aliases.resolve(name, self.voice)
-        return {"model": name, "voice": voice, **dict(by_field.values())}
+        return {"model": name, "voice": voice, **dict(by_field.values()), **family_options}
 
 
 class SpeechRequest(SpeechFields):
-    """OpenAI's speech request, with a few more fields."""
+    """OpenAI's speech request, with a few more fields. Some are only for one model family."""
 
     model_config = ConfigDict(
         json_schema_extra={"examples": [{"model": "tts-1", "voice": "alloy", "input": "Hello."}]}

@@ -21,7 +21,6 @@ from workbench.lab.endpoint import Endpoint
 from workbench.lab.load import Load
 from workbench.lab.prompts import parse_prompts
 from workbench.lab.results import Result, read_result
-from workbench.scheduler.policies import POLICIES
 from workbench.text.files import decode_text
 from workbench.ui.backend import messages
 from workbench.ui.backend.shared_state import SharedPageState
@@ -74,9 +73,10 @@ class LabTab:
         if not self._is_owner and (message.server or message.tune):
             raise owners_only("tune, or test another server")
         # A name can be a path or an address, which only the owner may give.
+        known = [*service.engine.policies, *service.models]
         for name in () if self._is_owner else message.contenders:
-            if name not in (*POLICIES, *service.models):
-                raise unknown_name("policy or model", name, [*POLICIES, *service.models])
+            if name not in known:
+                raise unknown_name("policy or model", name, known)
         service.check_model(message.model)
         for name in {message.model, *message.contenders} & service.models.keys():
             if isinstance(service, ZeroGpuService) and service.uses_gpu(name):

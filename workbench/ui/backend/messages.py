@@ -34,7 +34,7 @@ class StartSpeech(_PageModel):
     voice: str
     speed: float | None = None
     instructions: str | None = None
-    refine: bool | None = None
+    family_options: dict[str, bool | int | float | str] = {}
     chat: ChatContext | None = None
     text: str | None = None
     normalize: bool = True

@@ -9,9 +9,9 @@ from fastapi import WebSocket, WebSocketDisconnect
 
 from workbench.audio import clips
 from workbench.engine.aio import in_thread
-from workbench.errors import QueueFullError, WorkbenchError
+from workbench.errors import QueueFullError, WorkbenchError, unknown_name
+from workbench.lab.bench import MAX_CONTENDERS
 from workbench.scheduler.playback import SMOOTH_UNDERRUN_S
-from workbench.scheduler.policies import POLICIES
 from workbench.server.sockets import next_message
 from workbench.text.files import decode_text
 from workbench.ui.backend import messages
@@ -97,7 +97,7 @@ class PageSession:
                 "is_owner": self._is_owner,
                 "is_public": self._service.access.is_public,
                 "most_memory_bytes": self._shared.max_budget_bytes,
-                "policies": list(POLICIES),
+                "max_contenders": MAX_CONTENDERS,
                 "max_listeners": limits.listeners,
                 "max_chars": limits.text_chars,
                 "max_clip_bytes": messages.MAX_CLIP_BYTES,
@@ -160,6 +160,8 @@ class PageSession:
             case messages.SetCrowd():
                 self._shared.crowd.resize(min(message.size, self._service.limits.listeners))
             case messages.SetPolicy():
+                if message.name not in self._engine.policies:
+                    raise unknown_name("policy", message.name, self._engine.policies)
                 self._engine.policy = message.name
                 await self._shared.crowd.restart()  # the same traffic again, for a fair comparison
             case messages.OpenFile():

@@ -84,6 +84,8 @@ class SharedPageState:
             message = {
                 "type": "frame",
                 "crowd": self.crowd.size,
+                "policies": self.engine.policies,
+                "policy_error": self.engine.policy_error,
                 **self._with_min_budget(make_frame()),
             }
             frame = json.dumps(message, separators=(",", ":"))

@@ -18,6 +18,7 @@ from workbench.engine.answer import Answer
 from workbench.engine.failures import as_failure
 from workbench.errors import WorkbenchError
 from workbench.server.errors import describe
+from workbench.server.family_options import check_family_options
 from workbench.server.service import Service, SpeechLike
 from workbench.server.text_queue import TextQueue
 from workbench.text.dictionary_files import parse_pronunciations
@@ -71,11 +72,14 @@ class PageUtterance:
     async def _run(self, message: StartSpeech) -> None:
         text: Iterable[str] = self._text if message.text is None else message.text
         options = message.model_dump(
-            include={"model", "voice", "speed", "normalize", "instructions", "refine"}
+            include={"model", "voice", "speed", "normalize", "instructions"}
         )
         ticket_sender.set(lambda ticket: self._send("gpu ticket", ticket=ticket))
         with suppress(WebSocketDisconnect):  # the socket closed during a send
             try:
+                options |= await check_family_options(
+                    self._service, message.model, message.family_options
+                )
                 options["pronunciations"] = await in_thread(
                     lambda: parse_pronunciations(message.pronunciations, "the pronunciations")
                 )

@@ -14,6 +14,7 @@ from workbench.audio.clips import Clip
 from workbench.engine.aio import in_thread
 from workbench.engine.failures import as_failure
 from workbench.errors import VoiceExistsError, WorkbenchError
+from workbench.models.contract import Model
 from workbench.server.aliases import VOICE_ALIASES
 from workbench.server.errors import refusing_if_out_of_handles
 from workbench.ui.backend.job_queue import JobQueue
@@ -97,12 +98,26 @@ class VoicesTab:
             "model": model,
             "default": baker.model.default_voice,
             "options": sorted(baker.model.options),
+            "family_options": _describe_family_options(baker.model),
             "takes_clips": baker.model.takes_clips,
             "is_noise": baker.name in self._bank.models.dummies,
             "dummy_caveat": baker.model.dummy_caveat,
             "voices": [asdict(voice) for voice in self._bank.list(model)],
             "restorable": sorted(self._bank.restorable(model)),
         }
+
+
+def _describe_family_options(model: Model) -> list[dict[str, object]]:
+    """For the page's controls. A default is a checkbox's state, or a field's placeholder."""
+    described = []
+    for name, option in model.family_options().items():
+        default = model.options_type.model_fields[name].get_default(call_default_factory=True)
+        placeholder = "" if default is None else str(default)
+        shown = bool(default) if option.type is bool else placeholder
+        described.append(
+            asdict(option) | {"name": name, "type": option.type.__name__, "default": shown}
+        )
+    return described
 
 
 def _error_reply(message: VoiceMessage, error: WorkbenchError) -> dict[str, Any]:

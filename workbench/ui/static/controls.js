@@ -3,11 +3,11 @@ import { make, showBytes } from "./dom.js";
 
 const MIB = 2 ** 20;
 const SETTLE_MS = 700; // frames already on their way must not undo what the user has just set
-const POLICY_HINTS = {
-  deadline: "Listeners about to run dry, then those with no audio yet, then the rest",
-  "round-robin": "Every request in turn",
-  fcfs: "First come, first served: each request to completion",
-};
+const POLICY_HINTS = new Map([
+  ["deadline", "Listeners about to run dry, then those with no audio yet, then the rest"],
+  ["round-robin", "Every request in turn"],
+  ["fcfs", "First come, first served: each request to completion"],
+]);
 
 /** `onSize` is called with the crowd's size, whoever has set it. */
 export function wireCrowd(ui, connection, onSize) {
@@ -34,10 +34,11 @@ export function wireCrowd(ui, connection, onSize) {
 export function wirePolicy(ui, connection) {
   const choice = (value) => {
     const input = make("input", { type: "radio", name: "wb-policy", value });
-    return make("label", { title: POLICY_HINTS[value] ?? "" }, input, value);
+    return make("label", { title: POLICY_HINTS.get(value) ?? value }, input, value);
   };
-  connection.on("hello", ({ policies }) => ui.policy.replaceChildren(...policies.map(choice)));
-  follow(connection, ui.policy, ({ policy }) => {
+  follow(connection, ui.policy, ({ policy, policies }) => {
+    const shown = [...ui.policy.elements].map(({ value }) => value);
+    if (String(shown) !== String(policies)) ui.policy.replaceChildren(...policies.map(choice));
     for (const input of ui.policy.elements) input.checked = input.value === policy;
   });
   ui.policy.addEventListener("change", ({ target }) => {

@@ -17,6 +17,7 @@ export class LabTab {
   #connection;
   #picker;
   #hello = { is_owner: false };
+  #policies = [];
 
   constructor(ui, connection, picker, plotly) {
     this.#ui = ui;
@@ -24,10 +25,19 @@ export class LabTab {
     this.#connection = connection;
     this.#picker = picker;
     const view = new ResultView(ui.labResult, plotly);
-    connection.on("hello", (hello) => this.#onHello(hello));
+    connection.on("hello", (hello) => {
+      this.#hello = hello;
+      this.#showContenders();
+    });
+    connection.on("frame", ({ policies }) => {
+      if (String(policies) === String(this.#policies)) return;
+      this.#policies = policies;
+      this.#showContenders();
+    });
     connection.on("closed", () => {
       ui.labExports.hidden = true; // the server has forgotten the result
-      if (!ui.labCancel.disabled) this.#showIdle("The connection was lost, which ends the job.", true);
+      if (!ui.labCancel.disabled)
+        this.#showIdle("The connection was lost, which ends the job.", true);
     });
     connection.on("lab progress", ({ share, note }) => this.#showProgress(share, note));
     connection.on("lab failed", ({ message }) => this.#showIdle(message, true));
@@ -48,7 +58,9 @@ export class LabTab {
     });
     ui.labForm.addEventListener("submit", (event) => {
       event.preventDefault();
-      this.#start().catch(() => this.#showIdle("Cannot read the prompts. Choose them again.", true));
+      this.#start().catch(() =>
+        this.#showIdle("Cannot read the prompts. Choose them again.", true),
+      );
     });
     ui.labCancel.addEventListener("click", () => connection.send({ type: "lab cancel" }));
     ui.labListen.addEventListener("click", () => connection.send({ type: "lab listen" }));
@@ -81,23 +93,25 @@ export class LabTab {
     }
   }
 
-  #onHello(hello) {
-    this.#hello = hello;
+  /** Boxes that were shown before keep their state. New policies are checked, if there is room. */
+  #showContenders() {
     const { contenders } = this.#ui;
-    const choice = (value, checked) =>
-      make("label", {}, make("input", { type: "checkbox", value, checked }), value);
-    const row = (title, names, checked = false) =>
-      names.length
-        ? [make("h2", {}, title), make("div", {}, ...names.map((name) => choice(name, checked)))]
-        : [];
-    const models = hello.models.map(({ name }) => name);
-    if (!contenders.children.length) {
-      contenders.append(
-        ...row("Policies", hello.policies, true),
-        ...row("Profiles", hello.is_owner ? PRESETS : []),
-        ...row("Models", models),
-      );
-    }
+    const { models, is_owner, max_contenders } = this.#hello;
+    const row = (title, names, numChecked = 0) => {
+      const boxes = [...contenders.querySelectorAll(`[name=${title}]`)];
+      const choice = (value, index) => {
+        const checked = boxes.find((box) => box.value === value)?.checked ?? index < numChecked;
+        const box = make("input", { type: "checkbox", name: title, value, checked });
+        return make("label", {}, box, value);
+      };
+      return names.length ? [make("h2", {}, title), make("div", {}, ...names.map(choice))] : [];
+    };
+    const modelNames = models.map(({ name }) => name);
+    contenders.replaceChildren(
+      ...row("Policies", this.#policies, max_contenders),
+      ...row("Profiles", is_owner ? PRESETS : []),
+      ...row("Models", modelNames),
+    );
     this.#showFields();
   }
 
@@ -123,9 +137,7 @@ export class LabTab {
     const contenders = [...checked.map(({ value }) => value), text("other")].filter(Boolean);
     const { model, voice } = this.#picker.choice;
     // The chosen voice belongs to one model, so it is used only if no other model speaks.
-    const others = contenders.filter(
-      (name) => ![...this.#hello.policies, ...PRESETS].includes(name),
-    );
+    const others = contenders.filter((name) => ![...this.#policies, ...PRESETS].includes(name));
     const usual = text("url") || others.length ? "" : voice;
     const voices = (text("voices") || usual).split(",").map((name) => name.trim());
     const [prompts] = fields.prompts.files;

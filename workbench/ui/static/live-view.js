@@ -27,6 +27,7 @@ const MEMORY_KEY = [
 // The labels of the viewer's own request.
 const YOURS = { lane: "you", request: "Your request", first: "Your first audio", player: "your" };
 const markup = (words) => `
+  <p class="wb-card wb-alert" role="alert" hidden></p>
   <div class="wb-tiles">
     ${tile("first", words.first)}${tile("speed", "× real time")}
     ${tile("smooth", "Smooth streams")}${tile("buffered", "Audio buffered")}
@@ -124,6 +125,7 @@ export class LiveView {
   }
 
   #draw() {
+    this.#showPolicyError(this.#frames.at(-1).policy_error ?? "");
     this.#replicas.draw(this.#frames.at(-1));
     const frames = this.#frames.map((frame) => this.#replicas.narrow(frame));
     const lanes = this.#lanes.all.filter((lane) => this.#replicas.shows(lane));
@@ -154,6 +156,13 @@ export class LiveView {
       lanes.filter(({ writes }) => !writes),
       latest,
     );
+  }
+
+  #showPolicyError(message) {
+    const alert = this.#root.querySelector(".wb-alert");
+    if (alert.textContent === message) return; // a screen reader would announce it again
+    alert.textContent = message;
+    alert.hidden = !message;
   }
 
   #fillTiles(lanes, { now_s, x_realtime, busy_share, active, waiting_for_memory }) {

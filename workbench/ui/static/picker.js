@@ -1,11 +1,13 @@
 // The model, voice and speaker pickers, and the options that only some models have.
 import { make } from "./dom.js";
+import { FamilyOptions } from "./family-options.js";
 
 const languageNames = new Intl.DisplayNames(["en"], { type: "language" });
 
 export class VoicePicker {
   #ui;
   #connection;
+  #familyOptions;
   #models = [];
   #voices = [];
   #dummyNote = "";
@@ -13,6 +15,7 @@ export class VoicePicker {
   constructor(ui, connection) {
     this.#ui = ui;
     this.#connection = connection;
+    this.#familyOptions = new FamilyOptions(ui.familyOptions);
     connection.on("hello", ({ models, model }) => {
       this.#models = models;
       const names = models.map(({ name }) => name);
@@ -22,7 +25,9 @@ export class VoicePicker {
       this.refresh();
     });
     connection.on("voices", (message) => {
-      if (message.model === ui.model.value) this.#list(message);
+      if (message.model !== ui.model.value) return;
+      this.#familyOptions.show(message.family_options);
+      this.#list(message);
     });
     ui.model.addEventListener("change", () => this.refresh());
     ui.voice.addEventListener("change", () => this.#describe());
@@ -34,13 +39,13 @@ export class VoicePicker {
 
   /** The chosen model and voice, with only the options that the model has. */
   get choice() {
-    const { model, voice, speaker, speed, instructions, refine } = this.#ui;
+    const { model, voice, speaker, speed, instructions } = this.#ui;
     return {
       model: model.value,
       voice: voice.value + (speaker.value && `:${speaker.value}`),
       speed: speed.disabled ? null : Number(speed.value),
       instructions: (!instructions.hidden && instructions.value.toWellFormed()) || null,
-      refine: (!refine.disabled && refine.checked) || undefined,
+      family_options: this.#familyOptions.values,
     };
   }
 
@@ -54,10 +59,9 @@ export class VoicePicker {
   }
 
   #list({ voices: listed, default: fallback, saved, options, is_noise, dummy_caveat }) {
-    const { voice: select, speaker, speed, instructions, refine } = this.#ui;
+    const { voice: select, speaker, speed, instructions } = this.#ui;
     speed.disabled = !options.includes("speed");
     instructions.hidden = !options.includes("instructions");
-    refine.disabled = refine.closest("div").hidden = !options.includes("refine");
     const size = dummy_caveat || "Its cost and memory are the real model's.";
     this.#dummyNote = is_noise ? `Dummy weights: the sound is noise, not speech. ${size}` : "";
     const voices = listed.filter(({ problem }) => !problem);

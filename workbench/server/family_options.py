@@ -1,0 +1,61 @@
+"""Checks the options that a model's family declares for itself, as a client sends them."""
+
+from collections.abc import Mapping
+from functools import partial
+
+from pydantic import ValidationError
+
+from workbench.engine.aio import in_thread
+from workbench.errors import WorkbenchError
+from workbench.models.options import FamilyOption
+from workbench.server.parsing import bad_input
+from workbench.server.service import Service
+
+MAX_OPTION_CHARS = 4096
+
+
+def all_family_options(service: Service) -> dict[str, FamilyOption]:
+    """Those of every model that a client may name. The first call imports every family."""
+    families = (entry.family() for entry in service.models.values())
+    return {name: option for each in families for name, option in each.family_options().items()}
+
+
+async def check_option_names(service: Service, model: str, given: Mapping[str, object]) -> None:
+    """Refuse a name that no family declares. Others could be arguments of `engine.speak`."""
+    if given:
+        await in_thread(partial(_check_names, service, model, given))
+
+
+async def check_family_options(
+    service: Service, model: str, given: Mapping[str, object]
+) -> dict[str, object]:
+    """The options to give to `engine.speak`. Another family's is an error, unless it is false."""
+    if not given:
+        return {}
+    await check_option_names(service, model, given)
+    family = service.models[model].family()
+    own = {name: value for name, value in given.items() if name in family.family_options()}
+    for name, value in given.items():
+        if name not in own and value is not False:
+            raise no_such_option(model, name)
+        if isinstance(value, str) and len(value) > MAX_OPTION_CHARS:
+            problem = f"Bad {name}: it has over {MAX_OPTION_CHARS:,} characters."
+            raise WorkbenchError(problem).about(name)
+    try:
+        family.options_type.model_validate(own, strict=True)
+    except ValidationError as invalid:
+        # An error with no field may involve the common options, so it is left to the engine.
+        if (first := invalid.errors()[0])["loc"]:
+            raise bad_input(first, "options", skip=0) from None
+    return own
+
+
+def no_such_option(model: str, field: str) -> WorkbenchError:
+    return WorkbenchError(f"The model {model} has no {field}. Leave it out.").about(field)
+
+
+def _check_names(service: Service, model: str, given: Mapping[str, object]) -> None:
+    own = service.models[model].family().family_options()
+    for name in given:
+        if name not in own and name not in all_family_options(service):
+            raise bad_input({"type": "extra_forbidden", "loc": [name], "msg": ""}, "body", skip=0)
