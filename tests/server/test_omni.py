@@ -14,7 +14,7 @@ from websockets.sync.client import connect
 
 from tests.helpers import TEXT, snr_db, wait_until
 from tests.server.clients import endings, post, read_until, send
-from workbench.server import omni, text_queue
+from workbench.server import omni, socket_text
 
 PCM = {"response_format": "pcm", "stream_audio": True}
 
@@ -151,7 +151,7 @@ def test_later_mistakes_get_an_error_and_the_session_goes_on(address):
         assert audio_of(read_until(socket, "session.done"))
 
 
-@pytest.mark.parametrize(("module", "limit"), [(omni, "IDLE_S"), (text_queue, "TEXT_IDLE_S")])
+@pytest.mark.parametrize(("module", "limit"), [(omni, "IDLE_S"), (socket_text, "TEXT_IDLE_S")])
 def test_text_that_never_ends_is_given_up(address, piper, monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 0.3)
     with session(address, **PCM) as socket:

@@ -150,7 +150,7 @@ def test_models_and_voices_are_listed(client, address):
         ({"stream_format": "json"}, 400, "stream_format", "'sse'"),
         ({"instructions": "Whisper."}, 400, "instructions", "no instructions"),
         ({"refine": True}, 400, "refine", "no refine"),
-        ({"language": "de"}, 400, None, "not 'de'"),
+        ({"language": "de"}, 400, None, "not German"),
         ({"ref_audio": "clip.wav"}, 400, "ref_audio", "no such option"),
         ({"a\nb": 1}, 400, "a\nb", "Bad a b: "),
         ({"request_id": "a\r\nX: y"}, 400, "request_id", "characters"),

@@ -136,6 +136,6 @@ def test_a_visitors_lab_reaches_no_address_or_file_and_holds_the_settings(addres
             assert words in read_until(visitor, "lab failed")[-1]["message"]
         send(visitor, **start, contenders=["fcfs", "deadline"], load={"requests": 1000})
         send(visitor, type="policy", name="round-robin")
-        assert "lab is at work" in read_until(visitor, "error")[-1]["message"]
+        assert "lab is running" in read_until(visitor, "error")[-1]["message"]
         send(visitor, type="lab cancel")
         assert "cancelled" in read_until(visitor, "lab result")[-1]["verdict"]

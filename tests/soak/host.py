@@ -43,7 +43,7 @@ from workbench.models.families.piper.runner import PiperRunner
 from workbench.models.runtime.memory import give_back_memory
 from workbench.scheduler.records import Arrival, Departure
 from workbench.scheduler.work import Phase
-from workbench.server import connections, omni, service, text_queue
+from workbench.server import connections, omni, service, socket_text
 
 HOLD_S = 5.0  # the longest that a step waits for its hang-up
 SEND_BUFFER_BYTES = 32 << 10
@@ -204,7 +204,7 @@ def main(port, references, voices):
     logging.basicConfig()
     logging.root.handlers[0].addFilter(is_unexpected)
     # The real limits are minutes, which is longer than a round.
-    omni.IDLE_S, text_queue.TEXT_IDLE_S, connections.STALLED_S = 10.0, 12.0, 12.0
+    omni.IDLE_S, socket_text.TEXT_IDLE_S, connections.STALLED_S = 10.0, 12.0, 12.0
     service.ServerLimits = partial(service.ServerLimits, spooled_s=SPOOLED_S)
     count_bakes()
     for model, runner in ((Piper, PiperRunner), (Kokoro, KokoroRunner)):

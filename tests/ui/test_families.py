@@ -18,7 +18,7 @@ LARGE = [name for name, e in CATALOG.items() if e.wants_gpu and e.family_name ==
 def test_each_large_family_works_in_the_page_the_route_and_the_lab(
     name, open_page, serve, tmp_path
 ):
-    tiny = import_module(f"tests.models.{CATALOG[name].implementation.split('.')[2]}.tiny")
+    tiny = import_module(f"tests.models.{CATALOG[name].implementation.split('.')[3]}.tiny")
     with workbench.Engine(tiny.for_rules(tmp_path), device="cpu") as engine:
         page = open_page(url=f"http://{(address := serve(engine))}/")
         expect(page.locator(".wb-speak .wb-note")).to_contain_text("random weights only")

@@ -15,7 +15,7 @@ from workbench.server.encoding import encode_file, encode_stream
 from workbench.server.errors import describe
 from workbench.server.omni_messages import SessionConfig
 from workbench.server.service import Service, SpeechLike
-from workbench.server.text_queue import TextQueue
+from workbench.server.socket_text import SocketText
 
 _PCM_BYTES_PER_MS = 2 * STREAM_RATE // 1000
 
@@ -32,7 +32,7 @@ class OmniUtterance:
         self, service: Service, socket: WebSocket, config: SessionConfig, index: int
     ) -> None:
         self._service, self._socket, self._config, self._index = service, socket, config, index
-        self._text = TextQueue(service.quota(socket))
+        self._text = SocketText(service.quota(socket))
         self._can_start, self._has_ended = asyncio.Event(), asyncio.Event()
         self._speaking: asyncio.Task[None] | None = None
         self._error: WorkbenchError | None = None

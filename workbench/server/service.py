@@ -23,7 +23,7 @@ from workbench.server.errors import HttpError, refusing_if_out_of_handles
 from workbench.server.limits import PUBLIC, ClientQuota, ServerLimits
 from workbench.server.metrics import PrometheusMetrics
 from workbench.server.origin import client_address
-from workbench.server.text_queue import TextQueue
+from workbench.server.socket_text import SocketText
 from workbench.voicebank import store
 
 _QUOTAS_KEPT = 10_000
@@ -103,9 +103,9 @@ class Service:
         if not self.engine.is_running:
             raise FaultError("The engine has stopped. Start the server again.")
         quota = self.quota(connection)
-        num_chars = len(text) if isinstance(text, str) else 0  # a `TextQueue` charges for itself
+        num_chars = len(text) if isinstance(text, str) else 0  # a `SocketText` charges for itself
         quota.check_length(num_chars)
-        if isinstance(text, TextQueue) and not text.is_open:
+        if isinstance(text, SocketText) and not text.is_open:
             text = text.text  # some models do better when they have the whole text at the start
         with refusing_if_out_of_handles(), quota.streams.holding():
             async with AsyncExitStack() as stack:

@@ -20,7 +20,7 @@ from workbench.errors import WorkbenchError
 from workbench.server.errors import describe
 from workbench.server.family_options import check_family_options
 from workbench.server.service import Service, SpeechLike
-from workbench.server.text_queue import TextQueue
+from workbench.server.socket_text import SocketText
 from workbench.text.dictionary_files import parse_pronunciations
 from workbench.ui.backend.messages import StartSpeech
 from workbench.ui.zerogpu.tokens import ticket_sender
@@ -32,7 +32,7 @@ _ANSWER_CHARS = 1000  # what an answer costs a visitor
 class PageUtterance:
     def __init__(self, service: Service, socket: WebSocket, message: StartSpeech) -> None:
         self._service, self._socket, self._number = service, socket, message.utterance
-        self._text = TextQueue(quota := service.quota(socket))
+        self._text = SocketText(quota := service.quota(socket))
         if message.chat:
             quota.check_length(len(message.text or ""))
             quota.charge(len(message.text or "") + _ANSWER_CHARS)

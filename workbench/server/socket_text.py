@@ -9,7 +9,7 @@ from workbench.server.limits import ClientQuota
 TEXT_IDLE_S = 300.0
 
 
-class TextQueue:
+class SocketText:
     """The event loop adds text, which is charged to the client. The engine reads it in a thread."""
 
     def __init__(self, quota: ClientQuota) -> None:
