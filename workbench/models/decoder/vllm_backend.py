@@ -83,10 +83,8 @@ class VllmBackend(Backend):
         device = torch.device(placement.device)
         if device.index:
             raise WorkbenchError("vLLM runs on cuda:0. Choose the card with CUDA_VISIBLE_DEVICES.")
-        self._head, self._chunk = (
-            graphs.with_graphs(head, device, placement.buckets),
-            64 if device.type == "cpu" else 512,
-        )
+        self._head = graphs.with_graphs(head, device, placement.buckets)
+        self._chunk = 64 if device.type == "cpu" else 512
         self._requests: dict[DecoderSequence, _VllmRequest] = {}
         self._released: list[DecoderSequence] = []
         self.free_row_ids = [*range(round_up(self.capacity + 2 * self.pool.sequences, 64))]
@@ -183,11 +181,9 @@ class VllmBackend(Backend):
             request = self._requests[sequence]
             unused.remove(row_id)
             unused += request.row_ids
-            request.row_ids, request.fed = (
-                [row_id],
-                request.fed + 1 if request.fed else len(sequence.prompt),
-            )
-            request.hidden = shared.hidden[shared.offer.index(row_id)].clone()
+            request.row_ids = [row_id]
+            request.fed = request.fed + 1 if request.fed else len(sequence.prompt)
+            request.hidden = shared.hidden[shared.offer.index(row_id)]
         self.free_row_ids += unused
 
     def _submit(self, sequence: DecoderSequence) -> _VllmRequest:
@@ -252,7 +248,7 @@ def _model_class(model_type: str, shared: _Shared, vocabulary: int) -> type:
             shared.table = table.weight.data.zero_()
 
         def compute_logits(self, hidden: Tensor) -> Tensor:
-            shared.hidden, rows = hidden, range(len(hidden))
+            shared.hidden, rows = hidden.clone(), range(len(hidden))
             logits = hidden.new_zeros(len(hidden), vocabulary, dtype=torch.float32)
             logits[rows, [shared.offer[row % len(shared.offer)] for row in rows]] = 1
             return logits

@@ -38,10 +38,8 @@ class LanguageModelConfig(DecoderConfig):
     def estimate(self, placement: Placement) -> Footprint:
         shape, table = self.backbone(), self.vocab_size * self.hidden_size
         weights = (decoder.parameters(shape) + table) * decoder.matrix_bytes(placement) + 2 * table
-        rows, usual = (
-            _PREFILL_TOKENS * (1 if placement.is_cpu else 8),
-            min(_USUAL_TOKENS, self.context),
-        )
+        rows = _PREFILL_TOKENS * (1 if placement.is_cpu else 8)
+        usual = min(_USUAL_TOKENS, self.context)
         return Footprint(
             weights=by_phase(0, weights, 0),
             unit_bytes=by_phase(decoder.row_bytes(shape, placement), 72 * self.vocab_size, 0),

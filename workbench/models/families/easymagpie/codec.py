@@ -62,11 +62,9 @@ class _Upsample:
 
 class Codec:
     def __init__(self, read: WeightReader, config: CodecConfig, device: torch.device) -> None:
-        width, taps, late_taps = (
-            config.input_filters,
-            config.kernel_size,
-            config.resblock_kernel_size,
-        )
+        width = config.input_filters
+        taps = config.kernel_size
+        late_taps = config.resblock_kernel_size
         self._layers: list[Callable[[Tensor, ChunkBatch], Tensor]] = [
             _conv(read, "pre_conv", width, config.input_dim, taps)
         ]

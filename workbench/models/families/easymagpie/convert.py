@@ -82,10 +82,8 @@ def _write(
 
     tensors = _as_linear(archive.read_weights(source, made.parent))
     checkpoint = InMemoryCheckpoint(tensors, source, device)
-    read, size = (
-        WeightReader(checkpoint, "", torch.float32),
-        words.get_vocab_size() + precompute.SPECIAL_TOKENS,
-    )
+    read = WeightReader(checkpoint, "", torch.float32)
+    size = words.get_vocab_size() + precompute.SPECIAL_TOKENS
     phonemes = (
         checkpoint.shape_of("phoneme_embeddings.0.weight")[0] if settings.phoneme_tokenizer else 0
     )

@@ -92,10 +92,8 @@ def encode_clip(checkpoint: Checkpoint, config: CodecConfig, samples: Tensor) ->
             row_samples *= module.patch_size
             continue
         read = WeightReader(checkpoint, f"encoder.{index}.", torch.float32)
-        shape, (input_proj, output_proj) = (
-            config.shape(module, row_samples),
-            _projections(read, module),
-        )
+        shape = config.shape(module, row_samples)
+        input_proj, output_proj = _projections(read, module)
         x = input_proj(x) if input_proj else x
         for number in range(shape.layers):
             x = Backbone(

@@ -39,10 +39,8 @@ def _upsample(read: WeightReader, size: int, out: int, stride: int, taps: int) -
 class _Activation:
     def __init__(self, read: WeightReader, size: int) -> None:
         alpha, beta = (read.take(name, size).float().exp() for name in ("alpha", "beta"))
-        self._snake, self._plain = (
-            Snake(alpha, beta + 1e-9),
-            (torch.ones_like(alpha), torch.zeros_like(alpha)),
-        )
+        self._snake = Snake(alpha, beta + 1e-9)
+        self._plain = (torch.ones_like(alpha), torch.zeros_like(alpha))
 
     def __call__(self, x: Tensor, _: ChunkBatch) -> Tensor:
         self._snake(x, *self._plain, y := torch.empty_like(x))

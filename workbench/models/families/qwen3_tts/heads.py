@@ -15,11 +15,9 @@ _CONTROL_CODES = 1024  # at the top of the vocabulary
 
 class Heads:
     def __init__(self, read: WeightReader, config: TalkerConfig, max_batch_rows: int) -> None:
-        inner, hidden, wide = (
-            config.code_predictor_config,
-            config.hidden_size,
-            config.text_hidden_size,
-        )
+        inner = config.code_predictor_config
+        hidden = config.hidden_size
+        wide = config.text_hidden_size
         self.config, self.dtype, self.groups = config, read.dtype, config.num_code_groups
         self._text = read.table("model.text_embedding", config.text_vocab_size, wide)
         self._text_fc1 = read.linear("text_projection.linear_fc1", wide, wide, biased=True)

@@ -86,11 +86,9 @@ class QwenStream(AutoregressiveStream[QwenConfig, TextTokenizer]):
 
 class QwenRunner(AutoregressiveRunner[QwenConfig, TextTokenizer, QwenStream]):
     def load(self, locate: Locate | None) -> list[Checkpoint]:
-        config, codec, talker = (
-            self.config.model,
-            self.config.codec,
-            self.config.model.talker_config,
-        )
+        config = self.config.model
+        codec = self.config.codec
+        talker = self.config.model.talker_config
         self.sample_rate, self.tokenizer = codec.output_sample_rate, TextTokenizer(config, locate)
         main = open_checkpoint(locate, self.device)
         speech = open_checkpoint(locate, self.device, "speech_tokenizer/model")

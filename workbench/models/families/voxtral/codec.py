@@ -110,10 +110,8 @@ class Codec:
         self._semantic = book.codebook("embedding_sum", size, config.semantic_dim)
         self._levels, dim = audio.acoustic_codebook_size, config.dim
 
-        blocks, latent = (
-            read.under("decoder_blocks"),
-            config.semantic_dim + audio.n_acoustic_codebook,
-        )
+        blocks = read.under("decoder_blocks")
+        latent = config.semantic_dim + audio.n_acoustic_codebook
         self._first = _EdgeConv(blocks.normed("0.conv", dim, latent, config.taps[0]), _repeat)
         self._stages = [
             _AlibiTransformer(blocks.under(str(2 * n + 1)), config, depth, window)
