@@ -138,7 +138,7 @@ def work(text):
     try:
         for start in range(0, len(text), 128):
             segmenter.feed(text[start : start + 128])
-            held += len(segmenter._scanner._text) + len(segmenter._reader._coming)
+            held += len(segmenter._scanner._text) + len(segmenter._normalizer._coming)
         segmenter.feed("", last=True)
     finally:
         sys.setprofile(None)

@@ -10,7 +10,7 @@ from workbench.errors import WorkbenchError
 
 @runtime_checkable
 class Converter(Protocol):
-    """A family's class has these if its makers ship files that have to be converted."""
+    """A family's class has these if its checkpoints are published in a training format."""
 
     converts: tuple[str, ...]  # their suffixes
 
@@ -20,11 +20,11 @@ class Converter(Protocol):
 
 
 def convert(
-    source: Annotated[Path, Argument(help="The makers' checkpoint, such as a .nemo archive.")],
+    source: Annotated[Path, Argument(help="The published checkpoint, such as a .nemo archive.")],
     folder: Annotated[Path, Argument(help="The folder to make. It must not exist.")],
     codec: Annotated[Path | None, Option(help="The codec's checkpoint, if it has its own.")] = None,
     tokenizer: Annotated[
-        str | None, Option(help="A folder or a hub id. The one that it names if not given.")
+        str | None, Option(help="A folder or a hub id. By default the checkpoint's.")
     ] = None,
 ) -> None:
     """Turn a training checkpoint into a model folder, with no loss of precision."""

@@ -39,7 +39,7 @@ def models(as_json: options.Json = False) -> None:
 
 
 def _describe(record: dict[str, Any]) -> None:
-    """In lines, since sentences in five columns do not fit a terminal."""
+    """Print one model as a paragraph, since five columns of sentences do not fit a terminal."""
     lines = [
         f"{record['description']}.",
         f"From {record['hub_id'] or 'a plugin'}. Licence: {record['licence']}.",

@@ -22,11 +22,11 @@ LoadFormat = Annotated[
     str | None, Option(help="dummy runs random weights, with no download. Its sound is noise.")
 ]
 Backend = Annotated[str | None, Option(help="native or vllm, for autoregressive generation.")]
-Profile = Annotated[str | None, Option(help="A YAML file, or one such as latency or throughput.")]
+Profile = Annotated[str | None, Option(help="A YAML file, or a name such as throughput.")]
 Policy = Annotated[
     str | None, Option(help="deadline (the default), round-robin, fcfs or a plugin's name.")
 ]
-Memory = Annotated[str | None, Option(help="The budget, such as 8GiB or 0.5. All if not given.")]
+Memory = Annotated[str | None, Option(help="The budget, such as 8GiB or 0.5. All by default.")]
 Force = Annotated[bool, Option("--force", help="Replace what already has that name.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Language = Annotated[str | None, Option(help="An ISO code such as en.")]
@@ -49,11 +49,11 @@ class EngineOptions(Group):
 
 @dataclass(frozen=True)
 class ServingOptions(EngineOptions):
-    """For many listeners at once."""
+    """The further arguments of `Engine` that matter with many listeners at once."""
 
     policy: Policy = None
     replicas: Annotated[
-        int | None, Option(min=1, help="Run so many engines on Ray, each with a GPU if it has any.")
+        int | None, Option(min=1, help="Run this many engines on Ray, with a GPU each if any.")
     ] = None
     ray_address: Annotated[
         str | None, Option(help="HOST:PORT or auto, for replicas on a Ray cluster that is running.")

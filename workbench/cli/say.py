@@ -69,12 +69,12 @@ def say(
 
     if output is not None and not dry_run:
         check_paths(output, subtitles)
-        _check_apart([file, dictionary], [output, subtitles])
+        _check_not_overwritten([file, dictionary], [output, subtitles])
     elif not dry_run:
         raise WorkbenchError("There is nowhere to put the audio. Add -o FILE, such as -o out.wav.")
-    entries = (
-        parse_pronunciations(read_text(dictionary), repr(str(dictionary))) if dictionary else {}
-    )
+    entries = {}
+    if dictionary:
+        entries = parse_pronunciations(read_text(dictionary), repr(str(dictionary)))
     source = _gather_text(text, file)
     check_length(len(source))
     if is_blank(source):
@@ -109,23 +109,20 @@ def say(
         print(f"{output}: {metrics.audio_s:.1f} s of {sound}, at {x_realtime:.1f}× real time")
 
 
-def _check_apart(inputs: list[Path | None], outputs: list[Path | None]) -> None:
+def _check_not_overwritten(inputs: list[Path | None], outputs: list[Path | None]) -> None:
     for source, target in product(filter(None, inputs), filter(None, outputs)):
         if os.path.realpath(source) == os.path.realpath(target):
             raise WorkbenchError(f"{str(target)!r} is read and written. Choose another output.")
 
 
 def _print_words(segments: Iterable[Segment], as_json: bool) -> None:
-    if as_json:
-        print(json.dumps([segment.text for segment in segments if segment.words]))
-        return
-    for segment in segments:
-        if segment.words:
-            print(segment.text)
+    texts = (segment.text for segment in segments if segment.words)
+    for line in [json.dumps(list(texts))] if as_json else texts:
+        print(line)
 
 
 def _language_of(name: str, model: str | None) -> str:
-    """From a saved voice, or from a name as the makers give them: a dry run opens no model."""
+    """A voice's language, from its saved file or its name, since a dry run opens no model."""
     from workbench.models.catalog import CATALOG, DEFAULT_MODEL
     from workbench.models.families.kokoro.voices import language_of
     from workbench.voicebank import files, recipes, store

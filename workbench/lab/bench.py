@@ -1,4 +1,4 @@
-"""One load on one target, or the same load on several."""
+"""`bench` puts one load on one target, and `compare` puts the same load on several."""
 
 import os
 import threading
@@ -34,7 +34,12 @@ def bench(
     progress: OnProgress | None = None,
     cancel: threading.Event | None = None,
 ) -> Result:
-    """Put a load on an engine or a server, and score how its listeners were served."""
+    """Put a load on an engine or a server, and score how its listeners were served.
+
+    `model` picks one of the engine's. `progress` is called with the share done and a note, and
+    setting `cancel` returns what has been measured. Failed requests are in the result, but a
+    bad argument, or a target that cannot speak at all, raises `WorkbenchError`.
+    """
     load = _check_load(load or Load())
     run = run_load(as_target(target, model), load, ProgressTracker(progress, cancel))
     return BenchResult([run], run.is_cancelled)
@@ -49,13 +54,12 @@ def compare(
     cancel: threading.Event | None = None,
     **options: Any,
 ) -> Result:
-    """The same traffic for each in turn: a policy, a profile, a model, an engine or a server.
+    """Give two to eight policies, profiles, models, engines or servers the same load, in turn.
 
     A policy is a name or a function, a profile is a name, a file or a dict, and a model is a name,
-    a path or a class.
-
-    Policies, profiles and models run under the settings and the memory budget of `engine`, if there
-    is one. Otherwise each gets an engine of its own, for which `options` are the arguments.
+    a path or a class. These run under the settings and the memory budget of `engine`, or else each
+    on a new `Engine(**options)`. The rest is as for `bench`, except that an error after the first
+    run is not raised: it is the result's `problem`.
     """
     if isinstance(contenders, str) or not isinstance(contenders, Sequence):
         contenders = [contenders]
@@ -65,7 +69,7 @@ def compare(
         )
     load = _check_load(load or COMPARE_LOAD)
     options = {key: value for key, value in options.items() if value is not None}
-    entries = _prepare(contenders, engine, options)  # mistakes show at once
+    entries = _prepare(contenders, engine, options)  # raises for a bad one before any run
     tracker, result = ProgressTracker(progress, cancel), CompareResult([])
     for done, (name, ready) in enumerate(entries):
         if repeats := sum(other == name for other, _ in entries[:done]):
@@ -100,7 +104,7 @@ def _check_load(load: object) -> Load:
 def _prepare(
     contenders: Sequence[Contender], engine: "Engine | None", options: dict[str, Any]
 ) -> list[tuple[str, AbstractContextManager[Target]]]:
-    """Each one's name, and a block in which it is ready."""
+    """Each contender's name, and a context manager that sets it up as a target."""
     entries: list[tuple[str, AbstractContextManager[Target]]] = []
     setup = None
     for given in contenders:

@@ -28,9 +28,10 @@ def capacity(
     progress: OnProgress | None = None,
     cancel: threading.Event | None = None,
 ) -> Result:
-    """The highest open-loop rate with p95 first audio within `target_s` and 99% of streams smooth.
+    """Find the highest open-loop rate with p95 first audio within `target_s` and 99% smooth.
 
-    `load` gives the kind of traffic, and the search sets its pace and its length.
+    `load` gives the kind of traffic, with no rate or concurrency. About `trials` rates run for
+    `trial_s` each. `tune` also searches an engine's settings. The rest is as for `bench`.
     """
     search = CapacitySearch(as_target(target, model), load or Load(), target_s, trial_s, trials)
     tracker = ProgressTracker(progress, cancel)

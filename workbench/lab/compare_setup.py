@@ -1,4 +1,4 @@
-"""What a comparison runs. Each policy, profile and model gets the same conditions."""
+"""Sets up the policies, profiles and models of a comparison, all under the same conditions."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -26,24 +26,14 @@ from workbench.planning.settings import Settings
 from workbench.scheduler.policies import POLICIES, find_policy
 from workbench.sizes import parse_amount, show, to_bytes
 
-_SHARED_KEYS = (
-    "model",
-    "voice",
-    "voices_dir",
-    "device",
-    "dtype",
-    "policy",
-    "memory",
-    "load_format",
-    "backend",
-    "max_requests",
-)
+_SHARED_KEYS = """model voice voices_dir device dtype policy memory load_format backend
+    max_requests""".split()
 _RETUNABLE_KEYS = {"format", "policy", "chunks"}
-_MOST_LOST_SHARE = 0.2  # of a second engine's budget, to the weights of the one that is running
+_MOST_LOST_SHARE = 0.2  # of a second engine's budget that the running engine's weights may take
 
 
 class CompareSetup:
-    """The settings of a running engine, or else `options`, which are arguments of `Engine`."""
+    """The shared conditions are a running `engine`'s settings, or else `Engine(**options)`'s."""
 
     def __init__(self, engine: Engine | None, options: dict[str, Any]) -> None:
         self._engine, self._options = engine, options
@@ -57,7 +47,7 @@ class CompareSetup:
             self._base = choose_profile(options.get("model"), options.get("profile")).settings
 
     def contender(self, given: object) -> tuple[str, AbstractContextManager[Target]]:
-        """Its name, and a block in which it is ready. A mistake is raised now, before any run."""
+        """A name, and a context manager that gives the target. A bad contender raises at once."""
         if isinstance(given, Mapping):
             name = ", ".join(_describe(given))[:80] or "defaults"
             return name, self._profile(name, given)
@@ -79,7 +69,9 @@ class CompareSetup:
         options = self._options | {key: name}
         if self._engine is None:
             replaces_profile = key == "model" and is_profile(str(self._options.get("model")))
-            return self._new_engine(self._shared({"model": name}) if replaces_profile else options)
+            return self._new_engine(
+                self._engine_arguments({"model": name}) if replaces_profile else options
+            )
         if unusable := self._unusable_options:
             raise WorkbenchError(
                 f"{name} would run on the given engine, without {' or '.join(unusable)}. "
@@ -90,23 +82,23 @@ class CompareSetup:
 
     @property
     def _unusable_options(self) -> list[str]:
-        """On the running engine."""
+        """The options that cannot be applied to an engine that is already running."""
         return sorted(self._options.keys() - {"model", "policy"})
 
     def _profile(self, name: str, profile: object) -> AbstractContextManager[Target]:
         settings = choose_profile(None, profile).settings
         own = {key: getattr(settings, key) for key in settings.model_fields_set}
         own = {key: value for key, value in own.items() if value != {}}
-        arguments = self._shared({key: own[key] for key in _SHARED_KEYS if key in own})
+        arguments = self._engine_arguments({key: own[key] for key in _SHARED_KEYS if key in own})
         if engine := self._engine:
             is_plain = not own_keys(settings_for(engine.settings, arguments["model"]))
             if is_plain and own.keys() <= _RETUNABLE_KEYS and not self._unusable_options:
                 return self._retuned(engine, arguments["model"], arguments["policy"], settings)
-            _check_room_beside(engine, name, arguments["memory"])
+            _check_second_engine_fits(engine, name, arguments["memory"])
         return self._new_engine(arguments | {"profile": profile})
 
-    def _shared(self, own: dict[str, Any]) -> dict[str, Any]:
-        """Arguments of `Engine`. A contender's own go first, but it cannot raise the budget."""
+    def _engine_arguments(self, own: dict[str, Any]) -> dict[str, Any]:
+        """Arguments of `Engine`. A contender's `own` win, but cannot raise the memory budget."""
         shared = {key: getattr(self._base, key) for key in _SHARED_KEYS}
         shared |= self._engine.replication if self._engine else {}
         shared |= {key: value for key, value in self._options.items() if key != "profile"}
@@ -117,7 +109,9 @@ class CompareSetup:
         if len({full_name(model_name(each or DEFAULT_MODEL)) for each in models}) > 1:
             arguments["voice"] = own.get("voice", self._options.get("voice"))
         if shared["memory"] is not None and "memory" in own:
-            arguments["memory"] = _smaller(shared["memory"], own["memory"], arguments["device"])
+            arguments["memory"] = _smaller_budget(
+                shared["memory"], own["memory"], arguments["device"]
+            )
         return arguments
 
     @contextmanager
@@ -150,7 +144,7 @@ def _describe(keys: Mapping[Any, Any], prefix: str = "") -> Iterator[str]:
             yield f"{prefix}{key}={getattr(value, '__name__', value)}"
 
 
-def _smaller(first: object, second: object, device: str | None) -> int | float:
+def _smaller_budget(first: object, second: object, device: str | None) -> int | float:
     amounts = parse_amount(first), parse_amount(second)
     if type(amounts[0]) is type(amounts[1]):
         return min(amounts)
@@ -158,7 +152,7 @@ def _smaller(first: object, second: object, device: str | None) -> int | float:
     return min(amounts, key=lambda amount: to_bytes(amount, device_bytes))
 
 
-def _check_room_beside(engine: Engine, name: str, memory: object) -> None:
+def _check_second_engine_fits(engine: Engine, name: str, memory: object) -> None:
     for state in engine.snapshot().engines:
         device_bytes = state.memory.total_bytes
         wanted = to_bytes(parse_amount(memory or 1.0), device_bytes)
@@ -173,6 +167,5 @@ def _check_room_beside(engine: Engine, name: str, memory: object) -> None:
 
 def _check_model(name: str) -> None:
     if "/" not in name and not os.path.exists(name) and canonical_name(name) not in CATALOG:
-        raise unknown_name(
-            "policy, profile or model", name, [*POLICIES.names(), *shipped(), *CATALOG.names()]
-        )
+        known = [*POLICIES.names(), *shipped(), *CATALOG.names()]
+        raise unknown_name("policy, profile or model", name, known)

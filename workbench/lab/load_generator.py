@@ -35,6 +35,7 @@ def run_load(
     generator, settings = _LoadGenerator(target, load, tracker, keeps_audio), target.settings()
     tracker.run(generator.drive())
     order = sorted(generator.results)
+    scored = [index for index in order if index >= load.warm_up]
     return Run(
         name=name or target.name,
         started=started,
@@ -45,12 +46,12 @@ def run_load(
         is_cancelled=len(order) < load.warm_up + load.requests,
         unfinished_s=[clock() - planned_s for planned_s in generator.unfinished.values()],
         warm_up=[generator.results[index] for index in order if index < load.warm_up],
-        requests=[generator.results[index] for index in order if index >= load.warm_up],
+        requests=[generator.results[index] for index in scored],
         frames=[json.loads(frame) for frame in generator.frames],
         peak_bytes=generator.peak_bytes,
         clips={
             position: to_flac(generator.audio[index])
-            for position, index in enumerate(index for index in order if index >= load.warm_up)
+            for position, index in enumerate(scored)
             if index in generator.audio
         },
     )
@@ -64,8 +65,8 @@ class _LoadGenerator:
         self._keeps_audio = keeps_audio
         self._specs = list(islice(load.request_specs(), load.warm_up + load.requests))
         self.results: dict[int, RequestResult] = {}
-        self.unfinished: dict[int, float] = {}  # when each was planned
-        self.frames: list[str] = []  # as JSON, which is small and which the collector passes over
+        self.unfinished: dict[int, float] = {}  # planned arrival times, by request index
+        self.frames: list[str] = []  # as JSON, which is small and which the garbage collector skips
         self.peak_bytes: int | None = None
 
         # Audio is kept for a sample that is spread over the run, and for the worst served so far.
@@ -86,7 +87,7 @@ class _LoadGenerator:
                 await self._supervise(asyncio.create_task(self._send()), self._origin_s)
 
     async def _supervise(self, work: asyncio.Task[None], origin_s: float | None) -> None:
-        """Until the work ends or is cancelled. With an origin, this is the run itself."""
+        """Report progress until `work` ends or is cancelled. With `origin_s`, record frames."""
         make_frame = None if origin_s is None else self._target.watch(origin_s)
         try:
             while not (work.done() or self._tracker.is_cancelled):
@@ -107,7 +108,7 @@ class _LoadGenerator:
             work.result()
 
     async def _load_voices(self) -> None:
-        """Each voice speaks once, so that loading is in no figure and a mistake shows at once."""
+        """Speak once in each voice, so that loading is not timed and a mistake shows at once."""
         text = self._specs[0].text[:_FIRST_TEXT_CHARS]
         for voice in dict.fromkeys(self._load.voices or [None]):
             spec = replace(
@@ -128,11 +129,10 @@ class _LoadGenerator:
                     group.create_task(self._request(index, self._specs[index], planned_s))
             else:
                 specs, warm_up = list(enumerate(self._specs)), self._load.warm_up
+                at_once = range(self._load.concurrency or 1)
                 for waiting in map(iter, (specs[:warm_up], specs[warm_up:])):
-                    turns = range(self._load.concurrency or 1)
-                    await asyncio.wait(
-                        [group.create_task(self._closed_loop(waiting)) for _ in turns]
-                    )
+                    loops = [group.create_task(self._closed_loop(waiting)) for _ in at_once]
+                    await asyncio.wait(loops)
 
     async def _closed_loop(self, waiting: Iterator[tuple[int, RequestSpec]]) -> None:
         for index, spec in waiting:

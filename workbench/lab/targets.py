@@ -1,4 +1,4 @@
-"""What takes the load. The engine in this process is one kind, and a server is the other."""
+"""A target takes a load: an engine in this process, or another server (`Endpoint`)."""
 
 import time
 from abc import ABC, abstractmethod
@@ -28,7 +28,7 @@ class AudioResponse:
 
 class Target(ABC):
     name: str
-    may_load = False  # a first request can wait for a download
+    may_load = False  # true if a first request may have to wait for a download
 
     @property
     def is_noise(self) -> bool:
@@ -38,25 +38,25 @@ class Target(ABC):
     def open(
         self, spec: RequestSpec, planned_s: float
     ) -> AbstractAsyncContextManager[AudioResponse]:
-        """Leaving the block hangs up."""
+        """Send one request. Leaving the block hangs up."""
 
     @abstractmethod
     def settings(self) -> dict[str, Any]:
-        """For the record of a run, which people share: so no secret and no private folder."""
+        """The settings to save with a run. People share runs, so no secret or private folder."""
 
     def check(self) -> None:  # noqa: B027
-        """Raise if it no longer runs with the settings that its figures would be filed under."""
+        """Raise if the target no longer runs with the settings that `settings` gave."""
 
     def connected(self) -> AbstractAsyncContextManager[object]:
         return nullcontext()
 
     def watch(self, origin_s: float) -> Callable[[], Frame] | None:
-        """The maker of its frames, if it can be seen into."""
+        """A function that gives the engine's next frame, or None for another server."""
         return None
 
 
 class EngineTarget(Target):
-    """Its imports wait until it is used, so that driving a server needs no torch."""
+    """Imports the engine lazily, so that measuring another server needs no torch."""
 
     may_load = True
 

@@ -1,4 +1,4 @@
-"""The search for better settings: one at a time, at a load that the present ones cannot hold."""
+"""Tunes one setting at a time, at a load that the present settings cannot hold."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,17 +12,18 @@ from workbench.lab.run import Run
 from workbench.lab.search import CapacitySearch
 from workbench.lab.targets import EngineTarget
 from workbench.planning.profiles import full_name, read_profile
+from workbench.planning.settings import MAX_BATCH
 from workbench.scheduler.work import Phase
 
 _MAX_COST_RATIO = 0.85  # a smaller gain is as likely to be noise
 _LEAST_GAIN = 1.05  # in capacity, which a search finds only to within 4%
 
 _ProfileKeys = dict[str, Any]
-_Override = tuple[tuple[str, ...], object]  # the way to a key of a profile, and its value
+_Override = tuple[tuple[str, ...], object]  # the path to a key of a profile, and its value
 
 
 def tune(search: CapacitySearch, target: EngineTarget, tracker: ProgressTracker) -> CapacityResult:
-    """The engine has its own settings again afterwards. Only a whole search gives a profile."""
+    """Restores the engine's settings afterwards. A search that stops early gives no profile."""
     engine, present = target.engine, target.profile()
     own = engine.settings.model_copy(update={"policy": engine.policy})
 
@@ -56,7 +57,7 @@ def tune(search: CapacitySearch, target: EngineTarget, tracker: ProgressTracker)
                 best, best_cost = keys, cost
         if best is present:
             return result
-        use(best)  # it is kept only if a whole search bears it out
+        use(best)  # the best settings are kept only if a whole search confirms the gain
         after = search.run(tracker.subtask(0.75, 1, "tuned"), first_rate=rate)
         if after.rate > _LEAST_GAIN * before.rate:
             return replace(after, profile=as_yaml(best), untuned_rate=before.rate)
@@ -70,10 +71,12 @@ def tune(search: CapacitySearch, target: EngineTarget, tracker: ProgressTracker)
 
 
 def _cost(run: Run, target_s: float) -> float:
-    """At most 1 if it meets the target. A policy cannot buy first audio with stutter."""
-    rough = max(0.0, SMOOTH_SHARE - run.figures["smooth_share"])
+    """Lower is better, and 1 meets the target. Early first audio does not make up for stutter."""
+    stutter = max(0.0, SMOOTH_SHARE - run.figures["smooth_share"])
     cost = p95(run, "first_audio_s") / target_s
-    return max(1.0, cost) * (1 + 20 * rough) + p95(run, "underrun_s") / target_s if rough else cost
+    if not stutter:
+        return cost
+    return max(1.0, cost) * (1 + 20 * stutter) + p95(run, "underrun_s") / target_s
 
 
 def _changes(target: EngineTarget) -> Iterator[_Override]:
@@ -83,11 +86,10 @@ def _changes(target: EngineTarget) -> Iterator[_Override]:
     yield from ((("chunks", "growth"), n) for n in (2, 4) if n != chunks.growth)
     state = engine.snapshot().models[target.model]
     for phase, size in (state.max_batch or {}).items() if state.mode == "continuous" else ():
-        if not (state.kv and phase == Phase.GENERATION):  # that one follows from the KV pool
+        if not (state.kv and phase == Phase.GENERATION):  # the KV pool decides that batch
             path = ("models", full_name(target.model), "stages", phase, "factory", "max_batch_size")
-            yield from (
-                (path, n) for n in sorted({max(1, size // 4), min(1024, 2 * size)} - {size})
-            )
+            sizes = {max(1, size // 4), min(MAX_BATCH, 2 * size)} - {size}
+            yield from ((path, n) for n in sorted(sizes))
 
 
 def _changed(keys: _ProfileKeys, path: tuple[str, ...], value: object) -> _ProfileKeys:

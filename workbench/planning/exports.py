@@ -21,7 +21,7 @@ from workbench.sizes import GIB, MIB, Amount, parse_amount
 def profile_keys(
     settings: Settings, now: Mapping[str, Any], without: Collection[str] = ()
 ) -> dict[str, Any]:
-    """With what is `now` so in place of the settings. Each model's own go under `models`."""
+    """The settings, overridden by `now`, as a profile. Per-model keys go under `models`."""
     written: dict[str, Any] = {"format": 1}
     for key, field in Settings.model_fields.items():
         value = now.get(key, getattr(settings, key))
@@ -37,12 +37,11 @@ def profile_keys(
 
 
 def rewrite_profile(profile: Profile, now: Mapping[str, Any]) -> str:
-    """Its own keys stay. One of SGLang-Omni's gains none of ours, so that it still serves there."""
+    """The profile's YAML, with `now` applied. An SGLang-Omni file gains none of our keys."""
     given, written = profile.settings, dict(profile.written)
     if "models" in written and not profile.is_uploaded:
-        written["models"] = dict(
-            zip(map(full_name, given.models), (written["models"] or {}).values(), strict=True)
-        )
+        sections = (written["models"] or {}).values()
+        written["models"] = dict(zip(map(full_name, given.models), sections, strict=True))
     if not profile.is_sglang:
         written = {"format": 1, **{k: v for k, v in written.items() if k != "model_path"}}
     keys = (*PATH_KEYS, "voice", "dtype", "max_requests")
@@ -67,7 +66,7 @@ def _plain(key: str, value: Any) -> object:
 
 
 def amount_as_text(amount: Amount) -> str:
-    """Exactly, since rounding could pass the device or fall short."""
+    """With no rounding, which could exceed the device's memory or fall short of a need."""
     if isinstance(amount, float):
         return f"{amount:.12f}".rstrip("0").rstrip(".")
     units = {"GiB": GIB, "MiB": MIB, "GB": 10**9, "MB": 10**6, "B": 1}

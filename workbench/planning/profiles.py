@@ -20,20 +20,20 @@ from workbench.scheduler.policies import find_policy
 from workbench.scheduler.work import Phase
 from workbench.text.files import read_text
 
-PATH_KEYS = ("model", "voices_dir", "language_model")  # each may be one, from the profile's folder
+PATH_KEYS = ("model", "voices_dir", "language_model")  # may be relative to the profile's folder
 _IN_WHEEL = Path(__file__).with_name("shipped")
 _IN_REPOSITORY = Path(__file__).parents[2] / "profiles"
 
-# A stage or the top, a key within it, and a value or None.
+# A stage (None for the top level), the path to a key in it, and the value (None to remove it).
 SettingChange = tuple[Phase | None, tuple[str, ...], object]
 
 
 @dataclass(frozen=True, slots=True)
 class Profile:
     settings: Settings
-    written: dict[str, Any]  # as in its file
+    written: dict[str, Any]  # the keys as they are in the file
     ignored: tuple[str, ...] = ()
-    is_uploaded: bool = False  # so its paths may be those of another machine
+    is_uploaded: bool = False  # if so, its paths may be another machine's
 
     @property
     def is_sglang(self) -> bool:
@@ -41,16 +41,17 @@ class Profile:
 
     @property
     def warning(self) -> str:
-        keys = ", ".join(self.ignored)
-        return keys and f"These keys of SGLang-Omni's mean nothing here, and are ignored: {keys}."
+        if not (keys := ", ".join(self.ignored)):
+            return ""
+        return f"These keys of SGLang-Omni's mean nothing here, and are ignored: {keys}."
 
     def overridden(self, **given: object) -> "Profile":
-        """None changes nothing. The values are checked where they are used."""
+        """A copy with these settings, except any that are None. They are checked when used."""
         update = {key: value for key, value in given.items() if value is not None}
         return replace(self, settings=self.settings.model_copy(update=update))
 
     def changed(self, model: str, changes: list[SettingChange]) -> "Profile":
-        """With the file's own names and its other keys kept, so that it still serves elsewhere."""
+        """A copy that keeps the file's stage names and other keys, so SGLang-Omni can read it."""
         model_keys = written = copy.deepcopy(self.written)
         for name, as_written in zip(self.settings.models, written.get("models") or (), strict=True):
             if full_name(name) == full_name(model):
@@ -85,7 +86,7 @@ def shipped() -> dict[str, Path]:
 
 
 def choose_profile(model: object, profile: object = None, **given: object) -> Profile:
-    """`model` may itself be a profile. What is `given`, and not None, goes before the profile."""
+    """`model` may itself name a profile. Settings in `given` that are not None override it."""
     if model is not None and is_profile(model := model_name(model)):
         if profile is not None:
             raise WorkbenchError(f"The model {model!r} is a profile too. Give only one.")
@@ -117,7 +118,7 @@ def _as_dict(keys: Mapping[Any, Any]) -> dict[Any, Any]:
 
 
 def full_name(name: str) -> str:
-    """One spelling for each model, which holds from any folder."""
+    """A model's one canonical spelling: its catalog name, its real path or its hub id."""
     if (known := canonical_name(name)) in CATALOG:
         return known
     path = os.path.expanduser(name)
@@ -165,7 +166,7 @@ def _open(name: str) -> Profile:
 
 
 def check_models(models: list[str], label: str) -> None:
-    """Those under a profile's `models`."""
+    """Raise if a name under a profile's `models` is unknown, or comes twice."""
     names = [full_name(model) for model in models]
     if twice := next((model for model in names if names.count(model) > 1), None):
         raise WorkbenchError(f"{label} has {twice[:200]!r} twice under models. Give it once.")
@@ -184,15 +185,14 @@ def read_profile(written: object, label: str) -> Profile:
     ours = {"model" if k == "model_path" else k: v for k, v in written.items() if k != "config_cls"}
     key_filter = _KeyFilter(label, "config_cls" in written)
     try:
-        settings = Settings.model_validate(key_filter.filter_keys(ours, Settings, ""))
+        settings = Settings.model_validate(key_filter.apply(ours, Settings, ""))
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(key_filter.names.get(part, str(part)) for part in first["loc"])[:200]
         value = "" if isinstance(first["input"], dict) else f" is {reprlib.repr(first['input'])}"
         problem = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-        raise WorkbenchError(
-            f"{label} is wrong{where and ': '}{where}{value}: {problem}."
-        ) from None
+        place = f": {where}" if where else ""
+        raise WorkbenchError(f"{label} is wrong{place}{value}: {problem}.") from None
     return Profile(settings, written, tuple(key_filter.ignored))
 
 
@@ -204,7 +204,7 @@ class _KeyFilter:
         self.ignored: list[str] = []
         self.names: dict[object, str] = {}  # what the file calls each stage
 
-    def filter_keys(self, part: object, section: type[SettingsSection], where: str) -> object:
+    def apply(self, part: object, section: type[SettingsSection], where: str) -> object:
         if not isinstance(part, Mapping):
             return {} if part is None else part
         kept: dict[object, object] = {}
@@ -219,11 +219,10 @@ class _KeyFilter:
                 kept[key] = self._stages(value, f"{where}stages.")
             elif key == "models" and isinstance(value, Mapping):
                 kept[key] = {
-                    n: self.filter_keys(v, PerModelSettings, f"models.{n}.")
-                    for n, v in value.items()
+                    n: self.apply(v, PerModelSettings, f"models.{n}.") for n, v in value.items()
                 }
             elif isinstance(field.default, SettingsSection):
-                kept[key] = self.filter_keys(value, type(field.default), f"{where}{key}.")
+                kept[key] = self.apply(value, type(field.default), f"{where}{key}.")
             elif value is not None:
                 kept[key] = value
         return kept
@@ -235,10 +234,8 @@ class _KeyFilter:
                 raise self._error(unknown_name("stage", name, sglang.STAGE_NAMES))
             if (phase := sglang.STAGE_NAMES[name]) in kept:
                 raise self._error(f"{self.names[phase]} and {name} are one stage. Give it once.")
-            self.names[phase], kept[phase] = (
-                name,
-                self.filter_keys(stage, StageSettings, f"{where}{name}."),
-            )
+            self.names[phase] = name
+            kept[phase] = self.apply(stage, StageSettings, f"{where}{name}.")
         return kept
 
     def _error(self, problem: object) -> WorkbenchError:

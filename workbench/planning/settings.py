@@ -1,4 +1,4 @@
-"""What a profile may say. Stages have SGLang-Omni's keys, so that one file can serve both."""
+"""The schema of a profile. Stages have SGLang-Omni's keys, so that one file can serve both."""
 
 from typing import Annotated, Literal, Self
 
@@ -31,7 +31,7 @@ def _policy(name: str) -> str:
 
 
 def _not_boolean(given: object) -> object:
-    if isinstance(given, bool):  # YAML reads yes, no, on and off so, and they would pass as 1 and 0
+    if isinstance(given, bool):  # YAML's yes, no, on and off would pass as 1 and 0
         raise ValueError("give a number")
     return given
 
@@ -124,6 +124,4 @@ class Settings(PerModelSettings):
     max_requests: Annotated[int, Field(ge=1), _Number] | None = None
     elastic_workers: Annotated[int, Field(ge=1, le=256), _Number] | None = None
     chunks: ChunkSettings = ChunkSettings()
-    models: Annotated[dict[_Text, PerModelSettings], Field(max_length=100)] = Field(
-        default_factory=dict
-    )
+    models: dict[_Text, PerModelSettings] = Field(default_factory=dict, max_length=100)

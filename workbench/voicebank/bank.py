@@ -1,4 +1,4 @@
-"""The voice bank's public face."""
+"""`VoiceBank`, the public interface to the voices of every model."""
 
 import builtins
 import os
@@ -38,8 +38,9 @@ PathName = str | os.PathLike[str]
 class VoiceBank:
     """Lists, bakes and keeps voices. Only baking loads a model's weights.
 
-    A name belongs to its model. `model` is the one meant where a call names none, unless the call
-    is about a saved voice that only another model has.
+    A name belongs to its model. `model` is the default for calls that name none, unless only
+    another model has a saved voice of that name. The other arguments are as for `Engine`.
+    Methods raise `WorkbenchError` for an unknown name, a bad source or a damaged file.
     """
 
     def __init__(
@@ -82,7 +83,7 @@ class VoiceBank:
         self.models.unload()
 
     def list(self, model: ModelName | None = None) -> list[Voice]:
-        """Saved voices first, then curated ones. One that cannot be used has a `problem`."""
+        """Saved, then curated, then built-in voices. One that cannot be used has a `problem`."""
         baker = self.baker(model)
         with calling_plugin(self.models.entries[baker.name], "voices"):
             own = {voice.name: voice for voice in baker.model.voices()}
@@ -109,9 +110,10 @@ class VoiceBank:
         licence: str = "",
         overwrite: bool = False,
     ) -> Voice:
-        """Save a voice's name, a blend, `seed:N`, a file's `Path`, or an embedding.
+        """Bake and save `source`: a voice's name, a blend, `seed:N`, a `Path`, or an embedding.
 
         A model that clones takes a clip. With its `transcript`, the clip is an example in context.
+        Returns the saved voice. A name that is taken is an error, unless `overwrite` is true.
         """
         baker, name = self.baker(model), store.check_name(name)
         _check_may_save(name, baker.folder, baker.is_built_in(name), overwrite)
@@ -138,10 +140,8 @@ class VoiceBank:
         )
         data = baker.bake(source)
         if language is not None:
-            data = replace(
-                data,
-                language=baker.model.check_language(data.language, as_name(language, "language")),
-            )
+            language = baker.model.check_language(data.language, as_name(language, "language"))
+            data = replace(data, language=language)
         baker.folder.save(name, voice := files.BakedVoice(details, data), overwrite)
         return _as_voice(name, voice)
 
@@ -152,7 +152,7 @@ class VoiceBank:
         """
         name = store.normalize_name(as_name(name, "The name"))
         if forever and model is None and self._model is not None:
-            model = self._default  # what cannot be undone is never done to another model's voice
+            model = self._default  # never delete another model's voice for good by accident
         candidates = store.saved_files() + (store.earlier_files() if forever else [])
         folder = self._folder_for(name, model, candidates)
         path = folder.find_own(name) or unreadable().get(name)
@@ -174,7 +174,7 @@ class VoiceBank:
     def restore(self, name: str, *, model: ModelName | None = None, version: int = 1) -> None:
         """Bring back a voice that was replaced or removed. `version` is as in `history`.
 
-        The voice that it replaces is kept in turn, so a second call undoes the first.
+        The current voice becomes version 1, so a second call undoes the first.
         """
         name = store.check_name(name)
         if not isinstance(version, int):
@@ -184,11 +184,9 @@ class VoiceBank:
         kept = dict.fromkeys(voice.name for voice in folder.history())
         if name in kept:
             folder.restore(name, version)
-        elif (
-            version == 1
-            and (baker := self._baker_of(folder, model))
-            and _hides_another(name, baker)
-        ):
+            return
+        baker = self._baker_of(folder, model) if version == 1 else None
+        if baker and _hides_another(name, baker):
             folder.remove(name, folder.find_own(name), forever=False)
         else:
             hint = "Only a voice that was replaced or removed can be restored."
@@ -197,7 +195,7 @@ class VoiceBank:
     def export(
         self, name: str, path: PathName, *, model: ModelName | None = None, overwrite: bool = False
     ) -> Path:
-        """Write a voice to one file, which `import_` reads on any machine."""
+        """Write a voice to one file, which `import_` reads on any machine. Returns its path."""
         name, target = as_name(name, "The name"), as_path(path, "The path")
         folder = self._folder_for(store.normalize_name(name), model, store.saved_files())
         if saved := folder.find(name):
@@ -206,9 +204,8 @@ class VoiceBank:
             card = read_cards().get(name)
             baker = self.baker(model or (card.model if card else None))
             about = card.model_dump(include={"description", "source", "licence"}) if card else {}
-            voice = files.BakedVoice(
-                _details(name=name, model=baker.family, **about), baker.bake(name)
-            )
+            details = _details(name=name, model=baker.family, **about)
+            voice = files.BakedVoice(details, baker.bake(name))
         files.write_voice(target, voice, overwrite=overwrite)
         return target
 
@@ -228,8 +225,8 @@ class VoiceBank:
         return _as_voice(name, voice)
 
     def _folder_of(self, family: str, network: str) -> VoiceFolder:
-        """Where a voice with this header belongs."""
-        by_network = family in CATALOG and self.baker(family).model.network
+        """The folder for a voice of this family and network."""
+        by_network = family in CATALOG and bool(self.baker(family).model.network)
         return VoiceFolder(store.folder_name(family, network if by_network else ""))
 
     def _baker_of(self, folder: VoiceFolder, model: ModelName | None) -> Baker | None:
@@ -240,7 +237,7 @@ class VoiceBank:
     def _folder_for(
         self, name: str, model: ModelName | None, candidates: Iterable[tuple[str, Path]]
     ) -> VoiceFolder:
-        """That of the model meant: the call's, else the bank's, else the one that has the name."""
+        """The folder of the call's model, else the bank's, else the only one that has the name."""
         if model is not None or (self._model is not None and _knows(self.baker(), name)):
             return self.baker(model).folder
         folders = set()
@@ -267,7 +264,7 @@ def _details(**fields: str) -> files.VoiceDetails:
 
 
 def _check_may_save(name: str, folder: VoiceFolder, is_built_in: bool, overwrite: bool) -> None:
-    """Before the work of a bake. The folder checks again when it saves."""
+    """Raise before a bake if its voice could not be saved. The folder checks again later."""
     if is_built_in and store.guest.get():
         raise cannot_replace(f"The voice {name!r} comes with the model")
     folder.check_save(name, overwrite)

@@ -54,8 +54,8 @@ class VoiceFolder:
         return self._if_this_model(store.shared_voices().get(name))
 
     def saved(self) -> dict[str, Path]:
-        loose = [*store.shared_voices().items(), *store.files_in(store.root())]
-        ours = [(name, path) for name, path in loose if self._if_this_model(path)]
+        top_level = [*store.shared_voices().items(), *store.files_in(store.root())]
+        ours = [(name, path) for name, path in top_level if self._if_this_model(path)]
         return dict(sorted(dict([*ours, *store.files_in(self.path)]).items()))
 
     def _if_this_model(self, path: Path | None) -> Path | None:
@@ -177,8 +177,8 @@ class VoiceFolder:
 
 def unreadable() -> dict[str, Path]:
     """The files at the top of the store whose header is unreadable, so no model owns them."""
-    loose = store.files_in(store.root())
-    return {name: path for name, path in loose if files.read_header(path) is None}
+    top_level = store.files_in(store.root())
+    return {name: path for name, path in top_level if files.read_header(path) is None}
 
 
 def name_taken(name: str) -> VoiceExistsError:

@@ -2,9 +2,9 @@
 
     voices/MODEL/NAME.safetensors                 a saved voice
     voices/MODEL/earlier/TIME/NAME.safetensors    one that was replaced or removed
-    voices/NAME.safetensors                       a loose one, for the model that its header names
+    voices/NAME.safetensors                       one for the model that its header names
 
-The first release saved every voice as a loose one. These are read and replaced where they are.
+The first release saved every voice in the last form. Such files are read and replaced in place.
 """
 
 import os
@@ -31,10 +31,10 @@ _DEVICES = re.compile(r"con|prn|aux|nul|(?:com|lpt)\d", re.I)  # Windows opens n
 
 @dataclass(frozen=True, slots=True)
 class VisitorFolder:
-    """One visitor's voices, which take the place of the user's."""
+    """On a public server, one visitor's own store, which takes the place of the owner's."""
 
     folder: Path
-    shared: Mapping[str, Path]  # those of the user's that the visitor may hear too
+    shared: Mapping[str, Path]  # the owner's voices that the visitor may also use
 
 
 # Every route of a public server sets it, and it follows the request into tasks and threads.
