@@ -47,7 +47,7 @@ class ChunkLog:
             return list(self._chunks.values())
 
     def has_output(self, cursor: Cursor) -> bool:
-        """Checked in the order that a chunk moves: in the request, on its way here, and here."""
+        """It looks where a chunk can be, in the order that it moves, so that none is missed."""
         request = self._request
         return bool(
             request.chunks

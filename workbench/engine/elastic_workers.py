@@ -22,11 +22,11 @@ class ElasticWorkers:
             thread.start()
             self._threads.append(thread)
             started.wait()
-            # torch hands its latest setting to every new thread.
+            # torch gives its latest thread count to every new thread, so restore it.
             in_own_thread(lambda: torch.set_num_threads(cores))
 
     def _work(self, cores: int, started: threading.Event) -> None:
-        torch.get_num_threads()  # its first call would otherwise undo the next
+        torch.get_num_threads()  # initialises this thread's count, which would else overwrite ours
         torch.set_num_threads(cores)
         started.set()
         self._serve()

@@ -76,13 +76,13 @@ class Engine:
             raise WorkbenchError(
                 "An engine's voice is a name. Bake the embedding, or give it to `speak`."
             )
-        held = None if policy is None else find_policy(policy)
+        own_policy = None if policy is None else find_policy(policy)
         chosen = choose_profile(
             model,
             profile,
             device=device,
             dtype=dtype,
-            policy=held and held[0],
+            policy=own_policy[0] if own_policy else None,
             memory=memory,
             voices_dir=voices_dir,
             voice=voice,
@@ -94,7 +94,7 @@ class Engine:
         if chosen.warning:
             _log.warning(chosen.warning)
         given = self.settings = chosen.settings
-        policy_name, function = held or find_policy(given.policy)
+        policy_name, function = own_policy or find_policy(given.policy)
         self.language_model = as_name(
             given.language_model or DEFAULT_LANGUAGE_MODEL, "language_model"
         )
@@ -128,7 +128,7 @@ class Engine:
         self.close()
 
     def close(self) -> None:
-        """Abort every request, stop the loop and let the weights go."""
+        """Abort every request, stop the loop and unload the weights."""
         self._core.close()
 
     @property
@@ -180,7 +180,7 @@ class Engine:
         self.settings = self.settings.model_copy(update={"memory": budget})
 
     def retune(self, settings: Settings) -> None:
-        """Take their policy, chunks and batch limits, which need nothing to be loaded again."""
+        """Apply the policy, chunk sizes and batch limits of `settings`, with no reload."""
         self.policy = settings.policy
         self._core.retune(settings)
         self.settings = settings
@@ -303,6 +303,7 @@ class Engine:
         return self._core.step()
 
     def snapshot(self) -> Snapshot:
+        """The queue depths, batch sizes and memory at this moment."""
         return self._core.snapshot()
 
     def view(self) -> "View":
@@ -337,5 +338,6 @@ class Engine:
                 self._table.journal.append(renumbered(record, serial))
             return serial
 
-    def voices(self, model: str | None = None) -> list[Voice]:
+    def voices(self, model: ModelName | None = None) -> list[Voice]:
+        """List a model's voices: saved, curated and built-in."""
         return self.bank.list(model)

@@ -55,7 +55,7 @@ def sharing_runtimes(runtimes: dict[str, int]) -> Iterator[None]:
 @dataclass(eq=False, slots=True)
 class LoadedRunner:
     runner: Runner[Any]
-    model_plan: ModelMemoryPlan
+    plan: ModelMemoryPlan
     network: str
     pins: int = 0  # requests that are being opened on it
 
@@ -66,9 +66,7 @@ class LoadedModels(RunnerCache):
     def __init__(self, loop: Loop, profile: Profile, device: str) -> None:
         super().__init__()
         self._loop, self._profile, self._is_gpu = loop, profile, device != "cpu"
-        self.loaded: OrderedDict[tuple[str, str], LoadedRunner] = (
-            OrderedDict()
-        )  # least recent first
+        self.loaded = OrderedDict[tuple[str, str], LoadedRunner]()  # least recently used first
         self._load_lock = threading.Lock()
         self._pinned, self._cores = threading.local(), torch.get_num_threads()
         now = DeviceMemory.read(device)
@@ -98,10 +96,10 @@ class LoadedModels(RunnerCache):
         while runner is None:
             with self._loading.holding(key):
                 if key not in self.loaded:
-                    model_plan = self._estimate(wanted)
+                    plan = self._estimate(wanted)
                     wanted.download()
                     with acquired(self._load_lock):
-                        self._load(wanted, model_plan)
+                        self._load(wanted, plan)
                 runner = self._use(key)
         return runner
 
@@ -118,38 +116,38 @@ class LoadedModels(RunnerCache):
     def _estimate(self, wanted: Loadable[Any]) -> ModelMemoryPlan:
         """A model that could never fit is refused before its download."""
         estimate, given = wanted.estimate(wanted.placement), self._profile.settings
-        model_plan = ModelMemoryPlan.of(wanted.model, estimate, given, self._is_gpu, self._cores)
-        if model_plan.warning:
-            _log.warning(model_plan.warning)
-        self._check_fits_alone(model_plan)
-        return model_plan
+        plan = ModelMemoryPlan.of(wanted.model, estimate, given, self._is_gpu, self._cores)
+        if plan.warning:
+            _log.warning(plan.warning)
+        self._check_fits_alone(plan)
+        return plan
 
-    def _check_fits_alone(self, model_plan: ModelMemoryPlan) -> None:
+    def _check_fits_alone(self, plan: ModelMemoryPlan) -> None:
         budget = self.split.budget
-        sized = model_plan if model_plan.pool_tokens else with_kv_pool(budget, model_plan, [])
+        sized = plan if plan.pool_tokens else with_kv_pool(budget, plan, [])
         if problem := split_budget(budget, [sized]).problem:
-            advice = advice_to_start(budget, model_plan, self._profile).text
-            raise WorkbenchError(f"{model_plan.name} cannot serve one request. {problem} {advice}")
+            advice = advice_to_start(budget, plan, self._profile).text
+            raise WorkbenchError(f"{plan.name} cannot serve one request. {problem} {advice}")
 
-    def _load(self, wanted: Loadable[Any], model_plan: ModelMemoryPlan) -> None:
+    def _load(self, wanted: Loadable[Any], plan: ModelMemoryPlan) -> None:
         """Memory is freed for the estimated footprint, and again for the measured one."""
-        estimate = model_plan.footprint
+        estimate = plan.footprint
         try:
-            model_plan = self._free_memory_for(model_plan)
+            plan = self._free_memory_for(plan)
             placement = replace(
                 wanted.placement,
-                pool_tokens=model_plan.pool_tokens,
-                sequences=model_plan.sequences,
-                buckets=model_plan.settings.continuous_batch_sizes,
+                pool_tokens=plan.pool_tokens,
+                sequences=plan.sequences,
+                buckets=plan.settings.continuous_batch_sizes,
             )
             runner = in_own_thread(lambda: wanted.load(placement))
             runner.footprint = in_own_thread(lambda: measure(runner, estimate, placement))
-            model_plan = self._free_memory_for(replace(model_plan, footprint=runner.footprint))
-            runner.spec.workers = model_plan.workers
+            plan = self._free_memory_for(replace(plan, footprint=runner.footprint))
+            runner.spec.workers = plan.workers
             runner.spec.audio_bytes_per_s = estimate.audio_bytes_per_s
             with self._loop.table.lock:
                 self.loaded[wanted.model, wanted.network] = LoadedRunner(
-                    runner, model_plan, wanted.network
+                    runner, plan, wanted.network
                 )
         except Exception as error:
             if not is_out_of_memory(error):
@@ -162,28 +160,26 @@ class LoadedModels(RunnerCache):
             self._apply_split(self.split.budget, [])
             give_back_memory()
         keep_heap_between_steps()
-        self._loop.workers.ensure(model_plan.workers, self._cores)
+        self._loop.workers.ensure(plan.workers, self._cores)
 
-    def _free_memory_for(self, model_plan: ModelMemoryPlan) -> ModelMemoryPlan:
+    def _free_memory_for(self, plan: ModelMemoryPlan) -> ModelMemoryPlan:
         """Unload idle models, least recently used first, until all have full batches."""
         budget = self.split.budget
 
         def sized(others: Sequence[ModelMemoryPlan]) -> ModelMemoryPlan:
-            return (
-                model_plan if model_plan.pool_tokens else with_kv_pool(budget, model_plan, others)
-            )
+            return plan if plan.pool_tokens else with_kv_pool(budget, plan, others)
 
         def beside(others: Sequence[LoadedRunner]) -> BudgetSplit:
-            model_plans = [entry.model_plan for entry in others]
+            plans = [entry.plan for entry in others]
             promised = max(self._promised_bytes(), self._loop.scheduler.memory.claimed_bytes)
-            return split_budget(budget, [*model_plans, sized(model_plans)], promised)
+            return split_budget(budget, [*plans, sized(plans)], promised)
 
         with self._loop.table.lock:
             kept, idle = list(self.loaded.values()), self._idle()
             busy = [entry for entry in kept if entry not in idle]
-            self._check_fits_alone(model_plan)
+            self._check_fits_alone(plan)
             if (best := beside(busy)).problem:
-                names = ", ".join(entry.network or entry.model_plan.name for entry in busy)
+                names = ", ".join(entry.network or entry.plan.name for entry in busy)
                 raise QueueFullError(
                     f"The model does not fit beside {names}, which has requests. {best.problem} "
                     "Try again when they have ended, or raise the memory budget."
@@ -200,11 +196,11 @@ class LoadedModels(RunnerCache):
                 ):
                     break
                 kept.remove(idle.pop(0))
-            model_plan = beside(kept).model_plans[-1]
+            plan = beside(kept).model_plans[-1]
             gone = [entry for entry in self.loaded.values() if entry not in kept]
-            self._apply_split(budget, gone, [model_plan])
+            self._apply_split(budget, gone, [plan])
         _collect(gone)
-        return model_plan
+        return plan
 
     def set_budget(self, memory: object) -> None:
         """Requests keep their memory. Idle models may be unloaded, except the last that spoke."""
@@ -216,7 +212,8 @@ class LoadedModels(RunnerCache):
                     raise WorkbenchError(f"{smallest.problem} What is loaded needs {least}.")
                 gone: list[LoadedRunner] = []
                 for entry in self._unloadable():
-                    gone += [entry] if self._split(budget, gone).problem else []
+                    if self._split(budget, gone).problem:
+                        gone.append(entry)
                 self._apply_split(budget, gone)
             _collect(gone)
 
@@ -224,10 +221,8 @@ class LoadedModels(RunnerCache):
         with self._load_lock, self._loop.table.lock:
             self._profile = replace(self._profile, settings=settings)
             for entry in self.loaded.values():
-                own = settings_for(settings, entry.model_plan.name)
-                entry.model_plan = replace(
-                    entry.model_plan, settings=own, max_chunk_s=settings.chunks.max_s
-                )
+                own = settings_for(settings, entry.plan.name)
+                entry.plan = replace(entry.plan, settings=own, max_chunk_s=settings.chunks.max_s)
             self._apply_split(self.split.budget, [])
 
     @property
@@ -267,15 +262,13 @@ class LoadedModels(RunnerCache):
         return [entry for entry in self._idle() if entry is not latest]
 
     def _promised_bytes(self) -> int:
-        return max(
-            (request.worst_bytes for request in self._loop.table.requests.values()), default=0
-        )
+        return max((r.worst_bytes for r in self._loop.table.requests.values()), default=0)
 
     def _split(
         self, budget: Budget, gone: list[LoadedRunner], coming: Sequence[ModelMemoryPlan] = ()
     ) -> BudgetSplit:
-        model_plans = [entry.model_plan for entry in self.loaded.values() if entry not in gone]
-        return split_budget(budget, [*model_plans, *coming], self._promised_bytes())
+        plans = [entry.plan for entry in self.loaded.values() if entry not in gone]
+        return split_budget(budget, [*plans, *coming], self._promised_bytes())
 
     def _apply_split(
         self, budget: Budget, gone: list[LoadedRunner], coming: Sequence[ModelMemoryPlan] = ()
@@ -283,7 +276,7 @@ class LoadedModels(RunnerCache):
         with self._loop.table.lock:
             self.split = self._split(budget, gone, coming)
             for entry in gone:
-                del self.loaded[entry.model_plan.name, entry.network]
+                del self.loaded[entry.plan.name, entry.network]
                 entry.runner.unload()
             for entry, limits in zip(self.loaded.values(), self.split.limits, strict=False):
                 entry.runner.spec.limits = limits

@@ -1,4 +1,4 @@
-"""Silence between a request's words. The engine makes it, so no model has to."""
+"""Silence between a request's words. The engine inserts it, so no model has to."""
 
 from dataclasses import replace
 
@@ -27,7 +27,7 @@ class Pauses:
         return AudioChunk(np.zeros(count, np.float32), self._sample_rate)
 
     def delay_words(self, chunk: AudioChunk) -> AudioChunk:
-        """A model times its words without the pauses."""
+        """Shift word times by the pauses so far, which the model does not know of."""
         if not self._made:
             return chunk
         by_s = self._made / self._sample_rate

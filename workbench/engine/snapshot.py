@@ -16,13 +16,13 @@ from workbench.scheduler.work import Phase
 @dataclass(frozen=True, slots=True)
 class PhaseState:
     queue_depth: int  # requests whose next step is of this phase
-    batch_size: int  # of its latest step
+    batch_size: int  # in its latest step
 
 
 @dataclass(frozen=True, slots=True)
 class KvState:
     used_tokens: int
-    reserved_tokens: int  # what the running requests could come to
+    reserved_tokens: int  # the most that the running requests could need
     total_tokens: int
     token_bytes: int
 
@@ -30,7 +30,7 @@ class KvState:
 @dataclass(frozen=True, slots=True)
 class ModelState:
     phases: Mapping[str, PhaseState]
-    kv: KvState | None = None  # the rest is of its loaded weights
+    kv: KvState | None = None  # this and the fields after it are set while it is loaded
     mode: str | None = None  # `continuous` or `elastic`
     loaded_bytes: int = 0
     max_batch: Mapping[str, int] | None = None
@@ -39,7 +39,7 @@ class ModelState:
 @dataclass(frozen=True, slots=True)
 class BudgetState:
     total_bytes: int
-    least_bytes: int  # that it could be set to now
+    least_bytes: int  # the smallest budget that could be set now
     parts: Mapping[str, int]  # in use or set aside
 
 
@@ -54,7 +54,7 @@ class Snapshot:
     memory: Memory
     budget: BudgetState
     dry_s: Mapping[int, float]  # underruns that are still going on, by serial
-    replicas: tuple["ReplicaState", ...] = ()  # if there are any, the rest is their total
+    replicas: tuple["ReplicaState", ...] = ()  # if there are any, the other fields are totals
 
     @property
     def engines(self) -> list["Snapshot"]:
@@ -79,14 +79,14 @@ def take_snapshot(
     now_s = clock()
     depths, loaded = scheduler.queue_depths(), list(loaded_models.loaded.values())
     models = {}
-    for name in dict.fromkeys([*known, *(entry.model_plan.name for entry in loaded)]):
+    for name in dict.fromkeys([*known, *(entry.plan.name for entry in loaded)]):
         phases = {
             phase.value: PhaseState(
                 depths[name][phase], scheduler.batch_sizes.get((name, phase), 0)
             )
             for phase in Phase
         }
-        own = [entry for entry in loaded if entry.model_plan.name == name]
+        own = [entry for entry in loaded if entry.plan.name == name]
         models[name] = _model_state(scheduler, phases, own) if own else ModelState(phases)
     totals = {
         phase.value: PhaseState(
@@ -118,9 +118,9 @@ def _model_state(
         kv = KvState(
             used, scheduler.memory.kv_tokens[spec], spec.pool.tokens, spec.pool.token_bytes
         )
-    size = sum(entry.model_plan.static_bytes(phase) for entry in own for phase in Phase)
+    size = sum(entry.plan.static_bytes(phase) for entry in own for phase in Phase)
     max_batch = {phase.value: spec.limits[phase].max_requests for phase in Phase}
-    return ModelState(phases, kv, own[-1].model_plan.mode, size, max_batch)
+    return ModelState(phases, kv, own[-1].plan.mode, size, max_batch)
 
 
 def _parts(
@@ -129,13 +129,13 @@ def _parts(
     models: Iterable[ModelState],
     voices_bytes: int,
 ) -> dict[str, int]:
-    """A stage is its weights, its graphs and its working memory."""
+    """The budget's parts. Each phase's is its weights, its graphs and its working memory."""
     parts = {"other_programs": split.budget.others_bytes, "runtime": split.budget.runtime_bytes}
     for phase in Phase:
         parts[phase.value] = split.working_bytes(phase) + sum(
-            t.static_bytes(phase) for t in split.model_plans
+            plan.static_bytes(phase) for plan in split.model_plans
         )
-    pools = sum(model_plan.pool_bytes for model_plan in split.model_plans)
+    pools = sum(plan.pool_bytes for plan in split.model_plans)
     used = sum(state.kv.used_tokens * state.kv.token_bytes for state in models if state.kv)
     parts[Phase.GENERATION] -= pools
     requests = scheduler.memory.claimed_bytes + unread_bytes(scheduler.requests.values())

@@ -43,7 +43,7 @@ class TextInput:
             self._start_thread()
 
     def before_blocking(self) -> None:
-        """The calling thread is about to block for audio: its event loop cannot bring text."""
+        """Move the reading to a thread, since this one will block its event loop for audio."""
         if self._task is None or self._task.done() or self._task.get_loop() is not _running_loop():
             return
         if self._started:

@@ -126,7 +126,7 @@ class _Connection:
 
 
 class Cluster:
-    """A process has one connection to Ray. It lasts while anyone holds it, if we made it."""
+    """A process has one connection to Ray. If we made it, its last user closes it."""
 
     _lock = threading.Lock()
     _holders = 0
@@ -181,7 +181,7 @@ def divide(
     free: dict[str, float],
     own_cores: int | None,
 ) -> tuple[int, ReplicaResources]:
-    """`own_cores` is for a cluster of our own, on which nothing needs to be reserved."""
+    """Give the count and each one's resources. With `own_cores`, no CPU is reserved in Ray."""
     gpus = int(device == "cuda" or (device != "cpu" and any(n.get("GPU") for n in nodes)))
     nodes = [n for n in nodes if n.get("CPU") and (n.get("GPU") or not gpus)]
     cores = [int(n["CPU"]) for n in nodes]

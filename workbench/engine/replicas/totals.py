@@ -18,7 +18,7 @@ from workbench.scheduler.work import Phase
 def add_up(
     like: Snapshot, replicas: Sequence[ReplicaState], nodes: Sequence[str], policy: str, active: int
 ) -> Snapshot:
-    """`like` gives the shape, since none may be up. `nodes` has the machine of each that is."""
+    """`like` gives the keys, in case no replica is up. `nodes` has each live one's machine."""
     states = [replica.state for replica in replicas if replica.state]
     budgets = [state.budget for state in states]
     names = dict.fromkeys(name for state in [like, *states] for name in state.models)
