@@ -10,6 +10,7 @@ from workbench.audio.chunk import AudioChunk, WordTime, time_word
 from workbench.errors import RuleError, WorkbenchError
 from workbench.models.catalog import ModelName
 from workbench.models.contract import (
+    Loadable,
     Model,
     Placement,
     Runner,
@@ -21,7 +22,6 @@ from workbench.models.contract import (
     choose_seed,
 )
 from workbench.models.footprint import Footprint, KvShape, by_phase
-from workbench.models.runner_cache import Loadable
 from workbench.scheduler.admission import Demand, fits
 from workbench.scheduler.policies import deadline, fcfs, round_robin
 from workbench.scheduler.policy import Choice, Policy, PolicyInput, RequestView

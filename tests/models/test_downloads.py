@@ -14,13 +14,12 @@ from tests.models.qwen3_tts import tiny as qwen
 from workbench.defaults import DEFAULT_LANGUAGE_MODEL
 from workbench.errors import WorkbenchError
 from workbench.models.catalog import CATALOG, find_model
-from workbench.models.contract import Placement
+from workbench.models.contract import Placement, RunnerCache
 from workbench.models.families.piper.config import read_config
 from workbench.models.families.piper.model import DEFAULT_VOICE
 from workbench.models.llm.chat import ChatTemplate
 from workbench.models.llm.runner import loadable
 from workbench.models.loading import hub
-from workbench.models.runner_cache import RunnerCache
 
 OWN, CPU = "someone/voices", Placement("cpu", "float32", pool_tokens=64)
 slow = pytest.mark.slow

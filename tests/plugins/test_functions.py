@@ -170,7 +170,7 @@ def test_it_is_given_the_options_that_it_names_and_others_are_refused():
 
     with start(speak, voices=["ann", "bo"], language="de") as engine:
         calls.clear()
-        engine.speak("Eins. Zwei.", voice="bo", seed=5, speed=2, language="de").result()
+        engine.speak("Eins. Zwei.", voice="bo", seed=5, speed=2, language="German").result()
         engine.speak("Drei.", seed=9).result()
         assert calls == [("bo", 5, 2.0), ("bo", 6, 2.0), ("ann", 9, 1.0)]
         assert [(v.name, v.language) for v in engine.voices()] == [("ann", "de"), ("bo", "de")]
@@ -178,7 +178,7 @@ def test_it_is_given_the_options_that_it_names_and_others_are_refused():
             ({"temperature": 1}, "speak has no temperature"),
             ({"voice": "cy"}, "Unknown voice 'cy'"),
             ({"voice": "ann+bo"}, "cannot be blended"),
-            ({"language": "fr"}, "speaks"),
+            ({"language": "fr"}, "speaks German, not French"),
         ):
             with pytest.raises(WorkbenchError, match=says):
                 engine.speak("Vier.", **wrong)

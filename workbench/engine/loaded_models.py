@@ -16,9 +16,8 @@ from workbench.cancellation import acquired
 from workbench.engine.loop import Loop
 from workbench.engine.memory_profiler import measure
 from workbench.errors import QueueFullError, WorkbenchError, one_line
-from workbench.models.contract import Runner, Stream
+from workbench.models.contract import Loadable, Runner, RunnerCache, RunnerT, Stream
 from workbench.models.own_thread import in_own_thread
-from workbench.models.runner_cache import Loadable, RunnerCache, RunnerT
 from workbench.models.runtime.memory import (
     give_back_memory,
     is_out_of_memory,

@@ -13,9 +13,8 @@ from typing import Any
 
 from workbench.errors import FaultError, WorkbenchError, one_line, unknown_name
 from workbench.files import as_name
-from workbench.models.contract import Model, Placement, SpeechOptions
+from workbench.models.contract import Model, Placement, RunnerCache, SpeechOptions
 from workbench.models.options import FamilyOption
-from workbench.models.runner_cache import RunnerCache
 from workbench.registry import Registry
 
 _log = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ weights, and runs one phase on a batch of streams. None of them knows of queues 
 import random
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
@@ -17,10 +17,12 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
 from workbench.audio.chunk import AudioChunk
+from workbench.cancellation import KeyedLock
 from workbench.errors import WorkbenchError
 from workbench.models.footprint import Footprint
+from workbench.models.languages import language_code, wrong_language
 from workbench.models.options import FamilyOption, describe
-from workbench.models.runner_cache import RunnerCache
+from workbench.models.own_thread import in_own_thread
 from workbench.scheduler.costs import RunnerCosts
 from workbench.scheduler.work import BatchLimits, KvPoolSpec, Phase, RunnerSpec
 from workbench.sizes import MIB
@@ -236,6 +238,44 @@ class Runner(ABC, Generic[StreamT]):
         """Turn about that many frames of each stream into a chunk of mono float32 audio."""
 
 
+RunnerT = TypeVar("RunnerT", bound=Runner[Any])
+
+
+@dataclass(frozen=True, slots=True)
+class Loadable(Generic[RunnerT]):
+    """How to get one runner: `estimate` says if it can fit, then `download` and `load` run."""
+
+    model: str
+    placement: Placement
+    estimate: Callable[[Placement], Footprint]
+    load: Callable[[Placement], RunnerT]
+    network: str = ""  # in a model that has several
+    # Fetches every file that `load` reads. It runs first, and blocks no other load.
+    download: Callable[[], object] = lambda: None
+
+
+class RunnerCache:
+    """The loaded runners. An engine has a subclass that holds them to its memory budget."""
+
+    def __init__(self) -> None:
+        self._runners: dict[tuple[str, str], Any] = {}
+        self._loading = KeyedLock()
+
+    def runner(self, wanted: Loadable[RunnerT]) -> RunnerT:
+        """Give that runner, and load it first if need be."""
+        key = wanted.model, wanted.network
+        with self._loading.holding(key):
+            if key not in self._runners:
+                wanted.download()
+                self._runners[key] = in_own_thread(lambda: wanted.load(wanted.placement))
+            runner: RunnerT = self._runners[key]
+        return runner
+
+    def clear(self) -> None:
+        """Forget every runner."""
+        self._runners.clear()
+
+
 class Model(ABC):
     """A family of models: it lists voices, loads runners, and opens a `Stream` for each request.
 
@@ -318,8 +358,8 @@ class Model(ABC):
 
     def check_language(self, voice_language: str, asked: str) -> str:
         """Give the language that a voice will speak when asked for one, or raise if it cannot."""
-        if primary_language(asked) != primary_language(voice_language):
-            raise WorkbenchError(f"This voice speaks {voice_language}, not {asked[:40]!r}.")
+        if primary_language(asked := language_code(asked)) != primary_language(voice_language):
+            raise wrong_language("", voice_language, asked, [])
         return voice_language
 
     def load_voice(self, baked: VoiceData, placement: Placement) -> object:

@@ -81,7 +81,8 @@ class MemoryManager:
         request.claimed_bytes, spec = num_bytes, request.spec
         if tokens != request.kv_reserved:
             self.kv_tokens[spec] += tokens - request.kv_reserved
-            self.kv_sequences[spec] += bool(tokens) - bool(request.kv_reserved)
+            if not (tokens and request.kv_reserved):  # a sequence starts or ends
+                self.kv_sequences[spec] += 1 if tokens else -1
             request.kv_reserved = tokens
             if not self.kv_tokens[spec]:
                 del self.kv_tokens[spec], self.kv_sequences[spec]

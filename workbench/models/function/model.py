@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from workbench.errors import WorkbenchError
 from workbench.models.contract import (
+    Loadable,
     Model,
     Placement,
     SpeechOptions,
@@ -17,7 +18,6 @@ from workbench.models.contract import (
 )
 from workbench.models.footprint import Footprint, by_phase
 from workbench.models.function.runner import FunctionRunner, FunctionStream, frame_samples, limits
-from workbench.models.runner_cache import Loadable
 from workbench.scheduler.work import BatchLimits, Phase
 from workbench.text.segments import TextRules
 

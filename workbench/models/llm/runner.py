@@ -11,7 +11,7 @@ from torch import Tensor
 
 from workbench.audio.chunk import AudioChunk
 from workbench.errors import WorkbenchError
-from workbench.models.contract import Placement, SpeechOptions, Stream, Usage, choose_seed
+from workbench.models.contract import Loadable, Placement, SpeechOptions, Stream, Usage, choose_seed
 from workbench.models.decoder.backend import DecoderSequence
 from workbench.models.decoder.runner import AnyDecoderRunner, DecoderRunner
 from workbench.models.decoder.sampling import (
@@ -33,7 +33,6 @@ from workbench.models.loading.hub import Locate
 from workbench.models.loading.hub_errors import MissingFileError
 from workbench.models.loading.model_files import FileList, ModelFiles
 from workbench.models.loading.weight_reader import WeightReader
-from workbench.models.runner_cache import Loadable
 from workbench.models.runtime.devices import inference
 from workbench.scheduler.work import Phase
 from workbench.text.segments import Segment

@@ -10,14 +10,21 @@ from typing import TYPE_CHECKING
 
 from workbench.errors import WorkbenchError, one_line
 from workbench.models.catalog import CATALOG
-from workbench.models.contract import Model, Placement, SpeechOptions, Stream, Voice, VoiceData
+from workbench.models.contract import (
+    Loadable,
+    Model,
+    Placement,
+    SpeechOptions,
+    Stream,
+    Voice,
+    VoiceData,
+)
 from workbench.models.families.kokoro import voices
 from workbench.models.footprint import Footprint
 from workbench.models.languages import language_code
 from workbench.models.loading import hub
 from workbench.models.loading.model_files import FileList, ModelFiles
 from workbench.models.own_thread import in_own_thread
-from workbench.models.runner_cache import Loadable
 from workbench.text.segments import TextRules, primary_language
 
 if TYPE_CHECKING:
