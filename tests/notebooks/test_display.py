@@ -99,7 +99,7 @@ def test_a_view_refuses_what_it_cannot_play(make_toy):
     view = engine.view()
     with pytest.raises(WorkbenchError, match="Cannot play a str"):
         view.play("Hello.")
-    with pytest.raises(WorkbenchError, match="another engine's"):
+    with pytest.raises(WorkbenchError, match="from another engine"):
         view.play(make_toy().speak("Hello."))
     view.close()
     with pytest.raises(WorkbenchError, match="is closed"):
