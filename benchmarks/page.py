@@ -55,7 +55,7 @@ def start_and_idle() -> Figures:
 
 
 def _watch(port: int, orders: Connection) -> None:
-    """Stands in for a page, without a browser's own work. Each order says whether to be open."""
+    """Stands in for a page, without a browser's own work. Each message says whether to be open."""
     while True:
         if not orders.recv():
             orders.send(None)
@@ -89,7 +89,7 @@ def page_cost(engine: "workbench.Engine", port: int, rounds: int) -> Figures:
     serve_s(True)
     losses = []
     for number in range(rounds):
-        first = bool(number % 2)  # so that a drift falls on both
+        first = bool(number % 2)  # alternate, so that a drift affects both alike
         times_s = {is_open: serve_s(is_open) for is_open in (first, not first)}
         losses.append(1 - times_s[False] / times_s[True])
     watcher.kill()

@@ -1,4 +1,4 @@
-"""From Ctrl-C to the end of the process, with the command caught at various things."""
+"""From Ctrl-C to the end of the process, with the command interrupted at various points."""
 
 import json
 import os

@@ -68,6 +68,22 @@ def test_gradios_routes_for_files_and_addresses_are_shut(address):
             assert web.get(f"/{folder}/..%2Fapp.py").status_code in (403, 404)
 
 
+def test_the_pages_scripts_are_compressed_and_audio_is_not(address):
+    for path in ("plotly.min.js", "static/page.js"):
+        assert httpx.get(f"http://{address}/workbench/{path}").headers["content-encoding"] == "gzip"
+    assert "content-encoding" not in post(address).headers
+
+
+def test_a_tunnel_that_fails_leaves_the_local_address(piper, monkeypatch, caplog):
+    def fail(**_):
+        raise RuntimeError("No tunnel.")
+
+    monkeypatch.setattr("gradio.networking.setup_tunnel", fail)
+    with workbench.launch(piper, share=True) as app:
+        assert (app.share_url, httpx.get(app.url).status_code) == (None, 200)
+    assert "Cannot make a public link: No tunnel." in caplog.text
+
+
 def test_launching_again_takes_the_place_of_the_last(piper):
     first = workbench.launch(piper, metrics=False)
     with workbench.launch(piper) as second:

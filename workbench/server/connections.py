@@ -109,11 +109,10 @@ class ConnectionLimits:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         protocol: _HttpProtocol = scope["state"][_PROTOCOL]
+        serve = self._serve_overflow if protocol.is_overflow else self._app
         protocol.begin_request()
         try:
-            await (self._serve_overflow if protocol.is_overflow else self._app)(
-                scope, receive, send
-            )
+            await serve(scope, receive, send)
         except ConnectionAbortedError:  # the app's way to cut a response short
             protocol.connection.close()
             await receive()  # uvicorn would log an error if we returned before the disconnect

@@ -9,7 +9,9 @@ from fastapi import FastAPI
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.datastructures import MutableHeaders
-from starlette.routing import Route
+from starlette.middleware import Middleware
+from starlette.middleware.gzip import GZipMiddleware
+from starlette.routing import Mount, Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from workbench.lab.assets import PLOTLY, STATIC
@@ -60,8 +62,13 @@ def add_routes(app: FastAPI, blocks: gr.Blocks) -> None:
     )
     app.routes.append(Route("/", _IndexPage(gradio), methods=["GET"]))
     mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say otherwise
-    app.add_route("/workbench/plotly.min.js", lambda _: FileResponse(str(PLOTLY)))
-    app.mount("/workbench/static", StaticFiles(directory=_STATIC))
+    gzip = [Middleware(GZipMiddleware, compresslevel=3)]
+    app.routes.extend(
+        [
+            Route("/workbench/plotly.min.js", lambda _: FileResponse(str(PLOTLY)), middleware=gzip),
+            Mount("/workbench/static", StaticFiles(directory=_STATIC), middleware=gzip),
+        ]
+    )
 
 
 class _IndexPage:
