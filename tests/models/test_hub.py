@@ -25,7 +25,7 @@ from workbench.models.loading.model_files import FileList, ModelFiles
 REPO, CONFIG, WEIGHTS = "someone/model", "config.json", "model.safetensors"
 FILES = FileList((CONFIG,), (WEIGHTS,), ("extra.json",))
 LARGE = random.Random(0).randbytes(1_000_000)
-FETCH = "import sys; from workbench.models import hub; print(hub.fetch(*sys.argv[1:]))"
+FETCH = "import sys; from workbench.models.loading import hub; print(hub.fetch(*sys.argv[1:]))"
 slow = pytest.mark.slow
 both_backends = pytest.mark.parametrize(
     "uses_xet", [pytest.param(True, id="xet"), pytest.param(False, id="http", marks=slow)]

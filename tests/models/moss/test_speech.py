@@ -172,7 +172,8 @@ def test_dummy_weights_at_the_real_width_download_nothing_and_meet_the_estimate(
         # Dummy weights are exact in bfloat16, so the CPU's kernel keeps some of them as that.
         assert 0.7 < measured[Phase.VOCODER] / expected[Phase.VOCODER] < 1.02
         with torch.inference_mode():
-            rings = sum(ring.nbytes for ring in runner.vocoder.open().rings)
+            frame = torch.zeros(1, runner.config.model.n_vq, dtype=torch.long)
+            rings = runner.vocoder([frame], [None])[1][0].nbytes
         assert rings < estimate.stream_bytes < 1.2 * rings
 
 

@@ -12,6 +12,7 @@ from tests.models.qwen3_tts import goldens, tiny
 from workbench import WorkbenchError
 from workbench.lab.prompts import PROMPTS
 from workbench.models.autoregressive.passage import frame_cap
+from workbench.models.families.qwen3_tts.codec import MAX_CHUNK_FRAMES
 from workbench.models.loading import hub
 from workbench.scheduler.records import MemoryWait
 
@@ -111,7 +112,8 @@ def test_a_requests_codec_state_is_within_what_is_planned(make_qwen):
     runner, stream, most = runner_of(speech), stream_of(speech), 0
     while engine.step():
         most = max([most, *map(stream.state_bytes, stream.passages)])
-    assert runner.vocoder.open().nbytes < most <= runner.footprint.stream_bytes
+    ring = runner.vocoder._backbone.new_ring(MAX_CHUNK_FRAMES)
+    assert ring.nbytes < most <= runner.footprint.stream_bytes
 
 
 def test_sampling_defaults_are_the_reference(make_qwen):

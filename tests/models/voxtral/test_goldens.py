@@ -7,7 +7,7 @@ from tests.helpers import loaded_runner, snr_db, stream_of
 from tests.models import parity
 from tests.models.voxtral import goldens, tiny
 from workbench.models.decoder import graphs
-from workbench.models.families.voxtral import codec, heads, layout
+from workbench.models.families.voxtral import heads, layout
 from workbench.models.families.voxtral.tokenizer import TextTokenizer
 
 
@@ -59,12 +59,12 @@ def decode_in_chunks(engine, names, sizes, *, forgets=False):
         name: list(torch.tensor(goldens.GOLDENS[f"{name}: codes"]).long().split(size))
         for name, size in zip(names, sizes, strict=True)
     }
-    states = dict.fromkeys(names, codec.CodecState())
+    states = dict.fromkeys(names)
     while batch := [name for name in names if left[name]]:
         pieces, after = decode([left[name].pop(0) for name in batch], [states[n] for n in batch])
         for name, piece, state in zip(batch, pieces, after, strict=True):
             found[name].append(piece.float())
-            states[name] = codec.CodecState() if forgets else state
+            states[name] = None if forgets else state
     return [
         snr_db(goldens.GOLDENS[f"{name}: samples"], torch.cat(pieces)[:: tiny.EVERY])
         for name, pieces in found.items()

@@ -63,11 +63,11 @@ class AutoregressiveRunner(DecoderRunner[ConfigT, TokenizerT, StreamT]):
     def decode(self, batch: Sequence[tuple[StreamT, int]]) -> tuple[list[Tensor], list[Any]]:
         """Vocode that many of each passage's `next_frames`. Give the samples and the next states.
 
-        By default it calls `vocoder` with each stream's codes and its state, None at first.
+        By default it calls `vocoder` with each stream's codes and its state.
         """
-        work = [(stream.passages[0], count) for stream, count in batch]
-        codes = [torch.tensor(passage.next_frames(count)) for passage, count in work]
-        samples, states = self.vocoder(codes, [passage.vocoder for passage, _ in work])
+        codes = [torch.tensor(stream.passages[0].next_frames(count)) for stream, count in batch]
+        before = [s.passages[0].vocoder or s.first_vocoder_state() for s, _ in batch]
+        samples, states = self.vocoder(codes, before)
         return samples, states
 
     def forward(self, streams: list[StreamT], x: Tensor, *inputs: Tensor) -> list[Tensor]:

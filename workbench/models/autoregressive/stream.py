@@ -65,6 +65,10 @@ class AutoregressiveStream(Stream, Generic[ConfigT, TokenizerT]):
         cap = frame_cap(length, self.runner.spec.frame_s, self.runner.is_dummy)
         return min(cap, self.max_passage_frames)
 
+    def first_vocoder_state(self) -> Any:
+        """Give the state from which the vocoder starts each passage."""
+        return None
+
     def state_bytes(self, passage: Passage) -> int:
         """Count the bytes that the passage holds, apart from its KV pages."""
         return passage.vocoder.nbytes if passage.vocoder else 0

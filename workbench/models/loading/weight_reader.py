@@ -11,6 +11,7 @@ from torch import Tensor
 from workbench.models.kernels.linear import Affine, Linear, to_linear
 from workbench.models.loading.checkpoint import Checkpoint
 
+Projection = Callable[[Tensor], Tensor]
 _WEIGHT_NORMS = (
     ("weight_g", "weight_v"),
     ("parametrizations.weight.original0", "parametrizations.weight.original1"),
@@ -98,6 +99,10 @@ class WeightReader:
 
     def linear(self, name: str, out: int, size: int, biased: bool = False) -> Linear:
         return to_linear(self.affine(name, out, size, biased=biased))
+
+    def projection(self, name: str, out: int, size: int, biased: bool = False) -> Projection:
+        """Read a linear layer that a model has only where the two widths differ."""
+        return self.linear(name, out, size, biased) if out != size else torch.nn.Identity()
 
     def norm(self, name: str, size: int, epsilon: float, biased: bool = False) -> Norm:
         weight, bias = self.affine(name, size, biased=biased)

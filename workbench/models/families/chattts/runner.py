@@ -33,10 +33,10 @@ from workbench.models.families.chattts.vocoder import (
     FRAME_SAMPLES,
     LOOKAHEAD_FRAMES,
     SAMPLE_RATE,
-    Tails,
     Vocoder,
     VocoderChunk,
 )
+from workbench.models.layers.causal import Tails
 from workbench.models.loading.checkpoint import Checkpoint, open_checkpoint
 from workbench.models.loading.hub import Locate
 from workbench.models.loading.weight_reader import WeightReader

@@ -1,4 +1,4 @@
-"""The codec's causal decoder. With each stream's tails, its chunks equal the whole decode."""
+"""The codec's causal decoder. With each stream's state, its chunks equal the whole decode."""
 
 from collections.abc import Callable
 
@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from workbench.models.families.easymagpie.config import CodecConfig
-from workbench.models.layers.causal import CausalConv, ChunkBatch, Tails
+from workbench.models.layers.causal import CausalConv, ChunkBatch, CodecState
 from workbench.models.loading.weight_reader import WeightReader
 
 
@@ -56,7 +56,7 @@ class _Upsample:
         out, _, stride = self._weight.shape
         pairs = torch.cat([member.unfold(0, 2, 1) for member in chunks.with_tails(x, 1)])
         y = torch.einsum("tok,oks->tso", pairs.view(len(x), out, -1), self._weight)
-        chunks.lengths = [length * stride for length in chunks.lengths]
+        chunks.rate *= stride
         return self._activation(y.reshape(-1, out) + self._bias)
 
 
@@ -92,14 +92,15 @@ class Codec:
         self._layers.append(_conv(read, "post_conv", 1, width, late_taps))
         self._vectors = _code_vectors(config.num_levels_per_group).to(device)
 
-    def __call__(self, codes: list[Tensor], tails: list[Tails]) -> tuple[list[Tensor], list[Tails]]:
-        """Samples for each stream's `[frames, codebooks]`, and its next tails."""
-        chunks = ChunkBatch(tails, [*map(len, codes)])
+    def __call__(
+        self, codes: list[Tensor], states: list[CodecState | None]
+    ) -> tuple[list[Tensor], list[CodecState]]:
+        """Samples for each stream's `[frames, codebooks]`, and its next state."""
+        chunks = ChunkBatch(codes, states)
         x = self._vectors[torch.cat(codes).to(self._vectors.device)].flatten(1)
         for layer in self._layers:
             x = layer(x, chunks)
-        samples = torch.split(x[:, 0].clamp(-1, 1), chunks.lengths)
-        return list(samples), [tuple(each) for each in chunks.tails]
+        return chunks.finish(x[:, 0].clamp(-1, 1))
 
 
 def _code_vectors(levels: list[int]) -> Tensor:

@@ -1,6 +1,6 @@
 """EasyMagpie's embeddings of text, phonemes and audio, and its heads for codes and phonemes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -26,10 +26,6 @@ class StepTokens:
     text: Sequence[int] = ()
     phonemes: Sequence[int] = ()
     codes: Sequence[int] = ()
-
-
-def _projection(read: WeightReader, name: str, out: int, size: int) -> Callable[[Tensor], Tensor]:
-    return read.linear(name, out, size, biased=True) if out != size else torch.nn.Identity()
 
 
 def _local_layer(read: WeightReader, shape: Shape, has_convolutions: bool) -> DecoderLayer:
@@ -84,7 +80,7 @@ class Heads:
         self._codes = torch.stack(
             [read.take(f"audio_embeddings.{n}.weight", size, audio) for n in books]
         )
-        self._audio_in_proj = _projection(read, "audio_in_projection", hidden, audio)
+        self._audio_in_proj = read.projection("audio_in_projection", hidden, audio, biased=True)
 
         if stacked := config.phoneme_stacking_factor:
             count = config.phoneme_vocab_size
@@ -93,12 +89,12 @@ class Heads:
             )
             self._phoneme_head = read.linear("phoneme_final_proj", stacked * count, hidden, True)
 
-        self._local_in_proj = _projection(
-            read, "local_transformer_in_projection", local.hidden, hidden
+        self._local_in_proj = read.projection(
+            "local_transformer_in_projection", local.hidden, hidden, biased=True
         )
         self._local = _read_local(checkpoint, dtype, local)
-        self._local_out_proj = _projection(
-            read, "local_transformer_audio_out_projection", audio, local.hidden
+        self._local_out_proj = read.projection(
+            "local_transformer_audio_out_projection", audio, local.hidden, biased=True
         )
         self._heads = [
             read.linear(f"local_transformer_out_projections.{n}", size, audio, True) for n in books

@@ -24,7 +24,7 @@ from workbench.models.families.easymagpie.config import (
 from workbench.models.families.easymagpie.footprint import PASSAGE_FRAMES
 from workbench.models.families.easymagpie.heads import Heads, StepTokens
 from workbench.models.families.easymagpie.tokenizer import TextTokenizer
-from workbench.models.layers.causal import Tails
+from workbench.models.layers.causal import CodecState
 from workbench.models.loading.checkpoint import Checkpoint, open_checkpoint
 from workbench.models.loading.hub import Locate
 from workbench.models.loading.weight_reader import WeightReader
@@ -111,8 +111,7 @@ class MagpieStream(AutoregressiveStream[MagpieConfig, TextTokenizer]):
         return self._prompt_rows
 
     def state_bytes(self, passage: Passage) -> int:
-        tails = sum(tail.nbytes for tail in passage.vocoder or ())
-        return tails + (self._slot_bytes if passage.sequence else 0)
+        return super().state_bytes(passage) + (self._slot_bytes if passage.sequence else 0)
 
 
 class MagpieRunner(AutoregressiveRunner[MagpieConfig, TextTokenizer, MagpieStream]):
@@ -161,11 +160,9 @@ class MagpieRunner(AutoregressiveRunner[MagpieConfig, TextTokenizer, MagpieStrea
             stream.to_output(tokens, made, predicted) for stream, tokens, made, predicted in results
         ]
 
-    def decode(self, batch: Sequence[tuple[MagpieStream, int]]) -> tuple[list[Tensor], list[Tails]]:
-        codes, tails = [], []
-        for stream, count in batch:
-            passage = stream.passages[0]
-            frames = passage.next_frames(count)
-            codes.append(torch.tensor([row for frame in frames for row in frame]))
-            tails.append(passage.vocoder or ())
-        return self.vocoder(codes, tails)
+    def decode(
+        self, batch: Sequence[tuple[MagpieStream, int]]
+    ) -> tuple[list[Tensor], list[CodecState]]:
+        chunks = (stream.passages[0].next_frames(count) for stream, count in batch)
+        codes = [torch.tensor([row for frame in frames for row in frame]) for frames in chunks]
+        return self.vocoder(codes, [stream.passages[0].vocoder for stream, _ in batch])

@@ -1,6 +1,6 @@
 """The codec: causal transformers with sliding windows, at rates from 12.5 to 100 rows a second."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import torch
 import torch.nn.functional as F
@@ -15,9 +15,10 @@ from workbench.models.families.moss.config import (
     QuantizerConfig,
     TransformerStage,
 )
-from workbench.models.kernels.linear import Linear, to_linear
+from workbench.models.kernels.linear import to_linear
+from workbench.models.layers.causal import ChunkBatch, CodecState
 from workbench.models.loading.checkpoint import Checkpoint
-from workbench.models.loading.weight_reader import WeightReader
+from workbench.models.loading.weight_reader import Projection, WeightReader
 from workbench.models.runtime.devices import check_finite
 
 MAX_CHUNK_FRAMES = 16
@@ -42,15 +43,11 @@ def _layer(read: WeightReader, shape: Shape, number: int) -> DecoderLayer:
     )
 
 
-def _projections(read: WeightReader, stage: TransformerStage) -> list[Linear | None]:
-    """Read a transformer's input and output projections. One between equal widths is None."""
-    return [
-        read.linear(name, out, size) if out != size else None
-        for name, out, size in (
-            ("input_proj", stage.d_model, stage.input_dimension),
-            ("output_proj", stage.output_dimension, stage.d_model),
-        )
-    ]
+def _projections(read: WeightReader, stage: TransformerStage) -> tuple[Projection, Projection]:
+    return (
+        read.projection("input_proj", stage.d_model, stage.input_dimension),
+        read.projection("output_proj", stage.output_dimension, stage.d_model),
+    )
 
 
 class _Quantizer:
@@ -94,12 +91,10 @@ def encode_clip(checkpoint: Checkpoint, config: CodecConfig, samples: Tensor) ->
         read = WeightReader(checkpoint, f"encoder.{index}.", torch.float32)
         shape = config.shape(module, row_samples)
         input_proj, output_proj = _projections(read, module)
-        x = input_proj(x) if input_proj else x
+        x, one_layer = input_proj(x), replace(shape, layers=1)
         for number in range(shape.layers):
-            x = Backbone(
-                replace(shape, layers=1), [_layer(read, shape, number)], None
-            ).forward_whole(x)
-        x = output_proj(x) if output_proj else x
+            x = Backbone(one_layer, [_layer(read, shape, number)], None).forward_whole(x)
+        x = output_proj(x)
     check_finite(x)
     codes = _Quantizer(checkpoint, config.quantizer_kwargs).encode(x)
     checkpoint.skip(["decoder."])
@@ -107,33 +102,15 @@ def encode_clip(checkpoint: Checkpoint, config: CodecConfig, samples: Tensor) ->
     return codes
 
 
-@dataclass(frozen=True, slots=True)
-class CodecState:
-    """One stream's state between two chunks."""
-
-    rings: list[Tensor]  # a KV cache for each transformer
-    frames: int = 0
-
-
 class _CodecTransformer:
-    def __init__(
-        self, read: WeightReader, stage: TransformerStage, shape: Shape, frame_rows: int
-    ) -> None:
+    def __init__(self, read: WeightReader, stage: TransformerStage, shape: Shape) -> None:
         self._input_proj, self._output_proj = _projections(read, stage)
-        self._backbone = Backbone(
-            shape, [_layer(read, shape, n) for n in range(shape.layers)], None
-        )
-        self._frame_rows = frame_rows
+        layers = [_layer(read, shape, n) for n in range(shape.layers)]
+        self._backbone = Backbone(shape, layers, None)
 
-    def new_ring(self) -> Tensor:
-        return self._backbone.new_ring(MAX_CHUNK_FRAMES * self._frame_rows)
-
-    def __call__(self, x: Tensor, chunks: list[tuple[int, int, Tensor]]) -> Tensor:
-        """Each chunk is its first frame, its number of frames, and its ring."""
-        rows = self._frame_rows
-        runs = [(first * rows, count * rows, ring) for first, count, ring in chunks]
-        x = self._backbone.forward_chunks(self._input_proj(x) if self._input_proj else x, runs)
-        return self._output_proj(x) if self._output_proj else x
+    def __call__(self, x: Tensor, chunks: ChunkBatch) -> Tensor:
+        runs = chunks.runs(self._backbone.new_ring, MAX_CHUNK_FRAMES)
+        return self._output_proj(self._backbone.forward_chunks(self._input_proj(x), runs))
 
 
 class Codec:
@@ -142,35 +119,26 @@ class Codec:
     def __init__(self, checkpoint: Checkpoint, config: CodecConfig, dtype: torch.dtype) -> None:
         self._device, self._dtype = checkpoint.device, dtype
         self._quantizer = _Quantizer(checkpoint, config.quantizer_kwargs)
-        stages = iter(config.decoder_stages())
+        read = WeightReader(checkpoint, "decoder.", dtype)
+        shapes = (shape for shape, _ in config.decoder_stages())
         self._modules = [
             module
             if isinstance(module, PatchStage)
-            else _CodecTransformer(
-                WeightReader(checkpoint, f"decoder.{n}.", dtype), module, *next(stages)
-            )
+            else _CodecTransformer(read.under(str(n)), module, next(shapes))
             for n, module in enumerate(config.decoder_kwargs)
         ]
         checkpoint.skip(["encoder."])
 
-    def open(self) -> CodecState:
-        return CodecState([m.new_ring() for m in self._modules if isinstance(m, _CodecTransformer)])
-
     def __call__(
-        self, codes: list[Tensor], before: list[CodecState | None]
+        self, codes: list[Tensor], states: list[CodecState | None]
     ) -> tuple[list[Tensor], list[CodecState]]:
         """Samples for each stream's `[frames, codebooks]`, and its next state."""
-        states = [state or self.open() for state in before]
-        counts, firsts = [*map(len, codes)], [state.frames for state in states]
-        rings = zip(*(state.rings for state in states), strict=True)
+        chunks = ChunkBatch(codes, states)
         x = self._quantizer.decode(torch.cat(codes).to(self._device)).to(self._dtype)
         for module in self._modules:
             if isinstance(module, PatchStage):
                 x = torch.unflatten(x, 1, (-1, module.patch_size)).transpose(1, 2).flatten(0, 1)
+                chunks.rate *= module.patch_size
             else:
-                x = module(x.contiguous(), [*zip(firsts, counts, next(rings), strict=True)])
-        frames = x.float().clamp(-1, 1).reshape(sum(counts), -1)
-        return [piece.flatten() for piece in torch.split(frames, counts)], [
-            CodecState(state.rings, state.frames + count)
-            for state, count in zip(states, counts, strict=True)
-        ]
+                x = module(x.contiguous(), chunks)
+        return chunks.finish(x.float().clamp(-1, 1))

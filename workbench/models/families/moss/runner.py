@@ -85,9 +85,8 @@ class MossStream(AutoregressiveStream[MossConfig, PromptBuilder]):
         return self.runner.tokenizer.count_rows(self._reference_frames(passage), passage.tokens)
 
     def state_bytes(self, passage: Passage) -> int:
-        held = [*passage.vocoder.rings] if passage.vocoder else []
-        held += [passage.sequence.prompt] if passage.sequence else []
-        return sum(tensor.nbytes for tensor in held)
+        prompt_bytes = passage.sequence.prompt.nbytes if passage.sequence else 0
+        return super().state_bytes(passage) + prompt_bytes
 
 
 class MossRunner(AutoregressiveRunner[MossConfig, PromptBuilder, MossStream]):

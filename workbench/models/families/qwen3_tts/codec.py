@@ -1,7 +1,6 @@
 """The codec's causal decoder. With each stream's state, its chunks equal the whole decode."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -10,25 +9,12 @@ from workbench.models.decoder.backbone import Backbone
 from workbench.models.families.qwen3_tts.config import CodecDecoderConfig
 from workbench.models.kernels.linear import Linear, to_linear
 from workbench.models.kernels.snake import Snake
-from workbench.models.layers.causal import CausalConv, CausalUpsample, ChunkBatch, Tails
+from workbench.models.layers.causal import CausalConv, CausalUpsample, ChunkBatch, CodecState
 from workbench.models.layers.convnext import ConvNext
 from workbench.models.loading.weight_reader import WeightReader
 
 MAX_CHUNK_FRAMES = 12
 _CONV_FRAMES = 12  # more than the convolutions can see back
-
-
-@dataclass(frozen=True, slots=True)
-class CodecState:
-    """One stream's state between two chunks."""
-
-    ring: Tensor  # the KV cache of the transformer's window
-    frames: int = 0
-    tails: Tails = ()
-
-    @property
-    def nbytes(self) -> int:
-        return sum(tensor.nbytes for tensor in (self.ring, *self.tails))
 
 
 def _upsample(read: WeightReader, size: int, out: int, stride: int, taps: int) -> CausalUpsample:
@@ -91,47 +77,35 @@ class Codec:
         self._layers.append(_Activation(read.under(f"decoder.{last}"), width))
         self._layers.append(CausalConv(*read.affine(f"decoder.{last + 1}.conv", 1, width, 7)))
 
-    def open(self, primed: CodecState | None = None) -> CodecState:
-        if primed is None:
-            return CodecState(self._backbone.new_ring(MAX_CHUNK_FRAMES))
-        return replace(primed, ring=primed.ring.clone())
-
     def prime(self, codes: Tensor) -> CodecState:
         """Give the state after a voice's reference codes. Only the transformer needs them all."""
-        state, latents = self.open(), []
+        state, latents = CodecState(), []
         for chunk in torch.split(codes, MAX_CHUNK_FRAMES):
-            chunks = ChunkBatch([state.tails], [len(chunk)])
-            latents.append(self._transform([chunk], [state], chunks))
-            state = CodecState(state.ring, state.frames + len(chunk), tuple(chunks.tails[0]))
+            chunks = ChunkBatch([chunk], [state])
+            latents.append(self._transform(chunk, chunks))
+            _, [state] = chunks.finish(latents[-1])
         x = torch.cat(latents)[-_CONV_FRAMES:]
-        chunks = ChunkBatch([()], [len(x)])
-        self._synthesise(x, chunks)
-        return replace(state, tails=(*state.tails, *chunks.tails[0]))
+        _, [later] = self._synthesise(x, ChunkBatch([x], [None]))
+        return CodecState(state.frames, state.tails + later.tails)
 
     def __call__(
-        self, codes: list[Tensor], states: list[CodecState]
+        self, codes: list[Tensor], states: list[CodecState | None]
     ) -> tuple[list[Tensor], list[CodecState]]:
         """Samples for each stream's `[frames, groups]`, and its next state."""
-        chunks = ChunkBatch([state.tails for state in states], [*map(len, codes)])
-        samples = self._synthesise(self._transform(codes, states, chunks), chunks)
-        return list(torch.split(samples, chunks.lengths)), [
-            CodecState(state.ring, state.frames + len(chunk), tuple(tails))
-            for state, chunk, tails in zip(states, codes, chunks.tails, strict=True)
-        ]
+        chunks = ChunkBatch(codes, states)
+        return self._synthesise(self._transform(torch.cat(codes), chunks), chunks)
 
-    def _transform(
-        self, codes: list[Tensor], states: list[CodecState], chunks: ChunkBatch
-    ) -> Tensor:
-        ids = torch.cat(codes).to(self._tables.device)
+    def _transform(self, codes: Tensor, chunks: ChunkBatch) -> Tensor:
+        ids = codes.to(self._tables.device)
         vectors = self._tables[torch.arange(ids.shape[1], device=ids.device), ids]
         x = self._pre_conv(self._mix(torch.cat([vectors[:, 0], vectors[:, 1:].sum(1)], 1)), chunks)
-        runs = [(s.frames, len(chunk), s.ring) for s, chunk in zip(states, codes, strict=True)]
+        runs = chunks.runs(self._backbone.new_ring, MAX_CHUNK_FRAMES)
         return self._output_proj(self._backbone.forward_chunks(self._input_proj(x), runs))
 
-    def _synthesise(self, x: Tensor, chunks: ChunkBatch) -> Tensor:
+    def _synthesise(self, x: Tensor, chunks: ChunkBatch) -> tuple[list[Tensor], list[CodecState]]:
         for layer in self._layers:
             x = layer(x, chunks)
-        return x[:, 0].float().clamp(-1, 1)
+        return chunks.finish(x[:, 0].float().clamp(-1, 1))
 
 
 def _read_quantizer(read: WeightReader, config: CodecDecoderConfig) -> tuple[Tensor, Linear]:

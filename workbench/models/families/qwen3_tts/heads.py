@@ -35,11 +35,7 @@ class Heads:
         self._heads = [
             read.linear(f"lm_head.{n}", inner.vocab_size, inner.hidden_size) for n in later
         ]
-        self._project = None
-        if inner.hidden_size != hidden:
-            self._project = read.linear(
-                "small_to_mtp_projection", inner.hidden_size, hidden, biased=True
-            )
+        self._project = read.projection("small_to_mtp_projection", inner.hidden_size, hidden, True)
         self._pages = -(-self.groups // PAGE)
         self._cache = self._predictor.new_cache(max_batch_rows * self._pages)  # for one frame
 
@@ -77,7 +73,7 @@ class Heads:
         x = torch.cat([hidden, self.codes[codes[0]]])
         rows = Rows(torch.arange(2 * count, device=self.device) // count, tables.repeat(2, 1))
         for group, head in enumerate(self._heads, start=1):
-            x = self._predictor(self._project(x) if self._project else x, rows, self._cache)
+            x = self._predictor(self._project(x), rows, self._cache)
             logits = head(x[-count:])
             codes.append(sample(logits, settings[:, 1], ranks, noise[:, group]))
             x = self._tables[group][codes[-1]].to(self.dtype)

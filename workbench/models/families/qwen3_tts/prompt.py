@@ -7,9 +7,9 @@ import regex
 import torch
 from torch import Tensor
 
-from workbench.models.families.qwen3_tts.codec import CodecState
 from workbench.models.families.qwen3_tts.config import ModelConfig
 from workbench.models.families.qwen3_tts.heads import Heads
+from workbench.models.layers.causal import CodecState
 from workbench.models.loading.configs import read_json
 from workbench.models.loading.hub import Locate
 from workbench.models.loading.tokenizer import QWEN_PIECE, qwen_encoder

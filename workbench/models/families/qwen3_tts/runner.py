@@ -1,7 +1,5 @@
 """Qwen3-TTS's stream and runner."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor
 
@@ -12,7 +10,7 @@ from workbench.models.contract import SpeechOptions
 from workbench.models.decoder.graphs import max_batch_rows
 from workbench.models.decoder.runner import AnyDecoderRunner
 from workbench.models.decoder.sampling import draw_noise, to_ranks, to_settings
-from workbench.models.families.qwen3_tts.codec import Codec, CodecState
+from workbench.models.families.qwen3_tts.codec import Codec
 from workbench.models.families.qwen3_tts.config import LANGUAGES, QwenConfig
 from workbench.models.families.qwen3_tts.footprint import MAX_TOKENS, PASSAGE_TOKENS
 from workbench.models.families.qwen3_tts.heads import Heads
@@ -24,6 +22,7 @@ from workbench.models.families.qwen3_tts.prompt import (
     build_prompt,
 )
 from workbench.models.families.qwen3_tts.speaker import SpeakerEncoder
+from workbench.models.layers.causal import CodecState
 from workbench.models.loading.checkpoint import Checkpoint, open_checkpoint
 from workbench.models.loading.hub import Locate
 from workbench.models.loading.weight_reader import WeightReader
@@ -71,6 +70,11 @@ class QwenStream(AutoregressiveStream[QwenConfig, TextTokenizer]):
     def cap(self, passage: Passage) -> int:
         cap = super().cap(passage) + len(self.prefix.reference_tokens)
         return min(cap, self.runner.config.generation.max_new_tokens - 1)
+
+    def first_vocoder_state(self) -> CodecState:
+        """Continue from the voice's clip, in a copy, since the codec's ring changes in place."""
+        primer = clip.primer if (clip := self.prefix.voice.reference) else CodecState()
+        return CodecState(primer.frames, tuple(tail.clone() for tail in primer.tails))
 
     def can_start(self, passage: Passage) -> bool:
         return passage.is_closed or (
@@ -148,15 +152,3 @@ class QwenRunner(AutoregressiveRunner[QwenConfig, TextTokenizer, QwenStream]):
             torch.tensor(may_end),
             torch.stack([draw_noise([s.seed, s.frames], self.heads.groups, size) for s in streams]),
         )
-
-    def decode(
-        self, batch: Sequence[tuple[QwenStream, int]]
-    ) -> tuple[list[Tensor], list[CodecState]]:
-        codes, states = [], []
-        for stream, count in batch:
-            passage, reference = stream.passages[0], stream.prefix.voice.reference
-            codes.append(torch.tensor(passage.next_frames(count)))
-            states.append(
-                passage.vocoder or self.vocoder.open(reference.primer if reference else None)
-            )
-        return self.vocoder(codes, states)

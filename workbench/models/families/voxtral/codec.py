@@ -1,7 +1,6 @@
 """The codec's causal decoder. With each stream's state, its chunks equal the whole decode."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -10,22 +9,8 @@ from workbench.models.decoder.layers import llama_layer
 from workbench.models.families.voxtral.config import SPECIAL_CODES, AudioConfig, CodecConfig
 from workbench.models.families.voxtral.heads import feed_forward
 from workbench.models.families.voxtral.layout import to_shape
-from workbench.models.layers.causal import CausalConv, CausalUpsample, ChunkBatch, Tails
+from workbench.models.layers.causal import CausalConv, CausalUpsample, ChunkBatch, CodecState
 from workbench.models.loading.weight_reader import WeightReader
-
-
-@dataclass(frozen=True, slots=True)
-class CodecState:
-    """One stream's state between two chunks."""
-
-    frames: int = 0
-    first: Tails = ()
-    inner: Tails = ()  # with the keys and values that each window can still see
-    last: Tails = ()
-
-    @property
-    def nbytes(self) -> int:
-        return sum(tail.nbytes for tail in (*self.first, *self.inner, *self.last))
 
 
 class _AlibiTransformer:
@@ -46,10 +31,9 @@ class _AlibiTransformer:
         bias = -slopes.view(config.n_kv_heads, -1, 1) * torch.arange(window + 1)
         self._bias = bias.to(self._layers[0][1].weight.device)
 
-    def __call__(self, x: Tensor, chunks: ChunkBatch, starts: list[int]) -> Tensor:
-        """`starts` has the position of each chunk's first row in its stream."""
+    def __call__(self, x: Tensor, chunks: ChunkBatch) -> Tensor:
         shape = self._shape
-        places, bias = self._windows(chunks.lengths, starts)
+        places, bias = self._windows(chunks.lengths, chunks.starts)
         for layer, query_norm, key_norm in self._layers:
             queries, keys, values = torch.split(
                 layer.qkv_proj(layer.input_layernorm(x)), self._widths, 1
@@ -78,23 +62,6 @@ class _AlibiTransformer:
         return own - ages, torch.where((ages > positions)[:, None, None], -torch.inf, self._bias)
 
 
-class _EdgeConv:
-    """A causal convolution whose padding is made from a stream's first rows, not of zeros."""
-
-    def __init__(self, weight: Tensor, pad: Callable[[Tensor, int], Tensor]) -> None:
-        self._conv = CausalConv(weight, weight.new_zeros(len(weight)))
-        self._pad, self._context = pad, weight.shape[2] - 1
-
-    def __call__(
-        self, x: Tensor, lengths: list[int], tails: list[Tails]
-    ) -> tuple[Tensor, list[Tails]]:
-        pairs = zip(tails, torch.split(x, lengths), strict=True)
-        chunks = ChunkBatch(
-            [old or (self._pad(rows, self._context),) for old, rows in pairs], lengths
-        )
-        return self._conv(x, chunks), [*map(tuple, chunks.tails)]
-
-
 def _repeat(x: Tensor, size: int) -> Tensor:
     return x[:1].expand(size, -1)
 
@@ -112,38 +79,25 @@ class Codec:
 
         blocks = read.under("decoder_blocks")
         latent = config.semantic_dim + audio.n_acoustic_codebook
-        self._first = _EdgeConv(blocks.normed("0.conv", dim, latent, config.taps[0]), _repeat)
-        self._stages = [
-            _AlibiTransformer(blocks.under(str(2 * n + 1)), config, depth, window)
-            for n, (depth, window) in enumerate(zip(config.depths, config.windows, strict=True))
-        ]
-        self._upsamples = [
-            CausalUpsample(
-                blocks.normed(f"{2 * n}.conv", dim, dim, taps), self._semantic.new_zeros(dim), 2
-            )
-            for n, taps in enumerate(config.taps[1:], start=1)
-        ]
+        weight = blocks.normed("0.conv", dim, latent, config.taps[0])
+        first = CausalConv(weight, weight.new_zeros(dim), pad=_repeat)
+        self._layers: list[Callable[[Tensor, ChunkBatch], Tensor]] = [first]
+        for n, (depth, window) in enumerate(zip(config.depths, config.windows, strict=True)):
+            if n:
+                weight = blocks.normed(f"{2 * n}.conv", dim, dim, config.taps[n])
+                self._layers.append(CausalUpsample(weight, weight.new_zeros(dim), 2))
+            stage = blocks.under(str(2 * n + 1))
+            self._layers.append(_AlibiTransformer(stage, config, depth, window))
         weight = read.normed("output_proj.conv", config.patch, dim, config.patch_taps)
-        self._last = _EdgeConv(weight, _reflect)
+        self._layers.append(CausalConv(weight, weight.new_zeros(config.patch), pad=_reflect))
 
     def __call__(
-        self, codes: list[Tensor], before: list[CodecState | None]
+        self, codes: list[Tensor], states: list[CodecState | None]
     ) -> tuple[list[Tensor], list[CodecState]]:
         """Samples for each stream's `[frames, codebooks]`, and its next state."""
-        states = [state or CodecState() for state in before]
         ids = torch.cat(codes).to(self._semantic.device) - SPECIAL_CODES
         acoustic = (ids[:, 1:] * 2 / (self._levels - 1) - 1).to(self._semantic.dtype)
-        x = torch.cat([self._semantic[ids[:, 0]], acoustic], 1)
-
-        chunks = ChunkBatch([state.inner for state in states], [*map(len, codes)])
-        x, firsts = self._first(x, chunks.lengths, [state.first for state in states])
-        for n, stage in enumerate(self._stages):
-            x = self._upsamples[n - 1](x, chunks) if n else x
-            x = stage(x, chunks, [state.frames << n for state in states])
-        x, lasts = self._last(x, chunks.lengths, [state.last for state in states])
-
-        parts = zip(states, codes, firsts, chunks.tails, lasts, strict=True)
-        return [rows.flatten() for rows in torch.split(x.float(), chunks.lengths)], [
-            CodecState(state.frames + len(chunk), first, tuple(inner), last)
-            for state, chunk, first, inner, last in parts
-        ]
+        x, chunks = torch.cat([self._semantic[ids[:, 0]], acoustic], 1), ChunkBatch(codes, states)
+        for layer in self._layers:
+            x = layer(x, chunks)
+        return chunks.finish(x.float())
