@@ -153,7 +153,7 @@ def test_its_voices_are_listed_without_torch():
 
 def test_a_hub_id_loads_that_repos_own_files(folder, fake_hub, monkeypatch):
     fake_hub.publish_folder(HUB_ID, folder)
-    monkeypatch.setattr("workbench.models.families.voxtral.model.released_params", tiny_params)
+    monkeypatch.setitem(Voxtral.released, HUB_ID.lower(), tiny_params())
     with workbench.Engine(HUB_ID, device="cpu", dtype="float32") as engine:
         samples = goldens.start(engine, "french").result().samples
     assert snr_db(goldens.GOLDENS["french: samples"], samples[:: tiny.EVERY]) > 80

@@ -2,9 +2,10 @@
 
 import logging
 import os
+import pkgutil
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -16,18 +17,18 @@ from workbench.models.contract import Loadable, Model, Placement, SpeechOptions,
 from workbench.models.footprint import Footprint
 from workbench.models.languages import language_code
 from workbench.models.loading import hub
-from workbench.models.loading.configs import peek
+from workbench.models.loading.configs import parse_config, peek
 from workbench.models.loading.embeddings import to_array
 from workbench.models.loading.model_files import FileList, ModelFiles
 from workbench.text.segments import primary_language
 
 if TYPE_CHECKING:  # it imports torch
-    from workbench.models.decoder.runner import AnyDecoderRunner
+    from workbench.models.autoregressive.runner import AutoregressiveRunner
 
 _log = logging.getLogger(__name__)
 SAMPLING = frozenset({"temperature", "top_k", "top_p", "repetition_penalty", "max_frames"})
 ConfigT = TypeVar("ConfigT")
-RunnerT = TypeVar("RunnerT", bound="AnyDecoderRunner")
+RunnerT = TypeVar("RunnerT", bound="AutoregressiveRunner[Any, Any, Any]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +48,9 @@ class AutoregressiveModel(Model, Generic[ConfigT, RunnerT]):
     network: str  # names the weights that a baked voice is for
     file_list: ClassVar[FileList]  # every file that the runner reads
     signature: ClassVar[Signature]
+    runner_type: ClassVar[type[Any] | str]  # or its `module:Class`, to import torch late
+    config_type: ClassVar[type[Any]]  # a pydantic model, for the first of the `settings` files
+    released: ClassVar[Mapping[str, Any]] = {}  # their configs, by hub id in lower case
     languages: Collection[str]  # their codes
     detects_language = True  # whether it accepts the language "auto"
 
@@ -55,35 +59,32 @@ class AutoregressiveModel(Model, Generic[ConfigT, RunnerT]):
         self.files = ModelFiles(self.source, self.file_list)
         self.is_dummy = False
 
-    @staticmethod
-    @abstractmethod
-    def read_config(locate: hub.Locate) -> ConfigT:
+    @classmethod
+    def read_config(cls, locate: hub.Locate) -> ConfigT:
         """Read and check the config files. It runs before any weights are downloaded."""
+        config: ConfigT = parse_config(cls.config_type, locate(cls.file_list.settings[0]))
+        return config
 
-    @staticmethod
-    def released_config(hub_id: str) -> ConfigT | None:
+    @classmethod
+    def released_config(cls, hub_id: str) -> ConfigT | None:
         """Give a released model's config, so that it can be listed and planned offline."""
-        return None
+        return cls.released.get(hub_id.lower())
 
-    @staticmethod
-    @abstractmethod
-    def footprint_of(config: ConfigT, placement: Placement) -> Footprint:
-        """Estimate the memory that a model of those dimensions needs."""
-
-    @property
-    @abstractmethod
-    def runner_type(self) -> type[RunnerT]:
-        """The family's runner. A class attribute will do, unless torch must be imported late."""
+    @classmethod
+    def _runner_class(cls) -> type[RunnerT]:
+        given = cls.runner_type
+        return pkgutil.resolve_name(given) if isinstance(given, str) else given
 
     @abstractmethod
     def prepare_voice(self, baked: VoiceData, placement: Placement) -> Any:
         """Check a voice's tensors, and put them on the device. The result is cached."""
 
-    @abstractmethod
     def open_stream(
         self, voice: Any, language: str, options: SpeechOptions, placement: Placement
     ) -> Stream:
         """Start a request in a prepared voice. `language` is a code, or "" if none was named."""
+        runner = self.runner(placement)
+        return runner.stream_type(runner, voice, language, options)
 
     def dummy_config(self, placement: Placement) -> ConfigT:
         """Give the dimensions for random weights. A large model uses `fit_layers` here."""
@@ -119,12 +120,14 @@ class AutoregressiveModel(Model, Generic[ConfigT, RunnerT]):
 
     @classmethod
     def estimate(cls, source: str, placement: Placement, voice: str = "") -> Footprint:
-        return cls.footprint_of(cls.describe(ModelFiles(source, cls.file_list)), placement)
+        return cls._runner_class().estimate(
+            cls.describe(ModelFiles(source, cls.file_list)), placement
+        )
 
     def footprint(self, placement: Placement) -> Footprint:
         """Estimate the memory for the weights that `runner` would load, dummy or real."""
         config = self.dummy_config(placement) if self.is_dummy else self.config
-        return self.footprint_of(config, placement)
+        return self._runner_class().estimate(config, placement)
 
     def bytes_to_download(self, released_bytes: int) -> int:
         """Give `released_bytes` if this is the released model and it is not cached, or else 0."""
@@ -142,8 +145,8 @@ class AutoregressiveModel(Model, Generic[ConfigT, RunnerT]):
         def load(where: Placement) -> RunnerT:
             locate = download()
             config = self.read_config(locate) if locate else self.dummy_config(where)
-            estimate = self.footprint_of(config, where)
-            runner = self.runner_type(self.name, config, locate, where, estimate)
+            kind = self._runner_class()
+            runner = kind(self.name, config, locate, where, kind.estimate(config, where))
             if self.dummy_caveat:
                 _log.warning("%s runs on dummy weights. %s", self.name, self.dummy_caveat)
             return runner
@@ -162,7 +165,8 @@ class AutoregressiveModel(Model, Generic[ConfigT, RunnerT]):
         """Give `resized(n)` for as many of the real `layers` as fit, and set `dummy_caveat`."""
         from workbench.models.decoder.footprint import dummy_depth  # it imports torch
 
-        depth = dummy_depth(layers, lambda n: self.footprint_of(resized(n), placement), placement)
+        estimate = self._runner_class().estimate
+        depth = dummy_depth(layers, lambda n: estimate(resized(n), placement), placement)
         kept, self.dummy_caveat = max(least, depth), ""
         if kept < layers:
             self.dummy_caveat = (

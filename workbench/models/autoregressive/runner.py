@@ -1,9 +1,9 @@
 """The base class of an autoregressive family's `Runner`."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import torch
 from torch import Tensor
@@ -11,9 +11,10 @@ from torch import Tensor
 from workbench.audio.chunk import AudioChunk
 from workbench.models.autoregressive.passage import Passage, StepOutput
 from workbench.models.autoregressive.stream import AutoregressiveStream
-from workbench.models.contract import MAX_SEQUENCES, Placement
+from workbench.models.contract import MAX_SEQUENCES, Placement, Stream
 from workbench.models.decoder.backend import DecoderSequence
 from workbench.models.decoder.runner import ConfigT, DecoderRunner, TokenizerT
+from workbench.models.footprint import Footprint
 from workbench.models.runtime.devices import inference, to_samples
 from workbench.scheduler.work import BatchLimits, Phase
 from workbench.text.segments import Segment
@@ -45,9 +46,15 @@ class AutoregressiveRunner(DecoderRunner[ConfigT, TokenizerT, StreamT]):
     stream or the passage: this class stores their results once the whole batch has succeeded.
     """
 
+    stream_type: ClassVar[Callable[..., Stream]]  # of a runner, a voice, a language and options
     heads: object  # `load` sets these three, so that their tensors are counted
     vocoder: Any
     encoders: tuple[object, ...] = ()  # for baking voices
+
+    @staticmethod
+    @abstractmethod
+    def estimate(config: ConfigT, placement: Placement) -> Footprint:
+        """Estimate the memory that a model of those dimensions needs."""
 
     @abstractmethod
     def prompt(self, stream: StreamT, passage: Passage) -> Tensor:

@@ -1,15 +1,24 @@
-"""The backbone's config, which is the only one that comes with the weights."""
+"""ChatTTS's own options, and its backbone's config, the only one that comes with the weights."""
 
 from typing import Literal
 
-from pydantic import field_validator
+from pydantic import Field, field_validator
 
+from workbench.models.contract import SpeechOptions
 from workbench.models.decoder.shape import DecoderConfig
 from workbench.models.loading.configs import Size
 
 HUB_ID = "2Noise/ChatTTS"
 CONFIG_FILE = "asset/gpt/config.json"
 DOWNLOAD_BYTES = 1_160_000_000  # about
+
+
+class ChatTtsOptions(SpeechOptions):
+    refine: bool = Field(
+        default=False,
+        title="Add pauses and fillers first",
+        description="Let ChatTTS add pauses and fillers to the text first.",
+    )
 
 
 class ChatTtsConfig(DecoderConfig):

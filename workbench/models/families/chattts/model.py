@@ -6,22 +6,20 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from workbench.audio.clips import Clip
 from workbench.errors import WorkbenchError
 from workbench.models.autoregressive.model import SAMPLING, AutoregressiveModel
-from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, VoiceData
+from workbench.models.contract import Placement, Voice, VoiceData
 from workbench.models.families.chattts.config import (
     CONFIG_FILE,
     DOWNLOAD_BYTES,
     HUB_ID,
     RELEASED,
     ChatTtsConfig,
+    ChatTtsOptions,
 )
-from workbench.models.families.chattts.footprint import estimate
-from workbench.models.families.chattts.options import ChatTtsOptions
-from workbench.models.families.chattts.runner import LANGUAGES, ChatTtsRunner, ChatTtsStream
+from workbench.models.families.chattts.runner import LANGUAGES, ChatTtsRunner
 from workbench.models.families.chattts.speakers import (
     SEED,
     STATISTICS_FILE,
@@ -29,8 +27,6 @@ from workbench.models.families.chattts.speakers import (
     read_speakers,
     seed_of,
 )
-from workbench.models.loading import hub
-from workbench.models.loading.configs import parse_config
 from workbench.models.loading.model_files import FileList
 from workbench.models.loading.pickles import load_pickle
 
@@ -46,7 +42,7 @@ class ChatTts(AutoregressiveModel[ChatTtsConfig, ChatTtsRunner]):
     default_voice = _EXAMPLES[0]
     languages = LANGUAGES
     takes_any_name = True
-    runner_type, footprint_of = ChatTtsRunner, staticmethod(estimate)
+    runner_type, config_type, released = ChatTtsRunner, ChatTtsConfig, {HUB_ID.lower(): RELEASED}
     file_list = FileList(
         settings=(CONFIG_FILE, "asset/tokenizer/tokenizer.json"),
         weights=tuple(f"asset/{s}.safetensors" for s in ("gpt/model", "Embed", "Decoder", "Vocos")),
@@ -64,14 +60,6 @@ class ChatTts(AutoregressiveModel[ChatTtsConfig, ChatTtsRunner]):
         if os.path.exists(path := os.path.expanduser(source)):
             return any(os.path.isfile(os.path.join(path, name)) for name in _OWN_FILES)
         return bool(_ANY_HUB_ID.fullmatch(source))
-
-    @staticmethod
-    def read_config(locate: hub.Locate) -> ChatTtsConfig:
-        return parse_config(ChatTtsConfig, locate(CONFIG_FILE))
-
-    @staticmethod
-    def released_config(hub_id: str) -> ChatTtsConfig | None:
-        return RELEASED if hub_id.lower() == HUB_ID.lower() else None
 
     def voices(self) -> list[Voice]:
         size = self.bytes_to_download(DOWNLOAD_BYTES)
@@ -114,9 +102,3 @@ class ChatTts(AutoregressiveModel[ChatTtsConfig, ChatTtsRunner]):
             )
         dtype = getattr(torch, placement.dtype)
         return torch.tensor(speaker / length).to(placement.device, dtype)
-
-    def open_stream(
-        self, voice: Tensor, language: str, options: SpeechOptions, placement: Placement
-    ) -> Stream:
-        assert isinstance(options, ChatTtsOptions)
-        return ChatTtsStream(self.runner(placement), voice, language or "en", options)

@@ -13,15 +13,15 @@ from workbench.models.autoregressive.runner import AutoregressiveRunner
 from workbench.models.autoregressive.stream import AutoregressiveStream
 from workbench.models.decoder.runner import AnyDecoderRunner
 from workbench.models.decoder.sampling import Sampling, draw_noise, to_ranks, to_settings
-from workbench.models.families.chattts.config import ChatTtsConfig
+from workbench.models.families.chattts.config import ChatTtsConfig, ChatTtsOptions
 from workbench.models.families.chattts.footprint import (
     MAX_FRAMES,
     MAX_PASSAGE_LENGTH,
     MAX_REFINED_TOKENS,
     MAX_TOKENS,
+    estimate,
 )
 from workbench.models.families.chattts.heads import Heads
-from workbench.models.families.chattts.options import ChatTtsOptions
 from workbench.models.families.chattts.text import (
     FRAMING_TOKENS,
     SPEAKER_ROW,
@@ -83,7 +83,9 @@ class ChatTtsStream(AutoregressiveStream[ChatTtsConfig, PromptBuilder]):
     def __init__(
         self, runner: AnyDecoderRunner, speaker: Tensor, language: str, options: ChatTtsOptions
     ) -> None:
-        rules = TextRules(language, MAX_PASSAGE_LENGTH // 3, by_word=True, also_reads=LANGUAGES)
+        rules = TextRules(
+            language or "en", MAX_PASSAGE_LENGTH // 3, by_word=True, also_reads=LANGUAGES
+        )
         super().__init__(runner, rules, options)
         self.speaker, self._level = speaker, speed_level(options.speed or 1)
         self._refines = bool(options.refine)
@@ -150,6 +152,8 @@ class ChatTtsStream(AutoregressiveStream[ChatTtsConfig, PromptBuilder]):
 
 
 class ChatTtsRunner(AutoregressiveRunner[ChatTtsConfig, PromptBuilder, ChatTtsStream]):
+    estimate, stream_type = staticmethod(estimate), ChatTtsStream
+
     def load(self, locate: Locate | None) -> list[Checkpoint]:
         config, self.sample_rate = self.config, SAMPLE_RATE
         path = locate("asset/tokenizer/tokenizer.json") if locate else None

@@ -11,7 +11,7 @@ from workbench.audio.clips import SUFFIXES, Clip
 from workbench.errors import WorkbenchError
 from workbench.models.autoregressive.model import SAMPLING, AutoregressiveModel
 from workbench.models.catalog import CATALOG
-from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, VoiceData
+from workbench.models.contract import Placement, Voice, VoiceData
 from workbench.models.decoder.hybrid_config import ATTENTION
 from workbench.models.families.easymagpie.config import (
     ARCHITECTURE,
@@ -22,8 +22,8 @@ from workbench.models.families.easymagpie.config import (
     MagpieConfig,
 )
 from workbench.models.families.easymagpie.convert import convert
-from workbench.models.families.easymagpie.footprint import MAX_SPEAKER_ROWS, VOICES_BYTES, estimate
-from workbench.models.families.easymagpie.runner import MagpieRunner, MagpieStream
+from workbench.models.families.easymagpie.footprint import MAX_SPEAKER_ROWS, VOICES_BYTES
+from workbench.models.families.easymagpie.runner import MagpieRunner
 from workbench.models.footprint import Footprint
 from workbench.models.loading import hub
 from workbench.models.loading.configs import peek
@@ -45,8 +45,7 @@ class EasyMagpie(AutoregressiveModel[MagpieConfig, MagpieRunner]):
     voices_bytes = VOICES_BYTES
     languages, detects_language = LANGUAGES, False
     blends = False
-    runner_type, footprint_of = MagpieRunner, staticmethod(estimate)
-    read_config = staticmethod(MagpieConfig.read)
+    runner_type, read_config = MagpieRunner, staticmethod(MagpieConfig.read)
     file_list = FileList(
         settings=("config.json", f"{CODEC_FOLDER}/config.json", "tokenizer.json"),
         weights=("model.safetensors", f"{CODEC_FOLDER}/model.safetensors"),
@@ -147,11 +146,6 @@ class EasyMagpie(AutoregressiveModel[MagpieConfig, MagpieRunner]):
             raise WorkbenchError(f"The voice's tensors do not fit {self.name}. Bake it again.")
         dtype = getattr(torch, placement.dtype)
         return torch.tensor(rows, dtype=dtype, device=placement.device)
-
-    def open_stream(
-        self, voice: torch.Tensor, language: str, options: SpeechOptions, placement: Placement
-    ) -> Stream:
-        return MagpieStream(self.runner(placement), voice, language or "en", options)
 
     def footprint(self, placement: Placement) -> Footprint:
         if placement.backend != "native":

@@ -21,7 +21,7 @@ from workbench.models.families.easymagpie.config import (
     CODEC_FOLDER,
     MagpieConfig,
 )
-from workbench.models.families.easymagpie.footprint import PASSAGE_FRAMES
+from workbench.models.families.easymagpie.footprint import PASSAGE_FRAMES, estimate
 from workbench.models.families.easymagpie.heads import Heads, StepTokens
 from workbench.models.families.easymagpie.tokenizer import TextTokenizer
 from workbench.models.layers.causal import CodecState
@@ -53,6 +53,7 @@ class MagpieStream(AutoregressiveStream[MagpieConfig, TextTokenizer]):
     def __init__(
         self, runner: AnyDecoderRunner, speaker: Tensor, language: str, options: SpeechOptions
     ) -> None:
+        language = language or "en"
         super().__init__(runner, TextRules(language, MAX_WORD_CHARS, by_word=True), options)
         self._config = config = self.runner.config.model
         self._slot_bytes = config.state_bytes
@@ -115,6 +116,7 @@ class MagpieStream(AutoregressiveStream[MagpieConfig, TextTokenizer]):
 
 
 class MagpieRunner(AutoregressiveRunner[MagpieConfig, TextTokenizer, MagpieStream]):
+    estimate, stream_type = staticmethod(estimate), MagpieStream
     first_frames = 1
 
     def load(self, locate: Locate | None) -> list[Checkpoint]:

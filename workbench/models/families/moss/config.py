@@ -121,18 +121,9 @@ def _patched(modules: Modules) -> int:
     return math.prod(module.patch_size for module in modules if isinstance(module, PatchStage))
 
 
-def read_model_config(locate: hub.Locate | None) -> ModelConfig:
-    """Without `locate`, give the released model's."""
-    if locate:
-        return parse_config(ModelConfig, locate("config.json"))
-    return ModelConfig.model_validate(_MODEL_CONFIG)
-
-
 def read_codec_config(locate: hub.Locate | None) -> CodecConfig:
     """Without `locate`, give the released codec's."""
-    if locate:
-        return parse_config(CodecConfig, locate("config.json"))
-    return CodecConfig.model_validate(_CODEC_CONFIG)
+    return parse_config(CodecConfig, locate("config.json")) if locate else RELEASED.codec
 
 
 @dataclass(frozen=True, slots=True)
@@ -171,19 +162,15 @@ LANGUAGES = dict(
     ).split(",")
 )
 
-_MODEL_CONFIG = {
-    "model_type": "moss_tts_delay",
-    "language_config": {
-        "vocab_size": 155_648,
-        "hidden_size": 4096,
-        "intermediate_size": 12_288,
-        "num_hidden_layers": 36,
-        "num_attention_heads": 32,
-        "num_key_value_heads": 8,
-        "head_dim": 128,
-        "rope_theta": 1e6,
-    },
-}
+_BACKBONE = BackboneConfig(
+    vocab_size=155_648,
+    hidden_size=4096,
+    intermediate_size=12_288,
+    num_hidden_layers=36,
+    num_attention_heads=32,
+    num_key_value_heads=8,
+    rope_theta=1e6,
+)
 
 
 def _stage(size: int, out: int, width: int = 768, layers: int = 12) -> dict[str, Any]:
@@ -220,6 +207,10 @@ _CODEC_CONFIG = {
         "codebook_dim": 8,
     },
 }
+RELEASED = MossConfig(
+    ModelConfig(model_type="moss_tts_delay", language_config=_BACKBONE),
+    CodecConfig.model_validate(_CODEC_CONFIG),
+)
 
 
 def codec_source(source: str) -> str:

@@ -10,27 +10,27 @@ from numpy.typing import NDArray
 from workbench.audio.clips import Clip
 from workbench.errors import WorkbenchError
 from workbench.models.autoregressive.model import SAMPLING, AutoregressiveModel, Signature
-from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, VoiceData
+from workbench.models.contract import Placement, Voice, VoiceData
 from workbench.models.families.moss.config import (
     CODEC_FOLDER,
     CODEC_HUB_ID,
     DOWNLOAD_BYTES,
     HUB_ID,
     LANGUAGES,
+    RELEASED,
     SAMPLE_RATE,
+    ModelConfig,
     MossConfig,
     codec_source,
     read_codec_config,
-    read_model_config,
 )
-from workbench.models.families.moss.delay import Codes
-from workbench.models.footprint import Footprint
 from workbench.models.loading import hub
+from workbench.models.loading.configs import parse_config
 from workbench.models.loading.model_files import FileList, ModelFiles
 from workbench.models.own_thread import in_own_thread
 
 if TYPE_CHECKING:
-    from workbench.models.families.moss.runner import MossRunner
+    from workbench.models.families.moss.runner import MossRunner  # noqa: F401
 
 _CODEC = f"{CODEC_FOLDER}/"
 _CODEC_FILES = FileList(("config.json",), ("model.safetensors",))
@@ -47,6 +47,7 @@ class Moss(AutoregressiveModel[MossConfig, "MossRunner"]):
     languages = LANGUAGES
     signature = Signature("config.json", "model_type", "moss_tts_delay")
     file_list = FileList(("config.json", "vocab.json", "merges.txt"), ("model.safetensors",))
+    runner_type = "workbench.models.families.moss.runner:MossRunner"
 
     def __init__(self, name: str, source: str | None, voices_dir: Path | None) -> None:
         super().__init__(name, source, voices_dir)
@@ -54,35 +55,19 @@ class Moss(AutoregressiveModel[MossConfig, "MossRunner"]):
 
     @staticmethod
     def read_config(locate: hub.Locate) -> MossConfig:
-        return MossConfig(
-            read_model_config(locate), read_codec_config(lambda name: locate(_CODEC + name))
-        )
+        model = parse_config(ModelConfig, locate("config.json"))
+        return MossConfig(model, read_codec_config(lambda name: locate(_CODEC + name)))
 
     @staticmethod
     def released_config(hub_id: str) -> MossConfig | None:
-        return (
-            MossConfig(read_model_config(None), read_codec_config(None))
-            if hub_id == HUB_ID
-            else None
-        )
-
-    @staticmethod
-    def footprint_of(config: MossConfig, placement: Placement) -> Footprint:
-        from workbench.models.families.moss.footprint import estimate
-
-        return estimate(config, placement)
-
-    @property
-    def runner_type(self) -> type["MossRunner"]:
-        from workbench.models.families.moss.runner import MossRunner
-
-        return MossRunner
+        return RELEASED if hub_id == HUB_ID else None
 
     @classmethod
     def describe(cls, files: ModelFiles) -> MossConfig:
         """A folder with no codec of its own uses the released one, whose config is known."""
         model, codec = map(_unless_released, (files.source, codec_source(files.source)))
-        return MossConfig(read_model_config(model), read_codec_config(codec))
+        own = parse_config(ModelConfig, model("config.json")) if model else RELEASED.model
+        return MossConfig(own, read_codec_config(codec))
 
     def dummy_config(self, placement: Placement) -> MossConfig:
         return self.fit_layers(
@@ -158,13 +143,6 @@ class Moss(AutoregressiveModel[MossConfig, "MossRunner"]):
         ):
             raise WorkbenchError(f"The voice's codes do not fit {self.name}. Bake it again.")
         return codes.astype(np.int64)
-
-    def open_stream(
-        self, voice: Codes | None, language: str, options: SpeechOptions, placement: Placement
-    ) -> Stream:
-        from workbench.models.families.moss.runner import MossStream
-
-        return MossStream(self.runner(placement), voice, language, options)
 
 
 def _joined(model: hub.Locate, codec: hub.Locate) -> hub.Locate:

@@ -15,6 +15,7 @@ from workbench.models.families.moss.config import CODEC_FOLDER, LANGUAGES, SAMPL
 from workbench.models.families.moss.delay import Codes, DelayState
 from workbench.models.families.moss.footprint import (
     OWN_REFERENCE_FRAMES,
+    estimate,
     max_reference_frames,
     max_tokens,
 )
@@ -90,6 +91,8 @@ class MossStream(AutoregressiveStream[MossConfig, PromptBuilder]):
 
 
 class MossRunner(AutoregressiveRunner[MossConfig, PromptBuilder, MossStream]):
+    estimate, stream_type = staticmethod(estimate), MossStream
+
     def load(self, locate: Locate | None) -> list[Checkpoint]:
         config, self.sample_rate = self.config.model, SAMPLE_RATE
         encode = qwen_encoder(locate, config.language_config.vocab_size)

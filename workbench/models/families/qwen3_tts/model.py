@@ -18,7 +18,7 @@ from workbench.models.families.qwen3_tts.config import (
     native_language,
     released_configs,
 )
-from workbench.models.families.qwen3_tts.footprint import MAX_PREFIX_ROWS, VOICES_BYTES, estimate
+from workbench.models.families.qwen3_tts.footprint import MAX_PREFIX_ROWS, VOICES_BYTES
 from workbench.models.families.qwen3_tts.prompt import ClipReference, PromptPrefix, QwenVoice
 from workbench.models.families.qwen3_tts.runner import QwenRunner, QwenStream
 from workbench.models.families.qwen3_tts.speaker import CLIP_RATE
@@ -37,8 +37,7 @@ class Qwen3Tts(AutoregressiveModel[QwenConfig, QwenRunner]):
     signature = Signature(
         "config.json", "model_type", "qwen3_tts", r"[\w.-]+/.*qwen.*", "speech_tokenizer"
     )
-    runner_type, footprint_of = QwenRunner, staticmethod(estimate)
-    read_config = staticmethod(QwenConfig.read)
+    runner_type, read_config = QwenRunner, staticmethod(QwenConfig.read)
     released_config = staticmethod(released_configs)
     file_list = FileList(
         settings=(

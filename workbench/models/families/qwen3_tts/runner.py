@@ -12,7 +12,7 @@ from workbench.models.decoder.runner import AnyDecoderRunner
 from workbench.models.decoder.sampling import draw_noise, to_ranks, to_settings
 from workbench.models.families.qwen3_tts.codec import Codec
 from workbench.models.families.qwen3_tts.config import LANGUAGES, QwenConfig
-from workbench.models.families.qwen3_tts.footprint import MAX_TOKENS, PASSAGE_TOKENS
+from workbench.models.families.qwen3_tts.footprint import MAX_TOKENS, PASSAGE_TOKENS, estimate
 from workbench.models.families.qwen3_tts.heads import Heads
 from workbench.models.families.qwen3_tts.mimi import MimiEncoder
 from workbench.models.families.qwen3_tts.prompt import (
@@ -89,6 +89,8 @@ class QwenStream(AutoregressiveStream[QwenConfig, TextTokenizer]):
 
 
 class QwenRunner(AutoregressiveRunner[QwenConfig, TextTokenizer, QwenStream]):
+    estimate = staticmethod(estimate)
+
     def load(self, locate: Locate | None) -> list[Checkpoint]:
         config = self.config.model
         codec = self.config.codec

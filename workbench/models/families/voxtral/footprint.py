@@ -20,15 +20,15 @@ _MAX_CHUNK_FRAMES = 12
 _FLOW_ROWS = 6  # for each sequence: three tokens, with and without guidance
 
 
-def estimate(params: VoxtralConfig, placement: Placement) -> Footprint:
-    audio, codec = params.multimodal.audio, params.multimodal.codec
-    shape, flow = backbone_shape(params), to_shape(audio.flow, audio.flow.n_layers)
+def estimate(config: VoxtralConfig, placement: Placement) -> Footprint:
+    audio, codec = config.multimodal.audio, config.multimodal.codec
+    shape, flow = backbone_shape(config), to_shape(audio.flow, audio.flow.n_layers)
     logits, codes = (
         round_up(rows, TABLE_MULTIPLE) for rows in (audio.table_sizes[0], sum(audio.table_sizes))
     )
     matrices = decoder.parameters(shape) + decoder.parameters(flow)
     matrices += (flow.hidden + logits) * shape.hidden
-    tables = (params.vocab_size + codes) * shape.hidden
+    tables = (config.vocab_size + codes) * shape.hidden
 
     size, frame_s = decoder.value_bytes(placement), codec.frame_samples / codec.sampling_rate
     row_bytes, kv_width = decoder.row_bytes(shape, placement), 2 * codec.n_kv_heads * codec.head_dim

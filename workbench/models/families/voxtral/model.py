@@ -8,7 +8,7 @@ from workbench.audio import clips
 from workbench.errors import WorkbenchError
 from workbench.models.autoregressive.model import AutoregressiveModel, Signature
 from workbench.models.catalog import CATALOG
-from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, VoiceData
+from workbench.models.contract import Placement, Voice, VoiceData
 from workbench.models.families.voxtral.config import (
     DOWNLOAD_BYTES,
     LANGUAGES,
@@ -23,18 +23,12 @@ from workbench.models.families.voxtral.voices import (
     dummy_rows,
     rows_of,
     to_rows,
-    to_voice,
 )
-from workbench.models.footprint import Footprint
-from workbench.models.loading import hub
-from workbench.models.loading.configs import parse_config
 from workbench.models.loading.model_files import FileList
 from workbench.models.own_thread import in_own_thread
 
 if TYPE_CHECKING:
-    from torch import Tensor
-
-    from workbench.models.families.voxtral.runner import VoxtralRunner
+    from workbench.models.families.voxtral.runner import VoxtralRunner  # noqa: F401
 
 _HUB_ID = CATALOG["voxtral-tts"].hub_id
 _DEFAULT_VOICE = "neutral_female"
@@ -50,32 +44,14 @@ class Voxtral(AutoregressiveModel[VoxtralConfig, "VoxtralRunner"]):
         "params.json", "model_type", "voxtral_tts", r"[\w.-]+/.*voxtral.*tts.*", "voice_embedding"
     )
     file_list = FileList(("params.json", "tekken.json"), ("consolidated.safetensors",))
+    runner_type = "workbench.models.families.voxtral.runner:VoxtralRunner"
+    config_type, released = VoxtralConfig, {_HUB_ID.lower(): released_params()}
 
     def __init__(self, name: str, source: str | None, voices_dir: Path | None) -> None:
         super().__init__(name, source, voices_dir)
         self._presets = {voice.lower(): voice for voice in self.config.multimodal.codec.voice}
         self.default_voice = self._presets.get(_DEFAULT_VOICE, next(iter(self._presets.values())))
         self.network = f"{self.config.dim} wide"
-
-    @staticmethod
-    def read_config(locate: hub.Locate) -> VoxtralConfig:
-        return parse_config(VoxtralConfig, locate("params.json"))
-
-    @staticmethod
-    def released_config(hub_id: str) -> VoxtralConfig | None:
-        return released_params() if hub_id.lower() == _HUB_ID.lower() else None
-
-    @staticmethod
-    def footprint_of(config: VoxtralConfig, placement: Placement) -> Footprint:
-        from workbench.models.families.voxtral.footprint import estimate
-
-        return estimate(config, placement)
-
-    @property
-    def runner_type(self) -> type["VoxtralRunner"]:
-        from workbench.models.families.voxtral.runner import VoxtralRunner
-
-        return VoxtralRunner
 
     def dummy_config(self, placement: Placement) -> VoxtralConfig:
         return self.fit_layers(
@@ -101,7 +77,7 @@ class Voxtral(AutoregressiveModel[VoxtralConfig, "VoxtralRunner"]):
             rows = dummy_rows(name, count, self.config.dim)
         else:
             rows = to_rows(self.files.locate(f"voice_embedding/{name}.pt"))
-        return to_voice(rows, native_language(name), self.network)
+        return VoiceData({"rows": rows}, native_language(name), self.network)
 
     def draw(self, rng: random.Random) -> list[str]:
         raise WorkbenchError(
@@ -119,7 +95,7 @@ class Voxtral(AutoregressiveModel[VoxtralConfig, "VoxtralRunner"]):
             )
         rows = to_rows(given)
         self._check_width(rows, self.config)
-        return to_voice(rows, "en", self.network)
+        return VoiceData({"rows": rows}, "en", self.network)
 
     def unbake(self, baked: VoiceData) -> VoiceData:
         rows_of(baked)
@@ -142,10 +118,3 @@ class Voxtral(AutoregressiveModel[VoxtralConfig, "VoxtralRunner"]):
                 f"The voice's rows are {rows.shape[1]} wide, and {self.name}'s are {params.dim}. "
                 "Use a voice that was made for these weights."
             )
-
-    def open_stream(
-        self, voice: "Tensor", language: str, options: SpeechOptions, placement: Placement
-    ) -> Stream:
-        from workbench.models.families.voxtral.runner import VoxtralStream
-
-        return VoxtralStream(self.runner(placement), voice, language or "en", options)

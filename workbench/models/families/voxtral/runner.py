@@ -16,6 +16,7 @@ from workbench.models.families.voxtral.footprint import (
     MAX_FRAMES,
     MAX_TOKENS,
     PASSAGE_TOKENS,
+    estimate,
 )
 from workbench.models.families.voxtral.heads import Heads
 from workbench.models.families.voxtral.layout import MistralCheckpoint, backbone_shape
@@ -34,7 +35,7 @@ class VoxtralStream(AutoregressiveStream[VoxtralConfig, TextTokenizer]):
     def __init__(
         self, runner: AnyDecoderRunner, voice: Tensor, language: str, options: SpeechOptions
     ) -> None:
-        rules = TextRules(language, MAX_CHARS, spells_out=False, also_reads=LANGUAGES)
+        rules = TextRules(language or "en", MAX_CHARS, spells_out=False, also_reads=LANGUAGES)
         super().__init__(runner, rules, options)
         self.voice, self.max_kv_tokens = voice, len(voice) + PASSAGE_TOKENS
 
@@ -47,6 +48,8 @@ class VoxtralStream(AutoregressiveStream[VoxtralConfig, TextTokenizer]):
 
 
 class VoxtralRunner(AutoregressiveRunner[VoxtralConfig, TextTokenizer, VoxtralStream]):
+    estimate, stream_type = staticmethod(estimate), VoxtralStream
+
     def load(self, locate: Locate | None) -> list[Checkpoint]:
         config, codec = self.config, self.config.multimodal.codec
         self.sample_rate = codec.sampling_rate

@@ -16,10 +16,6 @@ VOICES_BYTES = 64 * MIB
 VoiceRows = NDArray[np.float32]
 
 
-def to_voice(rows: VoiceRows, language: str, network: str) -> VoiceData:
-    return VoiceData({"rows": rows}, language, network)
-
-
 def rows_of(voice: VoiceData) -> VoiceRows:
     """Give a voice's one tensor, or raise the `WorkbenchError` that `Model.unbake` describes."""
     shapes = [tensor.shape for tensor in voice.tensors.values()]

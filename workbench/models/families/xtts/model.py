@@ -24,13 +24,11 @@ from workbench.models.families.xtts.config import (
     VOICE_ROWS,
     XttsConfig,
 )
-from workbench.models.families.xtts.footprint import VOICES_BYTES, estimate
+from workbench.models.families.xtts.footprint import VOICES_BYTES
 from workbench.models.families.xtts.languages import LANGUAGES
 from workbench.models.families.xtts.runner import XttsRunner, XttsStream, XttsVoice
 from workbench.models.families.xtts.vocoder import FASTEST, SLOWEST
 from workbench.models.families.xtts.weights import read_speakers
-from workbench.models.loading import hub
-from workbench.models.loading.configs import parse_config
 from workbench.models.loading.embeddings import to_array
 from workbench.models.loading.hub_errors import MissingFileError
 from workbench.models.loading.model_files import FileList
@@ -50,7 +48,7 @@ class Xtts(AutoregressiveModel[XttsConfig, XttsRunner]):
     signature = Signature(
         "config.json", "model", "xtts", r"[\w.-]+/(?:[\w.-]*[-_.])?xtts[\w.-]*", _SPEAKERS_FILE
     )
-    runner_type, footprint_of = XttsRunner, staticmethod(estimate)
+    runner_type, config_type, released = XttsRunner, XttsConfig, dict.fromkeys(HUB_IDS, RELEASED)
     file_list = FileList(("config.json", "vocab.json"), ("model.pth",), (_SPEAKERS_FILE,))
     takes_clips, detects_language = True, False
 
@@ -75,14 +73,6 @@ class Xtts(AutoregressiveModel[XttsConfig, XttsRunner]):
                 raise
             return {}  # dummy weights and saved voices do not need the file
         return read_speakers(path)
-
-    @staticmethod
-    def read_config(locate: hub.Locate) -> XttsConfig:
-        return parse_config(XttsConfig, locate("config.json"))
-
-    @staticmethod
-    def released_config(hub_id: str) -> XttsConfig | None:
-        return RELEASED if hub_id.lower() in HUB_IDS else None
 
     def voices(self) -> list[Voice]:
         size = self.bytes_to_download(DOWNLOAD_BYTES)

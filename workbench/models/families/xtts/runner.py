@@ -22,6 +22,7 @@ from workbench.models.families.xtts.config import (
     XttsConfig,
     prompt_rows,
 )
+from workbench.models.families.xtts.footprint import estimate
 from workbench.models.families.xtts.heads import Heads
 from workbench.models.families.xtts.speaker import SpeakerEncoder
 from workbench.models.families.xtts.tokenizer import TextTokenizer
@@ -108,6 +109,8 @@ def _halves(words: tuple[Word, ...]) -> tuple[tuple[Word, ...], ...]:
 
 
 class XttsRunner(AutoregressiveRunner[XttsConfig, TextTokenizer, XttsStream]):
+    estimate = staticmethod(estimate)
+
     def load(self, locate: Locate | None) -> list[Checkpoint]:
         args, shape = self.config.model_args, self.config.model_args.backbone()
         self.sample_rate, dummy_size = SAMPLE_RATE, args.gpt_number_text_tokens or TEXT_TOKENS
