@@ -15,7 +15,7 @@ from torch import Tensor
 from workbench.models.kernels.conv import Conv, Upsample, make_conv
 from workbench.models.kernels.linear import Affine
 from workbench.models.layers.packing import Packing
-from workbench.models.layers.windows import Window, lay_out, repack, rows_between
+from workbench.models.layers.windows import Window, lay_out, pack_windows, repack
 
 _SLOPE = 0.1
 _FLOAT32_CHANNELS = 256  # rounding a stage this wide to bfloat16 costs Piper's `high` 15 dB
@@ -69,13 +69,7 @@ class HifiGan:
         self, windows: list[Window], latents: list[Tensor], speakers: Tensor | None
     ) -> list[Tensor]:
         """Give each window's float32 samples. Latents must be final up to `context` beyond it."""
-        packing = self._lay_out(windows, level=0)
-        x = packing.pack(
-            [
-                rows_between(z, w.start - self.context, w.stop + self.context)
-                for w, z in zip(windows, latents, strict=True)
-            ]
-        )
+        x, packing = pack_windows(windows, latents, 1, self.context)
         x = self._pre(x)
         if self._speaker is not None and speakers is not None:
             x += packing.spread(F.linear(speakers, *self._speaker))
@@ -86,7 +80,7 @@ class HifiGan:
             stride, offset = stage.upsample.stride, stage.upsample.offset
             spare = self._margins[level - 1] * stride - self._margins[level]
             starts = [span.start * stride + offset + spare for span in packing.spans]
-            packing = self._lay_out(windows, level)
+            packing = lay_out(windows, self._rates[level], self._margins[level], x.device)
             x = repack(x, starts, packing)
             if stage.speaker is not None and speakers is not None:
                 packing.clear(x.add_(packing.spread(F.linear(speakers, *stage.speaker))))
@@ -98,9 +92,6 @@ class HifiGan:
         samples = by_tap.as_strided((taps, rows - taps + 1), (rows + 1, 1)).sum(0).tanh_()
         margin, half = self._margins[-1], taps // 2
         return [samples[s.start + margin - half : s.stop - margin - half] for s in packing.spans]
-
-    def _lay_out(self, windows: list[Window], level: int) -> Packing:
-        return lay_out(windows, self._rates[level], self._margins[level], self._post.device)
 
 
 class _HifiGanStage:

@@ -38,6 +38,16 @@ def rows_between(x: Tensor, first: int, last: int) -> Tensor:
     return F.pad(x[max(0, first) : last], (0, 0, max(0, -first), max(0, last - len(x))))
 
 
+def pack_windows(
+    windows: Sequence[Window], segments: Sequence[Tensor], rate: int, margin: int
+) -> tuple[Tensor, Packing]:
+    """Cut each window, with its margins, from its segment's rows, and pack them."""
+    packing = lay_out(windows, rate, margin, segments[0].device)
+    pairs = zip(windows, segments, strict=True)
+    rows = [rows_between(x, w.start * rate - margin, w.stop * rate + margin) for w, x in pairs]
+    return packing.pack(rows), packing
+
+
 def repack(x: Tensor, starts: Sequence[int], packing: Packing) -> Tensor:
     """Move each member from its start in `x` into `packing`. It may overwrite `x`."""
     if len(starts) == 1 and starts[0] + packing.rows <= len(x):

@@ -9,18 +9,16 @@ from typing import Any
 import numpy as np
 
 from workbench.audio.chunk import WordTime
-from workbench.models.contract import Runner, Stream, choose_seed
+from workbench.models.contract import Runner, SpeechOptions, Stream, choose_seed
 from workbench.text.segments import TextRules
 
 _MIN_WORD_S = 0.025
 
 
 class SegmentStream(Stream):
-    def __init__(
-        self, runner: Runner[Any], text_rules: TextRules, speed: float | None, seed: int | None
-    ) -> None:
-        self.runner, self.text_rules, self.speed = runner, text_rules, speed or 1.0
-        self._seed = choose_seed(seed)
+    def __init__(self, runner: Runner[Any], rules: TextRules, options: SpeechOptions) -> None:
+        self.runner, self.text_rules, self.speed = runner, rules, options.speed or 1.0
+        self._seed = choose_seed(options.seed)
         self._num_segments = 0
         self._words: deque[WordTime] = deque()  # not yet sent with a chunk
         self.frames_spoken = 0  # over all segments

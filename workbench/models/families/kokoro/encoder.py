@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from workbench.models.families.kokoro.layers import SLOPE, Lstm, StyleAffine
+from workbench.models.families.kokoro.layers import EPSILON, SLOPE, Lstm, StyleAffine
 from workbench.models.families.kokoro.weights import Weights
 from workbench.models.layers.packing import Packing
 
@@ -37,9 +37,9 @@ class TextEncoder:
         ]
         self._timing = Lstm(weights, f"{_PREDICTOR}/lstm")
         self._durations = weights.linear(f"{_PREDICTOR}/duration_proj/linear_layer")
-        self._table = weights["encoder.text_encoder.embedding.weight"]
+        self._table = weights.tensor("encoder.text_encoder.embedding.weight")
         names = [f"encoder/text_encoder/cnn.{n}/cnn.{n}" for n in range(3)]
-        self._convs = [(weights.conv(f"{n}.0"), weights.norm(f"{n}.1")) for n in names]
+        self._convs = [(weights.conv(f"{n}.0"), weights.norm(f"{n}.1", EPSILON)) for n in names]
         self._content = Lstm(weights, "encoder/text_encoder/lstm")
         self.num_symbols = len(self._table)
 
@@ -56,7 +56,7 @@ class TextEncoder:
 
         x = packing.pack([self._table[member] for member in ids])
         for conv, norm in self._convs:
-            x = packing.clear(F.leaky_relu_(F.layer_norm(conv(x), x.shape[1:], *norm), SLOPE))
+            x = packing.clear(F.leaky_relu_(norm(conv(x)), SLOPE))
         return [*map(Encoding, prosody, self._content(packing.unpack(x)), durations)]
 
 
@@ -70,17 +70,12 @@ class _Albert:
 
     def __init__(self, weights: Weights) -> None:
         prefix = "encoder.bert.embeddings"
-        self._words = weights[f"{prefix}.word_embeddings.weight"]
-        self._words += weights[f"{prefix}.token_type_embeddings.weight"][0]
-        self._positions = weights[f"{prefix}.position_embeddings.weight"]
-        self._norms = [
-            weights.norm(name)
-            for name in (
-                "encoder/bert/embeddings/LayerNorm",
-                f"{_LAYER}/attention/LayerNorm",
-                f"{_LAYER}/full_layer_layer_norm",
-            )
-        ]
+        self._words = weights.tensor(f"{prefix}.word_embeddings.weight")
+        self._words += weights.tensor(f"{prefix}.token_type_embeddings.weight")[0]
+        self._positions = weights.tensor(f"{prefix}.position_embeddings.weight")
+        self._embedding_norm = weights.norm("encoder/bert/embeddings/LayerNorm", _BERT_EPSILON)
+        self._attention_norm = weights.norm(f"{_LAYER}/attention/LayerNorm", _BERT_EPSILON)
+        self._mlp_norm = weights.norm(f"{_LAYER}/full_layer_layer_norm", _BERT_EPSILON)
         self._embedding_proj = weights.dense("encoder/bert/encoder/embedding_hidden_mapping_in")
         self._qkv_proj = weights.dense(
             *(f"{_LAYER}/attention/{n}" for n in ("query", "key", "value"))
@@ -92,15 +87,12 @@ class _Albert:
 
     def __call__(self, ids: list[Tensor], packing: Packing) -> Tensor:
         x = packing.pack([self._words[member] + self._positions[: len(member)] for member in ids])
-        x = self._embedding_proj(self._norm(x, 0))
+        x = self._embedding_proj(self._embedding_norm(x))
         for _ in range(_BERT_DEPTH):
             attended = packing.pack([*map(_attend, packing.unpack(self._qkv_proj(x)))])
-            x = self._norm(self._o_proj(attended, add=x), 1)
-            x = self._norm(self._down_proj(_gelu(self._up_proj(x)), add=x), 2)
+            x = self._attention_norm(self._o_proj(attended, add=x))
+            x = self._mlp_norm(self._down_proj(_gelu(self._up_proj(x)), add=x))
         return self._output_proj(x)
-
-    def _norm(self, x: Tensor, index: int) -> Tensor:
-        return F.layer_norm(x, x.shape[1:], *self._norms[index], _BERT_EPSILON)
 
 
 def _attend(projected: Tensor) -> Tensor:

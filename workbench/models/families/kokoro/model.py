@@ -4,7 +4,7 @@ import json
 import os
 import random
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,7 +25,7 @@ from workbench.models.languages import language_code
 from workbench.models.loading import hub
 from workbench.models.loading.model_files import FileList, ModelFiles
 from workbench.models.own_thread import in_own_thread
-from workbench.text.segments import TextRules, primary_language
+from workbench.text.segments import primary_language
 
 if TYPE_CHECKING:
     from workbench.models.families.kokoro.runner import KokoroRunner
@@ -34,7 +34,6 @@ HUB_ID = CATALOG["kokoro"].hub_id
 DEFAULT_VOICE = "af_heart"
 _WEIGHTS, _VOCABULARY = "onnx/model.onnx", "tokenizer.json"
 _WEIGHTS_BYTES, _VOICE_BYTES = 326_000_000, 522_240
-_OPENING_CHARS = (160,)
 _ESPEAK = {"en": "en-us", "es": "es", "fr": "fr-fr", "hi": "hi", "it": "it", "pt": "pt-br"}
 
 
@@ -142,17 +141,13 @@ class Kokoro(Model):
         return in_own_thread(load)
 
     def open(self, voice: object, options: SpeechOptions, placement: Placement) -> Stream:
-        from workbench.models.families.kokoro.footprint import MAX_SEGMENT_CHARS
         from workbench.models.families.kokoro.runner import KokoroStream, KokoroVoice
 
         assert isinstance(voice, KokoroVoice)
         language = self.check_language(voice.language, options.language or voice.language)
-        rules = TextRules(_espeak_voice(language), MAX_SEGMENT_CHARS, _OPENING_CHARS)
-        return KokoroStream(self._runner(placement), rules, voice, options.speed, options.seed)
+        return KokoroStream(self._runner(placement), voice, _espeak_voice(language), options)
 
     def _runner(self, placement: Placement) -> "KokoroRunner":
-        from workbench.models.families.kokoro.footprint import estimate
-
         download = cache(self._download)
 
         def load(where: Placement) -> "KokoroRunner":
@@ -161,9 +156,8 @@ class Kokoro(Model):
             weights, table = download()
             return KokoroRunner(self.name, weights, _read_vocabulary(table), where)
 
-        return self.runners.runner(
-            Loadable(self.name, placement, estimate, load, download=download)
-        )
+        sizes = partial(self.estimate, HUB_ID)
+        return self.runners.runner(Loadable(self.name, placement, sizes, load, download=download))
 
     def _download(self) -> tuple[Path, Path]:
         """Give the paths of the weights and of the vocabulary."""

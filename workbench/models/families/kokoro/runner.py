@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from workbench.audio.chunk import AudioChunk, WordTime, time_word
-from workbench.models.contract import Placement, Runner
+from workbench.models.contract import Placement, Runner, SpeechOptions
 from workbench.models.families.kokoro.decoder import LatentDecoder, Prosody
 from workbench.models.families.kokoro.encoder import TextEncoder
 from workbench.models.families.kokoro.footprint import MAX_SEGMENT_CHARS, limits
@@ -29,6 +29,7 @@ from workbench.scheduler.work import Phase
 from workbench.text.preview import preview
 from workbench.text.segments import Boundary, Segment, TextRules
 
+_OPENING_CHARS = (160,)
 _WHOLE_FRAMES = 72  # a segment this short is decoded whole: estimated moments would be poor
 _MIN_LAST_FRAMES = 12  # a last window of fewer would be mostly context
 _AUDIBLE_ENERGY = -4.0
@@ -62,14 +63,10 @@ class KokoroStream(SegmentStream):
     """One request's state: parts that wait for generation, and the one that is being vocoded."""
 
     def __init__(
-        self,
-        runner: Runner[Any],
-        text_rules: TextRules,
-        voice: KokoroVoice,
-        speed: float | None,
-        seed: int | None,
+        self, runner: Runner[Any], voice: KokoroVoice, espeak_voice: str, options: SpeechOptions
     ) -> None:
-        super().__init__(runner, text_rules, speed, seed)
+        rules = TextRules(espeak_voice, MAX_SEGMENT_CHARS, _OPENING_CHARS)
+        super().__init__(runner, rules, options)
         self.voice = voice
         self.waiting: deque[EncodedSegment] = deque()
         self.vocoder_input: VocoderInput | None = None
@@ -123,7 +120,7 @@ class KokoroRunner(Runner[KokoroStream]):
         )
         moments[:, 1] = 1e6  # variances so wide that no value overflows
         voice = KokoroVoice(table, MomentEstimator(summaries, moments), "en")
-        return KokoroStream(self, TextRules("en-us", MAX_SEGMENT_CHARS), voice, None, 0)
+        return KokoroStream(self, voice, "en-us", SpeechOptions(seed=0))
 
     def calibrate(self, table: Tensor) -> tuple[Tensor, Tensor]:
         """Decode `SENTENCES` whole, to give the examples for a voice's `MomentEstimator`."""
@@ -133,9 +130,8 @@ class KokoroRunner(Runner[KokoroStream]):
                 segment = next(preview(sentence, "en", True, None))
                 [parts] = self._encode([(segment, "en-us", table.to(self.device), 1.0)])
                 [(vocoder_input, _)] = self._generate(parts, [np.random.default_rng(0)])
-                self.vocoder(
-                    [Window(0, vocoder_input.num_frames, vocoder_input.num_frames)], [vocoder_input]
-                )
+                frames = vocoder_input.num_frames
+                self.vocoder([Window(0, frames, frames)], [vocoder_input])
                 summaries.append(summarise(vocoder_input.latents))
                 moments.append(torch.cat(vocoder_input.measured, 1))
             check_finite(torch.stack(moments).sum())

@@ -18,7 +18,7 @@ from workbench.models.families.kokoro.weights import Weights, widen
 from workbench.models.kernels.conv import Upsample, make_conv
 from workbench.models.kernels.snake import Snake
 from workbench.models.layers.packing import Packing
-from workbench.models.layers.windows import Window, lay_out, repack, rows_between
+from workbench.models.layers.windows import Window, lay_out, pack_windows, repack
 
 _NAME = "decoder/decoder/generator"
 _STRIDES, _BLOCKS, _SLOPE = (10, 6), 3, 0.1
@@ -84,7 +84,9 @@ class _SnakeBlock:
         self.norm_names = [f"{_NAME}/{name}/adain{half}.{step}" for half, step in order]
         self._layers = [
             (
-                Snake(weights[f"{_NAME.replace('/', '.')}.{name}.alpha{half}.{step}"].flatten()),
+                Snake(
+                    weights.tensor(f"{_NAME.replace('/', '.')}.{name}.alpha{half}.{step}").flatten()
+                ),
                 weights.conv(f"{_NAME}/{name}/convs{half}.{step}", dtype),
             )
             for half, step in order
@@ -137,7 +139,7 @@ class Vocoder:
         )
         weight, bias = weights.kernel(f"{_NAME}/conv_post")
         self._post = make_conv(widen(weight / _BLOCKS, 0, 32), widen(bias, 0, 32))
-        basis = weights[f"{_NAME.replace('/', '.')}.stft.istft.stft.inverse_basis"]
+        basis = weights.tensor(f"{_NAME.replace('/', '.')}.stft.istft.stft.inverse_basis")
         self._inverse = basis[:, 0] * (FFT // HOP)
 
         self._margins: list[int] = []  # rows of context on each side, at each rate
@@ -149,16 +151,9 @@ class Vocoder:
 
     def __call__(self, windows: list[Window], inputs: list[VocoderInput]) -> list[Tensor]:
         """Samples for each window, in float32."""
-        norms, margin = _Norms(inputs), self._margins[0]
-        packing = lay_out(windows, _RATES[0], margin, self._device)
-        x = packing.pack(
-            [
-                rows_between(
-                    vocoder_input.latents, w.start * _RATES[0] - margin, w.stop * _RATES[0] + margin
-                )
-                for w, vocoder_input in zip(windows, inputs, strict=True)
-            ]
-        ).to(self._dtype)
+        norms, latents = _Norms(inputs), [each.latents for each in inputs]
+        x, packing = pack_windows(windows, latents, _RATES[0], self._margins[0])
+        x = x.to(self._dtype)
         spectra = self._spectra(windows, inputs)
         for level, stage in enumerate(self._stages, start=1):
             x, packing = self._upsample(packing.clear(x), packing, windows, level)

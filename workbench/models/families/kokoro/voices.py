@@ -73,9 +73,7 @@ def read_table(path: Path) -> NDArray[np.float32]:
         if not 0 < path.stat().st_size <= _MAX_BYTES:
             raise ValueError(f"it has {path.stat().st_size:,} bytes")
         if path.suffix.lower() == ".pt":
-            from workbench.models.loading.pickles import (
-                load_pickle,  # listing voices needs no torch
-            )
+            from workbench.models.loading.pickles import load_pickle  # it imports torch
 
             data = load_pickle(path)
         elif path.suffix.lower() == ".npy":

@@ -7,29 +7,27 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from workbench.models.kernels.conv import Conv, make_conv
-from workbench.models.kernels.linear import Affine, Linear
+from workbench.models.kernels.linear import Affine, Linear, to_linear
 from workbench.models.layers.packing import round_up
 from workbench.models.loading.onnx_file import OnnxFile, conv_attribute
+from workbench.models.loading.weight_reader import Norm
 
 CHANNEL_MULTIPLE = 16  # inputs are widened with zeros, to suit the kernels
 
 
-class Weights:
+class Weights(OnnxFile):
     """A name is a module's path in the export, such as `encoder/F0.0/conv1`."""
 
     def __init__(self, path: Path, device: torch.device) -> None:
-        self._file, self.device = OnnxFile(path, device), device
-        self._nodes = {node.name.lstrip("/"): node for node in self._file.nodes}
+        super().__init__(path, device)
+        self._nodes = {node.name.lstrip("/"): node for node in self.nodes}
 
     def __contains__(self, node: str) -> bool:
         return node in self._nodes
 
-    def __getitem__(self, name: str) -> Tensor:
-        return self._file.tensor(name)
-
     def stored(self, node: str) -> list[Tensor]:
         """Give those inputs of a node that are stored tensors."""
-        return [self[name] for name in self._nodes[node].input if self._file.has(name)]
+        return [self.tensor(name) for name in self._nodes[node].input if self.has(name)]
 
     def linear(self, name: str) -> Affine:
         """Give a linear layer's weight, `[out, in]`, and its bias."""
@@ -40,12 +38,11 @@ class Weights:
 
     def dense(self, *names: str) -> Linear:
         """Fuse linear layers that share an input."""
-        weights, biases = zip(*map(self.linear, names), strict=True)
-        return make_conv(torch.cat(weights)[:, :, None], torch.cat(biases))
+        return to_linear(*map(self.linear, names))
 
-    def norm(self, name: str) -> Affine:
+    def norm(self, name: str, epsilon: float) -> Norm:
         weight, bias = self.stored(f"{name}/LayerNormalization")
-        return weight, bias
+        return Norm(weight, bias, epsilon)
 
     def kernel(self, name: str, kind: str = "Conv") -> Affine:
         weight, *bias = self.stored(f"{name}/{kind}")

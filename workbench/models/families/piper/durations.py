@@ -4,7 +4,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from workbench.models.families.piper.encoder import layer_norm
 from workbench.models.families.piper.weights import Weights
 from workbench.models.kernels.linear import to_linear
 from workbench.models.layers.packing import Packing
@@ -56,8 +55,8 @@ class _SeparableStack:
             y = torch.addcmul(bias, packing.clear(x), here)
             y[step:].addcmul_(x[:-step], before)
             y[:-step].addcmul_(x[step:], after)
-            y = mix(F.gelu(layer_norm(y, norms[0])))
-            x = F.gelu(layer_norm(y, norms[1])).add_(x)
+            y = mix(F.gelu(norms[0](y)))
+            x = F.gelu(norms[1](y)).add_(x)
         return x
 
 

@@ -8,12 +8,8 @@ from torch import Tensor
 
 from workbench.models.families.piper.weights import Weights
 from workbench.models.kernels.conv import make_conv
-from workbench.models.kernels.linear import Affine, to_linear
+from workbench.models.kernels.linear import to_linear
 from workbench.models.layers.packing import Packing
-
-
-def layer_norm(x: Tensor, affine: Affine) -> Tensor:
-    return F.layer_norm(x, x.shape[-1:], *affine)
 
 
 class TextEncoder:
@@ -73,9 +69,9 @@ class _EncoderLayer:
         attended = torch.zeros_like(x)
         for view in views:
             attended.index_copy_(0, view.real_rows, self._attend(qkv, view))
-        x = packing.clear(layer_norm(self._o_proj(attended, onto=x), self._norms[0]))
+        x = packing.clear(self._norms[0](self._o_proj(attended, onto=x)))
         hidden = packing.clear(self._up_conv(x))
-        return layer_norm(self._down_conv(hidden, slope=0.0, onto=x), self._norms[1])
+        return self._norms[1](self._down_conv(hidden, slope=0.0, onto=x))
 
     def _attend(self, qkv: Tensor, view: _AttentionView) -> Tensor:
         members, longest = view.rows.shape

@@ -20,18 +20,17 @@ from workbench.models.contract import (
 )
 from workbench.models.families.piper import voices
 from workbench.models.families.piper.config import VoiceConfig, read_config
-from workbench.models.families.piper.footprint import MAX_SEGMENT_CHARS, estimate
+from workbench.models.families.piper.footprint import estimate
 from workbench.models.footprint import Footprint
 from workbench.models.languages import language_code, wrong_language
 from workbench.models.loading import hub
 from workbench.models.loading.embeddings import to_array
-from workbench.text.segments import TextRules, primary_language
+from workbench.text.segments import primary_language
 
 if TYPE_CHECKING:
     from workbench.models.families.piper.runner import PiperRunner
 
 DEFAULT_VOICE = "en_US-ljspeech-medium"
-_OPENING_CHARS = (120,)
 _VOICE_NAME = re.compile(r"[a-z]{2,3}_[A-Z]{2}-[^+(]+")
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(?<!\.onnx)")
 
@@ -76,9 +75,7 @@ class Piper(Model):
         location, tensors = self._locations[network], {}
         config = location.config()
         if config.num_speakers > 1:
-            from workbench.models.families.piper.weights import (
-                read_speakers,  # listing needs no torch
-            )
+            from workbench.models.families.piper.weights import read_speakers  # it imports torch
 
             wanted = speaker if colon else None
             _speaker_id(config, config.num_speakers, network, wanted)  # before the download
@@ -152,10 +149,7 @@ class Piper(Model):
         runner = self._runner(network, placement)
         language = runner.config.language_code
         self.check_language(language, options.language or language, network)
-        rules = TextRules(language, MAX_SEGMENT_CHARS, _OPENING_CHARS)
-        return PiperStream(
-            runner, rules, runner.vocoder.context, speaker, options.speed, options.seed
-        )
+        return PiperStream(runner, speaker, options)
 
     def _runner(self, name: str, placement: Placement) -> "PiperRunner":
         download = cache(self._locations[name].files)

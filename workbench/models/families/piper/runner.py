@@ -3,7 +3,6 @@
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -11,7 +10,7 @@ from torch import Tensor
 
 from workbench.audio.chunk import AudioChunk, WordTime, time_word
 from workbench.errors import WorkbenchError
-from workbench.models.contract import Placement, Runner
+from workbench.models.contract import Placement, Runner, SpeechOptions
 from workbench.models.families.piper.config import VoiceConfig
 from workbench.models.families.piper.durations import DurationPredictor
 from workbench.models.families.piper.encoder import TextEncoder
@@ -29,6 +28,7 @@ from workbench.scheduler.work import Phase
 from workbench.text.segments import Segment, TextRules
 
 _NOTHING = torch.empty(0)
+_OPENING_CHARS = (120,)
 _SYMBOL_MULTIPLE = 32
 _MAX_SYMBOL_FRAMES = 1000  # about 12 s; only damaged weights ask for more
 _WARM_UP_S = 1.5
@@ -38,16 +38,11 @@ class PiperStream(SegmentStream):
     """One request's state: the segment that it is speaking, and how far each phase has come."""
 
     def __init__(
-        self,
-        runner: Runner[Any],
-        text_rules: TextRules,
-        lookahead_frames: int,
-        speaker: Tensor | None,
-        speed: float | None,
-        seed: int | None,
+        self, runner: "PiperRunner", speaker: Tensor | None, options: SpeechOptions
     ) -> None:
-        super().__init__(runner, text_rules, speed, seed)
-        self._lookahead_frames, self.speaker = lookahead_frames, speaker
+        rules = TextRules(runner.config.language_code, MAX_SEGMENT_CHARS, _OPENING_CHARS)
+        super().__init__(runner, rules, options)
+        self._lookahead_frames, self.speaker = runner.vocoder.context, speaker
         self.latents = _NOTHING  # [frames, channels]: the prior's sample, flowed up to `generated`
         self.generated = 0
         self.vocoded = 0
@@ -103,9 +98,8 @@ class PiperRunner(Runner[PiperStream]):
         return dict(zip(Phase, stages, strict=True))
 
     def dummy_stream(self) -> PiperStream:
-        rules = TextRules(self.config.language_code, MAX_SEGMENT_CHARS)
         speaker = None if self.speakers is None else self.speakers[0]
-        return PiperStream(self, rules, self.vocoder.context, speaker, 1, 0)
+        return PiperStream(self, speaker, SpeechOptions(seed=0))
 
     def warm_up(self) -> None:
         """Build the kernels for common shapes, smallest first, so that no listener waits on it."""

@@ -48,13 +48,10 @@ class HubVoice:
         return ModelFiles(self.repo, FileList((f"{self.filename}.json",), (self.filename,)))
 
     def _check_phonemizer(self, locate: hub.Locate) -> None:
-        from workbench.models.families.piper.phonemes import (
-            make_phonemizer,  # listing voices needs no espeak
-        )
+        from workbench.models.families.piper.phonemes import make_phonemizer  # it imports espeak
 
-        make_phonemizer(
-            PurePosixPath(self.filename).stem, read_config(locate(f"{self.filename}.json"))
-        )
+        config = read_config(locate(f"{self.filename}.json"))
+        make_phonemizer(PurePosixPath(self.filename).stem, config)
 
     def describe(self, name: str, cached_files: Container[str]) -> Voice:
         missing = 0 if self.filename in cached_files else self.size_bytes

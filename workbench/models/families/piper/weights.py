@@ -13,6 +13,7 @@ from torch import Tensor
 
 from workbench.models.kernels.linear import Affine
 from workbench.models.loading.onnx_file import OnnxFile, conv_attribute, loading
+from workbench.models.loading.weight_reader import Norm
 from workbench.models.own_thread import in_own_thread
 
 _SPEAKERS = "emb_g.weight"
@@ -24,7 +25,7 @@ _FOLDS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 
 
-class Weights:
+class Weights(OnnxFile):
     """Exporters rename a tensor when they fold something into it, but never a bias.
 
     So a convolution is found by its bias, and the few other renamed tensors by their place in the
@@ -32,11 +33,11 @@ class Weights:
     """
 
     def __init__(self, path: Path, device: torch.device) -> None:
-        self._file = OnnxFile(path, device)
-        self._producers = {name: node for node in self._file.nodes for name in node.output}
+        super().__init__(path, device)
+        self._producers = {name: node for node in self.nodes for name in node.output}
         self._convs: dict[str, onnx.NodeProto] = {}
         self._aliases: dict[str, str] = {}
-        for node in self._file.nodes:
+        for node in self.nodes:
             self._identify(node)
 
     def _identify(self, node: onnx.NodeProto) -> None:
@@ -57,8 +58,8 @@ class Weights:
 
     def __getitem__(self, name: str) -> Tensor:
         name = self._aliases.get(name, name)
-        if self._file.has(name):
-            return self._file.tensor(name)
+        if self.has(name):
+            return self.tensor(name)
         node = self._producers[name]  # a constant that the exporter left unfolded
         if node.op_type not in _FOLDS:
             raise KeyError(name)
@@ -77,15 +78,15 @@ class Weights:
     def kernel(self, name: str) -> Tensor:
         return self[self._convs[name].input[1]]
 
-    def conv(self, name: str, dtype: torch.dtype = torch.float32) -> Affine:
-        return self.kernel(name).to(dtype), self[f"{name}.bias"].to(dtype)
+    def conv(self, name: str) -> Affine:
+        return self.kernel(name), self[f"{name}.bias"]
 
     def linear(self, name: str) -> Affine:
         weight, bias = self.conv(name)
         return weight.squeeze(2), bias
 
-    def norm(self, name: str) -> Affine:
-        return self[f"{name}.gamma"], self[f"{name}.beta"]
+    def norm(self, name: str) -> Norm:
+        return Norm(self[f"{name}.gamma"], self[f"{name}.beta"], 1e-5)
 
     def attribute(self, name: str, key: str) -> int:
         return conv_attribute(self._convs[name], key)
