@@ -1,5 +1,7 @@
 """A family that is registered in the process, and what its faults may break."""
 
+import inspect
+
 import numpy as np
 import pytest
 
@@ -9,6 +11,8 @@ from tests.helpers import TEXT, assert_empty
 from workbench import AudioChunk, WorkbenchError
 from workbench.models.catalog import CATALOG
 from workbench.plugins import Model, SpeechOptions
+from workbench.server.omni_messages import SessionConfig
+from workbench.server.schemas import SpeechRequest
 
 
 def with_options(**fields):
@@ -106,3 +110,11 @@ def test_a_profile_may_be_a_dict_that_is_left_as_it_was(make_toy, tmp_path):
 def test_a_bad_dict_is_refused_like_a_bad_file(make_toy, profile, says):
     with pytest.raises(WorkbenchError, match=says):
         make_toy(profile=profile)
+
+
+def test_no_option_can_take_a_name_that_a_caller_uses_already():
+    taken = {*SpeechRequest.model_fields, *SessionConfig.model_fields}
+    taken |= {*inspect.signature(workbench.Engine.speak).parameters} - {"self", "family_options"}
+    for name in taken - SpeechOptions.model_fields.keys():
+        with pytest.raises(WorkbenchError, match="cannot be called"):
+            workbench.register_model("mine", with_options(**{name: (bool, False)}))

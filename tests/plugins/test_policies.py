@@ -239,3 +239,15 @@ def test_the_docs_example_runs_and_they_name_all_of_the_interface(capsys):
     names = [field.name for kind in (PolicyInput, Choice) for field in dataclasses.fields(kind)]
     names += [name for name in dir(RequestView) if not name.startswith("_")]
     assert [name for name in names if f"`{name}`" not in page] == []
+
+
+def test_tuning_tries_a_plugin_passes_over_a_broken_one_and_says_what_the_profile_needs(make_toy):
+    engine, tried = make_toy(), set()
+    engine.policy = lambda state: tried.add("broken")
+    engine.policy = lambda state: tried.add("good") or deadline(state)
+    engine.policy = shortest_first
+    load = workbench.Load(prompts=["Go on."])
+    result = workbench.capacity(engine, load, trial_s=1, trials=1, tune=True)
+    assert (tried, result.problem) == ({"broken", "good"}, "")
+    assert "# The model toy is a plugin: register or install it first.\n" in result.profile
+    assert (engine.policy, engine.policy_error) == ("shortest_first", None)

@@ -25,7 +25,7 @@ class WithFamilyOptions(TyperCommand):
 
 
 def _flags() -> list[Any]:
-    from workbench.models.catalog import family_options
+    from workbench.models.catalog import CATALOG, family_options
 
     def keep(context: Context, param: CallbackParam, value: object) -> None:
         context.meta["family_options"][param.name] = value
@@ -34,7 +34,7 @@ def _flags() -> list[Any]:
         """Typer makes options from a function's signature, so this one is given theirs."""
 
     parameters, panel = [], "Options of some models"
-    for name, own in family_options().items():
+    for name, own in family_options(CATALOG.values()).items():
         flag = Option(
             help=own.description, callback=keep, expose_value=False, rich_help_panel=panel
         )

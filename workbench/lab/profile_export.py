@@ -8,10 +8,12 @@ from typing import Any
 
 from workbench.engine.engine import Engine
 from workbench.errors import WorkbenchError
+from workbench.models.catalog import CATALOG
 from workbench.planning.exports import profile_keys
 from workbench.planning.planner import least_memory_bytes
 from workbench.planning.profiles import full_name, read_profile
 from workbench.planning.yaml_files import to_yaml
+from workbench.scheduler.policies import POLICIES
 from workbench.sizes import MIB, show
 
 
@@ -21,25 +23,34 @@ def least_to_start_bytes(engine: Engine) -> int | None:
 
 
 def startable_profile(engine: Engine, keys: dict[str, Any]) -> tuple[str, str]:
-    """The YAML of a profile's keys, and a note if its memory had to be raised."""
+    """The YAML of a profile's keys, and a note of what a new server needs to start from it."""
+    keys, memory_note = _with_enough_memory(engine, keys)
+    notes = [memory_note] if memory_note else []
+    for kind, registry in (("model", CATALOG), ("policy", POLICIES)):
+        if (name := keys.get(kind)) in registry and name not in registry.built_in:
+            notes.append(f"The {kind} {name} is a plugin: register or install it first.")
+    return "".join(f"# {note}\n" for note in notes) + to_yaml(keys), " ".join(notes)
+
+
+def _with_enough_memory(engine: Engine, keys: dict[str, Any]) -> tuple[dict[str, Any], str]:
     model = keys["model"]
     has_started = model == full_name(engine.model)
     if has_started and "memory" not in keys:
-        return to_yaml(keys), ""
+        return keys, ""
     least = _least_bytes(engine, keys)
     device_bytes = engine.snapshot().memory.total_bytes
     if least is None or least > device_bytes:
         if has_started:  # this model has started here, whatever the planner estimates
-            return to_yaml(keys), ""
+            return keys, ""
         raise WorkbenchError(
             f"With these settings, {model} does not fit in the device's {show(device_bytes)}, so "
             "its profile would not start. Choose another model, or plan for another machine."
         )
     if least <= engine.memory:
-        return to_yaml(keys), ""
+        return keys, ""
     memory = f"{least // MIB}MiB"
     note = f"The profile has memory: {memory}. A server cannot start in {show(engine.memory)}."
-    return f"# {note}\n{to_yaml(keys | {'memory': memory})}", note
+    return keys | {"memory": memory}, note
 
 
 def _least_bytes(engine: Engine, keys: dict[str, Any]) -> int | None:

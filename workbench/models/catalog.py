@@ -3,7 +3,7 @@
 import inspect
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -175,7 +175,8 @@ def _plugin_entry(name: str, family: Any) -> Entry:
         raise WorkbenchError(f"The options_type of {name!r} must be a subclass of SpeechOptions.")
     family.family_options()  # which checks them
     description = (family.__doc__ or "").strip().partition("\n")[0].rstrip(".") or "A plugin"
-    return Entry(name, description, "", family.licence, "nothing by this project", family)
+    verified = "whatever its author chose; this project has not run it"
+    return Entry(name, description, "", family.licence, verified, family)
 
 
 CATALOG: Registry[Entry] = Registry("model", "workbench.models", _BUILT_IN, _plugin_entry)
@@ -197,9 +198,9 @@ def model_name(given: object) -> str:
     return CATALOG.name_of(given) or CATALOG.add_unlisted(given, getattr(given, "__name__", ""))
 
 
-def family_options() -> dict[str, FamilyOption]:
-    """The options that families declare for themselves. It imports every family."""
-    families = dict.fromkeys(entry.family() for entry in reversed(list(CATALOG.values())))
+def family_options(entries: Iterable[Entry]) -> dict[str, FamilyOption]:
+    """The options that those models' families declare for themselves. It imports the families."""
+    families = (entry.family() for entry in reversed(list(entries)))  # so that the first wins
     return {name: option for each in families for name, option in each.family_options().items()}
 
 

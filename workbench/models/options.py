@@ -7,11 +7,12 @@ from pydantic.fields import FieldInfo
 from workbench.errors import WorkbenchError
 
 _TYPES = (bool, int, float, str)
-# `Engine.speak`, the HTTP route or `workbench say` has these names already.
+# `Engine.speak`, the HTTP route, the speech socket or `workbench say` has these names already.
 _RESERVED = frozenset(
     """text model voice realtime request_id normalize pronunciations input response_format stream
-    stream_format type file output subtitles dry_run dictionary json help profile memory voices_dir
-    device dtype load_format backend""".split()
+    stream_format type speaker stream_audio word_timestamps split_granularity max_new_tokens
+    task_type initial_codec_chunk_frames file output subtitles dry_run dictionary json help profile
+    memory voices_dir device dtype load_format backend""".split()
 )
 
 

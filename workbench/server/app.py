@@ -19,12 +19,12 @@ from starlette.exceptions import HTTPException
 
 from workbench.engine.engine import Engine
 from workbench.errors import WorkbenchError
+from workbench.models.catalog import family_options
 from workbench.server import omni, openai
 from workbench.server.access import Access
 from workbench.server.address import listen
 from workbench.server.background import BackgroundServer
 from workbench.server.errors import ErrorResponse, HttpError, error_response
-from workbench.server.family_options import all_family_options
 from workbench.server.guard import Guard, HandleShortage
 from workbench.server.origin import ForwardedFor
 from workbench.server.parsing import bad_input
@@ -50,7 +50,7 @@ class _Api(FastAPI):
         schema = super().openapi()
         request = schema["components"]["schemas"]["SpeechRequest"]
         request["additionalProperties"] = False
-        for name, option in all_family_options(self.state.service).items():
+        for name, option in family_options(self.state.service.models.values()).items():
             about = {"title": option.label, "description": option.description}
             request["properties"][name] = TypeAdapter(option.type).json_schema() | about
         return schema

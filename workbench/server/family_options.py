@@ -7,17 +7,11 @@ from pydantic import ValidationError
 
 from workbench.engine.aio import in_thread
 from workbench.errors import WorkbenchError
-from workbench.models.options import FamilyOption
+from workbench.models.catalog import family_options
 from workbench.server.parsing import bad_input
 from workbench.server.service import Service
 
 MAX_OPTION_CHARS = 4096
-
-
-def all_family_options(service: Service) -> dict[str, FamilyOption]:
-    """Those of every model that a client may name. The first call imports every family."""
-    families = (entry.family() for entry in service.models.values())
-    return {name: option for each in families for name, option in each.family_options().items()}
 
 
 async def check_option_names(service: Service, model: str, given: Mapping[str, object]) -> None:
@@ -57,5 +51,5 @@ def no_such_option(model: str, field: str) -> WorkbenchError:
 def _check_names(service: Service, model: str, given: Mapping[str, object]) -> None:
     own = service.models[model].family().family_options()
     for name in given:
-        if name not in own and name not in all_family_options(service):
+        if name not in own and name not in family_options(service.models.values()):
             raise bad_input({"type": "extra_forbidden", "loc": [name], "msg": ""}, "body", skip=0)
