@@ -15,8 +15,16 @@ from tests.fake_hub import PIPER, FakeHub
 from tests.helpers import TEXT, wait_until
 
 
-def test_help_and_the_package_import_neither_torch_nor_gradio():
-    command = [sys.executable, "-X", "importtime", "-m", "workbench", "--help"]
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["-m", "workbench", "--help"],
+        ["-m", "workbench", "say", "--help"],
+        ["-c", "import typer, workbench; workbench.plugins, workbench.from_function"],
+    ],
+)
+def test_help_and_the_package_import_neither_torch_nor_gradio(arguments):
+    command = [sys.executable, "-X", "importtime", *arguments]
     log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     imported = {line.split("|")[-1].strip() for line in log.splitlines()}
     assert "typer" in imported

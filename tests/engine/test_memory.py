@@ -234,13 +234,13 @@ def test_under_a_real_memory_cap(tmp_path, room, shrinks):
 
 def test_working_memory_is_measured_once_and_a_bad_cache_is_measured_again(tmp_path, monkeypatch):
     monkeypatch.setattr(memory_profiler.platformdirs, "user_cache_path", lambda _: tmp_path)
-    model, found, rehearse = (
+    model, found, profile = (
         tiny.build(tmp_path / "qwen", "0.6B-Base"),
         [],
         memory_profiler._profile_phases,
     )
     monkeypatch.setattr(
-        memory_profiler, "_profile_phases", lambda *a: found.append(rehearse(*a)) or found[-1]
+        memory_profiler, "_profile_phases", lambda *a: found.append(profile(*a)) or found[-1]
     )
     for count in (1, 1, 2):
         if count == 2:

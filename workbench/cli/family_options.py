@@ -12,14 +12,15 @@ from typer.main import get_command
 class WithFamilyOptions(TyperCommand):
     """The command finds their values in `context.meta["family_options"]`.
 
-    Finding the options imports every family, so it is done only for help or an unknown flag.
+    Finding the options imports every family, and so torch. It is done only for an unknown flag,
+    or for `--help` beside `--model`.
     """
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         ctx.meta["family_options"] = {}
         known = {flag for param in self.params for flag in (*param.opts, *param.secondary_opts)}
         flags = {arg.partition("=")[0] for arg in takewhile("--".__ne__, args) if arg[:2] == "--"}
-        if flags - known:
+        if flags - known - {"--help"} or {"--help", "--model"} <= flags:
             self.params += _flags()
         return super().parse_args(ctx, args)
 

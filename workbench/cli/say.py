@@ -64,7 +64,10 @@ def say(
     *,
     chosen: options.EngineOptions,
 ) -> None:
-    """Speak a text into an audio file, as in: workbench say "Hello." -o hello.wav"""
+    """Speak a text into an audio file, as in: workbench say "Hello." -o hello.wav
+
+    Some models have options of their own. To see those too, give --help together with --model.
+    """
     from workbench.audio.files import check_paths, write_speech
 
     if output is not None and not dry_run:
