@@ -45,7 +45,8 @@ class Registry(MutableMapping[str, _T]):
         self[name], self._registered[name] = self._check(name, plugin), plugin
 
     def name_of(self, plugin: object) -> str | None:
-        known = [*self.built_in.items(), *self._registered.copy().items(), *self._unlisted.items()]
+        unlisted = [item for item in self._unlisted.items() if item[0] not in self._values]
+        known = [*self.built_in.items(), *self._registered.copy().items(), *unlisted]
         return next((name for name, value in known if value == plugin), None)
 
     def add_unlisted(self, plugin: object, wanted: str) -> str:

@@ -24,6 +24,7 @@ from workbench.voicebank import store
 class Actor:
     def __init__(self):
         self.replica, self.is_dead, self.before = Replica(), False, {}
+        self.plugins = set()
 
     def call(self, name, *arguments, timeout_s=None):
         self.before.pop(name, lambda: None)()

@@ -118,3 +118,27 @@ def test_no_option_can_take_a_name_that_a_caller_uses_already():
     for name in taken - SpeechOptions.model_fields.keys():
         with pytest.raises(WorkbenchError, match="cannot be called"):
             workbench.register_model("mine", with_options(**{name: (bool, False)}))
+
+
+def test_a_bad_chunk_costs_the_rest_of_its_batch_nothing(make_toy, monkeypatch):
+    engine, vocode = make_toy(policy="round-robin", threaded=False), toy.ToyRunner.vocode
+    expected = engine.speak(TEXT, seed=1).result().samples
+
+    def spoil_the_second(runner, batch):
+        return [*(chunks := vocode(runner, batch))[:1], *(None for _ in chunks[1:])]
+
+    monkeypatch.setattr(toy.ToyRunner, "vocode", spoil_the_second)
+    good, bad = engine.speak(TEXT, seed=1), engine.speak(TEXT)
+    assert np.array_equal(good.result().samples, expected)
+    assert bad.finish_reason == "failed"
+
+
+def test_a_class_is_never_taken_for_an_earlier_one_of_its_name(make_toy):
+    engine, newer = make_toy(), type("Newer", (toy.Toy,), {})
+    workbench.register_model("toy", newer)
+    for use in (
+        lambda: engine.speak(TEXT, model=newer),
+        lambda: workbench.compare([newer, "fcfs"], engine=engine),
+    ):
+        with pytest.raises(WorkbenchError, match="earlier model named 'toy'"):
+            use()

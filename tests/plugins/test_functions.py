@@ -1,5 +1,6 @@
 """`from_function`."""
 
+import asyncio
 import gc
 import itertools
 import sys
@@ -91,6 +92,10 @@ def test_the_usual_forms_of_audio_are_taken(echo, audio):
     assert echo.speak("Hi.").result().samples.tolist() == [0.5, -0.25]
 
 
+def cancelled():
+    raise asyncio.CancelledError
+
+
 @pytest.mark.parametrize(
     ("reply", "says"),
     [
@@ -104,7 +109,8 @@ def test_the_usual_forms_of_audio_are_taken(echo, audio):
         (lambda: np.array([0, 20_000.0]), "between -1 and 1"),
         (lambda: AudioChunk(np.zeros(9, np.float32), 8000), "8000 Hz"),
         (lambda: 1 / 0, "failed in generation: division by zero"),
-        (lambda: sys.exit(1), "sys.exit"),
+        (lambda: sys.exit(1), "raised SystemExit"),
+        (cancelled, "raised CancelledError"),
     ],
 )
 def test_a_bad_result_fails_that_request_alone(echo, reply, says):
@@ -135,6 +141,7 @@ def test_a_generator_is_heard_before_it_ends_and_closed_by_an_abort(echo):
             assert heard.wait(30)
             yield from itertools.repeat(np.zeros(RATE // 10))
         finally:
+            closed.thread = threading.current_thread().name
             closed.set()
 
     echo.reply = reply
@@ -146,19 +153,36 @@ def test_a_generator_is_heard_before_it_ends_and_closed_by_an_abort(echo):
     assert not closed.is_set()
     speech.abort()
     assert closed.wait(30)
+    assert closed.thread.startswith("workbench-function")
 
 
-def test_listeners_share_a_generator_that_is_fast_enough_for_all():
-    def slow(text):
+@pytest.mark.parametrize("profile", [{"policy": "round-robin"}, {"elastic": True}])
+def test_a_generator_that_keeps_state_and_a_lock_serves_many_requests(profile):
+    lock, shared = threading.Lock(), SimpleNamespace(level=0)
+
+    def stateful(text):
+        assert lock.acquire(blocking=False)
+        shared.level = len(text) / 100
         for _ in range(8):
-            time.sleep(0.02)
-            yield np.full(RATE, 0.1)
+            time.sleep(0.001)
+            yield np.full(RATE // 4, shared.level)
+        lock.release()
 
-    with start(slow, threaded=False) as engine:
-        speeches = [engine.speak("Hello there.") for _ in range(3)]
-        while not all(speech.metrics.audio_s for speech in speeches):
-            assert engine.step()
-        assert max(speech.metrics.audio_s for speech in speeches) < 4  # none has had all of its 8 s
+    with workbench.Engine(from_function(stateful, sample_rate=RATE), profile=profile) as engine:
+        texts = ["Go.", "Go on.", "Go on now."]
+        speeches = [engine.speak(f"{text} {text}") for text in texts]
+        for text, speech in zip(texts, speeches, strict=True):
+            expected = np.full(4 * RATE, len(text) / 100, np.float32)
+            assert np.array_equal(speech.result().samples, expected)
+
+
+def test_an_endless_generator_fails_when_another_request_needs_the_function(echo):
+    echo.reply = lambda: itertools.repeat(np.zeros(RATE))
+    next(endless := echo.speak("Hi."))
+    echo.reply = lambda: [0.5]
+    assert echo.speak("Hi.").result().samples.tolist() == [0.5]
+    with pytest.raises(WorkbenchError, match="over 120 s for one sentence"):
+        list(endless)
 
 
 def test_it_is_given_the_options_that_it_names_and_others_are_refused():
@@ -193,7 +217,7 @@ async def asynchronous(text):
     [
         ("piper", {}, "cannot be called"),
         (lambda: [0.0], {}, "takes a text"),
-        (lambda text, speaker: [], {}, "speaker"),
+        (lambda text, speed: [], {}, "speed.* need defaults"),
         (asynchronous, {}, "async"),
         (tone, {"sample_rate": 16}, "sample_rate is 16"),
         (tone, {"sample_rate": "16000"}, "whole number"),
@@ -217,6 +241,7 @@ def test_it_runs_in_the_lab_beside_another_model(make_toy):
     result = workbench.compare([model, "toy"], load, engine=engine)
     assert [run.name for run in result.runs] == ["tones", "toy"]
     assert all(request.outcome == "finished" for run in result.runs for request in run.requests)
+    assert len(workbench.compare([{}, "fcfs"], load, engine=engine, model=model).runs) == 2
     assert engine.speak(TEXT, model=model).sample_rate == RATE
 
 
@@ -224,10 +249,13 @@ def test_a_closed_engine_lets_the_function_go():
     def speak(text):
         return tone(text)
 
-    held = weakref.ref(speak)
-    start(speak).close()
-    del speak
+    held, threads = weakref.ref(speak), threading.active_count()
+    with start(speak) as engine:
+        (speech := engine.speak("Hi.")).result()
+    del speak, engine
     wait_until(lambda: gc.collect() >= 0 and held() is None)
+    wait_until(lambda: threading.active_count() <= threads)
+    assert speech.result().duration_s > 0
 
 
 def test_the_docs_example_runs(tmp_path, monkeypatch):

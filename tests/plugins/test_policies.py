@@ -251,3 +251,16 @@ def test_tuning_tries_a_plugin_passes_over_a_broken_one_and_says_what_the_profil
     assert (tried, result.problem) == ({"broken", "good"}, "")
     assert "# The model toy is a plugin: register or install it first.\n" in result.profile
     assert (engine.policy, engine.policy_error) == ("shortest_first", None)
+
+
+def test_a_function_is_never_taken_for_a_later_one_of_its_name(make_toy):
+    def mine(state):
+        return Choice("old", state.ready[0])
+
+    engine = make_toy(policy=mine, threaded=False)
+    workbench.register_policy("mine", shortest_first)
+    try:
+        engine.policy = mine
+        assert {step.reason for step in order_of_ending(engine)[1]} == {"old"}
+    finally:
+        del POLICIES["mine"]

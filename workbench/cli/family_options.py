@@ -39,7 +39,8 @@ def _flags() -> list[Any]:
         flag = Option(
             help=own.description, callback=keep, expose_value=False, rich_help_panel=panel
         )
-        kind: Any = Annotated[own.type | None, flag]
+        # The chosen family converts a value, since two may give one name different types.
+        kind: Any = Annotated[bool | None if own.type is bool else str | None, flag]
         parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=kind))
     command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {each.name: each.annotation for each in parameters}

@@ -47,7 +47,7 @@ async def in_thread(work: Callable[[], _T], discard: Callable[[_T], object] = la
 
 
 def speaking(
-    engine: Engine, text: Iterable[str], **options: Any
+    engine: Engine, text: Iterable[str], /, **options: Any
 ) -> AbstractAsyncContextManager[Speech]:
     return _running(engine, lambda: engine.speak(text, **options))
 

@@ -8,7 +8,7 @@ from workbench.audio.chunk import AudioChunk
 from workbench.clock import clock
 from workbench.engine.failures import as_failure
 from workbench.engine.request import Request
-from workbench.errors import WorkbenchError
+from workbench.errors import FaultError, WorkbenchError
 from workbench.models.runtime.memory import give_back_memory, is_out_of_memory
 from workbench.scheduler.scheduler import StepPlan
 from workbench.scheduler.work import Phase
@@ -100,8 +100,10 @@ def _call_runner(phase: Phase, work: _Batch) -> Sequence[_Output]:
     requests, batch = [r for r, _ in work], [(r.stream, units) for r, units in work]
     runner = requests[0].stream.runner
     if phase is Phase.VOCODER:
-        chunks = [_check_chunk(chunk, runner.sample_rate) for chunk in runner.vocode(batch)]
-        return [r.pauses.delay_words(chunk) for r, chunk in zip(requests, chunks, strict=True)]
+        chunks: object = runner.vocode(batch)
+        if not (isinstance(chunks, Sequence) and len(chunks) == len(batch)):
+            chunks = [None] * len(batch)
+        return [_checked(chunk, request) for request, chunk in zip(requests, chunks, strict=True)]
     if phase is Phase.GENERATION:
         runner.generate(batch)
     elif requests[0].stream.to_prefill:
@@ -111,15 +113,17 @@ def _call_runner(phase: Phase, work: _Batch) -> Sequence[_Output]:
     return [None] * len(requests)
 
 
-def _check_chunk(chunk: object, sample_rate: int) -> AudioChunk:
-    if not (
+def _checked(chunk: object, request: Request) -> _Output:
+    """A bad chunk is not raised: the batch would be run again, and its frames are gone."""
+    if (
         isinstance(chunk, AudioChunk)
         and isinstance(chunk.samples, np.ndarray)
         and chunk.samples.ndim == 1
         and chunk.samples.dtype == np.float32
-        and chunk.sample_rate == sample_rate
+        and chunk.sample_rate == request.sample_rate
     ):
-        raise TypeError(
-            "`vocode` must give AudioChunks of mono float32 at the runner's sample rate"
-        )
-    return chunk
+        return request.pauses.delay_words(chunk)
+    return FaultError(
+        "The request failed in vocoder: `vocode` must give a list of AudioChunks, one for each "
+        "stream, of mono float32 at the runner's sample rate."
+    )

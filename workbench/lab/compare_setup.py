@@ -38,6 +38,8 @@ class CompareSetup:
     def __init__(self, engine: Engine | None, options: dict[str, Any]) -> None:
         self._engine, self._options = engine, options
         self._functions: list[object] = []  # a function keeps its name only while it is held
+        if isinstance(model := options.get("model"), type):
+            self._options = options | {"model": self._model_name(model)}
         self._runtimes: dict[str, int] = {}
         if engine:
             now = {key: getattr(engine, key) for key in ("model", "device", "dtype", "policy")}
@@ -52,7 +54,7 @@ class CompareSetup:
             name = ", ".join(_describe(given))[:80] or "defaults"
             return name, self._profile(name, given)
         if isinstance(given, type):
-            return (name := model_name(given)), self._policy_or_model("model", name)
+            return (name := self._model_name(given)), self._policy_or_model("model", name)
         if callable(given):
             name, function = find_policy(given)
             self._functions.append(function)
@@ -64,6 +66,9 @@ class CompareSetup:
             return PurePath(name).name, self._profile(name, name)
         _check_model(name)
         return PurePath(name).name, self._policy_or_model("model", name)
+
+    def _model_name(self, model: type[Any]) -> str:
+        return self._engine.bank.baker(model).name if self._engine else model_name(model)
 
     def _policy_or_model(self, key: str, name: str) -> AbstractContextManager[Target]:
         options = self._options | {key: name}
@@ -106,7 +111,7 @@ class CompareSetup:
             shared["model"] = self._base.model
         arguments = shared | own
         models = (arguments["model"], self._base.model)
-        if len({full_name(model_name(each or DEFAULT_MODEL)) for each in models}) > 1:
+        if len({full_name(os.fspath(each or DEFAULT_MODEL)) for each in models}) > 1:
             arguments["voice"] = own.get("voice", self._options.get("voice"))
         if shared["memory"] is not None and "memory" in own:
             arguments["memory"] = _smaller_budget(

@@ -65,7 +65,11 @@ class VoiceBank:
             )
 
     def baker(self, model: ModelName | None = None) -> Baker:
-        name, _ = self.models.find(self._default if model is None else model_name(model))
+        name, found = self.models.find(self._default if model is None else model_name(model))
+        if isinstance(model, type) and type(found) is not model:
+            raise WorkbenchError(
+                f"This engine already has an earlier model named {name!r}. Create a new engine."
+            )
         known = self._bakers.get(name)
         return known or self._bakers.setdefault(name, Baker(self.models, name, self._remote_baker))
 

@@ -25,7 +25,6 @@ class ReplicaClient:
         self.snapshot = started.snapshot
         self.serials: set[int] = set()  # of its requests
         self.last_serial = 0  # of the request that it was last given
-        self.models: set[str] = set()  # the plugins that it has been sent
         self.is_up = True
         # Unlike a lock, this queue is safe for the garbage collector to use. It takes commands, the
         # serials of requests that have one to send, and None to wake the sender.

@@ -42,6 +42,7 @@ class Actor:
         if not ray.is_initialized():  # it would start a new cluster by itself
             raise ReplicaLostError("Ray has been shut down")
         self._ray = ray
+        self.plugins: set[str] = set()  # the model families that it has been sent
         kind = ray.remote(concurrency_groups=dict.fromkeys(_OWN_THREAD, 1))(Replica)
         self._handle = kind.options(
             num_cpus=share.cpus,

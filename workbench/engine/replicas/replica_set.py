@@ -125,12 +125,9 @@ class ReplicaSet:
                 )
             settings = self._settings
             own = replace(self._profile, settings=self._for_replica(settings))
-            default = self.bank.baker().name
-            if pickled := self._pickled_model(default):
-                actor.call("add_model", default, pickled)
+            self._send_model(actor, self.bank.baker().name)
             started = actor.call("start", own, self._share.threads, self._cwd)
             client = ReplicaClient(index, actor, node, pid, started)
-            client.models.add(default)
             while not self._add_if_current(client, settings):
                 actor.call("configure", self._for_replica(settings := self._settings))
         except BaseException:
@@ -201,17 +198,13 @@ class ReplicaSet:
         pickled = self._cluster.pickle(function, f"The policy {name!r}") if is_own else None
         self.router.set_policy(name, pickled)
 
-    def _pickled_model(self, name: str) -> bytes | None:
-        """None for a built-in model, a folder or a hub id, which a replica finds by itself."""
-        if name in CATALOG.built_in or name not in CATALOG:
-            return None
-        return self._cluster.pickle(type(self.bank.baker(name).model), f"The model {name}")
-
-    def _send_model(self, client: ReplicaClient, name: str) -> None:
-        if name not in client.models:
-            if pickled := self._pickled_model(name):
-                client.actor.call("add_model", name, pickled)
-            client.models.add(name)
+    def _send_model(self, actor: Actor, name: str) -> None:
+        """Send the model's family if it is a plugin. A replica finds a built-in one by itself."""
+        baker = self.bank.baker(name)
+        if baker.family not in CATALOG.built_in and baker.family not in actor.plugins:
+            pickled = self._cluster.pickle(type(baker.model), f"The model {baker.family}")
+            actor.call("add_model", baker.family, pickled)
+            actor.plugins.add(baker.family)
 
     def set_budget(self, budget: str | float | None) -> None:
         if budget is not None:
@@ -242,7 +235,7 @@ class ReplicaSet:
         if (client := self.router.least_loaded(model)) is None:
             raise none_is_up()
         try:
-            self._send_model(client, model)
+            self._send_model(client.actor, model)
             baked: VoiceData = client.actor.call("bake", model, data)
         except ReplicaLostError as error:
             raise FaultError(

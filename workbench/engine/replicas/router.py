@@ -12,7 +12,7 @@ from workbench.cancellation import WorkCancelled
 from workbench.clock import clock
 from workbench.engine.failures import as_failure
 from workbench.engine.replicas.client import ReplicaClient
-from workbench.engine.replicas.cluster import ReplicaLostError
+from workbench.engine.replicas.cluster import Actor, ReplicaLostError
 from workbench.engine.replicas.messages import Call, Command, Opened, Outputs, PickledPolicy
 from workbench.engine.replicas.remote_request import RemoteRequest
 from workbench.engine.request_table import RequestTable
@@ -29,7 +29,7 @@ _RESTART_WAIT_S = 120.0
 class Router:
     """`table.lock` guards it. `send_model` gives a replica a model, if that is a plugin."""
 
-    def __init__(self, send_model: Callable[[ReplicaClient, str], None]) -> None:
+    def __init__(self, send_model: Callable[[Actor, str], None]) -> None:
         self.table = RequestTable[RemoteRequest](Journal())
         self.replicas: dict[int, ReplicaClient] = {}  # those that are up
         self.policy = PickledPolicy(0, DEFAULT_POLICY, None)
@@ -136,7 +136,7 @@ class Router:
 
         call = request.call
         if isinstance(voice := call.arguments.get("voice"), PackedVoice):
-            self._send_model(replica, call.model)
+            self._send_model(replica.actor, call.model)
             with suppress(VoiceNotCachedError):  # its digest is enough if the replica has it
                 digest = PackedVoice(voice.digest)
                 return send(replace(call, arguments=call.arguments | {"voice": digest}))

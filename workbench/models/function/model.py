@@ -127,7 +127,10 @@ def from_function(
 
 
 def _parameters(function: Any) -> frozenset[str]:
-    remedy = "Give a plain function, or a generator function, that takes a text."
+    remedy = (
+        "Give a plain function, or a generator function, that takes a text. Its other parameters "
+        "need defaults, except voice, language and seed."
+    )
     if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
         raise WorkbenchError(f"The function is async. {remedy}")
     try:

@@ -2,14 +2,14 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
 from workbench.audio.chunk import AudioChunk, Samples, WordTime, time_word
 from workbench.models.contract import Runner, Stream
-from workbench.models.function.samples import to_samples
+from workbench.models.function.caller import FunctionCall, FunctionCaller
 from workbench.scheduler.work import CHARS_PER_S, BatchLimits, Phase
 from workbench.text.segments import Segment, TextRules, Word
 
@@ -34,16 +34,18 @@ def limits(max_chars: int, is_generator: bool) -> Mapping[Phase, BatchLimits]:
 
 
 class FunctionStream(Stream):
-    """`call` takes a segment's text and its number, and gives audio or an iterator of audio."""
+    """`function` takes a segment's text and its number, and gives audio or an iterator of audio."""
 
     def __init__(
-        self, runner: Runner[Any], text_rules: TextRules, call: Callable[[str, int], object]
+        self,
+        runner: "FunctionRunner",
+        text_rules: TextRules,
+        function: Callable[[str, int], object],
     ) -> None:
-        self.runner, self.text_rules, self._call = runner, text_rules, call
+        self.runner, self.text_rules = runner, text_rules
+        self._function, self._caller = function, runner.caller
         self._frame = frame_samples(runner.sample_rate)
-        self._text: str | None = None  # of the segment, until all of its audio has been made
-        self._pieces: Iterator[object] | None = None
-        self._failure: Exception | None = None
+        self._call: FunctionCall | None = None  # until all of its segment's audio has been taken
         self._samples: Samples = np.empty(0, np.float32)  # made, and not yet handed out
         self._words: deque[Word] = deque()
         self._segments = self._sent = self._expected_end = 0  # the last two are in samples
@@ -51,56 +53,38 @@ class FunctionStream(Stream):
 
     @property
     def to_generate(self) -> int:
-        if self._text is None:
+        if self._call is None:
             return 0
         return max(1, (self._expected_end - self._sent - len(self._samples)) // self._frame)
 
     @property
     def to_vocode(self) -> int:
         """An open generator keeps a sample back, so that a last chunk can carry the last words."""
-        if self._text is None:
+        if self._call is None:
             return math.ceil(len(self._samples) / self._frame)
         return max(0, len(self._samples) - 1) // self._frame
 
     @property
     def held_bytes(self) -> int:
-        return self._samples.nbytes + len(self._text or "")
+        """It is above 0 throughout a segment, even before there is any audio."""
+        return self._samples.nbytes + (1 + call.piece_bytes if (call := self._call) else 0)
 
     def begin(self, segment: Segment) -> None:
         rate = self.runner.sample_rate
-        self._text, self._words = segment.text, deque(segment.words)
+        self._call = FunctionCall(partial(self._function, segment.text, self._segments))
+        self._words = deque(segment.words)
+        self._segments += 1
         self._expected_end = self._sent + round(len(segment.text) / CHARS_PER_S * rate)
         self._words_end_s = max(self._words_end_s, self._sent / rate)
 
     def generate(self) -> None:
-        """Call the function, or take pieces from its generator until there is one more frame."""
-        if self._failure:  # a generator that has raised is over, and must not pass for finished
-            raise self._failure
-        if self._pieces is None:
-            result = self._call(self._text or "", self._segments)
-            if not isinstance(result, Iterator):
-                self._add(result)
-                self._end_segment()
-                return
-            self._pieces = result
+        """Take pieces of audio until there is one more frame, or the segment has ended."""
         before = self.to_vocode
-        try:
-            for piece in self._pieces:
-                self._add(piece)
-                if self.to_vocode > before:
-                    return
-        except Exception as error:
-            self._failure = error
-            raise
-        self._end_segment()
-
-    def _add(self, piece: object) -> None:
-        self._samples = np.concatenate([self._samples, to_samples(piece, self.runner.sample_rate)])
-
-    def _end_segment(self) -> None:
-        self._text, self._pieces = None, None
-        self._segments += 1
-        self._expected_end = self._sent + len(self._samples)
+        while (call := self._call) and self.to_vocode <= before:
+            if (piece := self._caller.take_piece(call)) is not None:
+                self._samples = np.concatenate([self._samples, piece])
+            if call.is_done and not (call.pieces or call.error):
+                self._call, self._expected_end = None, self._sent + len(self._samples)
 
     def take(self, frames: int) -> AudioChunk:
         count = min(max(frames, _CHUNK_FRAMES), self.to_vocode) * self._frame
@@ -112,7 +96,7 @@ class FunctionStream(Stream):
         """A function gives no word times, so the segment's audio is divided by their lengths."""
         rate = self.runner.sample_rate
         end_s = max(self._expected_end, self._sent + len(self._samples)) / rate
-        is_last = self._text is None and not len(self._samples)
+        is_last = self._call is None and not len(self._samples)
         while self._words and (is_last or self._words_end_s < self._sent / rate):
             chars = sum(len(word.spoken) + 1 for word in self._words)
             word, start_s = self._words.popleft(), self._words_end_s
@@ -121,15 +105,16 @@ class FunctionStream(Stream):
             yield time_word(word, start_s, self._words_end_s)
 
     def close(self) -> None:
-        pieces, self._pieces, self._text, self._failure = self._pieces, None, None, None
-        self._samples = np.empty(0, np.float32)
-        if isinstance(pieces, Generator):
-            pieces.close()
+        if self._call:
+            self._caller.abandon(self._call)
+        self._call, self._samples = None, np.empty(0, np.float32)
+        del self._function, self._caller  # a finished `Speech` must not keep the weights
 
 
 class FunctionRunner(Runner[FunctionStream]):
     def __init__(self, model: str, sample_rate: int, limits: Mapping[Phase, BatchLimits]) -> None:
         super().__init__(model, sample_rate, frame_samples(sample_rate), 1, limits)
+        self.caller = FunctionCaller(sample_rate)
         self.spec.first_frames = 1  # audio that exists costs nothing to hand out
 
     def condition(self, batch: Sequence[tuple[FunctionStream, Segment]]) -> None:
@@ -137,11 +122,8 @@ class FunctionRunner(Runner[FunctionStream]):
             stream.begin(segment)
 
     def generate(self, batch: Sequence[tuple[FunctionStream, int]]) -> None:
-        try:
-            for stream, _ in batch:
-                stream.generate()
-        except SystemExit:
-            raise RuntimeError("the function called sys.exit") from None
+        for stream, _ in batch:
+            stream.generate()
 
     def vocode(self, batch: Sequence[tuple[FunctionStream, int]]) -> list[AudioChunk]:
         return [stream.take(frames) for stream, frames in batch]
