@@ -104,7 +104,8 @@ def test_tuning_keeps_the_settings_when_none_is_better(pretend, make_toy):
     missed = workbench.capacity(engine, trials=12).figures["missed_per_s"]
     pretend(lambda: missed if engine.policy == "fcfs" else 3)  # enough to win a trial, and no more
     result = workbench.capacity(engine, tune=True, trials=12)
-    assert result.figures["profile"] == "format: 1\nmodel: toy\ndevice: cpu\n"
+    note = "# The model toy is a plugin: register or install it first.\n"
+    assert result.figures["profile"] == f"{note}format: 1\nmodel: toy\ndevice: cpu\n"
     assert "No other setting" in " ".join(result.findings)
     cancel = threading.Event()
     stop = {"cancel": cancel, "progress": lambda share, _: share > 0.4 and cancel.set()}
