@@ -10,13 +10,13 @@ from ipaddress import ip_address
 import numpy as np
 import psutil
 import pytest
-from workbench.engine.job import MAX_WAITING_CHARS
 
 import workbench
 from tests.helpers import TEXT, cut_snr_db, snr_db, wait_until
 from tests.replicas.helpers import Typist, loads, replicas_of, story_of, wait_until_settled
 from workbench import AbortResult, WorkbenchError
 from workbench.clock import clock
+from workbench.engine.request import MAX_WAITING_CHARS
 from workbench.scheduler.records import StepRecord
 
 

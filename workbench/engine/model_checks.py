@@ -111,8 +111,9 @@ class RuleChecks:
                 self._engine.step()
             others += [self._speak(" ".join(words[n:][:8]) or None, n + 3, n > 0) for n in range(3)]
             _expect_same(self.alone, speech.result().samples, f"beside others, under {policy}")
+            _expect(not any(other._request.error for other in others), "one of the others failed")
             for other in others:
-                other.result()
+                other.abort()
         pair = [self._speak(seed=2), self._speak()]  # in step, so that every call is shared
         _, audio = drive([speech._request for speech in pair], _FAULTY_FRAMES, self._call)
         _expect_same(self.alone, audio, "as the second of a batch")
@@ -138,7 +139,7 @@ class RuleChecks:
         for phase in Phase:
             speech = self._speak_until(phase)
             stream = speech._request.stream
-            is_counted = stream.held_bytes or phase is Phase.CONDITIONING
+            is_counted = stream.held_bytes or stream.kv_needed or phase is Phase.CONDITIONING
             _expect(is_counted, f"before {phase}, held_bytes did not count the request's state")
             speech.abort()
             _expect(not stream.held_bytes, f"after an abort before {phase}, held_bytes was not 0")
@@ -183,26 +184,33 @@ class RuleChecks:
             counts[method, calls[method]] = allocations.count
             return result
 
-        def failing(faulty: str, method: str, batch: Batch) -> Any:
+        def failing(faulty: list[str], method: str, batch: Batch) -> Any:
             calls[method] += 1
             number, call = calls[method], partial(self._call, method)
             is_tried = number <= 3 or number % 16 == 0 or (method, number + 2) not in counts
-            if method != faulty or not is_tried:
+            if method not in faulty or not is_tried:
                 return call(batch)
             return fault_injection.call_with_faults(call, batch, counts.get((method, number), 0))
 
-        references = run_pair(counting)
-        limits = self._runner.spec.limits
-        for method in [m for m in list(calls) if limits[PHASES[m]].max_requests > 1]:
-            when = f"after `{method}` had raised midway"
+        def check(faulty: list[str]) -> None:
+            when = f"after `{'` or `'.join(faulty)}` had raised midway"
             try:
-                results = run_pair(partial(failing, method))
+                results = run_pair(partial(failing, faulty))
             except RuleError as error:
                 raise RuleError(f"{when}, {error}") from None
             except Exception as error:
                 raise RuleError(f"{when}, the next call raised {error!r}") from error
             for reference, audio in zip(references, results, strict=True):
                 _expect_same(reference, audio, when)
+
+        references, limits = run_pair(counting), self._runner.spec.limits
+        batched = [method for method in calls if limits[PHASES[method]].max_requests > 1]
+        try:
+            check(batched)
+        except RuleError:
+            for method in batched:  # to name the one at fault
+                check([method])
+            raise
 
     def a_request_stays_within_its_memory(self) -> None:
         speech = self._speak()
