@@ -13,7 +13,10 @@ from workbench.models.catalog import CATALOG
 FAMILIES = [*dict.fromkeys(entry.family_name for entry in CATALOG.built_in.values()), "toy"]
 
 
-@pytest.fixture(scope="module", params=FAMILIES)
+@pytest.fixture(
+    scope="module",
+    params=[pytest.param(f, marks=pytest.mark.slow) if f == "kokoro" else f for f in FAMILIES],
+)
 def engine(request, tmp_path_factory):
     model, options = request.param, {"device": "cpu", "dtype": "float32", "threaded": False}
     if model == "toy":

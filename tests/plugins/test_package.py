@@ -75,6 +75,7 @@ def test_python_finds_the_good_plugins_and_the_broken_ones_break_only_themselves
     assert run("-c", PROGRAM).stdout == "8\n"
 
 
+@pytest.mark.slow
 def test_the_commands_list_what_works_and_warn_of_the_rest(run):
     done = run("-m", "workbench", "models", "--json")
     listed = {model["name"]: model for model in json.loads(done.stdout)}
@@ -87,6 +88,7 @@ def test_the_commands_list_what_works_and_warn_of_the_rest(run):
     assert "its voices are on another disk" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_familys_option_is_a_flag_of_say(run):
     say = ["-m", "workbench", "say", "--model", "hum"]
     run(*say, "--seed-offset", "2", "Hello.", "--seed", "1", "-o", "offset.wav")

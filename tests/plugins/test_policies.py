@@ -232,6 +232,7 @@ def test_any_choice_among_ready_requests_serves_them_all_within_the_limits(rng, 
     assert all(caller.outcome == "finished" for caller in callers)
 
 
+@pytest.mark.slow
 def test_the_docs_example_runs_and_they_name_all_of_the_interface(capsys):
     page = (Path(__file__).parents[2] / "docs" / "policies.md").read_text()
     exec(page.split("```python")[1].split("```")[0], {})
@@ -241,6 +242,7 @@ def test_the_docs_example_runs_and_they_name_all_of_the_interface(capsys):
     assert [name for name in names if f"`{name}`" not in page] == []
 
 
+@pytest.mark.slow
 def test_tuning_tries_a_plugin_passes_over_a_broken_one_and_says_what_the_profile_needs(make_toy):
     engine, tried = make_toy(), set()
     engine.policy = lambda state: tried.add("broken")

@@ -22,6 +22,7 @@ def url(request, piper, serve, tmp_path):
         yield f"http://{address}/tts/"
 
 
+@pytest.mark.slow
 def test_a_user_logs_in_tries_the_speech_route_and_hears_it(browser, url):
     faults = []
 

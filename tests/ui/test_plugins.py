@@ -74,6 +74,7 @@ def assert_inside(parts, whole):
         assert outer["x"] <= box["x"] < box["x"] + box["width"] <= outer["x"] + outer["width"]
 
 
+@pytest.mark.slow
 def test_a_visitor_compares_a_policy_that_came_after_the_page_opened(open_page, serve, make_toy):
     def late(state):
         return Choice("late", state.ready[0])
@@ -91,6 +92,7 @@ def test_a_visitor_compares_a_policy_that_came_after_the_page_opened(open_page, 
     expect(lab.locator(".wb-figures th")).to_have_text(["", "deadline", "late"])
 
 
+@pytest.mark.slow
 def test_a_policy_that_fails_is_reported_until_another_is_chosen(
     open_page, serve, make_toy, tmp_path
 ):
@@ -110,6 +112,7 @@ def test_a_policy_that_fails_is_reported_until_another_is_chosen(
     expect(page.get_by_role("alert")).to_be_hidden()
 
 
+@pytest.mark.slow
 def test_a_registered_family_gets_a_control_for_each_option(open_page, serve, make_toy, tmp_path):
     with tuned.registered() as seen:
         page = open_page(url=f"http://{serve(make_toy())}/")
@@ -133,6 +136,7 @@ def test_a_registered_family_gets_a_control_for_each_option(open_page, serve, ma
         speak_and_wait(page)
 
 
+@pytest.mark.slow
 def test_a_function_works_in_every_tab(open_page, serve):
     def hum(text):
         return 0.5 * np.sin(np.arange(400 * len(text)) / 5)
@@ -157,6 +161,7 @@ def test_a_function_works_in_every_tab(open_page, serve):
         page.close()
 
 
+@pytest.mark.slow
 def test_entry_points_work_on_the_page_and_over_http_beside_broken_ones(open_page, tmp_path):
     (info := tmp_path / "mine-1.dist-info").mkdir()
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: mine\nVersion: 1\n")
