@@ -24,7 +24,8 @@ class SharedPageState:
     def __init__(self, service: Service) -> None:
         self.service = service
         self.engine = engine = service.engine
-        self.visitor_voices = service.public_voices and VisitorVoices(service.public_voices)
+        shared = service.public_voices
+        self.visitor_voices = VisitorVoices(shared) if shared else None
         self.crowd = Crowd(engine)
         self.lab_job: asyncio.Task[None] | None = None
         self.max_budget_bytes, self._first_budget = engine.memory, engine.settings.memory
