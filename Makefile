@@ -7,7 +7,7 @@ PYTEST := OMP_WAIT_POLICY=passive $(BIN)/pytest -n 2 --dist loadfile
 ALONE := unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' sh env HF_HUB_OFFLINE=1
 BIOME := npx --yes @biomejs/biome@2.6.11
 
-.PHONY: run test test-full test-newest test-installs test-vllm test-ray soak goldens bench-language bench-qwen bench-replicas lint lint-web
+.PHONY: run test test-standin test-full test-newest test-installs test-vllm test-ray soak goldens bench-counts bench-language bench-qwen bench-replicas lint lint-web
 
 run: $(VENV)/.app
 	$(BIN)/workbench $(ARGS)
@@ -15,8 +15,13 @@ run: $(VENV)/.app
 test: $(VENV)/.dev
 	$(PYTEST) $(ARGS)
 
+# The `gpu` tests, and those that count launches and copies, on a stand-in for CUDA.
+test-standin: $(VENV)/.dev
+	$(PYTEST) --standin tests/models tests/standin tests/engine $(ARGS)
+
 test-full: $(VENV)/.full .venv-clients/.ready test-vllm test-ray
 	$(PYTEST) -m 'not real_weights' $(ARGS)
+	$(PYTEST) -m 'not real_weights' --standin $(ARGS)
 
 # Whether today's releases of the dependencies work. It uses the torch that is installed.
 test-newest: $(VENV)/.dev
@@ -40,6 +45,9 @@ goldens: $(patsubst tests/models/%/make_goldens.py,goldens-%,$(wildcard tests/mo
 
 goldens-%: .venv-makers-%/.ready
 	$(<D)/bin/python -m tests.models.$*.make_goldens
+
+bench-counts: $(VENV)/.dev
+	$(BIN)/python -m tests.standin.counts $(ARGS)
 
 bench-language: .venv-vllm/.ready
 	.venv-vllm/bin/python -m benchmarks.language $(ARGS)

@@ -12,7 +12,7 @@ import workbench
 from benchmarks.harness import free_port
 from benchmarks.kokoro_files import kokoro_voices
 from benchmarks.listening import Listener
-from tests import toy
+from tests import standin, toy
 from tests.fake_hub import FakeHub
 from tests.helpers import need, wait_until
 from workbench.models.catalog import CATALOG
@@ -38,9 +38,26 @@ def home(tmp_path_factory, monkeypatch):
     return path
 
 
+def pytest_addoption(parser):
+    parser.addoption("--standin", action="store_true", help="make the CPU answer as CUDA does")
+
+
+def pytest_configure(config):
+    if config.getoption("standin"):
+        standin.install()
+
+
+def pytest_collection_modifyitems(config, items):
+    """The stand-in takes over its process, so its tests have a run of their own."""
+    if config.getoption("standin"):
+        items[:] = [i for i in items if any(map(i.get_closest_marker, ("gpu", "standin")))]
+    else:
+        items[:] = [item for item in items if not item.get_closest_marker("standin")]
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
-        pytest.skip("needs a CUDA device")
+        pytest.skip("needs a CUDA device. `make test-standin` runs it on a stand-in")
 
 
 @pytest.fixture(scope="session")

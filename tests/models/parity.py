@@ -1,14 +1,10 @@
 """What the golden tests of every autoregressive family do."""
 
-import pytest
-import torch
-from torch.fx.experimental.proxy_tensor import make_fx
-
 from tests.helpers import loaded_runner
 
 
 def use_torch_kernels(monkeypatch):
-    """As on a GPU."""
+    """As on a CPU with no compiler."""
     for kernel in ("winograd", "snake", "attention"):
         monkeypatch.setattr(f"workbench.models.kernels.{kernel}.library", lambda: None)
 
@@ -45,28 +41,8 @@ def alone_and_batched(engine, names, start, compare):
     return results
 
 
-def check_step_is_one_graph(engine, monkeypatch, text, options):
-    """With two requests' `options`, on an engine that runs round-robin and as graphs would."""
-    backend, calls = loaded_runner(engine).backend, []
-    monkeypatch.setattr(
-        backend, "_run", lambda *inputs: calls.append(inputs) or backend.forward_step(*inputs)
-    )
-    speeches = [engine.speak(text, seed=1, max_frames=20, **each) for each in options]
-    assert all(speech.result().duration_s for speech in speeches)
-    first, *_, last = (inputs for inputs in calls if len(inputs[0]) == 2)
-
-    def trace(step):
-        """Fake tensors have no values, so reading one on the host raises."""
-        return make_fx(step, tracing_mode="fake", _allow_non_fake_inputs=True)(*first)
-
-    with torch.inference_mode():
-        whole = torch.compile(backend.forward_step, fullgraph=True, backend="eager")
-        expected = backend.forward_step(*last)
-        for traced in (
-            trace(backend.forward_step),
-            whole,
-        ):  # traced on one step, and run on another
-            torch.testing.assert_close(traced(*last), expected, rtol=0, atol=0)
-        assert not torch.equal(expected[0], backend.forward_step(*first)[0])
-        with pytest.raises(Exception, match=r"data-dependent|_local_scalar_dense"):
-            trace(lambda *inputs: backend.forward_step(*inputs) if inputs[0].sum() > 0 else None)
+def assert_graphs_served(engine):
+    """The runner has graphs, and no step of a phase that has them ran without one."""
+    graphs = loaded_runner(engine).graphs
+    assert graphs.count
+    assert not graphs.misses

@@ -76,11 +76,11 @@ def test_paged_attention_equals_the_plain_one(monkeypatch, kernel, group, size, 
     monkeypatch.setattr(attention, "library", lambda: library)
     torch.manual_seed(0)
     table, positions = torch.tensor([5, 0, 3, 2]), torch.arange(57)
-    rows = attention.Rows(positions, table.expand(57, -1))
+    rows = attention.Rows(positions, table[None], torch.zeros_like(positions), 57)
     queries, (keys, values) = 6 * torch.randn(57, 2, group, size), torch.randn(2, 57, 2, size)
     pool = torch.full((2, 6 * attention.PAGE, 2, size), torch.nan)  # what no sequence has written
-    pool[:, rows.slots(positions[:, None])[:, 0]] = torch.stack([keys, values])
-    found = attention.Attention(group, size, window, keys)(queries, *pool, rows)
+    pool[:, rows.slots] = torch.stack([keys, values])
+    found = attention.attend(queries, *pool, rows, window)
 
     def plain(span):
         ages = positions[:, None] - positions

@@ -43,6 +43,8 @@ class Loop:
             step = ModelStep(plan)
             try:
                 step.run()
+                if plan.spec.starts_early and self._must_repeat(plan):
+                    step.start_next()  # the device works while this step is applied
             finally:  # Ctrl-C can land in `run` when the caller's thread does the stepping
                 with self.table.lock:
                     record = self._apply(step)
@@ -64,6 +66,10 @@ class Loop:
         if plan and self._governor and threading.current_thread() is self.thread:
             self.table.run_housekeeping(self._governor.adjust)
         return plan
+
+    def _must_repeat(self, plan: StepPlan[Request]) -> bool:
+        with self.table.lock:
+            return self.scheduler.must_repeat(plan)
 
     def _apply(self, step: ModelStep) -> StepRecord:
         end_s, progress = clock(), {}

@@ -31,7 +31,8 @@ def measure(runner: Runner[Any], estimate: Footprint, placement: Placement) -> F
         f"{type(runner).__module__}.{type(runner).__qualname__}",
         estimate.unit_bytes,
         weights,
-        placement.device,
+        "cpu" if placement.is_cpu else torch.cuda.get_device_name(placement.device),
+        runner.captured and [*runner.captured.limits],
         placement.dtype,
         runner.spec.limits,
     ]
@@ -52,6 +53,7 @@ def measure(runner: Runner[Any], estimate: Footprint, placement: Placement) -> F
         estimate,
         loading_bytes=0,
         head_cache_bytes=0,
+        captured=runner.captured,
         weights=weights,
         unit_bytes=unit_bytes,
         limits=spec.limits,
@@ -84,8 +86,6 @@ def _profile_phases(runner: Runner[Any], chars: int) -> dict[Phase, int]:
             run(Phase.CONDITIONING, runner.prefill, units, units)
         while units := largest(Phase.CONDITIONING, stream.to_prefill):
             runner.prefill([(stream, units)])
-        if runner.spec.is_autoregressive:  # the first step may capture a graph
-            runner.generate([(stream, 1)])
         if units := largest(Phase.GENERATION, stream.to_generate):
             run(Phase.GENERATION, runner.generate, units, units)
         wanted = limits[Phase.VOCODER].max_units_each if runner.spec.speaks else 0

@@ -1,6 +1,7 @@
 """Runs one planned step on a model, so that a failure ends only the request that caused it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -32,6 +33,13 @@ class ModelStep:
         except Exception as error:  # a stream's property raised, so the model itself is at fault
             failure = as_failure(error, self.plan.phase)
             self.outputs = {request: type(failure)(str(failure)) for request in self.plan.batch}
+
+    def start_next(self) -> None:
+        """Have the runner start the same batch's next frame, if all its streams go on."""
+        streams = [request.stream for request in self.plan.batch]
+        with suppress(Exception):  # the next step then starts afresh, and meets the error itself
+            if self.is_typical and all(stream.to_generate for stream in streams):
+                streams[0].runner.start_next(streams)
 
     def _run(self) -> dict[Request, _Output]:
         batch, is_conditioning = self.plan.batch, self.plan.phase is Phase.CONDITIONING

@@ -19,7 +19,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from workbench.audio.chunk import AudioChunk
 from workbench.cancellation import KeyedLock
 from workbench.errors import WorkbenchError
-from workbench.models.footprint import Footprint
+from workbench.models.footprint import CapturedGraphs, Footprint
 from workbench.models.languages import language_code, wrong_language
 from workbench.models.options import FamilyOption, describe
 from workbench.models.own_thread import in_own_thread
@@ -86,6 +86,7 @@ class Placement:
     pool_tokens: int = 0  # the memory plan fills in this and the fields after it
     sequences: int = MAX_SEQUENCES
     buckets: tuple[int, ...] = ()  # the batch sizes of CUDA graphs, if not the usual ones
+    limits: tuple[BatchLimits, ...] = ()  # each phase's largest step, to capture graphs up to
 
     @property
     def is_cpu(self) -> bool:
@@ -185,6 +186,7 @@ class Runner(ABC, Generic[StreamT]):
     """
 
     footprint: Footprint  # as measured, from when an engine has loaded it
+    captured: CapturedGraphs | None = None
 
     def __init__(
         self,
@@ -232,6 +234,12 @@ class Runner(ABC, Generic[StreamT]):
     @abstractmethod
     def generate(self, batch: Sequence[tuple[StreamT, int]]) -> None:
         """Make about that many frames for each stream, and keep them on it in any form."""
+
+    def start_next(self, streams: Sequence[StreamT]) -> None:
+        """Start the streams' next `generate` on the device, without waiting or changing them.
+
+        If `spec.starts_early`, the engine calls this when no other step could be next.
+        """
 
     @abstractmethod
     def vocode(self, batch: Sequence[tuple[StreamT, int]]) -> list[AudioChunk]:

@@ -17,8 +17,17 @@ class KvShape:
     least_tokens: int  # the smallest pool that accepts a plain request, whatever its text
     most_tokens: int  # with the longest prompt that is allowed
     tokens_per_s: float  # of speech, with those of its text
-    graph_bytes: int  # of CUDA graphs' buffers, for each sequence
-    state_bytes: int = 0  # of a recurrent state's slot, preallocated for each sequence
+    state_bytes: int = 0  # of recurrent and codec state, preallocated for each sequence
+
+
+@dataclass(frozen=True, slots=True)
+class CapturedGraphs:
+    """The CUDA graphs of a loaded runner."""
+
+    count: int
+    memory_bytes: int  # of their one pool and their inputs
+    limits: Mapping[Phase, BatchLimits]  # the largest step of each phase that has graphs
+    fallbacks: tuple[str, ...]  # why parts of the model have the plain kernels, if any do
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +46,8 @@ class Footprint:
     loading_bytes: int = 0  # besides the weights, for a moment, while they are read
     head_cache_bytes: int = 0  # for each sequence. Loading measures it as part of the weights
     kv: KvShape | None = None
+    graphed: frozenset[Phase] = frozenset()  # the phases that a GPU runs as CUDA graphs
+    captured: CapturedGraphs | None = None  # loading fills this in
 
     def worst_bytes(self, speed: float = 1.0, chars: int | None = None) -> int:
         """The most that a request needs at any point of one segment."""

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 from workbench.errors import WorkbenchError
 from workbench.models.contract import MAX_SEQUENCES
-from workbench.models.decoder.graphs import bucket_of
 from workbench.models.footprint import Footprint
 from workbench.planning.profiles import settings_for
 from workbench.planning.settings import PerModelSettings, PoolSettings, Settings
@@ -12,7 +11,8 @@ from workbench.scheduler.scheduler import MAX_REQUESTS
 from workbench.scheduler.work import BatchLimits, Phase
 from workbench.sizes import MIB
 
-_GRAPHS_BYTES = 256 * MIB  # besides their buffers
+_GRAPH_BYTES = 2 * MIB  # that the driver keeps for each graph, outside torch's allocator
+_USUAL_GRAPHS = 64
 _MARGIN_SHARE, _LEAST_MARGIN_BYTES = 0.04, 2 * MIB
 
 
@@ -71,15 +71,20 @@ class ModelMemoryPlan:
     def state_bytes(self) -> int:
         if (kv := self.footprint.kv) is None:
             return 0
-        rows = bucket_of(self.sequences, self.settings.continuous_batch_sizes)
-        return self.sequences * kv.state_bytes + rows * self.footprint.head_cache_bytes
+        return self.sequences * (kv.state_bytes + self.footprint.head_cache_bytes)
 
     @property
     def graph_bytes(self) -> int:
-        if not (self.is_gpu and self.footprint.kv):
-            return 0
-        batch = self.limits(Phase.GENERATION).max_requests
-        return _GRAPHS_BYTES + batch * self.footprint.kv.graph_bytes
+        """The graphs share one pool, which is as large as the largest step's working memory."""
+        if captured := self.footprint.captured:
+            return captured.memory_bytes + captured.count * _GRAPH_BYTES
+        steps = [self._step_bytes(p, self.limits(p)) for p in Phase if self.is_graphed(p)]
+        return max(steps) + _USUAL_GRAPHS * _GRAPH_BYTES if steps else 0
+
+    def is_graphed(self, phase: Phase) -> bool:
+        if captured := self.footprint.captured:
+            return phase in captured.limits
+        return self.is_gpu and phase in self.footprint.graphed
 
     def static_bytes(self, phase: Phase) -> int:
         """What a stage holds even when it is idle."""
@@ -110,6 +115,9 @@ class ModelMemoryPlan:
         if self.footprint.kv:
             requests = min(requests, self.sequences)
             units = min(units, requests * each)
+        if self.footprint.captured and (most := self.footprint.captured.limits.get(phase)):
+            requests, units = min(requests, most.max_requests), min(units, most.max_units)
+            each = min(each, most.max_units_each)
         least = min(units, each)
         return replace(
             limits,
@@ -120,6 +128,10 @@ class ModelMemoryPlan:
         )
 
     def working_bytes(self, phase: Phase, limits: BatchLimits) -> int:
+        """What a step takes while it runs. A graph takes nothing more than its pool."""
+        return 0 if self.is_graphed(phase) else self._step_bytes(phase, limits)
+
+    def _step_bytes(self, phase: Phase, limits: BatchLimits) -> int:
         units = max(limits.max_units, self.footprint.limits[phase].max_units_each)
         units += limits.context_units * limits.max_requests
         return units * self.footprint.unit_bytes[phase] * (self.workers or 1)

@@ -94,7 +94,8 @@ def peak_bytes(split: BudgetSplit, running: StreamCount) -> int:
         wanted = segment_s * CHARS_PER_S if phase is Phase.CONDITIONING else frames
         each, batch = min(most.max_units_each, wanted), min(count, most.max_requests)
         units = min(max(most.max_units, each), batch * each) + batch * most.context_units
-        total += round(units * footprint.unit_bytes[phase]) * min(count, plan.workers or 1)
+        if not plan.is_graphed(phase):
+            total += round(units * footprint.unit_bytes[phase]) * min(count, plan.workers or 1)
     total += count * (footprint.stream_bytes + frames * footprint.frame_bytes)
     total += round(count * min(running.length_s, MAX_UNREAD_S) * footprint.audio_bytes_per_s)
     if kv := footprint.kv:  # RAM is committed only as it is written

@@ -230,6 +230,18 @@ class Scheduler(Generic[RequestT]):
         batch = fill_batch(choice, allowed, limits, self._costs[first.spec].phases[first.phase])
         return choice, {self.requests[request.serial]: units for request, units in batch.items()}
 
+    def must_repeat(self, plan: StepPlan[RequestT]) -> bool:
+        """Whether, after this step of one frame, no policy could choose any work but the next."""
+        if plan.phase is not Phase.GENERATION or not plan.spec.is_autoregressive:
+            return False
+        for request in self.requests.values():
+            if request not in plan.batch:
+                if request.phase and not request.is_paused and request not in self.waiting:
+                    return False
+            elif plan.spec.speaks and request.backlog.to_vocode + 1 >= request.chunk_frames:
+                return False
+        return True
+
     def shrink_batches(self, plan: StepPlan[RequestT], size: int, now_s: float) -> None:
         """Keep batches to `size` for a while, since that step ran out of memory with more."""
         if plan.spec in self._users:

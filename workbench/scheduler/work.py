@@ -55,6 +55,7 @@ class RunnerSpec:
     workers: int = 0  # if it is elastic: its requests run unbatched, on so many threads
     audio_bytes_per_s: int = 0  # of unread audio that counts against the budget
     first_frames: int = 0  # if any, the first chunk of a request that runs alone
+    starts_early: bool = False  # its device can run the next step while this one is applied
 
     @property
     def is_autoregressive(self) -> bool:

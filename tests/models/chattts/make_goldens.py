@@ -20,6 +20,7 @@ from vocos.feature_extractors import MelSpectrogramFeatures
 from vocos.heads import ISTFTHead
 from vocos.models import VocosBackbone
 
+from tests.models import splitmix
 from tests.models.chattts import tiny
 from tests.models.drawn import shapes_of, write_shapes
 
@@ -54,8 +55,9 @@ def speak(chat, text, level, options):
     speaker, steps, drawn = chat.speaker._sample_random().float(), itertools.count(), []
 
     def race(chances, num_samples):
-        """What `multinomial` does, but with noise that the tests can give the engine too."""
-        drawn.append((chances / tiny.noise([seed, next(steps)], *chances.shape)).argmax(1, True))
+        """What `multinomial` does, but with the engine's noise."""
+        noise = -np.log(splitmix.uniform(seed, next(steps), *chances.shape))
+        drawn.append((chances / torch.from_numpy(noise)).argmax(1, True))
         return drawn[-1].clone()
 
     sampling = {theirs: options[ours] for ours, theirs in NAMES.items() if ours in options}

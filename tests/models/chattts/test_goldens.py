@@ -10,7 +10,6 @@ import torch
 from tests.helpers import cut_snr_db, loaded_runner, snr_db, stream_of
 from tests.models import parity
 from tests.models.chattts import tiny
-from workbench.models.decoder import graphs
 from workbench.models.families.chattts.runner import ChatTtsStream
 from workbench.models.families.chattts.vocoder import FRAME_SAMPLES, LOOKAHEAD_FRAMES, VocoderChunk
 
@@ -20,7 +19,7 @@ SAME_DB = 80
 
 @pytest.fixture
 def codes(monkeypatch):
-    """Each stream's, as they are made with the goldens' noise."""
+    """Each stream's, as they are made."""
     made, accept = defaultdict(list), ChatTtsStream.accept
 
     def recording(stream, step):
@@ -29,14 +28,7 @@ def codes(monkeypatch):
         accept(stream, step)
 
     monkeypatch.setattr(ChatTtsStream, "accept", recording)
-    monkeypatch.setattr("workbench.models.families.chattts.runner.draw_noise", tiny.noise)
     return made
-
-
-@pytest.fixture
-def _as_on_a_gpu(monkeypatch):
-    parity.use_torch_kernels(monkeypatch)
-    monkeypatch.setattr(graphs, "uses_graphs", lambda _: True)
 
 
 def start(engine, name, **changes):
@@ -103,24 +95,8 @@ def test_the_vocoder_in_chunks_equals_the_reference_whole_decode(make_chat):
     assert snr_db(GOLDENS[f"vocoder: {len(states)}"], torch.cat(pieces)[:: tiny.EVERY]) > SAME_DB
 
 
-@pytest.mark.slow
-@pytest.mark.usefixtures("_as_on_a_gpu")
-def test_with_padded_buckets_and_fixed_buffers_as_graphs_have(make_chat, codes):
-    check(engine := make_chat(), [*tiny.CASES], codes)
-    assert {key[0] for key in loaded_runner(engine).backend._run._graphs} >= {1, 2, 4}
-
-
-@pytest.mark.slow
-@pytest.mark.usefixtures("_as_on_a_gpu")
-@pytest.mark.parametrize("refine", [False, True])
-def test_a_whole_step_traces_as_one_graph_with_no_host_sync(make_chat, monkeypatch, refine):
-    # Dummy weights refine for a step a token, and so for as long as the other request speaks.
-    engine = make_chat(policy="round-robin", load_format="dummy" if refine else "auto")
-    options = [{"temperature": 0.7, "top_p": 0.8}, {"temperature": 0, "refine": refine}]
-    parity.check_step_is_one_graph(engine, monkeypatch, "a b c d e f g h i j k l " * 3, options)
-
-
 @pytest.mark.gpu
+@pytest.mark.usefixtures("gpu_kernels")
 def test_cuda_graphs_give_the_goldens(make_chat, codes):
     check(engine := make_chat(device="cuda"), [*tiny.CASES], codes)
-    assert loaded_runner(engine).backend._run._graphs
+    parity.assert_graphs_served(engine)

@@ -62,12 +62,6 @@ CONFIG = {
 }
 
 
-def noise(seed, *shape):
-    """In place of the engine's and ChatTTS's own, so that sampled runs can be compared."""
-    generator = np.random.RandomState([part % 2**32 for part in seed])
-    return torch.tensor(generator.standard_exponential(shape)).float()
-
-
 def statistics():
     deviations, means = normal("speakers", (2, HIDDEN))
     return torch.tensor(np.concatenate([1 + abs(deviations), means])).half()

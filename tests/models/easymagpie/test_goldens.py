@@ -1,5 +1,6 @@
 """From `.nemo` archives to audio, against NeMo on the same archives."""
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -8,17 +9,11 @@ from tests.helpers import loaded_runner, snr_db
 from tests.models import parity
 from tests.models.drawn import normal
 from tests.models.easymagpie import goldens, tiny
-from workbench.models.decoder import graphs
 from workbench.models.decoder.backend import DecoderSequence
+from workbench.models.decoder.prompt import Prompt
 
 slow = pytest.mark.slow
 VARIANTS = ["served", pytest.param("other", marks=slow)]
-
-
-@pytest.fixture
-def _as_on_a_gpu(monkeypatch):
-    parity.use_torch_kernels(monkeypatch)
-    monkeypatch.setattr(graphs, "uses_graphs", lambda _: True)
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -45,23 +40,30 @@ def test_the_baked_text_table_is_what_nemo_computes(folders, variant):
 def hidden_states(engine, parts):
     """Each pass is first made on wrong rows and not accepted."""
     backend, found = loaded_runner(engine).backend, []
-    backend._head = lambda hidden: (hidden,)
-    rows = torch.tensor(
-        normal("rows", (40, tiny.HIDDEN)), dtype=backend._backbone._norm_f.weight.dtype
-    )
-    sequence = DecoderSequence(rows)
+    dtype = backend._backbone._norm_f.weight.dtype
+    rows = torch.tensor(normal("rows", (40, tiny.HIDDEN)), dtype=dtype)
+
+    class Heads:
+        def embed(self, ids):
+            return torch.cat([rows, -rows])[ids[:, 0]]
+
+        def __call__(self, hidden):
+            return [hidden.float()]
+
+    right, backend.heads = np.arange(40)[:, None], Heads()
+    sequence = DecoderSequence(Prompt(right))
     with torch.inference_mode():
         for count in parts:
-            sequence.prompt = -rows
+            sequence.prompt = Prompt(right + 40)
             backend.prefill([(sequence, count + 1)])
-            sequence.prompt, sequence.length = rows, sequence.length - count - 1
+            sequence.prompt, sequence.length = Prompt(right), sequence.length - count - 1
             backend.prefill([(sequence, count)])
-        for row in rows[sum(parts) :]:
-            backend.step([sequence], -row[None])
-            found += backend.step([sequence], row[None])
+        for ids in right[sum(parts) :, None]:
+            backend.step([sequence], ids + 40)
+            found += backend.step([sequence], ids).wait()
             sequence.length += 1
     backend.release(sequence)
-    return torch.cat(found).float()
+    return np.concatenate(found)
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -78,27 +80,10 @@ def test_bfloat16_stays_near(make_magpie):
     assert snr_db(goldens.GOLDENS["served: hidden"][20:], hidden_states(engine, [20])) > 20
 
 
-@slow
-@pytest.mark.usefixtures("_as_on_a_gpu")
-@pytest.mark.parametrize("variant", tiny.VARIANTS)
-def test_with_padded_buckets_and_fixed_buffers_as_graphs_have(make_magpie, variant, monkeypatch):
-    engine = make_magpie(variant)
-    goldens.check_alone_and_batched(engine, variant, monkeypatch)
-    assert {key[0] for key in loaded_runner(engine).backend._run._graphs} >= {1, 2, 4}
-
-
-@slow
-@pytest.mark.usefixtures("_as_on_a_gpu")
-@pytest.mark.parametrize("variant", tiny.VARIANTS)
-def test_a_whole_step_traces_as_one_graph_with_no_host_sync(make_magpie, variant, monkeypatch):
-    engine = make_magpie(variant, policy="round-robin")
-    options = [{"temperature": 0.7, "top_p": 0.8}, {"temperature": 0}]
-    parity.check_step_is_one_graph(engine, monkeypatch, tiny.TEXT, options)
-
-
 @pytest.mark.gpu
+@pytest.mark.usefixtures("gpu_kernels")
 @pytest.mark.parametrize("variant", tiny.VARIANTS)
 def test_cuda_graphs_give_the_goldens(make_magpie, variant, monkeypatch):
     engine = make_magpie(variant, device="cuda")
     goldens.check_alone_and_batched(engine, variant, monkeypatch)
-    assert loaded_runner(engine).backend._run._graphs
+    parity.assert_graphs_served(engine)

@@ -2,6 +2,7 @@ import asyncio
 import gc
 from collections import Counter
 
+import numpy as np
 import pytest
 import torch
 from tokenizers import Tokenizer
@@ -13,8 +14,9 @@ from tests.models.llm import tiny
 from workbench import WorkbenchError
 from workbench.defaults import DEFAULT_LANGUAGE_MODEL
 from workbench.models.contract import Placement, SpeechOptions
-from workbench.models.decoder import graphs, sampling
+from workbench.models.decoder import sampling
 from workbench.models.decoder.sampling import Sampling
+from workbench.models.kernels.noise import make_key
 from workbench.models.llm.chat import ChatTemplate
 from workbench.models.llm.detokenizer import Detokenizer
 from workbench.models.llm.runner import LanguageModelRunner
@@ -33,11 +35,10 @@ def test_smollm2_equals_transformers(make_toy, smol):
     assert_empty(engine)
 
 
-@pytest.mark.parametrize("kernels", ["native", "graphs"])
+@pytest.mark.parametrize("kernels", ["native", "torch"])
 @pytest.mark.parametrize("kind", tiny.SHAPES)
 def test_each_shape_equals_transformers(make_toy, tmp_path, monkeypatch, kind, kernels):
-    if kernels == "graphs":
-        monkeypatch.setattr(graphs, "uses_graphs", lambda _: True)
+    if kernels == "torch":
         for kernel in ("winograd", "attention"):
             monkeypatch.setattr(f"workbench.models.kernels.{kernel}.library", lambda: None)
     model = tiny.build(tmp_path, kind)
@@ -47,11 +48,12 @@ def test_each_shape_equals_transformers(make_toy, tmp_path, monkeypatch, kind, k
 
 
 @pytest.mark.gpu
+@pytest.mark.usefixtures("gpu_kernels")
 @pytest.mark.parametrize("kind", tiny.SHAPES)
 def test_cuda_graphs_equal_transformers(tmp_path, kind):
     model = tiny.build(tmp_path, kind, tokenizer=False)
     Tokenizer(WordLevel({"?": 0}, "?")).save(str(tmp_path / "tokenizer.json"))
-    placement = Placement("cuda:0", "float32", pool_tokens=1024)
+    placement = Placement("cuda:0", "float32", pool_tokens=1024, sequences=4)
     runner, prompts = (
         LanguageModelRunner(kind, hub.locator(str(tmp_path)), placement),
         [[5] * 3, [*range(70)], [9]],
@@ -63,7 +65,8 @@ def test_cuda_graphs_equal_transformers(tmp_path, kind):
     for prompt, stream in zip(prompts, streams, strict=True):
         tokens = model.generate(torch.tensor([prompt]), max_new_tokens=20, do_sample=False)
         assert stream.tokens == tokens[0, len(prompt) :].tolist()
-    assert runner.backend._run._graphs
+    assert runner.graphs.count
+    assert not runner.graphs.misses
 
 
 def test_a_wrong_rotary_base_would_show(make_toy, tmp_path):
@@ -221,9 +224,8 @@ def test_pieces_are_whole_characters_and_never_part_of_a_stop():
 def test_sampling_draws_the_right_shares_beside_other_settings(settings, shares):
     rows = [settings, Sampling(temperature=9)] * 4000
     logits = torch.tensor([0.5, 0.3, 0.15, 0.05]).log().expand(len(rows), -1)
-    ranks, noise = sampling.to_ranks(rows, 4, len(rows)), sampling.draw_noise([0], len(rows), 4)
-    drawn = Counter(
-        sampling.sample(logits, sampling.to_settings(rows, 4), ranks, noise)[::2].tolist()
-    )
+    each = torch.from_numpy(np.stack([row.settings() for row in rows]))
+    keys = torch.tensor([make_key(0, step) for step in range(len(rows))])
+    drawn = Counter(sampling.Sampler(4, logits.device)(logits, each, keys)[::2].tolist())
     assert [drawn[token] / 4000 for token in range(4)] == pytest.approx(shares, abs=0.02)
     assert all(bool(drawn[token]) == bool(share) for token, share in enumerate(shares))

@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 
-from tests.helpers import cut_snr_db, loaded_runner, stream_of
+from tests.helpers import cut_snr_db, stream_of
 from tests.models import parity
 from tests.models.moss import tiny
-from workbench.models.decoder import graphs
 from workbench.models.families.moss.runner import MossRunner
 from workbench.voicebank.files import read_voice
 
@@ -34,12 +33,6 @@ def check_alone_and_batched(engine, monkeypatch):
         lambda name, speech: compare(name, speech, codes),
     )
     assert all(is_equal and db > 90 for is_equal, db in results), results
-
-
-@pytest.fixture
-def _as_on_a_gpu(monkeypatch):
-    parity.use_torch_kernels(monkeypatch)
-    monkeypatch.setattr(graphs, "uses_graphs", lambda _: True)
 
 
 def test_codes_and_streamed_waveform_alone_and_batched(make_moss, monkeypatch):
@@ -85,21 +78,8 @@ def test_the_comparison_can_fail(make_moss, monkeypatch):
         assert db < 30
 
 
-@pytest.mark.slow
-@pytest.mark.usefixtures("_as_on_a_gpu")
-def test_with_padded_buckets_and_fixed_buffers_as_graphs_have(make_moss, monkeypatch):
-    check_alone_and_batched(engine := make_moss(), monkeypatch)
-    assert {key[0] for key in loaded_runner(engine).backend._run._graphs} >= {1, 2, 4}
-
-
-@pytest.mark.slow
-@pytest.mark.usefixtures("_as_on_a_gpu")
-def test_a_whole_step_traces_as_one_graph_with_no_host_sync(make_moss, monkeypatch):
-    options = [{"top_p": 0.7, "repetition_penalty": 1.2}, {"temperature": 0.9}]
-    parity.check_step_is_one_graph(make_moss(policy="round-robin"), monkeypatch, tiny.TEXT, options)
-
-
 @pytest.mark.gpu
+@pytest.mark.usefixtures("gpu_kernels")
 def test_cuda_graphs_give_the_goldens(make_moss, monkeypatch):
     check_alone_and_batched(engine := make_moss(device="cuda"), monkeypatch)
-    assert loaded_runner(engine).backend._run._graphs
+    parity.assert_graphs_served(engine)

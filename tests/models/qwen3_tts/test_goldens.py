@@ -2,16 +2,9 @@
 
 import pytest
 
-from tests.helpers import loaded_runner
 from tests.models import parity
 from tests.models.qwen3_tts import goldens, tiny
-from workbench.models.decoder import graphs
 from workbench.voicebank.files import read_voice
-
-
-@pytest.fixture
-def _torch_kernels(monkeypatch):
-    parity.use_torch_kernels(monkeypatch)
 
 
 @pytest.mark.parametrize("variant", tiny.VARIANTS)
@@ -39,40 +32,26 @@ def test_the_comparison_can_fail(make_qwen, clip, monkeypatch, change):
     assert db < 30
 
 
-@pytest.mark.usefixtures("_torch_kernels")
-@pytest.mark.parametrize("variant", ["0.6B-CustomVoice", "1.7B-Base"])
-def test_with_padded_buckets_and_fixed_buffers_as_graphs_have(
-    make_qwen, variant, clip, monkeypatch
-):
-    monkeypatch.setattr(graphs, "uses_graphs", lambda _: True)
-    engine = make_qwen(variant)
-    goldens.check_alone_and_batched(engine, variant, clip, monkeypatch)
-    assert {key[0] for key in loaded_runner(engine).backend._run._graphs} >= {1, 2, 4}
-
-
-@pytest.mark.usefixtures("_torch_kernels")
-def test_a_bucket_may_be_larger_than_the_pools_sequences(make_qwen, tmp_path, monkeypatch):
-    monkeypatch.setattr(graphs, "uses_graphs", lambda _: True)
-    (profile := tmp_path / "profile.yaml").write_text(
-        "continuous_batch_sizes: [16]\nstages: {generation: {engine: {max_running_requests: 4}}}"
-    )
-    engine = make_qwen(profile=profile, policy="round-robin")
-    speeches = [engine.speak("Hi.", max_frames=9, repetition_penalty=1e39) for _ in range(2)]
-    assert all(speech.result().duration_s for speech in speeches)
-    assert 16 in {key[0] for key in loaded_runner(engine).backend._run._graphs}
-
-
-@pytest.mark.usefixtures("_torch_kernels")
-def test_a_whole_step_traces_as_one_graph_with_no_host_sync(make_qwen, monkeypatch):
-    monkeypatch.setattr(graphs, "uses_graphs", lambda _: True)
-    engine = make_qwen("1.7B-CustomVoice", policy="round-robin")
-    options = [{"temperature": 0.7, "top_p": 0.8}, {"temperature": 0}]
-    parity.check_step_is_one_graph(engine, monkeypatch, tiny.TEXT, options)
+def test_torchs_own_kernels_give_the_goldens(make_qwen, clip, monkeypatch):
+    parity.use_torch_kernels(monkeypatch)
+    goldens.check_alone_and_batched(make_qwen("1.7B-Base"), "1.7B-Base", clip, monkeypatch)
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("variant", tiny.VARIANTS)
+def test_a_bucket_may_be_larger_than_the_pools_sequences(make_qwen, tmp_path):
+    (profile := tmp_path / "profile.yaml").write_text(
+        "continuous_batch_sizes: [16]\nstages: {generation: {engine: {max_running_requests: 4}}}"
+    )
+    engine = make_qwen(device="cuda", profile=profile, policy="round-robin")
+    speeches = [engine.speak("Hi.", max_frames=9, repetition_penalty=1e39) for _ in range(2)]
+    assert all(speech.result().duration_s for speech in speeches)
+    parity.assert_graphs_served(engine)
+
+
+@pytest.mark.gpu
+@pytest.mark.usefixtures("gpu_kernels")
+@pytest.mark.parametrize("variant", ["0.6B-CustomVoice", "1.7B-Base"])
 def test_cuda_graphs_give_the_goldens(make_qwen, variant, clip, monkeypatch):
     engine = make_qwen(variant, device="cuda")
     goldens.check_alone_and_batched(engine, variant, clip, monkeypatch)
-    assert loaded_runner(engine).backend._run._graphs
+    parity.assert_graphs_served(engine)

@@ -20,6 +20,7 @@ from safetensors.torch import load_file
 from transformers import MistralConfig, MistralModel
 from transformers.models.mistral import modeling_mistral
 
+from tests.models import splitmix
 from tests.models.drawn import shapes_of, write_shapes
 from tests.models.voxtral import tiny
 
@@ -111,8 +112,8 @@ def speak(networks, tokenizer, folder, text, voice, seed):
     frames = []
     for step in range(tiny.FRAMES):
         hidden = networks.backbone(inputs_embeds=rows[None], use_cache=False).last_hidden_state
-        noise = np.random.default_rng([seed, step]).standard_normal((1, tiny.BOOKS), np.float32)
-        with patch("torch.randn", return_value=torch.from_numpy(noise)):
+        noise = torch.from_numpy(splitmix.uniform(seed, step, 1, tiny.BOOKS))
+        with patch("torch.randn", return_value=torch.special.ndtri(noise).float()):
             codes = networks.head(hidden[:, -1], torch.tensor([GUIDANCE]))
         if codes[0, 0] == networks.head._end_audio_token_id:
             break

@@ -1,20 +1,16 @@
 """Against mistral-common, transformers and vllm-omni, on a tiny random checkpoint."""
 
+import numpy as np
 import pytest
 import torch
 
 from tests.helpers import loaded_runner, snr_db, stream_of
 from tests.models import parity
 from tests.models.voxtral import goldens, tiny
-from workbench.models.decoder import graphs
+from workbench.models.decoder.codec import CodecRunner
+from workbench.models.runtime.graphs import GraphPool
 from workbench.models.families.voxtral import heads, layout
 from workbench.models.families.voxtral.tokenizer import TextTokenizer
-
-
-@pytest.fixture
-def _as_on_a_gpu(monkeypatch):
-    parity.use_torch_kernels(monkeypatch)
-    monkeypatch.setattr(graphs, "uses_graphs", lambda _: True)
 
 
 def test_codes_and_waveform_alone_and_batched(make_voxtral, monkeypatch):
@@ -54,19 +50,18 @@ def test_the_other_rope_fails(make_voxtral, monkeypatch):
 
 def decode_in_chunks(engine, names, sizes, *, forgets=False):
     """The golden codes of those cases side by side. It gives each one's nearness."""
-    decode, found = loaded_runner(engine).vocoder, {name: [] for name in names}
-    left = {
-        name: list(torch.tensor(goldens.GOLDENS[f"{name}: codes"]).long().split(size))
-        for name, size in zip(names, sizes, strict=True)
-    }
-    states = dict.fromkeys(names)
+    codec = CodecRunner(loaded_runner(engine).vocoder, GraphPool(torch.device("cpu")), 32)
+    found, states, left = {name: [] for name in names}, dict.fromkeys(names), {}
+    for name, size in zip(names, sizes, strict=True):
+        codes = goldens.GOLDENS[f"{name}: codes"].astype(np.int64)
+        left[name] = np.split(codes, range(size, len(codes), size))
     while batch := [name for name in names if left[name]]:
-        pieces, after = decode([left[name].pop(0) for name in batch], [states[n] for n in batch])
+        pieces, after = codec.decode([left[n].pop(0) for n in batch], [states[n] for n in batch])
         for name, piece, state in zip(batch, pieces, after, strict=True):
-            found[name].append(piece.float())
+            found[name].append(piece)
             states[name] = None if forgets else state
     return [
-        snr_db(goldens.GOLDENS[f"{name}: samples"], torch.cat(pieces)[:: tiny.EVERY])
+        snr_db(goldens.GOLDENS[f"{name}: samples"], np.concatenate(pieces)[:: tiny.EVERY])
         for name, pieces in found.items()
     ]
 
@@ -88,24 +83,9 @@ def test_bfloat16_is_near(make_voxtral, monkeypatch):
     assert abs(goldens.GOLDENS["english: codes"][0] - codes[stream_of(speech)][0]).max() <= 1
 
 
-@pytest.mark.slow
-@pytest.mark.usefixtures("_as_on_a_gpu")
-def test_with_padded_buckets_and_fixed_buffers_as_graphs_have(make_voxtral, monkeypatch):
-    engine = make_voxtral()
-    goldens.check_alone_and_batched(engine, monkeypatch)
-    assert {key[0] for key in loaded_runner(engine).backend._run._graphs} >= {1, 2, 4}
-
-
-@pytest.mark.slow
-@pytest.mark.usefixtures("_as_on_a_gpu")
-def test_a_whole_step_traces_as_one_graph_with_no_host_sync(make_voxtral, monkeypatch):
-    options = [{"voice": "neutral_female"}, {"voice": "hi_female"}]
-    engine = make_voxtral(policy="round-robin")
-    parity.check_step_is_one_graph(engine, monkeypatch, tiny.TEXT, options)
-
-
 @pytest.mark.gpu
+@pytest.mark.usefixtures("gpu_kernels")
 def test_cuda_graphs_give_the_goldens(make_voxtral, monkeypatch):
     engine = make_voxtral(device="cuda")
     goldens.check_alone_and_batched(engine, monkeypatch)
-    assert loaded_runner(engine).backend._run._graphs
+    parity.assert_graphs_served(engine)

@@ -5,10 +5,9 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
-from tests.helpers import cut_snr_db, loaded_runner, snr_db, stream_of
+from tests.helpers import cut_snr_db, snr_db, stream_of
 from tests.models import parity
 from tests.models.xtts import tiny
-from workbench.models.decoder import graphs
 from workbench.models.families.xtts.cleaning import Cleaner
 from workbench.models.families.xtts.runner import XttsStream
 from workbench.models.families.xtts.tokenizer import TextTokenizer
@@ -24,7 +23,7 @@ def compare(monkeypatch):
     codes, accept = defaultdict(list), XttsStream.accept
 
     def recording(stream, made):
-        codes[stream].append(made.state[-1])
+        codes[stream].append(made.state.last)
         accept(stream, made)
 
     def compare_(name, speech):
@@ -89,25 +88,8 @@ def test_cleaned_text_tokens_and_limits(code, xtts_folder):
     assert cleaner.max_chars == GOLDENS[f"{code}: limit"]
 
 
-@pytest.mark.slow
-def test_with_padded_buckets_and_fixed_buffers_as_graphs_have(
-    make_xtts, clip, compare, monkeypatch
-):
-    parity.use_torch_kernels(monkeypatch)
-    monkeypatch.setattr(graphs, "uses_graphs", lambda _: True)
-    check_alone_and_batched(engine := make_xtts(), clip, compare)
-    assert {key[0] for key in loaded_runner(engine).backend._run._graphs} >= {1, 2, 4}
-
-
-@pytest.mark.slow
-def test_a_whole_step_traces_as_one_graph_with_no_host_sync(make_xtts, monkeypatch):
-    parity.use_torch_kernels(monkeypatch)
-    monkeypatch.setattr(graphs, "uses_graphs", lambda _: True)
-    options = [{"temperature": 0.7, "top_p": 0.8}, {"temperature": 0}]
-    parity.check_step_is_one_graph(make_xtts(policy="round-robin"), monkeypatch, tiny.TEXT, options)
-
-
 @pytest.mark.gpu
+@pytest.mark.usefixtures("gpu_kernels")
 def test_cuda_graphs_give_the_goldens(make_xtts, clip, compare):
     check_alone_and_batched(engine := make_xtts(device="cuda"), clip, compare)
-    assert loaded_runner(engine).backend._run._graphs
+    parity.assert_graphs_served(engine)

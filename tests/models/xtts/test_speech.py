@@ -16,7 +16,7 @@ from workbench.lab.prompts import PROMPTS
 from workbench.models.contract import Placement
 from workbench.models.families.xtts.cleaning import Cleaner
 from workbench.models.families.xtts.model import Xtts
-from workbench.models.families.xtts.runner import XttsRunner
+from workbench.models.families.xtts.runner import XttsStream
 from workbench.models.families.xtts.vocoder import LatentResampler
 from workbench.models.layers.windows import Window
 from workbench.models.loading import hub
@@ -53,9 +53,9 @@ def test_each_frame_decoded_as_early_as_it_may_be_equals_the_whole(make_xtts, sp
 
 
 def test_a_sentence_that_grows_when_spelled_out_is_divided(make_xtts, monkeypatch):
-    engine, seen, prompt = make_xtts(), [], XttsRunner.prompt
+    engine, seen, prompt = make_xtts(), [], XttsStream.prompt
     monkeypatch.setattr("workbench.models.autoregressive.stream.frame_cap", lambda *_: 1)
-    monkeypatch.setattr(XttsRunner, "prompt", lambda *a: seen.append(a[2]) or prompt(*a))
+    monkeypatch.setattr(XttsStream, "prompt", lambda *a: seen.append(a[1]) or prompt(*a))
     typed = ["7777"] * 12
     clip = engine.speak(" ".join(typed), language="it").result()
     assert [word.text for word in clip.words] == typed

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from torch import Tensor
-
 from workbench.audio.chunk import WordTime, time_word
 from workbench.models.decoder.backend import DecoderSequence
 from workbench.scheduler.work import CHARS_PER_S
@@ -37,9 +35,8 @@ class Passage:
 
     sequence: DecoderSequence | None = None
     steps: int = 0
-    next_row: Tensor | None = None  # the embedding of the last step's output
     state: Any = None  # whatever else a family carries from step to step
-    frames: list[Any] = field(default_factory=list)  # codes or hidden states
+    frames: list[Any] = field(default_factory=list)  # codes or hidden states, on the host
     is_generated: bool = False
 
     vocoder: Any = None  # the vocoder's state between two chunks
@@ -75,6 +72,5 @@ class StepOutput:
     """What one step made for one passage."""
 
     frame: Any | None  # None if this step completes no frame
-    next_row: Tensor | None = None
     state: Any = None
     is_last: bool = False

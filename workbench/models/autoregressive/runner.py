@@ -5,17 +5,17 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any, ClassVar, TypeVar
 
-import torch
-from torch import Tensor
+import numpy as np
 
-from workbench.audio.chunk import AudioChunk
-from workbench.models.autoregressive.passage import Passage, StepOutput
+from workbench.audio.chunk import AudioChunk, Samples
+from workbench.models.autoregressive.passage import Passage
 from workbench.models.autoregressive.stream import AutoregressiveStream
 from workbench.models.contract import MAX_SEQUENCES, Placement, Stream
 from workbench.models.decoder.backend import DecoderSequence
-from workbench.models.decoder.runner import ConfigT, DecoderRunner, TokenizerT
+from workbench.models.decoder.codec import Codec, CodecRunner
+from workbench.models.decoder.runner import ConfigT, DecoderRunner, Row, TokenizerT
 from workbench.models.footprint import Footprint
-from workbench.models.runtime.devices import inference, to_samples
+from workbench.models.runtime.devices import inference
 from workbench.scheduler.work import BatchLimits, Phase
 from workbench.text.segments import Segment
 
@@ -40,15 +40,10 @@ def batch_limits(
 
 
 class AutoregressiveRunner(DecoderRunner[ConfigT, TokenizerT, StreamT]):
-    """Runs the three phases, for a family that writes `load`, `prompt` and `step`.
-
-    `prompt`, `step` and `decode` work on each stream's first passage. They must not change the
-    stream or the passage: this class stores their results once the whole batch has succeeded.
-    """
+    """Runs the three phases, for a family that writes `load` and has a stream of its own."""
 
     stream_type: ClassVar[Callable[..., Stream]]  # of a runner, a voice, a language and options
-    heads: object  # `load` sets these three, so that their tensors are counted
-    vocoder: Any
+    vocoder: Any  # `load` sets these two, so that their tensors are counted
     encoders: tuple[object, ...] = ()  # for baking voices
 
     @staticmethod
@@ -57,33 +52,37 @@ class AutoregressiveRunner(DecoderRunner[ConfigT, TokenizerT, StreamT]):
         """Estimate the memory that a model of those dimensions needs."""
 
     @abstractmethod
-    def prompt(self, stream: StreamT, passage: Passage) -> Tensor:
-        """Embed a passage's prompt as `[rows, hidden]`. The last row is the first step's input."""
+    def dummy_stream(self) -> StreamT: ...
 
-    @abstractmethod
-    def step(self, streams: list[StreamT], x: Tensor) -> list[StepOutput]:
-        """Run one step with `forward`, and give each stream's output.
+    def load_codec(self, codec: Codec, stacked: int = 1) -> None:
+        """Make a causal codec the vocoder. `stacked` of its frames are one of the model's."""
+        self.vocoder = codec
+        self.codec = CodecRunner(codec, self.graphs, self.placement.sequences, stacked)
 
-        `x` has a row for each stream: its passage's `next_row`, or at first its prompt's last row.
+    def decode(self, batch: Sequence[tuple[StreamT, int]]) -> tuple[list[Samples], list[Any]]:
+        """Vocode that many of each first passage's `next_frames`, and change no stream.
+
+        Give the samples and the next states. A family whose vocoder is no codec overrides this.
         """
+        assert self.codec
+        chunks = [np.vstack(stream.passages[0].next_frames(count)) for stream, count in batch]
+        return self.codec.decode(chunks, [s.passages[0].vocoder or s.primer for s, _ in batch])
 
-    def decode(self, batch: Sequence[tuple[StreamT, int]]) -> tuple[list[Tensor], list[Any]]:
-        """Vocode that many of each passage's `next_frames`. Give the samples and the next states.
+    def sequence_of(self, stream: StreamT) -> DecoderSequence:
+        sequence = stream.passages[0].sequence
+        assert sequence
+        return sequence
 
-        By default it calls `vocoder` with each stream's codes and its state.
-        """
-        codes = [torch.tensor(stream.passages[0].next_frames(count)) for stream, count in batch]
-        before = [s.passages[0].vocoder or s.first_vocoder_state() for s, _ in batch]
-        samples, states = self.vocoder(codes, before)
-        return samples, states
+    def step_inputs(self, stream: StreamT) -> Row:
+        passage = stream.passages[0]
+        ids = stream.next_ids(passage) if passage.steps else self.sequence_of(stream).prompt.ids[-1]
+        return ids, *stream.head_inputs(passage)
 
-    def forward(self, streams: list[StreamT], x: Tensor, *inputs: Tensor) -> list[Tensor]:
-        """Run the backbone on `x`, and the head on its hidden states and `inputs`."""
-        sequences = [sequence for s in streams if (sequence := s.passages[0].sequence)]
-        return self.step_sequences(sequences, x, *inputs)
+    def example_head_inputs(self) -> Row:
+        return self.dummy_stream().head_inputs(Passage())
 
     def weights(self) -> dict[Phase, object]:
-        stages = self.encoders, (self.heads, self.backend.weights), self.vocoder
+        stages = self.encoders, (self.backend.heads, self.backend.weights), self.vocoder
         return dict(zip(Phase, stages, strict=True))
 
     def condition(self, batch: Sequence[tuple[StreamT, Segment]]) -> None:
@@ -95,30 +94,24 @@ class AutoregressiveRunner(DecoderRunner[ConfigT, TokenizerT, StreamT]):
             stream.settle()
 
     def prefill(self, batch: Sequence[tuple[StreamT, int]]) -> None:
-        with inference(self.device):
-            work = [
-                (s.passages[0].sequence or DecoderSequence(self.prompt(s, s.passages[0])), count)
-                for s, count in batch
-            ]
-            self.prefill_sequences(work)
+        work = [
+            (s.passages[0].sequence or DecoderSequence(s.prompt(s.passages[0])), count)
+            for s, count in batch
+        ]
+        self.prefill_sequences(work)
         for (stream, _), (sequence, _) in zip(batch, work, strict=True):
             stream.passages[0].sequence = sequence
 
     def generate(self, batch: Sequence[tuple[StreamT, int]]) -> None:
-        streams, rows = [stream for stream, _ in batch], []
-        with inference(self.device):
-            for passage in (stream.passages[0] for stream in streams):
-                assert passage.sequence
-                row = passage.next_row
-                rows.append(passage.sequence.prompt[-1] if row is None else row)
-            results = self.step(streams, torch.stack(rows))
-        for stream, output in zip(streams, results, strict=True):
+        streams = [stream for stream, _ in batch]
+        results = zip(streams, self.run_step(streams), strict=True)
+        outputs = [stream.step_output(stream.passages[0], *rows) for stream, rows in results]
+        for stream, output in zip(streams, outputs, strict=True):
             stream.accept(output)
 
     def vocode(self, batch: Sequence[tuple[StreamT, int]]) -> list[AudioChunk]:
         with inference(self.device):
-            pieces, states = self.decode(batch)
-            samples = to_samples(pieces)
+            samples, states = self.decode(batch)
         chunks = []
         for (stream, count), piece, state in zip(batch, samples, states, strict=True):
             passage = stream.passages[0]

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Generic
 
+from numpy.typing import ArrayLike
+
 from workbench.models.autoregressive.passage import (
     MAX_PASSAGE_LENGTH,
     Passage,
@@ -15,7 +17,16 @@ from workbench.models.autoregressive.passage import (
     text_length,
 )
 from workbench.models.contract import SpeechOptions, Stream, Usage, choose_seed
-from workbench.models.decoder.runner import AnyDecoderRunner, ConfigT, DecoderRunner, TokenizerT
+from workbench.models.decoder.prompt import Prompt
+from workbench.models.decoder.runner import (
+    AnyDecoderRunner,
+    ConfigT,
+    DecoderRunner,
+    Row,
+    TokenizerT,
+)
+from workbench.models.kernels.noise import make_key
+from workbench.models.layers.state_pool import Primer
 from workbench.text.segments import Boundary, Segment, TextRules, Word
 
 
@@ -33,6 +44,7 @@ class AutoregressiveStream(Stream, Generic[ConfigT, TokenizerT]):
     max_passage_frames = sys.maxsize  # the model's own limit, if it has one
     delay_steps = 0  # the most steps of a passage that complete no frame
     lookahead_frames = 0  # frames that the vocoder must see beyond those that it decodes
+    primer: Primer | None = None  # the state from which a codec starts each passage
 
     def __init__(self, runner: AnyDecoderRunner, rules: TextRules, options: SpeechOptions) -> None:
         self.runner, self.text_rules = runner, rules
@@ -49,7 +61,32 @@ class AutoregressiveStream(Stream, Generic[ConfigT, TokenizerT]):
 
     @abstractmethod
     def prompt_rows(self, passage: Passage) -> int:
-        """Count the rows that the runner's `prompt` will give, or give an upper bound."""
+        """Count the rows that `prompt` will give, or give an upper bound."""
+
+    # The next four must change nothing. The runner stores results once a whole batch has succeeded.
+
+    @abstractmethod
+    def prompt(self, passage: Passage) -> Prompt: ...
+
+    @abstractmethod
+    def next_ids(self, passage: Passage) -> ArrayLike:
+        """Give the input of a step after the first, as a row of ids."""
+
+    @abstractmethod
+    def head_inputs(self, passage: Passage) -> Row:
+        """Give its row of each of the heads' inputs, in shapes that never change.
+
+        They are int64, float32, uint8 or bool. The passage may be an empty one.
+        """
+
+    @abstractmethod
+    def step_output(self, passage: Passage, *results: Any, **named: Any) -> StepOutput:
+        """Read its row of each of the heads' results, which are numpy arrays."""
+
+    @property
+    def step_key(self) -> int:
+        """The key of its next step's noise."""
+        return make_key(self.seed, self.steps)
 
     def can_start(self, passage: Passage) -> bool:
         """Say whether the passage has enough text for its prompt."""
@@ -65,13 +102,9 @@ class AutoregressiveStream(Stream, Generic[ConfigT, TokenizerT]):
         cap = frame_cap(length, self.runner.spec.frame_s, self.runner.is_dummy)
         return min(cap, self.max_passage_frames)
 
-    def first_vocoder_state(self) -> Any:
-        """Give the state from which the vocoder starts each passage."""
-        return None
-
     def state_bytes(self, passage: Passage) -> int:
         """Count the bytes that the passage holds, apart from its KV pages."""
-        return passage.vocoder.nbytes if passage.vocoder else 0
+        return self.runner.codec.slot_bytes if self.runner.codec and passage.vocoder else 0
 
     @property
     def wants_text(self) -> bool:
@@ -130,8 +163,7 @@ class AutoregressiveStream(Stream, Generic[ConfigT, TokenizerT]):
         assert passage.sequence
         passage.sequence.length += 1
         passage.steps, self.steps = passage.steps + 1, self.steps + 1
-        passage.next_row, passage.state = output.next_row, output.state
-        passage.is_generated = output.is_last
+        passage.state, passage.is_generated = output.state, output.is_last
         if output.frame is not None:
             passage.frames.append(output.frame)
             self.frames += 1
@@ -218,4 +250,6 @@ class AutoregressiveStream(Stream, Generic[ConfigT, TokenizerT]):
     def _release(self, passage: Passage) -> None:
         if passage.sequence:
             self.runner.backend.release(passage.sequence)
+        if passage.vocoder and self.runner.codec:
+            self.runner.codec.release(passage.vocoder)
         passage.sequence = passage.vocoder = None

@@ -11,16 +11,19 @@ from torch import Tensor
 from workbench.models.decoder.footprint import ring_tokens
 from workbench.models.decoder.layers import DecoderLayer, gpt2_layer, llama_layer
 from workbench.models.decoder.shape import Shape
-from workbench.models.kernels.attention import PAGE, Attention, Rows
-from workbench.models.loading.weight_reader import Norm, WeightReader
+from workbench.models.kernels.attention import PAGE, Rows
+from workbench.models.kernels.norm import Norm
+from workbench.models.kernels.plain import Kernels
+from workbench.models.kernels.selection import choose_kernels
+from workbench.models.layers.causal import ChunkBatch
+from workbench.models.loading.weight_reader import WeightReader
 
+TRIAL_PAGES = 4
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "silu": F.silu,
     "gelu": F.gelu,
     "gelu_new": partial(F.gelu, approximate="tanh"),
 }
-# Takes a layer's index, queries, keys and values.
-_Attend = Callable[[int, Tensor, Tensor, Tensor], Tensor]
 
 
 class Backbone:
@@ -36,8 +39,7 @@ class Backbone:
         self.device = self._like.device
         frequencies = _rope_frequencies(shape)
         self._frequencies = None if frequencies is None else frequencies.to(self.device)
-        group = shape.heads // shape.kv_heads
-        self._attend = Attention(group, shape.head_size, shape.window, self._like)
+        self.kernels = choose_kernels(self.device, self._trial)
 
     @classmethod
     def read(cls, read: WeightReader, shape: Shape, *, scaled: bool = False) -> "Backbone":
@@ -57,72 +59,63 @@ class Backbone:
         shape = self.shape
         return self._like.new_empty(shape.layers, 2, pages * PAGE, shape.kv_heads, shape.head_size)
 
-    def new_ring(self, chunk_rows: int) -> Tensor:
-        """Make one sequence's sliding-window cache for `forward_chunks`."""
-        return self.new_cache(ring_tokens(self.shape, chunk_rows) // PAGE)
-
     def __call__(self, x: Tensor, rows: Rows, cache: Tensor) -> Tensor:
         """From embeddings to hidden states, both `[rows, hidden]`."""
-        return self._forward(x, rows.positions, self._attention(rows, cache))
+        return self._forward(self.kernels, x, rows, cache)
 
-    def forward_chunks(self, x: Tensor, runs: list[tuple[int, int, Tensor]]) -> Tensor:
-        """Run chunks with separate caches. Each run is a first position, a length and a cache."""
-        each, positions, counts = [], [], [count for _, count, _ in runs]
-        for first, count, cache in runs:
-            rows = make_rows([(first, count, [*range(cache.shape[2] // PAGE)])], x.device)
-            each.append(self._attention(rows, cache))
-            positions.append(rows.positions)
-
-        def attend(layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-            parts = zip(*(torch.split(t, counts) for t in (queries, keys, values)), strict=True)
-            return torch.cat([own(layer, *part) for own, part in zip(each, parts, strict=True)])
-
-        return self._forward(x, torch.cat(positions), attend)
-
-    def _attention(self, rows: Rows, cache: Tensor) -> _Attend:
-        slots = rows.slots(rows.positions[:, None])[:, 0]
-
-        def attend(layer: int, queries: Tensor, new_keys: Tensor, new_values: Tensor) -> Tensor:
-            keys, values = cache[layer, 0], cache[layer, 1]
-            keys[slots], values[slots] = new_keys, new_values
-            return self._attend(queries, keys, values, rows)
-
-        return attend
-
-    def _forward(self, x: Tensor, positions: Tensor, attend: _Attend) -> Tensor:
-        shape, count = self.shape, len(x)
-        if self._positions is not None:
-            x = x + self._positions[positions]
-        rotate = self._rotation(positions, x.dtype)
-        activation = _ACTIVATIONS[shape.activation]
-        for index, layer in enumerate(self._layers):
-            heads = layer.qkv_proj(layer.input_layernorm(x)).view(count, -1, shape.head_size)
-            qk = heads[:, : -shape.kv_heads]
-            qk = rotate(layer.qk_norm(qk) if layer.qk_norm else qk)
-            keys, values = qk[:, shape.heads :], heads[:, -shape.kv_heads :]
-            queries = qk[:, : shape.heads].view(count, shape.kv_heads, -1, shape.head_size)
-            x = layer.o_proj(attend(index, queries, keys, values).reshape(count, -1), add=x)
-
-            gate_up = layer.gate_up_proj(layer.post_attention_layernorm(x))
-            inner = activation(gate_up[:, : shape.inner])
-            x = layer.down_proj(
-                inner * gate_up[:, shape.inner :] if gate_up.shape[1] > shape.inner else inner,
-                add=x,
-            )
-        return self._norm(x) if self._norm else x
-
-    def _rotation(self, positions: Tensor, dtype: torch.dtype) -> Callable[[Tensor], Tensor]:
-        if self._frequencies is None:
-            return lambda x: x
-        angles = positions[:, None, None] * self._frequencies
-        cos = angles.cos().repeat(1, 1, 2).to(dtype)
-        sin = torch.cat([-angles.sin(), angles.sin()], 2).to(dtype)
-        return lambda x: torch.addcmul(x * cos, x.roll(x.shape[2] // 2, 2), sin)
+    def forward_chunks(self, x: Tensor, chunks: ChunkBatch, max_frames: int) -> Tensor:
+        """Run a codec's chunks, of at most `max_frames`, in a backbone with a sliding window."""
+        pages = ring_tokens(self.shape, max_frames * chunks.rate) // PAGE
+        return self(x, *chunks.ring(self, self.new_cache, pages))
 
     def forward_whole(self, x: Tensor) -> Tensor:
         """Run one whole sequence, with a temporary cache."""
-        pages = -(-len(x) // PAGE)
-        return self(x, make_rows([(0, len(x), [*range(pages)])], x.device), self.new_cache(pages))
+        positions = torch.arange(len(x), device=x.device)
+        tables = torch.arange(pages := -(-len(x) // PAGE), device=x.device)[None]
+        rows = Rows(positions, tables, torch.zeros_like(positions), len(x))
+        return self(x, rows, self.new_cache(pages))
+
+    def _forward(self, kernels: Kernels, x: Tensor, rows: Rows, cache: Tensor) -> Tensor:
+        shape, count = self.shape, len(x)
+        if self._positions is not None:
+            x = x + self._positions[rows.positions]
+        norms = [*(layer.input_layernorm for layer in self._layers[1:]), self._norm]
+        y = kernels.norm(x, self._layers[0].input_layernorm)
+        for index, (layer, next_norm) in enumerate(zip(self._layers, norms, strict=True)):
+            keys, values = cache[index].unbind()
+            heads = layer.qkv_proj(y).view(count, -1, shape.head_size)
+            queries = kernels.store(heads, layer.qk_norm, self._frequencies, rows, keys, values)
+            seen = kernels.attend(queries, keys, values, rows, shape.window).reshape(count, -1)
+            x, y = kernels.add_norm(layer.o_proj, seen, x, layer.post_attention_layernorm)
+
+            inner = self._activate(kernels, layer.gate_up_proj(y))
+            if next_norm is None:
+                return layer.down_proj(inner, add=x)
+            x, y = kernels.add_norm(layer.down_proj, inner, x, next_norm)
+        return y
+
+    def _activate(self, kernels: Kernels, gate_up: Tensor) -> Tensor:
+        name, inner = self.shape.activation, self.shape.inner
+        if gate_up.shape[1] == inner:
+            return _ACTIVATIONS[name](gate_up)
+        if name == "silu":
+            return kernels.gated_silu(gate_up)
+        return _ACTIVATIONS[name](gate_up[:, :inner]) * gate_up[:, inner:]
+
+    def _trial(self, kernels: Kernels) -> None:
+        cache = self.new_cache(TRIAL_PAGES)
+        for x, rows in trial_passes(self.shape, self._like):
+            self._forward(kernels, x, rows, cache)
+
+
+def trial_passes(shape: Shape, like: Tensor) -> list[tuple[Tensor, Rows]]:
+    """Give a prefill of two sequences, whose pages are out of order, and then a step of both."""
+    new = partial(torch.tensor, device=like.device)
+    most = shape.max_positions if shape.rope is None else PAGE + 4
+    long, tables = max(1, min(PAGE + 3, most - 1)), new([[3, 0], [1, 2]])
+    prefill = Rows(new([*range(long), 0]), tables, new([0] * long + [1]), long)
+    x = torch.randn(long + 3, shape.hidden, generator=torch.Generator().manual_seed(0)).to(like)
+    return [(x[2:].clone(), prefill), (x[:2], Rows(new([long, 1]), tables))]
 
 
 def _rope_frequencies(shape: Shape) -> Tensor | None:
@@ -136,15 +129,3 @@ def _rope_frequencies(shape: Shape) -> Tensor | None:
         kept = (turns - rope.low_freq_factor) / (rope.high_freq_factor - rope.low_freq_factor)
         return torch.lerp(plain / rope.factor, plain, kept.clamp(0, 1))
     return plain / rope.factor if rope.rope_type == "linear" else plain
-
-
-def make_rows(runs: list[tuple[int, int, list[int]]], device: torch.device, width: int = 0) -> Rows:
-    """Describe a batch. Each run is a sequence's first position, number of rows and pages."""
-    width = width or max(len(pages) for _, _, pages in runs)
-    counts = [count for _, count, _ in runs]
-    tables = torch.tensor([pages + [pages[0]] * (width - len(pages)) for _, _, pages in runs])
-    positions = torch.tensor([t for first, count, _ in runs for t in range(first, first + count)])
-    if max(counts) == 1:
-        return Rows(positions.to(device), tables.to(device))
-    tables = tables.repeat_interleave(torch.tensor(counts), 0)
-    return Rows(positions.to(device), tables.to(device), tuple(counts))

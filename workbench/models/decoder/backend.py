@@ -1,41 +1,55 @@
 """Continuous batching: sequences join, wait and leave at any step, and no cache is copied."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any, Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from workbench.models.contract import Placement
-from workbench.models.decoder import graphs
-from workbench.models.decoder.backbone import Backbone, make_rows
 from workbench.models.decoder.footprint import token_bytes
-from workbench.models.decoder.graphs import Step
+from workbench.models.decoder.prompt import NO_ID, Ids, Prompt
 from workbench.models.decoder.shape import Shape
-from workbench.models.kernels.attention import PAGE, Rows
+from workbench.models.kernels.attention import PAGE
 from workbench.models.layers.packing import round_up
-from workbench.scheduler.work import KvPoolSpec
+from workbench.models.runtime.graphs import GraphPool
+from workbench.models.runtime.transfers import Array, Download
+from workbench.scheduler.work import BatchLimits, KvPoolSpec, Phase
 
-_LEAST_GRAPH_PAGES = 16
+
+class Heads(Protocol):
+    """A family's layers on both sides of the backbone. They must suit a CUDA graph."""
+
+    columns: int  # in a row of ids
+
+    def embed(self, ids: Tensor) -> Tensor:
+        """From `[rows, columns]` to `[rows, hidden]`."""
+
+    def __call__(self, hidden: Tensor, *inputs: Any, **named: Any) -> Sequence[Tensor]:
+        """Give a step's results as int64 or float32. The last is each row's sum, to find NaN."""
 
 
 @dataclass(eq=False, slots=True)
 class DecoderSequence:
-    prompt: Tensor  # [rows, hidden]; its last row is the input of the first step
+    prompt: Prompt
     length: int = 0  # positions in the cache. The caller adds one after each step that it accepts
     pages: list[int] = field(default_factory=list)
 
     @property
     def to_prefill(self) -> int:
-        return max(0, len(self.prompt) - 1 - self.length)
+        return max(0, len(self.prompt.ids) - 1 - self.length)
 
 
 class Backend(ABC):
-    """Runs a backbone and then a head, which turns hidden states into a step's results."""
+    """Embeds rows of ids, and runs a backbone and then the heads."""
 
     weights: object  # whatever holds the backbone's tensors
 
-    def __init__(self, shape: Shape, placement: Placement) -> None:
+    def __init__(self, shape: Shape, heads: Heads, placement: Placement, graphs: GraphPool) -> None:
+        self.heads, self._placement, self._graphs = heads, placement, graphs
         self.token_bytes = token_bytes(shape, placement)
         self.capacity = placement.pool_tokens // PAGE * PAGE
         self.pool = KvPoolSpec(self.capacity, self.token_bytes, placement.sequences)
@@ -45,71 +59,44 @@ class Backend(ABC):
         return round_up(max(1, tokens), PAGE)
 
     @abstractmethod
-    def prefill(self, batch: list[tuple[DecoderSequence, int]]) -> None:
-        """Take in about that many more rows of each prompt."""
+    def add_graphs(
+        self, limits: Mapping[Phase, BatchLimits], head_inputs: Sequence[Array]
+    ) -> list[Phase]:
+        """Ask for graphs up to the limits, and give their phases. `head_inputs` have one row."""
 
     @abstractmethod
-    def step(
-        self, sequences: list[DecoderSequence], x: Tensor, *inputs: Tensor
-    ) -> tuple[Tensor, ...]:
-        """Run one row of `x` for each sequence. It can be repeated until `length` is advanced."""
+    def prefill(self, batch: list[tuple[DecoderSequence, int]]) -> None:
+        """Take in about that many more rows of each prompt, and wait for the device."""
+
+    @abstractmethod
+    def step(self, sequences: list[DecoderSequence], ids: Ids, *head_inputs: Array) -> Download:
+        """Start one row for each sequence. It can be repeated until `length` is advanced.
+
+        The results may have more rows at the end.
+        """
 
     @abstractmethod
     def release(self, sequence: DecoderSequence) -> None:
         """Free a sequence's cache. Any thread may call it, even while other sequences run."""
 
 
-class PagedBackend(Backend):
-    """Hands out the pages of a KV cache."""
+def prompt_rows(parts: Sequence[tuple[Prompt, int, int]]) -> tuple[Ids, Ids, list[Tensor]]:
+    """Join rows `start` to `stop` of prompts. Give their ids, and their voices' rows.
 
-    def __init__(self, shape: Shape, placement: Placement, device: torch.device) -> None:
-        super().__init__(shape, placement)
-        self._device = device
-        # The most recently freed page is reused first.
-        self.free_pages = list(reversed(range(self.capacity // PAGE)))
-
-    def _prefill_rows(self, batch: list[tuple[DecoderSequence, int]]) -> tuple[Tensor, Rows]:
-        rows = make_rows([self._grow(sequence, count) for sequence, count in batch], self._device)
-        return torch.cat([s.prompt[s.length : s.length + count] for s, count in batch]), rows
-
-    def _step_rows(self, sequences: list[DecoderSequence]) -> Rows:
-        runs = [self._grow(sequence, 1) for sequence in sequences]
-        width = max(len(sequence.pages) for sequence in sequences)
-        if graphs.uses_graphs(self._device):
-            width = max(_LEAST_GRAPH_PAGES, 1 << (width - 1).bit_length())
-        return make_rows(runs, self._device, width)
-
-    def _grow(self, sequence: DecoderSequence, count: int) -> tuple[int, int, list[int]]:
-        while len(sequence.pages) * PAGE < sequence.length + count:
-            sequence.pages.append(self.free_pages.pop())
-        return sequence.length, count, sequence.pages
-
-    def release(self, sequence: DecoderSequence) -> None:
-        self.free_pages.extend(sequence.pages[::-1])
-        sequence.pages = []
+    The second array has each row's index into the voices' rows once those are concatenated.
+    """
+    ids = np.concatenate([prompt.ids[start:stop] for prompt, start, stop in parts])
+    indices, voices, row, taken = np.full(len(ids), NO_ID), [], 0, 0
+    for prompt, start, stop in parts:
+        if found := prompt.voice_between(start, stop):
+            first, rows = found[0] - start + row, found[1].shape[0]
+            indices[first : first + rows] = np.arange(taken, taken + rows)
+            voices.append(found[1])
+            taken += rows
+        row += stop - start
+    return ids, indices, voices
 
 
-class NativeBackend(PagedBackend):
-    def __init__(self, backbone: Backbone, head: Step, placement: Placement) -> None:
-        super().__init__(backbone.shape, placement, backbone.device)
-        self.weights = backbone
-        self._backbone, self._head = backbone, head
-        self._cache = backbone.new_cache(self.capacity // PAGE)
-        self._run = graphs.with_graphs(self.forward_step, self._device, placement.buckets)
-
-    def forward_step(
-        self, x: Tensor, positions: Tensor, tables: Tensor, *inputs: Tensor
-    ) -> tuple[Tensor, ...]:
-        """Run the backbone and the head. This is the function that a CUDA graph captures."""
-        return self._head(self._backbone(x, Rows(positions, tables), self._cache), *inputs)
-
-    def prefill(self, batch: list[tuple[DecoderSequence, int]]) -> None:
-        self._backbone(*self._prefill_rows(batch), self._cache)
-        for sequence, count in batch:
-            sequence.length += count
-
-    def step(
-        self, sequences: list[DecoderSequence], x: Tensor, *inputs: Tensor
-    ) -> tuple[Tensor, ...]:
-        rows = self._step_rows(sequences)
-        return self._run(x, rows.positions, rows.tables, *inputs)
+def embed_prompt(heads: Heads, ids: Tensor, indices: Tensor, voices: Tensor | None) -> Tensor:
+    x = heads.embed(ids)
+    return x if voices is None else torch.where((indices < 0)[:, None], x, x + voices[indices])

@@ -47,14 +47,19 @@ def ring_tokens(shape: Shape, chunk_rows: int) -> int:
 
 
 def kv_shape(
-    shape: Shape, placement: Placement, usual: int, most: int, tokens_per_s: float, least: int = 0
+    shape: Shape,
+    placement: Placement,
+    usual: int,
+    most: int,
+    tokens_per_s: float,
+    least: int = 0,
+    *,
+    state_bytes: int = 0,
 ) -> KvShape:
     """`least` is the `kv_most` of a plain request's stream, if that is above `usual`."""
     size = token_bytes(shape, placement)
-    # A graph gathers one layer of a sequence's cache at a time, up to a power of two.
-    gathered = round(1.25 * (1 << (most - 1).bit_length()) * size / shape.layers)
     usual, least, most = (round_up(tokens, PAGE) for tokens in (usual, max(usual, least), most))
-    return KvShape(size, usual, least, most, tokens_per_s, gathered)
+    return KvShape(size, usual, least, most, tokens_per_s, state_bytes)
 
 
 def row_bytes(shape: Shape, placement: Placement) -> int:

@@ -7,7 +7,8 @@ from torch import Tensor
 
 from workbench.models.decoder.shape import Shape
 from workbench.models.kernels.linear import Linear, to_linear
-from workbench.models.loading.weight_reader import Norm, WeightReader
+from workbench.models.kernels.norm import Norm
+from workbench.models.loading.weight_reader import WeightReader
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from workbench.models.decoder.hybrid_config import HybridConfig
+from workbench.models.kernels.attention import Rows
 from workbench.models.loading.weight_reader import WeightReader
 
 
@@ -44,24 +45,17 @@ class Mamba:
             new(copies, *self._heads, config.mamba_head_dim, config.ssm_state_size),
         )
 
-    def __call__(
-        self, x: Tensor, states: MambaState, copies: Tensor, runs: tuple[int, ...]
-    ) -> Tensor:
-        """`copies` is `[sequences, 2]`: the state to read and the state to write.
-
-        `runs` has each sequence's number of rows, or is empty if each has one.
-        """
+    def __call__(self, x: Tensor, states: MambaState, copies: Tensor, rows: Rows) -> Tensor:
+        """`copies` is `[sequences, 2]`: the state to read and the state to write."""
         config, (source, target) = self._config, copies.unbind(1)
         sizes = [config.mamba_width, config.conv_width, config.mamba_num_heads]
         gate, mixed, dt = self._in_proj(x).float().split_with_sizes(sizes, 1)
         dt = F.softplus(dt + self._dt_bias).view(-1, *self._heads)
         conv, ssm = states.conv[source], states.ssm[source]
-        if runs:
-            parts = (torch.split(tensor, list(runs)) for tensor in (mixed, dt))
-            results = [self._scan(*each) for each in zip(*parts, conv, ssm, strict=True)]
-            y, conv, ssm = map(torch.cat, zip(*results, strict=True))
-        else:
+        if rows.owners is None:
             y, conv, ssm = self._step(mixed, dt, conv, ssm)
+        else:
+            y, conv, ssm = self._scan(mixed, dt, conv, ssm, rows)
         states.conv[target], states.ssm[target] = conv, ssm
 
         # The gate is applied before the norm, and each group is normalised separately.
@@ -88,18 +82,30 @@ class Mamba:
         return y + x * self._skip, seen[:, 1:], ssm
 
     def _scan(
-        self, mixed: Tensor, dt: Tensor, window: Tensor, memory: Tensor
+        self, mixed: Tensor, dt: Tensor, window: Tensor, memory: Tensor, rows: Rows
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Many rows of one sequence at once, as attention whose weights decay."""
-        seen, rows = torch.cat([window, mixed]), len(mixed)
-        x, keys, queries = self._convolve(seen.unfold(0, self._config.conv_kernel, 1))
-        logs, written = (dt * self._rates).permute(1, 2, 0), x * dt[..., None]
+        """Many rows of each sequence at once, as attention whose weights decay.
+
+        Shorter sequences are padded at the start with steps of no time, which change no state.
+        """
+        (grid, places), taps = rows.grid, self._config.conv_kernel
+        count, run = grid.shape
+        is_own = grid.new_zeros(count * run).index_fill_(0, places, 1).view(count, run)
+        seen = torch.cat([window, mixed[grid]], 1)
+        before = run - is_own.sum(1, keepdim=True) + torch.arange(taps - 1, device=grid.device)
+        seen.scatter_(1, before[..., None].expand_as(window), window)
+        x, keys, queries = (
+            torch.unflatten(part, 0, (count, run))
+            for part in self._convolve(seen.unfold(1, taps, 1).flatten(0, 1))
+        )
+        dt = dt[grid] * is_own[..., None, None]
+        logs, written = (dt * self._rates).permute(0, 2, 3, 1), x * dt[..., None]
         # From row s to row t. Differences of one running sum would lose the small terms.
-        decays = logs[..., None].expand(-1, -1, -1, rows).tril(-1).cumsum(2).exp().tril()
-        carried = logs.cumsum(2).exp()
-        weights = decays * torch.einsum("tgn,sgn->gts", queries, keys)[:, None]
-        y = torch.einsum("ghts,sghp->tghp", weights, written) + x * self._skip
-        y += torch.einsum("tgn,ghpn->tghp", queries, memory) * carried.permute(2, 0, 1)[..., None]
-        left = written * decays[:, :, -1].permute(2, 0, 1)[..., None]
-        memory = memory * carried[..., -1, None, None] + torch.einsum("sghp,sgn->ghpn", left, keys)
-        return y, seen[None, rows:], memory[None]
+        decays = logs[..., None].expand(*logs.shape, run).tril(-1).cumsum(3).exp().tril()
+        carried = logs.cumsum(3).exp().permute(0, 3, 1, 2)[..., None]
+        weights = decays * torch.einsum("btgn,bsgn->bgts", queries, keys)[:, :, None]
+        y = torch.einsum("bghts,bsghp->btghp", weights, written) + x * self._skip
+        y += torch.einsum("btgn,bghpn->btghp", queries, memory) * carried
+        left = written * decays[..., -1, :].permute(0, 3, 1, 2)[..., None]
+        memory = memory * carried[:, -1, ..., None] + torch.einsum("bsghp,bsgn->bghpn", left, keys)
+        return y.flatten(0, 1)[places], seen[:, run:], memory

@@ -6,7 +6,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from workbench.models.decoder import graphs
 from workbench.models.decoder.hybrid_config import HybridConfig
 from workbench.models.kernels.linear import to_linear
 from workbench.models.loading.weight_reader import WeightReader
@@ -77,7 +76,7 @@ class MixtureOfExperts:
         self._config, count = config, config.n_routed_experts
         self._router = read_float32.take("gate.weight", count, config.hidden_size)
         self._score_bias = read_float32.take("gate.e_score_correction_bias", count)
-        kind = _DenseExperts if graphs.uses_graphs(self._router.device) else _SparseExperts
+        kind = _SparseExperts if self._router.is_cpu else _DenseExperts
         self._routed = kind([read.under(f"experts.{n}") for n in range(count)], config)
         wide = config.moe_shared_expert_intermediate_size
         self._shared = Mlp(read.under("shared_experts"), config, wide)

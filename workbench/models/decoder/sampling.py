@@ -1,15 +1,20 @@
-"""Batched sampling with settings for each row. It never branches on a tensor's values."""
+"""Batched sampling with settings for each row. On a GPU it never branches on a tensor's values."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 from torch import Tensor
 
 from workbench.models.contract import SpeechOptions
+from workbench.models.kernels.plain import Kernels
+from workbench.models.kernels.selection import choose_kernels
+
+_ALL_TOKENS = 1 << 24  # more than any vocabulary, and exact in float32
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,9 +29,11 @@ class Sampling:
         # Far beyond these, logits would overflow.
         return replace(given, repetition_penalty=min(max(given.repetition_penalty, 1e-2), 1e2))
 
-    def width(self, vocabulary: int) -> int:
-        """Count the tokens that could be drawn."""
-        return 1 if self.temperature == 0 else min(self.top_k or vocabulary, vocabulary)
+    def settings(self) -> NDArray[np.float32]:
+        """Give its four fields as a row for the device. Greedy sampling is a top k of 1."""
+        top_k = min(self.top_k or _ALL_TOKENS, _ALL_TOKENS) if self.temperature else 1
+        temperature = min(max(self.temperature, 1e-5), 1e5)
+        return np.array([temperature, top_k, self.top_p, self.repetition_penalty], np.float32)
 
 
 class SamplingDefaults(BaseModel):
@@ -44,25 +51,16 @@ class SamplingDefaults(BaseModel):
         return Sampling(temperature, self.top_k or 0, self.top_p, self.repetition_penalty)
 
 
-def to_settings(samplings: Sequence[Sampling], vocabulary: int) -> Tensor:
-    """Give each row's temperature, top k and top p. Greedy sampling is a top k of 1."""
-    return torch.tensor(
-        [[min(max(s.temperature, 1e-5), 1e5), s.width(vocabulary), s.top_p] for s in samplings]
-    )
+def with_tokens(seen: int, tokens: Iterable[int]) -> int:
+    """Add to a set of tokens, which is an integer with a bit for each."""
+    for token in tokens:
+        seen |= 1 << token
+    return seen
 
 
-def to_ranks(samplings: Sequence[Sampling], vocabulary: int, rows: int) -> Tensor:
-    """Give the ranks 0, 1, 2… of the candidates, so that the whole vocabulary need not be sorted.
-
-    Their number is passed as a shape, which has three possible sizes, to keep CUDA graphs few.
-    """
-    most = max(sampling.width(vocabulary) for sampling in samplings)
-    return torch.arange(min(size for size in (1, 64, vocabulary) if size >= most)).expand(rows, -1)
-
-
-def draw_noise(seed: Sequence[int], *shape: int) -> Tensor:
-    """Draw a value for each token, so that rounding in other tokens cannot change the choice."""
-    return torch.from_numpy(np.random.default_rng(seed).standard_exponential(shape, np.float32))
+def to_bits(seen: int, vocabulary: int) -> NDArray[np.uint8]:
+    """Give a set of tokens as `penalize` takes it."""
+    return np.frombuffer(seen.to_bytes(-(-vocabulary // 8), "little"), np.uint8)
 
 
 def apply_penalties(logits: Tensor, penalties: Tensor) -> Tensor:
@@ -70,26 +68,34 @@ def apply_penalties(logits: Tensor, penalties: Tensor) -> Tensor:
     return torch.where(logits > 0, logits / penalties, logits * penalties)
 
 
-def sample(
-    logits: Tensor, settings: Tensor, ranks: Tensor, noise: Tensor, *, top_p_first: bool = False
-) -> Tensor:
-    """Draw a token for each row, by the Gumbel-max trick.
+def penalize(logits: Tensor, seen: Tensor, settings: Tensor) -> Tensor:
+    """Apply each row's repetition penalty to the tokens whose bits are set in `seen`."""
+    places = torch.arange(8, dtype=torch.uint8, device=seen.device)
+    bits = (seen[..., None] >> places & 1).flatten(-2)[..., : logits.shape[-1]]
+    penalties = settings[:, 3].reshape(-1, *[1] * (logits.ndim - 1))
+    return apply_penalties(logits.float(), torch.where(bits.bool(), penalties, 1.0))
 
-    Top-p applies to the top k tokens. With `top_p_first` it applies to all of the tokens, and
-    always keeps three, as ChatTTS was tuned.
-    """
-    ranks = ranks[:, : logits.shape[1]]
-    temperature, top_k, top_p = settings[:, :, None].unbind(1)
-    may_cut = top_p < 1
-    if top_p_first:
-        scores = ((logits - logits.amax(1, keepdim=True)) / temperature).log_softmax(1)
-        scores, tokens = scores.topk(ranks.shape[1])
-        scores = scores.masked_fill(ranks >= top_k, -torch.inf)
-        chances, may_cut = scores.exp(), may_cut & (ranks >= 3)
-    else:
-        best, tokens = logits.float().topk(ranks.shape[1])
-        scores = ((best - best[:, :1]) / temperature).masked_fill(ranks >= top_k, -torch.inf)
-        chances = scores.softmax(1)
-    scores = scores.masked_fill((chances.cumsum(1) - chances >= top_p) & may_cut, -torch.inf)
-    noisy = scores - noise.gather(1, tokens).clamp(min=1e-20).log()
-    return tokens.gather(1, noisy.argmax(1, keepdim=True))[:, 0]
+
+class Sampler:
+    """Draws tokens of one vocabulary, as `Kernels.sample` describes."""
+
+    def __init__(self, vocabulary: int, device: torch.device, *, top_p_first: bool = False) -> None:
+        self._top_p_first = top_p_first
+
+        def trial(kernels: Kernels) -> None:
+            kinds = Sampling(0), Sampling(), Sampling(0.9, 50), Sampling(1.5, 25, 0.8)
+            settings = torch.tensor(np.stack([kind.settings() for kind in kinds]), device=device)
+            logits = torch.randn(4, 16, vocabulary, generator=torch.Generator().manual_seed(0))
+            keys = torch.arange(4, device=device)
+            kernels.sample(2 * logits.to(device), settings, keys, 1, top_p_first)
+
+        self._kernels = choose_kernels(device, trial)
+
+    def __call__(self, logits: Tensor, settings: Tensor, keys: Tensor, draw: int = 0) -> Tensor:
+        """From `[rows, vocabulary]`, or `[rows, draws, vocabulary]` for draws from `draw` on.
+
+        Draws that share a key must have different numbers.
+        """
+        each = logits.float().view(len(logits), -1, logits.shape[-1])
+        tokens = self._kernels.sample(each, settings, keys, draw, self._top_p_first)
+        return tokens.view(logits.shape[:-1])

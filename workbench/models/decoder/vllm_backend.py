@@ -10,13 +10,14 @@ This is not a documented use. Prefix caching would give wrong results, since ids
 import json
 import os
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from itertools import count
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from safetensors.torch import save_file
 from torch import Tensor
@@ -24,13 +25,21 @@ from torch import Tensor
 from workbench.errors import WorkbenchError, one_line
 from workbench.extras import install_command
 from workbench.models.contract import Placement
-from workbench.models.decoder import graphs
 from workbench.models.decoder.backbone import Backbone
-from workbench.models.decoder.backend import Backend, DecoderSequence
-from workbench.models.decoder.graphs import Step
+from workbench.models.decoder.backend import (
+    Backend,
+    DecoderSequence,
+    Heads,
+    embed_prompt,
+    prompt_rows,
+)
+from workbench.models.decoder.prompt import Ids
 from workbench.models.decoder.shape import Shape
 from workbench.models.layers.packing import round_up
 from workbench.models.loading.weight_reader import WeightReader
+from workbench.models.runtime.graphs import GraphPool, bucket_of, pad_rows, size_buckets
+from workbench.models.runtime.transfers import Array, Download, upload
+from workbench.scheduler.work import BatchLimits, Phase
 
 ARCHITECTURES = {  # vLLM's class for each model type, which is also the name of its module
     "gpt2": "GPT2LMHeadModel",
@@ -76,14 +85,22 @@ class _Shared:
 
 class VllmBackend(Backend):
     def __init__(
-        self, read: WeightReader, shape: Shape, head: Step, placement: Placement, longest: int
+        self,
+        read: WeightReader,
+        shape: Shape,
+        heads: Heads,
+        placement: Placement,
+        graphs: GraphPool,
+        longest: int,
     ) -> None:
-        super().__init__(shape, placement)
+        super().__init__(shape, heads, placement, graphs)
         keep_private()
         device = torch.device(placement.device)
         if device.index:
             raise WorkbenchError("vLLM runs on cuda:0. Choose the card with CUDA_VISIBLE_DEVICES.")
-        self._head = graphs.with_graphs(head, device, placement.buckets)
+        like = torch.empty(0, dtype=read.dtype, device=device)
+        self._hidden = graphs.new_buffer(like, placement.sequences, shape.hidden)
+        self._batch_sizes: list[int] = []  # of the heads' graphs
         self._chunk = 64 if device.type == "cpu" else 512
         self._requests: dict[DecoderSequence, _VllmRequest] = {}
         self._released: list[DecoderSequence] = []
@@ -136,18 +153,30 @@ class VllmBackend(Backend):
             )
             return LLMEngine.from_engine_args(arguments)
 
+    def add_graphs(
+        self, limits: Mapping[Phase, BatchLimits], head_inputs: Sequence[Array]
+    ) -> list[Phase]:
+        """Only the heads are ours to capture. vLLM captures its backbone itself."""
+        largest = limits[Phase.GENERATION].max_requests
+        self._batch_sizes = size_buckets(largest, given=self._placement.buckets)
+        examples = ([pad_rows(array, n) for array in head_inputs] for n in self._batch_sizes)
+        self._graphs.add(self._run_heads, examples)
+        return [Phase.GENERATION]
+
+    def _run_heads(self, *inputs: Tensor) -> Sequence[Tensor]:
+        return self.heads(self._hidden[: len(inputs[0])], *inputs)
+
     def prefill(self, batch: list[tuple[DecoderSequence, int]]) -> None:
         self._advance([sequence for sequence, _ in batch])
         for sequence, _ in batch:
-            last, is_done = len(sequence.prompt) - 1, bool(self._requests[sequence].fed)
+            last, is_done = len(sequence.prompt.ids) - 1, bool(self._requests[sequence].fed)
             sequence.length = last if is_done else min(last - 1, sequence.length + self._chunk)
 
-    def step(
-        self, sequences: list[DecoderSequence], x: Tensor, *inputs: Tensor
-    ) -> tuple[Tensor, ...]:
-        for sequence, row in zip(sequences, x, strict=True):
-            if (request := self._requests.get(sequence)) and request.fed:
-                self._shared.table[request.row_ids[0]] = row
+    def step(self, sequences: list[DecoderSequence], ids: Ids, *head_inputs: Array) -> Download:
+        requests = [self._requests.get(sequence) for sequence in sequences]
+        if fed := {n: r.row_ids[0] for n, r in enumerate(requests) if r and r.fed}:
+            given, row_ids = upload([ids[[*fed]], np.array([*fed.values()])], self._graphs.device)
+            self._shared.table[row_ids] = self.heads.embed(given)
         for _ in range(2):  # a prompt of one row has had no prefill
             if behind := [
                 s for s in sequences if s not in self._requests or self._requests[s].fed <= s.length
@@ -156,7 +185,9 @@ class VllmBackend(Backend):
         hidden = [self._requests[s].hidden for s in sequences if self._requests[s].fed > s.length]
         if len(hidden) < len(sequences):
             raise RuntimeError("vLLM did not run a sequence that it was given")
-        return self._head(torch.stack([row for row in hidden if row is not None]), *inputs)
+        size, rows = bucket_of(len(hidden), self._batch_sizes), [h for h in hidden if h is not None]
+        torch.stack(rows + rows[-1:] * (size - len(rows)), out=self._hidden[:size])
+        return self._graphs.launch(self._run_heads, *(pad_rows(a, size) for a in head_inputs))
 
     def release(self, sequence: DecoderSequence) -> None:
         self._released.append(sequence)  # vLLM is not thread-safe, so the next step tells it
@@ -182,7 +213,7 @@ class VllmBackend(Backend):
             unused.remove(row_id)
             unused += request.row_ids
             request.row_ids = [row_id]
-            request.fed = request.fed + 1 if request.fed else len(sequence.prompt)
+            request.fed = request.fed + 1 if request.fed else len(sequence.prompt.ids)
             request.hidden = shared.hidden[shared.offer.index(row_id)]
         self.free_row_ids += unused
 
@@ -190,8 +221,11 @@ class VllmBackend(Backend):
         from vllm import SamplingParams
         from vllm.sampling_params import RequestOutputKind
 
-        row_ids = [self.free_row_ids.pop() for _ in sequence.prompt]
-        self._shared.table[row_ids] = sequence.prompt
+        *arrays, voices = prompt_rows([(sequence.prompt, 0, len(sequence.prompt.ids))])
+        ids, indices = upload(arrays, self._graphs.device)
+        x = embed_prompt(self.heads, ids, indices, voices[0] if voices else None)
+        row_ids = [self.free_row_ids.pop() for _ in range(len(x))]
+        self._shared.table[row_ids] = x
         request = self._requests[sequence] = _VllmRequest(f"r{next(_numbers)}", row_ids)
         settings = SamplingParams(
             temperature=0,

@@ -1,8 +1,8 @@
 """Attention over a paged cache, in `attention.c` or in torch."""
 
 import ctypes
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field
+from functools import cache, cached_property
 from pathlib import Path
 
 import torch
@@ -14,18 +14,53 @@ from workbench.models.kernels.build import load_library
 PAGE = 16  # positions
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Rows:
-    """Attention metadata for one pass: each row's position, and its sequence's page table."""
+    """Attention metadata for one pass. A sequence's rows lie together, in order of position.
+
+    For fused kernels, rows at the end may repeat the row before them, to fill a graph.
+    """
 
     positions: Tensor  # [rows]
-    tables: Tensor  # [rows, pages]; position `t` is on page `t // PAGE % pages`
-    runs: tuple[int, ...] = ()  # each sequence's number of rows; empty if each has one
+    tables: Tensor  # [sequences, pages]; position `t` is on page `t // PAGE % pages`
+    owners: Tensor | None = None  # [rows], ascending: each row's table. None if each has its own
+    run: int = 1  # no sequence has more rows than this
+    _rotation: list[Tensor] = field(default_factory=list, init=False)
 
-    def slots(self, positions: Tensor) -> Tensor:
-        """Give the cache slots of `[rows, any]` positions."""
-        pages = self.tables.gather(1, positions // PAGE % self.tables.shape[1])
-        return pages * PAGE + positions % PAGE
+    @cached_property
+    def row_tables(self) -> Tensor:
+        return self.tables if self.owners is None else self.tables[self.owners]
+
+    @cached_property
+    def slots(self) -> Tensor:
+        """Each row's slot in the cache."""
+        return _slots(self.row_tables, self.positions[:, None])[:, 0]
+
+    @cached_property
+    def grid(self) -> tuple[Tensor, Tensor]:
+        """Give each sequence's last `run` rows as `[sequences, run]`, and each row's place there.
+
+        A sequence with fewer rows starts with some of another's.
+        """
+        count, run, device = len(self.tables), self.run, self.tables.device
+        rows = torch.arange(len(self.positions), device=device)
+        owners = rows if self.owners is None else self.owners
+        ends = torch.searchsorted(owners, torch.arange(count, device=device), right=True)
+        grid = (ends[:, None] + torch.arange(-run, 0, device=device)).clamp(min=0)
+        return grid, (owners + 1) * run + rows - ends[owners]
+
+    def rotation(self, frequencies: Tensor, dtype: torch.dtype) -> list[Tensor]:
+        """Give RoPE's cosines and signed sines, which all the layers of a pass share."""
+        if not self._rotation:
+            angles = self.positions[:, None, None] * frequencies
+            sin = angles.sin()
+            both = angles.cos().repeat(1, 1, 2), torch.cat([-sin, sin], 2)
+            self._rotation.extend(x.to(dtype) for x in both)
+        return self._rotation
+
+
+def _slots(tables: Tensor, positions: Tensor) -> Tensor:
+    return tables.gather(1, positions // PAGE % tables.shape[1]) * PAGE + positions % PAGE
 
 
 @cache
@@ -35,46 +70,39 @@ def library(instructions: str | None = None) -> ctypes.CDLL | None:
     return loaded
 
 
-class Attention:
+def attend(queries: Tensor, keys: Tensor, values: Tensor, rows: Rows, window: int | None) -> Tensor:
     """From queries `[rows, heads, group, size]`, and keys and values `[slots, heads, size]`."""
+    window, (_, _, group, size) = window or 2**62, queries.shape
+    suits = keys.is_cpu and keys.dtype == torch.float32 and group <= 16 and size % 16 == 0
+    if suits and (kernel := library()):
+        out = queries.new_empty(queries.shape)
+        given = queries, keys, values, rows.positions, rows.row_tables, out
+        tensors = [tensor.contiguous() for tensor in given]
+        sizes = (*queries.shape, rows.tables.shape[1], window)
+        kernel.attend(*(t.data_ptr() for t in tensors), *sizes, torch.get_num_threads())
+        return out
+    if rows.owners is None:
+        return _gathered(queries[:, None], keys, values, rows.positions, rows.tables, window)[:, 0]
+    grid, places = rows.grid
+    out = _gathered(queries[grid], keys, values, rows.positions[grid[:, -1]], rows.tables, window)
+    return out.flatten(0, 1)[places]
 
-    def __init__(self, group: int, size: int, window: int | None, like: Tensor) -> None:
-        suits = like.is_cpu and like.dtype == torch.float32 and group <= 16 and size % 16 == 0
-        self._kernel, self._window = library() if suits else None, window or 2**62
 
-    def __call__(self, queries: Tensor, keys: Tensor, values: Tensor, rows: Rows) -> Tensor:
-        if self._kernel:
-            queries = queries.contiguous()
-            out = torch.empty_like(queries)
-            tensors = [
-                t.contiguous() for t in (queries, keys, values, rows.positions, rows.tables, out)
-            ]
-            sizes = (*queries.shape, rows.tables.shape[1], self._window)
-            self._kernel.attend(*(t.data_ptr() for t in tensors), *sizes, torch.get_num_threads())
-            return out
-        if not rows.runs:
-            return self._gathered(queries[:, None], keys, values, rows)[:, 0]
-        parts, end = [], 0
-        for run in rows.runs:
-            end += run
-            last = Rows(rows.positions[end - 1 : end], rows.tables[end - 1 : end])
-            parts.append(self._gathered(queries[None, end - run : end], keys, values, last)[0])
-        return torch.cat(parts)
-
-    def _gathered(self, queries: Tensor, keys: Tensor, values: Tensor, rows: Rows) -> Tensor:
-        """`[sequences, run, ...]` queries that end at `rows`. No shape depends on any value."""
-        count, run, heads, group, size = queries.shape
-        span = min(self._window + run - 1, rows.tables.shape[1] * PAGE)
-        back = torch.arange(span, device=keys.device)
-        seen = rows.positions[:, None] - back
-        # Masked positions read the sequence's first slot, since unwritten slots may hold NaN.
-        slots = rows.slots(seen.clamp(min=0))
-        ages = back - torch.arange(run - 1, -1, -1, device=keys.device)[:, None]
-        mask = (seen >= 0)[:, None] & (ages >= 0) & (ages < self._window)
-        out = F.scaled_dot_product_attention(
-            queries.permute(0, 2, 1, 3, 4).reshape(count, heads, run * group, size),
-            keys[slots].transpose(1, 2),
-            values[slots].transpose(1, 2),
-            mask.repeat_interleave(group, 1)[:, None],
-        )
-        return out.view(count, heads, run, group, size).transpose(1, 2)
+def _gathered(
+    queries: Tensor, keys: Tensor, values: Tensor, last: Tensor, tables: Tensor, window: int
+) -> Tensor:
+    """`[sequences, run, ...]` queries that end at the positions `last`. It copies their caches."""
+    count, run, heads, group, size = queries.shape
+    back = torch.arange(min(window + run - 1, tables.shape[1] * PAGE), device=keys.device)
+    seen = last[:, None] - back
+    # Masked positions read the sequence's first slot, since unwritten slots may hold NaN.
+    slots = _slots(tables, seen.clamp(min=0))
+    ages = back - torch.arange(run - 1, -1, -1, device=keys.device)[:, None]
+    mask = (seen >= 0)[:, None] & (ages >= 0) & (ages < window)
+    out = F.scaled_dot_product_attention(
+        queries.permute(0, 2, 1, 3, 4).reshape(count, heads, run * group, size),
+        keys[slots].transpose(1, 2),
+        values[slots].transpose(1, 2),
+        mask.repeat_interleave(group, 1)[:, None],
+    )
+    return out.view(count, heads, run, group, size).transpose(1, 2)

@@ -19,18 +19,23 @@ def library() -> ctypes.CDLL | None:
 
 class Snake:
     def __init__(self, alpha: Tensor, beta: Tensor | None = None) -> None:
-        self._alpha, self._inverse = alpha.contiguous(), 1 / (alpha if beta is None else beta)
+        self.alpha, self.inverse = alpha.contiguous(), 1 / (alpha if beta is None else beta)
         self._kernel = library() if alpha.is_cpu and len(alpha) % 16 == 0 else None
+        self._unscaled = torch.ones_like(alpha), torch.zeros_like(alpha)
+
+    def unscaled(self, x: Tensor) -> Tensor:
+        self(x, *self._unscaled, out := torch.empty_like(x))
+        return out
 
     def __call__(self, x: Tensor, scale: Tensor, shift: Tensor, out: Tensor) -> None:
         """`x` and `out` are `[rows, channels]`. It always computes in float32."""
         if not (
-            x.shape == out.shape and x.shape[1:] == scale.shape == shift.shape == self._alpha.shape
+            x.shape == out.shape and x.shape[1:] == scale.shape == shift.shape == self.alpha.shape
         ):
             raise ValueError("an activation's shapes do not agree")
-        tensors = (x, out, scale, shift, self._alpha, self._inverse)
+        tensors = (x, out, scale, shift, self.alpha, self.inverse)
         if self._kernel and all(t.dtype == torch.float32 and t.is_contiguous() for t in tensors):
             self._kernel.snake(*(t.data_ptr() for t in tensors), *x.shape, torch.get_num_threads())
         else:
             u = torch.addcmul(shift, x, scale)
-            torch.addcmul(u, (u * self._alpha).sin_().square_(), self._inverse, out=out)
+            torch.addcmul(u, (u * self.alpha).sin_().square_(), self.inverse, out=out)

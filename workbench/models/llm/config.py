@@ -52,6 +52,6 @@ class LanguageModelConfig(DecoderConfig):
             segment_chars=1,
             audio_bytes_per_s=0,
             loading_bytes=16 * table if placement.is_cpu else 0,
-            stream_bytes=usual * shape.hidden * decoder.value_bytes(placement),  # its prompt
             kv=decoder.kv_shape(shape, placement, usual, self.context, 1 / TOKEN_S),
+            graphed=frozenset({Phase.CONDITIONING, Phase.GENERATION}),
         )

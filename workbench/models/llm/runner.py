@@ -4,36 +4,31 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, partial
 
-import torch
-import torch.nn.functional as F
 from tokenizers import Tokenizer
-from torch import Tensor
 
 from workbench.audio.chunk import AudioChunk
 from workbench.errors import WorkbenchError
 from workbench.models.contract import Loadable, Placement, SpeechOptions, Stream, Usage, choose_seed
 from workbench.models.decoder.backend import DecoderSequence
-from workbench.models.decoder.runner import AnyDecoderRunner, DecoderRunner
+from workbench.models.decoder.prompt import Prompt, id_rows
+from workbench.models.decoder.runner import AnyDecoderRunner, DecoderRunner, Row
 from workbench.models.decoder.sampling import (
     Sampling,
     SamplingDefaults,
-    apply_penalties,
-    draw_noise,
-    sample,
-    to_ranks,
-    to_settings,
+    to_bits,
+    with_tokens,
 )
-from workbench.models.kernels.linear import OUTPUT_MULTIPLE, to_linear
+from workbench.models.kernels.noise import make_key
 from workbench.models.llm.chat import ChatTemplate
 from workbench.models.llm.config import LanguageModelConfig
 from workbench.models.llm.detokenizer import Detokenizer
+from workbench.models.llm.heads import Heads
 from workbench.models.loading.checkpoint import Checkpoint, open_checkpoint
 from workbench.models.loading.configs import parse_config
 from workbench.models.loading.hub import Locate
 from workbench.models.loading.hub_errors import MissingFileError
 from workbench.models.loading.model_files import FileList, ModelFiles
 from workbench.models.loading.weight_reader import WeightReader
-from workbench.models.runtime.devices import inference
 from workbench.scheduler.work import Phase
 from workbench.text.segments import Segment
 
@@ -57,7 +52,8 @@ class LanguageModelStream(Stream):
         text: Detokenizer,
     ) -> None:
         self.runner, self.prompt, self.max_tokens = runner, prompt, max_tokens
-        self.sampling, self.seed, self.text = sampling, seed, text
+        self.settings, self.seed, self.text = sampling.settings(), seed, text
+        self.seen = with_tokens(0, set(prompt)) if sampling.repetition_penalty != 1 else 0
         self.tokens: list[int] = []
         self.sequence: DecoderSequence | None = None  # set by its first prefill
         self.is_done = False
@@ -114,7 +110,7 @@ class LanguageModelRunner(DecoderRunner[LanguageModelConfig, Tokenizer, Language
         super().__init__(name, config, locate, placement, config.estimate(placement))
 
     def weights(self) -> dict[Phase, object]:
-        return {Phase.GENERATION: (self._table, self._lm_head, self.backend.weights)}
+        return {Phase.GENERATION: (self.backend.heads, self.backend.weights)}
 
     def dummy_stream(self) -> LanguageModelStream:
         rows = min(self.spec.limits[Phase.CONDITIONING].max_units_each + 1, self.context // 2)
@@ -129,7 +125,7 @@ class LanguageModelRunner(DecoderRunner[LanguageModelConfig, Tokenizer, Language
         if is_gpt2:
             prefix = "" if "wte.weight" in checkpoint else "transformer."
         read = WeightReader(checkpoint, prefix, self.dtype)
-        self._table = weight = read.table("wte" if is_gpt2 else "embed_tokens", *size)
+        table = weight = read.table("wte" if is_gpt2 else "embed_tokens", *size)
         is_tied = is_gpt2 if config.tie_word_embeddings is None else config.tie_word_embeddings
         if not is_tied:
             weight = checkpoint.take("lm_head.weight", *size, dtype=None)
@@ -137,9 +133,7 @@ class LanguageModelRunner(DecoderRunner[LanguageModelConfig, Tokenizer, Language
         unused = ("h.{}.attn.bias", "h.{}.attn.masked_bias", "layers.{}.self_attn.rotary_emb")
         layers = range(config.num_hidden_layers)
         checkpoint.skip(["lm_head.weight", *(prefix + s.format(n) for s in unused for n in layers)])
-        weight = F.pad(weight, (0, 0, 0, -len(weight) % OUTPUT_MULTIPLE)).to(self.dtype)
-        self._lm_head = to_linear((weight, weight.new_zeros(len(weight))))
-        self.load_backend(read, config.backbone(), self._head, self.context)
+        self.load_backend(read, config.backbone(), Heads(table, weight, self.dtype), self.context)
         return [checkpoint]
 
     def open(
@@ -156,43 +150,28 @@ class LanguageModelRunner(DecoderRunner[LanguageModelConfig, Tokenizer, Language
             self, prompt, max_tokens, sampling, choose_seed(options.seed), text
         )
 
-    def _embed(self, tokens: list[int]) -> Tensor:
-        return self._table[torch.tensor(tokens, device=self.device)].to(self.dtype)
-
     def prefill(self, batch: Sequence[tuple[LanguageModelStream, int]]) -> None:
-        with inference(self.device):
-            work = [(s.sequence or DecoderSequence(self._embed(s.prompt)), n) for s, n in batch]
-            self.prefill_sequences(work)
+        work = [(s.sequence or DecoderSequence(Prompt(id_rows(1, s.prompt))), n) for s, n in batch]
+        self.prefill_sequences(work)
         for (stream, _), (sequence, _) in zip(batch, work, strict=True):
             stream.sequence = sequence
 
-    def _head(
-        self, hidden: Tensor, settings: Tensor, ranks: Tensor, penalties: Tensor, noise: Tensor
-    ) -> tuple[Tensor, ...]:
-        logits = self._lm_head(hidden)[:, : self._vocabulary].float()
-        if penalties.shape[1] > 1:
-            logits = apply_penalties(logits, penalties)
-        return sample(logits, settings, ranks, noise.expand(-1, self._vocabulary)), hidden.sum(1)
+    def sequence_of(self, stream: LanguageModelStream) -> DecoderSequence:
+        assert stream.sequence
+        return stream.sequence
+
+    def step_inputs(self, stream: LanguageModelStream) -> Row:
+        key = make_key(stream.seed, len(stream.tokens))
+        seen = to_bits(stream.seen, self._vocabulary)
+        return (stream.tokens or stream.prompt)[-1:], stream.settings, key, seen
+
+    def example_head_inputs(self) -> Row:
+        return self.step_inputs(self.dummy_stream())[1:]
 
     def generate(self, batch: Sequence[tuple[LanguageModelStream, int]]) -> None:
-        streams, size = [stream for stream, _ in batch], self._vocabulary
-        sequences = [stream.sequence for stream in streams if stream.sequence]
-        samplings = [stream.sampling for stream in streams]
-        # If no row needs penalties or noise, one column is enough.
-        penalties = torch.ones(
-            len(streams), size if any(s.repetition_penalty != 1 for s in samplings) else 1
-        )
-        noise = torch.ones(len(streams), size if any(s.temperature for s in samplings) else 1)
-        for row, stream in enumerate(streams):
-            if (penalty := stream.sampling.repetition_penalty) != 1:
-                penalties[row, stream.prompt + stream.tokens] = penalty
-            if stream.sampling.temperature:
-                noise[row] = draw_noise([stream.seed, len(stream.tokens)], size)
-        with inference(self.device):
-            x = self._embed([(stream.tokens or stream.prompt)[-1] for stream in streams])
-            settings, ranks = to_settings(samplings, size), to_ranks(samplings, size, len(streams))
-            [tokens] = self.step_sequences(sequences, x, settings, ranks, penalties, noise)
-        new_tokens = tokens.tolist()
+        streams = [stream for stream, _ in batch]
+        sequences = [*map(self.sequence_of, streams)]
+        new_tokens = [int(token) for [token] in self.run_step(streams)]
         try:
             pieces = [
                 "" if token in self._ends else stream.text.decode(token)
@@ -207,6 +186,7 @@ class LanguageModelRunner(DecoderRunner[LanguageModelConfig, Tokenizer, Language
         ):
             sequence.length += 1
             stream.tokens.append(token)
+            stream.seen = with_tokens(stream.seen, [token])
             has_ended = token in self._ends or stream.text.add(piece)
             stream.is_cut_short = not has_ended and len(stream.tokens) == stream.max_tokens
             if has_ended or stream.is_cut_short:

@@ -1,14 +1,13 @@
 """Reads a checkpoint's tensors as layers."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from workbench.models.kernels.linear import Affine, Linear, to_linear
+from workbench.models.kernels.norm import Norm
 from workbench.models.loading.checkpoint import Checkpoint
 
 Projection = Callable[[Tensor], Tensor]
@@ -16,20 +15,6 @@ _WEIGHT_NORMS = (
     ("weight_g", "weight_v"),
     ("parametrizations.weight.original0", "parametrizations.weight.original1"),
 )
-
-
-@dataclass(frozen=True, slots=True)
-class Norm:
-    """A layer norm if it has a bias, and else an RMS norm."""
-
-    weight: Tensor
-    bias: Tensor | None
-    epsilon: float
-
-    def __call__(self, x: Tensor) -> Tensor:
-        if self.bias is not None:
-            return F.layer_norm(x, x.shape[-1:], self.weight, self.bias, self.epsilon)
-        return F.rms_norm(x, x.shape[-1:], None, self.epsilon) * self.weight
 
 
 class WeightReader:

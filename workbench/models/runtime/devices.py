@@ -4,7 +4,9 @@ import importlib.util
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from workbench.audio.chunk import Samples
@@ -51,8 +53,8 @@ def _prefers_bfloat16(device: str) -> bool:
     return torch.cuda.get_device_capability(device)[0] >= 8
 
 
-def check_finite(x: Tensor) -> None:
-    if not x.isfinite().all():
+def check_finite(x: Tensor | NDArray[np.float32]) -> None:
+    if not (x.isfinite() if isinstance(x, Tensor) else np.isfinite(x)).all():
         raise FaultError(
             "The model gave values that are not numbers, so its file or the voice's is corrupt. "
             "Replace it."
@@ -71,7 +73,7 @@ def inference(device: torch.device) -> Iterator[None]:
     """Turn off autograd, and cuDNN's rounding of float32 to TF32."""
     with torch.inference_mode():
         if device.type == "cuda":
-            with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            with torch.cuda.device(device), torch.backends.cudnn.flags(True, allow_tf32=False):
                 yield
         else:
             yield

@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import threading
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -13,6 +14,8 @@ import torch
 
 from workbench.container import memory_limits
 
+# Held while a CUDA graph is captured. A second capture, or freeing cached blocks, would break it.
+CAPTURE_LOCK = threading.RLock()
 _TRIM_CHECK_S, _TRIM_SLACK_BYTES = 0.25, 32 << 20
 _OUT_OF_MEMORY = (
     "allocate memory",
@@ -77,7 +80,8 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 def give_back_memory() -> None:
     """Ask the allocators to return freed memory to the system."""
-    torch.cuda.empty_cache()
+    with CAPTURE_LOCK:
+        torch.cuda.empty_cache()
     with suppress(OSError, AttributeError, TypeError):  # glibc only
         ctypes.CDLL(None).malloc_trim(0)
 

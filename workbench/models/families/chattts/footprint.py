@@ -7,6 +7,7 @@ from workbench.models.families.chattts.config import RELEASED, ChatTtsConfig
 from workbench.models.families.chattts.text import FRAMING_TOKENS
 from workbench.models.families.chattts.vocoder import FRAME_SAMPLES, LOOKAHEAD_FRAMES, SAMPLE_RATE
 from workbench.models.footprint import Footprint, by_phase
+from workbench.scheduler.work import Phase
 
 MAX_PASSAGE_LENGTH = 300  # about 20 s of speech, which leaves a slow speaker room within MAX_FRAMES
 MAX_FRAMES, MAX_REFINED_TOKENS = 2048, 384  # the reference code's limits
@@ -35,4 +36,5 @@ def estimate(config: ChatTtsConfig, placement: Placement) -> Footprint:
         voices_bytes=Model.voices_bytes,
         loading_bytes=3 * 4 * table,  # while the text head's weight norm is folded in
         kv=decoder.kv_shape(shape, placement, MAX_TOKENS, MAX_TOKENS, 1 / frame_s + 6),
+        graphed=frozenset({Phase.CONDITIONING, Phase.GENERATION}),
     )

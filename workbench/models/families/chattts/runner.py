@@ -4,15 +4,20 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from workbench.audio.chunk import Samples
 from workbench.errors import WorkbenchError
 from workbench.models.autoregressive.passage import Passage, StepOutput
 from workbench.models.autoregressive.runner import AutoregressiveRunner
 from workbench.models.autoregressive.stream import AutoregressiveStream
-from workbench.models.decoder.runner import AnyDecoderRunner
-from workbench.models.decoder.sampling import Sampling, draw_noise, to_ranks, to_settings
+from workbench.models.decoder.prompt import NO_ID, Prompt, id_rows
+from workbench.models.decoder.runner import AnyDecoderRunner, Row
+from workbench.models.decoder.sampling import (
+    Sampling,
+)
 from workbench.models.families.chattts.config import ChatTtsConfig, ChatTtsOptions
 from workbench.models.families.chattts.footprint import (
     MAX_FRAMES,
@@ -33,13 +38,15 @@ from workbench.models.families.chattts.vocoder import (
     FRAME_SAMPLES,
     LOOKAHEAD_FRAMES,
     SAMPLE_RATE,
+    Tails,
     Vocoder,
     VocoderChunk,
 )
-from workbench.models.layers.causal import Tails
 from workbench.models.loading.checkpoint import Checkpoint, open_checkpoint
 from workbench.models.loading.hub import Locate
 from workbench.models.loading.weight_reader import WeightReader
+from workbench.models.runtime.devices import to_samples
+from workbench.models.runtime.transfers import Array
 from workbench.text.segments import TextRules
 
 LANGUAGES = ("en", "zh")
@@ -47,6 +54,7 @@ _SPEAKING, _REFINING = Sampling(0.3, 20, 0.7, 1.05), Sampling(0.7, 20, 0.7)
 _USUAL_LEVEL = 5
 _SPARE_TOKENS = 16
 _PENALISED_STEPS = 16
+_TEXT_END = "[Ebreak]"
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,15 +97,11 @@ class ChatTtsStream(AutoregressiveStream[ChatTtsConfig, PromptBuilder]):
         super().__init__(runner, rules, options)
         self.speaker, self._level = speaker, speed_level(options.speed or 1)
         self._refines = bool(options.refine)
-        self._speaking, self._refining = (s.overridden(options) for s in (_SPEAKING, _REFINING))
+        self._settings = [s.overridden(options).settings() for s in (_SPEAKING, _REFINING)]
 
     @property
     def is_refining(self) -> bool:
         return isinstance(self.passages[0].state, Refinement)
-
-    @property
-    def sampling(self) -> Sampling:
-        return self._refining if self.is_refining else self._speaking
 
     def tokenize(self, passage: Passage) -> None:
         if not passage.is_closed:
@@ -121,6 +125,40 @@ class ChatTtsStream(AutoregressiveStream[ChatTtsConfig, PromptBuilder]):
     def prompt_rows(self, passage: Passage) -> int:
         return len(self.prompt_tokens(passage))
 
+    def prompt(self, passage: Passage) -> Prompt:
+        ids = id_rows(1 + self.runner.config.num_vq, self.prompt_tokens(passage))
+        if isinstance(passage.state, Refinement):
+            return Prompt(ids)
+        ids[SPEAKER_ROW] = NO_ID
+        return Prompt(ids, self.speaker[None], SPEAKER_ROW)
+
+    def next_ids(self, passage: Passage) -> list[int]:
+        if isinstance(passage.state, Refinement):
+            return [passage.state.written[-1], *[NO_ID] * self.runner.config.num_vq]
+        return [NO_ID, *passage.state[-1]]
+
+    def head_inputs(self, passage: Passage) -> Row:
+        is_refining = isinstance(passage.state, Refinement)
+        recent = np.full((_PENALISED_STEPS, self.runner.config.num_vq), NO_ID)
+        if passage.state and not is_refining:
+            recent[: len(passage.state)] = passage.state
+        may_end = bool(is_refining or passage.frames) and not self.runner.is_dummy
+        return self._settings[is_refining], self.step_key, may_end, is_refining, recent
+
+    def step_output(
+        self, passage: Passage, codes: Array, hidden: Array, token: Array
+    ) -> StepOutput:
+        state, tokenizer = passage.state, self.runner.tokenizer
+        if isinstance(state, Refinement):
+            if token != tokenizer.controls[_TEXT_END]:
+                return StepOutput(None, replace(state, written=(*state.written, int(token))))
+            written = tuple(tokenizer.retokenize(state.written))
+            return StepOutput(None, replace(state, written=written), is_last=True)
+        if self.runner.config.num_audio_tokens - 1 in codes:
+            return StepOutput(None, is_last=True)
+        # The frame is copied, or it would hold the whole batch's hidden states.
+        return StepOutput(hidden.copy(), (*state, codes.tolist())[-_PENALISED_STEPS:])
+
     def accept(self, output: StepOutput) -> None:
         passage, draft = self.passages[0], output.state
         if not isinstance(draft, Refinement) or not (
@@ -133,7 +171,7 @@ class ChatTtsStream(AutoregressiveStream[ChatTtsConfig, PromptBuilder]):
             passage.tokens = [*draft.written]
         assert passage.sequence
         self.runner.backend.release(passage.sequence)
-        passage.sequence, passage.next_row, passage.state, passage.steps = None, None, (), 0
+        passage.sequence, passage.state, passage.steps = None, (), 0
         self.steps += 1
 
     @property
@@ -158,74 +196,24 @@ class ChatTtsRunner(AutoregressiveRunner[ChatTtsConfig, PromptBuilder, ChatTtsSt
         config, self.sample_rate = self.config, SAMPLE_RATE
         path = locate("asset/tokenizer/tokenizer.json") if locate else None
         self.tokenizer = PromptBuilder(path, config.num_text_tokens)
-        self._text_end = self.tokenizer.controls["[Ebreak]"]
         stems = "Embed", "Decoder", "Vocos", "gpt/model"
         embed, decoder, vocos, llama = (
             open_checkpoint(locate, self.device, f"asset/{s}") for s in stems
         )
-        self.heads: Heads = Heads(WeightReader(embed, "", self.dtype), config, self._text_end)
+        text_end = self.tokenizer.controls[_TEXT_END]
+        heads = Heads(WeightReader(embed, "", self.dtype), config, text_end)
         self.vocoder = Vocoder(decoder, vocos, config.hidden_size)
         llama.skip(["embed_tokens."])  # Llama's own table, which the model never uses
-        self.load_backend(
-            WeightReader(llama, "", self.dtype), config.shape(), self.heads, MAX_TOKENS
-        )
+        self.load_backend(WeightReader(llama, "", self.dtype), config.shape(), heads, MAX_TOKENS)
         return [embed, decoder, vocos, llama]
 
     def dummy_stream(self) -> ChatTtsStream:
         speaker = torch.zeros(self.config.hidden_size, dtype=self.dtype, device=self.device)
         return ChatTtsStream(self, speaker, "en", ChatTtsOptions(top_k=0, seed=0, refine=True))
 
-    def prompt(self, stream: ChatTtsStream, passage: Passage) -> Tensor:
-        rows = self.heads.embed_text(stream.prompt_tokens(passage))
-        if not stream.is_refining:
-            rows[SPEAKER_ROW] = stream.speaker
-        return rows
-
-    def step(self, streams: list[ChatTtsStream], x: Tensor) -> list[StepOutput]:
-        codes, rows, hidden, *text = self.forward(streams, x, *self._head_inputs(streams))
-        tokens, results = text[0].tolist() if text else [], []
-        for n, (stream, frame) in enumerate(zip(streams, codes.tolist(), strict=True)):
-            state = stream.passages[0].state
-            if stream.is_refining and tokens[n] == self._text_end:
-                draft = replace(state, written=tuple(self.tokenizer.retokenize(state.written)))
-                results.append(StepOutput(None, state=draft, is_last=True))
-            elif stream.is_refining:
-                draft = replace(state, written=(*state.written, tokens[n]))
-                results.append(StepOutput(None, self.heads.embed_text([tokens[n]])[0], draft))
-            elif self.config.num_audio_tokens - 1 in frame:
-                results.append(StepOutput(None, is_last=True))
-            else:  # cloned, since a view would keep the whole batch's hidden states alive
-                results.append(
-                    StepOutput(hidden[n].clone(), rows[n], (*state, frame)[-_PENALISED_STEPS:])
-                )
-        return results
-
-    def _head_inputs(self, streams: list[ChatTtsStream]) -> list[Tensor]:
-        """Give the arguments of `Heads.__call__` that follow the hidden states."""
-        config, count = self.config, len(streams)
-        groups, codes = config.num_vq, config.num_audio_tokens
-        words = config.num_text_tokens if any(stream.is_refining for stream in streams) else 0
-        noise, text_noise = torch.ones(count, groups, codes), torch.ones(count, words)
-        penalties, may_end = torch.ones(count, groups, codes), []
-        for n, stream in enumerate(streams):
-            passage, seed = stream.passages[0], [stream.seed, stream.steps]
-            may_end.append([bool(stream.is_refining or passage.frames) and not self.is_dummy])
-            if stream.is_refining:
-                text_noise[n] = draw_noise(seed, words)
-                continue
-            noise[n] = draw_noise(seed, groups, codes)
-            if passage.state:  # a code is penalised once for each recent occurrence
-                latest = torch.tensor(passage.state).T
-                penalty = stream.sampling.repetition_penalty
-                penalties[n].scatter_(1, latest, penalty, reduce="multiply")
-        samplings, size = [stream.sampling for stream in streams], max(codes, words)
-        choices = [to_settings(samplings, size), to_ranks(samplings, size, count)]
-        choices += [torch.tensor(may_end), penalties, noise]
-        return [*choices, text_noise] if words else choices
-
     def decode(
         self, batch: Sequence[tuple[ChatTtsStream, int]]
-    ) -> tuple[list[Tensor], list[VocoderState]]:
+    ) -> tuple[list[Samples], list[VocoderState]]:
         states, chunks = [], {}
         for n, (stream, count) in enumerate(batch):
             passage = stream.passages[0]
@@ -234,7 +222,9 @@ class ChatTtsRunner(AutoregressiveRunner[ChatTtsConfig, PromptBuilder, ChatTtsSt
                 fed = min(len(passage.frames), passage.vocoded + count + LOOKAHEAD_FRAMES)
                 is_last = passage.is_generated and fed == len(passage.frames)
                 new = passage.frames[state.fed : fed]  # empty if the only new token was the end
-                frames = torch.stack(new) if new else passage.frames[0][None][:0]
+                frames = torch.from_numpy(
+                    np.array(new, np.float32).reshape(-1, self.config.hidden_size)
+                ).to(self.device)
                 chunks[n] = VocoderChunk(frames, state.tails, is_last)
                 state = replace(state, fed=fed, is_flushed=is_last)
             states.append(state)
@@ -244,6 +234,6 @@ class ChatTtsRunner(AutoregressiveRunner[ChatTtsConfig, PromptBuilder, ChatTtsSt
             states[n] = replace(states[n], samples=joined, tails=tails)
         cuts = [(s, count * FRAME_SAMPLES) for s, (_, count) in zip(states, batch, strict=True)]
         return (
-            [state.samples[:cut] for state, cut in cuts],
+            to_samples([state.samples[:cut] for state, cut in cuts]),
             [replace(state, samples=state.samples[cut:].clone()) for state, cut in cuts],
         )

@@ -12,7 +12,6 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from workbench.models.kernels.linear import to_linear
-from workbench.models.layers.causal import Tails
 from workbench.models.layers.convnext import ConvNext
 from workbench.models.loading.checkpoint import Checkpoint
 from workbench.models.loading.weight_reader import WeightReader
@@ -25,6 +24,7 @@ _DECODER_BLOCKS, _DILATION, _VOCOS_BLOCKS = 12, 2, 8
 _LAG = 3 + 3 * (_DILATION * _DECODER_BLOCKS + 1 + _VOCOS_BLOCKS) + _OVERLAP // 2
 LOOKAHEAD_FRAMES = _LAG // 2
 _MAX_MAGNITUDE = 100
+Tails = tuple[Tensor, ...]  # each layer's latest input; none at the start
 
 
 @dataclass(frozen=True, slots=True)

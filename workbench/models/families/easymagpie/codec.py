@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from workbench.models.families.easymagpie.config import CodecConfig
-from workbench.models.layers.causal import CausalConv, ChunkBatch, CodecState
+from workbench.models.layers.causal import CausalConv, ChunkBatch
 from workbench.models.loading.weight_reader import WeightReader
 
 
@@ -54,15 +54,17 @@ class _Upsample:
 
     def __call__(self, x: Tensor, chunks: ChunkBatch) -> Tensor:
         out, _, stride = self._weight.shape
-        pairs = torch.cat([member.unfold(0, 2, 1) for member in chunks.with_tails(x, 1)])
+        pairs = chunks.windows(x, 2)
         y = torch.einsum("tok,oks->tso", pairs.view(len(x), out, -1), self._weight)
         chunks.rate *= stride
         return self._activation(y.reshape(-1, out) + self._bias)
 
 
 class Codec:
-    def __init__(self, read: WeightReader, config: CodecConfig, device: torch.device) -> None:
-        width = config.input_filters
+    def __init__(
+        self, read: WeightReader, config: CodecConfig, groups: int, device: torch.device
+    ) -> None:
+        self.groups, width = groups, config.input_filters
         taps = config.kernel_size
         late_taps = config.resblock_kernel_size
         self._layers: list[Callable[[Tensor, ChunkBatch], Tensor]] = [
@@ -92,15 +94,11 @@ class Codec:
         self._layers.append(_conv(read, "post_conv", 1, width, late_taps))
         self._vectors = _code_vectors(config.num_levels_per_group).to(device)
 
-    def __call__(
-        self, codes: list[Tensor], states: list[CodecState | None]
-    ) -> tuple[list[Tensor], list[CodecState]]:
-        """Samples for each stream's `[frames, codebooks]`, and its next state."""
-        chunks = ChunkBatch(codes, states)
-        x = self._vectors[torch.cat(codes).to(self._vectors.device)].flatten(1)
+    def __call__(self, codes: Tensor, chunks: ChunkBatch) -> Tensor:
+        x = self._vectors[codes].flatten(1)
         for layer in self._layers:
             x = layer(x, chunks)
-        return chunks.finish(x[:, 0].clamp(-1, 1))
+        return x.clamp(-1, 1)
 
 
 def _code_vectors(levels: list[int]) -> Tensor:

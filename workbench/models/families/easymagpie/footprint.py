@@ -9,6 +9,7 @@ from workbench.models.decoder import footprint as decoder
 from workbench.models.decoder.hybrid_config import EXPERTS
 from workbench.models.families.easymagpie.config import CodecConfig, MagpieConfig
 from workbench.models.footprint import Footprint, by_phase
+from workbench.scheduler.work import Phase
 from workbench.sizes import MIB
 
 PASSAGE_FRAMES = frame_cap(MAX_PASSAGE_LENGTH, 0.08)
@@ -70,8 +71,8 @@ def estimate(config: MagpieConfig, placement: Placement) -> Footprint:
         frame_s=frame_s,
         segment_chars=MAX_PASSAGE_LENGTH,
         audio_bytes_per_s=4 * codec.output_sample_rate if placement.is_cpu else 0,
-        stream_bytes=4 * tails + _USUAL_PROMPT_ROWS * model.hidden_size * size,
         voices_bytes=VOICES_BYTES,
         head_cache_bytes=decoder.head_cache_bytes(model.local, model.codes_per_step, placement),
-        kv=replace(kv, state_bytes=model.state_bytes),
+        kv=replace(kv, state_bytes=model.state_bytes + 2 * 4 * tails),
+        graphed=frozenset({Phase.GENERATION, Phase.VOCODER}),
     )

@@ -8,13 +8,17 @@ from torch import Tensor
 
 from workbench.models.decoder.backbone import Backbone
 from workbench.models.decoder.layers import DecoderLayer
-from workbench.models.decoder.sampling import sample
+from workbench.models.decoder.prompt import NO_ID, lookup, lookup_each
+from workbench.models.decoder.sampling import (
+    Sampler,
+)
 from workbench.models.decoder.shape import Shape
 from workbench.models.families.easymagpie.config import AUDIO_END, ModelConfig
 from workbench.models.kernels.attention import PAGE, Rows
 from workbench.models.kernels.linear import Linear, to_linear
+from workbench.models.kernels.norm import Norm
 from workbench.models.loading.checkpoint import Checkpoint
-from workbench.models.loading.weight_reader import Norm, WeightReader
+from workbench.models.loading.weight_reader import WeightReader
 
 _LARGEST_LOGIT = 100
 
@@ -26,6 +30,12 @@ class StepTokens:
     text: Sequence[int] = ()
     phonemes: Sequence[int] = ()
     codes: Sequence[int] = ()
+
+    def ids(self, config: ModelConfig) -> list[int]:
+        """Give its row of ids. The first column is for the task's row."""
+        phonemes = self.phonemes or [NO_ID] * config.phoneme_stacking_factor
+        codes = self.codes or [NO_ID] * config.codes_per_step
+        return [NO_ID, *(self.text or [NO_ID]), *phonemes, *codes]
 
 
 def _local_layer(read: WeightReader, shape: Shape, has_convolutions: bool) -> DecoderLayer:
@@ -66,7 +76,7 @@ class Heads:
         checkpoint: Checkpoint,
         dtype: torch.dtype,
         config: ModelConfig,
-        max_batch_rows: int,
+        sequences: int,
         may_end: bool,
     ) -> None:
         read, self._config, self._dtype = WeightReader(checkpoint, "", dtype), config, dtype
@@ -74,9 +84,9 @@ class Heads:
         books, size = range(config.codes_per_step), config.audio_vocabulary
         self._text = read.table("text_embedding", config.text_vocab_size, hidden)
         self.device = self._text.device
-        self.task = self._text.new_empty(0, hidden, dtype=dtype)  # of the first training mode
+        self.columns, self._sample = len(StepTokens().ids(config)), Sampler(size, self.device)
         if config.num_task_embeddings:
-            self.task = read.take("task_embedding.weight", config.num_task_embeddings, hidden)[:1]
+            self._tasks = read.take("task_embedding.weight", config.num_task_embeddings, hidden)
         self._codes = torch.stack(
             [read.take(f"audio_embeddings.{n}.weight", size, audio) for n in books]
         )
@@ -100,34 +110,21 @@ class Heads:
             read.linear(f"local_transformer_out_projections.{n}", size, audio, True) for n in books
         ]
         self._pages = -(-config.codes_per_step // PAGE)
-        self._cache = self._local.new_cache(max_batch_rows * self._pages)  # for one step
+        self._cache = self._local.new_cache(sequences * self._pages)  # for one step
         self._is_banned = torch.arange(size, device=self.device) >= config.codebook_size
         self._is_banned[config.codebook_size + AUDIO_END] = not may_end
 
-    def embed(self, positions: list[StepTokens]) -> Tensor:
-        x = self.task.new_zeros(len(positions), self._config.hidden_size)
-        if rows := [n for n, each in enumerate(positions) if each.text]:
-            x[rows] = self._mean(self._text[None], [positions[n].text for n in rows])
-        if rows := [n for n, each in enumerate(positions) if each.phonemes]:
-            x[rows] += self._mean(self._phonemes, [positions[n].phonemes for n in rows])
-        if rows := [n for n, each in enumerate(positions) if each.codes]:
-            x[rows] += self._audio_in_proj(
-                self._mean(self._codes, [positions[n].codes for n in rows])
-            )
-        return x
+    def embed(self, ids: Tensor) -> Tensor:
+        """A row's phonemes are averaged, and so are its codes."""
+        config, codes = self._config, ids[:, -self._config.codes_per_step :]
+        x = self._audio_in_proj(lookup_each(self._codes, codes).mean(1))
+        x = x.masked_fill(codes[:, :1] < 0, 0) + lookup(self._text, ids[:, 1]).to(self._dtype)
+        if stacked := config.phoneme_stacking_factor:
+            x += lookup_each(self._phonemes, ids[:, 2 : 2 + stacked]).mean(1)
+        return x + lookup(self._tasks, ids[:, 0]) if config.num_task_embeddings else x
 
-    def _mean(self, tables: Tensor, tokens: list[Sequence[int]]) -> Tensor:
-        """Average the embeddings of each row's tokens, which has one token for each table."""
-        ids = torch.tensor(tokens, device=self.device)
-        return tables[torch.arange(len(tables), device=self.device), ids].mean(1).to(self._dtype)
-
-    def frame(
-        self, hidden: Tensor, settings: Tensor, ranks: Tensor, noise: Tensor
-    ) -> tuple[Tensor, ...]:
-        """Give the codes, the phonemes, and a sum to check for NaN.
-
-        `noise` is `[rows, codes, vocabulary]`.
-        """
+    def __call__(self, hidden: Tensor, settings: Tensor, keys: Tensor) -> tuple[Tensor, ...]:
+        """Give the codes, the phonemes, and a sum to check for NaN."""
         count, x, codes = len(hidden), hidden, []
         tables = torch.arange(count * self._pages, device=self.device).view(count, -1)
         for n, head in enumerate(self._heads):
@@ -137,7 +134,7 @@ class Heads:
             ).float()
             logits = raw.clamp(-_LARGEST_LOGIT, _LARGEST_LOGIT)
             logits = logits.masked_fill(self._is_banned, -torch.inf)
-            codes.append(sample(logits, settings, ranks, noise[:, n]))
+            codes.append(self._sample(logits, settings, keys, n))
             x = self._audio_in_proj(self._codes[n][codes[-1]])
         return torch.stack(codes, 1), self._predict_phonemes(hidden), raw.sum(1)
 

@@ -1,8 +1,8 @@
 """EasyMagpie's stream and runner."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,10 +10,12 @@ from workbench.models.autoregressive.passage import MAX_WORD_CHARS, Passage, Ste
 from workbench.models.autoregressive.runner import AutoregressiveRunner
 from workbench.models.autoregressive.stream import AutoregressiveStream
 from workbench.models.contract import SpeechOptions
-from workbench.models.decoder.graphs import max_batch_rows
 from workbench.models.decoder.hybrid import HybridBackbone, HybridBackend
-from workbench.models.decoder.runner import AnyDecoderRunner
-from workbench.models.decoder.sampling import Sampling, draw_noise, to_ranks, to_settings
+from workbench.models.decoder.prompt import Prompt
+from workbench.models.decoder.runner import AnyDecoderRunner, Row
+from workbench.models.decoder.sampling import (
+    Sampling,
+)
 from workbench.models.families.easymagpie.codec import Codec
 from workbench.models.families.easymagpie.config import (
     AUDIO_END,
@@ -21,13 +23,13 @@ from workbench.models.families.easymagpie.config import (
     CODEC_FOLDER,
     MagpieConfig,
 )
-from workbench.models.families.easymagpie.footprint import PASSAGE_FRAMES, estimate
+from workbench.models.families.easymagpie.footprint import MAX_TOKENS, PASSAGE_FRAMES, estimate
 from workbench.models.families.easymagpie.heads import Heads, StepTokens
 from workbench.models.families.easymagpie.tokenizer import TextTokenizer
-from workbench.models.layers.causal import CodecState
 from workbench.models.loading.checkpoint import Checkpoint, open_checkpoint
 from workbench.models.loading.hub import Locate
 from workbench.models.loading.weight_reader import WeightReader
+from workbench.models.runtime.transfers import Array
 from workbench.text.segments import TextRules
 
 _DEFAULT_SAMPLING = Sampling(temperature=0.7, top_k=80)
@@ -57,12 +59,12 @@ class MagpieStream(AutoregressiveStream[MagpieConfig, TextTokenizer]):
         super().__init__(runner, TextRules(language, MAX_WORD_CHARS, by_word=True), options)
         self._config = config = self.runner.config.model
         self._slot_bytes = config.state_bytes
-        self.speaker, self.sampling = speaker, _DEFAULT_SAMPLING.overridden(options)
+        self.speaker, self._settings = speaker, _DEFAULT_SAMPLING.overridden(options).settings()
         context = config.context_text(language)
         self.context = config.context_tokens.get(context) or runner.tokenizer.encode(context)
         self.delay_steps = config.streaming_speech_delay - config.lead
-        task_rows = min(1, config.num_task_embeddings)
-        self._prompt_rows = task_rows + len(speaker) + len(self.context) + config.lead + 1
+        self._task_rows = min(1, config.num_task_embeddings)  # of the first training mode
+        self._prompt_rows = self._task_rows + len(speaker) + len(self.context) + config.lead + 1
         self.max_kv_tokens = self._prompt_rows + self.delay_steps + PASSAGE_FRAMES
 
     def tokenize(self, passage: Passage) -> None:
@@ -85,15 +87,29 @@ class MagpieStream(AutoregressiveStream[MagpieConfig, TextTokenizer]):
             codes = predicted.codes
         return StepTokens(passage.tokens[position : position + 1], phonemes, codes)
 
-    def next_tokens(self) -> StepTokens:
-        passage = self.passages[0]
+    def prompt(self, passage: Passage) -> Prompt:
+        positions = [StepTokens()] * (self._task_rows + len(self.speaker))
+        positions += [StepTokens([token]) for token in self.context]
+        positions += [self.tokens_at(passage, n) for n in range(self._config.lead + 1)]
+        ids = np.array([tokens.ids(self._config) for tokens in positions])
+        ids[: self._task_rows, 0] = 0
+        return Prompt(ids, self.speaker, self._task_rows)
+
+    def _next_tokens(self, passage: Passage) -> StepTokens:
         return self.tokens_at(passage, self._config.lead + passage.steps)
 
-    def to_output(self, given: StepTokens, codes: list[int], phonemes: list[int]) -> StepOutput:
+    def next_ids(self, passage: Passage) -> list[int]:
+        return self._next_tokens(passage).ids(self._config)
+
+    def head_inputs(self, passage: Passage) -> Row:
+        return self._settings, self.step_key
+
+    def step_output(self, passage: Passage, made: Array, phonemes: Array) -> StepOutput:
         """Unstack a step's codes. Speech ends at the first stacked frame that has an end code."""
         config, stacked = self._config, self._config.frame_stacking_factor
+        given, codes = self._next_tokens(passage), made.tolist()
         goes_on = given.phonemes and config.phoneme_start + 1 not in given.phonemes
-        predicted = _Prediction(phonemes if goes_on else [], codes)
+        predicted = _Prediction(phonemes.tolist() if goes_on else [], codes)
         if not given.codes:
             return StepOutput(None, state=predicted)
         rows, end = [codes[n::stacked] for n in range(stacked)], config.codebook_size + AUDIO_END
@@ -127,44 +143,16 @@ class MagpieRunner(AutoregressiveRunner[MagpieConfig, TextTokenizer, MagpieStrea
         codec = open_checkpoint(locate, self.device, f"{CODEC_FOLDER}/model")
         # The codec stays in float32, since NVIDIA reports that 16 bits are audible.
         read = WeightReader(codec, "audio_decoder.", torch.float32)
-        self.vocoder: Codec = Codec(read, self.config.codec, self.device)
-        rows = max_batch_rows(self.placement.sequences, self.placement.buckets)
-        self.heads: Heads = Heads(main, self.dtype, config, rows, not self.is_dummy)
+        stacked = config.frame_stacking_factor
+        groups = config.codes_per_step // stacked
+        self.load_codec(Codec(read, self.config.codec, groups, self.device), stacked)
+        heads = Heads(main, self.dtype, config, self.placement.sequences, not self.is_dummy)
         backbone = HybridBackbone(WeightReader(main, "decoder.", self.dtype), config)
-        self.backend = HybridBackend(backbone, self.heads.frame, self.placement)
+        self.backend = HybridBackend(backbone, heads, self.placement, self.graphs, MAX_TOKENS)
         main.skip(["decoder.embeddings.weight"])  # a placeholder, in NVIDIA's folders
         return [codec, main]
 
     def dummy_stream(self) -> MagpieStream:
-        speaker = self.heads.task.new_ones(_DUMMY_SPEAKER_ROWS, self.config.model.hidden_size)
+        size = _DUMMY_SPEAKER_ROWS, self.config.model.hidden_size
+        speaker = torch.ones(size, dtype=self.dtype, device=self.device)
         return MagpieStream(self, speaker, "en", SpeechOptions(top_k=0, seed=0))
-
-    def prompt(self, stream: MagpieStream, passage: Passage) -> Tensor:
-        positions = [StepTokens([token]) for token in stream.context]
-        positions += [stream.tokens_at(passage, n) for n in range(self.config.model.lead + 1)]
-        return torch.cat([self.heads.task, stream.speaker, self.heads.embed(positions)])
-
-    def step(self, streams: list[MagpieStream], x: Tensor) -> list[StepOutput]:
-        """Embed the input here and not after the last step, since its text may have come since."""
-        config, given = self.config.model, [stream.next_tokens() for stream in streams]
-        size, samplings = config.audio_vocabulary, [stream.sampling for stream in streams]
-        codes, phonemes = self.forward(
-            streams,
-            self.heads.embed(given),
-            to_settings(samplings, size),
-            to_ranks(samplings, size, len(streams)),
-            torch.stack(
-                [draw_noise([s.seed, s.steps], config.codes_per_step, size) for s in streams]
-            ),
-        )
-        results = zip(streams, given, codes.tolist(), phonemes.tolist(), strict=True)
-        return [
-            stream.to_output(tokens, made, predicted) for stream, tokens, made, predicted in results
-        ]
-
-    def decode(
-        self, batch: Sequence[tuple[MagpieStream, int]]
-    ) -> tuple[list[Tensor], list[CodecState]]:
-        chunks = (stream.passages[0].next_frames(count) for stream, count in batch)
-        codes = [torch.tensor([row for frame in frames for row in frame]) for frames in chunks]
-        return self.vocoder(codes, [stream.passages[0].vocoder for stream, _ in batch])

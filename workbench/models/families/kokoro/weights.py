@@ -8,9 +8,9 @@ from torch import Tensor
 
 from workbench.models.kernels.conv import Conv, make_conv
 from workbench.models.kernels.linear import Affine, Linear, to_linear
+from workbench.models.kernels.norm import Norm
 from workbench.models.layers.packing import round_up
 from workbench.models.loading.onnx_file import OnnxFile, conv_attribute
-from workbench.models.loading.weight_reader import Norm
 
 CHANNEL_MULTIPLE = 16  # inputs are widened with zeros, to suit the kernels
 

@@ -16,7 +16,7 @@ from workbench.models.families.moss.config import (
     TransformerStage,
 )
 from workbench.models.kernels.linear import to_linear
-from workbench.models.layers.causal import ChunkBatch, CodecState
+from workbench.models.layers.causal import ChunkBatch
 from workbench.models.loading.checkpoint import Checkpoint
 from workbench.models.loading.weight_reader import Projection, WeightReader
 from workbench.models.runtime.devices import check_finite
@@ -109,15 +109,17 @@ class _CodecTransformer:
         self._backbone = Backbone(shape, layers, None)
 
     def __call__(self, x: Tensor, chunks: ChunkBatch) -> Tensor:
-        runs = chunks.runs(self._backbone.new_ring, MAX_CHUNK_FRAMES)
-        return self._output_proj(self._backbone.forward_chunks(self._input_proj(x), runs))
+        x = self._backbone.forward_chunks(self._input_proj(x), chunks, MAX_CHUNK_FRAMES)
+        return self._output_proj(x)
 
 
 class Codec:
     """The codec's decoder. With each stream's state, its chunks equal the whole decode."""
 
-    def __init__(self, checkpoint: Checkpoint, config: CodecConfig, dtype: torch.dtype) -> None:
-        self._device, self._dtype = checkpoint.device, dtype
+    def __init__(
+        self, checkpoint: Checkpoint, config: CodecConfig, groups: int, dtype: torch.dtype
+    ) -> None:
+        self.groups, self._dtype = groups, dtype
         self._quantizer = _Quantizer(checkpoint, config.quantizer_kwargs)
         read = WeightReader(checkpoint, "decoder.", dtype)
         shapes = (shape for shape, _ in config.decoder_stages())
@@ -129,16 +131,12 @@ class Codec:
         ]
         checkpoint.skip(["encoder."])
 
-    def __call__(
-        self, codes: list[Tensor], states: list[CodecState | None]
-    ) -> tuple[list[Tensor], list[CodecState]]:
-        """Samples for each stream's `[frames, codebooks]`, and its next state."""
-        chunks = ChunkBatch(codes, states)
-        x = self._quantizer.decode(torch.cat(codes).to(self._device)).to(self._dtype)
+    def __call__(self, codes: Tensor, chunks: ChunkBatch) -> Tensor:
+        x = self._quantizer.decode(codes).to(self._dtype)
         for module in self._modules:
             if isinstance(module, PatchStage):
                 x = torch.unflatten(x, 1, (-1, module.patch_size)).transpose(1, 2).flatten(0, 1)
                 chunks.rate *= module.patch_size
             else:
                 x = module(x.contiguous(), chunks)
-        return chunks.finish(x.float().clamp(-1, 1))
+        return x.float().clamp(-1, 1)

@@ -25,6 +25,7 @@ class DelayState:
     seen: NDArray[np.bool_]
     steps: int = 0
     length: int | None = None  # in frames, once the model has chosen its last
+    slot: int = 0  # the latest step's text token
 
     @classmethod
     def start(cls, reference: Codes, pad: int) -> "DelayState":
@@ -38,11 +39,11 @@ class DelayState:
         frames = self.steps - np.arange(len(self.recent))
         return (frames >= 0) & (frames < (self.length or self.steps + 1))
 
-    def after(self, row: Codes, is_ending: bool) -> "DelayState":
+    def after(self, slot: int, row: Codes, is_ending: bool) -> "DelayState":
         seen = self.seen.copy()
         seen[0, row[0]] = seen[1, row[1:]] = True
         length = self.length or (self.steps + 1 if is_ending else None)
-        return DelayState(np.vstack([self.recent[1:], row]), seen, self.steps + 1, length)
+        return DelayState(np.vstack([self.recent[1:], row]), seen, self.steps + 1, length, slot)
 
     @property
     def frame(self) -> list[int] | None:

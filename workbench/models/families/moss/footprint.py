@@ -9,6 +9,7 @@ from workbench.models.families.moss.codec import MAX_CHUNK_FRAMES
 from workbench.models.families.moss.config import SAMPLE_RATE, MossConfig, TransformerStage
 from workbench.models.families.moss.prompt import TEMPLATE_ROWS
 from workbench.models.footprint import Footprint, by_phase
+from workbench.scheduler.work import Phase
 from workbench.sizes import MIB
 
 OWN_REFERENCE_FRAMES = 125  # the opening of a request, which is the reference for the rest
@@ -49,12 +50,11 @@ def estimate(config: MossConfig, placement: Placement) -> Footprint:
     )
     usual = max_tokens(config, OWN_REFERENCE_FRAMES)
     most = max_tokens(config, max_reference_frames(config))
-    prompt_rows = TEMPLATE_ROWS + MAX_PASSAGE_LENGTH + max_reference_frames(config) + model.n_vq
     row_bytes = decoder.row_bytes(shape, placement)
     return Footprint(
         weights=by_phase(0, matrices * decoder.matrix_bytes(placement) + 2 * tables, codec * size),
         unit_bytes=by_phase(
-            row_bytes,
+            row_bytes + 6 * model.n_vq * shape.hidden,
             row_bytes + 40 * codes + 6 * model.n_vq * shape.hidden,
             max(rows * decoder.row_bytes(s, placement) for s, rows in stages),
         ),
@@ -62,8 +62,10 @@ def estimate(config: MossConfig, placement: Placement) -> Footprint:
         frame_s=frame_s(config),
         segment_chars=MAX_PASSAGE_LENGTH,
         audio_bytes_per_s=4 * SAMPLE_RATE if placement.is_cpu else 0,
-        stream_bytes=rings + prompt_rows * shape.hidden * size,
         voices_bytes=MIB,
         loading_bytes=3 * codes * shape.hidden * size,
-        kv=decoder.kv_shape(shape, placement, usual, most, 1 / frame_s(config) + 4),
+        kv=decoder.kv_shape(
+            shape, placement, usual, most, 1 / frame_s(config) + 4, state_bytes=rings
+        ),
+        graphed=frozenset(Phase),
     )

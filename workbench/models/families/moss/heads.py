@@ -3,7 +3,10 @@
 import torch
 from torch import Tensor
 
-from workbench.models.decoder.sampling import apply_penalties, sample
+from workbench.models.decoder.sampling import (
+    Sampler,
+    penalize,
+)
 from workbench.models.families.moss.config import ModelConfig
 from workbench.models.kernels.linear import to_linear
 from workbench.models.loading.checkpoint import Checkpoint
@@ -33,7 +36,8 @@ class Heads:
         self._codes = torch.stack(
             [read.table(f"emb_ext.{n}", self._pad + 1, hidden) for n in books]
         )
-        self._books = torch.arange(config.n_vq, device=device)
+        self.columns, self._books = 1 + config.n_vq, torch.arange(config.n_vq, device=device)
+        self._sample_slot, self._sample_codes = Sampler(2, device), Sampler(self._pad, device)
         heads = (read.take(f"lm_heads.{n + 1}.weight", self._pad + 1, hidden) for n in books)
         self._code_head = to_linear(*((head[:-1], head.new_zeros(self._pad)) for head in heads))
 
@@ -41,32 +45,22 @@ class Heads:
         codes = self._codes[self._books, ids[:, 1:]].sum(1, dtype=torch.float32)
         return (codes + self._text[ids[:, 0]]).to(self._dtype)
 
-    def step(
+    def __call__(
         self,
         hidden: Tensor,
-        settings: Tensor,  # [rows, 2, 3]: for the slot, and for the codes
-        ranks: Tensor,
-        penalties: Tensor,  # [rows, 2, codes]: for the first codebook, and for the rest
+        settings: Tensor,  # [rows, 2, 4]: for the slot, and for the codes
+        keys: Tensor,
+        seen: Tensor,  # [rows, 2, bits]: in the first codebook, and in the rest
         open_slots: Tensor,  # [rows, 2]: whether it may go on, and whether it may end
         speaking: Tensor,  # [rows, codebooks]
-        noise: Tensor,  # [rows, 1 + codebooks, codes]
-    ) -> tuple[Tensor, ...]:
-        """Give the ids, their embedding for the next step, and a sum to check for NaN."""
-        count, books = speaking.shape
+    ) -> tuple[Tensor, Tensor]:
+        """Give the ids, and a sum to check for NaN."""
         endings = hidden.float() @ self._slot_head.T
-        slots = sample(
-            endings.masked_fill(~open_slots, -torch.inf),
-            settings[:, 0],
-            torch.arange(2, device=hidden.device)[None],
-            noise[:, 0],
+        slots = self._sample_slot(
+            endings.masked_fill(~open_slots, -torch.inf), settings[:, 0], keys
         )
-        logits = self._code_head(hidden).float().view(count, books, -1)
-        codes = sample(
-            apply_penalties(logits, penalties[:, self._books.clamp(max=1)]).flatten(0, 1),
-            settings[:, 1:].expand(-1, books, -1).flatten(0, 1),
-            ranks[:1],
-            noise[:, 1:].flatten(0, 1),
-        )
-        codes = codes.view(count, books).masked_fill(~speaking, self._pad)
-        ids = torch.cat([self._slots[slots, None], codes], 1)
-        return ids, self.embed(ids), logits.sum((1, 2)) + endings.sum(1)
+        logits = self._code_head(hidden).float().view(*speaking.shape, -1)
+        scores = penalize(logits, seen[:, self._books.clamp(max=1)], settings[:, 1])
+        codes = self._sample_codes(scores, settings[:, 1], keys, 1)
+        ids = torch.cat([self._slots[slots, None], codes.masked_fill(~speaking, self._pad)], 1)
+        return ids, logits.sum((1, 2)) + endings.sum(1)

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from workbench.models.kernels.linear import Affine
+from workbench.models.kernels.norm import Norm
 from workbench.models.loading.onnx_file import OnnxFile, conv_attribute, loading
-from workbench.models.loading.weight_reader import Norm
 from workbench.models.own_thread import in_own_thread
 
 _SPEAKERS = "emb_g.weight"

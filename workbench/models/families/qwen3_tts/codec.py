@@ -6,12 +6,22 @@ import torch
 from torch import Tensor
 
 from workbench.models.decoder.backbone import Backbone
+from workbench.models.decoder.prompt import lookup_each
 from workbench.models.families.qwen3_tts.config import CodecDecoderConfig
 from workbench.models.kernels.linear import Linear, to_linear
+from workbench.models.kernels.selection import choose_kernels
 from workbench.models.kernels.snake import Snake
-from workbench.models.layers.causal import CausalConv, CausalUpsample, ChunkBatch, CodecState
+from workbench.models.layers.causal import (
+    CausalConv,
+    CausalUpsample,
+    ChunkBatch,
+    CodecState,
+    describe_chunks,
+)
 from workbench.models.layers.convnext import ConvNext
+from workbench.models.layers.state_pool import Primer, StatePool
 from workbench.models.loading.weight_reader import WeightReader
+from workbench.models.runtime.transfers import upload
 
 MAX_CHUNK_FRAMES = 12
 _CONV_FRAMES = 12  # more than the convolutions can see back
@@ -26,11 +36,11 @@ class _Activation:
     def __init__(self, read: WeightReader, size: int) -> None:
         alpha, beta = (read.take(name, size).float().exp() for name in ("alpha", "beta"))
         self._snake = Snake(alpha, beta + 1e-9)
-        self._plain = (torch.ones_like(alpha), torch.zeros_like(alpha))
+        x = torch.linspace(-3, 3, 4 * size, device=alpha.device).view(4, size).to(read.dtype)
+        self._kernels = choose_kernels(alpha.device, lambda kernels: kernels.snake(x, self._snake))
 
     def __call__(self, x: Tensor, _: ChunkBatch) -> Tensor:
-        self._snake(x, *self._plain, y := torch.empty_like(x))
-        return y
+        return self._kernels.snake(x, self._snake)
 
 
 class _ResidualUnit:
@@ -49,12 +59,12 @@ class _CausalBlock:
         self._block = ConvNext(read, size, 4 * size, "dwconv.conv")
 
     def __call__(self, x: Tensor, chunks: ChunkBatch) -> Tensor:
-        return self._block(x, torch.cat([m.unfold(0, 7, 1) for m in chunks.with_tails(x, 6)]))
+        return self._block(x, chunks.windows(x, 7))
 
 
 class Codec:
     def __init__(self, read: WeightReader, config: CodecDecoderConfig) -> None:
-        latent, width = config.latent_dim, config.decoder_dim
+        latent, width, self.groups = config.latent_dim, config.decoder_dim, config.num_quantizers
         self._tables, self._mix = _read_quantizer(read.under("quantizer"), config)
         self._pre_conv = CausalConv(*read.affine("pre_conv.conv", latent, config.codebook_dim, 3))
         inner = read.under("pre_transformer")
@@ -77,35 +87,40 @@ class Codec:
         self._layers.append(_Activation(read.under(f"decoder.{last}"), width))
         self._layers.append(CausalConv(*read.affine(f"decoder.{last + 1}.conv", 1, width, 7)))
 
-    def prime(self, codes: Tensor) -> CodecState:
+    def prime(self, codes: Tensor) -> Primer:
         """Give the state after a voice's reference codes. Only the transformer needs them all."""
-        state, latents = CodecState(), []
-        for chunk in torch.split(codes, MAX_CHUNK_FRAMES):
-            chunks = ChunkBatch([chunk], [state])
-            latents.append(self._transform(chunk, chunks))
-            _, [state] = chunks.finish(latents[-1])
-        x = torch.cat(latents)[-_CONV_FRAMES:]
-        _, [later] = self._synthesise(x, ChunkBatch([x], [None]))
-        return CodecState(state.frames, state.tails + later.tails)
+        early, late, latents = StatePool(1), StatePool(1), []
 
-    def __call__(
-        self, codes: list[Tensor], states: list[CodecState | None]
-    ) -> tuple[list[Tensor], list[CodecState]]:
-        """Samples for each stream's `[frames, groups]`, and its next state."""
-        chunks = ChunkBatch(codes, states)
-        return self._synthesise(self._transform(torch.cat(codes), chunks), chunks)
+        def alone(
+            run: Callable[[Tensor, ChunkBatch], Tensor], x: Tensor, pool: StatePool, number: int
+        ) -> Tensor:
+            state = CodecState(0, number * MAX_CHUNK_FRAMES, number % 2)
+            owners, table = upload(describe_chunks([state], [len(x)], pool), x.device)
+            y = run(x, chunks := ChunkBatch(owners, table, pool))
+            chunks.save_tails()
+            return y
+
+        for number, chunk in enumerate(torch.split(codes, MAX_CHUNK_FRAMES)):
+            latents.append(alone(self._transform, chunk, early, number))
+        alone(self._synthesise, torch.cat(latents)[-_CONV_FRAMES:], late, 0)
+        assert early.tails is not None
+        assert late.tails is not None
+        tails = torch.cat([early.tails[len(latents) % 2], late.tails[1]])
+        return Primer(len(codes), tails, [*early.rings.values()])
+
+    def __call__(self, codes: Tensor, chunks: ChunkBatch) -> Tensor:
+        return self._synthesise(self._transform(codes, chunks), chunks)
 
     def _transform(self, codes: Tensor, chunks: ChunkBatch) -> Tensor:
-        ids = codes.to(self._tables.device)
-        vectors = self._tables[torch.arange(ids.shape[1], device=ids.device), ids]
+        vectors = lookup_each(self._tables, codes)
         x = self._pre_conv(self._mix(torch.cat([vectors[:, 0], vectors[:, 1:].sum(1)], 1)), chunks)
-        runs = chunks.runs(self._backbone.new_ring, MAX_CHUNK_FRAMES)
-        return self._output_proj(self._backbone.forward_chunks(self._input_proj(x), runs))
+        x = self._backbone.forward_chunks(self._input_proj(x), chunks, MAX_CHUNK_FRAMES)
+        return self._output_proj(x)
 
-    def _synthesise(self, x: Tensor, chunks: ChunkBatch) -> tuple[list[Tensor], list[CodecState]]:
+    def _synthesise(self, x: Tensor, chunks: ChunkBatch) -> Tensor:
         for layer in self._layers:
             x = layer(x, chunks)
-        return chunks.finish(x[:, 0].float().clamp(-1, 1))
+        return x.float().clamp(-1, 1)
 
 
 def _read_quantizer(read: WeightReader, config: CodecDecoderConfig) -> tuple[Tensor, Linear]:

@@ -7,6 +7,7 @@ from workbench.models.decoder import footprint as decoder
 from workbench.models.families.qwen3_tts.codec import MAX_CHUNK_FRAMES
 from workbench.models.families.qwen3_tts.config import QwenConfig
 from workbench.models.footprint import Footprint, by_phase
+from workbench.scheduler.work import Phase
 from workbench.sizes import MIB
 
 MAX_PREFIX_ROWS = 2000  # of an instruction, or of a reference clip with its transcript
@@ -33,6 +34,7 @@ def estimate(config: QwenConfig, placement: Placement) -> Footprint:
     frame_s = codec.decoder_config.frame_samples / codec.output_sample_rate
     window = codec.decoder_config.backbone()
     ring = decoder.ring_tokens(window, MAX_CHUNK_FRAMES) * decoder.token_bytes(window, placement)
+    slot = ring + round(2 * _TAIL_VALUES * size * width)
     usual = PASSAGE_TOKENS + _PLAIN_PREFIX_ROWS
     return Footprint(
         weights=by_phase(
@@ -47,10 +49,10 @@ def estimate(config: QwenConfig, placement: Placement) -> Footprint:
         segment_chars=MAX_PASSAGE_LENGTH,
         audio_bytes_per_s=4 * codec.output_sample_rate if placement.is_cpu else 0,
         loading_bytes=round(200e6 * width**2) if placement.is_cpu else 0,
-        stream_bytes=ring + round(_TAIL_VALUES * size * width),
         voices_bytes=VOICES_BYTES,
         head_cache_bytes=decoder.head_cache_bytes(
             inner.backbone(), talker.num_code_groups, placement
         ),
-        kv=decoder.kv_shape(shape, placement, usual, MAX_TOKENS, 1 / frame_s + 4),
+        kv=decoder.kv_shape(shape, placement, usual, MAX_TOKENS, 1 / frame_s + 4, state_bytes=slot),
+        graphed=frozenset(Phase),
     )

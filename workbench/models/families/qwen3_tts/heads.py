@@ -5,7 +5,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from workbench.models.decoder.backbone import Backbone
-from workbench.models.decoder.sampling import apply_penalties, sample
+from workbench.models.decoder.prompt import lookup, lookup_each
+from workbench.models.decoder.sampling import (
+    Sampler,
+    penalize,
+)
 from workbench.models.families.qwen3_tts.config import TalkerConfig
 from workbench.models.kernels.attention import PAGE, Rows
 from workbench.models.loading.weight_reader import WeightReader
@@ -14,7 +18,9 @@ _CONTROL_CODES = 1024  # at the top of the vocabulary
 
 
 class Heads:
-    def __init__(self, read: WeightReader, config: TalkerConfig, max_batch_rows: int) -> None:
+    """A row of ids is a text token and then a frame's codes."""
+
+    def __init__(self, read: WeightReader, config: TalkerConfig, sequences: int) -> None:
         inner = config.code_predictor_config
         hidden = config.hidden_size
         wide = config.text_hidden_size
@@ -23,60 +29,58 @@ class Heads:
         self._text_fc1 = read.linear("text_projection.linear_fc1", wide, wide, biased=True)
         self._text_fc2 = read.linear("text_projection.linear_fc2", hidden, wide, biased=True)
         self.codes = read.take("model.codec_embedding.weight", config.vocab_size, hidden)
-        self.device = self.codes.device
+        self.columns, device = 1 + self.groups, self.codes.device
         self._first_head = read.linear("codec_head", config.vocab_size, hidden)
 
         read, later = read.under("code_predictor"), range(self.groups - 1)
         self._predictor = Backbone.read(read.under("model"), inner.backbone())
-        self._tables = [self.codes]
-        self._tables += [
-            read.table(f"model.codec_embedding.{n}", inner.vocab_size, hidden) for n in later
-        ]
+        self._tables = torch.stack(
+            [read.table(f"model.codec_embedding.{n}", inner.vocab_size, hidden) for n in later]
+        )
         self._heads = [
             read.linear(f"lm_head.{n}", inner.vocab_size, inner.hidden_size) for n in later
         ]
         self._project = read.projection("small_to_mtp_projection", inner.hidden_size, hidden, True)
-        self._pages = -(-self.groups // PAGE)
-        self._cache = self._predictor.new_cache(max_batch_rows * self._pages)  # for one frame
+        self._sample_first = Sampler(config.vocab_size, device)
+        self._sample_rest = Sampler(inner.vocab_size, device)
 
-        ids = torch.arange(config.vocab_size, device=self.device)
+        pages = -(-self.groups // PAGE)
+        self._cache = self._predictor.new_cache(sequences * pages)  # for one frame
+        self._page_tables = torch.arange(sequences * pages, device=device).view(sequences, pages)
+        self._positions = torch.arange(self.groups + 1, device=device)[:, None].repeat(1, sequences)
+
+        ids = torch.arange(config.vocab_size, device=device)
         self._is_end = ids == config.codec_eos_token_id
         self._is_control = ids >= min(config.vocab_size - _CONTROL_CODES, inner.vocab_size)
 
-    def embed_text(self, tokens: list[int]) -> Tensor:
-        rows = self._text[torch.tensor(tokens, device=self.device)].to(self.dtype)
-        return self._text_fc2(F.silu(self._text_fc1(rows)))
+    def embed(self, ids: Tensor) -> Tensor:
+        text = self._text_fc1(self._text[ids[:, 0]].to(self.dtype))
+        codes = lookup_each(self._tables, ids[:, 2:]).sum(1, dtype=torch.float32)
+        codes = (codes + lookup(self.codes, ids[:, 1])).to(self.dtype)
+        return self._text_fc2(F.silu(text), add=codes)
 
-    def embed_frames(self, codes: Tensor) -> Tensor:
-        """From `[frames, groups]`."""
-        rows = [table[codes[:, n]].to(self.dtype) for n, table in enumerate(self._tables)]
-        return torch.stack(rows, 1).sum(1)
-
-    def frame(
+    def __call__(
         self,
         hidden: Tensor,
-        settings: Tensor,  # [rows, 2, 3]: for the first code, and for the rest
-        ranks: Tensor,
-        penalties: Tensor,
-        may_end: Tensor,  # [rows, 1]
-        noise: Tensor,  # [rows, groups, vocabulary]
-    ) -> tuple[Tensor, ...]:
-        """Give the codes, their embedding for the next step, and a sum to check for NaN."""
-        logits = apply_penalties(self._first_head(hidden).float(), penalties)
-        is_banned = torch.where(self._is_end, ~may_end, self._is_control)
-        codes = [
-            sample(logits.masked_fill(is_banned, -torch.inf), settings[:, 0], ranks, noise[:, 0])
-        ]
+        settings: Tensor,  # [rows, 2, 4]: for the first code, and for the rest
+        keys: Tensor,
+        seen: Tensor,  # the first codes so far, as bits
+        may_end: Tensor,
+    ) -> tuple[Tensor, Tensor]:
+        """Give a frame's codes, and a sum to check for NaN."""
+        logits = penalize(self._first_head(hidden), seen, settings[:, 0])
+        is_banned = torch.where(self._is_end, ~may_end[:, None], self._is_control)
+        logits = logits.masked_fill(is_banned, -torch.inf)
+        codes = [self._sample_first(logits, settings[:, 0], keys)]
 
         count = len(hidden)
-        tables = torch.arange(count * self._pages, device=self.device).view(count, -1)
-        x = torch.cat([hidden, self.codes[codes[0]]])
-        rows = Rows(torch.arange(2 * count, device=self.device) // count, tables.repeat(2, 1))
+        tables, pairs = self._page_tables[:count], torch.arange(2 * count, device=hidden.device)
+        x = torch.stack([hidden, self.codes[codes[0]]], 1).flatten(0, 1)
+        rows = Rows(pairs % 2, tables, pairs // 2, 2)
         for group, head in enumerate(self._heads, start=1):
             x = self._predictor(self._project(x), rows, self._cache)
-            logits = head(x[-count:])
-            codes.append(sample(logits, settings[:, 1], ranks, noise[:, group]))
-            x = self._tables[group][codes[-1]].to(self.dtype)
-            rows = Rows(torch.full_like(codes[0], group + 1), tables)
-        frames = torch.stack(codes, 1)
-        return frames, self.embed_frames(frames), logits.float().sum(1)
+            logits = head(x[1::2].contiguous() if group == 1 else x)
+            codes.append(self._sample_rest(logits, settings[:, 1], keys, group))
+            x = self._tables[group - 1][codes[-1]].to(self.dtype)
+            rows = Rows(self._positions[group + 1, :count], tables)
+        return torch.stack(codes, 1), logits.float().sum(1)

@@ -154,17 +154,18 @@ class Qwen3Tts(AutoregressiveModel[QwenConfig, QwenRunner]):
                 (name for name, n in self._speakers.items() if n == tensors["mix"].argmax()), ""
             )
             dialect = (heads.config.spk_is_dialect or {}).get(lead)
-            speaker = tensors["mix"].to(heads.dtype) @ heads.codes
+            speaker = tensors["mix"][None].to(heads.dtype) @ heads.codes
             return replace(
                 voice, speaker=speaker, dialect=dialect if isinstance(dialect, str) else ""
             )
         if "speaker" in tensors:
-            voice = replace(voice, speaker=tensors["speaker"].to(heads.dtype))
+            voice = replace(voice, speaker=tensors["speaker"][None].to(heads.dtype))
         if "codes" in tensors:
             transcript = (
                 baked.tensors["transcript"].astype(np.uint8).tobytes().decode(errors="ignore")
             )
-            frames, primer = heads.embed_frames(codes.long()), runner.vocoder.prime(codes.long())
+            frames = baked.tensors["codes"].astype(np.int64)
+            primer = runner.vocoder.prime(codes.long())
             voice = replace(
                 voice, reference=ClipReference(runner.tokenizer.encode(transcript), frames, primer)
             )

@@ -4,12 +4,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import regex
-import torch
 from torch import Tensor
 
+from workbench.models.decoder.prompt import NO_ID, Ids, Prompt, id_rows
 from workbench.models.families.qwen3_tts.config import ModelConfig
-from workbench.models.families.qwen3_tts.heads import Heads
-from workbench.models.layers.causal import CodecState
+from workbench.models.layers.state_pool import Primer
 from workbench.models.loading.configs import read_json
 from workbench.models.loading.hub import Locate
 from workbench.models.loading.tokenizer import QWEN_PIECE, qwen_encoder
@@ -42,13 +41,13 @@ class ClipReference:
     """A clip that the model continues, in context."""
 
     tokens: list[int]
-    frames: Tensor  # embedded
-    primer: CodecState  # the codec's state after those frames
+    frames: Ids
+    primer: Primer  # the codec's state after those frames
 
 
 @dataclass(frozen=True, slots=True)
 class QwenVoice:
-    speaker: Tensor | None = None
+    speaker: Tensor | None = None  # [1, hidden]
     dialect: str = ""
     reference: ClipReference | None = None
 
@@ -77,27 +76,24 @@ class PromptPrefix:
 
 
 def build_prompt(
-    heads: Heads, config: ModelConfig, prefix: PromptPrefix, tokens: list[int], *, is_whole: bool
-) -> Tensor:
+    config: ModelConfig, prefix: PromptPrefix, tokens: list[int], *, is_whole: bool
+) -> Prompt:
     """`tokens` starts with the reference's, and has the end token if the passage is closed."""
-    ids, voice, pad = heads.config, prefix.voice, config.tts_pad_token_id
-    thought = [ids.codec_nothink_id, ids.codec_think_bos_id, ids.codec_think_eos_id]
+    talker, voice, pad = config.talker_config, prefix.voice, config.tts_pad_token_id
+    thought = [talker.codec_nothink_id, talker.codec_think_bos_id, talker.codec_think_eos_id]
     if prefix.language_id is not None:
-        thought = [ids.codec_think_id, thought[1], prefix.language_id, thought[2]]
-    speaker = [] if voice.speaker is None else [voice.speaker[None]]
-    controls = torch.cat([heads.codes[thought], *speaker, heads.codes[[ids.codec_pad_id]]])
+        thought = [talker.codec_think_id, thought[1], prefix.language_id, thought[2]]
+    controls = [*thought, *([] if voice.speaker is None else [NO_ID]), talker.codec_pad_id]
 
     if is_whole:
-        text = [*tokens, pad]
-        codec = [heads.codes[[ids.codec_pad_id] * len(tokens) + [ids.codec_bos_id]]]
+        text, first_codes = [*tokens, pad], [talker.codec_pad_id] * len(tokens)
     else:
-        text = (tokens + [pad] * prefix.streamed_rows)[: prefix.streamed_rows]
-        codec = [
-            heads.codes[[ids.codec_bos_id]],
-            *([voice.reference.frames] if voice.reference else []),
-        ]
-    rows = heads.embed_text(
-        [*prefix.lead, *[pad] * (len(controls) - 1), config.tts_bos_token_id, *text]
-    )
-    rows[len(prefix.lead) :] += torch.cat([controls, *codec])
-    return rows
+        text, first_codes = (tokens + [pad] * prefix.streamed_rows)[: prefix.streamed_rows], []
+    opening = [*prefix.lead, *[pad] * (len(controls) - 1), config.tts_bos_token_id]
+    ids = id_rows(1 + talker.num_code_groups, opening + text)
+    first_codes = [*[NO_ID] * len(prefix.lead), *controls, *first_codes, talker.codec_bos_id]
+    ids[: len(first_codes), 1] = first_codes
+    if voice.reference:
+        ids[len(first_codes) :, 1:] = voice.reference.frames
+    shared_rows = len(opening) + len(prefix.reference_tokens)
+    return Prompt(ids, voice.speaker, len(prefix.lead) + len(thought), shared_rows)

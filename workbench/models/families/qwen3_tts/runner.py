@@ -1,15 +1,18 @@
 """Qwen3-TTS's stream and runner."""
 
+import numpy as np
 import torch
-from torch import Tensor
 
 from workbench.models.autoregressive.passage import MAX_WORD_CHARS, Passage, StepOutput
 from workbench.models.autoregressive.runner import AutoregressiveRunner
 from workbench.models.autoregressive.stream import AutoregressiveStream
 from workbench.models.contract import SpeechOptions
-from workbench.models.decoder.graphs import max_batch_rows
-from workbench.models.decoder.runner import AnyDecoderRunner
-from workbench.models.decoder.sampling import draw_noise, to_ranks, to_settings
+from workbench.models.decoder.prompt import Prompt
+from workbench.models.decoder.runner import AnyDecoderRunner, Row
+from workbench.models.decoder.sampling import (
+    to_bits,
+    with_tokens,
+)
 from workbench.models.families.qwen3_tts.codec import Codec
 from workbench.models.families.qwen3_tts.config import LANGUAGES, QwenConfig
 from workbench.models.families.qwen3_tts.footprint import MAX_TOKENS, PASSAGE_TOKENS, estimate
@@ -22,10 +25,10 @@ from workbench.models.families.qwen3_tts.prompt import (
     build_prompt,
 )
 from workbench.models.families.qwen3_tts.speaker import SpeakerEncoder
-from workbench.models.layers.causal import CodecState
 from workbench.models.loading.checkpoint import Checkpoint, open_checkpoint
 from workbench.models.loading.hub import Locate
 from workbench.models.loading.weight_reader import WeightReader
+from workbench.models.runtime.transfers import Array
 from workbench.text.segments import TextRules
 
 _LEAST_FRAMES = 2
@@ -42,9 +45,9 @@ class QwenStream(AutoregressiveStream[QwenConfig, TextTokenizer]):
         )
         super().__init__(runner, rules, options)
         self.prefix, defaults = prefix, self.runner.config.generation
-        self.samplings = [
-            s.overridden(options) for s in (defaults.sampling(), defaults.inner_sampling())
-        ]
+        samplings = defaults.sampling(), defaults.inner_sampling()
+        self._settings = np.stack([s.overridden(options).settings() for s in samplings])
+        self.primer = clip.primer if (clip := prefix.voice.reference) else None
         prefix_rows = prefix.fixed_rows + 2 * len(prefix.reference_tokens)
         self.max_kv_tokens = prefix_rows + PASSAGE_TOKENS + 1
         self.is_whole = False  # all of a passage's text goes in its prompt
@@ -61,20 +64,30 @@ class QwenStream(AutoregressiveStream[QwenConfig, TextTokenizer]):
         elif not self.is_whole:
             passage.tokens = reference + tokenizer.encode_stable(passage.text)
 
-    def next_token(self, passage: Passage) -> int:
-        """Give the text token for a step after the first."""
+    def prompt(self, passage: Passage) -> Prompt:
+        config = self.runner.config.model
+        return build_prompt(config, self.prefix, passage.tokens, is_whole=self.is_whole)
+
+    def next_ids(self, passage: Passage) -> list[int]:
         taken = len(passage.tokens) if self.is_whole else self.prefix.streamed_rows
         index, pad = taken + passage.steps - 1, self.runner.config.model.tts_pad_token_id
-        return passage.tokens[index] if index < len(passage.tokens) else pad
+        return [passage.tokens[index] if index < len(passage.tokens) else pad, *passage.frames[-1]]
+
+    def head_inputs(self, passage: Passage) -> Row:
+        """A passage's `state` is the set of its frames' first codes."""
+        seen = to_bits(passage.state or 0, self.runner.config.model.talker_config.vocab_size)
+        may_end = len(passage.frames) >= _LEAST_FRAMES and not self.runner.is_dummy
+        return self._settings, self.step_key, seen, may_end
+
+    def step_output(self, passage: Passage, codes: Array) -> StepOutput:
+        frame = codes.tolist()
+        if frame[0] == self.runner.config.model.talker_config.codec_eos_token_id:
+            return StepOutput(None, is_last=True)
+        return StepOutput(frame, with_tokens(passage.state or 0, frame[:1]))
 
     def cap(self, passage: Passage) -> int:
         cap = super().cap(passage) + len(self.prefix.reference_tokens)
         return min(cap, self.runner.config.generation.max_new_tokens - 1)
-
-    def first_vocoder_state(self) -> CodecState:
-        """Continue from the voice's clip, in a copy, since the codec's ring changes in place."""
-        primer = clip.primer if (clip := self.prefix.voice.reference) else CodecState()
-        return CodecState(primer.frames, tuple(tail.clone() for tail in primer.tails))
 
     def can_start(self, passage: Passage) -> bool:
         return passage.is_closed or (
@@ -90,6 +103,7 @@ class QwenStream(AutoregressiveStream[QwenConfig, TextTokenizer]):
 
 class QwenRunner(AutoregressiveRunner[QwenConfig, TextTokenizer, QwenStream]):
     estimate = staticmethod(estimate)
+    vocoder: Codec
 
     def load(self, locate: Locate | None) -> list[Checkpoint]:
         config = self.config.model
@@ -98,11 +112,9 @@ class QwenRunner(AutoregressiveRunner[QwenConfig, TextTokenizer, QwenStream]):
         self.sample_rate, self.tokenizer = codec.output_sample_rate, TextTokenizer(config, locate)
         main = open_checkpoint(locate, self.device)
         speech = open_checkpoint(locate, self.device, "speech_tokenizer/model")
-        rows = max_batch_rows(self.placement.sequences, self.placement.buckets)
-        self.heads: Heads = Heads(WeightReader(main, "talker.", self.dtype), talker, rows)
-        self.vocoder: Codec = Codec(
-            WeightReader(speech, "decoder.", self.dtype), codec.decoder_config
-        )
+        read = WeightReader(main, "talker.", self.dtype)
+        self.heads = Heads(read, talker, self.placement.sequences)
+        self.load_codec(Codec(WeightReader(speech, "decoder.", self.dtype), codec.decoder_config))
         if config.tts_model_type == "base":  # only baking uses these, so they stay on the CPU
             read = WeightReader(main.on_cpu(), "speaker_encoder.", torch.float32)
             self.to_speaker = SpeakerEncoder(read, config.speaker_encoder_config)
@@ -112,7 +124,7 @@ class QwenRunner(AutoregressiveRunner[QwenConfig, TextTokenizer, QwenStream]):
         else:  # every variant ships the codec's encoder, but only cloning uses it
             speech.skip(["encoder."])
         read = WeightReader(main, "talker.model.", self.dtype)
-        self.load_backend(read, talker.backbone(), self.heads.frame, MAX_TOKENS)
+        self.load_backend(read, talker.backbone(), self.heads, MAX_TOKENS)
         return [speech, main]
 
     def dummy_stream(self) -> QwenStream:
@@ -120,37 +132,3 @@ class QwenRunner(AutoregressiveRunner[QwenConfig, TextTokenizer, QwenStream]):
         stream = QwenStream(self, prefix, "en", SpeechOptions(top_k=0, seed=0))
         stream.is_whole = True
         return stream
-
-    def prompt(self, stream: QwenStream, passage: Passage) -> Tensor:
-        config, is_whole = self.config.model, stream.is_whole
-        return build_prompt(self.heads, config, stream.prefix, passage.tokens, is_whole=is_whole)
-
-    def step(self, streams: list[QwenStream], x: Tensor) -> list[StepOutput]:
-        """Add each frame's text token here, since it may have come after the last step."""
-        if later := [n for n, stream in enumerate(streams) if stream.passages[0].steps]:
-            tokens = [streams[n].next_token(streams[n].passages[0]) for n in later]
-            x[later] += self.heads.embed_text(tokens)
-        codes, rows = self.forward(streams, x, *self._head_inputs(streams))
-        end = self.heads.config.codec_eos_token_id
-        return [
-            StepOutput(None, is_last=True) if frame[0] == end else StepOutput(frame, row)
-            for frame, row in zip(codes.tolist(), rows, strict=True)
-        ]
-
-    def _head_inputs(self, streams: list[QwenStream]) -> tuple[Tensor, ...]:
-        """Give the arguments of `Heads.frame` that follow the hidden states."""
-        config = self.heads.config
-        size = max(config.vocab_size, config.code_predictor_config.vocab_size)
-        samplings = [sampling for stream in streams for sampling in stream.samplings]
-        penalties, may_end = torch.ones(len(streams), config.vocab_size), []
-        for row, stream in enumerate(streams):
-            seen = [frame[0] for frame in stream.passages[0].frames]
-            penalties[row, seen] = stream.samplings[0].repetition_penalty
-            may_end.append([len(seen) >= _LEAST_FRAMES and not self.is_dummy])
-        return (
-            to_settings(samplings, size).view(len(streams), 2, -1),
-            to_ranks(samplings, size, len(streams)),
-            penalties,
-            torch.tensor(may_end),
-            torch.stack([draw_noise([s.seed, s.frames], self.heads.groups, size) for s in streams]),
-        )

@@ -9,7 +9,7 @@ from workbench.models.decoder.layers import llama_layer
 from workbench.models.families.voxtral.config import SPECIAL_CODES, AudioConfig, CodecConfig
 from workbench.models.families.voxtral.heads import feed_forward
 from workbench.models.families.voxtral.layout import to_shape
-from workbench.models.layers.causal import CausalConv, CausalUpsample, ChunkBatch, CodecState
+from workbench.models.layers.causal import CausalConv, CausalUpsample, ChunkBatch
 from workbench.models.loading.weight_reader import WeightReader
 
 
@@ -33,14 +33,15 @@ class _AlibiTransformer:
 
     def __call__(self, x: Tensor, chunks: ChunkBatch) -> Tensor:
         shape = self._shape
-        places, bias = self._windows(chunks.lengths, chunks.starts)
+        ages = torch.arange(self._window + 1, device=x.device)  # a window has the latest row first
+        is_early = ages > chunks.positions()[:, None]
+        bias = torch.where(is_early[:, None, None], -torch.inf, self._bias)
         for layer, query_norm, key_norm in self._layers:
             queries, keys, values = torch.split(
                 layer.qkv_proj(layer.input_layernorm(x)), self._widths, 1
             )
-            both = torch.cat(
-                chunks.with_tails(torch.cat([key_norm(keys), values], 1), self._window)
-            )
+            both, starts = chunks.with_tails(torch.cat([key_norm(keys), values], 1), self._window)
+            places = starts[:, None] + (self._window - ages)
             keys, values = both.view(len(both), 2, shape.kv_heads, -1)[places].unbind(2)
             queries = query_norm(queries).view(len(x), shape.kv_heads, -1, shape.head_size)
             scores = torch.einsum("rhgs,rwhs->rhgw", queries, keys).float()
@@ -49,38 +50,23 @@ class _AlibiTransformer:
             x = feed_forward(layer, layer.o_proj(seen.reshape(len(x), -1), add=x))
         return x
 
-    def _windows(self, lengths: list[int], starts: list[int]) -> tuple[Tensor, Tensor]:
-        """Give the indices of each row's window, latest first, and its attention bias."""
-        rows = [
-            (n, start + t)
-            for n, (length, start) in enumerate(zip(lengths, starts, strict=True), start=1)
-            for t in range(length)
-        ]
-        tails, positions = torch.tensor(rows, device=self._bias.device).T[:, :, None]
-        ages = torch.arange(self._window + 1, device=tails.device)
-        own = torch.arange(len(rows), device=tails.device)[:, None] + tails * self._window
-        return own - ages, torch.where((ages > positions)[:, None, None], -torch.inf, self._bias)
 
-
-def _repeat(x: Tensor, size: int) -> Tensor:
-    return x[:1].expand(size, -1)
-
-
-def _reflect(x: Tensor, size: int) -> Tensor:
+def _reflect(distances: Tensor) -> Tensor:
     """Pad by reflection. It looks ahead, but never past the first frame."""
-    return x[1 : size + 1].flip(0)
+    return distances
 
 
 class Codec:
     def __init__(self, read: WeightReader, config: CodecConfig, audio: AudioConfig) -> None:
         book, size = read.under("quantizer.semantic_codebook"), audio.semantic_codebook_size
         self._semantic = book.codebook("embedding_sum", size, config.semantic_dim)
+        self.groups = len(audio.table_sizes)
         self._levels, dim = audio.acoustic_codebook_size, config.dim
 
         blocks = read.under("decoder_blocks")
         latent = config.semantic_dim + audio.n_acoustic_codebook
         weight = blocks.normed("0.conv", dim, latent, config.taps[0])
-        first = CausalConv(weight, weight.new_zeros(dim), pad=_repeat)
+        first = CausalConv(weight, weight.new_zeros(dim), pad=torch.zeros_like)  # the first row
         self._layers: list[Callable[[Tensor, ChunkBatch], Tensor]] = [first]
         for n, (depth, window) in enumerate(zip(config.depths, config.windows, strict=True)):
             if n:
@@ -91,13 +77,10 @@ class Codec:
         weight = read.normed("output_proj.conv", config.patch, dim, config.patch_taps)
         self._layers.append(CausalConv(weight, weight.new_zeros(config.patch), pad=_reflect))
 
-    def __call__(
-        self, codes: list[Tensor], states: list[CodecState | None]
-    ) -> tuple[list[Tensor], list[CodecState]]:
-        """Samples for each stream's `[frames, codebooks]`, and its next state."""
-        ids = torch.cat(codes).to(self._semantic.device) - SPECIAL_CODES
+    def __call__(self, codes: Tensor, chunks: ChunkBatch) -> Tensor:
+        ids = codes - SPECIAL_CODES
         acoustic = (ids[:, 1:] * 2 / (self._levels - 1) - 1).to(self._semantic.dtype)
-        x, chunks = torch.cat([self._semantic[ids[:, 0]], acoustic], 1), ChunkBatch(codes, states)
+        x = torch.cat([self._semantic[ids[:, 0]], acoustic], 1)
         for layer in self._layers:
             x = layer(x, chunks)
-        return chunks.finish(x.float())
+        return x.float()

@@ -11,6 +11,7 @@ from workbench.models.families.voxtral.tokenizer import MARKER_ROWS
 from workbench.models.families.voxtral.voices import MAX_VOICE_ROWS, VOICES_BYTES
 from workbench.models.footprint import Footprint, by_phase
 from workbench.models.layers.packing import round_up
+from workbench.scheduler.work import Phase
 
 MAX_CHARS = 300
 MAX_FRAMES = 1500  # two minutes
@@ -34,6 +35,7 @@ def estimate(config: VoxtralConfig, placement: Placement) -> Footprint:
     row_bytes, kv_width = decoder.row_bytes(shape, placement), 2 * codec.n_kv_heads * codec.head_dim
     last_stage_row = 3 * (codec.window + 1) * kv_width + 6 * codec.hidden_dim
     held = sum(n * window for n, window in zip(codec.depths, codec.windows, strict=True)) * kv_width
+    slot = 2 * size * (held + (sum(codec.taps) + codec.patch_taps) * codec.dim)
     usual = max(VOICE_ROWS.values()) + MARKER_ROWS + MAX_CHARS + frame_cap(MAX_CHARS, frame_s)
     least = max(VOICE_ROWS.values()) + PASSAGE_TOKENS
     return Footprint(
@@ -43,7 +45,7 @@ def estimate(config: VoxtralConfig, placement: Placement) -> Footprint:
             _codec_bytes(codec, audio.semantic_codebook_size, placement),
         ),
         unit_bytes=by_phase(
-            row_bytes,
+            row_bytes + 4 * len(audio.table_sizes) * shape.hidden,
             row_bytes + _FLOW_ROWS * decoder.row_bytes(flow, placement),
             codec.frame_samples // codec.patch * last_stage_row * size,
         ),
@@ -52,16 +54,17 @@ def estimate(config: VoxtralConfig, placement: Placement) -> Footprint:
         segment_chars=MAX_CHARS,
         audio_bytes_per_s=4 * codec.sampling_rate if placement.is_cpu else 0,
         loading_bytes=6 * shape.hidden * shape.inner * size if placement.is_cpu else 0,
-        # The prompt is kept while it is spoken, and a step holds the codec's old and new state.
-        stream_bytes=size
-        * (
-            (MAX_VOICE_ROWS + MAX_CHARS) * shape.hidden
-            + 2 * (held + (sum(codec.taps) + codec.patch_taps) * codec.dim)
-        ),
         voices_bytes=VOICES_BYTES,
         kv=decoder.kv_shape(
-            shape, placement, min(usual, MAX_TOKENS), MAX_TOKENS, 1 / frame_s + 4, least
+            shape,
+            placement,
+            min(usual, MAX_TOKENS),
+            MAX_TOKENS,
+            1 / frame_s + 4,
+            least,
+            state_bytes=slot,
         ),
+        graphed=frozenset(Phase),
     )
 
 

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from workbench.models.decoder.layers import DecoderLayer, llama_layer
+from workbench.models.decoder.prompt import NO_ID, lookup
 from workbench.models.families.voxtral.config import (
     EMPTY,
     END,
@@ -17,6 +18,7 @@ from workbench.models.families.voxtral.config import (
 )
 from workbench.models.families.voxtral.layout import to_shape
 from workbench.models.kernels.linear import OUTPUT_MULTIPLE, to_linear
+from workbench.models.kernels.noise import normal
 from workbench.models.layers.packing import round_up
 from workbench.models.loading.weight_reader import WeightReader
 
@@ -89,12 +91,12 @@ def _embed_times(projection: Tensor, steps: int) -> Tensor:
 
 
 class Heads:
-    """The semantic and acoustic heads, with the embeddings of text and of frames."""
+    """The semantic and acoustic heads, with the embeddings. A row of ids is a token, then codes."""
 
     def __init__(self, read: WeightReader, params: VoxtralConfig, *, may_end: bool) -> None:
         audio, tables = params.multimodal.audio, read.under("mm_audio_embeddings")
         sizes, self.dtype = audio.table_sizes, read.dtype
-        self._levels = audio.acoustic_codebook_size
+        self.columns, self._levels = 1 + len(sizes), audio.acoustic_codebook_size
         self._text = tables.table("tok_embeddings", params.vocab_size, params.dim)
         self._codes = tables.table(
             "audio_codebook_embeddings.embeddings", round_up(sum(sizes), TABLE_MULTIPLE), params.dim
@@ -108,16 +110,18 @@ class Heads:
         codes = torch.arange(padded, device=self._codes.device)
         self._is_barred = (codes == EMPTY) | (codes >= sizes[0]) | ((codes == END) & (not may_end))
 
-    def embed_text(self, tokens: list[int]) -> Tensor:
-        return self._text[tokens].to(self.dtype)
+    def embed(self, ids: Tensor) -> Tensor:
+        codes = torch.where(ids[:, 1:] < 0, NO_ID, ids[:, 1:] + self._offsets)
+        rows = lookup(self._codes, codes).sum(1, dtype=torch.float32)
+        return (rows + lookup(self._text, ids[:, 0])).to(self.dtype)
 
-    def frame(self, hidden: Tensor, noise: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Give each row's codes, their embedding, and a sum to check for NaN."""
+    def __call__(self, hidden: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
+        """Give each row's codes, and a sum to check for NaN."""
+        noise = normal(keys[:, None], torch.arange(len(self._offsets) - 1, device=keys.device))
         logits = self._to_logits(hidden).float()
         semantic = logits.masked_fill(self._is_barred, -torch.inf).argmax(1, keepdim=True)
         state = self._flow(hidden, noise)
         # A NaN would become an index outside the table, which on CUDA ends every request.
         levels = (state.nan_to_num().clamp(-1, 1) + 1) / 2 * (self._levels - 1)
         codes = torch.cat([semantic, levels.round().long() + SPECIAL_CODES], 1)
-        rows = self._codes[codes + self._offsets].sum(1, dtype=torch.float32).to(self.dtype)
-        return codes, rows, logits.sum(1) + state.sum(1)
+        return codes, logits.sum(1) + state.sum(1)

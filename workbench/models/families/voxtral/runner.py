@@ -1,6 +1,5 @@
 """Voxtral's stream and runner."""
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -8,7 +7,8 @@ from workbench.models.autoregressive.passage import Passage, StepOutput
 from workbench.models.autoregressive.runner import AutoregressiveRunner
 from workbench.models.autoregressive.stream import AutoregressiveStream
 from workbench.models.contract import SpeechOptions
-from workbench.models.decoder.runner import AnyDecoderRunner
+from workbench.models.decoder.prompt import NO_ID, Prompt, id_rows
+from workbench.models.decoder.runner import AnyDecoderRunner, Row
 from workbench.models.families.voxtral.codec import Codec
 from workbench.models.families.voxtral.config import END, LANGUAGES, VoxtralConfig
 from workbench.models.families.voxtral.footprint import (
@@ -24,6 +24,7 @@ from workbench.models.families.voxtral.tokenizer import MARKER_ROWS, TextTokeniz
 from workbench.models.loading.checkpoint import Checkpoint, DummyCheckpoint
 from workbench.models.loading.hub import Locate
 from workbench.models.loading.weight_reader import WeightReader
+from workbench.models.runtime.transfers import Array
 from workbench.text.segments import TextRules
 
 
@@ -46,6 +47,21 @@ class VoxtralStream(AutoregressiveStream[VoxtralConfig, TextTokenizer]):
     def prompt_rows(self, passage: Passage) -> int:
         return MARKER_ROWS + len(self.voice) + len(passage.tokens)
 
+    def prompt(self, passage: Passage) -> Prompt:
+        before, after = self.runner.tokenizer.around_voice(passage.tokens)
+        columns = 1 + len(self.runner.config.multimodal.audio.table_sizes)
+        ids = id_rows(columns, [*before, *[NO_ID] * len(self.voice), *after])
+        return Prompt(ids, self.voice, len(before), len(before) + len(self.voice) + 1)
+
+    def next_ids(self, passage: Passage) -> list[int]:
+        return [NO_ID, *passage.frames[-1]]
+
+    def head_inputs(self, passage: Passage) -> Row:
+        return [self.step_key]
+
+    def step_output(self, passage: Passage, codes: Array) -> StepOutput:
+        return StepOutput(None, is_last=True) if codes[0] == END else StepOutput(codes.tolist())
+
 
 class VoxtralRunner(AutoregressiveRunner[VoxtralConfig, TextTokenizer, VoxtralStream]):
     estimate, stream_type = staticmethod(estimate), VoxtralStream
@@ -58,26 +74,11 @@ class VoxtralRunner(AutoregressiveRunner[VoxtralConfig, TextTokenizer, VoxtralSt
         if locate:
             checkpoint = MistralCheckpoint(locate, self.device, config.head_dim)
         read = WeightReader(checkpoint, "", self.dtype)
-        self.vocoder = Codec(read.under("audio_tokenizer"), codec, config.multimodal.audio)
-        self.heads: Heads = Heads(read, config, may_end=not self.is_dummy)
-        self.load_backend(read, backbone_shape(config), self.heads.frame, MAX_TOKENS)
+        self.load_codec(Codec(read.under("audio_tokenizer"), codec, config.multimodal.audio))
+        heads = Heads(read, config, may_end=not self.is_dummy)
+        self.load_backend(read, backbone_shape(config), heads, MAX_TOKENS)
         return [checkpoint]
 
     def dummy_stream(self) -> VoxtralStream:
-        return VoxtralStream(self, self.heads.embed_text([0]), "en", SpeechOptions(seed=0))
-
-    def prompt(self, stream: VoxtralStream, passage: Passage) -> Tensor:
-        before, after = map(self.heads.embed_text, self.tokenizer.around_voice(passage.tokens))
-        return torch.cat([before, stream.voice, after])
-
-    def step(self, streams: list[VoxtralStream], x: Tensor) -> list[StepOutput]:
-        books = self.config.multimodal.audio.n_acoustic_codebook
-        noise = [
-            np.random.default_rng([stream.seed, stream.steps]).standard_normal(books, np.float32)
-            for stream in streams
-        ]
-        codes, rows = self.forward(streams, x, torch.from_numpy(np.stack(noise)))
-        return [
-            StepOutput(None, is_last=True) if frame[0] == END else StepOutput(frame, row)
-            for frame, row in zip(codes.tolist(), rows, strict=True)
-        ]
+        voice = torch.zeros(1, self.config.dim, dtype=self.dtype, device=self.device)
+        return VoxtralStream(self, voice, "en", SpeechOptions(seed=0))

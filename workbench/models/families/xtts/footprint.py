@@ -12,6 +12,7 @@ from workbench.models.families.xtts.config import (
 )
 from workbench.models.families.xtts.languages import LANGUAGES
 from workbench.models.footprint import Footprint, by_phase
+from workbench.scheduler.work import Phase
 from workbench.sizes import MIB
 
 VOICES_BYTES = 8 * MIB
@@ -44,4 +45,5 @@ def estimate(config: XttsConfig, placement: Placement) -> Footprint:
         stream_bytes=4 * shape.hidden * args.max_frames,
         voices_bytes=VOICES_BYTES,
         kv=decoder.kv_shape(shape, placement, usual, most, 1 / frame_s + _TEXT_TOKENS_PER_S, most),
+        graphed=frozenset({Phase.CONDITIONING, Phase.GENERATION}),
     )

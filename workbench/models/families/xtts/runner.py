@@ -3,15 +3,21 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from workbench.audio.chunk import Samples
 from workbench.models.autoregressive.passage import Passage, StepOutput
 from workbench.models.autoregressive.runner import AutoregressiveRunner
 from workbench.models.autoregressive.stream import AutoregressiveStream
 from workbench.models.contract import SpeechOptions
-from workbench.models.decoder.runner import AnyDecoderRunner
-from workbench.models.decoder.sampling import draw_noise, to_ranks, to_settings
+from workbench.models.decoder.prompt import NO_ID, Prompt, id_rows
+from workbench.models.decoder.runner import AnyDecoderRunner, Row
+from workbench.models.decoder.sampling import (
+    to_bits,
+    with_tokens,
+)
 from workbench.models.families.xtts.cleaning import Cleaner
 from workbench.models.families.xtts.conditioning import ConditioningEncoder
 from workbench.models.families.xtts.config import (
@@ -32,6 +38,8 @@ from workbench.models.layers.hifigan import HifiGan
 from workbench.models.loading.checkpoint import Checkpoint
 from workbench.models.loading.hub import Locate
 from workbench.models.loading.weight_reader import WeightReader
+from workbench.models.runtime.devices import to_samples
+from workbench.models.runtime.transfers import Array
 from workbench.text.segments import Segment, TextRules, Word
 
 _PLACEHOLDER_CODE = 1  # the reference code fills the prompt with it, so it counts as a repeat
@@ -42,6 +50,14 @@ _VOCODER, _SPEAKER = "hifigan_decoder.waveform_decoder.", "hifigan_decoder.speak
 class XttsVoice:
     latents: Tensor
     speaker: Tensor
+
+
+@dataclass(frozen=True, slots=True)
+class _Codes:
+    """A passage's `state`."""
+
+    last: int
+    seen: int  # a set
 
 
 class XttsStream(AutoregressiveStream[XttsConfig, TextTokenizer]):
@@ -59,7 +75,8 @@ class XttsStream(AutoregressiveStream[XttsConfig, TextTokenizer]):
         rules = TextRules(cleaner.code, cleaner.max_chars, spells_out=cleaner.code == "en")
         super().__init__(runner, rules, options)
         self.voice, self._cleaner, self._args = voice, cleaner, self.runner.config.model_args
-        self.sampling = self.runner.config.sampling().overridden(options)
+        self._settings = self.runner.config.sampling().overridden(options).settings()
+        self._first_seen = with_tokens(0, [_PLACEHOLDER_CODE, self._args.gpt_start_audio_token])
         self.may_stop = not runner.is_dummy
         self.resampler = LatentResampler(options.speed or 1, vocoder_context)
         self.lookahead_frames = self.resampler.lookahead_frames
@@ -88,6 +105,29 @@ class XttsStream(AutoregressiveStream[XttsConfig, TextTokenizer]):
 
     def prompt_rows(self, passage: Passage) -> int:
         return prompt_rows(len(passage.tokens))
+
+    def prompt(self, passage: Passage) -> Prompt:
+        tokenizer, latents = self.runner.tokenizer, self.voice.latents
+        tokens = [tokenizer.start, *passage.tokens, tokenizer.stop]
+        ids = id_rows(Heads.columns, [*[NO_ID] * len(latents), *tokens, NO_ID])
+        ids[len(latents) : -1, 1] = np.arange(len(tokens))
+        ids[-1, 2:] = self._args.gpt_start_audio_token, 0
+        return Prompt(ids, latents, shared_rows=len(latents))
+
+    def next_ids(self, passage: Passage) -> list[int]:
+        return [NO_ID, NO_ID, passage.state.last, passage.steps]
+
+    def _seen(self, passage: Passage) -> int:
+        return passage.state.seen if passage.state else self._first_seen
+
+    def head_inputs(self, passage: Passage) -> Row:
+        seen = to_bits(self._seen(passage), self._args.gpt_num_audio_tokens)
+        return self._settings, self.step_key, seen, self.may_stop
+
+    def step_output(self, passage: Passage, latent: Array, code: Array) -> StepOutput:
+        """The step that stops has a frame too. It is copied, or it would hold the whole batch's."""
+        codes = _Codes(int(code), with_tokens(self._seen(passage), [int(code)]))
+        return StepOutput(latent.copy(), codes, codes.last == self._args.gpt_stop_audio_token)
 
     def state_bytes(self, passage: Passage) -> int:
         return 4 * self._args.gpt_n_model_channels * len(passage.frames)
@@ -125,8 +165,8 @@ class XttsRunner(AutoregressiveRunner[XttsConfig, TextTokenizer, XttsStream]):
         read = WeightReader(checkpoint, _VOCODER, torch.float32)
         self.vocoder: HifiGan = read_vocoder(read, shape.hidden, self.dtype)
         read = WeightReader(checkpoint, "gpt.", self.dtype)
-        self.heads: Heads = Heads(read, args, self.tokenizer.size)
-        self.load_backend(read.under("gpt"), shape, self.heads.frame, args.max_tokens)
+        heads = Heads(read, args, self.tokenizer.size)
+        self.load_backend(read.under("gpt"), shape, heads, args.max_tokens)
         return [checkpoint]
 
     def dummy_stream(self) -> XttsStream:
@@ -138,40 +178,14 @@ class XttsRunner(AutoregressiveRunner[XttsConfig, TextTokenizer, XttsStream]):
         stream.may_stop = False
         return stream
 
-    def prompt(self, stream: XttsStream, passage: Passage) -> Tensor:
-        tokens = [self.tokenizer.start, *passage.tokens, self.tokenizer.stop]
-        return self.heads.prompt(stream.voice.latents, tokens)
-
-    def step(self, streams: list[XttsStream], x: Tensor) -> list[StepOutput]:
-        """A passage's `state` is its codes so far. The step that stops has a frame too."""
-        args = self.config.model_args
-        size, samplings = args.gpt_num_audio_tokens, [stream.sampling for stream in streams]
-        pasts = [stream.passages[0].state or [] for stream in streams]
-        penalties = torch.ones(len(streams), size)
-        for row, (past, sampling) in enumerate(zip(pasts, samplings, strict=True)):
-            seen = [_PLACEHOLDER_CODE, args.gpt_start_audio_token, *past]
-            penalties[row, seen] = sampling.repetition_penalty
-        latents, codes, rows = self.forward(
-            streams,
-            x,
-            to_settings(samplings, size),
-            to_ranks(samplings, size, len(streams)),
-            penalties,
-            torch.tensor([[stream.may_stop] for stream in streams]),
-            torch.stack([draw_noise([stream.seed, stream.frames], size) for stream in streams]),
-            torch.tensor([len(past) + 1 for past in pasts]),
-        )
-        return [  # cloned, since a view would keep the whole batch's latents alive
-            StepOutput(latent.clone(), row, [*past, code], code == args.gpt_stop_audio_token)
-            for latent, row, past, code in zip(latents, rows, pasts, codes.tolist(), strict=True)
-        ]
-
-    def decode(self, batch: Sequence[tuple[XttsStream, int]]) -> tuple[list[Tensor], list[None]]:
+    def decode(self, batch: Sequence[tuple[XttsStream, int]]) -> tuple[list[Samples], list[None]]:
         windows, latents = [], []
         for stream, count in batch:
             frames, done = stream.passages[0].frames, stream.passages[0].vocoded
-            window, rows = stream.resampler.window(frames, done, done + count)
+            window, rows = stream.resampler.window(
+                [*map(torch.from_numpy, frames)], done, done + count
+            )
             windows.append(window)
-            latents.append(rows)
+            latents.append(rows.to(self.device))
         speakers = torch.stack([stream.voice.speaker for stream, _ in batch])
-        return self.vocoder(windows, latents, speakers), [None] * len(batch)
+        return to_samples(self.vocoder(windows, latents, speakers)), [None] * len(batch)
