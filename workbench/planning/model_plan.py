@@ -115,6 +115,8 @@ class ModelMemoryPlan:
         if self.footprint.kv:
             requests = min(requests, self.sequences)
             units = min(units, requests * each)
+        if phase is Phase.CONDITIONING and self.is_graphed(phase):
+            units = min(units, limits.max_units)  # the largest graph's memory is held for good
         if self.footprint.captured and (most := self.footprint.captured.limits.get(phase)):
             requests, units = min(requests, most.max_requests), min(units, most.max_units)
             each = min(each, most.max_units_each)

@@ -6,7 +6,7 @@ import pytest
 from tests.helpers import cut_snr_db, stream_of
 from tests.models import parity
 from tests.models.moss import tiny
-from workbench.models.families.moss.runner import MossRunner
+from workbench.models.families.moss.heads import Heads
 from workbench.voicebank.files import read_voice
 
 GOLDENS = np.load(tiny.HERE / "goldens.npz")
@@ -38,13 +38,11 @@ def check_alone_and_batched(engine, monkeypatch):
 def test_codes_and_streamed_waveform_alone_and_batched(make_moss, monkeypatch):
     lengths = [len(GOLDENS[f"{name}: codes"]) for name in tiny.CASES]
     assert min(lengths) < 32 < max(lengths)  # so one ends before its last codebook has begun
-    batches, choices = [], MossRunner._head_inputs
-    monkeypatch.setattr(
-        MossRunner, "_head_inputs", lambda *all_: batches.append(all_[2]) or choices(*all_)
-    )
+    batches, step = [], Heads.__call__
+    monkeypatch.setattr(Heads, "__call__", lambda *all_: batches.append(all_[-1]) or step(*all_))
     check_alone_and_batched(make_moss(), monkeypatch)
     # Whether the first and the last codebook speak: starting, under way and ending, all at once.
-    mixes = [{(d.speaking[0], d.speaking[-1]) for d in delays} for delays in batches]
+    mixes = [{(row[0], row[-1]) for row in speaking.tolist()} for speaking in batches]
     assert any(mix >= {(True, False), (True, True), (False, True)} for mix in mixes)
 
 

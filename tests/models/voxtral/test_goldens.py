@@ -8,9 +8,9 @@ from tests.helpers import loaded_runner, snr_db, stream_of
 from tests.models import parity
 from tests.models.voxtral import goldens, tiny
 from workbench.models.decoder.codec import CodecRunner
-from workbench.models.runtime.graphs import GraphPool
 from workbench.models.families.voxtral import heads, layout
 from workbench.models.families.voxtral.tokenizer import TextTokenizer
+from workbench.models.runtime.graphs import GraphPool
 
 
 def test_codes_and_waveform_alone_and_batched(make_voxtral, monkeypatch):

@@ -14,9 +14,9 @@ HERE = Path(__file__).parent
 TEXT = "The tide is in, and the boats are out."
 FRAMES, EVERY = 24, 13  # the most in a case, and which samples are kept
 CASES = {  # text, voice and seed
-    "english": (TEXT, "neutral_female", 6),
-    "french": ("L'été, 12 bateaux coûtent 3,50 €.", "fr_male", 5),
-    "hindi": ("समुद्र आज शांत है।", "hi_female", 5),
+    "english": (TEXT, "neutral_female", 4),
+    "french": ("L'été, 12 bateaux coûtent 3,50 €.", "fr_male", 6),
+    "hindi": ("समुद्र आज शांत है।", "hi_female", 11),
 }
 TOKENISED = [
     "The theatre's OTHER thing: aaaaa, 2026!\n\n  in/out",

@@ -34,8 +34,8 @@ class CodecRunner:
         graphs.launch(self._run, *self._example(1, 1)).wait()  # which allocates the pool
         self.slot_bytes = self.pool.slot_bytes
 
-    def add_graphs(self, limits: BatchLimits) -> None:
-        self._batch_sizes = size_buckets(limits.max_requests)
+    def add_graphs(self, limits: BatchLimits, batch_sizes: Sequence[int]) -> None:
+        self._batch_sizes = size_buckets(limits.max_requests, given=batch_sizes)
         self._widths = [self._stacked * frames for frames in size_buckets(limits.max_units_each)]
         shapes = [(size, width) for size in self._batch_sizes for width in self._widths]
         shapes.sort(key=lambda shape: shape[0] * shape[1])

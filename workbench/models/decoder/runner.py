@@ -111,7 +111,7 @@ class DecoderRunner(Runner[StreamT], Generic[ConfigT, TokenizerT, StreamT]):
         """Ask for the graphs of steps up to those limits, and give the phases that have them."""
         phases = self.backend.add_graphs(limits, _to_arrays([self.example_head_inputs()]))
         if self.codec:
-            self.codec.add_graphs(limits[Phase.VOCODER])
+            self.codec.add_graphs(limits[Phase.VOCODER], self.placement.buckets)
         return [*phases, Phase.VOCODER] if self.codec else phases
 
     def unload(self) -> None:
