@@ -35,7 +35,7 @@ def dry_engine(model, **options):
     with (
         cuda.dry(),
         mock.patch.object(DummyCheckpoint, "take", _take),
-        mock.patch.object(selection, "_compare", lambda *_: None),  # there is nothing to compare
+        mock.patch.object(selection, "_compare"),  # there is nothing to compare
         workbench.Engine(model, load_format="dummy", threaded=False, **options) as engine,
     ):
         yield engine
