@@ -11,14 +11,19 @@ import torch
 import workbench
 from benchmarks.listening import spectral_distance_db
 from tests.helpers import runner_of, snr_db
+from workbench.models.families.kokoro.decoder import FrameLayout
+from workbench.models.families.kokoro.meter import MomentMeter
 from workbench.models.families.kokoro.model import HUB_ID
-from workbench.models.families.kokoro.source import Excitation
+from workbench.models.families.kokoro.source import HOP, Excitation, track_phase
 from workbench.models.families.kokoro.vocoder import Vocoder, VocoderInput
 from workbench.models.families.kokoro.voices import read_table
 from workbench.models.families.kokoro.weights import Weights
-from workbench.models.layers.windows import Window, rows_between
+from workbench.models.layers.packing import Packing
+from workbench.models.layers.staging import Staging
+from workbench.models.layers.windows import Window, lay_out
 from workbench.models.loading import hub
 
+CPU = torch.device("cpu")
 GENERATOR = "/decoder/decoder/generator"
 TAPS = {
     "durations": "/encoder/predictor/ReduceSum",
@@ -73,19 +78,28 @@ def graph(voices_dir):
         outputs = [torch.tensor(output).squeeze() for output in session.run(None, inputs)]
         timbre, manner = torch.tensor(style).chunk(2)
         taps = dict(zip(["audio", *TAPS], outputs, strict=True))
-        runs.append(SimpleNamespace(**taps, ids=torch.tensor(ids), timbre=timbre, manner=manner))
+        runs.append(SimpleNamespace(**taps, ids=ids, timbre=timbre, manner=manner))
     return runs
 
 
 def up_to_the_vocoder(runner, runs, manners):
-    encodings = runner.encoder([run.ids for run in runs], manners)
-    rows = [torch.repeat_interleave(run.durations.round().clamp(min=1).long()) for run in runs]
-    pairs = list(zip(encodings, rows, strict=True))
-    curves = runner.prosody([e.prosody[r] for e, r in pairs], manners)
-    latents = runner.decoder([e.content[r] for e, r in pairs], curves, [r.timbre for r in runs])
+    manners, timbres = (
+        torch.stack(x).to(runner.device) for x in (manners, [r.timbre for r in runs])
+    )
+    encoding = runner.encoder([run.ids for run in runs], manners)
+    frames = [run.durations.round().clamp(min=1).long().numpy() for run in runs]
+    layout = FrameLayout([int(each.sum()) for each in frames], Staging(runner.device))
+    rows = layout.frames.stage(map(np.repeat, encoding.packing.spans, frames))()
+    curves = runner.prosody(encoding.prosody[rows], layout, manners)
+    latents = runner.decoder(encoding.content[rows], curves, layout, timbres)
+    members = zip(
+        encoding.packing.unpack(encoding.durations.cpu()),
+        layout.doubled.unpack(curves.cpu()),
+        layout.doubled.unpack(latents.cpu()),
+        strict=True,
+    )
     return [
-        {"durations": e.durations, "pitch": c[:, 0], "energy": c[:, 1], "latents": z.T}
-        for e, c, z in zip(encodings, curves, latents, strict=True)
+        {"durations": d, "pitch": c[:, 0], "energy": c[:, 1], "latents": z.T} for d, c, z in members
     ]
 
 
@@ -116,37 +130,96 @@ def test_the_pitch_has_the_same_bits_in_any_batch_on_any_threads(runner, graph, 
 
 @torch.inference_mode()
 def test_the_lstm_batch_that_a_gpu_uses_leaks_no_padding(runner):
-    lstm, members = runner.prosody._lstm, [torch.randn(n, 640) for n in (3, 17, 9)]
-    for alone, together in zip(lstm(members), lstm.together(members), strict=True):
-        assert snr_db(alone, together) > 100
+    lstm, layout = runner.prosody._lstm, FrameLayout([3, 17, 9], Staging(CPU))
+    x = torch.randn(layout.frames.rows, 640)
+    assert snr_db(lstm(x, layout.order), lstm.together(x, layout.order)) > 100
+
+
+def test_the_moments_that_a_gpu_takes_are_right_and_have_the_same_bits_in_any_batch():
+    def measure(members):
+        packing = Packing.with_gaps([*map(len, members)], 3, Staging(CPU), 16)
+        x = torch.full((packing.rows, 8), torch.nan)
+        torch._foreach_copy_(packing.unpack(x), members)
+        return MomentMeter(packing, is_exact=True).together(x)
+
+    members = [torch.randn(rows, 8) + 100 for rows in (2, 9000, 64, 65)]
+    for member, moments in zip(members, measure(members), strict=True):
+        assert snr_db(member.double().mean(0), moments[0]) > 120
+        assert snr_db(member.double().var(0, correction=0), moments[1]) > 100
+        assert torch.equal(moments, measure([member])[0])
+
+
+def test_the_phase_does_not_drift_in_a_long_segment():
+    packing = Packing.with_gaps([7, 20_000], 2, Staging(CPU), 16)
+    pitch = packing.clear(torch.rand(packing.rows) * 400 - 20)
+    pitch, ours, _ = packing.unpack(track_phase(pitch, packing))[1].T
+
+    def worst_turns(phase):
+        return ((phase - pitch.double().cumsum(0) / 80 + 0.5) % 1 - 0.5).abs().max()
+
+    assert worst_turns(ours) < 1e-6 < 1e-3 < worst_turns(pitch.cumsum(0) / 80)
 
 
 @torch.inference_mode()
 def test_the_source_without_its_noise(runner, graph, monkeypatch):
     run, source = graph[0], runner.vocoder.source
-    quiet, at = Excitation(run.pitch, torch.zeros(len(run.source))), torch.arange(len(run.source))
+    monkeypatch.setattr(source, "_noise_gain", 0)
+
+    def samples(pitch):
+        steps = track_phase(pitch, Packing(*[[range(len(pitch))]] * 2, len(pitch), Staging(CPU)))
+        frames = len(pitch) // 2
+        packing = lay_out([Window(0, frames, frames)], 120, 0, Staging(CPU))
+        return source.samples([Excitation(steps, 0)], [0], packing).flatten()[: len(run.source)]
+
     # The graph sums its phase in float32, and wraps it where the pitch is below 0.
     steady = (run.pitch > 10).float().unfold(0, 3, 1).amin(1).bool().repeat_interleave(300)
     expected = run.source[300:-300][steady]
-    assert snr_db(expected, source.samples(quiet, at)[300:-300][steady]) > 35
-    sharp = Excitation(run.pitch * 1.01, quiet.noise)
-    assert snr_db(expected, source.samples(sharp, at)[300:-300][steady]) < 10
+    assert snr_db(expected, samples(run.pitch)[300:-300][steady]) > 35
+    assert snr_db(expected, samples(run.pitch * 1.01)[300:-300][steady]) < 10
 
-    monkeypatch.setattr(source, "samples", lambda _, at: run.source[at])
+    mirrored = torch.nn.functional.pad(run.source[None], (10, 10), "reflect").view(-1, HOP)
     ours, theirs = (
-        torch.polar(*rows.chunk(2, 1))
-        for rows in (source(quiet, 0, len(at) // 5 + 1), run.spectrum.T)
+        torch.polar(*rows.chunk(2, 1)) for rows in (source.spectrum(mirrored)[2:-1], run.spectrum.T)
     )
     assert snr_db(torch.view_as_real(theirs), torch.view_as_real(ours)) > 80
 
 
-def decode(vocoder, runs, timbres, monkeypatch):
+@torch.inference_mode()
+def test_the_source_is_the_same_in_any_window_and_batch(runner, graph):
+    def spectra(members):
+        windows, excitations = [], []
+        for run, key, start, stop in members:
+            rows = len(run.pitch)
+            steps = track_phase(run.pitch, Packing(*[[range(rows)]] * 2, rows, Staging(CPU)))
+            windows.append(Window(start, stop, rows // 2))
+            excitations.append(Excitation(steps, key))
+        packing = lay_out(windows, 120, 6, Staging(CPU), extra_rows=1)
+        x = runner.vocoder.source(excitations, [w.start * 120 - 6 for w in windows], packing)
+        return [x[span.start + 6 : span.stop - 6] for span in packing.spans]
+
+    [whole] = spectra([(graph[0], 1, 0, 30)])
+    _, late, early, control = spectra(
+        [(graph[1], 1, 3, 9), (graph[0], 1, 11, 30), (graph[0], 1, 0, 11), (graph[0], 2, 0, 30)]
+    )
+    assert (whole - torch.cat([early, late])).abs().max() < 1e-5
+    assert snr_db(whole, control) < 10
+
+
+def decode(vocoder, runs, timbres, monkeypatch, device=CPU):
     """On the graph's own spectrum, whose phases are rounding noise wherever it is silent."""
-    monkeypatch.setattr(vocoder, "source", lambda run, *rows: rows_between(run.spectrum.T, *rows))
+
+    def source(runs, firsts, packing):
+        members = zip(runs, firsts, packing.filled, strict=True)
+        rows = [run.spectrum.T[max(0, first) :][: len(filled)] for run, first, filled in members]
+        return packing.pack(rows).to(device)
+
+    monkeypatch.setattr(vocoder, "source", source)
+    stylings = vocoder.styling(torch.stack(timbres).to(device))
     inputs = [
-        VocoderInput(r.latents.T, r, vocoder.styling(t)) for r, t in zip(runs, timbres, strict=True)
+        VocoderInput(r.latents.T.to(device), r, s) for r, s in zip(runs, stylings, strict=True)
     ]
-    return vocoder([Window(0, s.num_frames, s.num_frames) for s in inputs], inputs), inputs
+    clips = vocoder([Window(0, s.num_frames, s.num_frames) for s in inputs], inputs)
+    return [clip.cpu() for clip in clips], inputs
 
 
 @torch.inference_mode()
@@ -158,7 +231,7 @@ def test_the_vocoder_whole_and_in_windows(runner, graph, monkeypatch):
         assert snr_db(run.audio[10:], clip[10:]) > 70  # the graph rescales its first ten samples
         assert snr_db(run.audio, control) < 15
     vocoder_input = inputs[0]
-    vocoder_input.moments, total = torch.cat(vocoder_input.measured, 1), vocoder_input.num_frames
+    vocoder_input.moments, total = vocoder.measure(vocoder_input), vocoder_input.num_frames
     windows = [Window(start, min(start + 13, total), total) for start in range(0, total, 13)]
     assert snr_db(clips[0], torch.cat(vocoder(windows, [vocoder_input] * len(windows)))) > 70
 
@@ -168,7 +241,7 @@ def test_the_vocoder_whole_and_in_windows(runner, graph, monkeypatch):
 def test_the_vocoder_on_torch_kernels(graph, monkeypatch, dtype, least_db):
     monkeypatch.setattr("workbench.models.kernels.winograd.library", lambda: None)
     monkeypatch.setattr("workbench.models.kernels.snake.library", lambda: None)
-    vocoder = Vocoder(Weights(hub.fetch(HUB_ID, "onnx/model.onnx"), torch.device("cpu")), dtype)
+    vocoder = Vocoder(Weights(hub.fetch(HUB_ID, "onnx/model.onnx"), CPU), dtype)
     [clip], _ = decode(vocoder, graph[1:], [graph[1].timbre], monkeypatch)
     assert snr_db(graph[1].audio[10:], clip[10:]) > least_db
 

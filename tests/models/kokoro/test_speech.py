@@ -59,7 +59,7 @@ def test_streaming_stays_near_the_whole_decode(kokoro, monkeypatch):
     whole = decoded_whole(kokoro, text, seed=0).samples
     assert 0.1 < spectral_distance_db(whole, kokoro.speak(text, seed=0).result().samples) < 2.3
     own, another = (kokoro.bank.baker().load(name).estimator for name in ("af_heart", "am_adam"))
-    monkeypatch.setattr(own, "_examples", another._examples)
+    monkeypatch.setattr(own, "examples", another.examples)
     assert spectral_distance_db(whole, kokoro.speak(text, seed=0).result().samples) > 4
 
 

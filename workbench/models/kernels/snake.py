@@ -28,13 +28,16 @@ class Snake:
         return out
 
     def __call__(self, x: Tensor, scale: Tensor, shift: Tensor, out: Tensor) -> None:
-        """`x` and `out` are `[rows, channels]`. It always computes in float32."""
-        if not (
-            x.shape == out.shape and x.shape[1:] == scale.shape == shift.shape == self.alpha.shape
-        ):
+        """`x` and `out` are `[rows, channels]`. It always computes in float32.
+
+        `scale` and `shift` are `[channels]`, or have rows too.
+        """
+        agree = x.shape[1:] == scale.shape[-1:] == self.alpha.shape
+        if not (agree and x.shape == out.shape and scale.shape == shift.shape):
             raise ValueError("an activation's shapes do not agree")
         tensors = (x, out, scale, shift, self.alpha, self.inverse)
-        if self._kernel and all(t.dtype == torch.float32 and t.is_contiguous() for t in tensors):
+        are_plain = (t.dtype == torch.float32 and t.is_contiguous() for t in tensors)
+        if self._kernel and scale.ndim == 1 and all(are_plain):
             self._kernel.snake(*(t.data_ptr() for t in tensors), *x.shape, torch.get_num_threads())
         else:
             u = torch.addcmul(shift, x, scale)

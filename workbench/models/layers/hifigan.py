@@ -15,6 +15,7 @@ from torch import Tensor
 from workbench.models.kernels.conv import Conv, Upsample, make_conv
 from workbench.models.kernels.linear import Affine
 from workbench.models.layers.packing import Packing
+from workbench.models.layers.staging import Staging
 from workbench.models.layers.windows import Window, lay_out, pack_windows, repack
 
 _SLOPE = 0.1
@@ -69,8 +70,10 @@ class HifiGan:
         self, windows: list[Window], latents: list[Tensor], speakers: Tensor | None
     ) -> list[Tensor]:
         """Give each window's float32 samples. Latents must be final up to `context` beyond it."""
-        x, packing = pack_windows(windows, latents, 1, self.context)
-        x = self._pre(x)
+        staging, levels = Staging(latents[0].device), zip(self._rates, self._margins, strict=True)
+        packings = [lay_out(windows, rate, margin, staging) for rate, margin in levels]
+        packing = packings[0]
+        x = self._pre(pack_windows(windows, latents, 1, self.context, packing))
         if self._speaker is not None and speakers is not None:
             x += packing.spread(F.linear(speakers, *self._speaker))
         packing.clear(x)
@@ -80,7 +83,7 @@ class HifiGan:
             stride, offset = stage.upsample.stride, stage.upsample.offset
             spare = self._margins[level - 1] * stride - self._margins[level]
             starts = [span.start * stride + offset + spare for span in packing.spans]
-            packing = lay_out(windows, self._rates[level], self._margins[level], x.device)
+            packing = packings[level]
             x = repack(x, starts, packing)
             if stage.speaker is not None and speakers is not None:
                 packing.clear(x.add_(packing.spread(F.linear(speakers, *stage.speaker))))

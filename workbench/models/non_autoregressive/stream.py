@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from workbench.audio.chunk import WordTime
 from workbench.models.contract import Runner, SpeechOptions, Stream, choose_seed
+from workbench.models.kernels.noise import make_key
 from workbench.text.segments import TextRules
 
 _MIN_WORD_S = 0.025
@@ -23,9 +22,9 @@ class SegmentStream(Stream):
         self._words: deque[WordTime] = deque()  # not yet sent with a chunk
         self.frames_spoken = 0  # over all segments
 
-    def noise(self) -> np.random.Generator:
-        """Give the next segment's noise. It depends only on the seed and the segment's number."""
-        return np.random.default_rng([self._seed, self._num_segments])
+    def noise_key(self, purpose: int = 0) -> int:
+        """Give a key to the next segment's noise. It does not depend on the batch."""
+        return make_key(self._seed, self._num_segments, purpose)
 
     def begin_segment(self, words: Sequence[WordTime], num_frames: int) -> None:
         self._num_segments += 1

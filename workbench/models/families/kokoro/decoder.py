@@ -1,15 +1,30 @@
 """Generation: pitch and energy, then the vocoder's latents. Both have two rows a frame."""
 
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from workbench.models.families.kokoro.layers import AdainBlock, Lstm
+from workbench.models.families.kokoro.layers import AdainBlock, Lstm, TimeOrder
+from workbench.models.families.kokoro.meter import MomentMeter
 from workbench.models.families.kokoro.weights import Weights, widen
 from workbench.models.layers.packing import Packing
+from workbench.models.layers.staging import Staging
 
 _DECODER = "decoder/decoder"
-_ROW_MULTIPLE = 16
+ROW_MULTIPLE = 16
+
+
+class FrameLayout:
+    """A batch of whole segments, at one row a frame and at two."""
+
+    def __init__(self, lengths: Sequence[int], staging: Staging) -> None:
+        self.frames = Packing.with_gaps(lengths, 8, staging, ROW_MULTIPLE)
+        self.doubled, self.order = self.frames.stretched(2), TimeOrder(self.frames)
+        self.meters: Sequence[MomentMeter] = [
+            MomentMeter(each, is_exact=True) for each in (self.frames, self.doubled)
+        ]
 
 
 class Prosody:
@@ -23,16 +38,15 @@ class Prosody:
             for name in ("F0", "N")
         ]
 
-    def __call__(self, members: list[Tensor], styles: list[Tensor]) -> list[Tensor]:
-        """From a row a frame to `[2 × frames, 2]`: the pitch in hertz, and the energy."""
-        frames = _packing(members)
-        shared, curves = frames.pack(self._lstm(members)), []
+    def __call__(self, features: Tensor, layout: FrameLayout, styles: Tensor) -> Tensor:
+        """From a row a frame to two rows of two columns: the pitch in hertz, and the energy."""
+        shared, curves = self._lstm(features, layout.order), []
         for blocks, (weight, bias) in self._branches:
-            x, packing = shared, frames
+            x, meters = shared, layout.meters
             for block in blocks:
-                x, packing = block(x, packing, styles)
+                x, meters = block(x, meters, styles)
             curves.append((x * weight.flatten()).sum(1) + bias)
-        return packing.unpack(torch.stack(curves, 1))
+        return layout.doubled.clear(torch.stack(curves, 1))
 
 
 class LatentDecoder:
@@ -45,20 +59,15 @@ class LatentDecoder:
         self._blocks = [AdainBlock(weights, f"{_DECODER}/decode.{n}") for n in range(4)]
 
     def __call__(
-        self, members: list[Tensor], curves: list[Tensor], styles: list[Tensor]
-    ) -> list[Tensor]:
-        packing = _packing(members)
-        content, halved = packing.pack(members), packing.pack([*map(self._halve, curves)])
+        self, content: Tensor, curves: Tensor, layout: FrameLayout, styles: Tensor
+    ) -> Tensor:
+        halved = self._halve(curves)
         beside = widen(torch.cat([self._narrow(content), halved], 1), 1)
-        x, packing = self._first(widen(torch.cat([content, halved], 1), 1), packing, styles)
+        x, meters = self._first(widen(torch.cat([content, halved], 1), 1), layout.meters, styles)
         for block in self._blocks:
-            x, packing = block(torch.cat([x, beside], 1), packing, styles)
-        return [member.clone() for member in packing.unpack(x)]
+            x, meters = block(torch.cat([x, beside], 1), meters, styles)
+        return x
 
     def _halve(self, curves: Tensor) -> Tensor:
         taps = F.pad(curves, (0, 0, 1, 1)).unfold(0, 3, 2)
         return (taps * self._halve_weight).sum(2) + self._halve_bias
-
-
-def _packing(members: list[Tensor]) -> Packing:
-    return Packing.with_gaps([*map(len, members)], 8, members[0].device, _ROW_MULTIPLE)

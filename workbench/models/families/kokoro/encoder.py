@@ -1,25 +1,31 @@
 """Conditioning: from phonemes to their durations, and to features for prosody and for content."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from workbench.models.families.kokoro.layers import EPSILON, SLOPE, Lstm, StyleAffine
+from workbench.models.families.kokoro.layers import EPSILON, SLOPE, Lstm, StyleAffine, TimeOrder
 from workbench.models.families.kokoro.weights import Weights
+from workbench.models.kernels.linear import to_linear
+from workbench.models.layers.attention_views import AttentionView, AttentionViews
 from workbench.models.layers.packing import Packing
+from workbench.models.layers.staging import Staging
 
 _LAYER = "encoder/bert/encoder/albert_layer_groups.0/albert_layers.0"
 _PREDICTOR = "encoder/predictor"
 _BERT_DEPTH, _BERT_HEADS, _BERT_EPSILON = 12, 12, 1e-12
-_ROW_MULTIPLE = 16
+SYMBOL_MULTIPLE = 16
 
 
 @dataclass(frozen=True, slots=True)
 class Encoding:
-    """A row for each phoneme."""
+    """A packed batch, with a row for each phoneme."""
 
+    packing: Packing
     prosody: Tensor
     content: Tensor
     durations: Tensor  # in frames, not yet rounded
@@ -36,33 +42,31 @@ class TextEncoder:
             for n in (0, 2, 4)
         ]
         self._timing = Lstm(weights, f"{_PREDICTOR}/lstm")
-        self._durations = weights.linear(f"{_PREDICTOR}/duration_proj/linear_layer")
+        durations = weights.linear(f"{_PREDICTOR}/duration_proj/linear_layer")
+        self._durations, self._most_frames = to_linear(durations, padded=True), len(durations[1])
         self._table = weights.tensor("encoder.text_encoder.embedding.weight")
         names = [f"encoder/text_encoder/cnn.{n}/cnn.{n}" for n in range(3)]
         self._convs = [(weights.conv(f"{n}.0"), weights.norm(f"{n}.1", EPSILON)) for n in names]
         self._content = Lstm(weights, "encoder/text_encoder/lstm")
         self.num_symbols = len(self._table)
 
-    def __call__(self, ids: list[Tensor], styles: list[Tensor]) -> list[Encoding]:
-        packing = Packing.with_gaps([*map(len, ids)], 2, ids[0].device, _ROW_MULTIPLE, alignment=8)
-        prosody = _with_style(packing.unpack(self._bert(ids, packing)), styles)
-        for lstm, styling in self._stack:
-            normed = [F.layer_norm(x, x.shape[1:]) for x in lstm(prosody)]
-            pairs = zip(normed, map(styling, styles), strict=True)
-            prosody = _with_style(
-                [x.mul_(gain).add_(offset) for x, (gain, offset) in pairs], styles
-            )
-        durations = [F.linear(x, *self._durations).sigmoid().sum(1) for x in self._timing(prosody)]
+    def __call__(self, members: Sequence[Sequence[int]], styles: Tensor) -> Encoding:
+        lengths, staging = [*map(len, members)], Staging(styles.device)
+        packing = Packing.with_gaps(lengths, 2, staging, SYMBOL_MULTIPLE, alignment=8)
+        order, views = TimeOrder(packing), AttentionViews(packing)
+        ids, positions = packing.stage(members), packing.stage(map(np.arange, lengths))
 
-        x = packing.pack([self._table[member] for member in ids])
+        beside = packing.spread(styles).expand(packing.rows, -1)
+        prosody = torch.cat([self._bert(ids(), positions(), views), beside], 1)
+        for lstm, styling in self._stack:
+            x, (gain, offset) = lstm(prosody, order), packing.spread(styling(styles)).unbind(1)
+            prosody = torch.cat([F.layer_norm(x, x.shape[1:]).mul_(gain).add_(offset), beside], 1)
+        shares = self._durations(self._timing(prosody, order)).sigmoid_()[:, : self._most_frames]
+
+        x = packing.clear(self._table[ids()])
         for conv, norm in self._convs:
             x = packing.clear(F.leaky_relu_(norm(conv(x)), SLOPE))
-        return [*map(Encoding, prosody, self._content(packing.unpack(x)), durations)]
-
-
-def _with_style(members: list[Tensor], styles: list[Tensor]) -> list[Tensor]:
-    pairs = zip(members, styles, strict=True)
-    return [torch.cat([x, style.expand(len(x), -1)], 1) for x, style in pairs]
+        return Encoding(packing, prosody, self._content(x, order), shares.sum(1))
 
 
 class _Albert:
@@ -85,19 +89,20 @@ class _Albert:
         self._down_proj = weights.dense(f"{_LAYER}/ffn_output")
         self._output_proj = weights.dense("encoder/bert_encoder")
 
-    def __call__(self, ids: list[Tensor], packing: Packing) -> Tensor:
-        x = packing.pack([self._words[member] + self._positions[: len(member)] for member in ids])
-        x = self._embedding_proj(self._embedding_norm(x))
+    def __call__(self, ids: Tensor, positions: Tensor, views: AttentionViews) -> Tensor:
+        x = self._embedding_proj(
+            self._embedding_norm(self._words[ids] + self._positions[positions])
+        )
         for _ in range(_BERT_DEPTH):
-            attended = packing.pack([*map(_attend, packing.unpack(self._qkv_proj(x)))])
+            attended = views.attend(self._qkv_proj(x), x.shape[1] // _BERT_HEADS, _attend)
             x = self._attention_norm(self._o_proj(attended, add=x))
             x = self._mlp_norm(self._down_proj(_gelu(self._up_proj(x)), add=x))
         return self._output_proj(x)
 
 
-def _attend(projected: Tensor) -> Tensor:
-    heads = projected.view(1, len(projected), 3, _BERT_HEADS, -1).permute(2, 0, 3, 1, 4)
-    return F.scaled_dot_product_attention(*heads)[0].transpose(0, 1).flatten(1)
+def _attend(heads: Tensor, view: AttentionView) -> Tensor:
+    queries, keys, values = heads
+    return F.scaled_dot_product_attention(queries, keys, values, view.mask)
 
 
 def _gelu(x: Tensor) -> Tensor:

@@ -1,19 +1,35 @@
-"""Layers that span a whole sequence. Each sees one member of a batch at a time.
+"""Layers that span a whole sequence. A CPU takes the members of a batch one at a time.
 
 Pitch is summed into a phase, so a last-bit difference in it grows into another waveform. So no CPU
 operation before the pitch may round differently with the batch or the number of threads. That is
-why moments are float64, and products and sums are separate operations.
+why its moments are float64, and products and sums are separate operations.
 """
 
+from collections.abc import Sequence
+
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from workbench.models.families.kokoro.meter import MomentMeter
 from workbench.models.families.kokoro.weights import Weights, widen
+from workbench.models.kernels.linear import to_linear
 from workbench.models.layers.packing import Packing
 
 EPSILON = 1e-5
 SLOPE = 0.2
+
+
+class TimeOrder:
+    """A batch's rows as cuDNN's LSTM takes them: by time step, the longest member first."""
+
+    def __init__(self, packing: Packing) -> None:
+        self.packing, longest_first = packing, sorted(packing.spans, key=len, reverse=True)
+        starts, lengths = np.array([(span.start, len(span)) for span in longest_first]).T
+        steps = np.arange(lengths[0])[:, None]
+        self.rows = packing.staging.add((starts + steps)[steps < lengths])
+        self.batch_sizes = torch.from_numpy((steps < lengths).sum(1))
 
 
 class Lstm:
@@ -34,14 +50,15 @@ class Lstm:
         self._lstm.load_state_dict(state, assign=True)
         self._lstm.flatten_parameters()
 
-    def __call__(self, members: list[Tensor]) -> list[Tensor]:
-        if members[0].is_cpu:
-            return [self._lstm(member)[0] for member in members]
-        return self.together(members)
+    def __call__(self, x: Tensor, order: TimeOrder) -> Tensor:
+        if x.is_cpu:
+            return order.packing.pack([self._lstm(each)[0] for each in order.packing.unpack(x)])
+        return self.together(x, order)
 
-    def together(self, members: list[Tensor]) -> list[Tensor]:
-        packed = self._lstm(nn.utils.rnn.pack_sequence(members, enforce_sorted=False))[0]
-        return nn.utils.rnn.unpack_sequence(packed)
+    def together(self, x: Tensor, order: TimeOrder) -> Tensor:
+        given = nn.utils.rnn.PackedSequence(x.index_select(0, order.rows()), order.batch_sizes)
+        y = self._lstm(given)[0].data
+        return x.new_zeros(len(x), y.shape[1]).index_copy_(0, order.rows(), y)
 
 
 class StyleAffine:
@@ -49,26 +66,23 @@ class StyleAffine:
 
     def __init__(self, weights: Weights, *names: str) -> None:
         halves = [[half.chunk(2) for half in weights.linear(f"{name}/fc")] for name in names]
-        self._weight = torch.stack([torch.cat([w[n] for w, _ in halves]) for n in (0, 1)])
-        self._bias = torch.stack([torch.cat([b[n] for _, b in halves]) for n in (0, 1)])
-        self._bias[0] += 1
+        weights_of, biases_of = (
+            [torch.cat([each[part][n] for each in halves]) for n in (0, 1)] for part in (0, 1)
+        )
+        biases_of[0] += 1
+        pairs = zip(weights_of, biases_of, strict=True)
+        self._linear = to_linear(*((widen(weight, 0), widen(bias, 0)) for weight, bias in pairs))
 
-    def __call__(self, style: Tensor) -> Tensor:
-        """`[2, channels]`."""
-        return (self._weight * style).sum(2) + self._bias
-
-
-def _moments(x: Tensor) -> Tensor:
-    """`[2, channels]`: the mean and the variance over rows."""
-    exact = x.double()
-    mean = exact.mean(0)
-    return torch.stack([mean, exact.square_().mean(0) - mean.square()]).float()
+    def __call__(self, styles: Tensor) -> Tensor:
+        """`[batch, 2, channels]`."""
+        return self._linear(styles).view(len(styles), 2, -1)
 
 
-def to_affine(styling: Tensor, moments: Tensor) -> tuple[Tensor, Tensor]:
-    """An adaptive instance norm, as a scale and a shift."""
-    scale = styling[0] / (moments[1].clamp(min=0) + EPSILON).sqrt()
-    return scale, styling[1] - moments[0] * scale
+def to_affine(styling: Tensor, moments: Tensor) -> Tensor:
+    """An adaptive instance norm, as a scale and a shift. All are `[batch, 2, channels]`."""
+    (gain, offset), (mean, variance) = styling.unbind(1), moments.unbind(1)
+    scale = gain / (variance.clamp(min=0) + EPSILON).sqrt()
+    return torch.stack([scale, offset - mean * scale], 1)
 
 
 class AdainBlock:
@@ -85,22 +99,21 @@ class AdainBlock:
             weight, bias = weights.kernel(f"{name}/pool", "ConvTranspose")
             self._pool = widen(torch.cat([weight[:, 0].T, bias[None]]), 1)
 
-    def __call__(self, x: Tensor, packing: Packing, styles: list[Tensor]) -> tuple[Tensor, Packing]:
-        """The padding rows of `x` may hold anything, and so may those of the result."""
+    def __call__(
+        self, x: Tensor, meters: Sequence[MomentMeter], styles: Tensor
+    ) -> tuple[Tensor, Sequence[MomentMeter]]:
+        """`meters` are at the rate of `x` and at twice that. Padding rows may hold anything."""
         skip = self._shortcut(x) if self._shortcut else x * 0.5**0.5
-        x = F.leaky_relu_(_normalise(x, packing, [*map(self._stylings[0], styles)]), SLOPE)
+        x = F.leaky_relu_(_normalise(x, meters[0], self._stylings[0](styles)), SLOPE)
         if self._pool is not None:
-            packing, (before, here, after, bias) = packing.stretched(2), self._pool
+            meters, (before, here, after, bias) = meters[1:], self._pool
             odd = x * after + F.pad(x[1:], (0, 0, 0, 1)) * before
-            x = packing.clear(torch.stack([x * here, odd], 1).flatten(0, 1) + bias)
-            skip = skip.repeat_interleave(2, 0)
-        x = _normalise(self._first(x), packing, [*map(self._stylings[1], styles)])
-        return self._second(x, SLOPE, add=skip), packing
+            x = meters[0].packing.clear(torch.stack([x * here, odd], 1).flatten(0, 1) + bias)
+            skip = torch.stack([skip, skip], 1).flatten(0, 1)
+        x = _normalise(self._first(x), meters[0], self._stylings[1](styles))
+        return self._second(x, SLOPE, add=skip), meters
 
 
-def _normalise(x: Tensor, packing: Packing, stylings: list[Tensor]) -> Tensor:
-    y = torch.empty_like(x)
-    for member, out, styling in zip(packing.unpack(x), packing.unpack(y), stylings, strict=True):
-        scale, shift = to_affine(widen(styling, 1), _moments(member))
-        torch.mul(member, scale, out=out).add_(shift)
-    return packing.clear(y)
+def _normalise(x: Tensor, meter: MomentMeter, styling: Tensor) -> Tensor:
+    packing, (scale, shift) = meter.packing, to_affine(styling, meter(x)).unbind(1)
+    return packing.clear((x * packing.spread(scale)).add_(packing.spread(shift)))

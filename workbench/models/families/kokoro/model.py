@@ -132,11 +132,12 @@ class Kokoro(Model):
         from workbench.models.families.kokoro.runner import KokoroVoice
 
         def load() -> KokoroVoice:  # styles feed float32 layers, whatever the vocoder's type
-            table, *examples = (
-                torch.tensor(baked.tensors[key], device=placement.device)
-                for key in voices.VOICE_SHAPES
+            device = torch.device(placement.device)
+            table, summaries, moments = (
+                torch.tensor(baked.tensors[k]) for k in voices.VOICE_SHAPES
             )
-            return KokoroVoice(table, MomentEstimator(*examples), baked.language)
+            estimator = MomentEstimator(summaries, moments, device)
+            return KokoroVoice(table.to(device), estimator, baked.language)
 
         return in_own_thread(load)
 

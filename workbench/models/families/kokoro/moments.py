@@ -4,9 +4,13 @@ Baking a voice decodes a few sentences whole, and keeps each one's moments with 
 latents. A new segment gets the mix of those moments whose summaries best add up to its own.
 """
 
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+from workbench.models.families.kokoro.meter import MomentMeter
 
 # They differ in length, pauses and kinds of sound, which is what moves the moments.
 SENTENCES = (
@@ -20,22 +24,29 @@ SENTENCES = (
 _RIDGE = 0.01
 
 
-def summarise(latents: Tensor) -> Tensor:
-    x = F.leaky_relu(latents, 0.1)
-    return torch.cat([x.mean(0), x.std(0)])
+def summarise(latents: Tensor, meter: MomentMeter) -> Tensor:
+    """Give each member's means, and then its sample standard deviations."""
+    (mean, variance), rows = meter(F.leaky_relu(latents, 0.1)).unbind(1), meter.lengths()
+    return torch.cat([mean, (variance.clamp(min=0) * rows / (rows - 1)).sqrt()], 1)
 
 
 class MomentEstimator:
-    def __init__(self, summaries: Tensor, moments: Tensor) -> None:
-        """`[examples, features]` and `[examples, 2, channels]`."""
-        self._centre = summaries.mean(0)
-        offsets = (summaries - self._centre).double()
+    def __init__(self, summaries: Tensor, moments: Tensor, device: torch.device) -> None:
+        """Fit it on the CPU, to `[examples, features]` and `[examples, 2, channels]`."""
+        centre = summaries.mean(0)
+        offsets = (summaries - centre).double()
         gram = offsets @ offsets.T
-        ridge = (_RIDGE * gram.diagonal().mean() + 1e-12) * torch.eye(len(gram), device=gram.device)
-        self._to_weights = torch.linalg.solve(gram + ridge, offsets).float()
-        self._examples = torch.stack([moments[:, 0], moments[:, 1].clamp(min=1e-9).log()], 1)
+        ridge = (_RIDGE * gram.diagonal().mean() + 1e-12) * torch.eye(len(gram))
+        to_weights = torch.linalg.solve(gram + ridge, offsets).float()
+        examples = torch.cat([moments[:, 0], moments[:, 1].clamp(min=1e-9).log()], 1)
+        self.centre, self.examples = centre.to(device), examples.to(device)
+        self.to_weights = to_weights.T.contiguous().to(device)
 
-    def __call__(self, latents: Tensor) -> Tensor:
-        weights = self._to_weights @ (summarise(latents) - self._centre) + 1 / len(self._examples)
-        mean, log_variance = torch.tensordot(weights, self._examples, 1)
-        return torch.stack([mean, log_variance.exp()])
+
+def estimate_moments(estimators: Sequence[MomentEstimator], summaries: Tensor) -> Tensor:
+    """Give `[batch, 2, channels]`, each member by its own voice's estimator."""
+    offsets = summaries - torch.stack([each.centre for each in estimators])
+    weights = offsets[:, None] @ torch.stack([each.to_weights for each in estimators])
+    mixed = (weights + 1 / weights.shape[2]) @ torch.stack([each.examples for each in estimators])
+    mean, log_variance = mixed.chunk(2, 2)
+    return torch.cat([mean, log_variance.exp()], 1)

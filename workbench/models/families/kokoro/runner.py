@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +13,32 @@ from torch import Tensor
 
 from workbench.audio.chunk import AudioChunk, WordTime, time_word
 from workbench.models.contract import Placement, Runner, SpeechOptions
-from workbench.models.families.kokoro.decoder import LatentDecoder, Prosody
+from workbench.models.families.kokoro.decoder import FrameLayout, LatentDecoder, Prosody
 from workbench.models.families.kokoro.encoder import TextEncoder
 from workbench.models.families.kokoro.footprint import MAX_SEGMENT_CHARS, limits
-from workbench.models.families.kokoro.moments import SENTENCES, MomentEstimator, summarise
+from workbench.models.families.kokoro.moments import (
+    SENTENCES,
+    MomentEstimator,
+    estimate_moments,
+    summarise,
+)
 from workbench.models.families.kokoro.phonemes import PhonemeIds, to_phoneme_ids
-from workbench.models.families.kokoro.source import FRAME_SAMPLES, SAMPLE_RATE, Excitation
+from workbench.models.families.kokoro.source import (
+    FRAME_SAMPLES,
+    SAMPLE_RATE,
+    Excitation,
+    track_phase,
+)
 from workbench.models.families.kokoro.vocoder import Vocoder, VocoderInput
 from workbench.models.families.kokoro.voices import VOICE_SHAPES
 from workbench.models.families.kokoro.weights import Weights
+from workbench.models.layers.packing import separate
+from workbench.models.layers.staging import Staging
 from workbench.models.layers.windows import FRAME_MULTIPLE, Window
 from workbench.models.loading.onnx_file import loading
 from workbench.models.non_autoregressive.stream import SegmentStream
 from workbench.models.runtime.devices import check_finite, inference, to_samples
+from workbench.models.runtime.transfers import Array, Download
 from workbench.scheduler.work import Phase
 from workbench.text.preview import preview
 from workbench.text.segments import Boundary, Segment, TextRules
@@ -55,8 +69,18 @@ class EncodedSegment:
     manner: Tensor
     prosody: Tensor  # a row for each phoneme, as are the next two
     content: Tensor
-    frames: Tensor  # on the CPU
+    frames: Array
     num_frames: int
+
+
+@dataclass(frozen=True, slots=True)
+class _Generated:
+    """A batch's results, which the device may still be working on."""
+
+    inputs: list[VocoderInput]
+    summaries: Tensor
+    energy: Tensor
+    spans: Sequence[range]  # of `energy`
 
 
 class KokoroStream(SegmentStream):
@@ -115,11 +139,10 @@ class KokoroRunner(Runner[KokoroStream]):
         )
 
     def dummy_stream(self) -> KokoroStream:
-        table, summaries, moments = (
-            torch.zeros(s, device=self.device) for s in VOICE_SHAPES.values()
-        )
+        table, summaries, moments = map(torch.zeros, VOICE_SHAPES.values())
         moments[:, 1] = 1e6  # variances so wide that no value overflows
-        voice = KokoroVoice(table, MomentEstimator(summaries, moments), "en")
+        estimator = MomentEstimator(summaries, moments, self.device)
+        voice = KokoroVoice(table.to(self.device), estimator, "en")
         return KokoroStream(self, voice, "en-us", SpeechOptions(seed=0))
 
     def calibrate(self, table: Tensor) -> tuple[Tensor, Tensor]:
@@ -129,11 +152,9 @@ class KokoroRunner(Runner[KokoroStream]):
             for sentence in SENTENCES:
                 segment = next(preview(sentence, "en", True, None))
                 [parts] = self._encode([(segment, "en-us", table.to(self.device), 1.0)])
-                [(vocoder_input, _)] = self._generate(parts, [np.random.default_rng(0)])
-                frames = vocoder_input.num_frames
-                self.vocoder([Window(0, frames, frames)], [vocoder_input])
-                summaries.append(summarise(vocoder_input.latents))
-                moments.append(torch.cat(vocoder_input.measured, 1))
+                made = self._generate(parts, [0])
+                summaries.append(made.summaries[0])
+                moments.append(self.vocoder.measure(made.inputs[0]))
             check_finite(torch.stack(moments).sum())
             return torch.stack(summaries).cpu(), torch.stack(moments).cpu()
 
@@ -157,13 +178,18 @@ class KokoroRunner(Runner[KokoroStream]):
         results: list[list[EncodedSegment]] = [[] for _ in batch]
         if not members:
             return results
-        ids = [torch.tensor(phonemes.ids, device=self.device) for _, phonemes, _ in members]
-        encodings = self.encoder(ids, [style[1] for _, _, style in members])
-        for (index, phonemes, (timbre, manner)), encoding in zip(members, encodings, strict=True):
-            segment, _, _, speed = batch[index]
-            check_finite(durations := encoding.durations.cpu())
-            frames = (durations / speed).round().clamp(min=1).long()
-            rows = (encoding.prosody, encoding.content, frames)
+        manners = torch.stack([style[1] for _, _, style in members])
+        encoding = self.encoder([phonemes.ids for _, phonemes, _ in members], manners)
+        packing = encoding.packing
+        prosody, content = (
+            separate(packing.unpack(x)) for x in (encoding.prosody, encoding.content)
+        )
+        [durations] = Download([encoding.durations]).wait()
+        for n, (index, phonemes, (timbre, manner)) in enumerate(members):
+            (segment, _, _, speed), span = batch[index], packing.spans[n]
+            check_finite(exact := durations[span.start : span.stop])
+            frames = (exact / speed).round().clip(min=1).astype(np.int64)
+            rows = (prosody[n], content[n], frames)
             results[index].append(
                 EncodedSegment(segment, phonemes, timbre, manner, *rows, int(frames.sum()))
             )
@@ -172,47 +198,57 @@ class KokoroRunner(Runner[KokoroStream]):
     def generate(self, batch: Sequence[tuple[KokoroStream, int]]) -> None:
         streams, ready = [stream for stream, _ in batch], []
         with inference(self.device):
-            results = self._generate([s.waiting[0] for s in streams], [s.noise() for s in streams])
-            for stream, (given, audible) in zip(streams, results, strict=True):
-                if given.num_frames > _WHOLE_FRAMES:
-                    given.moments = stream.voice.estimator(given.latents)
-                # The model puts a third of a second of silence before a segment, and more after it.
-                part = stream.waiting[0]
-                ending = (
-                    Boundary.NONE if len(stream.waiting) > 1 else part.segment.words[-1].boundary
-                )
-                start = max(0, audible.start - _LEAD_FRAMES) if stream.frames_spoken else 0
-                stop = min(
-                    part.num_frames, audible.stop + _TAIL_FRAMES.get(ending, part.num_frames)
-                )
-                words = self._time_words(part, audible, stream.frames_spoken - start)
-                ready.append((given, start, stop, words))
+            made = self._generate([s.waiting[0] for s in streams], [s.noise_key() for s in streams])
+            moments = estimate_moments([s.voice.estimator for s in streams], made.summaries)
+            own_moments = separate(moments.unbind())
+            total, energy = Download([made.summaries.sum()[None], made.energy]).wait()
+        check_finite(total)
+        for stream, given, own, span in zip(
+            streams, made.inputs, own_moments, made.spans, strict=True
+        ):
+            if given.num_frames > _WHOLE_FRAMES:
+                given.moments = own
+            # The model puts a third of a second of silence before a segment, and more after it.
+            part, audible = stream.waiting[0], _audible(energy[span.start : span.stop])
+            ending = Boundary.NONE if len(stream.waiting) > 1 else part.segment.words[-1].boundary
+            start = max(0, audible.start - _LEAD_FRAMES) if stream.frames_spoken else 0
+            stop = min(part.num_frames, audible.stop + _TAIL_FRAMES.get(ending, part.num_frames))
+            words = self._time_words(part, audible, stream.frames_spoken - start)
+            ready.append((given, start, stop, words))
         for stream, (given, start, stop, words) in zip(streams, ready, strict=True):
             stream.waiting.popleft()
             stream.vocoder_input, stream.position, stream.stop = given, start, stop
             stream.begin_segment(words, stop - start)
 
-    def _generate(
-        self, parts: list[EncodedSegment], noises: list[np.random.Generator]
-    ) -> list[tuple[VocoderInput, range]]:
-        """Give each part's vocoder input, and the frames from its first sound to its last."""
-        rows = [torch.repeat_interleave(part.frames).to(self.device) for part in parts]
-        pairs = list(zip(parts, rows, strict=True))
-        curves = self.prosody([p.prosody[r] for p, r in pairs], [p.manner for p in parts])
-        latents = self.decoder([p.content[r] for p, r in pairs], curves, [p.timbre for p in parts])
-        check_finite(torch.stack([x.sum() for x in latents]))
-        return [
-            (
-                VocoderInput(
-                    x, Excitation.draw(curve[:, 0], noise), self.vocoder.styling(part.timbre)
-                ),
-                _audible(curve[:, 1]),
-            )
-            for part, curve, x, noise in zip(parts, curves, latents, noises, strict=True)
-        ]
+    def _generate(self, parts: list[EncodedSegment], noise_keys: list[int]) -> _Generated:
+        layout = FrameLayout([part.num_frames for part in parts], Staging(self.device))
+        ends = accumulate(len(part.frames) for part in parts)
+        rows = layout.frames.stage(
+            np.arange(end - len(part.frames), end).repeat(part.frames)
+            for part, end in zip(parts, ends, strict=True)
+        )
+
+        def by_frame(members: list[Tensor]) -> Tensor:
+            return torch.cat(members).index_select(0, rows())
+
+        manners, timbres = (
+            torch.stack([p.manner for p in parts]),
+            torch.stack([p.timbre for p in parts]),
+        )
+        curves = self.prosody(by_frame([part.prosody for part in parts]), layout, manners)
+        latents = self.decoder(by_frame([part.content for part in parts]), curves, layout, timbres)
+        summaries, doubled = summarise(latents, layout.meters[1]), layout.doubled
+        steps = separate(doubled.unpack(track_phase(curves[:, 0], doubled)))
+        inputs = map(
+            VocoderInput,
+            separate(doubled.unpack(latents)),
+            map(Excitation, steps, noise_keys),
+            separate(self.vocoder.styling(timbres).unbind()),
+        )
+        return _Generated([*inputs], summaries, curves[:, 1], doubled.spans)
 
     def _time_words(self, part: EncodedSegment, audible: range, origin: int) -> list[WordTime]:
-        edges = np.concatenate([[0], part.frames.numpy().cumsum()]) - _EARLY_FRAMES
+        edges = np.concatenate([[0], part.frames.cumsum()]) - _EARLY_FRAMES
         at_s = ((edges.clip(audible.start, audible.stop) + origin) * self.spec.frame_s).tolist()
         return [
             time_word(part.segment.words[number], at_s[span.start], at_s[span.stop])
@@ -236,15 +272,16 @@ class KokoroRunner(Runner[KokoroStream]):
             kept.append(((stream.position - window.start) * FRAME_SAMPLES, frames * FRAME_SAMPLES))
         with inference(self.device):
             pieces = zip(self.vocoder(windows, inputs), kept, strict=True)
-            samples = to_samples([_limit(piece.narrow(0, *span)) for piece, span in pieces])
+            joined = _limit(torch.cat([piece.narrow(0, *span) for piece, span in pieces]))
+            samples = to_samples([*torch.split(joined, [length for _, length in kept])])
         return [
             AudioChunk(piece, SAMPLE_RATE, stream.speak(len(piece) // FRAME_SAMPLES))
             for (stream, _), piece in zip(batch, samples, strict=True)
         ]
 
 
-def _audible(energy: Tensor) -> range:
-    loud = (energy.cpu() > _AUDIBLE_ENERGY).nonzero().flatten().tolist() or [0, len(energy) - 1]
+def _audible(energy: Array) -> range:
+    loud = np.flatnonzero(energy > _AUDIBLE_ENERGY).tolist() or [0, len(energy) - 1]
     return range(loud[0] // 2, loud[-1] // 2 + 1)
 
 

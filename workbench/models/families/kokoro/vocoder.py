@@ -6,18 +6,21 @@ Given none, it measures them, and one window over the whole segment equals the r
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from workbench.models.families.kokoro.layers import StyleAffine, to_affine
+from workbench.models.families.kokoro.meter import MomentMeter
 from workbench.models.families.kokoro.source import FFT, HOP, Excitation, HarmonicSource
 from workbench.models.families.kokoro.weights import Weights, widen
 from workbench.models.kernels.conv import Upsample, make_conv
 from workbench.models.kernels.snake import Snake
 from workbench.models.layers.packing import Packing
+from workbench.models.layers.staging import Staging
 from workbench.models.layers.windows import Window, lay_out, pack_windows, repack
 
 _NAME = "decoder/decoder/generator"
@@ -34,47 +37,51 @@ class VocoderInput:
     excitation: Excitation
     styling: Tensor  # [2, channels of all the norms]
     moments: Tensor | None = None  # the same shape
-    measured: list[Tensor] = field(default_factory=list)  # by norm, if there were no moments
 
     @property
     def nbytes(self) -> int:
-        return self.latents.nbytes + self.excitation.noise.nbytes + 2 * self.styling.nbytes
+        return self.latents.nbytes + self.excitation.steps.nbytes + 2 * self.styling.nbytes
 
     @property
     def num_frames(self) -> int:
         return len(self.latents) // _RATES[0]
 
 
-def _measure(x: Tensor) -> Tensor:
-    mean = x.mean(0, dtype=torch.float32)
-    return torch.stack([mean, (x - mean).square_().mean(0)])
-
-
 class _Norms:
     """Applies each norm and its activation in turn, with each window's own moments."""
 
-    def __init__(self, inputs: list[VocoderInput]) -> None:
-        self._scores = inputs
-        for vocoder_input in inputs:
-            vocoder_input.measured.clear()
-        self._affines = [s.moments is not None and to_affine(s.styling, s.moments) for s in inputs]
+    def __init__(self, inputs: list[VocoderInput], packings: list[Packing]) -> None:
+        """`packings` are all those that it will be called with."""
+        self._styling = torch.stack([each.styling for each in inputs])
         self._channel = 0
+        # Where a member has none, its styling holds the place until they have been measured.
+        self.moments = torch.stack([s.styling if s.moments is None else s.moments for s in inputs])
+        known = {index for index, each in enumerate(inputs) if each.moments is not None}
+        self._affine = None
+        if len(known) == len(inputs):
+            self._affine = to_affine(self._styling, self.moments)
+        else:
+            self._meters = {each: MomentMeter(each, False, known) for each in packings}
+            is_known = np.array([each.moments is not None for each in inputs])
+            self._is_known = packings[0].staging.add(is_known[:, None, None])
 
     def __call__(self, x: Tensor, snake: Snake, packing: Packing) -> Tensor:
         channels = slice(self._channel, self._channel + x.shape[1])
-        self._channel, y = channels.stop, torch.empty_like(x)
-        for span, vocoder_input, affine in zip(
-            packing.spans, self._scores, self._affines, strict=True
-        ):
-            if affine:
-                scale, shift = affine[0][channels], affine[1][channels]
-            else:
-                vocoder_input.measured.append(_measure(packing.filled(x, span)))
-                scale, shift = to_affine(
-                    vocoder_input.styling[:, channels], vocoder_input.measured[-1]
-                )
-            snake(x[span.start : span.stop], scale, shift, y[span.start : span.stop])
-        y[packing.spans[-1].stop :] = 0
+        self._channel = channels.stop
+        if self._affine is None:
+            moments = self.moments[..., channels]
+            torch.where(self._is_known(), moments, self._meters[packing](x), out=moments)
+            affine = to_affine(self._styling[..., channels], moments)
+        else:
+            affine = self._affine[..., channels]
+        y = torch.empty_like(x)
+        if x.is_cpu:  # the C kernel takes one scale and one shift
+            members = zip(packing.unpack(x), affine, packing.unpack(y), strict=True)
+            for member, (scale, shift), out in members:
+                snake(member, scale, shift, out)
+        else:
+            scale, shift = packing.spread(affine).unbind(1)
+            snake(x, scale, shift, y)
         return packing.clear(y)
 
 
@@ -151,50 +158,58 @@ class Vocoder:
 
     def __call__(self, windows: list[Window], inputs: list[VocoderInput]) -> list[Tensor]:
         """Samples for each window, in float32."""
-        norms, latents = _Norms(inputs), [each.latents for each in inputs]
-        x, packing = pack_windows(windows, latents, _RATES[0], self._margins[0])
-        x = x.to(self._dtype)
-        spectra = self._spectra(windows, inputs)
+        return self._decode(windows, inputs)[0]
+
+    def measure(self, given: VocoderInput) -> Tensor:
+        """Decode a segment that has no moments whole, and give those that it turns out to have."""
+        return self._decode([Window(0, given.num_frames, given.num_frames)], [given])[1][0]
+
+    def _decode(
+        self, windows: list[Window], inputs: list[VocoderInput]
+    ) -> tuple[list[Tensor], Tensor]:
+        staging, reaches = Staging(self._device), [s.source_block.reach for s in self._stages]
+        packings = [self._lay_out(windows, level, 0, staging) for level in range(len(_RATES))]
+        wide = [self._lay_out(windows, n, reach, staging) for n, reach in enumerate(reaches, 1)]
+        hops = lay_out(windows, _RATES[-1], self._spectrum_margin, staging, extra_rows=1)
+        norms = _Norms(inputs, [*packings[1:], *wide])
+
+        firsts = [window.start * _RATES[-1] - self._spectrum_margin for window in windows]
+        spectrum = self.source([each.excitation for each in inputs], firsts, hops).to(self._dtype)
+        latents, packing = [each.latents for each in inputs], packings[0]
+        x = pack_windows(windows, latents, _RATES[0], self._margins[0], packing).to(self._dtype)
         for level, stage in enumerate(self._stages, start=1):
-            x, packing = self._upsample(packing.clear(x), packing, windows, level)
-            x += self._excite(spectra, windows, level, norms, packing)
+            before, packing = packing, packings[level]
+            x = self._upsample(before.clear(x), windows, level, before, packing)
+            x += self._excite(spectrum, hops, level, norms, wide[level - 1], packing)
             total = None
             for block in stage.blocks:
                 total = block(x, norms, packing, onto=total)
             assert total is not None
             x = total
         x = self._post(packing.clear(x).float(), 0.01)
-        return self._to_samples(x, packing)
+        return self._to_samples(x, packing), norms.moments
 
-    def _lay_out(self, windows: list[Window], level: int, more_margin: int = 0) -> Packing:
+    def _lay_out(
+        self, windows: list[Window], level: int, more_margin: int, staging: Staging
+    ) -> Packing:
         """The last stage has a row for each hop, and one for the segment's very end."""
         margin, is_last = self._margins[level] + more_margin, level == len(self._stages)
-        return lay_out(windows, _RATES[level], margin, self._device, extra_rows=1 if is_last else 0)
+        return lay_out(windows, _RATES[level], margin, staging, extra_rows=1 if is_last else 0)
 
     def _upsample(
-        self, x: Tensor, before: Packing, windows: list[Window], level: int
-    ) -> tuple[Tensor, Packing]:
+        self, x: Tensor, windows: list[Window], level: int, before: Packing, packing: Packing
+    ) -> Tensor:
         upsample, margin = self._stages[level - 1].upsample, self._margins[level]
         is_last = level == len(self._stages)  # the last stage is shifted by one reflected row
         spare = self._margins[level - 1] * upsample.stride - margin + upsample.offset
         spare -= 1 if is_last else 0
-        packing = self._lay_out(windows, level)
         x = repack(
             upsample(x, _SLOPE), [s.start * upsample.stride + spare for s in before.spans], packing
         )
-        for window, span in zip(windows, packing.spans, strict=True):
-            if is_last and window.start == 0:
-                x[span.start + margin] = x[span.start + margin + 2]
-        return x, packing
-
-    def _spectra(self, windows: list[Window], inputs: list[VocoderInput]) -> list[Tensor]:
-        margin = self._spectrum_margin
-        return [
-            self.source(
-                s.excitation, w.start * _RATES[-1] - margin, w.stop * _RATES[-1] + margin
-            ).to(self._dtype)
-            for w, s in zip(windows, inputs, strict=True)
-        ]
+        pairs = zip(windows, packing.spans, strict=True)
+        if is_last and (rows := [span.start + margin for w, span in pairs if w.start == 0]):
+            torch._foreach_copy_([x[row] for row in rows], [x[row + 2] for row in rows])
+        return x
 
     @property
     def _spectrum_margin(self) -> int:
@@ -203,21 +218,20 @@ class Vocoder:
 
     def _excite(
         self,
-        spectra: list[Tensor],
-        windows: list[Window],
+        spectrum: Tensor,
+        hops: Packing,
         level: int,
         norms: _Norms,
+        wide: Packing,
         packing: Packing,
     ) -> Tensor:
+        """`hops` is the spectrum's packing, and `wide` has the context that this block needs."""
         stage, stride = self._stages[level - 1], _RATES[-1] // _RATES[level]
         reach = stage.source_block.reach
-        wide = self._lay_out(windows, level, reach)
         skip = self._spectrum_margin - (self._margins[level] + reach) * stride - stride // 2
-        patches = [
-            spectrum[skip:].unfold(0, stage.source_taps, stride)[: len(span)].flatten(1)
-            for spectrum, span in zip(spectra, wide.spans, strict=True)
-        ]
-        x = stage.source_block(stage.source_in(widen(wide.pack(patches), 1)), norms, wide)
+        x = widen(spectrum[skip:].unfold(0, stage.source_taps, stride).flatten(1), 1)
+        x = stage.source_in(repack(x, [span.start // stride for span in hops.spans], wide))
+        x = stage.source_block(x, norms, wide)
         return repack(x, [span.start + reach for span in wide.spans], packing)
 
     def _to_samples(self, x: Tensor, packing: Packing) -> list[Tensor]:

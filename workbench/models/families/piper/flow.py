@@ -15,10 +15,11 @@ from torch import Tensor
 from workbench.models.families.piper.weights import Weights
 from workbench.models.kernels.conv import make_conv
 from workbench.models.kernels.linear import Affine, to_linear
-from workbench.models.layers.packing import Packing
+from workbench.models.layers.packing import Packing, row_numbers
+from workbench.models.layers.staging import Staging
 from workbench.models.layers.windows import Window
 
-_ROW_MULTIPLE = 16
+ROW_MULTIPLE = 16
 
 
 class Flow:
@@ -51,27 +52,29 @@ class Flow:
         z, ends = torch.cat(parts), np.cumsum([len(part) for part in parts])
         origins = ends - [len(part) for part in parts] - firsts  # of each segment's frame 0 in z
         start, stop, total = np.array([(w.start, w.stop, w.total) for w in windows]).T
-        for later, coupling in zip(range(len(self._couplings))[::-1], self._couplings, strict=True):
+        staging, layouts = Staging(z.device), []
+        for later in reversed(range(len(self._couplings))):
             lead = later * self.context
             new = np.where(start, start + lead, 0), np.minimum(total, stop + lead)
             read = np.maximum(0, new[0] - self.context), np.minimum(total, new[1] + self.context)
             lengths = (read[1] - read[0]).tolist()
-            packing = Packing.with_gaps(lengths, self._gap, z.device, _ROW_MULTIPLE)
+            packing = Packing.with_gaps(lengths, self._gap, staging, ROW_MULTIPLE)
             places = np.array([span.start for span in packing.spans]) - read[0]
             rows = np.zeros(packing.rows, np.int64)
             rows[_rows(places, *read)] = _rows(origins, *read)
-            source, target, taken = (
-                torch.from_numpy(index).to(z.device)
-                for index in (rows, _rows(origins, *new), _rows(places, *new))
-            )
+            indices = rows, _rows(origins, *new), _rows(places, *new)
+            layouts.append((packing, [*map(staging.add, indices)]))
+        for coupling, (packing, (source, target, taken)) in zip(
+            self._couplings, layouts, strict=True
+        ):
             kept, moved = z.chunk(2, dim=1)[:: -1 if coupling.is_flipped else 1]
-            shift = coupling(kept.index_select(0, source), speakers, packing)
-            moved.index_add_(0, target, shift.index_select(0, taken))
+            shift = coupling(kept.index_select(0, source()), speakers, packing)
+            moved.index_add_(0, target(), shift.index_select(0, taken()))
         return [z[a:b] for a, b in zip((origins + start).tolist(), ends.tolist(), strict=True)]
 
 
 def _rows(origins: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
-    return np.concatenate([*map(np.arange, origins + starts, origins + stops)])
+    return row_numbers(map(range, origins + starts, origins + stops))
 
 
 class _Coupling:

@@ -19,11 +19,14 @@ from workbench.models.families.piper.footprint import MAX_SEGMENT_CHARS, limits
 from workbench.models.families.piper.phonemes import PhonemeIds, make_phonemizer
 from workbench.models.families.piper.vocoder import Vocoder
 from workbench.models.families.piper.weights import Weights
-from workbench.models.layers.packing import Packing, bucket
+from workbench.models.kernels.noise import normal
+from workbench.models.layers.packing import Packing, bucket, separate
+from workbench.models.layers.staging import Staging
 from workbench.models.layers.windows import FRAME_MULTIPLE, Window
 from workbench.models.loading.onnx_file import loading
 from workbench.models.non_autoregressive.stream import SegmentStream
 from workbench.models.runtime.devices import check_finite, inference, to_samples
+from workbench.models.runtime.transfers import Array, Download, upload
 from workbench.scheduler.work import Phase
 from workbench.text.segments import Segment, TextRules
 
@@ -32,6 +35,8 @@ _OPENING_CHARS = (120,)
 _SYMBOL_MULTIPLE = 32
 _MAX_SYMBOL_FRAMES = 1000  # about 12 s; only damaged weights ask for more
 _WARM_UP_S = 1.5
+_CPU_NOISE_FRAMES = 128  # drawn at once, so that the generator's integers stay in the cache
+_DURATION_NOISE, _PRIOR_NOISE = range(2)
 
 
 class PiperStream(SegmentStream):
@@ -106,9 +111,9 @@ class PiperRunner(Runner[PiperStream]):
         until_s = time.monotonic() + _WARM_UP_S
         with inference(self._device):
             for step in range(1, 17):
-                ids = torch.zeros(step * _SYMBOL_MULTIPLE, dtype=torch.long, device=self._device)
-                packing = Packing.with_gaps([len(ids)], 0, self._device, _SYMBOL_MULTIPLE)
-                latents = self.encoder(ids, packing)[1]
+                length = step * _SYMBOL_MULTIPLE
+                packing = Packing.with_gaps([length], 0, Staging(self._device), _SYMBOL_MULTIPLE)
+                latents = self.encoder(packing.stage([[0] * length]), packing)[1]
                 frames = bucket(step * FRAME_MULTIPLE, FRAME_MULTIPLE)
                 self.vocoder([Window(0, frames, len(latents))], [latents], None)
                 if time.monotonic() > until_s:
@@ -117,40 +122,56 @@ class PiperRunner(Runner[PiperStream]):
     def condition(self, batch: Sequence[tuple[PiperStream, Segment]]) -> None:
         streams = [stream for stream, _ in batch]
         phonemes = [self.to_phoneme_ids(segment) for _, segment in batch]
-        noises = [stream.noise() for stream in streams]
-        settings = self.config.inference
+        lengths, staging = [len(symbols.ids) for symbols in phonemes], Staging(self._device)
         with inference(self._device):
-            lengths = [len(symbols.ids) for symbols in phonemes]
-            packing = Packing.with_gaps(
-                lengths, self.durations.reach, self._device, _SYMBOL_MULTIPLE
-            )
-            ids = packing.pack([torch.tensor(symbols.ids) for symbols in phonemes])
-            hidden, mean, log_deviation = self.encoder(ids.to(self._device), packing)
-            jitter = packing.pack([*map(_normal, noises, [(length, 2) for length in lengths])])
-            durations = self.durations(
-                hidden, jitter.to(self._device) * settings.noise_w, self._embed(streams), packing
-            ).cpu()
-            deviation = log_deviation.exp() * settings.noise_scale
+            packing = Packing.with_gaps(lengths, self.durations.reach, staging, _SYMBOL_MULTIPLE)
+            ids = packing.stage(symbols.ids for symbols in phonemes)
+            keys = staging.add(np.array([s.noise_key(_DURATION_NOISE) for s in streams]))
+            positions = packing.stage(map(np.arange, lengths))
+            hidden, mean, log_deviation = self.encoder(ids, packing)
+            jitter = _noise(packing.spread(keys()), positions(), 2) * self.config.inference.noise_w
+            [durations] = Download(
+                [self.durations(hidden, jitter, self._embed(streams), packing)]
+            ).wait()
+            frames = [
+                self._whole_frames(durations[span.start : span.stop], stream.speed)
+                for stream, span in zip(streams, packing.spans, strict=True)
+            ]
+            rows = [*map(np.repeat, packing.spans, frames)]
+            priors = self._sample_priors(streams, rows, mean, log_deviation)
+        words = [*map(self._time_words, streams, (s for _, s in batch), phonemes, frames)]
+        for stream, prior, timed in zip(streams, priors, words, strict=True):
+            stream.latents = prior
+            stream.begin_segment(timed, len(prior))
 
-            results = []
-            for (stream, segment), symbols, noise, span in zip(
-                batch, phonemes, noises, packing.spans, strict=True
-            ):
-                frames = durations[span.start : span.stop] * (settings.length_scale / stream.speed)
-                check_finite(frames)
-                frames = frames.ceil().clamp(1, _MAX_SYMBOL_FRAMES).long()
-                rows = (torch.repeat_interleave(frames) + span.start).to(self._device)
-                draw = _normal(noise, (len(rows), mean.shape[1])).to(self._device)
-                prior = mean.index_select(0, rows).addcmul_(draw, deviation.index_select(0, rows))
-                results.append((prior, self._time_words(stream, segment, symbols, frames)))
-            for stream, (prior, words) in zip(streams, results, strict=True):
-                stream.latents = prior
-                stream.begin_segment(words, len(prior))
+    def _whole_frames(self, durations: Array, speed: float) -> Array:
+        check_finite(durations)
+        frames = durations * (self.config.inference.length_scale / speed)
+        return np.clip(np.ceil(frames), 1, _MAX_SYMBOL_FRAMES).astype(np.int64)
+
+    def _sample_priors(
+        self, streams: list[PiperStream], rows: list[Array], mean: Tensor, log_deviation: Tensor
+    ) -> list[Tensor]:
+        """`rows` has, for each frame of each stream, the row of its phoneme."""
+        lengths = [*map(len, rows)]
+        each_key = np.repeat([stream.noise_key(_PRIOR_NOISE) for stream in streams], lengths)
+        arrays = np.concatenate(rows), each_key, np.concatenate([*map(np.arange, lengths)])
+        index, keys, positions = upload(arrays, self._device)
+        deviation = log_deviation.exp() * self.config.inference.noise_scale
+        prior = mean.index_select(0, index)
+        block = _CPU_NOISE_FRAMES if prior.is_cpu else len(prior)
+        for part, at, key, position in zip(
+            *(torch.split(x, block) for x in (prior, index, keys, positions)), strict=True
+        ):
+            part.addcmul_(_noise(key, position, part.shape[1]), deviation.index_select(0, at))
+        priors = separate(torch.split(prior, lengths))
+        check_finite(prior.sum())  # which also waits for the device
+        return priors
 
     def _time_words(
-        self, stream: PiperStream, segment: Segment, symbols: PhonemeIds, frames: Tensor
+        self, stream: PiperStream, segment: Segment, symbols: PhonemeIds, frames: Array
     ) -> list[WordTime]:
-        edges = np.concatenate([[0], frames.numpy().cumsum()]) + stream.frames_spoken
+        edges = np.concatenate([[0], frames.cumsum()]) + stream.frames_spoken
         at_s = (edges * self.spec.frame_s).tolist()
         return [
             time_word(word, at_s[span.start], at_s[span.stop])
@@ -166,12 +187,14 @@ class PiperRunner(Runner[PiperStream]):
             windows.append(Window(stream.generated, total if is_near_end else stop, total))
         with inference(self._device):
             flowed = self.flow(windows, [s.latents for s in streams], self._embed(streams))
-            check_finite(torch.stack([z.sum() for z in flowed]))
+            check_finite(torch.cat(flowed).sum())
             targets = [
                 stream.latents[window.start : window.start + len(z)]
                 for stream, window, z in zip(streams, windows, flowed, strict=True)
             ]
             torch._foreach_copy_(targets, flowed)  # one operation: every stream changes, or none
+            if self._device.type == "cuda":
+                torch.cuda.current_stream(self._device).synchronize()
         for stream, window in zip(streams, windows, strict=True):
             stream.generated = window.stop
 
@@ -191,5 +214,7 @@ class PiperRunner(Runner[PiperStream]):
         return torch.stack(speakers) if speakers else None
 
 
-def _normal(noise: np.random.Generator, shape: tuple[int, int]) -> Tensor:
-    return torch.from_numpy(noise.standard_normal(shape, dtype=np.float32))
+def _noise(keys: Tensor, positions: Tensor, channels: int) -> Tensor:
+    """Give `[rows, channels]`, from each row's key and its position in its segment."""
+    counters = positions[:, None] * channels + torch.arange(channels, device=keys.device)
+    return normal(keys[:, None], counters)
