@@ -2,7 +2,6 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 
 import cloudpickle
@@ -13,7 +12,8 @@ from tests import toy
 from tests.helpers import TEXT, wait_until
 from tests.replicas.helpers import Typist, loads, replicas_of, story_of
 from workbench.cancellation import WorkCancelled, cancelled_when, check_cancelled
-from workbench.engine.replicas.cluster import ReplicaLostError, ReplicaResources
+from workbench.engine.replicas.cluster import ReplicaResources
+from workbench.engine.replicas.messages import ReplicaLostError
 from workbench.engine.replicas.replica import Replica
 from workbench.errors import FaultError, WorkbenchError
 from workbench.plugins import Choice
@@ -128,10 +128,24 @@ def test_a_fault_at_the_front_ends_no_thread_for_good(make_pair, monkeypatch):
 def test_a_replica_whose_gpu_has_failed_is_restarted(make_pair, monkeypatch, caplog):
     engine = make_pair()
     monkeypatch.setattr(torch.cuda, "mem_get_info", raising(RuntimeError("illegal access")))
-    core = actor_of(engine, 0).replica._core
-    core.placement = replace(core.placement, device="cuda:0")
+    actor_of(engine, 0).replica._core.loop._device = "cuda:0"
     wait_until(lambda: restarts(engine) == [1, 0])
     assert "its GPU failed: illegal access" in caplog.text
+
+
+@pytest.mark.parametrize(("owner", "method"), [(toy.ToyRunner, "generate"), (toy.Toy, "open")])
+def test_a_request_that_meets_a_fatal_gpu_error_moves_to_another_replica(
+    make_pair, monkeypatch, owner, method
+):
+    engine, plain = make_pair(), getattr(owner, method)
+
+    def fail_once(*_):
+        monkeypatch.setattr(owner, method, plain)
+        raise RuntimeError("CUDA error: unspecified launch failure")
+
+    monkeypatch.setattr(owner, method, fail_once)
+    assert engine.speak(TEXT).result().duration_s > 0
+    wait_until(lambda: set(restarts(engine)) == {0, 1})
 
 
 def test_a_stuck_step_moves_its_request(make_pair, monkeypatch):

@@ -3,6 +3,7 @@
 import atexit
 import weakref
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
 
 from workbench.clock import clock
@@ -15,7 +16,7 @@ from workbench.engine.text_queue import TextQueue
 from workbench.models.catalog import DEFAULT_MODEL
 from workbench.models.contract import SpeechOptions, Stream
 from workbench.models.llm.runner import loadable
-from workbench.models.runtime.devices import choose_placement
+from workbench.models.runtime.devices import check_dtype, choose_placement
 from workbench.models.runtime.memory import give_back_memory, read_memory
 from workbench.planning.profiles import Profile
 from workbench.planning.settings import Settings
@@ -23,10 +24,11 @@ from workbench.scheduler.chunks import ChunkRamp
 from workbench.scheduler.policy import Policy
 from workbench.scheduler.records import StepRecord
 from workbench.scheduler.scheduler import MAX_REQUESTS
+from workbench.scheduler.work import Phase, RunnerSpec
 from workbench.text.segmenter import Segmenter
 from workbench.voicebank.bank import VoiceBank
 
-_WARM_UP_FRAMES = 6
+_WARM_UP_FRAMES, _WARM_UP_BATCH = 6, 32
 # Digits are read in any language. Two lengths show the scheduler how a step's cost grows.
 _WARM_UP_TEXT = "1 2 3 4 5 6 7 8. 9."
 
@@ -65,10 +67,11 @@ class EngineCore:
 
     def __init__(self, profile: Profile, threaded: bool) -> None:
         given = profile.settings
-        self.loop = Loop(given.max_requests or MAX_REQUESTS)
+        self.placement = choose_placement(given.device, given.dtype, given.backend)
+        check_dtype(self.placement)
+        self.loop = Loop(given.max_requests or MAX_REQUESTS, self.placement.device)
         self.table, self.scheduler = self.loop.table, self.loop.scheduler
         self.scheduler.ramp = ChunkRamp(given.chunks.first_s, given.chunks.growth)
-        self.placement = choose_placement(given.device, given.dtype, given.backend)
         self.loaded_models = LoadedModels(self.loop, profile, self.placement.device)
         self.bank = open_bank(given)
         self.bank.models.attach(self.placement, self.loaded_models)
@@ -89,8 +92,25 @@ class EngineCore:
         model = baker.model
         most = _WARM_UP_FRAMES if "max_frames" in model.options else None
         options, voice = model.options_type(max_frames=most), model.default_voice
-        request = self.speak("warm-up", clock(), baker.name, options, _WARM_UP_TEXT, voice)
-        Speech(self, request, _WARM_UP_TEXT, is_noise=False).result()
+
+        def speak(count: int, realtime: bool) -> RunnerSpec:
+            given = baker.name, options, _WARM_UP_TEXT, voice
+            with self.table.lock if count > 1 else nullcontext():  # so that they start together
+                requests = [
+                    self.speak(f"warm-up-{n}", clock(), *given, realtime=realtime)
+                    for n in range(count)
+                ]
+            for speech in [Speech(self, r, _WARM_UP_TEXT, is_noise=False) for r in requests]:
+                speech.result()
+            return requests[0].spec
+
+        spec = speak(1, realtime=True)
+        batch = min(spec.limits[Phase.GENERATION].max_requests, self.scheduler.max_requests)
+        if not self.placement.is_cpu and batch > 1:
+            # A GPU's first steps set up its libraries, and only later ones show that up.
+            speak(1, realtime=True)
+            if spec.is_autoregressive:  # a few frames show what a full batch costs
+                speak(min(batch, _WARM_UP_BATCH), realtime=False)
         with self.table.lock:
             self.scheduler.forget_history()
 

@@ -29,6 +29,7 @@ from workbench.planning.model_plan import ModelMemoryPlan
 from workbench.planning.profiles import Profile, settings_for
 from workbench.planning.runtime import GPU_RUNTIME_BYTES, LATER_RAM_BYTES, DeviceMemory
 from workbench.planning.settings import Settings
+from workbench.scheduler.costs import RunnerCosts
 from workbench.scheduler.work import Phase
 from workbench.sizes import as_setting, show
 
@@ -68,7 +69,8 @@ class LoadedModels(RunnerCache):
         self.loaded = OrderedDict[tuple[str, str], LoadedRunner]()  # least recently used first
         self._load_lock = threading.Lock()
         self._pinned, self._cores = threading.local(), torch.get_num_threads()
-        now = DeviceMemory.read(device)
+        with self.using_device():
+            now = DeviceMemory.read(device)
         runtime = now.held_bytes + (GPU_RUNTIME_BYTES if self._is_gpu else LATER_RAM_BYTES)
         self._runtime_bytes = _runtimes.get({}).setdefault(device, runtime)
         other_engines = max(0, runtime - self._runtime_bytes)
@@ -78,11 +80,20 @@ class LoadedModels(RunnerCache):
         )
 
     @contextmanager
+    def using_device(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._loop.check_gpu(error)
+            raise
+
+    @contextmanager
     def pinning(self) -> Iterator[None]:
         """The runners that this thread asks for stay loaded until the end of the block."""
         self._pinned.entries = pinned = list[LoadedRunner]()
         try:
-            yield
+            with self.using_device():
+                yield
         finally:
             self._pinned.entries = None
             with self._loop.table.lock:
@@ -97,7 +108,7 @@ class LoadedModels(RunnerCache):
                 if key not in self.loaded:
                     plan = self._estimate(wanted)
                     wanted.download()
-                    with acquired(self._load_lock):
+                    with acquired(self._load_lock), self.using_device():
                         self._load(wanted, plan)
                 runner = self._use(key)
         return runner
@@ -143,6 +154,7 @@ class LoadedModels(RunnerCache):
             runner = in_own_thread(lambda: wanted.load(placement))
             runner.footprint = in_own_thread(lambda: measure(runner, estimate, placement))
             plan = self._free_memory_for(replace(plan, footprint=runner.footprint))
+            runner.costs = RunnerCosts(runner.spec, self._is_gpu)
             runner.spec.workers = plan.workers
             runner.spec.audio_bytes_per_s = estimate.audio_bytes_per_s
             with self._loop.table.lock:

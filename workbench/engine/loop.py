@@ -12,7 +12,8 @@ from workbench.engine.elastic_workers import ElasticWorkers
 from workbench.engine.model_step import ModelStep
 from workbench.engine.request import Request
 from workbench.engine.request_table import RequestTable
-from workbench.errors import WorkbenchError, one_line
+from workbench.errors import FaultError, WorkbenchError, one_line
+from workbench.models.runtime.devices import fatal_gpu_error
 from workbench.models.runtime.memory import HeapTrimmer
 from workbench.models.runtime.threads import ThreadGovernor
 from workbench.scheduler.records import StepRecord
@@ -25,7 +26,8 @@ _log = logging.getLogger(__name__)
 class Loop:
     """`table.lock` guards the scheduler and the requests. Models run outside it."""
 
-    def __init__(self, max_requests: int) -> None:
+    def __init__(self, max_requests: int, device: str) -> None:
+        self._device = device
         self.scheduler = Scheduler[Request](max_requests)
         self.table = RequestTable[Request](self.scheduler.journal)
         self.thread: threading.Thread | None = None
@@ -40,7 +42,7 @@ class Loop:
         with nullcontext() if elastic else self._step_lock:  # only elastic steps overlap
             if (plan := self._plan(elastic)) is None:
                 return None
-            step = ModelStep(plan)
+            step = ModelStep(plan, self.check_gpu)
             try:
                 step.run()
                 if plan.spec.starts_early and self._must_repeat(plan):
@@ -52,6 +54,17 @@ class Loop:
                     self._wake_readers(plan)
             self.table.run_housekeeping(partial(self.trimmer.after_step, record.end_s))
             return record
+
+    def check_gpu(self, error: Exception | None = None) -> None:
+        """If the GPU has failed for good, stop the engine, tell every reader why, and raise."""
+        if cause := fatal_gpu_error(self._device, error):
+            if not self.table.failure:
+                _log.error("The engine's GPU failed", exc_info=error)
+            self.table.fail(
+                f"The engine stopped because its GPU failed: {cause}. "
+                "CUDA cannot recover from that, so restart the process."
+            )
+            raise FaultError(self.table.failure) from None
 
     def _plan(self, elastic: bool | None) -> StepPlan[Request] | None:
         with self.table.lock:

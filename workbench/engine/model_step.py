@@ -1,6 +1,6 @@
 """Runs one planned step on a model, so that a failure ends only the request that caused it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -21,8 +21,9 @@ _Batch = list[tuple[Request, int]]  # with the units that each is to do
 
 
 class ModelStep:
-    def __init__(self, plan: StepPlan[Request]) -> None:
-        self.plan, self.start_s = plan, clock()
+    def __init__(self, plan: StepPlan[Request], check_gpu: Callable[[Exception], None]) -> None:
+        """`check_gpu` stops the engine and raises, if an error has left the GPU unusable."""
+        self.plan, self.start_s, self._check_gpu = plan, clock(), check_gpu
         self.outputs: dict[Request, _Output] = {}  # empty until the step has run to its end
         self.is_typical = False  # whether its time says anything of what steps cost
         self.shrunk_to = 0  # the size of batch that it came down to, if memory ran out
@@ -30,7 +31,7 @@ class ModelStep:
     def run(self) -> None:
         try:
             self.outputs = self._run()
-        except Exception as error:  # a stream's property raised, so the model itself is at fault
+        except Exception as error:  # the GPU has failed, or a stream's property raised
             failure = as_failure(error, self.plan.phase)
             self.outputs = {request: type(failure)(str(failure)) for request in self.plan.batch}
 
@@ -61,6 +62,7 @@ class ModelStep:
                     request.text.take()
                 _pass_on_text(request)
             except Exception as error:
+                self._check_gpu(error)
                 if not isinstance(outputs[request], WorkbenchError):
                     outputs[request] = as_failure(error, "the text front end")
         return outputs
@@ -77,6 +79,7 @@ class ModelStep:
         try:
             return _call_runner(phase, batch)
         except Exception as error:
+            self._check_gpu(error)
             lacks_memory = is_out_of_memory(error)
             if len(batch) == 1 and not (lacks_memory and retries):
                 return [as_failure(error, phase)]

@@ -8,6 +8,7 @@ import random
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
@@ -278,6 +279,10 @@ class RunnerCache:
                 self._runners[key] = in_own_thread(lambda: wanted.load(wanted.placement))
             runner: RunnerT = self._runners[key]
         return runner
+
+    def using_device(self) -> AbstractContextManager[None]:
+        """Wraps work that is not a step, so that an engine learns if its GPU fails there."""
+        return nullcontext()
 
     def clear(self) -> None:
         """Forget every runner."""

@@ -47,14 +47,19 @@ class DeviceMemory:
 
     is_gpu: bool
     total_bytes: int
-    held_bytes: int  # by this process
-    obtainable_bytes: int  # held or free
+    held_bytes: int  # by this process, apart from CUDA's context
+    obtainable_bytes: int  # all that other programs do not hold
 
     @classmethod
     def read(cls, name: str) -> "DeviceMemory":
         memory = read_memory(name)
-        held = _held_ram_bytes() if name == "cpu" else memory.reserved_bytes or 0
-        return cls(name != "cpu", memory.total_bytes, held, held + free_bytes(name))
+        if name == "cpu":
+            held = _held_ram_bytes()
+            return cls(False, memory.total_bytes, held, held + free_bytes(name))
+        # CUDA's context is neither free nor torch's, but it is ours, and the runtime counts it.
+        held = memory.reserved_bytes or 0
+        obtainable = min(memory.total_bytes, held + free_bytes(name) + GPU_RUNTIME_BYTES)
+        return cls(True, memory.total_bytes, held, obtainable)
 
     def budget(self, memory: object, runtime_bytes: int) -> Budget:
         """The budget for a `memory` setting. None, or the nominal size, means the whole device."""

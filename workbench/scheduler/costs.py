@@ -1,24 +1,31 @@
 """How long steps take on this machine, learned from the steps that have run."""
 
+import math
+
 from workbench.scheduler.work import CHARS_PER_S, BatchLimits, Phase, RunnerSpec
 
 _MEMORY_STEPS = 24  # short enough to follow a neighbour that takes half of the CPU
 _OUTLIER = 3.0  # a step this much slower than predicted is clipped, as when a kernel is built
 _FIRST_STEPS = 4  # after these, the line can tell an outlier
+_GPU_NOISE = 0.5  # of a step's time, at worst: the host's share of it varies with other threads
 
 
 class StepCost:
     """Seconds as a straight line in units, fitted by least squares to recent steps."""
 
-    def __init__(self, limits: BatchLimits) -> None:
+    def __init__(self, limits: BatchLimits, is_gpu: bool = False) -> None:
         self.limits = limits
+        # On a GPU, small steps all cost about the same, and so say little of what large ones do.
+        # Too steep a line keeps batches small, and is never corrected. Too flat a one soon is.
+        self._starts_flat = is_gpu and limits.max_requests > 1
         self._early: list[tuple[int, int, float]] = []  # what `observe` was first given
         self._forget()
 
     def _forget(self) -> None:
         self._steps = 0
         self._mean_units = self._mean_s = self._variance = self._covariance = 0.0
-        self._fixed_units = 0.0  # the cost of an empty step, in units
+        # The cost of an empty step, in units.
+        self._fixed_units = float(self.limits.max_units) if self._starts_flat else 0.0
         self._unit_s = 0.0
 
     @property
@@ -71,17 +78,28 @@ class StepCost:
         self._covariance = (1 - weight) * (self._covariance + weight * d_units * d_s)
         # Steps of one size give no slope, so the line then keeps its shape and follows the mean.
         if self._variance > (0.25 * self._mean_units) ** 2 and self._mean_s > 0:
-            slope = max(self._covariance / self._variance, 0.02 * self._mean_s / self._mean_units)
+            slope = self._slope()
             self._fixed_units = max(0.0, self._mean_s / slope - self._mean_units)
         self._unit_s = self._mean_s / (self._fixed_units + self._mean_units)
+
+    def _slope(self) -> float:
+        fitted = self._covariance / self._variance
+        if not self._starts_flat:
+            return max(fitted, 0.02 * self._mean_s / self._mean_units)
+        # It moves only as far as noise cannot explain, since it is carried far beyond these steps.
+        steps = min(self._steps, _MEMORY_STEPS)
+        doubt = _GPU_NOISE * self._mean_s / math.sqrt(steps * self._variance)
+        before = self._mean_s / (self._fixed_units + self._mean_units)
+        least = 0.1 * self._mean_s / self.limits.max_units
+        return max(least, fitted - doubt, min(before, fitted + doubt))
 
 
 class RunnerCosts:
     """The three phases of one set of weights."""
 
-    def __init__(self, spec: RunnerSpec) -> None:
+    def __init__(self, spec: RunnerSpec, is_gpu: bool = False) -> None:
         self._spec = spec
-        self.phases = {phase: StepCost(spec.limits[phase]) for phase in Phase}
+        self.phases = {phase: StepCost(spec.limits[phase], is_gpu) for phase in Phase}
         self._units_per_s = dict.fromkeys(Phase, 1 / spec.frame_s)
         self._units_per_s[Phase.CONDITIONING] = CHARS_PER_S
         self.longest_step_s = 0.0

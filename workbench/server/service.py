@@ -101,7 +101,9 @@ class Service:
         """`engine.speak(text, **options)`, within the client's quota. Leaving the block aborts."""
         self.check_model(options["model"])
         if not self.engine.is_running:
-            raise FaultError("The engine has stopped. Start the server again.")
+            raise FaultError(
+                self.engine.failure or "The engine has stopped. Start the server again."
+            )
         quota = self.quota(connection)
         num_chars = len(text) if isinstance(text, str) else 0  # a `SocketText` charges for itself
         quota.check_length(num_chars)

@@ -150,7 +150,8 @@ class Baker:
         with self._baking.holding(self.name):
             if remote_baker := self.remote_baker:
                 return remote_baker.bake(self.name, data)
-            return self.model.bake(data, self._models.placement)
+            with self._models.runners.using_device():
+                return self.model.bake(data, self._models.placement)
 
     def read(self, path: Path) -> files.BakedVoice:
         """Read a voice file. Raises if it is damaged, or is for another model."""

@@ -10,6 +10,7 @@ from typing import Any
 
 from workbench.cancellation import POLL_S, check_cancelled
 from workbench.container import usable_cores
+from workbench.engine.replicas.messages import ReplicaLostError
 from workbench.engine.replicas.replica import Replica
 from workbench.errors import FaultError, WorkbenchError, one_line
 from workbench.extras import install_command
@@ -19,10 +20,6 @@ _CONNECT_S = 3.0
 _OBJECT_STORE_BYTES = 256 << 20  # Ray would set aside a third of the RAM
 _OWN_THREAD = ("poll_outputs", "send_commands")
 _OTHER_THREADS = 64
-
-
-class ReplicaLostError(FaultError):
-    """Its message gives the cause as a clause, such as "its process ended"."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,9 +7,13 @@ from typing import Any, Literal
 from workbench.audio.chunk import AudioChunk
 from workbench.engine.request import TextStatus
 from workbench.engine.snapshot import Snapshot
-from workbench.errors import WorkbenchError
+from workbench.errors import FaultError, WorkbenchError
 from workbench.models.contract import Placement, SpeechOptions
 from workbench.scheduler.records import FinishReason, Record
+
+
+class ReplicaLostError(FaultError):
+    """Its message gives the cause as a clause, such as "its process ended"."""
 
 
 @dataclass(frozen=True, slots=True)

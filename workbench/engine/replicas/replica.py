@@ -20,6 +20,7 @@ from workbench.engine.replicas.messages import (
     Opened,
     Outputs,
     PickledPolicy,
+    ReplicaLostError,
     Started,
     Update,
 )
@@ -27,7 +28,6 @@ from workbench.engine.request import Request
 from workbench.errors import FaultError, one_line
 from workbench.models.catalog import CATALOG
 from workbench.models.contract import VoiceData
-from workbench.models.runtime.memory import free_bytes
 from workbench.planning.profiles import Profile
 from workbench.planning.settings import Settings
 from workbench.scheduler.policies import POLICIES
@@ -127,6 +127,9 @@ class Replica:
                 )
         except WorkCancelled:
             raise FaultError("The request was aborted before it began.") from None
+        except FaultError:
+            self._check_running()  # so that the request moves, if this replica is at fault
+            raise
         finally:
             self._opening.discard(serial)
 
@@ -188,6 +191,7 @@ class Replica:
         self._is_urgent.wait(_BUSY_S if self._sent else _IDLE_S)
         self._check_health()
         with self._table.lock:
+            self._check_running()  # under the lock, or its requests might fail and not move
             self._is_urgent.clear()
             records, self._records = self._records, []
             changed, self._changed = self._changed & self._sent.keys(), set()
@@ -198,19 +202,19 @@ class Replica:
             version, error = self._policy_version, self._core.policy_error
         return Outputs(clock(), records, updates, snapshot, version, error)
 
-    def _check_health(self) -> None:
+    def _check_running(self) -> None:
         """A replica that fails requests at once is the least loaded, and would get them all."""
         if not self._table.is_running:
-            raise FaultError("its loop has stopped")
+            cause = (self._table.failure or "its loop has stopped").partition(". ")[0]
+            raise ReplicaLostError(cause[0].lower() + cause[1:].rstrip("."))
+
+    def _check_health(self) -> None:
         if not self._core.loop.is_stepping:
             self._moved_s = clock()
         elif clock() - self._moved_s > STUCK_S:
             raise FaultError(f"a step took more than {STUCK_S:g} s")
-        if not (placement := self._core.placement).is_cpu:
-            try:
-                free_bytes(placement.device)  # after most CUDA errors, every call fails
-            except RuntimeError as error:
-                raise FaultError(f"its GPU failed: {one_line(error)}") from None
+        with suppress(FaultError):  # the engine has then stopped
+            self._core.loop.check_gpu()
 
     def _update(self, sent: _Sent) -> Update:
         request = sent.request

@@ -13,8 +13,8 @@ from typing import Any
 from workbench.engine.arguments import check_count
 from workbench.engine.core import open_bank
 from workbench.engine.replicas.client import ReplicaClient
-from workbench.engine.replicas.cluster import Actor, Cluster, ReplicaLostError
-from workbench.engine.replicas.messages import Call, Started
+from workbench.engine.replicas.cluster import Actor, Cluster
+from workbench.engine.replicas.messages import Call, ReplicaLostError, Started
 from workbench.engine.replicas.remote_request import RemoteRequest
 from workbench.engine.replicas.router import Router, none_is_up
 from workbench.engine.replicas.totals import add_up

@@ -12,8 +12,15 @@ from workbench.cancellation import WorkCancelled
 from workbench.clock import clock
 from workbench.engine.failures import as_failure
 from workbench.engine.replicas.client import ReplicaClient
-from workbench.engine.replicas.cluster import Actor, ReplicaLostError
-from workbench.engine.replicas.messages import Call, Command, Opened, Outputs, PickledPolicy
+from workbench.engine.replicas.cluster import Actor
+from workbench.engine.replicas.messages import (
+    Call,
+    Command,
+    Opened,
+    Outputs,
+    PickledPolicy,
+    ReplicaLostError,
+)
 from workbench.engine.replicas.remote_request import RemoteRequest
 from workbench.engine.request_table import RequestTable
 from workbench.errors import FaultError, QueueFullError, WorkbenchError

@@ -7,6 +7,7 @@ a batch be its members laid end to end with no padding (see `packing`).
 import ctypes
 import zlib
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Protocol
 
 import torch
@@ -40,6 +41,35 @@ def make_conv(weight: Tensor, bias: Tensor, dilation: int = 1) -> Conv:
     if weight.is_cpu and _onednn_runs(weight.dtype):
         return OneDnnConv(weight, bias, dilation)
     return TorchConv(weight, bias, dilation)
+
+
+def convolve(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: Sequence[int] = (1,),
+    padding: Sequence[int] = (0,),
+    dilation: Sequence[int] = (1,),
+) -> Tensor:
+    """`F.conv1d` or `F.conv2d` on a batch, with cuDNN's settings given for this call alone.
+
+    The process's own settings would round float32 to TF32, and may time kernels at each new shape.
+    """
+    return torch._convolution(
+        x,
+        weight,
+        bias,
+        stride,
+        padding,
+        dilation,
+        transposed=False,
+        output_padding=[0] * len(stride),
+        groups=1,
+        benchmark=False,
+        deterministic=torch.are_deterministic_algorithms_enabled(),
+        cudnn_enabled=True,
+        allow_tf32=False,
+    )
 
 
 def _onednn_runs(dtype: torch.dtype) -> bool:
@@ -99,7 +129,7 @@ class TorchConv(_Unfused):
 
     def _convolve(self, x: Tensor) -> Tensor:
         padding, dilation = (0, self.reach), (1, self._dilation)
-        return _as_rows(F.conv2d(_as_image(x), self._weight, self._bias, 1, padding, dilation))
+        return _as_rows(convolve(_as_image(x), self._weight, self._bias, (1, 1), padding, dilation))
 
 
 class OneDnnConv(TorchConv):

@@ -1,8 +1,10 @@
 """Chooses the device and dtype, and has helpers for running inference on them."""
 
 import importlib.util
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,14 +12,21 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from workbench.audio.chunk import Samples
-from workbench.errors import FaultError, WorkbenchError, unknown_name
+from workbench.errors import FaultError, WorkbenchError, one_line, unknown_name
 from workbench.extras import install_command
 from workbench.models.contract import Placement
 from workbench.models.kernels import winograd
+from workbench.models.runtime.memory import free_bytes, is_out_of_memory
 from workbench.models.runtime.threads import keep_to_quota
 
 _BACKENDS = ("native", "vllm")
 _DTYPES = ("float32", "bfloat16")
+# The errors after which CUDA refuses every call of the process, as torch and Triton word them.
+_FATAL = re.compile(
+    r"(CUDA (driver )?error|Triton Error \[CUDA\]): .*(illegal (memory access|instruction)"
+    r"|misaligned address|device-side assert|launch (failure|timed out)|uncorrectable"
+    r"|hardware stack error|invalid program counter)"
+)
 
 
 def choose_placement(device: str | None, dtype: str | None, backend: str = "native") -> Placement:
@@ -53,6 +62,31 @@ def _prefers_bfloat16(device: str) -> bool:
     return torch.cuda.get_device_capability(device)[0] >= 8
 
 
+def check_dtype(placement: Placement) -> None:
+    """Refuse bfloat16 on a GPU from before Ampere, such as a T4."""
+    device = placement.device
+    if placement.dtype == "bfloat16" and not (placement.is_cpu or _prefers_bfloat16(device)):
+        raise WorkbenchError(
+            f"The GPU ({torch.cuda.get_device_name(device)}) has no bfloat16, which needs compute "
+            "capability 8.0. Use the dtype 'float32'."
+        )
+
+
+def fatal_gpu_error(device: str, error: BaseException | None = None) -> str | None:
+    """Say why this process can no longer use CUDA, if that is so.
+
+    The device is asked too, since cuBLAS and cuDNN report such an error as one of their own.
+    """
+    if isinstance(error, RuntimeError) and _FATAL.match(str(error)):
+        return one_line(error)
+    if device != "cpu":
+        try:
+            free_bytes(device)
+        except RuntimeError as refusal:
+            return None if is_out_of_memory(refusal) else one_line(refusal)
+    return None
+
+
 def check_finite(x: Tensor | NDArray[np.float32]) -> None:
     if not (x.isfinite() if isinstance(x, Tensor) else np.isfinite(x)).all():
         raise FaultError(
@@ -70,10 +104,30 @@ def to_samples(pieces: list[Tensor]) -> list[Samples]:
 
 @contextmanager
 def inference(device: torch.device) -> Iterator[None]:
-    """Turn off autograd, and cuDNN's rounding of float32 to TF32."""
+    """Turn off autograd in this thread, and make `device` its current one."""
     with torch.inference_mode():
         if device.type == "cuda":
-            with torch.cuda.device(device), torch.backends.cudnn.flags(True, allow_tf32=False):
+            _turn_off_cudnn_attention()
+            with torch.cuda.device(device):
                 yield
         else:
             yield
+
+
+# torch has these two settings only for the whole process. They are never turned on again, since
+# another thread may be in a step.
+
+
+def _turn_off_cudnn_attention() -> None:
+    """torch prefers it on Hopper, and it builds a plan for each new shape."""
+    cuda = torch.backends.cuda
+    if cuda.math_sdp_enabled():  # type: ignore[no-untyped-call]  # or no kernel might be left
+        cuda.enable_cudnn_sdp(False)
+
+
+def turn_off_tf32_in_lstms() -> None:
+    """Convolutions lose it too: where the two differ, reading `cudnn.allow_tf32` raises."""
+    cudnn: Any = torch.backends.cudnn
+    if cudnn.rnn.fp32_precision == "tf32":
+        cudnn.allow_tf32 = False
+        cudnn.conv.fp32_precision = cudnn.rnn.fp32_precision = "ieee"

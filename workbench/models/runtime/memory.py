@@ -80,7 +80,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 def give_back_memory() -> None:
     """Ask the allocators to return freed memory to the system."""
-    with CAPTURE_LOCK:
+    with CAPTURE_LOCK, suppress(RuntimeError):  # a GPU that has failed refuses
         torch.cuda.empty_cache()
     with suppress(OSError, AttributeError, TypeError):  # glibc only
         ctypes.CDLL(None).malloc_trim(0)

@@ -9,6 +9,7 @@ from torch import Tensor
 from workbench.models.decoder.backbone import Backbone
 from workbench.models.decoder.layers import llama_layer
 from workbench.models.families.qwen3_tts.config import CodecEncoderConfig
+from workbench.models.kernels.conv import convolve
 from workbench.models.loading.weight_reader import WeightReader
 
 _Module = Callable[[Tensor], Tensor]  # of `[channels, time]`
@@ -26,9 +27,8 @@ def _causal(
 
     def run(x: Tensor) -> Tensor:
         padding = (dilation * (shape[2] - 1) + 1 - stride, -x.shape[1] % stride)
-        return F.conv1d(
-            F.pad(x, padding, "replicate" if is_last else "constant"), *weights, stride, 0, dilation
-        )
+        padded = F.pad(x[None], padding, "replicate" if is_last else "constant")
+        return convolve(padded, *weights, [stride], dilation=[dilation])[0]
 
     return run
 

@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from workbench.models.families.qwen3_tts.config import SpeakerConfig
+from workbench.models.kernels.conv import convolve
 from workbench.models.layers.mel import mel_bands
 from workbench.models.loading.weight_reader import WeightReader
 
@@ -20,9 +21,8 @@ class _ReflectConv:
         self._reach = dilation * (taps // 2)
 
     def __call__(self, x: Tensor) -> Tensor:
-        return F.conv1d(
-            F.pad(x, (self._reach,) * 2, "reflect"), *self._weights, dilation=self._dilation
-        )
+        padded = F.pad(x[None], (self._reach,) * 2, "reflect")
+        return convolve(padded, *self._weights, dilation=[self._dilation])[0]
 
 
 class _Res2NetBlock:
