@@ -6,7 +6,7 @@ Triton's interpreter is too slow for whole models. `tests/models/fused` tests th
 import torch
 
 from tests.standin.cuda import kernel
-from workbench.models.kernels.attention import Rows
+from workbench.models.kernels.attention import PAGE, Rows
 from workbench.models.kernels.plain import Kernels
 
 _PLAIN = Kernels()
@@ -18,6 +18,7 @@ def _like(x):
 
 def _row_by_row(positions, tables, owners):
     """New `Rows` for each replay, since they cache what they compute."""
+    tables = tables[:, : int(positions.max()) // PAGE + 1]  # or the plain path reads them all
     return Rows(positions, tables if owners is None else tables[owners])
 
 

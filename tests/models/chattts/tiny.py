@@ -29,7 +29,7 @@ CASES = {
     "hot": (TEXT, 5, {"seed": 5, "temperature": 1.5, "top_k": 90, "repetition_penalty": 1.6}),
     "narrow": (TEXT, 5, {"seed": 9, "temperature": 1.0, "top_p": 0.05}),
     "refined": (TEXT, 5, {"seed": 12, "refine": True}),
-    "refined chinese": ("你好，世界，" * 4 + "一二三。", 5, {"seed": 8, "refine": True}),
+    "refined chinese": ("你好，世界，" * 4 + "一二三。", 5, {"seed": 7, "refine": True}),
 }
 _MARKERS = """Sasr Pasr Easr Stts Ptts Etts Sbreak Pbreak Ebreak uv_break v_break lbreak llbreak
     undefine laugh spk_emb empty_spk music pure""".split()

@@ -1,0 +1,170 @@
+"""What a step of an autoregressive model asks of a GPU, in a GPU's default dtype."""
+
+from importlib import import_module
+
+import numpy as np
+import pytest
+import torch
+
+import workbench
+from tests.helpers import assert_empty, loaded_runner, request_of, snr_db
+from tests.models.llm import tiny as llm
+from tests.standin import counts, cuda
+from workbench.engine.model_checks import CHECKS, RuleChecks
+from workbench.models.decoder import codec
+from workbench.models.kernels import selection
+
+pytestmark = pytest.mark.standin
+FAMILIES = ["qwen3_tts", "voxtral", "moss", "xtts", "chattts", "easymagpie"]
+TWO_SIZES = {"continuous_batch_sizes": [*counts.SIZES], "chunks": {"max_s": 0.32}}
+
+
+def open_tiny(family, folder, profile=TWO_SIZES, **options):
+    model = import_module(f"tests.models.{family}.tiny").for_rules(folder)
+    return workbench.Engine(model, threaded=False, profile=profile, **options)
+
+
+def assert_lean(found):
+    counts.assert_no_loop_over_the_batch(found)
+    for counted in (each for calls in found.values() for each in calls.values()):
+        assert counted["async_uploads"] <= 1
+        assert counts.blocking_copies(counted) == (1 if counts.kernels(counted) else 0)
+        assert not counted["captures"]
+        assert not counted["float64"]
+
+
+@pytest.mark.parametrize("kernels", ["fused", pytest.param("plain", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_batch_of_32_asks_little_more_than_one(family, kernels, tmp_path, monkeypatch):
+    if kernels == "plain":
+        monkeypatch.setattr(selection, "load_fused", lambda: 1 / 0)
+    with open_tiny(family, tmp_path, load_format="dummy") as engine:
+        runner = loaded_runner(engine)
+        assert runner.dtype == torch.bfloat16
+        assert bool(runner.captured.fallbacks) == (kernels == "plain")
+        found = counts.count_speech(engine, "Hi there, at last. " if family == "chattts" else "Hi.")
+        assert {"prefill", "generate", "vocode"} <= set(found[32])
+        assert_lean(found)
+        assert not runner.graphs.misses
+        if kernels == "fused":
+            assert set(runner.captured.limits) == runner.footprint.graphed
+        assert_empty(engine)
+
+
+def test_a_loop_over_the_batch_would_show(tmp_path, monkeypatch):
+    decode = codec.CodecRunner._decode
+
+    def one_by_one(runner, chunks, states):
+        return [decode(runner, [c], [s])[0] for c, s in zip(chunks, states, strict=True)]
+
+    monkeypatch.setattr(codec.CodecRunner, "_decode", one_by_one)
+    with open_tiny("voxtral", tmp_path, load_format="dummy") as engine:
+        found = counts.count_speech(engine)
+    with pytest.raises(AssertionError, match="vocode"):
+        counts.assert_no_loop_over_the_batch(found)
+
+
+def test_a_language_model_is_as_lean(make_toy, tmp_path):
+    llm.build(tmp_path, next(iter(llm.SHAPES)))
+    workbench.register_model("toy", import_module("tests.toy").Toy)
+    with workbench.Engine("toy", threaded=False, profile=TWO_SIZES) as engine:
+        found = {}
+        for size in counts.SIZES:
+            options = {"model": str(tmp_path), "max_tokens": 3, "temperature": 1}
+            answers = [engine.ask("Why?", system="", seed=n, **options) for n in range(size)]
+            found[size] = counts.count_calls([*map(request_of, answers)])
+    assert_lean(found)
+
+
+def test_the_large_qwen_has_a_frame_of_at_most_1500_kernels_and_the_planned_memory():
+    profile = {"continuous_batch_sizes": [*counts.SIZES], "memory": "24GiB"}
+    before = torch.cuda.memory_reserved()
+    torch.cuda.reset_peak_memory_stats()
+    with counts.dry_engine("qwen3-tts-1.7b", profile=profile) as engine:
+        found, runner = counts.count_speech(engine), loaded_runner(engine)
+        assert not runner.graphs.misses
+        graph_bytes = runner.captured.memory_bytes
+    assert_lean(found)
+    assert 500 < counts.kernels(found[32]["generate"]) <= 1500
+    assert all(each["launches"] <= 2 for calls in found.values() for each in calls.values())
+
+    plan = workbench.plan("qwen3-tts-1.7b", profile=profile)
+    parts = {part.name: part.bytes for part in plan.parts}
+    assert 0.5 * parts["CUDA graphs"] < graph_bytes <= parts["CUDA graphs"]
+    planned = sum(parts.values()) - sum(parts[n] for n in ("runtime", "requests", "headroom"))
+    assert 0.9 * planned < torch.cuda.max_memory_reserved() - before <= planned
+
+
+@pytest.fixture(scope="module")
+def qwen(tmp_path_factory):
+    profile = {"stages": {"generation": {"engine": {"max_running_requests": 4}}}}
+    with open_tiny("qwen3_tts", tmp_path_factory.mktemp("qwen"), profile, dtype="float32") as made:
+        yield made
+
+
+def test_the_next_frame_runs_while_the_host_applies_and_plans(qwen, monkeypatch):
+    def speak():
+        """Give the audio, and for each frame whether the device had begun it before its step."""
+        speeches = [qwen.speak("The tide is in.", seed=n, max_frames=20) for n in range(2)]
+        replays, early = cuda.counts["replays"], []
+        steps = 0
+        while step := qwen.step():
+            steps += step.phase != "conditioning"
+            if step.phase == "conditioning":
+                replays = cuda.counts["replays"] - steps
+            elif step.phase == "generation":
+                early.append(cuda.counts["replays"] - replays > steps)
+        assert cuda.counts["replays"] - replays == steps  # so no frame was made in vain
+        return np.concatenate([speech.result().samples for speech in speeches]), early
+
+    qwen.policy = "round-robin"
+    audio, early = speak()
+    assert sum(early) > len(early) / 2
+    monkeypatch.setattr(loaded_runner(qwen).spec, "starts_early", False)
+    expected, early = speak()
+    assert not any(early)
+    assert snr_db(expected, audio) > 90
+
+
+def test_a_frame_that_was_started_early_survives_a_change_of_batch(qwen):
+    def speak(seed):
+        return qwen.speak("The tide is in.", seed=seed, max_frames=12, realtime=False)
+
+    qwen.policy, runner = "round-robin", loaded_runner(qwen)
+    alone = [speak(seed).result().samples for seed in range(3)]
+    leaving, staying = speak(0), speak(1)
+    while runner._next is None or len(runner._next.rows) < 2:
+        qwen.step()
+    qwen.abort(leaving.id)
+    qwen.step()
+    joining = speak(2)  # in the pages that the started frame wrote for the one that left
+    assert snr_db(alone[1], staying.result().samples) > 90
+    assert snr_db(alone[2], joining.result().samples) > 90
+
+
+def test_nothing_is_captured_once_it_is_ready(qwen):
+    captures, runner = cuda.counts["captures"], loaded_runner(qwen)
+    texts = ["Hi.", "The tide is in, at last. " * 20, iter(["The tide ", "is in."])] * 2
+    for speech in [qwen.speak(t, max_frames=14, top_k=n) for n, t in enumerate(texts[:5])]:
+        assert speech.result().duration_s
+    assert cuda.counts["captures"] == captures
+    assert not runner.graphs.misses
+
+
+def test_the_graphs_share_one_pool_and_go_with_their_model(tmp_path):
+    pools = set(cuda.memory.pools)
+    with open_tiny("voxtral", tmp_path):
+        assert len(set(cuda.memory.pools) - pools) == 1
+    assert set(cuda.memory.pools) <= pools
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_six_rules_hold_on_graphs(family, tmp_path):
+    profile = {"stages": {"generation": {"engine": {"max_running_requests": 8}}}}
+    with open_tiny(family, tmp_path, profile, dtype="float32") as engine:
+        checks = RuleChecks(engine)
+        for check in CHECKS:
+            checks.run(check)
+            assert_empty(engine)
