@@ -50,7 +50,7 @@ def _next_call(request):
     if stream.to_generate:
         most = limits.max_units_each if limits.is_divisible else stream.to_generate
         return "generate", min(stream.to_generate, most)
-    return "condition", request.text.segments[0]
+    return ("condition", request.text.segments[0]) if request.text.segments else None
 
 
 def count_calls(requests):
@@ -59,8 +59,7 @@ def count_calls(requests):
     Of a kind's calls, the one with the most launches is given.
     """
     found, chunks = {}, 0
-    while chunks < 2 and all(request.measure_backlog() for request in requests):
-        calls = [*map(_next_call, requests)]
+    while chunks < 2 and all(calls := [r.measure_backlog() and _next_call(r) for r in requests]):
         method = min(name for name, _ in calls)  # so that none vocodes before all can
         batch = [
             (r, work) for r, (name, work) in zip(requests, calls, strict=True) if name == method
