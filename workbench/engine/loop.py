@@ -44,6 +44,7 @@ class Loop:
                 return None
             step = ModelStep(plan, self.check_gpu)
             try:
+                self._prepare_thread(step)
                 step.run()
                 if plan.spec.starts_early and self._must_repeat(plan):
                     step.start_next()  # the device works while this step is applied
@@ -79,6 +80,17 @@ class Loop:
         if plan and self._governor and threading.current_thread() is self.thread:
             self.table.run_housekeeping(self._governor.adjust)
         return plan
+
+    def _prepare_thread(self, step: ModelStep) -> None:
+        runner = next(iter(step.plan.batch)).stream.runner
+        if runner.has_stepped:
+            return
+        with self.table.lock:
+            runner.has_stepped = True
+            is_alone = all(r.spec is runner.spec for r in self.table.requests.values())
+        if is_alone:  # or listeners in mid-speech would wait for it
+            self.table.run_housekeeping(runner.prepare_thread)
+            step.start_s = clock()
 
     def _must_repeat(self, plan: StepPlan[Request]) -> bool:
         with self.table.lock:

@@ -188,6 +188,7 @@ class Runner(ABC, Generic[StreamT]):
 
     footprint: Footprint  # as measured, from when an engine has loaded it
     captured: CapturedGraphs | None = None
+    has_stepped = False  # the engine sets it
 
     def __init__(
         self,
@@ -218,6 +219,12 @@ class Runner(ABC, Generic[StreamT]):
     def dummy_stream(self) -> StreamT | None:
         """A stream in any voice, to measure working memory with. With None, the estimate holds."""
         return None
+
+    def prepare_thread(self) -> None:
+        """Build whatever the thread that runs steps keeps for itself, such as cuDNN's plans.
+
+        The engine calls it there before the first step, unless another runner has requests.
+        """
 
     def unload(self) -> None:
         """Drop the weights, even though finished requests may still refer to the runner."""
