@@ -39,6 +39,7 @@ def test_it_is_left_out_while_another_runner_has_a_request(make_toy, monkeypatch
     monkeypatch.setattr(toy.ToyRunner, "prepare_thread", lambda _: prepared.append(1))
     listener = engine.speak(iter(pieces.get, None))
     assert engine.speak("Hi.", model="another-toy").result().duration_s > 0
+    pieces.put("Hi.")
     pieces.put(None)
     listener.result()
     assert not prepared
