@@ -58,7 +58,7 @@ def store(
     SIZE: tl.constexpr,
     LANES: tl.constexpr,
     MEMBERS: tl.constexpr,
-):
+) -> None:
     """A program for each row and head. Its tile has the group's queries, and then the key."""
     row, head = tl.program_id(0).to(tl.int64), tl.program_id(1)
     members, lanes = tl.arange(0, MEMBERS)[:, None], tl.arange(0, LANES)[None, :]
@@ -148,7 +148,7 @@ def decode(
     SIZE: tl.constexpr,
     LANES: tl.constexpr,
     BLOCK: tl.constexpr,
-):
+) -> None:
     """A program for each query. A group's programs are neighbours, so they share cached reads."""
     index = tl.program_id(0)
     row = (index // (HEADS * GROUP)).to(tl.int64)
@@ -210,7 +210,7 @@ def prefill(
     LANES: tl.constexpr,
     BLOCK: tl.constexpr,
     QUERIES: tl.constexpr,
-):
+) -> None:
     """The rows are cut into tiles, and a program takes one sequence's part of one, for one head.
 
     The first programs each take the part that starts a tile. Then there is one for each sequence,

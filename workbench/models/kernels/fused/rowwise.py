@@ -19,7 +19,7 @@ def add_norm(
     out: tl.tensor,
     WIDTH: tl.constexpr,
     BLOCK: tl.constexpr,
-):
+) -> None:
     """A program for each row."""
     row, columns = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
     inside = columns < WIDTH
@@ -48,7 +48,7 @@ def gated_silu(
     rows: tl.tensor,
     WIDTH: tl.constexpr,
     BLOCK: tl.constexpr,
-):
+) -> None:
     """A program for each `BLOCK` of the output's elements."""
     places = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     row, column = places // WIDTH, places % WIDTH
@@ -69,7 +69,7 @@ def snake(
     rows: tl.tensor,
     WIDTH: tl.constexpr,
     BLOCK: tl.constexpr,
-):
+) -> None:
     """A program for each `BLOCK` of elements."""
     places = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     row, column = places // WIDTH, places % WIDTH

@@ -72,7 +72,7 @@ def sample(
     VOCABULARY: tl.constexpr,
     BLOCK: tl.constexpr,
     TOP_P_FIRST: tl.constexpr,
-):
+) -> None:
     """A program for each draw of each row. `Kernels.sample` says what it does."""
     index = tl.program_id(0).to(tl.int64)
     row, draw, tokens = index // draws, index % draws, tl.arange(0, BLOCK)
