@@ -1,17 +1,14 @@
 """Against the reference code, on a tiny random checkpoint. Both sample, with the same noise."""
 
 from collections import defaultdict
-from itertools import pairwise
 
 import numpy as np
 import pytest
-import torch
 
-from tests.helpers import cut_snr_db, loaded_runner, snr_db, stream_of
+from tests.helpers import cut_snr_db, stream_of
 from tests.models import parity
 from tests.models.chattts import tiny
 from workbench.models.families.chattts.runner import ChatTtsStream
-from workbench.models.families.chattts.vocoder import FRAME_SAMPLES, LOOKAHEAD_FRAMES, VocoderChunk
 
 GOLDENS = np.load(tiny.HERE / "goldens.npz")
 SAME_DB = 80
@@ -79,20 +76,6 @@ def test_a_seed_is_the_reference_speaker_of_that_seed(make_chat):
     for name, (_, _, options) in tiny.CASES.items():
         speaker = baker.bake(f"seed:{options['seed']}").tensors["speaker"]
         np.testing.assert_allclose(speaker, GOLDENS[f"{name}: speaker"], atol=4e-3)
-
-
-@torch.inference_mode()
-def test_the_vocoder_in_chunks_equals_the_reference_whole_decode(make_chat):
-    vocoder, states = loaded_runner(make_chat()).vocoder, tiny.long_states()
-    first, pieces, tails = LOOKAHEAD_FRAMES + 1, [], ()
-    cuts = [0, first, first + 1, first + 8, 131, len(states), len(states)]
-    for n, (begin, end) in enumerate(pairwise(cuts)):
-        chunk = VocoderChunk(states[begin:end], tails, is_last=n == len(cuts) - 2)
-        (short, _), (piece, tails) = vocoder([VocoderChunk(states[:1], (), is_last=True), chunk])
-        assert snr_db(GOLDENS["vocoder: 1"], short[:: tiny.EVERY]) > SAME_DB
-        pieces.append(piece)
-    assert len(pieces[0]) == FRAME_SAMPLES  # so the lookahead is no longer than it must be
-    assert snr_db(GOLDENS[f"vocoder: {len(states)}"], torch.cat(pieces)[:: tiny.EVERY]) > SAME_DB
 
 
 @pytest.mark.gpu

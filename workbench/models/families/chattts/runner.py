@@ -35,17 +35,15 @@ from workbench.models.families.chattts.text import (
     simplify,
 )
 from workbench.models.families.chattts.vocoder import (
-    FRAME_SAMPLES,
     LOOKAHEAD_FRAMES,
     SAMPLE_RATE,
-    Tails,
     Vocoder,
-    VocoderChunk,
+    VocoderRunner,
+    VocoderState,
 )
 from workbench.models.loading.checkpoint import Checkpoint, open_checkpoint
 from workbench.models.loading.hub import Locate
 from workbench.models.loading.weight_reader import WeightReader
-from workbench.models.runtime.devices import to_samples
 from workbench.models.runtime.transfers import Array
 from workbench.text.segments import TextRules
 
@@ -63,16 +61,6 @@ class Refinement:
 
     limit: int  # of tokens
     written: tuple[int, ...] = ()
-
-
-@dataclass(frozen=True, slots=True)
-class VocoderState:
-    """What a passage keeps between two chunks."""
-
-    samples: Tensor  # decoded, and not yet returned
-    fed: int = 0  # frames
-    tails: Tails = ()
-    is_flushed: bool = False
 
 
 def speed_level(speed: float) -> int:
@@ -184,13 +172,14 @@ class ChatTtsStream(AutoregressiveStream[ChatTtsConfig, PromptBuilder]):
         return self.runner.backend.reservation(rows + self.cap(passage))
 
     def state_bytes(self, passage: Passage) -> int:
-        state = passage.vocoder
-        held = [state.samples, *state.tails] if state else []
-        return len(passage.frames) * self.speaker.nbytes + sum(tensor.nbytes for tensor in held)
+        on_host = 4 * self.runner.config.hidden_size * len(passage.frames)
+        on_host += passage.vocoder.samples.nbytes if passage.vocoder else 0
+        return super().state_bytes(passage) + (on_host if self.runner.placement.is_cpu else 0)
 
 
 class ChatTtsRunner(AutoregressiveRunner[ChatTtsConfig, PromptBuilder, ChatTtsStream]):
     estimate, stream_type = staticmethod(estimate), ChatTtsStream
+    codec: VocoderRunner
 
     def load(self, locate: Locate | None) -> list[Checkpoint]:
         config, self.sample_rate = self.config, SAMPLE_RATE
@@ -203,6 +192,7 @@ class ChatTtsRunner(AutoregressiveRunner[ChatTtsConfig, PromptBuilder, ChatTtsSt
         text_end = self.tokenizer.controls[_TEXT_END]
         heads = Heads(WeightReader(embed, "", self.dtype), config, text_end)
         self.vocoder = Vocoder(decoder, vocos, config.hidden_size)
+        self.codec = VocoderRunner(self.vocoder, self.graphs, self.placement.sequences)
         llama.skip(["embed_tokens."])  # Llama's own table, which the model never uses
         self.load_backend(WeightReader(llama, "", self.dtype), config.shape(), heads, MAX_TOKENS)
         return [embed, decoder, vocos, llama]
@@ -214,26 +204,4 @@ class ChatTtsRunner(AutoregressiveRunner[ChatTtsConfig, PromptBuilder, ChatTtsSt
     def decode(
         self, batch: Sequence[tuple[ChatTtsStream, int]]
     ) -> tuple[list[Samples], list[VocoderState]]:
-        states, chunks = [], {}
-        for n, (stream, count) in enumerate(batch):
-            passage = stream.passages[0]
-            state = passage.vocoder or VocoderState(torch.zeros(0, device=self.device))
-            if not state.is_flushed:
-                fed = min(len(passage.frames), passage.vocoded + count + LOOKAHEAD_FRAMES)
-                is_last = passage.is_generated and fed == len(passage.frames)
-                new = passage.frames[state.fed : fed]  # empty if the only new token was the end
-                frames = torch.from_numpy(
-                    np.array(new, np.float32).reshape(-1, self.config.hidden_size)
-                ).to(self.device)
-                chunks[n] = VocoderChunk(frames, state.tails, is_last)
-                state = replace(state, fed=fed, is_flushed=is_last)
-            states.append(state)
-        made = self.vocoder([*chunks.values()]) if chunks else []
-        for n, (samples, tails) in zip(chunks, made, strict=True):
-            joined = torch.cat([states[n].samples, samples])
-            states[n] = replace(states[n], samples=joined, tails=tails)
-        cuts = [(s, count * FRAME_SAMPLES) for s, (_, count) in zip(states, batch, strict=True)]
-        return (
-            to_samples([state.samples[:cut] for state, cut in cuts]),
-            [replace(state, samples=state.samples[cut:].clone()) for state, cut in cuts],
-        )
+        return self.codec.decode_passages([(stream.passages[0], n) for stream, n in batch])

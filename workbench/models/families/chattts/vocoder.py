@@ -1,20 +1,27 @@
 """Turns hidden states into a mel spectrogram and then samples. Vocos's phases need float32.
 
-Every layer is non-causal. Each keeps the past rows that its next windows need, and lags by the
-future rows that they need. So the chunks equal the whole decode, and no row is computed twice.
+Every layer is non-causal, so each runs as a causal one whose output lags by the future rows that it
+needs. The chunks equal the whole decode, and no row is computed twice.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
+from workbench.audio.chunk import Samples
+from workbench.models.autoregressive.passage import Passage
+from workbench.models.decoder.codec import CodecRunner
 from workbench.models.kernels.linear import to_linear
+from workbench.models.layers.causal import ChunkBatch, CodecState
 from workbench.models.layers.convnext import ConvNext
 from workbench.models.loading.checkpoint import Checkpoint
 from workbench.models.loading.weight_reader import WeightReader
+from workbench.models.runtime.transfers import Array
+from workbench.scheduler.work import BatchLimits
 
 SAMPLE_RATE, FRAME_SAMPLES = 24_000, 512
 _FFT, _HOP, _MELS = 1024, 256, 100
@@ -24,101 +31,197 @@ _DECODER_BLOCKS, _DILATION, _VOCOS_BLOCKS = 12, 2, 8
 _LAG = 3 + 3 * (_DILATION * _DECODER_BLOCKS + 1 + _VOCOS_BLOCKS) + _OVERLAP // 2
 LOOKAHEAD_FRAMES = _LAG // 2
 _MAX_MAGNITUDE = 100
-Tails = tuple[Tensor, ...]  # each layer's latest input; none at the start
+_Function = Callable[[Tensor], Tensor]
 
 
 @dataclass(frozen=True, slots=True)
-class VocoderChunk:
-    # [frames, hidden]. A first chunk that is not also the last must exceed the lookahead.
-    frames: Tensor
-    tails: Tails
-    is_last: bool
+class _Layer:
+    context: int  # the rows that a row sees, besides itself
+    first: Callable[[Tensor, Tensor], Tensor]  # of its input's rows, and each window's first row
+    rest: tuple[_Function, ...] = ()
+
+    def then(self, *after: _Function) -> "_Layer":
+        return replace(self, rest=(*self.rest, *after))
+
+    def __call__(self, rows: Tensor, starts: Tensor) -> Tensor:
+        x = self.first(rows, starts)
+        for function in self.rest:
+            x = function(x)
+        return x
 
 
-class _WindowedPass:
-    """One pass over concatenated chunks. Each layer in turn takes its old tail and leaves a new."""
-
-    def __init__(self, chunks: Sequence[VocoderChunk]) -> None:
-        self._chunks, self.lengths = chunks, [2 * len(chunk.frames) for chunk in chunks]
-        self.tails: list[list[Tensor]] = [[] for _ in chunks]
-
-    def windows(self, x: Tensor, taps: int, dilation: int = 1) -> Tensor:
-        """`[rows, channels, taps]`, for each row whose window is now whole."""
-        context, found = dilation * (taps - 1), []
-        edge = x.new_zeros(context // 2, x.shape[1])
-        parts = torch.split(x, self.lengths)
-        for chunk, new, part in zip(self._chunks, self.tails, parts, strict=True):
-            tail = chunk.tails[len(new)] if chunk.tails else edge
-            rows = torch.cat([tail, part, edge] if chunk.is_last else [tail, part])
-            new.append(rows[-context:].clone())
-            found.append(rows.unfold(0, context + 1, 1)[:, :, ::dilation].transpose(1, 2))
-        self.lengths = [*map(len, found)]
-        return torch.cat(found).transpose(1, 2)  # channels stay adjacent, which copies fastest
+def _windows(taps: int) -> _Layer:
+    """It gives `[rows, taps, channels]`."""
+    return _Layer(taps - 1, lambda rows, starts: rows.unfold(0, taps, 1).mT.index_select(0, starts))
 
 
-class _WindowedConv:
-    def __init__(self, weight: Tensor, bias: Tensor) -> None:
-        self._taps, self._linear = weight.shape[2], to_linear((weight.mT.flatten(1), bias))
-
-    def __call__(self, x: Tensor, run: _WindowedPass) -> Tensor:
-        return self._linear(run.windows(x, self._taps).mT.flatten(1))
+def _conv(weight: Tensor, bias: Tensor) -> _Layer:
+    return _windows(weight.shape[2]).then(nn.Flatten(), to_linear((weight.mT.flatten(1), bias)))
 
 
-def _through(blocks: list[ConvNext], x: Tensor, run: _WindowedPass, dilation: int) -> Tensor:
-    for block in blocks:
-        windows = run.windows(x, 7, dilation)
-        x = block(windows[:, :, 3], windows)
-    return x
+class _Block:
+    """A ConvNeXt block. Summing shifted rows is faster than gathering each row's window."""
+
+    def __init__(self, block: ConvNext, dilation: int) -> None:
+        self._block, self._dilation = block, dilation
+        self._taps = block.weight[:, 0].T.contiguous().unbind()
+
+    def __call__(self, rows: Tensor, starts: Tensor) -> Tensor:
+        step = self._dilation
+        count = len(rows) - 6 * step
+        y = torch.addcmul(self._block.bias, rows[:count], self._taps[0])
+        for n in range(1, 7):
+            y.addcmul_(rows[n * step : n * step + count], self._taps[n])
+        x = rows[3 * step :].index_select(0, starts)
+        return self._block.feed_forward(x, y.index_select(0, starts))
+
+
+def _block(block: ConvNext, dilation: int = 1) -> _Layer:
+    return _Layer(6 * dilation, _Block(block, dilation))
+
+
+def _decoder_layers(checkpoint: Checkpoint, size: int) -> list[_Layer]:
+    top = WeightReader(checkpoint, "", torch.float32)
+    read = top.under("decoder")
+    neck, width = read.width("conv_in.0.bias", 128), read.width("conv_in.2.bias", 512)
+    conv_in = _conv(*read.affine("conv_in.0", neck, size, 3)).then(F.gelu)
+    conv_hidden = _conv(*read.affine("conv_in.2", width, neck, 3))
+    *blocks, last = (
+        _block(
+            ConvNext(read.under(f"decoder_block.{n}"), width, 4 * width, gain="weight"), _DILATION
+        )
+        for n in range(_DECODER_BLOCKS)
+    )
+    project = to_linear(read.pointwise("conv_out", size, width, biased=False))
+    weight, bias = top.affine("out_conv", _MELS, size, 3, biased=False)
+    to_mel = _conv(weight * top.take("coef", 1, _MELS, 1).view(-1, 1, 1), bias)
+    return [conv_in, conv_hidden, *blocks, last.then(project), to_mel]
+
+
+def _vocos_layers(checkpoint: Checkpoint) -> list[_Layer]:
+    top = WeightReader(checkpoint, "", torch.float32)
+    read = top.under("backbone")
+    width, inner = read.width("embed.bias", 512), read.width("convnext.0.pwconv1.bias", 1536)
+    embed = _conv(*read.affine("embed", width, _MELS, 7))
+    embed = embed.then(read.norm("norm", width, 1e-6, biased=True))
+    *blocks, last = (
+        _block(ConvNext(read.under(f"convnext.{n}"), width, inner)) for n in range(_VOCOS_BLOCKS)
+    )
+    norm = read.norm("final_layer_norm", width, 1e-6, biased=True)
+    to_spectrum = to_linear(top.affine("head.out", _FFT + 2, width), padded=True)
+    window = top.take("head.istft.window", _FFT)
+    checkpoint.skip(["feature_extractor."])  # from samples to mels, for training
+    last = last.then(norm, to_spectrum, InverseFft(window))
+    return [embed, *blocks, last, _windows(_OVERLAP).then(_OverlapAdd(window))]
+
+
+class InverseFft:
+    """It is a matrix product, so that it is the same on every device.
+
+    The model gives DC and Nyquist a phase. A CPU's FFT drops their imaginary parts, but cuFFT's
+    result is then undefined. cuFFT also builds a plan for each number of rows.
+    """
+
+    def __init__(self, window: Tensor) -> None:
+        units = np.eye(_FFT // 2 + 1)
+        basis = np.fft.irfft(np.concatenate([units, 1j * units[1:-1]]))  # [parts, samples]
+        weight = torch.from_numpy(basis.T.copy()).to(window) * window[:, None]
+        self._to_wave = to_linear((weight, torch.zeros_like(window)))
+
+    def __call__(self, x: Tensor) -> Tensor:
+        """From log magnitudes and phases to windowed waves, each followed by a 1."""
+        magnitudes, phases = x[:, : _FFT + 2].chunk(2, 1)
+        magnitudes = magnitudes.exp().clamp(max=_MAX_MAGNITUDE)
+        parts = magnitudes * phases.cos(), (magnitudes * phases.sin())[:, 1:-1]
+        return F.pad(self._to_wave(torch.cat(parts, 1)), (0, 1), value=1)
+
+
+class _OverlapAdd:
+    def __init__(self, window: Tensor) -> None:
+        self._energies = window.square().view(_OVERLAP, _HOP).flip(0)
+
+    def __call__(self, windows: Tensor) -> Tensor:
+        """Beyond a passage's ends, a wave's 1 is a 0, so its window adds no energy."""
+        hops = [windows[:, -1 - n, n * _HOP : (n + 1) * _HOP] for n in range(_OVERLAP)]
+        return torch.stack(hops).sum(0) / (windows[:, :, -1:] * self._energies).sum(1)
 
 
 class Vocoder:
+    """A causal codec, whose samples are `LOOKAHEAD_FRAMES` behind its input."""
+
     def __init__(self, decoder: Checkpoint, vocos: Checkpoint, hidden: int) -> None:
-        self._read_decoder(decoder, hidden // 2)
-        self._read_vocos(vocos)
+        self.groups = hidden + 1  # a hidden state, and the number of frames in its passage
+        self._layers = [*_decoder_layers(decoder, hidden // 2), *_vocos_layers(vocos)]
 
-    def _read_decoder(self, checkpoint: Checkpoint, size: int) -> None:
-        top = WeightReader(checkpoint, "", torch.float32)
-        read = top.under("decoder")
-        neck, width = read.width("conv_in.0.bias", 128), read.width("conv_in.2.bias", 512)
-        self._conv_in = _WindowedConv(*read.affine("conv_in.0", neck, size, 3))
-        self._conv_hidden = _WindowedConv(*read.affine("conv_in.2", width, neck, 3))
-        self._decoder = [
-            ConvNext(read.under(f"decoder_block.{n}"), width, 4 * width, gain="weight")
-            for n in range(_DECODER_BLOCKS)
-        ]
-        self._project = to_linear(read.pointwise("conv_out", size, width, biased=False))
-        weight, bias = top.affine("out_conv", _MELS, size, 3, biased=False)
-        self._to_mel = _WindowedConv(weight * top.take("coef", 1, _MELS, 1).view(-1, 1, 1), bias)
+    def __call__(self, codes: Tensor, chunks: ChunkBatch) -> Tensor:
+        chunks.rate = 2
+        x, ends = (
+            codes[:, :-1].reshape(2 * len(codes), -1),
+            2 * codes[:, -1:].expand(-1, 2).flatten(),
+        )
+        positions = chunks.positions()
+        for layer in self._layers:
+            rows, starts = chunks.with_tails(x, layer.context)
+            positions = positions - (layer.context + 1) // 2
+            x = _run_inside(layer, rows, starts, (positions >= 0) & (positions < ends))
+        return x
 
-    def _read_vocos(self, checkpoint: Checkpoint) -> None:
-        top = WeightReader(checkpoint, "", torch.float32)
-        read = top.under("backbone")
-        width, inner = read.width("embed.bias", 512), read.width("convnext.0.pwconv1.bias", 1536)
-        self._embed = _WindowedConv(*read.affine("embed", width, _MELS, 7))
-        self._first_norm = read.norm("norm", width, 1e-6, biased=True)
-        self._vocos = [
-            ConvNext(read.under(f"convnext.{n}"), width, inner) for n in range(_VOCOS_BLOCKS)
-        ]
-        self._last_norm = read.norm("final_layer_norm", width, 1e-6, biased=True)
-        self._to_spectrum = top.linear("head.out", _FFT + 2, width, biased=True)
-        self._window = top.take("head.istft.window", _FFT)
-        checkpoint.skip(["feature_extractor."])  # from samples to mels, for training
 
-    def __call__(self, chunks: Sequence[VocoderChunk]) -> list[tuple[Tensor, Tails]]:
-        """Give the samples that each chunk completes. The total is half a frame short."""
-        run = _WindowedPass(chunks)
-        x = torch.cat([chunk.frames for chunk in chunks]).float()
-        x = x.view(2 * len(x), x.shape[1] // 2)
-        x = self._conv_hidden(F.gelu(self._conv_in(x, run)), run)
-        mel = self._to_mel(self._project(_through(self._decoder, x, run, _DILATION)), run)
-        x = _through(self._vocos, self._first_norm(self._embed(mel, run)), run, 1)
-        magnitudes, phases = self._to_spectrum(self._last_norm(x)).chunk(2, 1)
-        spectra = torch.polar(magnitudes.exp().clamp(max=_MAX_MAGNITUDE), phases)
-        waves = torch.fft.irfft(spectra, _FFT) * self._window
+def _run_inside(layer: _Layer, rows: Tensor, starts: Tensor, is_inside: Tensor) -> Tensor:
+    """Rows outside a passage are the next layer's padding, so they must be zeros."""
+    if not rows.is_cpu:  # no shape may depend on a value
+        return torch.where(is_inside[:, None], layer(rows, starts), 0)
+    if is_inside.all():
+        return layer(rows, starts)
+    inside = is_inside.nonzero()[:, 0]
+    made = layer(rows, starts[inside])
+    return made.new_zeros(len(starts), made.shape[1]).index_copy_(0, inside, made)
 
-        # The window's energy is overlap-added with the waves, so it is also zero beyond the ends.
-        both = torch.cat([waves, self._window.square().expand_as(waves)], 1)
-        windows = run.windows(both, _OVERLAP).view(-1, 2, _OVERLAP, _HOP, _OVERLAP)
-        sums = torch.stack([windows[:, :, -1 - n, :, n] for n in range(_OVERLAP)]).sum(0)
-        pieces = torch.split(sums[:, 0] / sums[:, 1], run.lengths)
-        return [(x.flatten(), tuple(tails)) for x, tails in zip(pieces, run.tails, strict=True)]
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class VocoderState(CodecState):
+    samples: Samples  # decoded, and not yet returned
+
+
+class VocoderRunner(CodecRunner):
+    """A passage's first chunk takes the lookahead in too, and zeros push its last frames out."""
+
+    def add_graphs(self, limits: BatchLimits, batch_sizes: Sequence[int]) -> None:
+        widest = limits.max_units_each + LOOKAHEAD_FRAMES
+        super().add_graphs(replace(limits, max_units_each=widest), batch_sizes)
+
+    def _example(self, size: int, width: int) -> list[Array]:
+        frames, *chunks = super()._example(size, width)
+        return [frames.astype(np.float32), *chunks]
+
+    def decode_passages(
+        self, batch: Sequence[tuple[Passage, int]]
+    ) -> tuple[list[Samples], list[VocoderState]]:
+        """Vocode that many more frames of each. A passage's total is half a frame short."""
+        inputs = {p: chunk for p, count in batch if len(chunk := self._next_input(p, count))}
+        made = self.decode([*inputs.values()], [p.vocoder for p in inputs]) if inputs else ([], [])
+        results = dict(zip(inputs, zip(*made, strict=True), strict=True))
+        pieces, states = [], []
+        for passage, count in batch:
+            old = passage.vocoder
+            new, state = results.get(passage, (np.empty(0, np.float32), old))
+            samples = np.append(old.samples, new) if old else new[_LAG * _HOP :]
+            is_last = passage.is_generated and passage.vocoded + count == len(passage.frames)
+            cut = count * FRAME_SAMPLES
+            pieces.append(samples[: cut - _HOP * is_last].copy())
+            rest = samples[cut:].copy()
+            states.append(VocoderState(state.slot, state.frames, state.side, samples=rest))
+        return pieces, states
+
+    def _next_input(self, passage: Passage, count: int) -> Array:
+        start = passage.vocoder.frames if passage.vocoder else 0
+        stop, frames = passage.vocoded + count + LOOKAHEAD_FRAMES, passage.frames
+        # Each pass reads all the weights, so a CPU makes the end in one. A GPU would pad the rest
+        # of the batch to that length.
+        if passage.is_generated and stop >= len(frames) and self._graphs.device.type == "cpu":
+            stop = len(frames) + LOOKAHEAD_FRAMES
+        chunk = np.zeros((stop - start, len(frames[0]) + 1), np.float32)
+        if new := frames[start:stop]:
+            chunk[: len(new), :-1] = new
+        chunk[:, -1] = len(frames)
+        return chunk
