@@ -13,6 +13,8 @@ from tests.standin import counts, cuda
 from workbench.engine.model_checks import CHECKS, RuleChecks
 from workbench.models.decoder import codec
 from workbench.models.kernels import selection
+from workbench.planning.planner import make_plan
+from workbench.planning.profiles import choose_profile
 
 pytestmark = pytest.mark.standin
 FAMILIES = ["qwen3_tts", "voxtral", "moss", "xtts", "chattts", "easymagpie"]
@@ -88,7 +90,7 @@ def test_the_large_qwen_has_a_frame_of_at_most_1500_kernels_and_the_planned_memo
     assert 500 < counts.kernels(found[32]["generate"]) <= 1500
     assert all(each["launches"] <= 2 for calls in found.values() for each in calls.values())
 
-    plan = workbench.plan("qwen3-tts-1.7b", profile=profile)
+    plan = make_plan(choose_profile("qwen3-tts-1.7b", profile))
     parts = {part.name: part.bytes for part in plan.parts}
     assert 0.5 * parts["CUDA graphs"] < graph_bytes <= parts["CUDA graphs"]
     planned = sum(parts.values()) - sum(parts[n] for n in ("runtime", "requests", "headroom"))

@@ -13,6 +13,7 @@ from workbench.planning.budget import (
     BudgetSplit,
     split_budget,
     split_for_one,
+    with_kv_pool,
 )
 from workbench.planning.model_plan import ModelMemoryPlan
 from workbench.planning.profiles import Profile, SettingChange
@@ -50,7 +51,9 @@ def advice_to_start(budget: Budget, plan: ModelMemoryPlan, profile: Profile) -> 
         changes.append((None, _WORKERS, 1))
     changed = profile.changed(plan.name, changes)
     tokens = plan.footprint.kv.least_tokens if plan.footprint.kv else 0
-    smallest = replace(plan.with_settings(changed.settings), pool_tokens=tokens)
+    smallest = replace(
+        plan.with_settings(changed.settings), pool_tokens=tokens, default_sequences=1
+    )
     least = split_budget(budget, [smallest]).least_bytes
     memory = as_setting(round(_MARGIN * least) + _MARGIN_BYTES)
     text = f"It fits in a memory of {memory} {_describe(changes)}".strip()
@@ -64,7 +67,7 @@ def advice_for_streams(
     is_too_many = plan.footprint.kv is not None and asked.count > MAX_BATCH
     goal = replace(asked, count=MAX_BATCH) if is_too_many else asked
     changes: list[SettingChange] = []
-    if plan.footprint.kv and goal.count > plan.sequences:
+    if plan.footprint.kv and goal.count > with_kv_pool(budget, plan).sequences:
         changes.append((Phase.GENERATION, _SEQUENCES, goal.count))
     if goal.count > plan.max_requests:
         changes.append((None, _MAX_REQUESTS, goal.count))
@@ -95,7 +98,8 @@ def advice_for_more_streams(split: BudgetSplit, profile: Profile, length_s: floa
     [plan] = split.model_plans
     if plan.footprint.kv is None:
         return None
-    more = [[(Phase.GENERATION, _SEQUENCES, n)] for n in (48, 64, 96, 128) if n > plan.sequences]
+    counts = (n for n in (8, 16, 32, 48, 64, 96, 128) if n > plan.sequences)
+    more = [[(Phase.GENERATION, _SEQUENCES, count)] for count in counts]
     best, most = None, 1.1 * allowed_streams(split, length_s).count
     for sequences, pool in product([[], *more], [[], *_fractions(plan)]):
         changes: list[SettingChange] = [*sequences, *pool]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
+from workbench.models.contract import MAX_SEQUENCES
 from workbench.planning.model_plan import ModelMemoryPlan
 from workbench.scheduler.work import BatchLimits, Phase
 from workbench.sizes import MIB, show
@@ -145,6 +146,21 @@ def static_share(plan: ModelMemoryPlan) -> float:
     return GPU_STATIC_SHARE if plan.is_gpu else RAM_STATIC_SHARE
 
 
+def _with_default_sequences(
+    budget: Budget, plan: ModelMemoryPlan, others: Sequence[ModelMemoryPlan]
+) -> ModelMemoryPlan:
+    """Halve the default until the sequences' state and graphs take at most half of the spare."""
+
+    def split(sequences: int) -> BudgetSplit:
+        fewer = replace(plan, default_sequences=sequences, has_margin=True)
+        return split_budget(budget, [*others, fewer])
+
+    sequences, spare = MAX_SEQUENCES, split(1).spare_bytes
+    while sequences > 1 and ((found := split(sequences)).problem or 2 * found.spare_bytes < spare):
+        sequences //= 2
+    return replace(plan, default_sequences=sequences)
+
+
 def with_kv_pool(
     budget: Budget, plan: ModelMemoryPlan, others: Sequence[ModelMemoryPlan] = ()
 ) -> ModelMemoryPlan:
@@ -153,12 +169,14 @@ def with_kv_pool(
     if kv is None:
         return plan
     weights = plan.footprint.weights[Phase.GENERATION]
-    bare = replace(plan, pool_tokens=0, has_margin=True)  # the weights are still an estimate
     sizes = [asked.kv_cache_bytes, (asked.max_total_tokens or 0) * kv.token_bytes]
     if asked.mem_fraction_static:
         sizes.append(max(1, int(asked.mem_fraction_static * budget.total_bytes) - weights))
     size = min(filter(None, sizes), default=None)
+    tokens = kv.least_tokens if size is None else size // kv.token_bytes
+    plan = _with_default_sequences(budget, replace(plan, pool_tokens=tokens), others)
     if size is None:
+        bare = replace(plan, pool_tokens=0, has_margin=True)  # the weights are still an estimate
         least = kv.least_tokens * kv.token_bytes
         bounds = [
             max(plan.sequences * kv.usual_tokens, kv.most_tokens) * kv.token_bytes,

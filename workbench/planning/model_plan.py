@@ -26,6 +26,7 @@ class ModelMemoryPlan:
     workers: int = 0  # threads, in elastic mode; 0 with continuous batching
     max_requests: int = MAX_REQUESTS
     pool_tokens: int = 0
+    default_sequences: int = MAX_SEQUENCES  # fewer where their state and graphs would not fit
     has_margin: bool = False  # allow for weights that measure above their estimate
 
     @classmethod
@@ -60,7 +61,7 @@ class ModelMemoryPlan:
     @property
     def sequences(self) -> int:
         """How many sequences the KV pool serves at once."""
-        largest = max(self.settings.continuous_batch_sizes, default=MAX_SEQUENCES)
+        largest = max(self.settings.continuous_batch_sizes, default=self.default_sequences)
         return self.settings.pool.max_running_requests or largest
 
     @property

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
+from workbench.models.contract import MAX_SEQUENCES
 from workbench.planning.budget import BudgetSplit, static_share
 from workbench.planning.model_plan import ModelMemoryPlan
 from workbench.scheduler.work import CHARS_PER_S, MAX_UNREAD_S, Phase
@@ -44,7 +45,8 @@ def allowed_streams(split: BudgetSplit, length_s: float) -> StreamLimit:
         tokens = _PROMPT_TOKENS + kv.usual_tokens * chars / footprint.segment_chars
         counts["max_running_requests"] = plan.sequences
         counts["kv_pool"] = int(plan.pool_tokens / min(tokens, kv.usual_tokens))
-    counts["memory"] = split.request_bytes // footprint.worst_bytes(chars=chars)
+    if worst_bytes := footprint.worst_bytes(chars=chars):  # 0 if all its state is in pools
+        counts["memory"] = split.request_bytes // worst_bytes
     limit = min(counts, key=counts.__getitem__)
     return StreamLimit(length_s, max(1, counts[limit]), limit)
 
@@ -61,6 +63,11 @@ def explain_limit(split: BudgetSplit, limit: LimitName) -> str:
             source = "in the profile"
         elif plan.settings.continuous_batch_sizes:
             source = "as the largest of continuous_batch_sizes"
+        elif plan.sequences < MAX_SEQUENCES:
+            return (
+                f"max_running_requests, which is {plan.sequences} by default in this budget. "
+                "Raise the budget, or set it in a profile, under stages.generation.engine."
+            )
         return (
             f"max_running_requests, which is {plan.sequences:,} {source}, and not memory. "
             "Raise it in a profile, under stages.generation.engine."

@@ -165,7 +165,7 @@ class Scheduler(Generic[RequestT]):
             request
             for request in movable
             if request not in waiting and elastic in (None, bool(request.spec.workers))
-            if not request.is_paused or (waiting and request.claimed_bytes)
+            if not request.is_paused or (waiting and (request.claimed_bytes or request.kv_reserved))
         ], waiting
 
     def queue_depths(self) -> dict[str, dict[Phase, int]]:
