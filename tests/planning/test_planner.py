@@ -74,7 +74,7 @@ def test_the_presets_suit_any_model(name):
 
 def test_it_predicts_the_pool_that_starves_the_vocoder_and_repairs_it():
     greedy = "config_cls: X\nmodel_path: Qwen/Qwen3-TTS-12Hz-0.6B-Base\nstages:\n  tts_engine:\n"
-    found = plan_text(greedy + "    gpu: 0\n    engine: {mem_fraction_static: 0.9}")
+    found = plan_text(greedy + "    gpu: 0\n    engine: {mem_fraction_static: 0.95}")
     assert not found.fits
     assert "vocoder" in found.problem
     assert parse_yaml(found.profile, "") == parse_yaml(

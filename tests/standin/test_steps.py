@@ -92,9 +92,10 @@ def test_the_large_qwen_has_a_frame_of_at_most_1500_kernels_and_the_planned_memo
 
     plan = make_plan(choose_profile("qwen3-tts-1.7b", profile))
     parts = {part.name: part.bytes for part in plan.parts}
-    assert 0.5 * parts["CUDA graphs"] < graph_bytes <= parts["CUDA graphs"]
-    planned = sum(parts.values()) - sum(parts[n] for n in ("runtime", "requests", "headroom"))
-    assert 0.9 * planned < torch.cuda.max_memory_reserved() - before <= planned
+    largest = max(size for name, size in parts.items() if name.endswith("working memory"))
+    assert 0.5 * largest < graph_bytes <= largest
+    peak_bytes = torch.cuda.max_memory_reserved() - before
+    assert peak_bytes == pytest.approx(plan.peak_bytes - parts["runtime"], rel=0.05)
 
 
 @pytest.fixture(scope="module")

@@ -149,7 +149,7 @@ class LoadedModels(RunnerCache):
                 pool_tokens=plan.pool_tokens,
                 sequences=plan.sequences,
                 buckets=plan.settings.continuous_batch_sizes,
-                limits=tuple(map(plan.limits, Phase)),
+                limits=tuple(self.split.limits[-1][phase] for phase in Phase),
             )
             runner = in_own_thread(lambda: wanted.load(placement))
             runner.footprint = in_own_thread(lambda: measure(runner, estimate, placement))

@@ -240,8 +240,11 @@ class RuleChecks:
                 time.sleep(0.005)  # its text comes from a thread
         _expect(not self._engine.step(), "an unread request went on")
         _expect(speech.metrics.audio_s < MAX_UNREAD_S + 5, "`vocode` gave over 5 s in one chunk")
-        held = speech._request.stream.held_bytes
-        _expect(held <= speech._request.worst_bytes, f"a long request grew to {held:,} bytes")
+        stream, most = speech._request.stream, speech._request.worst_bytes
+        if kv := stream.runner.footprint.kv:  # its part of the pools is not in `worst_bytes`
+            most += stream.kv_most * kv.token_bytes + kv.state_bytes
+        held = stream.held_bytes
+        _expect(held <= most, f"a long request grew to {held:,} bytes")
         _expect(next(pulled) < 1000 * len(TEXT) / len(self._text), "it read text without bound")
         del speech
         gc.collect()

@@ -149,7 +149,7 @@ def static_share(plan: ModelMemoryPlan) -> float:
 def _with_default_sequences(
     budget: Budget, plan: ModelMemoryPlan, others: Sequence[ModelMemoryPlan]
 ) -> ModelMemoryPlan:
-    """Halve the default until the sequences' state and graphs take at most half of the spare."""
+    """Halve the default until the sequences' state takes at most half of the spare memory."""
 
     def split(sequences: int) -> BudgetSplit:
         fewer = replace(plan, default_sequences=sequences, has_margin=True)

@@ -26,7 +26,7 @@ class ModelMemoryPlan:
     workers: int = 0  # threads, in elastic mode; 0 with continuous batching
     max_requests: int = MAX_REQUESTS
     pool_tokens: int = 0
-    default_sequences: int = MAX_SEQUENCES  # fewer where their state and graphs would not fit
+    default_sequences: int = MAX_SEQUENCES  # fewer where their state would not fit
     has_margin: bool = False  # allow for weights that measure above their estimate
 
     @classmethod
@@ -76,11 +76,10 @@ class ModelMemoryPlan:
 
     @property
     def graph_bytes(self) -> int:
-        """The graphs share one pool, which is as large as the largest step's working memory."""
+        """Until graphs are captured, their pool is planned as their phases' working memory."""
         if captured := self.footprint.captured:
             return captured.memory_bytes + captured.count * _GRAPH_BYTES
-        steps = [self._step_bytes(p, self.limits(p)) for p in Phase if self.is_graphed(p)]
-        return max(steps) + _USUAL_GRAPHS * _GRAPH_BYTES if steps else 0
+        return _USUAL_GRAPHS * _GRAPH_BYTES if any(map(self.is_graphed, Phase)) else 0
 
     def is_graphed(self, phase: Phase) -> bool:
         if captured := self.footprint.captured:
@@ -131,10 +130,8 @@ class ModelMemoryPlan:
         )
 
     def working_bytes(self, phase: Phase, limits: BatchLimits) -> int:
-        """What a step takes while it runs. A graph takes nothing more than its pool."""
-        return 0 if self.is_graphed(phase) else self._step_bytes(phase, limits)
-
-    def _step_bytes(self, phase: Phase, limits: BatchLimits) -> int:
+        if self.footprint.captured and self.is_graphed(phase):
+            return 0
         units = max(limits.max_units, self.footprint.limits[phase].max_units_each)
         units += limits.context_units * limits.max_requests
         return units * self.footprint.unit_bytes[phase] * (self.workers or 1)
@@ -143,4 +140,7 @@ class ModelMemoryPlan:
         return self.working_bytes(phase, self.limits(phase, 0))
 
     def least_stage_bytes(self, phase: Phase) -> int:
-        return self.static_bytes(phase) + self.least_working_bytes(phase)
+        """What counts against a stage's share. The graphs' pool serves every stage, so does not."""
+        captured = self.footprint.captured if phase is Phase.GENERATION else None
+        shared = captured.memory_bytes if captured else 0
+        return self.static_bytes(phase) - shared + self.least_working_bytes(phase)

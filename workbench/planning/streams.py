@@ -96,7 +96,8 @@ def peak_bytes(split: BudgetSplit, running: StreamCount) -> int:
     count, segment_s = running.count, min(running.length_s, footprint.segment_chars / CHARS_PER_S)
     frames = math.ceil(segment_s / footprint.frame_s)
     idle = split.budget.runtime_bytes + sum(footprint.weights.values()) + plan.graph_bytes
-    total = idle
+    graphed = [plan.working_bytes(p, most) for p, most in limits.items() if plan.is_graphed(p)]
+    total = idle + max(graphed, default=0)  # one pool, which the largest graph fills
     for phase, most in limits.items():
         wanted = segment_s * CHARS_PER_S if phase is Phase.CONDITIONING else frames
         each, batch = min(most.max_units_each, wanted), min(count, most.max_requests)

@@ -12,8 +12,8 @@ from tests.models.qwen3_tts import goldens, tiny
 from workbench import WorkbenchError
 from workbench.lab.prompts import PROMPTS
 from workbench.models.autoregressive.passage import frame_cap
-from workbench.models.families.qwen3_tts.codec import MAX_CHUNK_FRAMES
 from workbench.models.loading import hub
+from workbench.models.runtime.tensors import kept_bytes
 from workbench.scheduler.records import MemoryWait
 
 
@@ -112,8 +112,9 @@ def test_a_requests_codec_state_is_within_what_is_planned(make_qwen):
     runner, stream, most = runner_of(speech), stream_of(speech), 0
     while engine.step():
         most = max([most, *map(stream.state_bytes, stream.passages)])
-    ring = runner.vocoder._backbone.new_ring(MAX_CHUNK_FRAMES)
-    assert ring.nbytes < most <= runner.footprint.stream_bytes
+    pool = runner.codec.pool
+    assert most == pytest.approx(kept_bytes(pool, "cpu") / pool.slots, rel=0.02)
+    assert most <= runner.footprint.kv.state_bytes
 
 
 def test_sampling_defaults_are_the_reference(make_qwen):
