@@ -17,7 +17,7 @@ from workbench.models.contract import Placement
 from workbench.models.families.xtts.cleaning import Cleaner
 from workbench.models.families.xtts.model import Xtts
 from workbench.models.families.xtts.runner import XttsStream
-from workbench.models.families.xtts.vocoder import LatentResampler
+from workbench.models.families.xtts.vocoder import LatentResampler, decode_chunks
 from workbench.models.layers.windows import Window
 from workbench.models.loading import hub
 from workbench.voicebank.bank import VoiceBank
@@ -45,9 +45,8 @@ def test_each_frame_decoded_as_early_as_it_may_be_equals_the_whole(make_xtts, sp
     [whole] = vocoder([Window(0, rows.shape[2], rows.shape[2])], [rows[0].T], speaker)
     pieces = []
     for frame in range(len(latents)):
-        known = list(latents[: frame + 1 + resampler.lookahead_frames])
-        window, rows = resampler.window(known, frame, frame + 1)
-        pieces += vocoder([window], [rows], speaker)
+        known = [*latents[: frame + 1 + resampler.lookahead_frames].numpy()]
+        pieces += decode_chunks(vocoder, [resampler.chunk(known, frame, frame + 1)], speaker)
     assert all(map(len, pieces))
     assert snr_db(whole, torch.cat(pieces)) > 90
 

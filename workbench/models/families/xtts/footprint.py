@@ -42,7 +42,7 @@ def estimate(config: XttsConfig, placement: Placement) -> Footprint:
         segment_chars=chars,
         audio_bytes_per_s=4 * SAMPLE_RATE if placement.is_cpu else 0,
         loading_bytes=200_000_000 if placement.is_cpu else 0,
-        stream_bytes=4 * shape.hidden * args.max_frames,
+        stream_bytes=4 * shape.hidden * args.max_frames if placement.is_cpu else 0,
         voices_bytes=VOICES_BYTES,
         kv=decoder.kv_shape(shape, placement, usual, most, 1 / frame_s + _TEXT_TOKENS_PER_S, most),
         graphed=frozenset({Phase.CONDITIONING, Phase.GENERATION}),

@@ -32,7 +32,12 @@ from workbench.models.families.xtts.footprint import estimate
 from workbench.models.families.xtts.heads import Heads
 from workbench.models.families.xtts.speaker import SpeakerEncoder
 from workbench.models.families.xtts.tokenizer import TextTokenizer
-from workbench.models.families.xtts.vocoder import SLOWEST, LatentResampler, read_vocoder
+from workbench.models.families.xtts.vocoder import (
+    SLOWEST,
+    LatentResampler,
+    decode_chunks,
+    read_vocoder,
+)
 from workbench.models.families.xtts.weights import Float32Dummy, read_checkpoint
 from workbench.models.layers.hifigan import HifiGan
 from workbench.models.loading.checkpoint import Checkpoint
@@ -130,7 +135,8 @@ class XttsStream(AutoregressiveStream[XttsConfig, TextTokenizer]):
         return StepOutput(latent.copy(), codes, codes.last == self._args.gpt_stop_audio_token)
 
     def state_bytes(self, passage: Passage) -> int:
-        return 4 * self._args.gpt_n_model_channels * len(passage.frames)
+        in_ram = len(passage.frames) if self.runner.placement.is_cpu else 0
+        return 4 * self._args.gpt_n_model_channels * in_ram
 
 
 def _halves(words: tuple[Word, ...]) -> tuple[tuple[Word, ...], ...]:
@@ -179,13 +185,9 @@ class XttsRunner(AutoregressiveRunner[XttsConfig, TextTokenizer, XttsStream]):
         return stream
 
     def decode(self, batch: Sequence[tuple[XttsStream, int]]) -> tuple[list[Samples], list[None]]:
-        windows, latents = [], []
+        chunks = []
         for stream, count in batch:
             frames, done = stream.passages[0].frames, stream.passages[0].vocoded
-            window, rows = stream.resampler.window(
-                [*map(torch.from_numpy, frames)], done, done + count
-            )
-            windows.append(window)
-            latents.append(rows.to(self.device))
+            chunks.append(stream.resampler.chunk(frames, done, done + count))
         speakers = torch.stack([stream.voice.speaker for stream, _ in batch])
-        return to_samples(self.vocoder(windows, latents, speakers)), [None] * len(batch)
+        return to_samples(decode_chunks(self.vocoder, chunks, speakers)), [None] * len(batch)

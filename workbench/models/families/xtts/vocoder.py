@@ -2,8 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
 
+import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from workbench.models.families.xtts.config import (
@@ -17,6 +21,7 @@ from workbench.models.families.xtts.config import (
 from workbench.models.layers.hifigan import ConvWeights, HifiGan, StageWeights
 from workbench.models.layers.windows import Window
 from workbench.models.loading.weight_reader import WeightReader
+from workbench.models.runtime.transfers import Array, upload
 
 SLOWEST, FASTEST = 0.5, 2.0
 _STRIDES, _TAPS, _DILATIONS, _OUTER_TAPS = (8, 8, 2, 2), (3, 7, 11), (1, 3, 5), 7
@@ -54,6 +59,34 @@ def read_vocoder(read: WeightReader, hidden: int, dtype: torch.dtype) -> HifiGan
     )
 
 
+@dataclass(frozen=True, slots=True)
+class LatentChunk:
+    """Each of the window's rows is a weighted sum of a few latents."""
+
+    window: Window
+    latents: Sequence[Array]
+    sources: Array  # [rows, terms], indices of `latents`
+    weights: Array  # [rows, terms]
+
+
+def decode_chunks(
+    vocoder: HifiGan, chunks: Sequence[LatentChunk], speakers: Tensor
+) -> list[Tensor]:
+    """Give each chunk's samples. All their rows are made at once, on the device."""
+    offsets = accumulate((len(chunk.latents) for chunk in chunks), initial=0)
+    terms = np.concatenate([np.full(len(c.sources), c.sources.shape[1]) for c in chunks])
+    arrays = [
+        np.concatenate([c.sources.ravel() + n for c, n in zip(chunks, offsets, strict=False)]),
+        np.array([latent for chunk in chunks for latent in chunk.latents], np.float32),
+        terms.cumsum() - terms,
+        np.concatenate([chunk.weights.ravel() for chunk in chunks]),
+    ]
+    sources, latents, starts, weights = upload(arrays, speakers.device)
+    rows = F.embedding_bag(sources, latents, starts, mode="sum", per_sample_weights=weights)
+    members = torch.split(rows, [chunk.window.total for chunk in chunks])
+    return vocoder([chunk.window for chunk in chunks], [*members], speakers)
+
+
 class LatentResampler:
     """Applies the reference code's chain of linear interpolations to any part of a passage.
 
@@ -69,8 +102,8 @@ class LatentResampler:
             unsettled = unsettled * scale + max(1, (scale + 1) / 2)
         self.lookahead_frames = math.ceil((context + unsettled) / self._rate)
 
-    def window(self, latents: Sequence[Tensor], start: int, stop: int) -> tuple[Window, Tensor]:
-        """Give the window that frames `start` to `stop` cover, and its rows with their context."""
+    def chunk(self, latents: Sequence[Array], start: int, stop: int) -> LatentChunk:
+        """Describe the rows that frames `start` to `stop` cover, with their context."""
         sizes = [len(latents)]
         for scale in self._scales:
             sizes.append(max(1, int(sizes[-1] * scale)))
@@ -81,17 +114,14 @@ class LatentResampler:
 
         begin, end = edge(start), sizes[-1] if stop == len(latents) else edge(stop)
         first, last = max(0, begin - self._context), min(sizes[-1], end + self._context)
-        rows = self._rows(latents, sizes[:-1], first, last)
-        return Window(begin - first, end - first, last - first), rows
-
-    def _rows(self, latents: Sequence[Tensor], sizes: list[int], first: int, last: int) -> Tensor:
-        """Give rows `first` to `last` after one interpolation for each input size in `sizes`."""
-        if not sizes:
-            return torch.stack(list(latents[first:last]))
-        step, final = 1 / self._scales[len(sizes) - 1], sizes[-1] - 1
-        places = ((torch.arange(first, last) + 0.5) * step - 0.5).clamp(0, final)
-        low, high = int(places[0]), min(int(places[-1]) + 1, final)
-        x = self._rows(latents, sizes[:-1], low, high + 1)
-        places = (places - low).to(x.device, non_blocking=True)
-        left = places.long()
-        return torch.lerp(x[left], x[(left + 1).clamp(max=high - low)], places.frac()[:, None])
+        sources = np.arange(first, last, dtype=np.int64)[:, None]
+        weights = np.ones(sources.shape, np.float32)
+        for scale, size in reversed([*zip(self._scales, sizes, strict=False)]):
+            # In float32, as torch's interpolation places them.
+            places = ((sources.astype(np.float32) + 0.5) * (1 / scale) - 0.5).clip(0, size - 1)
+            left, right_share = places.astype(np.int64), places % 1
+            sources = np.hstack([left, np.minimum(left + 1, size - 1)])
+            weights = np.hstack([weights * (1 - right_share), weights * right_share])
+        low, high = sources.min(), sources.max()
+        window = Window(begin - first, end - first, last - first)
+        return LatentChunk(window, latents[low : high + 1], sources - low, weights)
