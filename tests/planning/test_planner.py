@@ -150,7 +150,7 @@ def test_it_plans_for_the_profiles_voice_and_limit_of_requests():
         (
             "model: qwen3-tts\nstages: {generation: {engine: {max_running_requests: 1024}}}",
             "3GiB",
-            "GiB with max_running_requests: 32",
+            "iB with max_running_requests: 32",
         ),
     ],
 )

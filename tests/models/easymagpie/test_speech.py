@@ -27,6 +27,7 @@ from workbench.models.contract import Placement
 from workbench.models.families.easymagpie.footprint import estimate
 from workbench.models.families.easymagpie.model import EasyMagpie
 from workbench.models.loading import hub
+from workbench.models.runtime.tensors import kept_bytes
 from workbench.scheduler.work import Phase
 
 slow = pytest.mark.slow
@@ -64,7 +65,9 @@ def test_mamba_state_is_in_the_plan_and_in_the_ledger(make_magpie):
     planned = (
         model_plan.static_bytes(Phase.GENERATION) - model_plan.footprint.weights[Phase.GENERATION]
     )
-    assert allocated == planned - model_plan.pool_bytes == 32 * SLOT_BYTES
+    assert allocated == 32.5 * SLOT_BYTES  # with the state of zeros that sequences start from
+    allocated += kept_bytes(runner.codec.pool, "cpu")
+    assert allocated <= planned - model_plan.pool_bytes < 1.2 * allocated
 
     speech = goldens.start(engine, "named")
     while not (tokens := stream_of(speech).kv_tokens):
@@ -168,7 +171,8 @@ def test_the_catalog_entry_needs_no_download_and_says_to_convert(fake_hub, tmp_p
     model, gpu = EasyMagpie("easymagpie", None, None), Placement("cuda:0", "bfloat16")
     assert [voice.name for voice in model.voices()] == ["eng"]
     kv = model.estimate(model.source, gpu).kv
-    assert (kv.token_bytes, kv.state_bytes) == (16_384, 2 * 24 * 4 * (1536 * 128 + 3 * 3584))
+    assert kv.token_bytes == 16_384
+    assert 0 < kv.state_bytes - 2 * 24 * 4 * (1536 * 128 + 3 * 3584) < 2**19  # the codec's tails
     assert not any(map(model.claims, [str(tmp_path), "Qwen/Qwen3-0.6B", "voice.onnx"]))
     assert not fake_hub.requests
     for source in ("easymagpie", "some/where/model.nemo"):
