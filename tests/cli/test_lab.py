@@ -10,6 +10,7 @@ from tests.speech_server import speech_server, tone
 from workbench import Result
 
 
+@pytest.mark.slow
 def test_bench_records_and_replay_serves_with_no_model(run, start, tmp_path):
     (tmp_path / "in.txt").write_bytes("Café one.\r\n\r\nTwo.\r\n".encode("utf-16"))
     load = ["--prompts", "in.txt", "--requests", 4, "--concurrency", 2]

@@ -1,6 +1,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 
 def test_plan_exits_by_its_answer_and_writes_a_repair(start, run, refusal, tmp_path):
     greedy = ["plan", "voxtral-tts", "--memory", "24GiB", "--mem-fraction-static", "0.93"]
@@ -14,6 +16,7 @@ def test_plan_exits_by_its_answer_and_writes_a_repair(start, run, refusal, tmp_p
     assert "Nearest: memory" in refusal("plan", "fixed.yaml")
 
 
+@pytest.mark.slow
 def test_plan_fails_if_the_streams_that_were_asked_for_would_wait(start):
     crowd = ["plan", "qwen3-tts-1.7b", "--memory", "24GiB", "--streams", "500"]
     text, data = start(*crowd), start(*crowd, "--json")

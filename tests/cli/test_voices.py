@@ -49,6 +49,7 @@ def test_a_removed_voice_is_listed_and_restored_for_its_own_model(run, refusal, 
     assert kokoro.voices()[0].source == "af_heart"
 
 
+@pytest.mark.slow
 def test_a_dry_run_takes_the_language_from_its_own_models_voice(run, kokoro):
     def fifteen(*arguments):
         return run("say", "--dry-run", "15", "--voice", *arguments)[0].strip()

@@ -46,6 +46,7 @@ def test_when_the_loop_dies_readers_and_newcomers_are_told_why(make_toy, monkeyp
     wait_until(lambda: not engine._core.loop.thread.is_alive())
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_after_a_fork_the_old_engine_refuses_and_a_new_one_speaks():
     script = """if True:

@@ -176,6 +176,7 @@ def test_a_second_engine_that_the_first_would_crowd_out_is_refused(make_toy, mon
     assert len(workbench.compare(["deadline", "throughput"], load, engine=engine).runs) == 2
 
 
+@pytest.mark.slow
 def test_the_listening_check_hears_speech_that_has_got_worse(piper, monkeypatch):
     load = Load(requests=2, prompts=SHORT)
     good = workbench.bench(piper, load)

@@ -78,12 +78,14 @@ await asyncio.gather(task, return_exceptions=True)
 """)
 
 
+@pytest.mark.slow
 def test_an_interrupt_ends_a_lab_run_and_does_not_keep_its_engine(kernel):
     load = "workbench.Load(requests=500, rate=50, tokens_per_s=50)"
     kernel.run(f"{SOON}workbench.bench(engine, {load})", interrupt=True)
     kernel.run(STILL_WORKS + "del engine\nwait_until(lambda: not our_threads(), 5)")
 
 
+@pytest.mark.slow
 def test_running_a_cell_again_leaks_no_thread_or_model(kernel):
     cell = """
 engine = workbench.Engine("toy", device="cpu")

@@ -77,6 +77,7 @@ def test_the_runtime_does_not_depend_on_the_page_cache(tmp_path):
         assert growth(own) > 48 * MIB
 
 
+@pytest.mark.slow
 def test_pipers_smallest_budget_starts_from_an_export_and_a_smaller_one_does_not(piper, tmp_path):
     least = smallest("piper")
     with pytest.MonkeyPatch.context() as patch:  # this process has grown beyond such a budget

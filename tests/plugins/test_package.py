@@ -71,6 +71,7 @@ print(len(workbench.plugins.check_model("hum")))
 """
 
 
+@pytest.mark.slow
 def test_python_finds_the_good_plugins_and_the_broken_ones_break_only_themselves(run):
     assert run("-c", PROGRAM).stdout == "8\n"
 

@@ -182,6 +182,7 @@ def test_it_needs_an_engine_that_runs_by_itself(make_toy):
             workbench.create_app(engine)
 
 
+@pytest.mark.slow
 def test_the_command_serves_it_alone_without_importing_gradio():
     code = "import sys; sys.modules['gradio'] = None; from workbench.cli import main; main()"
     url = f"http://127.0.0.1:{(port := free_port())}/"

@@ -52,6 +52,7 @@ def transfers(fake_hub, name):
     return sum(method == "GET" and path.endswith(name) for method, path in fake_hub.requests)
 
 
+@pytest.mark.slow
 def test_six_requests_for_a_downloading_voice_stop_no_other_and_it_ends_when_they_go(
     address, ask, fake_hub
 ):

@@ -90,6 +90,7 @@ def assert_recovers(server):
     assert len(server.log.read_text().splitlines()) <= 2  # one warning a minute
 
 
+@pytest.mark.slow
 def test_idle_connections_leave_handles_for_the_engine_and_for_health(server):
     host, port = server.address.split(":")
     with visit(server.address, max_queue=None) as page, ExitStack() as stack:

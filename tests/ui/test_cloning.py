@@ -16,6 +16,7 @@ def address(tmp_path, request, serve):
         yield serve(engine)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("address", ["1.7B-VoiceDesign"], indirect=True)
 def test_the_page_offers_what_the_model_has_and_says_that_it_is_noise(open_page):
     page = open_page()

@@ -32,6 +32,7 @@ def test_each_large_family_works_in_the_page_the_route_and_the_lab(
         assert_empty(engine)
 
 
+@pytest.mark.slow
 def test_the_picker_gives_the_licence_before_anything_is_downloaded(open_page):
     page = open_page()
     page.get_by_label("Model", exact=True).select_option("voxtral-tts")

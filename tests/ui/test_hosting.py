@@ -32,6 +32,7 @@ def test_without_a_websocket_the_page_streams_over_http(open_page, address, pipe
     wait_until(lambda: piper.snapshot().active == 0, timeout_s=10)
 
 
+@pytest.mark.slow
 def test_a_visitor_logs_in_and_finds_their_voice_again_after_a_reload(open_page, serve):
     url = f"http://{serve(api_key='key', public=True)}/"
 

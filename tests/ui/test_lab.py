@@ -1,6 +1,7 @@
 import shutil
 import zipfile
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.helpers import wait_until
@@ -54,6 +55,7 @@ def test_policies_are_compared_heard_and_replayed_here_and_in_a_report(
     assert not faults
 
 
+@pytest.mark.slow
 def test_a_job_shows_progress_and_ends_on_cancel_or_when_the_page_goes(open_page, piper):
     page = open_lab(open_page)
     for leave in (page.get_by_role("button", name="Cancel").click, page.close):
@@ -65,6 +67,7 @@ def test_a_job_shows_progress_and_ends_on_cancel_or_when_the_page_goes(open_page
     wait_until(lambda: piper.snapshot().active == 0)
 
 
+@pytest.mark.slow
 def test_a_recorded_search_opens_with_its_curve(open_page, tmp_path):
     page = open_lab(open_page)
     page.get_by_label("Recorded run").set_input_files(

@@ -82,6 +82,7 @@ def test_the_planner_repairs_a_profile_and_the_settings_export(open_page, downlo
     assert page.evaluate(size) == [1440, 900]
 
 
+@pytest.mark.slow
 def test_the_fields_the_plan_and_the_download_always_agree(open_page, download, tmp_path):
     page = open_page()
     page.get_by_role("tab", name="Memory").click()

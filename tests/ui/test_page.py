@@ -113,6 +113,7 @@ def test_an_error_is_shown_and_the_page_goes_on(open_page):
     expect(page.get_by_role("link", name="Download")).to_be_visible()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("scheme", "text"), [("light", "23, 26, 38"), ("dark", "233, 235, 244")])
 def test_it_fits_one_screen_in_light_and_dark(open_page, scheme, text):
     page = open_page(color_scheme=scheme)
@@ -139,6 +140,7 @@ def test_it_works_on_a_phone(open_page):
     assert page.get_by_role("cell", name="estimated").first.evaluate(lines) == 1
 
 
+@pytest.mark.slow
 def test_the_tabs_are_one_stop_and_follow_the_arrow_keys(open_page):
     page = open_page()
     page.get_by_role("tab", name="Live").focus()

@@ -47,6 +47,7 @@ def speak_and_wait(page):
     expect(page.get_by_role("link", name="Download")).to_be_visible()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("width", [1440, 390])
 def test_many_policies_fit_and_one_gives_its_reason_as_text(
     open_page, serve, policies, make_toy, width, tmp_path

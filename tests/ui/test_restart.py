@@ -128,6 +128,7 @@ def test_it_notices_a_server_that_went_without_a_word(open_page, server, is_fall
     expect_speech_and_graphs(page)
 
 
+@pytest.mark.slow
 def test_no_socket_is_tried_while_the_server_is_away(open_page, piper):
     """Browsers delay a WebSocket more after each failure, until the fallback would win."""
 

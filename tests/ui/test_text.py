@@ -27,6 +27,7 @@ def test_a_file_is_dropped_or_chosen_and_a_bad_one_leaves_the_text(open_page):
     expect(box).to_have_value("“Hi”")
 
 
+@pytest.mark.slow
 def test_pronunciations_warnings_and_subtitles(open_page):
     page = open_page()
     page.get_by_label("Text", exact=True).fill("Pay $5 in 東京 to 李.")

@@ -7,6 +7,7 @@ def address(kokoro, serve):
     return serve(kokoro)
 
 
+@pytest.mark.slow
 def test_filter_preview_blend_save_and_restore(open_page, kokoro):
     page = open_page()
     page.get_by_label("Text", exact=True).fill("Hello there.")
