@@ -1,5 +1,6 @@
 import asyncio
 import json
+import signal
 import threading
 from dataclasses import replace
 
@@ -190,3 +191,21 @@ def test_the_listening_check_hears_speech_that_has_got_worse(piper, monkeypatch)
     monkeypatch.setattr(load_generator, "to_flac", flac_backwards)
     (bad := workbench.bench(piper, load)).check_listening()
     assert bad.figures["word_error_rate"] > 0.6
+
+
+@pytest.mark.timeout(20)
+def test_ctrl_c_ends_a_run_even_if_the_system_hands_it_to_another_thread():
+    tracker = ProgressTracker()
+
+    async def work():
+        await asyncio.sleep(0.05)
+        signal.pthread_kill(threading.get_ident(), signal.SIGINT)
+        for _ in range(500):
+            if tracker.is_cancelled:
+                return stopped.append(True)
+            await asyncio.sleep(0.01)
+
+    stopped = []
+    with pytest.raises(KeyboardInterrupt):
+        tracker.run(work())
+    assert stopped

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Callable, Coroutine
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextvars import copy_context
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
@@ -36,7 +36,10 @@ class ProgressTracker:
         """Run on a new thread's event loop, since the caller's may have a running one (Jupyter)."""
         with ThreadPoolExecutor(1, "workbench-lab") as thread:
             try:
-                return thread.submit(copy_context().run, asyncio.run, work).result()
+                future = thread.submit(copy_context().run, asyncio.run, work)
+                while not future.done():  # an endless wait misses a signal that another thread got
+                    wait([future], timeout=0.1)
+                return future.result()
             except KeyboardInterrupt:
                 self._interrupted.set()
                 raise
