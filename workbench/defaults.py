@@ -3,3 +3,4 @@
 DEFAULT_LANGUAGE_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 DEFAULT_WHISPER = "openai/whisper-base"
 TARGET_S, TRIAL_S, TRIALS = 0.5, 20.0, 6  # of a search for capacity
+CHECK_MINUTES = 7.5

@@ -7,6 +7,7 @@ import sys
 import typer
 
 from workbench.cli import lab, voices
+from workbench.cli.check import check
 from workbench.cli.convert import convert
 from workbench.cli.family_options import WithFamilyOptions
 from workbench.cli.models import models
@@ -22,6 +23,7 @@ app.callback(invoke_without_command=True)(serve)
 app.command(cls=WithFamilyOptions)(say)
 app.command()(models)
 app.command()(plan)
+app.command()(check)
 app.command()(lab.bench)
 app.command()(lab.capacity)
 app.command()(lab.compare)

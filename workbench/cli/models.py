@@ -21,6 +21,7 @@ _LANGUAGE_MODEL = (
 
 def models(as_json: options.Json = False) -> None:
     """List the models, with what is downloaded of each."""
+    from workbench.check.verified import verifications
     from workbench.models.catalog import CATALOG
     from workbench.models.loading import hub
 
@@ -31,6 +32,7 @@ def models(as_json: options.Json = False) -> None:
         repos = filter(None, [record["hub_id"], *more])  # a plugin has none
         size = record["downloaded_bytes"] = sum(map(hub.downloaded_bytes, repos))
         record["path"] = str(hub.cache_folder(record["hub_id"])) if size else None
+        record["verified_here"] = [each.sentence for each in verifications(record["name"])]
     if as_json:
         print(json.dumps(records, indent=2))
         return
@@ -44,6 +46,7 @@ def _describe(record: dict[str, Any]) -> None:
         f"{record['description']}.",
         f"From {record['hub_id'] or 'a plugin'}. Licence: {record['licence']}.",
         f"Tested on {record['verified']}.",
+        *record["verified_here"],
     ]
     width, indent = max(40, shutil.get_terminal_size().columns), "    "
     wrapper = textwrap.TextWrapper(width, indent, indent, break_on_hyphens=False)

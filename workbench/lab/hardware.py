@@ -11,11 +11,22 @@ from workbench.version import VERSION
 CORES = usable_cores()
 
 
-def describe_machine() -> str:
+def cpu_name() -> str:
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
     names = [line.split(":")[1].strip() for line in lines if line.startswith("model name")]
-    return f"{CORES} cores of {names[0] if names else platform.processor()}"
+    return names[0] if names else platform.processor() or platform.machine()
+
+
+def describe_machine() -> str:
+    return f"{CORES} cores of {cpu_name()}"
+
+
+def peak_ram_bytes() -> int:
+    """The most RAM that this process has held, or where that is not kept, what it holds now."""
+    status = Path("/proc/self/status")
+    _, is_kept, rest = (status.read_text() if status.exists() else "").partition("VmHWM:")
+    return int(rest.split()[0]) * 1024 if is_kept else psutil.Process().memory_info().rss
 
 
 def read_hardware(device: str | None) -> dict[str, str | int]:

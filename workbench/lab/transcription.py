@@ -24,6 +24,10 @@ _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"  # these count by the cha
 _WORD = regex.compile(rf"[{_UNSPACED}]|[[\w']--[{_UNSPACED}]]+", regex.V1)
 
 
+class WhisperMissingError(WorkbenchError):
+    """Whisper's weights could not be loaded."""
+
+
 def check_installed() -> None:
     if not importlib.util.find_spec("transformers"):
         raise WorkbenchError(
@@ -47,7 +51,7 @@ class Whisper:
                 model, use_safetensors=True, dtype="float32"
             )
         except Exception as error:  # the hub's errors, and those of a folder that is not Whisper's
-            raise WorkbenchError(
+            raise WhisperMissingError(
                 f"Cannot load the Whisper model {model!r}: {one_line(error)}. "
                 "Check the connection, or give a folder."
             ) from error

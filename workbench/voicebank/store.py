@@ -47,12 +47,16 @@ def shared_voices() -> Mapping[str, Path]:
     return own.shared if (own := visitor_folder.get()) else {}
 
 
+def home() -> Path:
+    """The folder for the user's own data."""
+    given = os.environ.get("WORKBENCH_HOME")
+    return Path(given).expanduser() if given else platformdirs.user_data_path("tts-workbench")
+
+
 def root() -> Path:
     if own := visitor_folder.get():
         return own.folder
-    home = os.environ.get("WORKBENCH_HOME")
-    data = Path(home).expanduser() if home else platformdirs.user_data_path("tts-workbench")
-    return data / "voices"
+    return home() / "voices"
 
 
 def folder_name(family: str, network: str = "") -> str:

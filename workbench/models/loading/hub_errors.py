@@ -18,6 +18,10 @@ class HubAccessError(WorkbenchError):
     """The hub will not give this user the repo's files."""
 
 
+class OfflineError(FaultError):
+    """The file is not cached, and downloads are turned off."""
+
+
 def is_missing_file(error: BaseException) -> bool:
     """Recognise any 404 but a missing repo's, since a mirror does not say what it lacks."""
     cause = _cause(error)
@@ -51,7 +55,7 @@ def explain(error: BaseException, repo: str, what: str) -> WorkbenchError:
     if status:
         return FaultError(f"{failed}: the hub answered HTTP {status}. Try again later.")
     if isinstance(cause, errors.OfflineModeIsEnabled):
-        return FaultError(f"{failed}: HF_HUB_OFFLINE is set. Unset it, or give a local file.")
+        return OfflineError(f"{failed}: HF_HUB_OFFLINE is set. Unset it, or give a local file.")
     if _is_disk_error(cause):
         return FaultError(
             f"{failed}: the cache cannot be written ({one_line(cause)}). "

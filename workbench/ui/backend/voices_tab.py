@@ -11,6 +11,7 @@ from typing import Any
 from fastapi import WebSocket, WebSocketDisconnect
 
 from workbench.audio.clips import Clip
+from workbench.check.verified import verified_note
 from workbench.engine.aio import in_thread
 from workbench.engine.failures import as_failure
 from workbench.errors import VoiceExistsError, WorkbenchError
@@ -31,7 +32,7 @@ class VoicesTab:
     def __init__(self, shared: SharedPageState, socket: WebSocket, is_owner: bool) -> None:
         self._service, self._socket, self._is_owner = shared.service, socket, is_owner
         self._bank, self._quota = shared.engine.bank, shared.service.quota(socket)
-        self._visitor_voices = shared.visitor_voices
+        self._engine, self._visitor_voices = shared.engine, shared.visitor_voices
         self._changes = JobQueue(MAX_CHANGES, "saves")
         self._lists = JobQueue(MAX_LISTS, "lists of voices")
         self._listing = asyncio.Lock()  # so that an older list never follows a newer one
@@ -102,6 +103,7 @@ class VoicesTab:
             "takes_clips": baker.model.takes_clips,
             "is_noise": baker.name in self._bank.models.dummies,
             "dummy_caveat": baker.model.dummy_caveat,
+            "verified_here": verified_note(baker.name, self._engine.device, self._engine.dtype),
             "voices": [asdict(voice) for voice in self._bank.list(model)],
             "restorable": sorted(self._bank.restorable(model)),
         }

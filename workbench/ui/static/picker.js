@@ -11,6 +11,7 @@ export class VoicePicker {
   #models = [];
   #voices = [];
   #dummyNote = "";
+  #verifiedHere = "";
 
   constructor(ui, connection) {
     this.#ui = ui;
@@ -27,6 +28,7 @@ export class VoicePicker {
     connection.on("voices", (message) => {
       if (message.model !== ui.model.value) return;
       this.#familyOptions.show(message.family_options);
+      this.#verifiedHere = message.verified_here;
       this.#list(message);
     });
     ui.model.addEventListener("change", () => this.refresh());
@@ -100,7 +102,8 @@ export class VoicePicker {
       !voice.verified && voice.kind !== "saved" && this.#voices.some((each) => each.verified);
     // A card gives its own voice's licence, but must not hide a model's limit on commercial use.
     const hasOwnLicence = voice.kind === "curated" && voice.licence && entry.is_commercial;
-    const tested = `Tested on ${entry.verified}. ${isUntested ? "This voice is untested. " : ""}`;
+    const proof = this.#verifiedHere || `Tested on ${entry.verified}.`;
+    const tested = `${proof} ${isUntested ? "This voice is untested. " : ""}`;
     const licence = hasOwnLicence ? `Licence: ${voice.licence}.` : entry.licence;
     if (this.#dummyNote) verified.textContent = this.#dummyNote;
     else verified.replaceChildren(make("span", {}, tested), licence);
