@@ -14,9 +14,10 @@ from typer import Option
 
 import workbench
 from benchmarks.curve import draw_curves
+from benchmarks.device import Device, describe, onnx_runs_on
 from benchmarks.harness import free_port
 from workbench.lab.formatting import duration, percent
-from workbench.lab.hardware import CORES, describe_machine
+from workbench.lab.hardware import CORES
 from workbench.lab.progress import ProgressTracker
 from workbench.lab.results import CapacityResult, p95
 from workbench.lab.run import Run
@@ -30,9 +31,10 @@ _LOADS = (0.25, 0.5, 0.8, 1.0, 1.15, 1.4)  # of our capacity
 
 
 @contextmanager
-def plain_server(workers: int, threads: int) -> Iterator[workbench.Endpoint]:
+def plain_server(workers: int, threads: int, device: str) -> Iterator[workbench.Endpoint]:
     port = free_port()
-    command = [sys.executable, "-m", "benchmarks.plain_server", *map(str, (port, workers, threads))]
+    arguments = map(str, (port, workers, threads, device))
+    command = [sys.executable, "-m", "benchmarks.plain_server", *arguments]
     with subprocess.Popen(command) as process:
         try:
             while process.poll() is None and not _is_open(port):
@@ -73,12 +75,13 @@ def _capacity(
 
 def main(
     trial_s: float = 40,
+    device: Device = "cpu",
     peer: Annotated[bool, Option(help="Measure piper-tts too.")] = True,
     curve: Annotated[Path | None, Option(help="Draw the curves into this SVG file.")] = None,
 ) -> None:
-    print(describe_machine())
+    print(describe(device))
     curves: dict[str, list[Run]] = {policy: [] for policy in POLICIES}
-    with workbench.Engine("piper", device="cpu") as engine:
+    with workbench.Engine("piper", device=device) as engine:
         ours = _capacity("workbench", as_target(engine), trial_s)
         for part in _LOADS:  # the policies take turns, so that a slow spell falls on all of them
             for engine.policy in POLICIES:
@@ -87,10 +90,10 @@ def main(
                     search.trial(round(part * ours.rate, 2), ProgressTracker())
                 )
                 _show(engine.policy, curves[engine.policy][-1])
-    if peer:
+    if peer and onnx_runs_on(device, "piper-tts"):
         peers = []
         for workers, threads in _ARRANGEMENTS:
-            with plain_server(workers, threads) as server:
+            with plain_server(workers, threads, device) as server:
                 name = f"piper-tts, {workers} workers of {threads} threads"
                 peers.append(_capacity(name, server, trial_s, ours.rate / 4))
         best = max(peers, key=lambda found: found.rate)

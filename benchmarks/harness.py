@@ -14,11 +14,11 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Protocol
 
 import numpy as np
-import psutil
+
+from workbench.lab.hardware import peak_ram_bytes
 
 Figures = dict[str, float]
 Round = Callable[[], dict[str, Figures]]  # one turn of a warm contestant, with a row or several
@@ -95,23 +95,9 @@ def measure(contestant: Contestant, bursts: Sequence[Sequence[str]]) -> Figures:
     }
 
 
-def has_bfloat16() -> bool:
-    """Whether the CPU has bfloat16 instructions. Without them, bfloat16 is many times slower."""
-    import torch  # here, so that it adds nothing to a peer's RAM
-
-    return bool(torch.cpu._is_avx512_bf16_supported())
-
-
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return int(probe.getsockname()[1])
-
-
-def peak_ram_bytes() -> int:
-    status = Path("/proc/self/status")
-    if not status.exists():
-        return psutil.Process().memory_info().rss
-    return int(status.read_text().split("VmHWM:")[1].split()[0]) * 1024
 
 
 def compare(

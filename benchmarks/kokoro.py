@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import typer
 
+from benchmarks.device import Device, onnx_runs_on, onnx_session
 from benchmarks.harness import Contestant, Pool, compare
 from benchmarks.kokoro_files import kokoro_voices
 from benchmarks.ours import Workbench
@@ -33,14 +34,11 @@ PROMPTS = (
 _FILES = {"float32": "onnx/model.onnx", "int8": "onnx/model_quantized.onnx"}
 
 
-def load_peer(kind: str, threads: int) -> Callable[[str, str], Any]:
+def load_peer(kind: str, threads: int, device: str = "cpu") -> Callable[[str, str], Any]:
     """Samples for a text in a voice. Trimming silence would lower the peer's figure."""
-    import onnxruntime
     from kokoro_onnx import Kokoro
 
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    session = onnxruntime.InferenceSession(str(hub.fetch(HUB_ID, _FILES[kind])), options)
+    session = onnx_session(hub.fetch(HUB_ID, _FILES[kind]), threads, device)
     with tempfile.TemporaryDirectory() as folder:  # it wants a file of voices, even unused
         np.savez(Path(folder, "none.npz"))
         peer = Kokoro.from_session(session, f"{folder}/none.npz")
@@ -52,9 +50,9 @@ def load_peer(kind: str, threads: int) -> Callable[[str, str], Any]:
     return speak
 
 
-def kokoro_onnx(kind: str, threads: int, workers: int) -> Pool:
+def kokoro_onnx(kind: str, threads: int, workers: int, device: str) -> Pool:
     """A sentence at a time, which gives it earlier audio than its own streaming does."""
-    speak = load_peer(kind, threads)
+    speak = load_peer(kind, threads, device)
 
     def sentences(prompt: str) -> Iterator[float]:
         return (
@@ -64,19 +62,22 @@ def kokoro_onnx(kind: str, threads: int, workers: int) -> Pool:
     return Pool(sentences, workers, first_sentences_first=workers > 1)
 
 
-def main(rounds: int = 3, as_json: bool = typer.Option(False, "--json")) -> None:
-    ours = partial(Workbench, "kokoro", device="cpu", voices_dir=kokoro_voices())
+def main(
+    rounds: int = 3, device: Device = "cpu", as_json: bool = typer.Option(False, "--json")
+) -> None:
+    ours = partial(Workbench, "kokoro", device=device, voices_dir=kokoro_voices())
     alone: dict[str, Callable[[], Contestant]] = {"workbench": ours}
     burst = dict(alone)
-    alone["workbench, no compiler"] = partial(ours, native_kernels=False)
-    for kind in _FILES:
-        alone[f"kokoro-onnx {kind}, {CORES} threads"] = partial(kokoro_onnx, kind, CORES, 1)
-        burst[f"kokoro-onnx {kind}, {CORES} workers"] = partial(kokoro_onnx, kind, 1, CORES)
+    if device == "cpu":
+        alone["workbench, no compiler"] = partial(ours, native_kernels=False)
+    for kind in _FILES if onnx_runs_on(device, "kokoro-onnx") else ():
+        alone[f"kokoro-onnx {kind}, {CORES} threads"] = partial(kokoro_onnx, kind, CORES, 1, device)
+        burst[f"kokoro-onnx {kind}, {CORES} workers"] = partial(kokoro_onnx, kind, 1, CORES, device)
     results = {
         "Alone": compare(alone, [[prompt] for prompt in PROMPTS], rounds),
         f"{STREAMS} at once": compare(burst, [PROMPTS[:STREAMS]], rounds),
     }
-    report(results, as_json)
+    report(results, device, as_json)
 
 
 if __name__ == "__main__":

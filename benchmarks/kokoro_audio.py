@@ -11,12 +11,12 @@ import numpy as np
 import typer
 
 import workbench
+from benchmarks.device import Device, describe
 from benchmarks.harness import Figures
 from benchmarks.kokoro import PROMPTS as LONG_PROMPTS
 from benchmarks.kokoro import load_peer
 from benchmarks.kokoro_files import kokoro_voices
 from benchmarks.listening import Listener, spectral_distance_db
-from workbench.lab.hardware import describe_machine
 from workbench.lab.prompts import PROMPTS
 from workbench.models.families.kokoro.voices import read_table
 
@@ -75,14 +75,14 @@ def first_audio(engine: "workbench.Engine") -> Figures:
     }
 
 
-def main() -> None:
+def main(device: Device = "cpu") -> None:
     with (
         tempfile.TemporaryDirectory() as home,
         patch.dict(os.environ, WORKBENCH_HOME=home),
-        workbench.Engine("kokoro", voices_dir=kokoro_voices()) as engine,
+        workbench.Engine("kokoro", device=device, voices_dir=kokoro_voices()) as engine,
     ):
         figures = first_audio(engine) | fidelity(engine)
-    print(json.dumps({"machine": describe_machine(), **figures}, indent=2))
+    print(json.dumps({"machine": describe(device), **figures}, indent=2))
 
 
 if __name__ == "__main__":

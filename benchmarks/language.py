@@ -8,7 +8,8 @@ from typing import Any
 
 import typer
 
-from benchmarks.harness import Figures, Round, has_bfloat16, take_turns
+from benchmarks.device import Device, has_bfloat16, leave_out
+from benchmarks.harness import Figures, Round, take_turns
 from benchmarks.tokens import Timed, report, score, token_times
 from workbench.defaults import DEFAULT_LANGUAGE_MODEL
 from workbench.lab.hardware import CORES
@@ -33,10 +34,10 @@ def _prompter() -> Callable[[str], list[int]]:
     )
 
 
-def ours(backend: str) -> Serve:
+def ours(backend: str, device: str, dtype: str) -> Serve:
     from workbench import Engine
 
-    engine = Engine(device="cpu", dtype="float32", backend=backend)
+    engine = Engine(device=device, dtype=dtype, backend=backend)
 
     def serve(questions: list[str], start_s: float) -> list[Timed]:
         (_, cursor), answers = engine.records(), []
@@ -51,24 +52,31 @@ def ours(backend: str) -> Serve:
     return serve
 
 
-def in_turn(dtype: str) -> Serve:
+def in_turn(device: str, dtype: str) -> Serve:
     import torch
     from transformers import AutoModelForCausalLM
 
     model: Any = AutoModelForCausalLM.from_pretrained(DEFAULT_LANGUAGE_MODEL, dtype=dtype)
+    model.to(device)
     prompt, stamps = _prompter(), []
-    model.register_forward_hook(lambda *_: stamps.append(time.perf_counter()))
+
+    def stamp(*_: object) -> None:
+        if device != "cpu":  # a pass returns before the GPU has run it
+            torch.cuda.synchronize(device)
+        stamps.append(time.perf_counter())
+
+    model.register_forward_hook(stamp)
 
     def serve(questions: list[str], start_s: float) -> list[Timed]:
         served = []
         for number, question in enumerate(questions):
             _wait(start_s, number)
             stamps.clear()
-            ids = torch.tensor([prompt(question)])
+            ids = torch.tensor([prompt(question)], device=device)
             with torch.inference_mode():
                 mask = torch.ones_like(ids)
                 model.generate(ids, attention_mask=mask, max_new_tokens=TOKENS, do_sample=False)
-            served.append(Timed(number * GAP_S, [stamp - start_s for stamp in stamps]))
+            served.append(Timed(number * GAP_S, [at_s - start_s for at_s in stamps]))
         return served
 
     return serve
@@ -108,6 +116,16 @@ def plain_vllm(dtype: str) -> Serve:
     return serve
 
 
+def _vllm_runs_on(device: str) -> bool:
+    """vLLM is built for the same kind of device as its torch, and takes the first of them."""
+    import torch
+
+    own = "cuda:0" if torch.version.cuda else "cpu"
+    if own != device:
+        leave_out("vLLM", device, f"this build of it runs on {own}")
+    return own == device
+
+
 def _warmed(name: str, load: Callable[[], Serve]) -> Round:
     serve = load()
     serve(QUESTIONS[:2], time.perf_counter())
@@ -119,15 +137,21 @@ def _warmed(name: str, load: Callable[[], Serve]) -> Round:
     return play
 
 
-def main(rounds: int = 3, as_json: bool = typer.Option(False, "--json")) -> None:
-    contestants: dict[str, Callable[[], Serve]] = {
-        "workbench, float32": partial(ours, "native"),
-        "workbench on vLLM, float32": partial(ours, "vllm"),
-    }
-    for dtype in ("float32", "bfloat16") if has_bfloat16() else ("float32",):
-        contestants[f"vLLM, {dtype}"] = partial(plain_vllm, dtype)
-        contestants[f"transformers in turn, {dtype}"] = partial(in_turn, dtype)
-    report(take_turns([partial(_warmed, *each) for each in contestants.items()], rounds), as_json)
+def main(
+    rounds: int = 3, device: Device = "cpu", as_json: bool = typer.Option(False, "--json")
+) -> None:
+    contestants: dict[str, Callable[[], Serve]] = {}
+    has_vllm = _vllm_runs_on(device)
+    for dtype in ("float32", "bfloat16") if has_bfloat16(device) else ("float32",):
+        if dtype == "float32" or device != "cpu":  # on a CPU, our float32 is as fast
+            contestants[f"workbench, {dtype}"] = partial(ours, "native", device, dtype)
+            if has_vllm:
+                contestants[f"workbench on vLLM, {dtype}"] = partial(ours, "vllm", device, dtype)
+        if has_vllm:
+            contestants[f"vLLM, {dtype}"] = partial(plain_vllm, dtype)
+        contestants[f"transformers in turn, {dtype}"] = partial(in_turn, device, dtype)
+    rows = take_turns([partial(_warmed, *each) for each in contestants.items()], rounds)
+    report(rows, device, as_json)
 
 
 if __name__ == "__main__":

@@ -25,8 +25,8 @@ from playwright.sync_api import Page, sync_playwright
 from websockets.sync.client import connect
 
 import workbench
+from benchmarks.device import Device, describe
 from benchmarks.harness import Figures, free_port
-from workbench.lab.hardware import describe_machine
 from workbench.lab.prompts import PROMPTS
 from workbench.scheduler.records import StepRecord
 
@@ -39,9 +39,9 @@ AudioBufferSourceNode.prototype.start = function (at) {
 """
 
 
-def start_and_idle() -> Figures:
+def start_and_idle(device: str) -> Figures:
     port, start_s = free_port(), time.perf_counter()
-    command = [sys.executable, "-m", "workbench", "--port", str(port)]
+    command = [sys.executable, "-m", "workbench", "--port", str(port), "--device", device]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
         while server.poll() is None:
             with suppress(OSError), urlopen(f"http://127.0.0.1:{port}/health"):
@@ -128,11 +128,15 @@ def photograph(page: Page, path: Path) -> None:
     page.screenshot(path=path)
 
 
-def main(rounds: Annotated[int, typer.Option(min=2)] = 16, screenshot: Path | None = None) -> None:
+def main(
+    rounds: Annotated[int, typer.Option(min=2)] = 16,
+    screenshot: Path | None = None,
+    device: Device = "cpu",
+) -> None:
     from workbench.ui.app import launch
 
-    figures, port = start_and_idle(), free_port()
-    with workbench.Engine("piper") as engine:
+    figures, port = start_and_idle(device), free_port()
+    with workbench.Engine("piper", device=device) as engine:
         launch(engine, "127.0.0.1", port)
         with sync_playwright() as playwright:
             browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
@@ -143,7 +147,7 @@ def main(rounds: Annotated[int, typer.Option(min=2)] = 16, screenshot: Path | No
             if screenshot:
                 photograph(page, screenshot)
         figures |= page_cost(engine, port, rounds)
-    print(json.dumps({"machine": describe_machine(), **figures}, indent=2))
+    print(json.dumps({"machine": describe(device), **figures}, indent=2))
 
 
 if __name__ == "__main__":

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from benchmarks.harness import Contestant, Pool, compare, has_bfloat16
+from benchmarks.device import Device, has_bfloat16, leave_out, onnx_runs_on, onnx_session
+from benchmarks.harness import Contestant, Pool, compare
 from benchmarks.ours import Workbench
 from benchmarks.report import report
 from workbench.lab.hardware import CORES
@@ -24,19 +25,18 @@ if TYPE_CHECKING:
 STREAMS = 32
 
 
-def load_piper_tts(threads: int) -> "PiperVoice":
-    import onnxruntime
+def load_piper_tts(threads: int, device: str) -> "PiperVoice":
     from piper import PiperConfig, PiperVoice
 
     weights, settings = indexed_voices()[DEFAULT_VOICE].files()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
     config = PiperConfig.from_dict(json.loads(settings.read_bytes()))
-    return PiperVoice(onnxruntime.InferenceSession(weights, options), config)
+    return PiperVoice(onnx_session(weights, threads, device), config)
 
 
-def piper_tts(threads: int, workers: int, first_sentences_first: bool = False) -> Pool:
-    voice = load_piper_tts(threads)
+def piper_tts(
+    threads: int, workers: int, first_sentences_first: bool = False, *, device: str
+) -> Pool:
+    voice = load_piper_tts(threads, device)
 
     def sentences(prompt: str) -> Iterator[float]:
         return (len(c.audio_float_array) / c.sample_rate for c in voice.synthesize(prompt))
@@ -82,19 +82,27 @@ def sherpa(threads: int, workers: int, first_sentences_first: bool = False) -> P
     return Pool(sentences, workers, first_sentences_first)
 
 
-def main(rounds: int = 5, as_json: bool = typer.Option(False, "--json")) -> None:
+def main(
+    rounds: int = 5, device: Device = "cpu", as_json: bool = typer.Option(False, "--json")
+) -> None:
+    ours = partial(Workbench, "piper", device=device)
     alone: dict[str, Callable[[], Contestant]] = {
-        "workbench, float32": partial(Workbench, "piper", device="cpu", dtype="float32"),
-        "workbench, float32, no compiler": partial(
-            Workbench, "piper", native_kernels=False, device="cpu", dtype="float32"
-        ),
+        "workbench, float32": partial(ours, dtype="float32")
     }
-    if has_bfloat16():
-        alone["workbench, bfloat16"] = partial(Workbench, "piper", device="cpu", dtype="bfloat16")
+    if device == "cpu":
+        alone["workbench, float32, no compiler"] = partial(ours, False, dtype="float32")
+    if has_bfloat16(device):
+        alone["workbench, bfloat16"] = partial(ours, dtype="bfloat16")
     for profile in ("elastic", "throughput"):
-        alone[f"workbench, {profile}"] = partial(Workbench, "piper", device="cpu", profile=profile)
-    burst = dict(alone)
-    for name, peer in {"piper-tts": piper_tts, "sherpa-onnx": sherpa}.items():
+        alone[f"workbench, {profile}"] = partial(ours, profile=profile)
+    burst, peers = dict(alone), dict[str, Callable[..., Pool]]()
+    if onnx_runs_on(device, "piper-tts"):
+        peers["piper-tts"] = partial(piper_tts, device=device)
+    if device == "cpu":
+        peers["sherpa-onnx"] = sherpa
+    else:
+        leave_out("sherpa-onnx", device, "its wheels on PyPI are for the CPU")
+    for name, peer in peers.items():
         alone[f"{name}, {CORES} threads"] = partial(peer, CORES, 1)
         alone[f"{name}, 1 thread"] = partial(peer, 1, 1)
         burst[f"{name}, 1 worker of {CORES} threads"] = partial(peer, CORES, 1)
@@ -105,7 +113,7 @@ def main(rounds: int = 5, as_json: bool = typer.Option(False, "--json")) -> None
         "Alone": compare(alone, [[prompt] for prompt in PROMPTS], rounds),
         f"{STREAMS} at once": compare(burst, [prompts], rounds),
     }
-    report(results, as_json)
+    report(results, device, as_json)
 
 
 if __name__ == "__main__":

@@ -14,8 +14,8 @@ from starlette.routing import Route
 from benchmarks.piper import load_piper_tts
 
 
-def main(port: int, workers: int, threads: int) -> None:
-    voice, pool = load_piper_tts(threads), ThreadPoolExecutor(workers)
+def main(port: int, workers: int, threads: int, device: str) -> None:
+    voice, pool = load_piper_tts(threads, device), ThreadPoolExecutor(workers)
 
     async def speech(request: Request) -> StreamingResponse:
         sentences = iter(voice.synthesize((await request.json())["input"]))

@@ -8,34 +8,35 @@ from functools import partial
 from typing import Any
 from unittest.mock import patch
 
+import numpy as np
 import typer
 
-from benchmarks.harness import Figures, Round, has_bfloat16, take_turns
+from benchmarks.device import Device, has_bfloat16, leave_out
+from benchmarks.harness import Figures, Round, take_turns
 from benchmarks.tokens import Timed, report, score, token_times
 
 STREAMS, FRAMES = 8, 24
 TEXT, TEXT_TOKENS = "The boats came home late on the evening tide.", 10
+_PEER_PYTHON = ".venv-makers-qwen3_tts/bin/python"
 _VOCODER = {True: "", False: ", no vocoder"}
 
 
-def ours() -> Round:
-    import torch
-
+def ours(device: str) -> Round:
     from workbench import Engine
 
-    engine = Engine("qwen3-tts", device="cpu", load_format="dummy")
+    engine = Engine("qwen3-tts", device=device, load_format="dummy")
     runner: Any = engine.speak(TEXT, max_frames=1)._request.stream.runner
-    codec, frame_samples = runner.vocoder, runner.config.codec.decoder_config.frame_samples
+    frame_samples = runner.config.codec.decoder_config.frame_samples
 
-    def silence(_: object, codes: list[Any], states: list[Any]) -> tuple[list[Any], list[Any]]:
-        return [torch.zeros(len(chunk) * frame_samples) for chunk in codes], states
+    def silence(batch: list[tuple[Any, int]]) -> tuple[list[Any], list[None]]:
+        return [np.zeros(n * frame_samples, np.float32) for _, n in batch], [None] * len(batch)
 
     def serve(streams: int, vocodes: bool) -> Figures:
         async def listen() -> None:
             await asyncio.gather(*(engine.speak(TEXT, max_frames=FRAMES) for _ in range(streams)))
 
         (_, cursor), start_s = engine.records(), time.perf_counter()
-        with patch.object(type(codec), "__call__", type(codec).__call__ if vocodes else silence):
+        with patch.object(runner, "decode", runner.decode if vocodes else silence):
             asyncio.run(listen())
         wall_s, times = (
             time.perf_counter() - start_s,
@@ -51,11 +52,11 @@ def ours() -> Round:
     }
 
 
-def reference(dtype: str) -> Round:
+def reference(dtype: str, device: str) -> Round:
     """qwen-tts needs an older transformers, so it has a venv and a process of its own."""
     from workbench.models.families.qwen3_tts.config import released_files
 
-    command = [".venv-makers-qwen3_tts/bin/python", "-m", "benchmarks.qwen_reference"]
+    command = [_PEER_PYTHON, "-m", "benchmarks.qwen_reference"]
     process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
     def call(*arguments: object) -> Any:
@@ -68,7 +69,7 @@ def reference(dtype: str) -> Round:
         times, wall_s = call(batches, TEXT_TOKENS, FRAMES, vocodes)
         return score([Timed(0, each) for each in times], wall_s)
 
-    call(*released_files("0.6", "CustomVoice"), dtype)
+    call(*released_files("0.6", "CustomVoice"), dtype, device)
     call([1, 2], TEXT_TOKENS, 4, True)
     return lambda: {
         f"qwen-tts {name}, {dtype}{note}": serve(batches, vocodes)
@@ -79,11 +80,18 @@ def reference(dtype: str) -> Round:
 
 def main(
     rounds: int = 3,
-    peer_dtype: str = typer.Option("", help="By default, the faster one on this CPU."),
+    peer_dtype: str = typer.Option("", help="By default, the faster one on the device."),
+    device: Device = "cpu",
     as_json: bool = typer.Option(False, "--json"),
 ) -> None:
-    peer_dtype = peer_dtype or ("bfloat16" if has_bfloat16() else "float32")
-    report(take_turns([ours, partial(reference, peer_dtype)], rounds), as_json)
+    peer_dtype = peer_dtype or ("bfloat16" if has_bfloat16(device) else "float32")
+    contestants = [partial(ours, device)]
+    probe = [_PEER_PYTHON, "-c", "import sys, torch; sys.exit(not torch.cuda.is_available())"]
+    if device == "cpu" or subprocess.run(probe).returncode == 0:
+        contestants.append(partial(reference, peer_dtype, device))
+    else:
+        leave_out("qwen-tts", device, f"the torch of {_PEER_PYTHON} sees no GPU")
+    report(take_turns(contestants, rounds), device, as_json)
 
 
 if __name__ == "__main__":

@@ -7,9 +7,9 @@ from functools import partial
 import psutil
 import typer
 
+from benchmarks.device import Device, describe, leave_out
 from benchmarks.harness import Figures, Round, measure, take_turns
 from benchmarks.ours import Workbench
-from workbench.lab.hardware import describe_machine
 from workbench.lab.prompts import PROMPTS
 
 STREAMS = 32
@@ -21,9 +21,15 @@ def _ram_bytes() -> int:
     return sum(int(process.memory_full_info().pss) for process in family)
 
 
-def contestant(name: str, **options: int) -> Round:
+def _gpus() -> int:
+    import torch
+
+    return torch.cuda.device_count()
+
+
+def contestant(name: str, device: str, **options: int) -> Round:
     start_s = time.perf_counter()
-    engine = Workbench("piper", True, device="cpu", **options)
+    engine = Workbench("piper", True, device=device, **options)
     start_s = time.perf_counter() - start_s
     burst = [PROMPTS[index % len(PROMPTS)] for index in range(STREAMS)]
     engine.serve(burst[:4])
@@ -36,17 +42,23 @@ def contestant(name: str, **options: int) -> Round:
     return play
 
 
-def main(rounds: int = 5, as_json: bool = typer.Option(False, "--json")) -> None:
+def main(
+    rounds: int = 5, device: Device = "cpu", as_json: bool = typer.Option(False, "--json")
+) -> None:
+    kind = device.partition(":")[0]  # Ray chooses each replica's GPU
     factories = [
-        partial(contestant, "in process"),
-        partial(contestant, "1 replica", replicas=1),
-        partial(contestant, "2 replicas", replicas=2),
+        partial(contestant, "in process", device),
+        partial(contestant, "1 replica", kind, replicas=1),
     ]
+    if device == "cpu" or _gpus() > 1:
+        factories.append(partial(contestant, "2 replicas", kind, replicas=2))
+    else:
+        leave_out("The pair of replicas", device, "each needs a GPU of its own")
     results = take_turns(factories, rounds)
     if as_json:
-        print(json.dumps({"machine": describe_machine(), **results}, indent=2))
+        print(json.dumps({"machine": describe(device), **results}, indent=2))
         return
-    print(describe_machine())
+    print(describe(device))
     for name, f in results.items():
         print(
             f"{name:<11} alone: first audio {f['alone_first_audio_p50_s'] * 1e3:.0f} ms, "

@@ -2,8 +2,8 @@
 
 import json
 
+from benchmarks.device import describe
 from benchmarks.harness import Figures
-from workbench.lab.hardware import describe_machine
 
 Results = dict[str, dict[str, Figures]]  # by scenario, then by contestant
 
@@ -16,16 +16,16 @@ def _ratios(ours: Figures, peers: list[Figures]) -> Figures:
     }
 
 
-def report(results: Results, as_json: bool) -> None:
+def report(results: Results, device: str, as_json: bool) -> None:
     for contestants in results.values():
         peers = [f for name, f in contestants.items() if not name.startswith("workbench")]
         for name, figures in contestants.items():
-            if name.startswith("workbench"):
+            if peers and name.startswith("workbench"):
                 figures |= _ratios(figures, peers)
     if as_json:
-        print(json.dumps({"machine": describe_machine(), **results}, indent=2))
+        print(json.dumps({"machine": describe(device), **results}, indent=2))
         return
-    print(describe_machine())
+    print(describe(device))
     for scenario, contestants in results.items():
         print(f"\n{scenario:<58}first audio p50 / p95   × real time   peak RAM")
         for name, f in contestants.items():

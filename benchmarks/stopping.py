@@ -14,16 +14,16 @@ from contextlib import suppress
 import httpx
 import typer
 
+from benchmarks.device import Device, describe
 from benchmarks.harness import free_port
-from workbench.lab.hardware import describe_machine
 from workbench.lab.prompts import PROMPTS
 
 _LONG = " ".join(PROMPTS * 4)
 
 
-def _stop_s(arguments: list[str], prepare: Callable[[], object]) -> float:
+def _stop_s(device: str, arguments: list[str], prepare: Callable[[], object]) -> float:
     """A terminal signals the whole process group."""
-    command = [sys.executable, "-m", "workbench", *arguments]
+    command = [sys.executable, "-m", "workbench", *arguments, "--device", device]
     with (
         tempfile.TemporaryDirectory() as folder,
         subprocess.Popen(
@@ -39,7 +39,7 @@ def _stop_s(arguments: list[str], prepare: Callable[[], object]) -> float:
         return time.perf_counter() - start_s
 
 
-def _server_s(streams: int, *arguments: str) -> float:
+def _server_s(device: str, streams: int, *arguments: str) -> float:
     url = f"http://127.0.0.1:{(port := free_port())}"
 
     def listen() -> None:
@@ -57,29 +57,36 @@ def _server_s(streams: int, *arguments: str) -> float:
             threading.Thread(target=listen, daemon=True).start()
         time.sleep(3)
 
-    return _stop_s(["--port", str(port), *arguments], prepare)
+    return _stop_s(device, ["--port", str(port), *arguments], prepare)
 
 
-def main(replicas: bool = False, as_json: bool = typer.Option(False, "--json")) -> None:
+def main(
+    replicas: bool = False, device: Device = "cpu", as_json: bool = typer.Option(False, "--json")
+) -> None:
     results = {
-        "The server, starting": _stop_s(["--port", str(free_port())], lambda: time.sleep(3)),
-        "The server, idle": _server_s(0),
-        "The server, with 32 streams": _server_s(32),
+        "The server, starting": _stop_s(
+            device, ["--port", str(free_port())], lambda: time.sleep(3)
+        ),
+        "The server, idle": _server_s(device, 0),
+        "The server, with 32 streams": _server_s(device, 32),
         "Loading a large model": _stop_s(
+            device,
             ["say", "Hi.", "-o", "hi.wav", "--model", "qwen3-tts", "--load-format", "dummy"],
             lambda: time.sleep(8),
         ),
-        "say": _stop_s(["say", _LONG * 4, "-o", "long.mp3"], lambda: time.sleep(12)),
+        "say": _stop_s(device, ["say", _LONG * 4, "-o", "long.mp3"], lambda: time.sleep(12)),
         "bench, which prints what it has": _stop_s(
-            ["bench", "--requests", "500"], lambda: time.sleep(15)
+            device, ["bench", "--requests", "500"], lambda: time.sleep(15)
         ),
     }
     if replicas:
-        results["Two replicas, with 32 streams"] = _server_s(32, "--replicas", "2")
+        results["Two replicas, with 32 streams"] = _server_s(
+            device.partition(":")[0], 32, "--replicas", "2"
+        )
     if as_json:
-        print(json.dumps({"machine": describe_machine(), **results}, indent=2))
+        print(json.dumps({"machine": describe(device), **results}, indent=2))
         return
-    print(describe_machine(), *(f"{name:<36}{s:5.2f} s" for name, s in results.items()), sep="\n")
+    print(describe(device), *(f"{name:<36}{s:5.2f} s" for name, s in results.items()), sep="\n")
 
 
 if __name__ == "__main__":

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from benchmarks.device import describe
 from benchmarks.harness import Figures
-from workbench.lab.hardware import describe_machine
 from workbench.scheduler.records import Record, StepRecord
 from workbench.scheduler.work import Phase
 
@@ -43,11 +43,11 @@ def token_times(records: Iterable[Record], start_s: float) -> dict[int, list[flo
     return times
 
 
-def report(rows: dict[str, Figures], as_json: bool) -> None:
+def report(rows: dict[str, Figures], device: str, as_json: bool) -> None:
     if as_json:
-        print(json.dumps({"machine": describe_machine(), **rows}, indent=2))
+        print(json.dumps({"machine": describe(device), **rows}, indent=2))
         return
-    print(f"{describe_machine():<44}tokens   a second  requests/s  first token  between, p50 / p95")
+    print(f"{describe(device):<44}tokens   a second  requests/s  first token  between, p50 / p95")
     for name, f in rows.items():
         print(
             f"{name:<44}{f['tokens']:6.0f}{f['tokens_per_s']:11.1f}{f['requests_per_s']:12.3f}"
