@@ -8,6 +8,8 @@ from tests.helpers import assert_empty
 from tests.models.chattts import tiny as chattts
 from tests.server.clients import post
 from tests.ui.test_page import speak, traces
+from workbench.check import verified
+from workbench.lab.hardware import cpu_name
 from workbench.models.catalog import CATALOG
 
 LARGE = [name for name, e in CATALOG.items() if e.wants_gpu and e.family_name == name]
@@ -67,3 +69,14 @@ def test_refining_is_offered_and_sent_only_for_a_model_that_has_it(
         speak(page, "Hello there.")
         expect(page.get_by_role("link", name="Download")).to_be_visible()
         assert asked == [True, None]
+
+
+def test_the_picker_says_what_a_check_has_verified_here(open_page):
+    subject = {"device_name": cpu_name(), "dtype": "float32", "source": verified.source_of("piper")}
+    verified.remember(
+        verified.Verification(model="piper", voice="ann", word_error_rate=0, **subject)
+    )
+    note = (page := open_page()).locator(".wb-speak .wb-note")
+    expect(note).to_contain_text("Verified on this machine")
+    page.get_by_label("Model", exact=True).select_option("qwen3-tts")
+    expect(note).to_contain_text("Tested on random weights only")

@@ -145,8 +145,8 @@ def _parity(rows: Sequence[Parity], machine: Machine) -> Iterator[str]:
     yield _table(columns[:shown], [each[:shown] for each in cells])
     notes: dict[str, dict[str, None]] = {}  # the families that each is about
     for row in rows:
-        plain = row.kernels and row.kernels.reason and f"Plain kernels: {row.kernels.reason}."
-        for note in filter(None, [row.reason, plain]):
+        why = row.kernels.reason if row.kernels else ""
+        for note in filter(None, [row.reason, why and f"Plain kernels: {why}."]):
             notes.setdefault(note, {})[row.family] = None
     yield _bullets([f"{', '.join(families)}: {note}" for note, families in notes.items()])
 

@@ -31,7 +31,9 @@ _TEXTS = (
     "Someone will need to sign for it at the door.",
 )
 _FRAMES = 20  # more than a page of the KV pool
-_PROFILE = {"stages": {"generation": {"engine": {"max_running_requests": 4}}}}  # for few graphs
+# These make for few graphs, and for several chunks.
+_POOL = {"stages": {"generation": {"engine": {"max_running_requests": 4}}}}
+_PROFILE = {**_POOL, "chunks": {"max_s": 0.32}}
 LEAST_DB = {"float32": 60.0, "bfloat16": 20.0}
 _MOST_TIES = 1  # steps whose codes may differ in float32, since a near tie can go either way
 _LEAST_SAME_CODES = 0.7  # in bfloat16
@@ -55,7 +57,7 @@ class _Session:
         options: dict[str, Any] = {"device": device, "dtype": dtype, "threaded": False}
         if self._writes:  # an engine needs a speech model too
             silence = from_function(lambda text: np.zeros(160, np.float32), sample_rate=16_000)
-            profile = {"models": {str(folder): _PROFILE}}
+            profile = {"models": {str(folder): _POOL}}
             self.engine = Engine(silence, language_model=folder, profile=profile, **options)
             self.engine.ask("?", max_tokens=1).result()
         elif family in ONNX_FAMILIES:

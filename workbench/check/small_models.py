@@ -28,6 +28,7 @@ _DECODER = {
     "head_dim": _HEAD,
 }
 _TEXT_TOKENS = 512
+_GAINS = {2: 2.0, 3: 1.25}  # by rank. With more, convolutions would clip their audio
 Files = dict[str, Any]
 
 
@@ -40,7 +41,7 @@ def stronger_dummies() -> Iterator[None]:
     take = DummyCheckpoint.take
 
     def scaled(checkpoint: DummyCheckpoint, name: str, *shape: int, **options: Any) -> Tensor:
-        gain = 2 if len(shape) > 1 else 1 / 16 if name.endswith("bias") else 1
+        gain = _GAINS.get(len(shape), 1 / 16 if name.endswith("bias") else 1)
         return take(checkpoint, name, *shape, **options) * gain
 
     with patch.object(DummyCheckpoint, "take", scaled):
