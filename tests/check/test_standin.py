@@ -22,7 +22,8 @@ small_models.WRITERS["qwen3-tts"](folder := pathlib.Path(tempfile.mkdtemp(dir={!
 config = Qwen3Tts.read_config(folder.joinpath)
 Qwen3Tts.released_config = staticmethod(lambda hub_id: config)
 options = serving.Setup.options.fget
-serving.Setup.options = property(lambda s: options(s) | {{"profile": {{"chunks": {{"max_s": 0.1}}}}}})
+short = dict(profile=dict(chunks=dict(max_s=0.1)))
+serving.Setup.options = property(lambda setup: options(setup) | short)
 serving._ARRIVALS_S, serving._LOAD_S, load = 1, 120, serving.Load
 serving.Load = lambda **given: load(prompts=["Hi."], **given)
 """

@@ -209,6 +209,8 @@ def _memory(memory: Memory) -> Iterator[str]:
     yield from _heading(title, memory)
     if memory.peak:
         yield f"The peak includes loading, and is planned for {counted(memory.streams, 'stream')}."
+        if memory.kind == "ram" and any(part.name == "KV pool" for part in memory.parts):
+            yield "The KV pool takes RAM only as it fills."
         rows = [*memory.parts, memory.peak]
         yield _table(
             ["Part", "Planned", "Measured"],

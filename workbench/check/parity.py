@@ -34,6 +34,7 @@ _FRAMES = 20  # more than a page of the KV pool
 # These make for few graphs, and for several chunks.
 _POOL = {"stages": {"generation": {"engine": {"max_running_requests": 4}}}}
 _PROFILE = {**_POOL, "chunks": {"max_s": 0.32}}
+_USED_RESULTS = {"chattts": 2}  # the next is a text token, which a CPU makes only if it is wanted
 LEAST_DB = {"float32": 60.0, "bfloat16": 20.0}
 _MOST_TIES = 1  # steps whose codes may differ in float32, since a near tie can go either way
 _LEAST_SAME_CODES = 0.7  # in bfloat16
@@ -53,7 +54,7 @@ class _Session:
     """A small model in an engine, whose steps are recorded."""
 
     def __init__(self, family: str, folder: Path, device: str, dtype: str) -> None:
-        self._writes = family == LANGUAGE_MODEL
+        self._writes, self._used = family == LANGUAGE_MODEL, _USED_RESULTS.get(family)
         options: dict[str, Any] = {"device": device, "dtype": dtype, "threaded": False}
         if self._writes:  # an engine needs a speech model too
             silence = from_function(lambda text: np.zeros(160, np.float32), sample_rate=16_000)
@@ -78,8 +79,9 @@ class _Session:
         rows = self._run_step(streams)
         for n, stream in enumerate(streams):
             made, followed = self._steps[stream], self._followed.get(stream, [])
-            made.append(rows[n])
-            rows[n] = followed[len(made) - 1] if len(made) <= len(followed) else rows[n]
+            made.append(rows[n][: self._used])
+            if len(made) <= len(followed):
+                rows[n] = *followed[len(made) - 1], *rows[n][len(made[-1]) :]
         return rows
 
     def _start(self, number: int) -> Speech | Answer:

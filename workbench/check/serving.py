@@ -27,7 +27,7 @@ from workbench.models.loading.hub_errors import OfflineError
 from workbench.models.runtime.memory import read_memory
 from workbench.planning.planner import MemoryPlan, make_plan
 from workbench.planning.profiles import choose_profile
-from workbench.planning.runtime import record_server_baseline
+from workbench.planning.runtime import DeviceMemory, record_server_baseline
 from workbench.scheduler.records import Arrival, Departure, Record
 
 GOAL_MODEL, SMALLER_MODEL = "qwen3-tts-1.7b", "qwen3-tts"
@@ -52,7 +52,9 @@ class Setup:
         return {"device": self.device, "dtype": self.dtype, "voices_dir": self.voices_dir}
 
     def plan(self, model: str, streams: int | None = None) -> MemoryPlan:
-        return make_plan(choose_profile(model, **self.options), streams)
+        """The planner reads only the first GPU, so it is given the size of the one in use."""
+        size = None if self.device == "cpu" else DeviceMemory.read(self.device).obtainable_bytes
+        return make_plan(choose_profile(model, memory=size, **self.options), streams)
 
 
 class _Traffic:

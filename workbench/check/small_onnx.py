@@ -172,7 +172,7 @@ def _kokoro_vocoder(graph: _KokoroGraph, channels: int) -> None:
         up = graph.draw(channels, out, 2 * stride), graph.draw(out)
         graph.layer(f"{name}/ups.{n}", "ConvTranspose", *up)
         source = graph.draw(out, 22, source_taps)
-        source[:, 11:] /= 1000  # rounding can move a phase from -π to π
+        source[:, 11:] = 0  # the phases, which rounding can move from -π to π
         graph.layer(f"{name}/noise_convs.{n}", "Conv", source, graph.draw(out))
         blocks = [f"noise_res.{n}", *(f"resblocks.{3 * n + k}" for k in range(3))]
         for block, half, step in product(blocks, (1, 2), range(3)):
