@@ -85,7 +85,7 @@ def test_a_peak_well_above_the_plan_fails(piper, monkeypatch, times, status):
     assert found.parts[0].measured_bytes == pytest.approx(found.parts[0].planned_bytes, rel=0.4)
 
 
-@pytest.mark.parametrize(("gib", "model"), [(24, "qwen3-tts-1.7b"), (6, "qwen3-tts"), (2, None)])
+@pytest.mark.parametrize(("gib", "model"), [(24, "qwen3-tts-1.7b"), (4.5, "qwen3-tts"), (2, None)])
 def test_a_small_card_gets_the_smaller_model(fake_gpu, monkeypatch, gib, model):
     card = runtime.DeviceMemory(True, int(gib * GIB), 0, int(gib * GIB))
     monkeypatch.setattr(runtime.DeviceMemory, "read", lambda _: card)
