@@ -201,11 +201,10 @@ def test_ctrl_c_ends_a_run_even_if_the_system_hands_it_to_another_thread():
         await asyncio.sleep(0.05)
         signal.pthread_kill(threading.get_ident(), signal.SIGINT)
         for _ in range(500):
-            if tracker.is_cancelled:
-                return stopped.append(True)
-            await asyncio.sleep(0.01)
+            await asyncio.sleep(0 if tracker.is_cancelled else 0.01)
+        stopped.append(tracker.is_cancelled)
 
     stopped = []
     with pytest.raises(KeyboardInterrupt):
         tracker.run(work())
-    assert stopped
+    assert stopped == [True]

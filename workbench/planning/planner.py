@@ -234,7 +234,8 @@ def _place(profile: Profile, name: str, is_any_machine: bool) -> tuple[Placement
     if kind == "cuda" or (kind == "auto" and is_any_machine and estimate(here).kv):
         if not is_any_machine and here.is_cpu:
             raise WorkbenchError("There is no GPU here. Give its size, such as --memory 24GiB.")
-        dtype = "bfloat16" if given.dtype in (None, "auto") else here.dtype
+        is_unknown = is_any_machine and given.dtype in (None, "auto")  # this one's may be a T4
+        dtype = "bfloat16" if is_unknown else here.dtype
         here = replace(here, device="cuda:0", dtype=dtype)
     return here, estimate(here)
 

@@ -65,7 +65,7 @@ def test_refinement_shares_steps_with_speech_and_keeps_its_room(make_chat):
 
 def test_a_refinement_that_runs_on_leaves_the_text_as_it_was(make_chat, monkeypatch):
     engine = make_chat()
-    monkeypatch.setattr(loaded_runner(engine), "_text_end", -1)
+    monkeypatch.setitem(loaded_runner(engine).tokenizer.controls, "[Ebreak]", -1)
     options = {"temperature": 0, "max_frames": 5}
     refined, plain = (engine.speak("Go on.", refine=r, **options) for r in (True, False))
     assert snr_db(plain.result().samples, refined.result().samples) > 70
