@@ -19,6 +19,7 @@ from workbench.models.catalog import CATALOG
 from workbench.models.families.piper.model import DEFAULT_VOICE
 from workbench.models.families.piper.voices import indexed_voices
 from workbench.models.loading import hub_download
+from workbench.models.non_autoregressive import warm_up
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
@@ -45,6 +46,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if config.getoption("standin"):
         standin.install()
+        warm_up.LIMIT_S["cuda"] = 0  # it has no plans to build
 
 
 def pytest_collection_modifyitems(config, items):

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import workbench
-from tests.helpers import TEXT, snr_db
+from tests.helpers import cut_snr_db, run_dry, snr_db
 from workbench.models.runtime.devices import choose_placement
 from workbench.models.runtime.memory import Memory, read_memory
 from workbench.models.runtime.threads import threads_for
@@ -58,11 +58,18 @@ def test_gpu_memory_moves_with_an_allocation():
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(("dtype", "least_db"), [("float32", 60), ("bfloat16", 35)])
+@pytest.mark.parametrize(
+    ("dtype", "least_db"), [("float32", 60), pytest.param("bfloat16", 35, marks=pytest.mark.slow)]
+)
 def test_a_gpu_speaks_as_the_cpu_does(piper, dtype, least_db):
-    with workbench.Engine("piper", device="cuda", dtype=dtype) as engine:
-        speeches = [engine.speak(TEXT, seed=seed) for seed in range(4)]
-        for seed, speech in enumerate(speeches):
-            expected = piper.speak(TEXT, seed=seed).result().samples
-            assert snr_db(expected, speech.result().samples) > least_db
+    """In one batch, in which the two short texts share a lane of attention."""
+    members = [("The harbour was quiet.", 1, 1), ("No.", 2, 0.8), ("Yes.", 3, 2)]
+    options = {"device": "cuda", "dtype": dtype, "policy": "round-robin", "threaded": False}
+    with workbench.Engine("piper", **options) as engine:
+        speeches = [engine.speak(text, seed=seed, speed=speed) for text, seed, speed in members]
+        assert len({step.phase for step in run_dry(engine) if len(step.rows) == 3}) == 3
+        for (text, seed, speed), speech in zip(members, speeches, strict=True):
+            same, other = (piper.speak(text, seed=n, speed=speed).result() for n in (seed, 0))
+            assert snr_db(same.samples, speech.result().samples) > least_db
+            assert cut_snr_db(other.samples, speech.result().samples) < 10
         assert engine.snapshot().memory.kind == "gpu"

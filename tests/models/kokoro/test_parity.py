@@ -10,7 +10,7 @@ import torch
 
 import workbench
 from benchmarks.listening import spectral_distance_db
-from tests.helpers import runner_of, snr_db
+from tests.helpers import loaded_runner, run_dry, runner_of, snr_db
 from workbench.models.families.kokoro.decoder import FrameLayout
 from workbench.models.families.kokoro.meter import MomentMeter
 from workbench.models.families.kokoro.model import HUB_ID
@@ -246,11 +246,45 @@ def test_the_vocoder_on_torch_kernels(graph, monkeypatch, dtype, least_db):
     assert snr_db(graph[1].audio[10:], clip[10:]) > least_db
 
 
+@pytest.fixture(scope="module", params=["float32", "bfloat16"])
+def on_gpu(voices_dir, request):
+    options = {"device": "cuda", "dtype": request.param, "policy": "round-robin", "threaded": False}
+    with workbench.Engine("kokoro", voices_dir=voices_dir, **options) as engine:
+        yield SimpleNamespace(engine=engine, runner=loaded_runner(engine), dtype=request.param)
+
+
 @pytest.mark.gpu
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-def test_a_gpu_speaks_as_the_cpu_does(kokoro, voices_dir, dtype):
-    text, voices = "The harbour was quiet that morning.", ["af_heart", "am_adam", "bf_emma"]
-    with workbench.Engine("kokoro", voices_dir=voices_dir, device="cuda", dtype=dtype) as engine:
-        for voice, speech in [(v, engine.speak(text, voice=v, seed=0)) for v in voices]:
-            expected = kokoro.speak(text, voice=voice, seed=0).result().samples
-            assert spectral_distance_db(expected, speech.result().samples) < 1.5
+@pytest.mark.slow
+@torch.inference_mode()
+def test_each_phase_on_a_gpu(on_gpu, graph, monkeypatch):
+    runner, runs = on_gpu.runner, [graph[1], graph[0], graph[1]]
+    right = up_to_the_vocoder(runner, runs, [run.manner for run in runs])
+    wrong = up_to_the_vocoder(runner, graph, [run.manner for run in reversed(graph)])
+    assert snr_db(graph[0].latents, wrong[0]["latents"]) < 40
+    for run, ours in zip(runs, right, strict=True):
+        for name, value in ours.items():
+            assert snr_db(getattr(run, name), value) > 90
+
+    vocoder, least_db = runner.vocoder, 70 if on_gpu.dtype == "float32" else 20
+    timbres = [run.timbre for run in graph]
+    clips, (first, second) = decode(vocoder, graph, timbres, monkeypatch, runner.device)
+    for run, clip in zip(graph, clips, strict=True):
+        assert snr_db(run.audio[10:], clip[10:]) > least_db
+    first.moments, total = vocoder.measure(first), second.num_frames
+    windows = [Window(20, 33, first.num_frames), Window(0, total, total)]
+    part, whole = vocoder(windows, [first, second])  # one has its moments, and one has not
+    assert snr_db(graph[0].audio[20 * 600 : 33 * 600], part.cpu()) > least_db
+    assert snr_db(graph[1].audio[10:], whole.cpu()[10:]) > least_db
+
+
+@pytest.mark.gpu
+@pytest.mark.slow
+def test_a_gpu_speaks_as_the_cpu_does(kokoro, on_gpu):
+    """A last-bit change in the pitch gives another waveform, so spectra are compared."""
+    members = [("The harbour was quiet that morning.", "af_heart", 1), ("No.", "am_adam", 1.3)]
+    engine = on_gpu.engine
+    speeches = [engine.speak(text, voice=v, speed=speed, seed=0) for text, v, speed in members]
+    assert any(len(step.rows) == 2 for step in run_dry(engine))
+    for (text, voice, speed), speech in zip(members, speeches, strict=True):
+        expected = kokoro.speak(text, voice=voice, speed=speed, seed=0).result().samples
+        assert spectral_distance_db(expected, speech.result().samples) < 1.5

@@ -9,6 +9,7 @@ from tests.helpers import TEXT, cut_snr_db, runner_of, snr_db
 from tests.models.piper.oracle import SENTENCE, reference_audio, silence_noise
 from workbench.lab.prompts import PROMPTS
 from workbench.models.families.piper.voices import VERIFIED, indexed_voices
+from workbench.models.non_autoregressive.warm_up import LIMIT_S
 from workbench.text.preview import preview
 
 QUICK = ("en_US-ljspeech-medium",)
@@ -16,7 +17,7 @@ QUICK = ("en_US-ljspeech-medium",)
 
 @pytest.fixture(autouse=True)
 def _no_warm_up(monkeypatch):
-    monkeypatch.setattr("workbench.models.families.piper.runner._WARM_UP_S", 0)
+    monkeypatch.setitem(LIMIT_S, "cpu", 0)
     monkeypatch.setattr("workbench.engine.core._WARM_UP_TEXT", "1")
 
 

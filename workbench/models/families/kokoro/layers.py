@@ -16,6 +16,7 @@ from workbench.models.families.kokoro.meter import MomentMeter
 from workbench.models.families.kokoro.weights import Weights, widen
 from workbench.models.kernels.linear import to_linear
 from workbench.models.layers.packing import Packing
+from workbench.models.runtime.devices import turn_off_tf32_in_lstms
 
 EPSILON = 1e-5
 SLOPE = 0.2
@@ -48,7 +49,9 @@ class Lstm:
                 input_gate, output_gate, forget_gate, cell = part.chunk(4)
                 state[key + suffix] = torch.cat([input_gate, forget_gate, cell, output_gate])
         self._lstm.load_state_dict(state, assign=True)
-        self._lstm.flatten_parameters()
+        self._lstm.eval().flatten_parameters()  # in training, cuDNN keeps every step's gates
+        if inputs.is_cuda:
+            turn_off_tf32_in_lstms()
 
     def __call__(self, x: Tensor, order: TimeOrder) -> Tensor:
         if x.is_cpu:

@@ -31,6 +31,7 @@ from workbench.models.families.kokoro.source import (
 )
 from workbench.models.families.kokoro.vocoder import Vocoder, VocoderInput
 from workbench.models.families.kokoro.voices import VOICE_SHAPES
+from workbench.models.families.kokoro.warm_up import warm_up_gpu
 from workbench.models.families.kokoro.weights import Weights
 from workbench.models.layers.packing import separate
 from workbench.models.layers.staging import Staging
@@ -145,6 +146,11 @@ class KokoroRunner(Runner[KokoroStream]):
         voice = KokoroVoice(table.to(self.device), estimator, "en")
         return KokoroStream(self, voice, "en-us", SpeechOptions(seed=0))
 
+    def prepare_thread(self) -> None:
+        if self.device.type == "cuda":
+            stages = self.encoder, self.prosody, self.decoder, self.vocoder
+            warm_up_gpu(*stages, self.spec.limits, self.device)
+
     def calibrate(self, table: Tensor) -> tuple[Tensor, Tensor]:
         """Decode `SENTENCES` whole, to give the examples for a voice's `MomentEstimator`."""
         summaries, moments = [], []
@@ -231,10 +237,8 @@ class KokoroRunner(Runner[KokoroStream]):
         def by_frame(members: list[Tensor]) -> Tensor:
             return torch.cat(members).index_select(0, rows())
 
-        manners, timbres = (
-            torch.stack([p.manner for p in parts]),
-            torch.stack([p.timbre for p in parts]),
-        )
+        manners = torch.stack([part.manner for part in parts])
+        timbres = torch.stack([part.timbre for part in parts])
         curves = self.prosody(by_frame([part.prosody for part in parts]), layout, manners)
         latents = self.decoder(by_frame([part.content for part in parts]), curves, layout, timbres)
         summaries, doubled = summarise(latents, layout.meters[1]), layout.doubled

@@ -25,6 +25,7 @@ class TextEncoder:
         depth = len(list(weights.numbered("enc_p.encoder.attn_layers.{}.conv_q")))
         self._layers = [_EncoderLayer(weights, index) for index in range(depth)]
         self._prior = weights.linear("enc_p.proj")
+        self.channels = len(self._prior[1]) // 2  # of the latents
 
     def __call__(self, ids: Staged, packing: Packing) -> tuple[Tensor, Tensor, Tensor]:
         """Hidden states, and the prior's mean and log deviation: each `[rows, channels]`."""

@@ -159,7 +159,8 @@ class Piper(Model):
 
             weights, settings = download()
             runner = PiperRunner(self.name, weights, read_config(settings), where)
-            runner.warm_up()
+            if where.is_cpu:
+                runner.warm_up_cpu()
             return runner
 
         sizes = partial(self.estimate, name)

@@ -1,6 +1,5 @@
 """Piper's stream and runner."""
 
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,17 +13,18 @@ from workbench.models.contract import Placement, Runner, SpeechOptions
 from workbench.models.families.piper.config import VoiceConfig
 from workbench.models.families.piper.durations import DurationPredictor
 from workbench.models.families.piper.encoder import TextEncoder
-from workbench.models.families.piper.flow import Flow
+from workbench.models.families.piper.flow import ROW_MULTIPLE, Flow
 from workbench.models.families.piper.footprint import MAX_SEGMENT_CHARS, limits
 from workbench.models.families.piper.phonemes import PhonemeIds, make_phonemizer
 from workbench.models.families.piper.vocoder import Vocoder
 from workbench.models.families.piper.weights import Weights
 from workbench.models.kernels.noise import normal
-from workbench.models.layers.packing import Packing, bucket, separate
+from workbench.models.layers.packing import Packing, separate
 from workbench.models.layers.staging import Staging
 from workbench.models.layers.windows import FRAME_MULTIPLE, Window
 from workbench.models.loading.onnx_file import loading
 from workbench.models.non_autoregressive.stream import SegmentStream
+from workbench.models.non_autoregressive.warm_up import Shapes, warm_up
 from workbench.models.runtime.devices import check_finite, inference, to_samples
 from workbench.models.runtime.transfers import Array, Download, upload
 from workbench.scheduler.work import Phase
@@ -34,7 +34,7 @@ _NOTHING = torch.empty(0)
 _OPENING_CHARS = (120,)
 _SYMBOL_MULTIPLE = 32
 _MAX_SYMBOL_FRAMES = 1000  # about 12 s; only damaged weights ask for more
-_WARM_UP_S = 1.5
+_CPU_WARM_SYMBOLS, _SYMBOLS_PER_CHAR = 512, 2
 _CPU_NOISE_FRAMES = 128  # drawn at once, so that the generator's integers stay in the cache
 _DURATION_NOISE, _PRIOR_NOISE = range(2)
 
@@ -106,18 +106,34 @@ class PiperRunner(Runner[PiperStream]):
         speaker = None if self.speakers is None else self.speakers[0]
         return PiperStream(self, speaker, SpeechOptions(seed=0))
 
-    def warm_up(self) -> None:
-        """Build the kernels for common shapes, smallest first, so that no listener waits on it."""
-        until_s = time.monotonic() + _WARM_UP_S
-        with inference(self._device):
-            for step in range(1, 17):
-                length = step * _SYMBOL_MULTIPLE
-                packing = Packing.with_gaps([length], 0, Staging(self._device), _SYMBOL_MULTIPLE)
-                latents = self.encoder(packing.stage([[0] * length]), packing)[1]
-                frames = bucket(step * FRAME_MULTIPLE, FRAME_MULTIPLE)
-                self.vocoder([Window(0, frames, len(latents))], [latents], None)
-                if time.monotonic() > until_s:
-                    break
+    def warm_up_cpu(self) -> None:
+        """oneDNN's kernels serve every thread, so the loading thread can build them."""
+        frames = self.spec.limits[Phase.VOCODER].max_units
+        encoder = Shapes(self._warm_encoder, _SYMBOL_MULTIPLE, _CPU_WARM_SYMBOLS)
+        warm_up(self._device, encoder, Shapes(self._warm_vocoder, FRAME_MULTIPLE, frames))
+
+    def prepare_thread(self) -> None:
+        if self._device.type == "cuda":
+            chars, flowed, vocoded = (self.spec.limits[phase].max_units for phase in Phase)
+            warm_up(
+                self._device,
+                Shapes(self._warm_encoder, _SYMBOL_MULTIPLE, _SYMBOLS_PER_CHAR * chars),
+                Shapes(self._warm_flow, ROW_MULTIPLE, flowed),
+                Shapes(self._warm_vocoder, FRAME_MULTIPLE, vocoded),
+            )
+
+    def _warm_encoder(self, symbols: int) -> None:
+        lengths = [_SYMBOL_MULTIPLE] * (symbols // _SYMBOL_MULTIPLE)
+        packing = Packing.with_gaps(lengths, 0, Staging(self._device), _SYMBOL_MULTIPLE, 1)
+        self.encoder(packing.stage(map(np.zeros, lengths)), packing)
+
+    def _warm_flow(self, frames: int) -> None:
+        latents = torch.zeros(frames, self.encoder.channels, device=self._device)
+        self.flow([Window(0, frames, frames)], [latents], None)
+
+    def _warm_vocoder(self, frames: int) -> None:
+        latents = torch.zeros(frames, self.encoder.channels, device=self._device)
+        self.vocoder([Window(0, frames, frames)], [latents], None)
 
     def condition(self, batch: Sequence[tuple[PiperStream, Segment]]) -> None:
         streams = [stream for stream, _ in batch]
