@@ -12,8 +12,8 @@ from workbench.models.non_autoregressive.warm_up import LIMIT_S
 
 pytestmark = pytest.mark.standin
 
-# Each is a text and a speed. Kokoro decodes the first whole, and the others in windows.
-MEMBERS = ("No.", 4), ("The harbour was quiet that morning.", 2), ("Sign for it, please.", 0.9)
+# Each is a text and a speed. Kokoro decodes the first two whole, and the last in windows.
+MEMBERS = ("No.", 4), ("Sign for it, please.", 2), ("The harbour was quiet that morning.", 0.9)
 VOICES = {"piper": [None], "kokoro": ["af_heart", "am_adam"]}
 # Piper's durations must come down before the rows of its frames can go up.
 UPLOADS = {("piper", "condition"): 2}
@@ -30,9 +30,9 @@ def engine(request):
             yield engine
 
 
-def count(engine, size):
+def count(engine, size, members=MEMBERS):
     """Durations are real. The later phases skip their arithmetic."""
-    members = islice(zip(cycle(MEMBERS), cycle(VOICES[engine.model])), size)
+    members = islice(zip(cycle(members), cycle(VOICES[engine.model])), size)
     speeches = [
         engine.speak(text, voice=voice, speed=speed, seed=seed, realtime=False)
         for seed, ((text, speed), voice) in enumerate(members)
@@ -52,6 +52,14 @@ def found(engine):
 def test_no_phase_loops_over_a_mixed_batch(found):
     assert set(found[32]) == {"condition", "generate", "vocode"}
     assert_no_loop_over_the_batch(found)
+
+
+@pytest.mark.slow
+def test_nor_over_a_batch_of_windows_alone(engine, found):
+    windows = {size: count(engine, size, MEMBERS[-1:]) for size in (1, 32)}
+    assert_no_loop_over_the_batch(windows)
+    if engine.model == "kokoro":  # their moments are given, so none is measured
+        assert windows[32]["vocode"]["launches"] < found[1]["vocode"]["launches"]
 
 
 @pytest.mark.parametrize("size", [1, 32])
