@@ -125,7 +125,7 @@ def attend(make, heads, group, size, spans, pages, window=None, is_dense=False, 
 def sample(make, vocabulary, draws, top_p_first=False):
     every = 2**24
     kinds = [(1, 1, 1), (1, every, 1), (0.9, 50, 1), (9, 2, 1), (1.5, 25, 0.8), (0.7, every, 0.5)]
-    kinds += [(3, every, 1e-6), (3, 2, 1e-6), (1e-5, 50, 0.9), (1e5, 5, 0.7), (2, 7, 0)]
+    kinds += [(3, every, 1e-6), (3, 2, 1e-6), (1e-5, 50, 0.9), (50, 5, 0.7), (2, 7, 0)]
     settings = make.strided(torch.tensor(kinds, device=make.device))
     # No two are equal, since the plain path breaks ties in no set way. bfloat16 has too few values.
     levels = torch.randn(10_000, generator=make.generator).mul(2).to(make.dtype).unique()

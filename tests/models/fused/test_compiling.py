@@ -26,6 +26,7 @@ def test_a_step_compiles_for_a_t4(compiling):
     names = ["store of Qwen3-TTS", "attend in a step of Qwen3-TTS"]
     compiled = compiling(compiler.compile_cases, names, torch.float32, [75])
     assert [kernel.name for kernel in compiled] == ["store", "decode"]
+    assert not any(kernel.is_from_a_trial for kernel in compiled)
     assert_fit(compiled)
 
 
