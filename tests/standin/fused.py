@@ -7,6 +7,7 @@ import torch
 
 from tests.standin.cuda import kernel
 from workbench.models.kernels.attention import PAGE, Rows
+from workbench.models.kernels.fused import MAX_VOCABULARY
 from workbench.models.kernels.plain import Kernels
 
 _PLAIN = Kernels()
@@ -61,4 +62,6 @@ class StandInKernels(Kernels):
         def run(*given):
             return [_PLAIN.sample(*given, first_draw, top_p_first)]
 
+        if logits.shape[2] > MAX_VOCABULARY:
+            return run(logits, settings, keys)[0]
         return kernel(run, logits, settings, keys, shapes=[(logits.shape[:2], torch.long)])[0]

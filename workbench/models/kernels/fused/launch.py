@@ -13,7 +13,7 @@ from torch import Tensor
 from triton import cdiv, next_power_of_2
 
 from workbench.models.kernels.attention import Rows
-from workbench.models.kernels.fused import paged, rowwise, sampling
+from workbench.models.kernels.fused import MAX_VOCABULARY, paged, rowwise, sampling
 from workbench.models.kernels.linear import Linear
 from workbench.models.kernels.norm import Norm
 from workbench.models.kernels.plain import Kernels
@@ -66,7 +66,6 @@ def _add_norm(x: Tensor, residual: Tensor | None, norm: Norm, sums: Tensor | Non
 
 class FusedKernels(Kernels):
     is_fused = True
-    max_vocabulary = 8192  # a larger one does not fit a block, and is sampled by the plain path
 
     def norm(self, x: Tensor, norm: Norm) -> Tensor:
         return _add_norm(x, None, norm, None)
@@ -166,7 +165,7 @@ class FusedKernels(Kernels):
         self, logits: Tensor, settings: Tensor, keys: Tensor, first_draw: int, top_p_first: bool
     ) -> Tensor:
         count, draws, vocabulary = logits.shape
-        if vocabulary > self.max_vocabulary:
+        if vocabulary > MAX_VOCABULARY:
             return super().sample(logits, settings, keys, first_draw, top_p_first)
         out, block = keys.new_empty(count, draws), next_power_of_2(vocabulary)
         _on_grid(sampling.sample, count * draws)(
