@@ -13,19 +13,17 @@ from tests import standin
 if os.environ.get("WORKBENCH_NATIVE_KERNELS") != "0":
     standin.install()
 """
-# The goal's model gets the small one's sizes, and its loads get short.
-SMALL = """
-import pathlib, tempfile
-from workbench.check import serving, small_models
-from workbench.models.families.qwen3_tts.model import Qwen3Tts
-small_models.WRITERS["qwen3-tts"](folder := pathlib.Path(tempfile.mkdtemp(dir={!r})))
-config = Qwen3Tts.read_config(folder.joinpath)
-Qwen3Tts.released_config = staticmethod(lambda hub_id: config)
-options = serving.Setup.options.fget
-short = dict(profile=dict(chunks=dict(max_s=0.1)))
-serving.Setup.options = property(lambda setup: options(setup) | short)
-serving._ARRIVALS_S, serving._LOAD_S, load = 1, 120, serving.Load
-serving.Load = lambda **given: load(prompts=["Hi."], **given)
+# The goal's model has its real size and no arithmetic, so that its memory can be set by the plan's.
+DRY = """
+from tests.standin import counts
+from workbench.check import serving
+measure, load = serving.measure_model, serving.Load
+def measure_dry(*given):
+    standin.cuda.card.is_dry = True
+    counts.DummyCheckpoint.take, counts.selection._compare = counts._take, lambda *_: None
+    yield from measure(*given)
+serving.measure_model, serving._ARRIVALS_S = measure_dry, 1
+serving.Load = lambda **given: load(prompts=["Hi there."], **given)
 """
 
 
@@ -34,8 +32,8 @@ def card(machine):
     return machine.model_copy(update={"device": "cuda:0", "dtype": "bfloat16"})
 
 
-def test_the_whole_check(in_workers, monkeypatch, tmp_path):
-    in_workers(ON_THE_STAND_IN + SMALL.format(str(tmp_path)))
+def test_the_whole_check(in_workers, monkeypatch):
+    in_workers(ON_THE_STAND_IN + DRY)
     monkeypatch.setattr(run, "WRITERS", {"qwen3-tts": None})
     report = run.run_check(time_s=1700)
     print(text := to_markdown(report))
