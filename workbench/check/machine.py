@@ -10,6 +10,7 @@ import torch
 from workbench.check.report import Kernels, Machine
 from workbench.engine.core import EngineCore
 from workbench.engine.engine import Engine
+from workbench.engine.loaded_models import LoadedModels
 from workbench.lab.hardware import cpu_name, read_hardware
 from workbench.models.contract import Runner
 from workbench.models.kernels import winograd
@@ -30,10 +31,14 @@ def read_machine(device: str | None, dtype: str | None) -> Iterator[Machine]:
     yield Machine.model_validate(found)
 
 
-def latest_runner(engine: Engine) -> Runner[Any]:
+def loaded_models(engine: Engine) -> LoadedModels:
     core = engine._core
     assert isinstance(core, EngineCore)
-    return next(reversed(core.loaded_models.loaded.values())).runner
+    return core.loaded_models
+
+
+def latest_runner(engine: Engine) -> Runner[Any]:
+    return next(reversed(loaded_models(engine).loaded.values())).runner
 
 
 def read_kernels(runner: Runner[Any], device: str) -> Kernels:

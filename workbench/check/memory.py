@@ -2,7 +2,7 @@
 
 import torch
 
-from workbench.check.machine import latest_runner
+from workbench.check.machine import latest_runner, loaded_models
 from workbench.check.report import Memory, MemoryPart
 from workbench.engine.engine import Engine
 from workbench.lab.hardware import peak_ram_bytes
@@ -20,8 +20,11 @@ def compare_memory(engine: Engine, plan: MemoryPlan, imports_bytes: int) -> Memo
     measured = {f"{phase} weights": runner.footprint.weights[phase] for phase in Phase}
     if pool := runner.spec.pool:
         measured["KV pool"] = pool.tokens * pool.token_bytes
-    if captured := runner.captured:
+    held_bytes, split = sum(measured.values()), loaded_models(engine).split
+    measured |= {f"{phase} working memory": split.working_bytes(phase) for phase in Phase}
+    if captured := runner.captured:  # the planner has their pool as their phases' working memory
         measured["CUDA graphs"] = captured.memory_bytes
+        planned["CUDA graphs"] = sum(planned.pop(f"{p} working memory", 0) for p in captured.limits)
     parts = [
         MemoryPart(name=name, planned_bytes=planned.get(name, 0), measured_bytes=size)
         for name, size in measured.items()
@@ -36,7 +39,7 @@ def compare_memory(engine: Engine, plan: MemoryPlan, imports_bytes: int) -> Memo
     else:  # CUDA does not tell our context from other programs, so the peak leaves both out
         outside = now.total_bytes - free_bytes(engine.device) - (now.reserved_bytes or 0)
         runtime = "runtime, measured with other programs", outside
-        rest = now.allocated_bytes - sum(n for name, n in measured.items() if name != "CUDA graphs")
+        rest = now.allocated_bytes - held_bytes
         name, wanted = "state pool, measured with all other tensors", planned.get("state pool", 0)
         parts.append(MemoryPart(name=name, planned_bytes=wanted, measured_bytes=max(0, rest)))
         peak = MemoryPart(
