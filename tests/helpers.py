@@ -72,3 +72,8 @@ def loop_of(engine):
 
 def core_of(engine):
     return engine._core
+
+
+def free_pages(pool):
+    """Those of a `PagePool` that no sequence uses."""
+    return [*pool._empty, *pool._unused]

@@ -1,7 +1,7 @@
 import pytest
 
 import workbench
-from tests.helpers import assert_empty, loaded_runner
+from tests.helpers import assert_empty, free_pages, loaded_runner
 from tests.models.drawn import write_clip
 from workbench.models.kernels import selection
 
@@ -51,7 +51,7 @@ def make_pooled():
     for engine in engines:
         backend, codec = loaded_runner(engine).backend, loaded_runner(engine).codec
         assert_empty(engine)
-        assert sorted(backend.pages.free) == [*range(backend.capacity // 16)]
+        assert sorted(free_pages(backend.pages)) == [*range(backend.capacity // 16)]
         for pool in (each for each in (backend, codec) if hasattr(each, "free_slots")):
             assert sorted(pool.free_slots) == [*range(backend.pool.sequences)]
         engine.close()

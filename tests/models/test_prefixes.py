@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.helpers import cut_snr_db, loaded_runner, snr_db
+from tests.helpers import cut_snr_db, free_pages, loaded_runner, snr_db
 from tests.models.moss import tiny as moss
 from tests.models.qwen3_tts import tiny as qwen
 from tests.models.voxtral import tiny as voxtral
@@ -55,7 +55,7 @@ def test_a_prompts_opening_is_reused_and_changes_no_audio(
 
     def evict():
         pages = loaded_runner(engine).backend.pages
-        pages.release([pages.take() for _ in pages.free])
+        pages.release([pages.take() for _ in free_pages(pages)])
 
     evict()
     first, first_rows = speak("The tide is in.", mine)
@@ -104,4 +104,4 @@ def test_no_page_is_lost_or_overwritten_while_in_use(events):
         running.append((pages, wanted))
         assert all([content[page] for page in pages] == wanted for pages, wanted in running)
         in_use = np.unique([page for pages, _ in running for page in pages]).tolist()
-        assert sorted(pool.free + in_use) == [*range(10)]
+        assert sorted(free_pages(pool) + in_use) == [*range(10)]

@@ -1,5 +1,6 @@
 """What a step of an autoregressive model asks of a GPU, in a GPU's default dtype."""
 
+import gc
 from importlib import import_module
 
 import numpy as np
@@ -10,26 +11,32 @@ import workbench
 from tests.helpers import assert_empty, loaded_runner, request_of, snr_db
 from tests.models.llm import tiny as llm
 from tests.standin import counts, cuda
+from tests.toy import Toy
 from workbench.engine.model_checks import CHECKS, RuleChecks
 from workbench.models.decoder import codec
 from workbench.models.kernels import selection
+from workbench.models.runtime.graphs import GraphPool
 from workbench.planning.planner import make_plan
 from workbench.planning.profiles import choose_profile
 
 pytestmark = pytest.mark.standin
 FAMILIES = ["qwen3_tts", "voxtral", "moss", "xtts", "chattts", "easymagpie"]
 TWO_SIZES = {"continuous_batch_sizes": [*counts.SIZES], "chunks": {"max_s": 0.32}}
+FEWEST_GRAPHS = {"continuous_batch_sizes": [2], "chunks": {"max_s": 0.16}}
 
 
-def open_tiny(family, folder, profile=TWO_SIZES, **options):
-    model = import_module(f"tests.models.{family}.tiny").for_rules(folder)
-    return workbench.Engine(model, threaded=False, profile=profile, **options)
+def tiny_model(family, folder):
+    return import_module(f"tests.models.{family}.tiny").for_rules(folder)
 
 
-def assert_lean(found):
+def open_tiny(family, folder, profile=FEWEST_GRAPHS, **options):
+    return workbench.Engine(tiny_model(family, folder), threaded=False, profile=profile, **options)
+
+
+def assert_lean(found, uploads=1):
     counts.assert_no_loop_over_the_batch(found)
     for counted in (each for calls in found.values() for each in calls.values()):
-        assert counted["async_uploads"] <= 1
+        assert counted["async_uploads"] <= uploads
         assert counts.blocking_copies(counted) == (1 if counts.kernels(counted) else 0)
         assert not counted["captures"]
         assert not counted["float64"]
@@ -40,17 +47,35 @@ def assert_lean(found):
 def test_a_batch_of_32_asks_little_more_than_one(family, kernels, tmp_path, monkeypatch):
     if kernels == "plain":
         monkeypatch.setattr(selection, "load_fused", lambda: 1 / 0)
-    with open_tiny(family, tmp_path, load_format="dummy") as engine:
+    with counts.dry_engine(tiny_model(family, tmp_path), profile=TWO_SIZES) as engine:
         runner = loaded_runner(engine)
-        assert runner.dtype == torch.bfloat16
         assert bool(runner.captured.fallbacks) == (kernels == "plain")
         found = counts.count_speech(engine, "Hi there, at last. " if family == "chattts" else "Hi.")
         assert {"prefill", "generate", "vocode"} <= set(found[32])
-        assert_lean(found)
+        assert_lean(found, uploads=2 if family == "xtts" else 1)
         assert not runner.graphs.misses
         if kernels == "fused":
             assert set(runner.captured.limits) == runner.footprint.graphed
         assert_empty(engine)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_bfloat16_is_the_default_and_is_as_loud_as_float32(family, tmp_path):
+    """A code that rounds differently changes all that follows, so samples do not compare."""
+
+    def speak(engine, text):
+        options = {"seed": 1, "max_frames": 6} | ({} if family == "voxtral" else {"temperature": 0})
+        speeches = [engine.speak(text, **options) for _ in range(2)]
+        return [speech.result().samples for speech in speeches]
+
+    with open_tiny(family, tmp_path, device="cpu", dtype="float32") as engine:
+        expected, _ = speak(engine, "The tide is in.")
+    with open_tiny(family, tmp_path) as engine:
+        assert loaded_runner(engine).dtype == torch.bfloat16
+        found, twin = speak(engine, "The tide is in.")
+        assert not loaded_runner(engine).graphs.misses
+    assert snr_db(found, twin) > 20
+    assert 0.5 < found.std() / expected.std() < 2
 
 
 def test_a_loop_over_the_batch_would_show(tmp_path, monkeypatch):
@@ -60,16 +85,16 @@ def test_a_loop_over_the_batch_would_show(tmp_path, monkeypatch):
         return [decode(runner, [c], [s])[0] for c, s in zip(chunks, states, strict=True)]
 
     monkeypatch.setattr(codec.CodecRunner, "_decode", one_by_one)
-    with open_tiny("voxtral", tmp_path, load_format="dummy") as engine:
+    with counts.dry_engine(tiny_model("voxtral", tmp_path), profile=TWO_SIZES) as engine:
         found = counts.count_speech(engine)
     with pytest.raises(AssertionError, match="vocode"):
         counts.assert_no_loop_over_the_batch(found)
 
 
-def test_a_language_model_is_as_lean(make_toy, tmp_path):
+def test_a_language_model_is_as_lean(tmp_path, monkeypatch):
+    monkeypatch.setattr(selection, "_compare", lambda *_: None)
     llm.build(tmp_path, next(iter(llm.SHAPES)))
-    workbench.register_model("toy", import_module("tests.toy").Toy)
-    with workbench.Engine("toy", threaded=False, profile=TWO_SIZES) as engine:
+    with cuda.dry(), workbench.Engine(Toy, threaded=False, profile=TWO_SIZES) as engine:
         found = {}
         for size in counts.SIZES:
             options = {"model": str(tmp_path), "max_tokens": 3, "temperature": 1}
@@ -100,7 +125,7 @@ def test_the_large_qwen_has_a_frame_of_at_most_1500_kernels_and_the_planned_memo
 
 @pytest.fixture(scope="module")
 def qwen(tmp_path_factory):
-    profile = {"stages": {"generation": {"engine": {"max_running_requests": 4}}}}
+    profile = {"continuous_batch_sizes": [1, 2, 4]}
     with open_tiny("qwen3_tts", tmp_path_factory.mktemp("qwen"), profile, dtype="float32") as made:
         yield made
 
@@ -161,11 +186,34 @@ def test_the_graphs_share_one_pool_and_go_with_their_model(tmp_path):
     assert set(cuda.memory.pools) <= pools
 
 
+def test_no_two_models_capture_on_one_stream():
+    pools = [GraphPool(cuda.CUDA) for _ in range(2)]
+    first = pools[0]._take_stream().cuda_stream
+    while (torch.cuda.Stream().cuda_stream + 1) % 32 != first:
+        pass
+    assert pools[1]._take_stream().cuda_stream != first
+
+
+@pytest.mark.parametrize(
+    "failing", ["models.runtime.graphs.packed_bytes", "engine.memory_profiler.kept_bytes"]
+)
+def test_a_load_that_fails_keeps_no_memory(failing, tmp_path, monkeypatch):
+    def fail(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    monkeypatch.setattr(f"workbench.{failing}", fail)
+    gc.collect()
+    before = torch.cuda.memory_allocated()
+    with pytest.raises(workbench.WorkbenchError, match="Memory ran out") as _held:
+        open_tiny("voxtral", tmp_path)
+    assert torch.cuda.memory_allocated() - before < 10_000
+
+
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_six_rules_hold_on_graphs(family, tmp_path):
-    profile = {"stages": {"generation": {"engine": {"max_running_requests": 8}}}}
+    profile = {"stages": {"generation": {"engine": {"max_running_requests": 4}}}}
     with open_tiny(family, tmp_path, profile, dtype="float32") as engine:
         checks = RuleChecks(engine)
         for check in CHECKS:

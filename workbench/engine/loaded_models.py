@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -141,7 +142,7 @@ class LoadedModels(RunnerCache):
 
     def _load(self, wanted: Loadable[Any], plan: ModelMemoryPlan) -> None:
         """Memory is freed for the estimated footprint, and again for the measured one."""
-        estimate = plan.footprint
+        estimate, runner = plan.footprint, None
         try:
             plan = self._free_memory_for(plan)
             placement = replace(
@@ -152,7 +153,7 @@ class LoadedModels(RunnerCache):
                 limits=tuple(self.split.limits[-1][phase] for phase in Phase),
             )
             runner = in_own_thread(lambda: wanted.load(placement))
-            runner.footprint = in_own_thread(lambda: measure(runner, estimate, placement))
+            runner.footprint = in_own_thread(partial(measure, runner, estimate, placement))
             plan = self._free_memory_for(replace(plan, footprint=runner.footprint))
             runner.costs = RunnerCosts(runner.spec, self._is_gpu)
             runner.spec.workers = plan.workers
@@ -162,6 +163,8 @@ class LoadedModels(RunnerCache):
                     runner, plan, wanted.network
                 )
         except Exception as error:
+            if runner:
+                runner.unload()
             if not is_out_of_memory(error):
                 raise
             raise WorkbenchError(

@@ -35,14 +35,17 @@ class Loop:
         self.trimmer = HeapTrimmer()
         self._governor: ThreadGovernor | None = None
         self._step_lock = threading.Lock()
+        self._applying_s = 0.0  # what the latest step took to apply and record
         self._on_stop: list[Callable[[], None]] | None = None  # None unless its thread is serving
 
     def step(self, elastic: bool | None = None) -> StepRecord | None:
         """Run one step of the elastic models, of the others, or of any. None if none is ready."""
         with nullcontext() if elastic else self._step_lock:  # only elastic steps overlap
+            began_s = clock()
             if (plan := self._plan(elastic)) is None:
                 return None
             step = ModelStep(plan, self.check_gpu)
+            loop_s = step.start_s - began_s + self._applying_s
             try:
                 self._prepare_thread(step)
                 step.run()
@@ -50,9 +53,10 @@ class Loop:
                     step.start_next()  # the device works while this step is applied
             finally:  # Ctrl-C can land in `run` when the caller's thread does the stepping
                 with self.table.lock:
-                    record = self._apply(step)
+                    record = self._apply(step, loop_s)
                     self.table.journal.append(record)
                     self._wake_readers(plan)
+                    self._applying_s = clock() - record.end_s
             self.table.run_housekeeping(partial(self.trimmer.after_step, record.end_s))
             return record
 
@@ -96,7 +100,7 @@ class Loop:
         with self.table.lock:
             return self.scheduler.must_repeat(plan)
 
-    def _apply(self, step: ModelStep) -> StepRecord:
+    def _apply(self, step: ModelStep, loop_s: float) -> StepRecord:
         end_s, progress = clock(), {}
         for request in step.plan.batch:
             output = step.outputs.get(request)
@@ -113,7 +117,9 @@ class Loop:
                 request.close_stream()  # `end` left it open, since the step was using it
         if step.shrunk_to:
             self.scheduler.shrink_batches(step.plan, step.shrunk_to, end_s)
-        return self.scheduler.apply(step.plan, progress, step.start_s, end_s, step.is_typical)
+        return self.scheduler.apply(
+            step.plan, progress, step.start_s, end_s, step.is_typical, loop_s
+        )
 
     def _wake_readers(self, plan: StepPlan[Request]) -> None:
         for request in plan.batch:

@@ -254,17 +254,20 @@ class Scheduler(Generic[RequestT]):
         start_s: float,
         end_s: float,
         is_typical: bool = True,
+        loop_s: float = 0.0,
     ) -> StepRecord:
         """Take in a step's results, and give its record, which is not yet in the journal.
 
         `progress` covers those of its requests that have not been removed.
-        Costs are learned from typical steps only: a pause takes no time to make.
+        Costs are learned from typical steps only: a pause takes no time to make. They include
+        `loop_s`, the time that the loop takes between two steps, which matters on a GPU.
         """
         self._stepping.remove(plan.spec)
         if is_typical and len(progress) == len(plan.batch):
             made = (_frames_made(plan, request, done) for request, done in progress.items())
             units = max(sum(plan.batch.values()), sum(made))
-            self._costs[plan.spec].observe(plan.phase, units, len(plan.batch), end_s - start_s)
+            seconds = end_s - start_s + loop_s
+            self._costs[plan.spec].observe(plan.phase, units, len(plan.batch), seconds)
         rows, others_wait = [], self._others_wait()
         for request, units in plan.batch.items():
             request.in_flight = False

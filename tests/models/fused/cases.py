@@ -11,6 +11,7 @@ import torch
 import torch.nn.functional as F
 
 from workbench.models.kernels.attention import PAGE, Rows
+from workbench.models.kernels.fused import MAX_VOCABULARY
 from workbench.models.kernels.norm import Norm
 from workbench.models.kernels.plain import Kernels
 from workbench.models.kernels.snake import Snake
@@ -312,6 +313,6 @@ def error_far_into_a_pool(kernels, device, dtype):
 
 
 def last_of_too_many_tokens(kernels, device):
-    logits = torch.arange(kernels.max_vocabulary + 1.0, device=device)[None, None]
+    logits = torch.arange(MAX_VOCABULARY + 1.0, device=device)[None, None]
     settings, keys = torch.tensor([[0.01, 5, 1]], device=device), torch.arange(1, device=device)
     return int(kernels.sample(logits, settings, keys, 0, False))

@@ -229,3 +229,14 @@ def test_sampling_draws_the_right_shares_beside_other_settings(settings, shares)
     drawn = Counter(sampling.Sampler(4, logits.device)(logits, each, keys)[::2].tolist())
     assert [drawn[token] / 4000 for token in range(4)] == pytest.approx(shares, abs=0.02)
     assert all(bool(drawn[token]) == bool(share) for token, share in enumerate(shares))
+
+
+def test_a_token_beyond_the_models_table_is_refused_before_a_step(tmp_path):
+    tiny.build(tmp_path, next(iter(tiny.SHAPES)), tokenizer=False)
+    Tokenizer(WordLevel({"?": 0}, "?")).save(str(tmp_path / "tokenizer.json"))
+    placement = Placement("cpu", "float32", pool_tokens=64)
+    runner = LanguageModelRunner("tiny", hub.locator(str(tmp_path)), placement)
+    size = runner.config.vocab_size
+    assert runner.open([size - 1], SpeechOptions(), 2, ()).to_prefill
+    with pytest.raises(WorkbenchError, match="tokenizer that came with the weights"):
+        runner.open([size], SpeechOptions(), 2, ())

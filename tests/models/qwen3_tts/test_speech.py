@@ -117,6 +117,19 @@ def test_a_requests_codec_state_is_within_what_is_planned(make_qwen):
     assert most <= runner.footprint.kv.state_bytes
 
 
+@pytest.mark.parametrize("step", ["paged.PagedBackend._prefill", "codec.CodecRunner._run"])
+def test_ctrl_c_in_a_step_leaks_no_page_or_slot(make_qwen, monkeypatch, step):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    engine = make_qwen()  # the fixture checks its pools
+    with monkeypatch.context() as patch:
+        patch.setattr(f"workbench.models.decoder.{step}", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            engine.speak("Hi.", max_frames=2).result()
+    assert engine.speak("Hi.", max_frames=2).result().duration_s
+
+
 def test_sampling_defaults_are_the_reference(make_qwen):
     engine = make_qwen()
 

@@ -1,6 +1,7 @@
 """A passage: the stretch of text that the backbone speaks as one sequence."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from workbench.audio.chunk import WordTime, time_word
@@ -42,6 +43,11 @@ class Passage:
     vocoder: Any = None  # the vocoder's state between two chunks
     vocoded: int = 0  # frames
     start_s: float | None = None  # in the request's audio
+
+    @cached_property
+    def closed_length(self) -> int:
+        """The `text_length` of a passage that is closed. Every step asks for it."""
+        return text_length(self.text)
 
     def add(self, word: Word) -> None:
         if self.words and word.spoken[0] not in ".,":

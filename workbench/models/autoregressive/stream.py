@@ -98,7 +98,7 @@ class AutoregressiveStream(Stream, Generic[ConfigT, TokenizerT]):
 
     def cap(self, passage: Passage) -> int:
         """Give the passage's most frames. The number must not grow once the passage can start."""
-        length = text_length(passage.text) if passage.is_closed else self.max_length
+        length = passage.closed_length if passage.is_closed else self.max_length
         cap = frame_cap(length, self.runner.spec.frame_s, self.runner.is_dummy)
         return min(cap, self.max_passage_frames)
 
@@ -120,7 +120,7 @@ class AutoregressiveStream(Stream, Generic[ConfigT, TokenizerT]):
         except Exception:
             self.passages, self.text_tokens = passages, text_tokens
             for passage, before in zip(passages, fields, strict=True):
-                vars(passage).update(before)
+                passage.__dict__ = before
             raise
 
     def add(self, segment: Segment) -> None:

@@ -73,7 +73,7 @@ class CodecRunner:
             if primers:
                 self.pool.load([*primers], [*primers.values()])
             samples = self._decode(chunks, before)
-        except Exception:
+        except BaseException:
             self.free_slots += reversed(taken)
             raise
         pairs = zip(before, chunks, strict=True)

@@ -1,8 +1,10 @@
 """Our own backend: a paged KV cache, with CUDA graphs for prefill and for steps."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import product
 
 import numpy as np
 import torch
@@ -34,6 +36,7 @@ from workbench.scheduler.work import BatchLimits, Phase
 
 _LEAST_PREFILL_ROWS = 16
 _PLAIN_WIDTHS = (16, 64, 256)  # of page tables. The plain attention copies all that a table covers
+_MAX_PLAIN_PAGES = 2048  # in one graph's tables. A larger step runs without a graph
 
 
 class PagedBackend(Backend):
@@ -68,8 +71,8 @@ class PagedBackend(Backend):
             self._widths = size_buckets(self._max_width, given=_PLAIN_WIDTHS)
         zeros = partial(np.zeros, dtype=np.int64)
         states = zeros((1, self.state_columns))
-        for size in self._batch_sizes:
-            for width in self._widths:
+        for size, width in sorted(product(self._batch_sizes, self._widths), key=math.prod):
+            if self.kernels.is_fused or size * width <= _MAX_PLAIN_PAGES:
                 rows = zeros((1, self.heads.columns)), zeros(1), zeros((1, width)), states
                 self._graphs.add(self._step, [[pad_rows(a, size) for a in (*rows, *head_inputs)]])
         return [Phase.GENERATION]

@@ -16,11 +16,6 @@ class PagePool:
         self._users: Counter[int] = Counter()  # of kept pages
         self._unused = OrderedDict[int, None]()  # least recently used first
 
-    @property
-    def free(self) -> list[int]:
-        with self._lock:
-            return [*self._empty, *self._unused]
-
     def take(self) -> int:
         with self._lock:
             if self._empty:

@@ -71,9 +71,13 @@ class DecoderRunner(Runner[StreamT], Generic[ConfigT, TokenizerT, StreamT]):
 
     def _capture(self, planned: Mapping[Phase, BatchLimits], fallbacks: list[str]) -> None:
         limits, graphs = {**self.spec.limits, **planned}, self.graphs
-        with inference(self.device):
-            phases = self._add_graphs(limits)
-            graphs.capture()
+        try:
+            with inference(self.device):
+                phases = self._add_graphs(limits)
+                graphs.capture()
+        except BaseException:
+            self.unload()  # now, since the error's traceback will hold the runner
+            raise
         covered = {phase: limits[phase] for phase in phases}
         self.spec.limits = {**self.spec.limits, **covered}
         self.captured = CapturedGraphs(graphs.count, graphs.memory_bytes, covered, tuple(fallbacks))
@@ -116,7 +120,7 @@ class DecoderRunner(Runner[StreamT], Generic[ConfigT, TokenizerT, StreamT]):
 
     def unload(self) -> None:
         if graphs := vars(self).get("graphs"):
-            graphs.clear()  # they refer to the backend, so only a collection would free it
+            graphs.clear()
         super().unload()
 
     def prefill_sequences(self, batch: Sequence[tuple[DecoderSequence, int]]) -> None:
@@ -127,7 +131,7 @@ class DecoderRunner(Runner[StreamT], Generic[ConfigT, TokenizerT, StreamT]):
             if work:
                 with inference(self.device):
                     self.backend.prefill(work)
-        except Exception:
+        except BaseException:
             for sequence in new:
                 self.backend.release(sequence)
             raise

@@ -144,6 +144,11 @@ class LanguageModelRunner(DecoderRunner[LanguageModelConfig, Tokenizer, Language
                 f"The conversation has {len(prompt):,} tokens, and the model's limit is "
                 f"{self.context - 1:,}. Shorten the history."
             )
+        if max(prompt) >= self._vocabulary:  # on a GPU, looking it up would end every request
+            raise WorkbenchError(
+                f"The tokenizer gave the token {max(prompt):,}, and the model has only "
+                f"{self._vocabulary:,}. Use the tokenizer that came with the weights."
+            )
         max_tokens = min(max_tokens, self.context - len(prompt))
         sampling, text = self.sampling.overridden(options), Detokenizer(self.tokenizer, stops)
         return LanguageModelStream(

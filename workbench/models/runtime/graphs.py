@@ -1,18 +1,25 @@
 """Replays a runner's steps as CUDA graphs, which are all captured while it loads."""
 
 import gc
+import weakref
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from workbench.errors import WorkbenchError
 from workbench.models.runtime.memory import CAPTURE_LOCK
+from workbench.models.runtime.tensors import PeakMeter
 from workbench.models.runtime.transfers import Array, Download, pack, packed_bytes, unpack, upload
 
 # It reads no tensor's values on the host, and keeps whatever outlives it in preallocated tensors.
 StepFunction = Callable[..., Sequence[Tensor]]
+_FRAGMENTATION = 1.4  # the pool's size, over the most that one step holds at once
+_TORCH_STREAMS = 32  # that it hands out in rotation
+_stream_owners = weakref.WeakValueDictionary[int, "GraphPool"]()
 
 
 def size_buckets(largest: int, least: int = 1, given: Sequence[int] = ()) -> list[int]:
@@ -63,21 +70,19 @@ class GraphPool:
         return buffer
 
     def capture(self) -> None:
-        """Capture all that was added, last first, so that smaller graphs reuse larger blocks."""
+        """Capture all that was added. Each function's last example must be its largest."""
         size = max(packed_bytes(example) for _, example in self._wanted)
         self._inputs = torch.empty(size, dtype=torch.uint8, device=self.device)
-        # The allocator reuses a block only on the stream that made it, so there is one for all.
-        stream = torch.cuda.Stream(self.device)  # type: ignore[no-untyped-call]
-        pool = torch.cuda.graph_pool_handle()
+        stream, pool = self._take_stream(), torch.cuda.graph_pool_handle()
+        working_bytes = self._warm_up(stream)
         gc.collect()  # an old graph that was freed during a capture would break it
         for function, example in reversed(self._wanted):
-            inputs = unpack(self._upload(example), example)
-            stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(stream):  # compiling and library setup cannot be captured
-                Download(function(*inputs)).wait()
-            graph = torch.cuda.CUDAGraph()
+            inputs, graph = unpack(self._inputs, example), torch.cuda.CUDAGraph()
             # Other threads may be running other models meanwhile.
             with CAPTURE_LOCK, torch.cuda.graph(graph, pool, stream, "thread_local"):
+                if not self._graphs:
+                    # A capture cannot merge or return blocks, so all are cut from one large one.
+                    self._inputs.new_empty(round(_FRAGMENTATION * working_bytes))
                 outputs = function(*inputs)
             self._graphs.setdefault(function, {})[_shapes(example)] = _Graph(graph, outputs)
         # A graph's first replay is slow, and each capture has freed torch's pinned blocks.
@@ -88,8 +93,39 @@ class GraphPool:
         own = (s["total_size"] for s in segments if tuple(s["segment_pool_id"]) == tuple(pool))
         self.memory_bytes += size + sum(own)
 
+    def _take_stream(self) -> torch.cuda.Stream:
+        """All its graphs have one stream, since the allocator reuses a block only on its stream.
+
+        No other pool may have it: freeing a graph frees cuBLAS's workspace for that stream.
+        """
+        with CAPTURE_LOCK:
+            for _ in range(_TORCH_STREAMS):
+                stream = torch.cuda.Stream(self.device)  # type: ignore[no-untyped-call]
+                if _stream_owners.setdefault(stream.cuda_stream, self) is self:
+                    return stream
+        raise WorkbenchError(
+            f"One process can hold CUDA graphs for {_TORCH_STREAMS} models. Close another engine."
+        )
+
+    def _warm_up(self, stream: torch.cuda.Stream) -> int:
+        """Run each example, since compiling and library setup cannot be captured.
+
+        Give the most memory that one of them took.
+        """
+        meters: dict[StepFunction, PeakMeter] = {}
+        for function, example in reversed(self._wanted):
+            inputs = unpack(self._upload(example), example)
+            stream.wait_stream(torch.cuda.current_stream())
+            is_largest = function not in meters
+            meter = meters.setdefault(function, PeakMeter())
+            with torch.cuda.stream(stream), meter if is_largest else nullcontext():
+                Download(function(*inputs)).wait()
+        return max(meter.peak_bytes for meter in meters.values())
+
     def clear(self) -> None:
+        """The functions refer to their owners, which refer to the pool."""
         self._graphs.clear()
+        self._wanted.clear()
 
     def launch(self, function: StepFunction, *arrays: Array) -> Download:
         """Start `function` on the arrays: as a graph if their shapes have one, or else eagerly."""

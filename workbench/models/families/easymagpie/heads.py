@@ -125,18 +125,19 @@ class Heads:
 
     def __call__(self, hidden: Tensor, settings: Tensor, keys: Tensor) -> tuple[Tensor, ...]:
         """Give the codes, the phonemes, and a sum to check for NaN."""
-        count, x, codes = len(hidden), hidden, []
+        count, x, codes, raws = len(hidden), hidden, [], []
         tables = torch.arange(count * self._pages, device=self.device).view(count, -1)
         for n, head in enumerate(self._heads):
             rows = Rows(torch.full_like(tables[:, 0], n), tables)
             raw = head(
                 self._local_out_proj(self._local(self._local_in_proj(x), rows, self._cache))
             ).float()
+            raws.append(raw)
             logits = raw.clamp(-_LARGEST_LOGIT, _LARGEST_LOGIT)
             logits = logits.masked_fill(self._is_banned, -torch.inf)
             codes.append(self._sample(logits, settings, keys, n))
             x = self._audio_in_proj(self._codes[n][codes[-1]])
-        return torch.stack(codes, 1), self._predict_phonemes(hidden), raw.sum(1)
+        return torch.stack(codes, 1), self._predict_phonemes(hidden), torch.cat(raws, 1).sum(1)
 
     def _predict_phonemes(self, hidden: Tensor) -> Tensor:
         """Predict greedily. If any has low confidence and none is the end, all become unknown."""

@@ -69,6 +69,7 @@ class Heads:
     ) -> tuple[Tensor, Tensor]:
         """Give a frame's codes, and a sum to check for NaN."""
         logits = penalize(self._first_head(hidden), seen, settings[:, 0])
+        sums = logits.sum(1)  # with NaN, a banned code could be drawn
         is_banned = torch.where(self._is_end, ~may_end[:, None], self._is_control)
         logits = logits.masked_fill(is_banned, -torch.inf)
         codes = [self._sample_first(logits, settings[:, 0], keys)]
@@ -83,4 +84,4 @@ class Heads:
             codes.append(self._sample_rest(logits, settings[:, 1], keys, group))
             x = self._tables[group - 1][codes[-1]].to(self.dtype)
             rows = Rows(self._positions[group + 1, :count], tables)
-        return torch.stack(codes, 1), logits.float().sum(1)
+        return torch.stack(codes, 1), sums + logits.float().sum(1)

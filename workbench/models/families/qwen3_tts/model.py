@@ -150,9 +150,8 @@ class Qwen3Tts(AutoregressiveModel[QwenConfig, QwenRunner]):
         ):
             raise WorkbenchError(f"The voice's tensors do not fit {self.name}. Bake it again.")
         if "mix" in tensors:
-            lead = next(
-                (name for name, n in self._speakers.items() if n == tensors["mix"].argmax()), ""
-            )
+            strongest = baked.tensors["mix"].argmax()
+            lead = next((name for name, n in self._speakers.items() if n == strongest), "")
             dialect = (heads.config.spk_is_dialect or {}).get(lead)
             speaker = tensors["mix"][None].to(heads.dtype) @ heads.codes
             return replace(

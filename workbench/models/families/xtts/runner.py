@@ -40,14 +40,18 @@ from workbench.models.families.xtts.vocoder import (
 )
 from workbench.models.families.xtts.weights import Float32Dummy, read_checkpoint
 from workbench.models.layers.hifigan import HifiGan
+from workbench.models.layers.windows import FRAME_MULTIPLE, Window
 from workbench.models.loading.checkpoint import Checkpoint
 from workbench.models.loading.hub import Locate
 from workbench.models.loading.weight_reader import WeightReader
+from workbench.models.non_autoregressive.warm_up import Shapes, warm_up
 from workbench.models.runtime.devices import to_samples
 from workbench.models.runtime.transfers import Array
+from workbench.scheduler.work import Phase
 from workbench.text.segments import Segment, TextRules, Word
 
 _PLACEHOLDER_CODE = 1  # the reference code fills the prompt with it, so it counts as a repeat
+_ROWS_PER_FRAME = 5  # of the vocoder's input at the usual speed, rounded up
 _VOCODER, _SPEAKER = "hifigan_decoder.waveform_decoder.", "hifigan_decoder.speaker_encoder."
 
 
@@ -183,6 +187,19 @@ class XttsRunner(AutoregressiveRunner[XttsConfig, TextTokenizer, XttsStream]):
         stream = XttsStream(self, voice, Cleaner("en"), costliest, self.vocoder.context)
         stream.may_stop = False
         return stream
+
+    def prepare_thread(self) -> None:
+        """The vocoder has no graphs, so cuDNN builds a plan for each of its shapes."""
+        if self.placement.is_cpu:
+            return
+        speaker = torch.zeros(1, SPEAKER_SIZE, device=self.device)
+
+        def vocode(rows: int) -> None:
+            latents = speaker.new_zeros(rows, self.config.model_args.gpt_n_model_channels)
+            self.vocoder([Window(0, rows, rows)], [latents], speaker)
+
+        most = _ROWS_PER_FRAME * self.spec.limits[Phase.VOCODER].max_units
+        warm_up(self.device, Shapes(vocode, FRAME_MULTIPLE, most))
 
     def decode(self, batch: Sequence[tuple[XttsStream, int]]) -> tuple[list[Samples], list[None]]:
         chunks = []
