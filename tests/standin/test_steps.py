@@ -204,9 +204,16 @@ def test_a_load_that_fails_keeps_no_memory(failing, tmp_path, monkeypatch):
     monkeypatch.setattr(f"workbench.{failing}", fail)
     gc.collect()
     before = torch.cuda.memory_allocated()
-    with pytest.raises(workbench.WorkbenchError, match="Memory ran out") as _held:
+    gc.disable()
+    try:
         open_tiny("voxtral", tmp_path)
-    assert torch.cuda.memory_allocated() - before < 10_000
+    except workbench.WorkbenchError as error:
+        message = str(error)
+    finally:
+        kept_bytes = torch.cuda.memory_allocated() - before
+        gc.enable()
+    assert "Memory ran out" in message
+    assert kept_bytes < 10_000
 
 
 @pytest.mark.slow

@@ -44,7 +44,7 @@ class Rows:
         """
         count, run, device = len(self.tables), self.run, self.tables.device
         rows = torch.arange(len(self.positions), device=device)
-        owners = rows if self.owners is None else self.owners
+        owners = rows if self.owners is None else self.owners.contiguous()
         ends = torch.searchsorted(owners, torch.arange(count, device=device), right=True)
         grid = (ends[:, None] + torch.arange(-run, 0, device=device)).clamp(min=0)
         return grid, (owners + 1) * run + rows - ends[owners]

@@ -77,7 +77,7 @@ class GraphPool:
         working_bytes = self._warm_up(stream)
         gc.collect()  # an old graph that was freed during a capture would break it
         for function, example in reversed(self._wanted):
-            inputs, graph = unpack(self._inputs, example), torch.cuda.CUDAGraph()
+            inputs, graph = unpack(self._upload(example), example), torch.cuda.CUDAGraph()
             # Other threads may be running other models meanwhile.
             with CAPTURE_LOCK, torch.cuda.graph(graph, pool, stream, "thread_local"):
                 if not self._graphs:
