@@ -25,7 +25,8 @@ from workbench.extras import EXTRAS
 PINS = read_pins((ROOT / "requirements.txt").read_text())
 LINUX = "x86_64-manylinux_2_36"  # Debian 12
 # A Space's builder installs `spaces`. The few voices that need `piper` say how to install it.
-UNDECLARED = {"spaces", "piper"}
+# A CUDA build of torch brings the Triton that suits it.
+UNDECLARED = {"spaces", "piper", "triton"}
 
 
 def imported_packages():

@@ -3,6 +3,7 @@
 import gc
 import logging
 import threading
+import traceback
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -165,6 +166,8 @@ class LoadedModels(RunnerCache):
         except Exception as error:
             if runner:
                 runner.unload()
+            traceback.clear_frames(error.__traceback__)  # they hold what was loaded
+            gc.collect()
             if not is_out_of_memory(error):
                 raise
             raise WorkbenchError(

@@ -71,13 +71,9 @@ class DecoderRunner(Runner[StreamT], Generic[ConfigT, TokenizerT, StreamT]):
 
     def _capture(self, planned: Mapping[Phase, BatchLimits], fallbacks: list[str]) -> None:
         limits, graphs = {**self.spec.limits, **planned}, self.graphs
-        try:
-            with inference(self.device):
-                phases = self._add_graphs(limits)
-                graphs.capture()
-        except BaseException:
-            self.unload()  # now, since the error's traceback will hold the runner
-            raise
+        with inference(self.device):
+            phases = self._add_graphs(limits)
+            graphs.capture()
         covered = {phase: limits[phase] for phase in phases}
         self.spec.limits = {**self.spec.limits, **covered}
         self.captured = CapturedGraphs(graphs.count, graphs.memory_bytes, covered, tuple(fallbacks))
