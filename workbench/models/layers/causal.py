@@ -49,7 +49,8 @@ def describe_chunks(
 class _Layout:
     """The rows of a pass, with each chunk after its tail."""
 
-    order: Tensor  # each row's index among all the tails and then all the chunks
+    order: Tensor  # each row's index among the chunks' rows, or 0 if it is none of those
+    tails: Tensor  # [chunks, size]
     window_starts: Tensor  # for each row of the chunks, the row that is a tail's length before it
     new_tails: Tensor  # [chunks * size]
 
@@ -87,11 +88,9 @@ class ChunkBatch:
             window_starts = self._range(rows).add_(self._row_owners(), alpha=size)
             tails = self._range(tail_rows).view(-1, size) + self._firsts[:, None] * self.rate
             order = tails.new_zeros(bucket(tail_rows + rows, 8))
-            order[torch.cat([tails.flatten(), window_starts + size])] = self._range(
-                tail_rows + rows
-            )
+            order[size:][window_starts] = self._range(rows)
             new_tails = tails.add(self._counts[:, None], alpha=self.rate).flatten()
-            self._layouts[self.rate, size] = _Layout(order, window_starts, new_tails)
+            self._layouts[self.rate, size] = _Layout(order, tails, window_starts, new_tails)
         return self._layouts[self.rate, size]
 
     def with_tails(self, x: Tensor, size: int, pad: Pad | None = None) -> tuple[Tensor, Tensor]:
@@ -107,7 +106,8 @@ class ChunkBatch:
         if pad:
             opening = x[self._firsts[:, None] * self.rate + pad(self._range(size, 0, -1))]
             tails = torch.where((self._starts == 0)[:, None, None], opening, tails)
-        rows = torch.cat([tails.flatten(0, 1), x]).index_select(0, layout.order)
+        rows = x.index_select(0, layout.order)
+        rows[layout.tails] = tails
         self._new.append(rows.index_select(0, layout.new_tails).view(self._size, -1))
         return rows, layout.window_starts
 
@@ -143,7 +143,8 @@ class CausalConv:
         if not self._context:
             return self._conv(x)[:, : self._out]
         rows, starts = chunks.with_tails(x, self._context, self._pad)
-        return self._conv(rows)[self._conv.reach :, : self._out].index_select(0, starts)
+        rows = self._conv(rows)  # which frees its input
+        return rows[self._conv.reach :].index_select(0, starts)[:, : self._out]
 
 
 class CausalUpsample:
