@@ -66,6 +66,6 @@ def test_a_kernel_that_disagrees_at_load_is_reported(card, in_workers):
 
 
 def test_graphs_that_do_not_run_fail(card, in_workers):
-    in_workers(f"{ON_THE_STAND_IN}standin.cuda._Graph.replay = lambda self: None")
+    in_workers(f"{ON_THE_STAND_IN}standin.api.Graph.replay = lambda self: None")
     for row in run.check_parity(["language model"], card, 1700, print):
         assert (row.status, "other codes" in row.reason) == ("failed", True)

@@ -1,9 +1,9 @@
 """A stand-in for CUDA on a CPU build of torch, which `pytest --standin` installs."""
 
-from tests.standin import cuda, fused
+from tests.standin import api, fused
 from workbench.models.kernels import selection
 
 
 def install():
-    cuda.install()
+    api.install()
     selection.load_fused = fused.StandInKernels

@@ -14,7 +14,7 @@ import torch
 
 from tests.models.conftest import FEW_GRAPHS
 from tests.models.fused import cases
-from tests.standin import counts, cuda
+from tests.standin import api, counts, cuda
 from workbench.models.kernels import selection
 
 
@@ -51,7 +51,7 @@ def _compile_launches(capabilities):
 
     def launcher(function, grid):
         def launch(*arguments, **options):
-            with cuda._as_on_a_cpu():
+            with cuda.as_on_a_cpu():
                 for capability in capabilities:
                     card = SimpleNamespace(
                         get_current_device=lambda capability=capability: capability,
@@ -81,7 +81,7 @@ def compile_cases(names, dtype, capabilities):
 def compile_qwen(dtype, capabilities):
     """Give what Qwen3-TTS 1.7B compiles as it loads and speaks, on the stand-in for CUDA."""
     compiled = _compile_launches(capabilities)
-    cuda.install()
+    api.install()
     options = {"device": "cuda", "dtype": dtype, "profile": FEW_GRAPHS}
     with counts.dry_engine("qwen3-tts-1.7b", **options) as engine:
         texts = ["Hi there. " * count for count in (1, 4, 9)]
