@@ -5,6 +5,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
@@ -13,6 +14,7 @@ import workbench
 from tests.helpers import TEXT, assert_empty, run_dry, runner_of, snr_db
 from tests.models.drawn import write_clip
 from tests.models.qwen3_tts import tiny
+from tests.standin.counts import dry_engine
 from workbench import WorkbenchError, container
 from workbench.engine import memory_profiler
 from workbench.engine.model_checks import METHODS
@@ -287,8 +289,10 @@ def test_a_containers_limit_is_the_size_of_its_ram(tmp_path, monkeypatch, line, 
 
 
 @pytest.mark.gpu
-def test_on_a_gpu_the_peak_stays_within_a_tight_budget():
-    with workbench.Engine("qwen3-tts", load_format="dummy", memory="6GiB") as engine:
+def test_on_a_gpu_the_peak_stays_within_a_tight_budget(pytestconfig):
+    on_a_card = partial(workbench.Engine, load_format="dummy")
+    start = dry_engine if pytestconfig.getoption("standin") else on_a_card
+    with start("qwen3-tts", memory="6GiB") as engine:
         torch.cuda.reset_peak_memory_stats()
         speeches = [engine.speak(prompt) for prompt in PROMPTS * 4]
         assert all(speech.result().duration_s for speech in speeches)
