@@ -64,6 +64,8 @@ def speech_server(script, content_type="audio/pcm"):
             self.send_header("content-type", content_type)
             self.send_header("transfer-encoding", "chunked")
             self.send_header("connection", "close")
+            for name, value in server.reply_headers.items():
+                self.send_header(name, value)
             self.end_headers()
 
         def log_message(self, *_):
@@ -74,6 +76,7 @@ def speech_server(script, content_type="audio/pcm"):
 
     with Server(("127.0.0.1", 0), Handler) as server:
         server.seen, server.url = [], f"http://127.0.0.1:{server.server_port}"
+        server.reply_headers = {}
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:
             yield server

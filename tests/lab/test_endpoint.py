@@ -174,3 +174,21 @@ def test_bad_addresses():
             Endpoint(url)
     with pytest.raises(WorkbenchError, match="Check that it is up"):
         workbench.bench(Endpoint(f"http://127.0.0.1:{free_port()}"))
+
+
+@pytest.mark.parametrize(
+    ("said", "label"),
+    [
+        ("estimated; device=RTX%204090; switch=no-graphs", "RTX 4090, estimated, no-graphs"),
+        ("calibrated;device=%1B%5B2Jbox;later=1", "[2Jbox, calibrated"),
+        ("", "an unnamed device, estimated"),
+    ],
+)
+def test_silence_passes_only_while_the_server_says_that_it_is_simulated(said, label):
+    with speech_server(lambda _: [bytes(4800)]) as server:
+        endpoint, server.reply_headers = Endpoint(server.url), {"X-Workbench-Simulated": said}
+        [run] = workbench.bench(endpoint, Load(requests=2)).runs
+        assert (run.simulated.label, run.figures["failed"], run.clips) == (label, 0, {})
+        server.reply_headers = {}
+        [run] = workbench.bench(endpoint, Load(requests=2)).runs
+        assert (run.simulated, run.figures["errors"]) == (None, {"The audio was silent.": 2})

@@ -27,6 +27,7 @@ SHOWS = {
     "5-capacity": [VIEW, FIGURE, "99% of streams smooth", "within 0.25 s"],
     "6-your-own-policy": [VIEW, FIGURE, "needy_first", "first_s=1.5", "raised IndexError"],
     "7-your-own-model": [VIEW, PLAYER, FIGURE, "mms", "piper"],
+    "8-sizing": [VIEW, FIGURE, "(H100, estimated)", "Price an hour", "calibrated", "measured"],
 }
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.audio.display import player
+from workbench.audio.display import player, simulated_note
 from workbench.text.segments import Boundary, Word
 
 Samples = NDArray[np.float32]
@@ -31,13 +31,15 @@ class AudioChunk:
     sample_rate: int
     words: tuple[WordTime, ...] = ()  # the words that start in this chunk
     is_noise: bool = False  # true if dummy weights made the samples
+    simulated: str = ""  # the label of the simulated device, if the samples are its silence
 
     @property
     def duration_s(self) -> float:
         return len(self.samples) / self.sample_rate
 
     def _repr_html_(self) -> str:
-        return player(self.samples, self.sample_rate, is_noise=self.is_noise)
+        note = self.simulated and simulated_note(self.simulated)
+        return player(self.samples, self.sample_rate, note, is_noise=self.is_noise)
 
 
 def time_word(word: Word, start_s: float, end_s: float) -> WordTime:

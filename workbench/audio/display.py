@@ -12,6 +12,10 @@ SHOWN_S = 120.0  # about 2 MB of the notebook's file
 NOISE = "This is noise from dummy weights, not speech."
 
 
+def simulated_note(label: str) -> str:
+    return f"The device is simulated ({label}), so times are predicted and the audio is silence."
+
+
 def player(
     samples: NDArray[np.float32], rate: int, *notes: str, is_noise: bool, is_partial: bool = False
 ) -> str:

@@ -15,7 +15,7 @@ from workbench.check.serving import Setup, measure_model
 from workbench.check.small_models import ONNX_FAMILIES, WRITERS
 from workbench.check.worker import JobError, OutOfTimeError, Worker
 from workbench.clock import clock
-from workbench.defaults import CHECK_MINUTES, DEFAULT_WHISPER
+from workbench.defaults import CHECK_MINUTES, DEFAULT_WHISPER, SIMULATED
 from workbench.errors import WorkbenchError
 from workbench.models.catalog import canonical_name, find_entry
 
@@ -37,6 +37,11 @@ def run_check(
 ) -> Report:
     """Check every family, or one model and its family. A bad argument raises `WorkbenchError`."""
     start_s, model = clock(), None if model is None else canonical_name(model)
+    if (device or "").startswith(SIMULATED):
+        raise WorkbenchError(
+            "The check proves real hardware, and a simulated device computes nothing. "
+            "Give a real device, or use `workbench bench` to see what a simulation predicts."
+        )
     if voices_dir is not None and not voices_dir.is_dir():
         raise WorkbenchError(
             f"The voices folder {str(voices_dir)!r} does not exist. Check the path."

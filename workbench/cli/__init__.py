@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from workbench.cli import lab, voices
+from workbench.cli import lab, simulation, voices
 from workbench.cli.check import check
 from workbench.cli.convert import convert
 from workbench.cli.family_options import WithFamilyOptions
@@ -27,6 +27,8 @@ app.command()(check)
 app.command()(lab.bench)
 app.command()(lab.capacity)
 app.command()(lab.compare)
+app.command()(simulation.calibrate)
+app.command()(simulation.size)
 app.command()(replay)
 app.command()(convert)
 app.add_typer(voices.app, name="voices")

@@ -16,7 +16,7 @@ def check(
     model: Annotated[
         str | None, Argument(help="A model to verify. Its weights must be on this machine.")
     ] = None,
-    device: options.Device = None,
+    device: options.RealDevice = None,
     dtype: options.Dtype = None,
     voices_dir: options.VoicesDir = None,
     whisper_model: Annotated[str, Option(help="Whisper's hub id or folder.")] = DEFAULT_WHISPER,

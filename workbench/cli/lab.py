@@ -16,9 +16,9 @@ from workbench.cli.lab_options import (
     TrafficOptions,
     refuse_given,
 )
-from workbench.cli.lab_output import check_outputs, progress_bar, save_and_print
+from workbench.cli.lab_output import check_outputs, progress_bar, refuse_audio, save_and_print
 from workbench.cli.options import ServingOptions
-from workbench.defaults import TARGET_S, TRIAL_S, TRIALS
+from workbench.defaults import SIMULATED, TARGET_S, TRIAL_S, TRIALS
 
 _TUNED = Path("tuned.yaml")
 _TARGET_MS = round(1000 * TARGET_S)
@@ -36,6 +36,8 @@ def bench(
     load.check_burst()  # before a model loads
     check_outputs(output)
     with server.open(engine) as target, progress_bar() as hooks:
+        if target.simulated:
+            refuse_audio(output)
         result = workbench.bench(target, load, **hooks)
     save_and_print(result, output)
 
@@ -70,6 +72,8 @@ def capacity(
     load, target_s = traffic.load(), target_ms / 1000
     check_outputs(output, has_profile=tune)
     with server.open(engine) as target, progress_bar() as hooks:
+        if target.simulated:
+            refuse_audio(output)
         result = workbench.capacity(
             target, load, target_s=target_s, trial_s=trial_s, trials=trials, tune=tune, **hooks
         )
@@ -101,6 +105,8 @@ def compare(
         refuse_given(vars(engine), "has no effect on a server")
     elif not any(map(is_url, contenders)):
         server.check_unused("needs a server's address among the contenders")
+        if (engine.device or "").startswith(SIMULATED):
+            refuse_audio(output)
     each = [server.endpoint(c, server.server_model) if is_url(c) else c for c in contenders]
     with progress_bar() as hooks:
         result = workbench.compare(each, load, **hooks, **engine.given())

@@ -36,6 +36,18 @@ def check_outputs(output: OutputOptions, has_profile: bool = False) -> None:
         check_installed()
 
 
+def refuse_audio(output: OutputOptions) -> None:
+    """Raise for an option that needs sound, before a simulated run that would make none."""
+    from workbench.audio.files import AUDIO_SUFFIXES
+    from workbench.lab.saving import no_audio
+
+    if output.listen:
+        raise no_audio("--listen")
+    for path in output.outputs or ():
+        if path.suffix.lower() in AUDIO_SUFFIXES:
+            raise no_audio(repr(str(path)))
+
+
 @contextmanager
 def progress_bar() -> Iterator[dict[str, Any]]:
     """Yields the lab's `progress` and `cancel` arguments. Ctrl-C cancels, and a second exits."""
@@ -123,7 +135,8 @@ def _draw_curve(result: "CapacityResult") -> Iterator[str]:
         decades = math.log10(max(seconds, 1e-6) / result.target_s)
         return round(_CURVE_WIDTH * min(1, max(0.03, 0.5 + decades / 3)))
 
-    yield f"p95 first audio against load, on a log scale. | is {duration(result.target_s)}."
+    basis = f"Simulated ({result.basis}): " if result.is_simulated else ""
+    yield f"{basis}p95 first audio against load, on a log scale. | is {duration(result.target_s)}."
     middle = bar_length(result.target_s)
     for run in result.runs:
         bar = ("█" * bar_length(p95(run, "first_audio_s"))).ljust(_CURVE_WIDTH)

@@ -16,7 +16,11 @@ Voice = Annotated[
     str | None, Option(help="A name from `workbench voices list`, a blend, or seed:N.")
 ]
 VoicesDir = Annotated[Path | None, Option(help="A folder with more voices.")]
-Device = Annotated[str | None, Option(help="cpu, cuda or cuda:N. CUDA if there is one.")]
+Device = Annotated[
+    str | None,
+    Option(help="cpu, cuda, cuda:N, or a simulated one such as sim:H100. CUDA if there is one."),
+]
+RealDevice = Annotated[str | None, Option(help="cpu, cuda or cuda:N. CUDA if there is one.")]
 Dtype = Annotated[str | None, Option(help="float32 or bfloat16. Chosen for the device.")]
 LoadFormat = Annotated[
     str | None, Option(help="dummy runs random weights, with no download. Its sound is noise.")

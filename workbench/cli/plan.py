@@ -23,7 +23,8 @@ def plan(
         str | None, Option(help="Such as 24GiB. By default the profile's, or this machine's.")
     ] = None,
     device: Annotated[
-        str | None, Option(help="cpu or cuda. Given a size, large models are planned for a GPU.")
+        str | None,
+        Option(help="cpu, cuda or sim:L4. Given a size, large models are planned for a GPU."),
     ] = None,
     dtype: options.Dtype = None,
     profile: options.Profile = None,
@@ -47,9 +48,12 @@ def plan(
     """Say whether a model fits, with no GPU or weights. Exits with 1 if it does not."""
     from workbench.planning.planner import make_plan, with_fraction
     from workbench.planning.profiles import choose_profile
+    from workbench.simulation.device import find_simulated
 
     given = {"memory": memory, "device": device, "dtype": dtype, "voice": voice}
     chosen = choose_profile(model, profile, max_requests=max_requests, **given)
+    if simulated := find_simulated(chosen.settings.device):
+        chosen = simulated.as_real(chosen)
     if mem_fraction_static is not None:
         chosen = with_fraction(chosen, mem_fraction_static)
     found = make_plan(chosen, streams, seconds)

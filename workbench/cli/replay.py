@@ -10,7 +10,7 @@ from typer import Argument, Option
 import workbench
 from workbench.cli.groups import with_groups
 from workbench.cli.lab_options import OutputOptions
-from workbench.cli.lab_output import check_outputs, save_and_print
+from workbench.cli.lab_output import check_outputs, refuse_audio, save_and_print
 from workbench.cli.stopping import until_stopped
 from workbench.server.address import check_address
 
@@ -29,13 +29,16 @@ def replay(
 
     result = workbench.Result.open(file)
     check_outputs(output, has_profile=True)
+    if result.is_simulated and all(run.simulated for run in result.runs):
+        refuse_audio(output)
     if output.outputs or output.as_json or output.listen:
         save_and_print(result, output, is_new=False)
     else:
-        _serve(to_html(result.view()), port)
+        note = f"It is a simulation, and its figures are {result.basis}."
+        _serve(to_html(result.view()), port, note if result.is_simulated else "")
 
 
-def _serve(page: bytes, port: int) -> None:
+def _serve(page: bytes, port: int, note: str) -> None:
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
             # DNS rebinding: any site can point its own name at 127.0.0.1.
@@ -54,5 +57,7 @@ def _serve(page: bytes, port: int) -> None:
 
     check_address(_HOST, port)
     with ThreadingHTTPServer((_HOST, port), Handler) as server, until_stopped():
-        print(f"The replay is at http://{_HOST}:{port}/ (Ctrl-C stops it)", flush=True)
+        print(
+            f"The replay is at http://{_HOST}:{port}/ (Ctrl-C stops it) {note}".strip(), flush=True
+        )
         server.serve_forever()

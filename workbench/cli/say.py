@@ -68,6 +68,7 @@ def say(
 
     Some models have options of their own. To see those too, give --help together with --model.
     """
+    from workbench.audio.display import simulated_note
     from workbench.audio.files import check_paths, write_speech
 
     if output is not None and not dry_run:
@@ -102,14 +103,20 @@ def say(
     metrics, is_noise = speech.metrics, engine.model in engine.bank.models.dummies
     if speech.finish_reason == "length":
         logging.warning("The model ran on past its text and was cut off. Try another --seed.")
+    if device := engine.simulated:
+        logging.warning("%s", simulated_note(device.label))
     x_realtime = metrics.audio_s / (metrics.total_s or 1)
     if as_json:
         figures = {key: value for key, value in asdict(metrics).items() if key != "underrun_s"}
         figures |= {"x_realtime": x_realtime, "is_noise": is_noise}
+        figures |= {"basis": device.basis if device else "measured", "is_simulated": bool(device)}
         print(json.dumps({"output": str(output), **figures}))
     else:
         sound = "noise from dummy weights" if is_noise else "audio"
-        print(f"{output}: {metrics.audio_s:.1f} s of {sound}, at {x_realtime:.1f}× real time")
+        pace = f"{x_realtime:.1f}× real time"
+        if device:
+            sound, pace = "silence", f"a simulated {pace} ({device.label})"
+        print(f"{output}: {metrics.audio_s:.1f} s of {sound}, at {pace}")
 
 
 def _check_not_overwritten(inputs: list[Path | None], outputs: list[Path | None]) -> None:

@@ -77,6 +77,7 @@ def serve(
     check_address(host, port)
     parse_proxies(trusted_proxy or ())
     # The server's imports come before the engine, so that the memory budget counts them.
+    from workbench.audio.display import simulated_note
     from workbench.planning.runtime import record_server_baseline
     from workbench.server.app import serve_api
 
@@ -106,7 +107,9 @@ def serve(
         else:
             url = stack.enter_context(serve_api(engine, host, port, **server_options))
         with until_stopped():
-            print(f"TTS Workbench is at {url} (Ctrl-C stops it)", flush=True)
+            lines = [f"TTS Workbench is at {url} (Ctrl-C stops it)"]
+            lines += [simulated_note(engine.simulated.label)] if engine.simulated else []
+            print(*lines, sep="\n", flush=True)
             while engine.is_running:
                 time.sleep(_WATCH_S)
             why = engine.failure or "The engine was closed."

@@ -88,7 +88,7 @@ def bake(
     licence: Annotated[str, Option(help="The terms of its use, kept in its file.")] = "",
     force: options.Force = False,
     voices_dir: options.VoicesDir = None,
-    device: options.Device = None,
+    device: options.RealDevice = None,
     load_format: options.LoadFormat = None,
 ) -> None:
     """Compute a voice once, and save it under a name."""

@@ -16,9 +16,12 @@ from workbench.lab.tables import ResultTable
 # A figure cannot tell the notebook's theme, so these read on both light and dark.
 _GOOD, _BAD, _MUTED, _GRID = "#12a37f", "#e5383b", "#7d859c", "rgba(125, 133, 156, 0.25)"
 _RUN_COLOURS = [_GOOD, "#e59a12", "#9b5cf0", "#1683dc", "#d6409f", "#a8683a", _BAD, _MUTED]
+_TARGET_LINE = {"color": _BAD, "dash": "dash", "width": 1}
+_RANGE_BAR = {"mode": "lines", "line_width": 8, "opacity": 0.35}
 _TICKS_S = [step * 10.0**power for power in range(-3, 3) for step in (1, 2, 5)]
 _TIMES = ("planned_s", "first_audio_s", "first_audible_s", "underrun_s", "wait_s", "audio_s")
 _FACTS = ("is_smooth", "outcome", "error", "voice", "text")
+_BASIS = ("basis", "simulated_on")
 
 
 def to_html_table(verdict: str, table: ResultTable, findings: Sequence[str]) -> str:
@@ -36,11 +39,17 @@ def to_html_table(verdict: str, table: ResultTable, findings: Sequence[str]) -> 
 
 def to_dataframe(runs: Sequence[Run]) -> pandas.DataFrame:
     rows = [
-        (run.name, run.load.rate, *(getattr(request, name) for name in (*_TIMES, *_FACTS)))
+        (
+            run.name,
+            run.load.rate,
+            *(getattr(request, name) for name in (*_TIMES, *_FACTS)),
+            run.basis,
+            run.simulated.label if run.simulated else "",
+        )
         for run in runs
         for request in run.requests
     ]
-    frame = pandas.DataFrame(rows, columns=["run", "rate", *_TIMES, *_FACTS])
+    frame = pandas.DataFrame(rows, columns=["run", "rate", *_TIMES, *_FACTS, *_BASIS])
     return frame.astype(dict.fromkeys(["rate", *_TIMES], float))
 
 
@@ -48,14 +57,24 @@ def plot_waits(runs: Sequence[Run]) -> go.Figure:
     traces = []
     for run in runs:
         waits_s = [None if math.isinf(each.wait_s) else each.wait_s for each in run.requests]
-        name = escape(run.name, quote=False)  # Plotly reads tags in a name
+        name = f"{run.name} ({run.basis})" if run.simulated else run.name
+        name = escape(name, quote=False)  # Plotly reads tags in a name
         order = list(range(1, len(waits_s) + 1))
         traces.append(go.Scatter(x=order, y=waits_s, name=name, mode="markers"))
-    return _figure(traces, "Each listener's wait, with its gaps", "requests, in order of arrival")
+    title = _labelled("Each listener's wait, with its gaps", runs)
+    return _figure(traces, title, "requests, in order of arrival")
 
 
-def plot_capacity(points: Sequence[dict[str, Any]], target_s: float) -> go.Figure:
-    """Each point has a `rate`, whether it `passes`, and the `p50` and `p95` of first audio."""
+def plot_capacity(
+    runs: Sequence[Run],
+    points: Sequence[dict[str, Any]],
+    target_s: float,
+    rate_range: tuple[float, float] | None,
+) -> go.Figure:
+    """Each point has a `rate`, whether it `passes`, and the `p50` and `p95` of first audio.
+
+    A bar at the target spans the range of an estimate's capacity.
+    """
     rates, passes, p50, p95 = ([p[key] for p in points] for key in ("rate", "passes", "p50", "p95"))
     marker = {
         "size": 9,
@@ -63,19 +82,51 @@ def plot_capacity(points: Sequence[dict[str, Any]], target_s: float) -> go.Figur
         "symbol": ["circle" if each else "x" for each in passes],
     }
     curve = partial(go.Scatter, x=rates, mode="lines+markers")
-    ends, dashed = [0, max(rates, default=0)], {"color": _BAD, "dash": "dash", "width": 1}
+    ends = [0, max([0, *rates, *(rate_range or ())])]
     traces = [
         curve(y=p95, name="p95", line_color=_GOOD, marker=marker),
         curve(y=p50, name="p50", line_color=_MUTED),
-        go.Scatter(x=ends, y=[target_s] * 2, name="target", mode="lines", line=dashed),
+        go.Scatter(x=ends, y=[target_s] * 2, name="target", mode="lines", line=_TARGET_LINE),
     ]
+    if rate_range:
+        name = "capacity, cautious to hopeful"
+        traces.append(
+            go.Scatter(x=rate_range, y=[target_s] * 2, name=name, line_color=_GOOD, **_RANGE_BAR)
+        )
     # Where failures fill the percentile, it has no time, so those loads are marked above the rest.
     if lost := [point["rate"] for point in points if point["p95"] is None]:
         top_s = [2 * max(filter(None, [target_s, *p50, *p95]))] * len(lost)
         marker = {"size": 11, "color": _BAD, "symbol": "triangle-up"}
         traces.append(go.Scatter(x=lost, y=top_s, name="p95: never", mode="markers", marker=marker))
     x_title = "requests a second (at 0, a request is alone)"
-    return _figure(traces, "First audio against load", x_title)
+    return _figure(traces, _labelled("First audio against load", runs), x_title)
+
+
+def plot_sizing(cards: Sequence[dict[str, Any]], target_s: float) -> go.Figure:
+    """Each card has a `curve`. A bar at the target spans the range of what an estimate holds."""
+    traces, most = [], 1.0
+    for card, colour in zip(cards, _RUN_COLOURS, strict=False):
+        name, points = escape(f"{card['name']}, {card['basis']}", quote=False), card["curve"]
+        x, y = ([point[key] for point in points] for key in ("listeners", "p95_s"))
+        marker = {"size": 8, "symbol": ["circle" if p["meets_target"] else "x" for p in points]}
+        own = partial(go.Scatter, legendgroup=name, line_color=colour)
+        traces.append(own(x=x, y=y, name=name, mode="lines+markers", marker=marker))
+        ends = card["listeners_each_range"]
+        if ends[0] < ends[1]:
+            bar = {**_RANGE_BAR, "showlegend": False}
+            traces.append(own(x=ends, y=[target_s] * 2, name=f"{name}: its range", **bar))
+        most = max([most, *x, *ends])
+    traces.append(
+        go.Scatter(x=[0, most], y=[target_s] * 2, name="target", mode="lines", line=_TARGET_LINE)
+    )
+    basis = " and ".join(dict.fromkeys(card["basis"] for card in cards))
+    title = f"p95 first audio against listeners. Simulated ({basis})"
+    return _figure(traces, title, "listeners on one device")
+
+
+def _labelled(title: str, runs: Sequence[Run]) -> str:
+    devices = "; ".join(dict.fromkeys(run.simulated.label for run in runs if run.simulated))
+    return f"{title}. Simulated ({escape(devices, quote=False)})" if devices else title
 
 
 def _figure(traces: list[go.Scatter], title: str, x_title: str) -> go.Figure:

@@ -2,10 +2,11 @@
 
 import asyncio
 import base64
+import copy
 import json
 import re
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from typing import Any
 
@@ -16,6 +17,8 @@ from workbench.clock import clock
 from workbench.errors import WorkbenchError, one_line
 from workbench.lab.load import RequestSpec
 from workbench.lab.pcm import RATES, PcmReader, not_pcm
+from workbench.lab.run import SimulatedOn
+from workbench.lab.simulated_header import SIMULATED_HEADER, read_header
 from workbench.lab.targets import AudioResponse, Target
 
 _ROUTE = "/audio/speech"
@@ -29,7 +32,8 @@ class Endpoint(Target):
     """Another server to measure. `url` is its root, its `/v1`, or the speech route itself.
 
     `sample_rate` is for raw PCM whose headers give none. `extra_body` goes into each request.
-    A bad argument raises `WorkbenchError`. Nothing is sent until a run starts.
+    A bad argument raises `WorkbenchError`. Nothing is sent until a run starts. If a reply says
+    that the server's device is simulated, that run is marked so.
     """
 
     def __init__(
@@ -55,7 +59,16 @@ class Endpoint(Target):
             ) from None
         self._headers = {"authorization": f"Bearer {key}"} if key else {}
         self._sample_rate = sample_rate
+        self._simulated: SimulatedOn | None = None
         self.name = self._url.netloc.decode()
+
+    @property
+    def simulated(self) -> SimulatedOn | None:
+        return self._simulated
+
+    def for_one_run(self, seed: int) -> AbstractContextManager[Target]:
+        """A copy, since the server may be on another device by the next run."""
+        return nullcontext(copy.copy(self))
 
     def settings(self) -> dict[str, Any]:
         bare = self._url.copy_with(username=None, password=None, query=None)
@@ -84,6 +97,8 @@ class Endpoint(Target):
             async with _client.get().stream("POST", self._url, json=body) as response:
                 if not response.is_success:
                     raise await self._refusal(response)
+                if (said := response.headers.get(SIMULATED_HEADER)) is not None:
+                    self._simulated, self.is_silent = read_header(said), True
                 yield AudioResponse(self._chunks(response), language=spec.language)
         except httpx.HTTPError as error:
             raise WorkbenchError(

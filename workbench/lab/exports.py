@@ -12,6 +12,7 @@ from workbench.lab.frame_types import steps_in
 from workbench.lab.run import Run
 
 _SECONDS = "planned_s first_audio_s first_audible_s underrun_s audio_s ended_s".split()
+_TEXTS = "voice text transcript error basis simulated_on".split()
 _FIRST_REQUEST_TRACK = 10_000
 
 _TraceEvent = dict[str, Any]
@@ -21,14 +22,13 @@ def to_csv(runs: Sequence[Run]) -> bytes:
     """A row for each request. The byte order mark tells Excel that it is UTF-8."""
     file = io.StringIO()
     writer = csv.writer(file)
-    writer.writerow(
-        ["run", "request", "outcome", *_SECONDS, "smooth", "voice", "text", "transcript", "error"]
-    )
+    writer.writerow(["run", "request", "outcome", *_SECONDS, "smooth", *_TEXTS])
     for run in runs:
         heard = run.listening.transcripts if run.listening else {}
         for index, request in enumerate(run.requests):
             seconds = [getattr(request, name) for name in _SECONDS]
             texts = [request.voice or "", request.text, heard.get(index, ""), request.error]
+            texts += [run.basis, run.simulated.label if run.simulated else ""]
             row = [_as_text(run.name), index, request.outcome]
             row += [f"{s:.4f}" if math.isfinite(s) else "" for s in seconds]
             writer.writerow([*row, int(request.is_smooth), *map(_as_text, texts)])
@@ -49,11 +49,13 @@ def to_trace(runs: Sequence[Run]) -> bytes:
 
 
 def _run_events(run: Run) -> Iterator[_TraceEvent]:
-    yield {"ph": "M", "name": "process_name", "args": {"name": run.name}}
+    label = f"Simulated ({run.simulated.label}): " if run.simulated else ""
+    yield {"ph": "M", "name": "process_name", "args": {"name": label + run.name}}
     yield from _step_events(run)
     for frame in run.frames:
         memory = frame["memory"]
         kind = "GPU memory" if memory["kind"] == "gpu" else "process RAM"
+        kind += f" ({run.basis})" if run.simulated else ""
         counters = {"queue depth": frame["queue"], kind: {"bytes": memory["allocated_bytes"]}}
         for name, values in counters.items():
             yield {"ph": "C", "name": name, "ts": _us(frame["now_s"]), "args": values}

@@ -1,7 +1,6 @@
 """Checks the name of a result's file, and writes the file."""
 
 import glob
-import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 from workbench.audio.encoder import encode_to_bytes
 from workbench.audio.files import AUDIO_SUFFIXES
 from workbench.errors import WorkbenchError
-from workbench.files import already_exists, check_path, replacing
+from workbench.files import already_exists, check_writable, replacing
 from workbench.lab.run import Run
 
 PROFILE_SUFFIXES = (".yaml", ".yml")
@@ -20,16 +19,18 @@ def no_profile() -> WorkbenchError:
     return WorkbenchError("Only a search for capacity whose tuning ran to its end has a profile.")
 
 
+def no_audio(what: str) -> WorkbenchError:
+    return WorkbenchError(
+        f"A simulated device makes no sound, so there is nothing for {what}. "
+        "Leave that out, or use a real device."
+    )
+
+
 def check_output(path: Path, overwrite: bool) -> None:
-    """Raise for a path that cannot be written, before minutes are spent on measuring."""
-    check_path(path, "a result's", _SUFFIXES)
-    if not os.access(path.parent, os.W_OK):
-        raise WorkbenchError(f"Cannot write {str(path)!r}: its folder is read-only.")
-    taken = [path] if os.path.lexists(path) else []
-    if path.suffix.lower() in AUDIO_SUFFIXES:
-        taken += path.parent.glob(f"{glob.escape(path.stem)}-[1-9]-*{path.suffix}")
-    if taken and not overwrite:
-        raise already_exists(taken[0])
+    check_writable(path, "a result's", _SUFFIXES, overwrite)
+    if path.suffix.lower() in AUDIO_SUFFIXES and not overwrite:
+        for taken in path.parent.glob(f"{glob.escape(path.stem)}-[1-9]-*{path.suffix}"):
+            raise already_exists(taken)
 
 
 def save_bytes(data: bytes, path: Path, overwrite: bool) -> Path:
@@ -40,6 +41,8 @@ def save_bytes(data: bytes, path: Path, overwrite: bool) -> Path:
 
 def save_worst_audio(runs: Sequence[Run], path: Path, overwrite: bool) -> list[Path]:
     """Each run's worst-served request. With several runs, each file's name has its run's."""
+    if runs and all(run.simulated for run in runs):
+        raise no_audio(repr(str(path)))
     written = []
     for number, run in enumerate(runs, start=1):
         if audio := run.worst_audio():

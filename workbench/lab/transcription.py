@@ -15,6 +15,7 @@ from workbench.lab.client import MAX_KEPT_S
 from workbench.lab.progress import ProgressTracker
 from workbench.lab.run import ListeningCheck, Run
 from workbench.lab.run_audio import from_flac
+from workbench.lab.saving import no_audio
 from workbench.text.preview import spoken
 from workbench.text.segments import primary_language
 
@@ -84,6 +85,8 @@ class Whisper:
 
 def check_runs(runs: Sequence[Run], model: str, tracker: ProgressTracker) -> None:
     """Set each run's `listening`, once all of that run's clips are transcribed."""
+    if runs and all(run.simulated for run in runs):
+        raise no_audio("the listening check")
     if any(run.is_noise for run in runs):
         raise WorkbenchError("Dummy weights make noise, so there are no words to check.")
     total = sum(len(_whole_clips(run)) for run in runs)

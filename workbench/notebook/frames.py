@@ -90,7 +90,7 @@ class FrameSender:
         frame = self._make_frame()
         self._on_frame({**frame, "policy_error": engine.policy_error})
         self._track_playback(frame)
-        quiet_s = frame["now_s"] - self._last_record_s
+        quiet_s = clock() - self._last_record_s  # a simulated engine's own clock may stand still
         return engine.is_running and (
             self._is_kept_awake
             or quiet_s < (_LONGEST_STEP_S if frame["active"] else _LINGER_S)

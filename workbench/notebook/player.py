@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
-from workbench.audio.display import NOISE
+from workbench.audio.display import NOISE, simulated_note
 from workbench.audio.encoder import to_pcm16
 from workbench.clock import clock
 from workbench.engine.speech import Speech
@@ -29,7 +29,8 @@ class WidgetPlayer:
         """Block until the speech has been played or stopped. An interrupt stops it."""
         speech = self._speech
         chunks = speech.from_start()
-        self._send("started", sample_rate=speech.sample_rate, note=self._noise_note)
+        note = simulated_note(speech.simulated) if speech.simulated else self._noise_note
+        self._send("started", sample_rate=speech.sample_rate, note=note)
         self._is_started, heard_by_s = True, 0.0
         try:
             for chunk in chunks:

@@ -33,7 +33,8 @@ class View(anywidget.AnyWidget):
     _has_sent_plotly: ClassVar[bool] = False
 
     def __init__(self, engine: Engine) -> None:
-        parts = [PurePath(engine.model).name, engine.device, engine.dtype]
+        device = f"simulated ({engine.simulated.label})" if engine.simulated else engine.device
+        parts = [PurePath(engine.model).name, device, engine.dtype]
         if engine.model in engine.bank.models.dummies:
             parts.append("dummy weights, whose sound is noise")
         super().__init__(_title=" · ".join(parts))

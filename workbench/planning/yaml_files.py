@@ -54,7 +54,7 @@ class _StrictLoader(yaml.SafeLoader):
 
 def parse_yaml(text: str, name: str) -> object:
     if len(text) > MAX_CHARS:
-        raise WorkbenchError(f"{name} has over {MAX_CHARS:,} characters, so it is not a profile.")
+        raise WorkbenchError(f"{name} has over {MAX_CHARS:,} characters, which is too many.")
     try:  # text that was copied from a web page is often indented with no-break spaces
         documents = [
             d for d in yaml.load_all(text.replace("\xa0", " "), _StrictLoader) if d is not None

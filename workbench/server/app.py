@@ -147,11 +147,12 @@ async def health(request: Request, response: Response, service: ServiceDep) -> H
         return HealthResponse(status="ok")
     return HealthResponse(
         status="ok",
-        device=engine.device,
+        device=engine.simulated.public_name if engine.simulated else engine.device,
         dtype=engine.dtype,
         active=state.active,
         replicas=len(state.replicas) if state.replicas else None,
         replicas_up=len(state.engines) if state.replicas else None,
+        simulated=service.simulated,
     )
 
 

@@ -31,12 +31,26 @@ class _RequestTotals:
     underrun_s: float = 0.0
 
 
+@dataclass(frozen=True)
+class _WithLabels(Collector):
+    """Another collector's series, each with the same further labels."""
+
+    source: Collector
+    labels: dict[str, str]
+
+    def collect(self) -> Iterator[Metric]:
+        for metric in self.source.collect():
+            metric.samples = [s._replace(labels=s.labels | self.labels) for s in metric.samples]
+            yield metric
+
+
 class PrometheusMetrics(Collector):
     def __init__(self, engine: Engine) -> None:
         self._engine, self._requests = engine, dict[int, _RequestTotals]()
         self._registry = registry = CollectorRegistry()
         registry.register(self)
-        ProcessCollector(registry=registry)
+        self._process = CollectorRegistry()
+        ProcessCollector(registry=self._process)
 
         def counter(name: str, about: str, *labels: str) -> Counter:
             return Counter(name, about, ["model", *labels], "workbench", registry=registry)
@@ -54,7 +68,9 @@ class PrometheusMetrics(Collector):
         self._batch = histogram("batch_size", "Requests in a step", _SIZES, "phase")
 
     def render(self) -> bytes:
-        return generate_latest(self._registry)
+        device, registry = self._engine.simulated, self._registry
+        own = _WithLabels(registry, {"simulated": device.label}) if device else registry
+        return generate_latest(own) + generate_latest(self._process)
 
     def record(self, record: Record) -> None:
         if isinstance(record, Arrival):

@@ -23,7 +23,7 @@ router = APIRouter()
 
 @router.websocket("/v1/audio/speech/stream")
 async def stream_speech(request: WebSocket, service: ServiceDep) -> None:
-    async with accepted(request) as socket:
+    async with accepted(request, service.speech_headers) as socket:
         await OmniSession(service, socket).serve()
 
 

@@ -119,12 +119,14 @@ class OmniUtterance:
         config = self._config
         if not self._has_started:
             self._has_started = True
+            simulated = self._service.simulated  # a browser cannot read the handshake's headers
             await self._send(
                 "audio.start",
                 sentence_text=self._text.text.strip(),
                 format=config.response_format,
                 sample_rate=STREAM_RATE,
                 word_timestamps=config.word_timestamps,
+                **({"simulated": simulated} if simulated else {}),
             )
         if config.word_timestamps:
             position = {

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from workbench.audio.encoder import FORMATS, StreamFormat
 from workbench.engine.aio import in_thread
+from workbench.lab.simulated_header import SIMULATED_HEADER
 from workbench.server.aliases import MODEL_ALIASES
 from workbench.server.parsing import JsonRoute
 from workbench.server.schemas import (
@@ -32,6 +33,11 @@ _SPEECH_RESPONSE = {
     },
     "headers": {
         "X-Request-Id": {"description": "Percent-encoded.", "schema": {"type": "string"}},
+        SIMULATED_HEADER: {
+            "description": "Only from a simulated device, whose audio is silence. "
+            "Such as `estimated; device=H100`.",
+            "schema": {"type": "string"},
+        },
     },
 }
 
@@ -50,19 +56,25 @@ async def abort_speech(request_id: str, request: Request) -> AbortResponse:
     return AbortResponse(id=request_id)
 
 
-@router.get("/audio/models")
-@router.get("/models")
+@router.get("/audio/models", response_model_exclude_none=True)
+@router.get("/models", response_model_exclude_none=True)
 async def list_models(service: ServiceDep) -> ModelList:
     """List the models, with their licences and what they have been tested on."""
     models = [await get_model(name, service) for name in (*service.models, *MODEL_ALIASES)]
     return ModelList(data=models, models=models)
 
 
-@router.get("/models/{model:path}")
+@router.get("/models/{model:path}", response_model_exclude_none=True)
 async def get_model(model: str, service: ServiceDep) -> ModelInfo:
     """Describe one model."""
     entry = service.models[root := service.resolve_model(model)]
-    return ModelInfo(id=model, root=root, licence=entry.licence, verified=entry.verified)
+    return ModelInfo(
+        id=model,
+        root=root,
+        licence=entry.licence,
+        verified=entry.verified,
+        simulated=service.simulated,
+    )
 
 
 @router.get("/audio/voices")

@@ -11,6 +11,10 @@ from workbench.server.family_options import check_family_options, no_such_option
 from workbench.server.service import Service
 
 Name = Annotated[str, Field(min_length=1, max_length=1000)]
+_Simulated = Annotated[
+    str | None,
+    Field(description="Only on a simulated device: its name, and `calibrated` or `estimated`."),
+]
 
 
 class SpeechFields(BaseModel):
@@ -96,6 +100,7 @@ class ModelInfo(BaseModel):
     root: str = Field(description="The model that `id` stands for.")
     licence: str
     verified: str = Field(description="What the model has been tested on.")
+    simulated: _Simulated = None
 
 
 class ModelList(BaseModel):
@@ -127,3 +132,4 @@ class HealthResponse(BaseModel):
     active: int | None = Field(default=None, description="Unfinished requests.")
     replicas: int | None = None
     replicas_up: int | None = None
+    simulated: _Simulated = None

@@ -14,6 +14,7 @@ from workbench.audio.chunk import AudioChunk
 from workbench.engine.aio import speaking
 from workbench.engine.engine import Engine
 from workbench.errors import FaultError, WorkbenchError, unknown_name
+from workbench.lab.simulated_header import SIMULATED_HEADER, write_header
 from workbench.models.catalog import CATALOG, Entry, canonical_name
 from workbench.models.contract import Usage
 from workbench.scheduler.records import FinishReason
@@ -51,6 +52,12 @@ class Service:
         self.engine, self.access = engine, access
         self.limits = PUBLIC if access.is_public else ServerLimits()
         self.voice_aliases = VoiceAliases(engine)
+        self.simulated: str | None = None  # the device's label
+        self.speech_headers: dict[str, str] = {}
+        if device := engine.simulated:
+            self.simulated = device.label
+            said = write_header(device.basis, device.name, device.switches)
+            self.speech_headers[SIMULATED_HEADER] = said
         self._quotas: OrderedDict[str, ClientQuota] = OrderedDict()
         self._cleanup = ExitStack()
         # In public mode, this empty folder takes the place of the user's saved voices.

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 from fastapi import WebSocket, WebSocketDisconnect
+from starlette.datastructures import Headers
 from starlette.types import Message
 
 
@@ -18,11 +19,13 @@ class _Socket(WebSocket):
 
 
 @asynccontextmanager
-async def accepted(socket: WebSocket) -> AsyncIterator[WebSocket]:
+async def accepted(
+    socket: WebSocket, headers: dict[str, str] | None = None
+) -> AsyncIterator[WebSocket]:
     """Accept the socket. A disconnect ends the block without an error."""
     with suppress(WebSocketDisconnect):
         wrapped = _Socket(socket.scope, socket.receive, socket.send)
-        await wrapped.accept()
+        await wrapped.accept(headers=Headers(headers or {}).raw)
         yield wrapped
 
 

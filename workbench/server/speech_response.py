@@ -110,7 +110,8 @@ class SpeechResponse(Response):
             self._has_started, self.waiting_since_s = True, math.inf
             audio_type = FORMATS[self._body.response_format].media_type
             media_type = "text/event-stream" if self._is_sse else audio_type
-            await self._send(stream_start(media_type, {"x-request-id": quote(self._id, safe="")}))
+            headers = {"x-request-id": quote(self._id, safe=""), **self._service.speech_headers}
+            await self._send(stream_start(media_type, headers))
         await self._send({"type": "http.response.body", "body": data, "more_body": not is_last})
 
 

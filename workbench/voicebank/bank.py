@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from workbench.audio import clips
 from workbench.audio.clips import Clip
+from workbench.defaults import SIMULATED
 from workbench.errors import WorkbenchError, unknown_name
 from workbench.files import as_name, as_path
 from workbench.models.catalog import (
@@ -52,6 +53,11 @@ class VoiceBank:
         dtype: str | None = None,
         load_format: str = "auto",
     ) -> None:
+        if str(device).startswith(SIMULATED):
+            raise WorkbenchError(
+                "Baking a voice runs a model's weights, and a simulated device has none. "
+                "Give a real device, such as cpu."
+            )
         folder = None if voices_dir is None else as_path(voices_dir, "voices_dir")
         self.models = ModelSet(folder, device, dtype, load_format)
         self._model = model  # a class keeps its name only while something refers to it
