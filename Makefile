@@ -7,7 +7,7 @@ PYTEST := OMP_WAIT_POLICY=passive $(BIN)/pytest -n 2 --dist loadfile
 ALONE := unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' sh env HF_HUB_OFFLINE=1
 BIOME := npx --yes @biomejs/biome@2.6.11
 
-.PHONY: run test test-standin test-full test-newest test-installs test-vllm test-ray soak goldens bench-counts bench-language bench-qwen bench-replicas lint lint-web
+.PHONY: run test test-standin test-full test-newest test-installs test-vllm test-ray soak goldens counts bench-counts bench-language bench-qwen bench-replicas lint lint-web
 
 run: $(VENV)/.app
 	$(BIN)/workbench $(ARGS)
@@ -45,6 +45,9 @@ goldens: $(patsubst tests/models/%/make_goldens.py,goldens-%,$(wildcard tests/mo
 
 goldens-%: .venv-makers-%/.ready
 	$(<D)/bin/python -m tests.models.$*.make_goldens
+
+counts: $(VENV)/.dev
+	$(BIN)/python -m tests.standin.make_counts $(ARGS)
 
 bench-counts: $(VENV)/.dev
 	$(BIN)/python -m tests.standin.counts $(ARGS)

@@ -44,7 +44,9 @@ def runner_of(speech):
 
 
 def loaded_runner(engine, model=None):
-    return engine._core.loaded_models.loaded[model or engine.model, ""].runner
+    loaded = engine.core.loaded_models.loaded
+    [runner] = [each.runner for (name, _), each in loaded.items() if name == (model or engine.model)]
+    return runner
 
 
 def assert_empty(engine):

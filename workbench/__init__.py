@@ -15,10 +15,12 @@ if TYPE_CHECKING:
     from workbench.engine.speech import Speech
     from workbench.errors import QueueFullError, WorkbenchError
     from workbench.lab.bench import bench, compare
+    from workbench.lab.calibrate import calibrate
     from workbench.lab.capacity import capacity
     from workbench.lab.endpoint import Endpoint
     from workbench.lab.load import Load
     from workbench.lab.results import Result
+    from workbench.lab.sizing import size
     from workbench.models.catalog import register_model
     from workbench.models.function.model import from_function
     from workbench.scheduler.policies import register_policy
@@ -43,6 +45,7 @@ __all__ = [
     "WordTime",
     "WorkbenchError",
     "bench",
+    "calibrate",
     "capacity",
     "compare",
     "create_app",
@@ -51,6 +54,7 @@ __all__ = [
     "plugins",
     "register_model",
     "register_policy",
+    "size",
     "spoken",
 ]
 
@@ -70,6 +74,7 @@ _HOMES = {
     "WordTime": "audio.chunk",
     "WorkbenchError": "errors",
     "bench": "lab.bench",
+    "calibrate": "lab.calibrate",
     "capacity": "lab.capacity",
     "compare": "lab.bench",
     "create_app": "server.app",
@@ -77,6 +82,7 @@ _HOMES = {
     "from_function": "models.function.model",
     "register_model": "models.catalog",
     "register_policy": "scheduler.policies",
+    "size": "lab.sizing",
     "spoken": "text.preview",
 }
 

@@ -26,6 +26,10 @@ class FaultError(WorkbenchError):
     """The request was valid, but the machine, the network or a model failed."""
 
 
+class DoesNotFitError(WorkbenchError):
+    """The model cannot serve even one request within the memory budget."""
+
+
 class RuleError(WorkbenchError, AssertionError):
     """`check_model` found that a model breaks one of the six rules."""
 

@@ -46,6 +46,15 @@ def check_path(path: Path, kind: str, suffixes: Sequence[str]) -> None:
         raise WorkbenchError(f"Cannot write {str(path)!r}: its folder does not exist. Create it.")
 
 
+def check_writable(path: Path, kind: str, suffixes: Sequence[str], overwrite: bool) -> None:
+    """Raise for a path that cannot be written, before minutes are spent on what goes there."""
+    check_path(path, kind, suffixes)
+    if not os.access(path.parent, os.W_OK):
+        raise WorkbenchError(f"Cannot write {str(path)!r}: its folder is read-only.")
+    if os.path.lexists(path) and not overwrite:
+        raise already_exists(path)
+
+
 def already_exists(path: Path) -> WorkbenchError:
     return WorkbenchError(
         f"{str(path)!r} exists. Choose another name, or give overwrite=True (--force)."

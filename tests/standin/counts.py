@@ -30,12 +30,20 @@ def _take(checkpoint, name, *shape, dtype=torch.float32):
 
 
 @contextlib.contextmanager
-def dry_engine(model, **options):
-    """An engine on dummy weights, in which large tensors are zeros."""
+def without_arithmetic():
+    """Large tensors are zeros, dummy weights among them."""
     with (
         cuda.dry(),
         mock.patch.object(DummyCheckpoint, "take", _take),
         mock.patch.object(selection, "_compare"),  # there is nothing to compare
+    ):
+        yield
+
+
+@contextlib.contextmanager
+def dry_engine(model, **options):
+    with (
+        without_arithmetic(),
         workbench.Engine(model, load_format="dummy", threaded=False, **options) as engine,
     ):
         yield engine

@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from contextvars import copy_context
@@ -47,7 +47,7 @@ async def in_thread(work: Callable[[], _T], discard: Callable[[_T], object] = la
 
 
 def speaking(
-    engine: Engine, text: Iterable[str], /, **options: Any
+    engine: Engine, text: Iterable[str] | AsyncIterable[str], /, **options: Any
 ) -> AbstractAsyncContextManager[Speech]:
     return _running(engine, lambda: engine.speak(text, **options))
 
@@ -59,7 +59,10 @@ def asking(engine: Engine, question: str, **options: Any) -> AbstractAsyncContex
 @asynccontextmanager
 async def _running(engine: Engine, start: Callable[[], _Handle]) -> AsyncIterator[_Handle]:
     """Start a request. It is aborted when the block ends, or if the start is cancelled."""
-    handle = await in_thread(start, discard=lambda late: engine.abort(late.id))
+    if engine.simulated and not engine.is_threaded:  # on a virtual clock, nothing takes time
+        handle = start()
+    else:
+        handle = await in_thread(start, discard=lambda late: engine.abort(late.id))
     try:
         yield handle
     finally:

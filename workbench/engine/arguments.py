@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from workbench.errors import WorkbenchError
 from workbench.models.contract import Model, SpeechOptions
 
-_MAX_ID_CHARS = 256
+_MAX_ID_CHARS, _MAX_REPLICAS = 256, 64
 _MAX_STOPS, _MAX_STOP_CHARS = 16, 200
 
 
@@ -38,6 +38,12 @@ def check_count(given: object, name: str) -> int:
     if not isinstance(given, int) or given < 1:
         raise WorkbenchError(f"{name} is {repr(given)[:40]}. Give a whole number from 1.")
     return given
+
+
+def check_replicas(given: object) -> int:
+    if (count := check_count(given, "replicas")) > _MAX_REPLICAS:
+        raise WorkbenchError(f"replicas is {count}. Give at most {_MAX_REPLICAS}.")
+    return count
 
 
 def check_stops(stop: object) -> list[str]:

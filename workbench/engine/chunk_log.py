@@ -23,8 +23,8 @@ class Cursor:
 class ChunkLog:
     """The reader who is furthest ahead takes chunks from the request. Others find them here."""
 
-    def __init__(self, request: Request, is_noise: bool) -> None:
-        self._request, self._is_noise = request, is_noise
+    def __init__(self, request: Request, is_noise: bool, simulated: str) -> None:
+        self._request, self._is_noise, self._simulated = request, is_noise, simulated
         self._lock = threading.Lock()
         self._chunks: dict[int, AudioChunk] = {}
         self._cursors: weakref.WeakSet[Cursor] = weakref.WeakSet()
@@ -67,7 +67,9 @@ class ChunkLog:
             if cursor.index == self._end.index:
                 if (chunk := self._request.read()) is None:
                     return None
-                self._chunks[cursor.index] = replace(chunk, is_noise=self._is_noise)
+                self._chunks[cursor.index] = replace(
+                    chunk, is_noise=self._is_noise, simulated=self._simulated
+                )
                 self._is_long = self._end.at_s > KEPT_S
                 _advance(self._end, chunk)
             chunk = self._chunks[cursor.index]

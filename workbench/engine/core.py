@@ -2,11 +2,11 @@
 
 import atexit
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
+from typing import NamedTuple
 
-from workbench.clock import clock
 from workbench.engine.loaded_models import LoadedModels
 from workbench.engine.loop import Loop
 from workbench.engine.request import Request, worst_bytes
@@ -17,7 +17,7 @@ from workbench.models.catalog import DEFAULT_MODEL
 from workbench.models.contract import SpeechOptions, Stream
 from workbench.models.llm.runner import loadable
 from workbench.models.runtime.devices import check_dtype, choose_placement
-from workbench.models.runtime.memory import give_back_memory, read_memory
+from workbench.models.runtime.memory import Memory, give_back_memory, read_memory
 from workbench.planning.profiles import Profile
 from workbench.planning.settings import Settings
 from workbench.scheduler.chunks import ChunkRamp
@@ -26,6 +26,7 @@ from workbench.scheduler.records import StepRecord
 from workbench.scheduler.scheduler import MAX_REQUESTS
 from workbench.scheduler.work import Phase, RunnerSpec
 from workbench.text.segmenter import Segmenter
+from workbench.voicebank.baker import Baker
 from workbench.voicebank.bank import VoiceBank
 
 _WARM_UP_FRAMES, _WARM_UP_BATCH = 6, 32
@@ -62,6 +63,14 @@ def open_bank(settings: Settings) -> VoiceBank:
     return bank
 
 
+class AnswerStream(NamedTuple):
+    """A language model's stream, and the lists that it writes to."""
+
+    stream: Stream
+    pieces: list[str]
+    tokens: list[int]
+
+
 class EngineCore:
     """It is loaded and warm when the constructor returns. Its caller has checked all arguments."""
 
@@ -69,11 +78,9 @@ class EngineCore:
         given = profile.settings
         self.placement = choose_placement(given.device, given.dtype, given.backend)
         check_dtype(self.placement)
-        self.loop = Loop(given.max_requests or MAX_REQUESTS, self.placement.device)
-        self.table, self.scheduler = self.loop.table, self.loop.scheduler
-        self.scheduler.ramp = ChunkRamp(given.chunks.first_s, given.chunks.growth)
-        self.loaded_models = LoadedModels(self.loop, profile, self.placement.device)
-        self.bank = open_bank(given)
+        loop = Loop(given.max_requests or MAX_REQUESTS, self.placement.device)
+        models = LoadedModels(loop, profile, self.placement.device)
+        self._assemble(given, loop, models, open_bank(given))
         self.bank.models.attach(self.placement, self.loaded_models)
 
         _loops.add(self.loop)
@@ -87,6 +94,11 @@ class EngineCore:
             self.close()
             raise
 
+    def _assemble(self, given: Settings, loop: Loop, models: LoadedModels, bank: VoiceBank) -> None:
+        self.loop, self.loaded_models, self.bank = loop, models, bank
+        self.table, self.scheduler = loop.table, loop.scheduler
+        self.scheduler.ramp = ChunkRamp(given.chunks.first_s, given.chunks.growth)
+
     def _warm_up(self) -> None:
         baker = self.bank.baker()
         model = baker.model
@@ -97,7 +109,7 @@ class EngineCore:
             given = baker.name, options, _WARM_UP_TEXT, voice
             with self.table.lock if count > 1 else nullcontext():  # so that they start together
                 requests = [
-                    self.speak(f"warm-up-{n}", clock(), *given, realtime=realtime)
+                    self.speak(f"warm-up-{n}", self.table.clock(), *given, realtime=realtime)
                     for n in range(count)
                 ]
             for speech in [Speech(self, r, _WARM_UP_TEXT, is_noise=False) for r in requests]:
@@ -131,7 +143,7 @@ class EngineCore:
         """With no `text`, the caller pushes it in pieces. With no `serial`, it takes the next."""
         baker = self.bank.baker(model)
         with self.loaded_models.pinning():
-            stream = baker.model.open(baker.load(voice), options, self.placement)
+            stream = self._open(baker, voice, options)
             try:
                 queue = TextQueue(Segmenter(stream.text_rules, normalize, pronunciations))
                 if text is not None:
@@ -141,6 +153,9 @@ class EngineCore:
             except BaseException:
                 stream.close()
                 raise
+
+    def _open(self, baker: Baker, voice: object, options: SpeechOptions) -> Stream:
+        return baker.model.open(baker.load(voice), options, self.placement)
 
     def ask(
         self,
@@ -157,12 +172,25 @@ class EngineCore:
         serial: int = 0,
     ) -> Request:
         with self.loaded_models.pinning():
-            llm = self.loaded_models.runner(loadable(model, self.placement))
-            prompt = llm.chat.encode(question, system, history)
-            stream, queue = llm.open(prompt, options, max_tokens, stops), TextQueue.ended()
+            answer = self._open_answer(model, options, question, system, history, max_tokens, stops)
+            stream, queue = answer.stream, TextQueue.ended()
             request = self._add(request_id, serial, submitted_s, True, options, stream, queue)
-        request.pieces, request.tokens = stream.text.pieces, stream.tokens
+        request.pieces, request.tokens = answer.pieces, answer.tokens
         return request
+
+    def _open_answer(
+        self,
+        model: str,
+        options: SpeechOptions,
+        question: str,
+        system: str | None,
+        history: Sequence[Mapping[str, str]],
+        max_tokens: int,
+        stops: list[str],
+    ) -> AnswerStream:
+        llm = self.loaded_models.runner(loadable(model, self.placement))
+        stream = llm.open(llm.chat.encode(question, system, history), options, max_tokens, stops)
+        return AnswerStream(stream, stream.text.pieces, stream.tokens)
 
     def _add(
         self,
@@ -180,10 +208,13 @@ class EngineCore:
             self.check_can_add(request_id)
             serial = serial or self.table.journal.next_serial()
             request = Request(self.table, request_id, serial, realtime, submitted_s)
-            if self.loop.thread is None:  # whoever waits for the request does the stepping
-                request.wait_until = self.loop.run_until
+            request.wait_until = self._stepper() or request.wait_until
             request.schedule(self.scheduler, stream, text, speed)
             return request
+
+    def _stepper(self) -> Callable[[Callable[[], object]], None] | None:
+        """In an engine with no thread, whoever waits for a request steps it with this."""
+        return None if self.loop.thread else self.loop.run_until
 
     def check_can_add(self, request_id: str) -> None:
         self.table.check_can_add(request_id)
@@ -216,12 +247,15 @@ class EngineCore:
         self.loaded_models.retune(settings)
         self.scheduler.ramp = ChunkRamp(settings.chunks.first_s, settings.chunks.growth)
 
+    def _read_memory(self) -> Memory:
+        return read_memory(self.placement.device)
+
     def snapshot(self) -> Snapshot:
-        memory, bank = read_memory(self.placement.device), self.bank
+        memory, models, bank = self._read_memory(), self.loaded_models, self.bank
         with self.table.lock:
-            return take_snapshot(
-                self.scheduler, self.loaded_models, bank.models.entries, memory, bank.loaded_bytes
-            )
+            voices = bank.loaded_bytes
+            now_s = self.table.clock()
+            return take_snapshot(self.scheduler, models, bank.models.entries, memory, voices, now_s)
 
     def close(self) -> None:
         self.loop.close()

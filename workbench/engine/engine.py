@@ -4,9 +4,8 @@ import logging
 import weakref
 from collections.abc import AsyncIterable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from workbench.clock import clock
 from workbench.defaults import DEFAULT_LANGUAGE_MODEL
 from workbench.engine.answer import Answer
 from workbench.engine.arguments import (
@@ -18,6 +17,7 @@ from workbench.engine.arguments import (
 )
 from workbench.engine.core import EngineCore
 from workbench.engine.request_table import AbortResult
+from workbench.engine.simulated.devices import SimulatedDevices
 from workbench.engine.snapshot import Snapshot
 from workbench.engine.speech import Speech
 from workbench.engine.text_input import TextInput
@@ -25,11 +25,13 @@ from workbench.errors import WorkbenchError
 from workbench.files import as_name
 from workbench.models.catalog import ModelName
 from workbench.models.contract import SpeechOptions, Voice
-from workbench.planning.profiles import choose_profile
+from workbench.planning.profiles import Profile, choose_profile
 from workbench.planning.settings import Settings
 from workbench.scheduler.policies import POLICIES, find_policy
 from workbench.scheduler.policy import Policy
 from workbench.scheduler.records import Record, StepRecord, renumbered
+from workbench.simulation.calibration import Calibration
+from workbench.simulation.device import SimulatedDevice, find_simulated
 from workbench.text.segmenter import check_length
 from workbench.voicebank.bank import PathName
 
@@ -49,14 +51,17 @@ class Engine:
 
     With `threaded=False` nothing runs until `step` is called or a `Speech` is read. It runs in
     this process, unless it has `replicas` on Ray. Every method may be called from any thread.
+
+    On a `device` such as "sim:H100" it loads no weights, its times and memory are predicted, and
+    its audio is silence. `simulated` then describes that device, and is otherwise None.
     """
 
     def __init__(
         self,
         model: ModelName | None = None,
         *,
-        profile: PathName | Mapping[str, object] | None = None,
-        device: str | None = None,
+        profile: PathName | Mapping[str, object] | Profile | None = None,
+        device: str | Calibration | SimulatedDevice | None = None,
         dtype: str | None = None,
         policy: str | Policy | None = None,
         memory: str | float | None = None,
@@ -77,10 +82,11 @@ class Engine:
                 "An engine's voice is a name. Bake the embedding, or give it to `speak`."
             )
         own_policy = None if policy is None else find_policy(policy)
+        simulated = find_simulated(device)
         chosen = choose_profile(
             model,
             profile,
-            device=device,
+            device=simulated.device if simulated else device,
             dtype=dtype,
             policy=own_policy[0] if own_policy else None,
             memory=memory,
@@ -99,8 +105,13 @@ class Engine:
             given.language_model or DEFAULT_LANGUAGE_MODEL, "language_model"
         )
         self._own_policies = {policy_name: function}  # an unlisted name lasts while it is held
-        self._core: EngineCore | ReplicaSet
-        if replicas is None and ray_address is None:
+        self.simulated = simulated or find_simulated(given.device)
+        self._core: EngineCore | ReplicaSet | SimulatedDevices
+        if self.simulated:
+            if ray_address is not None:
+                raise WorkbenchError("Simulated replicas need no Ray. Leave out its address.")
+            self._core = SimulatedDevices(chosen, self.simulated, replicas, threaded)
+        elif replicas is None and ray_address is None:
             self._core = EngineCore(chosen, threaded)
         elif threaded:
             from workbench.engine.replicas import replica_set
@@ -109,8 +120,9 @@ class Engine:
         else:
             raise WorkbenchError("Replicas run by themselves. Leave out threaded=False.")
         self.is_threaded = threaded
-        self.replication = {"replicas": replicas, "ray_address": ray_address}
+        self.replication: dict[str, Any] = {"replicas": replicas, "ray_address": ray_address}
         self._table, self.bank = self._core.table, self._core.bank
+        self.clock = self._table.clock  # of its records, in seconds
         self.entries = self.bank.models.entries
         self.model = self.bank.baker().name
         self._view: View | None = None
@@ -214,7 +226,7 @@ class Engine:
         `family_options` are those that the model's family declares for itself. It raises
         `WorkbenchError` for an option that the model lacks, and `QueueFullError` if it is full.
         """
-        submitted_s = clock()
+        submitted_s = self.clock()
         if not isinstance(text, Iterable | AsyncIterable) or isinstance(text, bytes | Mapping):
             raise WorkbenchError(
                 f"The text is of type {type(text).__name__}. Give a str, or an iterable of str."
@@ -249,7 +261,8 @@ class Engine:
         if isinstance(text, Answer):
             text.stop_with(request)
         source = text if isinstance(text, str) else TextInput(request, text)
-        return Speech(self, request, source, baker.name in self.bank.models.dummies)
+        simulated = self.simulated.label if self.simulated else ""
+        return Speech(self, request, source, baker.name in self.bank.models.dummies, simulated)
 
     def ask(
         self,
@@ -271,7 +284,7 @@ class Engine:
 
         It returns at once, except to load the model on its first use.
         """
-        submitted_s, request_id = clock(), check_id(request_id)
+        submitted_s, request_id = self.clock(), check_id(request_id)
         sampling = {
             "temperature": temperature,
             "top_k": top_k,
@@ -315,6 +328,11 @@ class Engine:
         if self._view is None or self._view.comm is None:
             self._view = View(self)
         return self._view
+
+    @property
+    def core(self) -> "EngineCore | ReplicaSet | SimulatedDevices":
+        """For the lab, which calibrates a real core and moves a simulated one's clock."""
+        return self._core
 
     def has_made(self, speech: Speech) -> bool:
         return speech.runs_on(self._table)

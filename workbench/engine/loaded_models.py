@@ -5,7 +5,7 @@ import logging
 import threading
 import traceback
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -17,8 +17,9 @@ import torch
 from workbench.cancellation import acquired
 from workbench.engine.loop import Loop
 from workbench.engine.memory_profiler import measure
-from workbench.errors import QueueFullError, WorkbenchError, one_line
-from workbench.models.contract import Loadable, Runner, RunnerCache, RunnerT, Stream
+from workbench.errors import DoesNotFitError, QueueFullError, WorkbenchError, one_line
+from workbench.models.contract import Loadable, Placement, Runner, RunnerCache, RunnerT, Stream
+from workbench.models.footprint import Footprint
 from workbench.models.own_thread import in_own_thread
 from workbench.models.runtime.memory import (
     give_back_memory,
@@ -32,7 +33,7 @@ from workbench.planning.profiles import Profile, settings_for
 from workbench.planning.runtime import GPU_RUNTIME_BYTES, LATER_RAM_BYTES, DeviceMemory
 from workbench.planning.settings import Settings
 from workbench.scheduler.costs import RunnerCosts
-from workbench.scheduler.work import Phase
+from workbench.scheduler.work import BatchLimits, Phase
 from workbench.sizes import as_setting, show
 
 _log = logging.getLogger(__name__)
@@ -59,6 +60,7 @@ class LoadedRunner:
     runner: Runner[Any]
     plan: ModelMemoryPlan
     network: str
+    estimated_limits: Mapping[Phase, BatchLimits]  # before any budget or graph lowered them
     pins: int = 0  # requests that are being opened on it
 
 
@@ -71,15 +73,22 @@ class LoadedModels(RunnerCache):
         self.loaded = OrderedDict[tuple[str, str], LoadedRunner]()  # least recently used first
         self._load_lock = threading.Lock()
         self._pinned, self._cores = threading.local(), torch.get_num_threads()
-        with self.using_device():
-            now = DeviceMemory.read(device)
-        runtime = now.held_bytes + (GPU_RUNTIME_BYTES if self._is_gpu else LATER_RAM_BYTES)
-        self._runtime_bytes = _runtimes.get({}).setdefault(device, runtime)
-        other_engines = max(0, runtime - self._runtime_bytes)
-        self._device = replace(now, obtainable_bytes=now.obtainable_bytes - other_engines)
+        self._device, self._runtime_bytes = self._read_device(device)
         self.split = split_budget(
             self._device.budget(profile.settings.memory, self._runtime_bytes), []
         )
+
+    def _read_device(self, device: str) -> tuple[DeviceMemory, int]:
+        """The device's memory, and the bytes of it that the runtime takes."""
+        with self.using_device():
+            now = DeviceMemory.read(device)
+        runtime = now.held_bytes + (GPU_RUNTIME_BYTES if self._is_gpu else LATER_RAM_BYTES)
+        counted = _runtimes.get({}).setdefault(device, runtime)
+        other_engines = max(0, runtime - counted)
+        return replace(now, obtainable_bytes=now.obtainable_bytes - other_engines), counted
+
+    def _measure(self, runner: Runner[Any], estimate: Footprint, placement: Placement) -> Footprint:
+        return in_own_thread(partial(measure, runner, estimate, placement))
 
     @contextmanager
     def using_device(self) -> Iterator[None]:
@@ -139,7 +148,7 @@ class LoadedModels(RunnerCache):
         sized = plan if plan.pool_tokens else with_kv_pool(budget, plan, [])
         if problem := split_budget(budget, [sized]).problem:
             advice = advice_to_start(budget, plan, self._profile).text
-            raise WorkbenchError(f"{plan.name} cannot serve one request. {problem} {advice}")
+            raise DoesNotFitError(f"{plan.name} cannot serve one request. {problem} {advice}")
 
     def _load(self, wanted: Loadable[Any], plan: ModelMemoryPlan) -> None:
         """Memory is freed for the estimated footprint, and again for the measured one."""
@@ -154,14 +163,14 @@ class LoadedModels(RunnerCache):
                 limits=tuple(self.split.limits[-1][phase] for phase in Phase),
             )
             runner = in_own_thread(lambda: wanted.load(placement))
-            runner.footprint = in_own_thread(partial(measure, runner, estimate, placement))
+            runner.footprint = self._measure(runner, estimate, placement)
             plan = self._free_memory_for(replace(plan, footprint=runner.footprint))
             runner.costs = RunnerCosts(runner.spec, self._is_gpu)
             runner.spec.workers = plan.workers
             runner.spec.audio_bytes_per_s = estimate.audio_bytes_per_s
             with self._loop.table.lock:
                 self.loaded[wanted.model, wanted.network] = LoadedRunner(
-                    runner, plan, wanted.network
+                    runner, plan, wanted.network, estimate.limits
                 )
         except Exception as error:
             if runner:

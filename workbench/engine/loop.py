@@ -4,10 +4,10 @@ import logging
 import threading
 from collections.abc import Callable
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 
 from workbench.audio.chunk import AudioChunk
-from workbench.clock import clock
 from workbench.engine.elastic_workers import ElasticWorkers
 from workbench.engine.model_step import ModelStep
 from workbench.engine.request import Request
@@ -16,7 +16,7 @@ from workbench.errors import FaultError, WorkbenchError, one_line
 from workbench.models.runtime.devices import fatal_gpu_error
 from workbench.models.runtime.memory import HeapTrimmer
 from workbench.models.runtime.threads import ThreadGovernor
-from workbench.scheduler.records import StepRecord
+from workbench.scheduler.records import Journal, StepRecord
 from workbench.scheduler.scheduler import Progress, Scheduler, StepPlan
 from workbench.scheduler.work import IDLE_TEXT_S
 
@@ -26,10 +26,18 @@ _log = logging.getLogger(__name__)
 class Loop:
     """`table.lock` guards the scheduler and the requests. Models run outside it."""
 
-    def __init__(self, max_requests: int, device: str) -> None:
-        self._device = device
-        self.scheduler = Scheduler[Request](max_requests)
-        self.table = RequestTable[Request](self.scheduler.journal)
+    def __init__(
+        self,
+        max_requests: int,
+        device: str,
+        table: RequestTable[Request] | None = None,
+        replica: int | None = None,
+    ) -> None:
+        """Simulated replicas share one `table`, and each has its number."""
+        self._device, self._replica = device, replica
+        self.table = table or RequestTable[Request](Journal())
+        self.scheduler = Scheduler[Request](max_requests, self.table.journal)
+        self._clock = self.table.clock
         self.thread: threading.Thread | None = None
         self.workers = ElasticWorkers(partial(self._serve, elastic=True))
         self.trimmer = HeapTrimmer()
@@ -41,24 +49,30 @@ class Loop:
     def step(self, elastic: bool | None = None) -> StepRecord | None:
         """Run one step of the elastic models, of the others, or of any. None if none is ready."""
         with nullcontext() if elastic else self._step_lock:  # only elastic steps overlap
-            began_s = clock()
-            if (plan := self._plan(elastic)) is None:
+            began_s = self._clock()
+            if (step := self.begin_step(elastic)) is None:
                 return None
-            step = ModelStep(plan, self.check_gpu)
             loop_s = step.start_s - began_s + self._applying_s
             try:
                 self._prepare_thread(step)
                 step.run()
-                if plan.spec.starts_early and self._must_repeat(plan):
+                if step.plan.spec.starts_early and self.must_repeat(step.plan):
                     step.start_next()  # the device works while this step is applied
             finally:  # Ctrl-C can land in `run` when the caller's thread does the stepping
-                with self.table.lock:
-                    record = self._apply(step, loop_s)
-                    self.table.journal.append(record)
-                    self._wake_readers(plan)
-                    self._applying_s = clock() - record.end_s
+                record = self.finish_step(step, loop_s)
+                self._applying_s = self._clock() - record.end_s
             self.table.run_housekeeping(partial(self.trimmer.after_step, record.end_s))
             return record
+
+    def finish_step(self, step: ModelStep, loop_s: float) -> StepRecord:
+        """Apply and record a step that has run. `loop_s` is what the loop itself took before it."""
+        with self.table.lock:
+            record = self._apply(step, loop_s)
+            if self._replica is not None:
+                record = replace(record, replica=self._replica)
+            self.table.journal.append(record)
+            self._wake_readers(step.plan)
+        return record
 
     def check_gpu(self, error: Exception | None = None) -> None:
         """If the GPU has failed for good, stop the engine, tell every reader why, and raise."""
@@ -71,19 +85,20 @@ class Loop:
             )
             raise FaultError(self.table.failure) from None
 
-    def _plan(self, elastic: bool | None) -> StepPlan[Request] | None:
+    def begin_step(self, elastic: bool | None) -> ModelStep | None:
+        """Plan a step, which the caller must then run and finish."""
         with self.table.lock:
             while self.table.orphans:
                 self.table.orphans.pop().finish_if_done()
             if not self.table.is_running:
                 return None
-            for request in self.scheduler.idle_pool_holders(clock()):
+            for request in self.scheduler.idle_pool_holders(self._clock()):
                 request.must_flush = True
                 request.refresh()
-            plan = self.scheduler.plan(clock(), elastic)
+            plan = self.scheduler.plan(self._clock(), elastic)
         if plan and self._governor and threading.current_thread() is self.thread:
             self.table.run_housekeeping(self._governor.adjust)
-        return plan
+        return ModelStep(plan, self._clock(), self.check_gpu) if plan else None
 
     def _prepare_thread(self, step: ModelStep) -> None:
         runner = next(iter(step.plan.batch)).stream.runner
@@ -94,14 +109,14 @@ class Loop:
             is_alone = all(r.spec is runner.spec for r in self.table.requests.values())
         if is_alone:  # or listeners in mid-speech would wait for it
             self.table.run_housekeeping(runner.prepare_thread)
-            step.start_s = clock()
+            step.start_s = self._clock()
 
-    def _must_repeat(self, plan: StepPlan[Request]) -> bool:
+    def must_repeat(self, plan: StepPlan[Request]) -> bool:
         with self.table.lock:
             return self.scheduler.must_repeat(plan)
 
     def _apply(self, step: ModelStep, loop_s: float) -> StepRecord:
-        end_s, progress = clock(), {}
+        end_s, progress = self._clock(), {}
         for request in step.plan.batch:
             output = step.outputs.get(request)
             if request not in step.outputs:  # the step was interrupted
@@ -134,7 +149,9 @@ class Loop:
         while not is_done():
             if self.step(elastic) is None:
                 with table.lock:
-                    if not (is_done() or table.orphans or scheduler.has_work(clock(), elastic)):
+                    if not (
+                        is_done() or table.orphans or scheduler.has_work(self._clock(), elastic)
+                    ):
                         # A KV pool is freed once its holders' text has been idle, so check again.
                         table.lock.wait(IDLE_TEXT_S / 4 if scheduler.waiting else None)
 

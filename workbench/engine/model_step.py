@@ -6,7 +6,6 @@ from contextlib import suppress
 import numpy as np
 
 from workbench.audio.chunk import AudioChunk
-from workbench.clock import clock
 from workbench.engine.failures import as_failure
 from workbench.engine.request import Request
 from workbench.errors import FaultError, WorkbenchError
@@ -21,9 +20,11 @@ _Batch = list[tuple[Request, int]]  # with the units that each is to do
 
 
 class ModelStep:
-    def __init__(self, plan: StepPlan[Request], check_gpu: Callable[[Exception], None]) -> None:
+    def __init__(
+        self, plan: StepPlan[Request], start_s: float, check_gpu: Callable[[Exception], None]
+    ) -> None:
         """`check_gpu` stops the engine and raises, if an error has left the GPU unusable."""
-        self.plan, self.start_s, self._check_gpu = plan, clock(), check_gpu
+        self.plan, self.start_s, self._check_gpu = plan, start_s, check_gpu
         self.outputs: dict[Request, _Output] = {}  # empty until the step has run to its end
         self.is_typical = False  # whether its time says anything of what steps cost
         self.shrunk_to = 0  # the size of batch that it came down to, if memory ran out

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from workbench.audio.chunk import AudioChunk
-from workbench.clock import clock
 from workbench.engine.failures import as_failure, log_failure
 from workbench.engine.notifier import Notifier
 from workbench.engine.pauses import Pauses
@@ -129,7 +128,7 @@ class Request(RequestState):
             self.unread_bytes -= chunk.samples.nbytes
             if self.is_paused or self._scheduler.waiting:
                 self.table.lock.notify_all()
-            self.playback.read(chunk.duration_s, clock())
+            self.playback.read(chunk.duration_s, self.table.clock())
             return chunk
 
     def wait(self, until: Callable[[], bool]) -> None:
@@ -169,7 +168,7 @@ class Request(RequestState):
         """Tell the scheduler what work it has, after a change in its text."""
         with self.table.lock:
             if not self.in_flight and (backlog := self.measure_backlog()):
-                self._scheduler.update(self, backlog, clock())
+                self._scheduler.update(self, backlog, self.table.clock())
                 self.finish_if_done()
                 if self.phase:
                     self.table.lock.notify_all()
@@ -240,7 +239,7 @@ class Request(RequestState):
         with self.table.lock:
             if self.finish_reason is None:
                 self.table.remove(self)
-                self.ended_s = clock()
+                self.ended_s = self.table.clock()
                 self._release(reason, self.ended_s)
                 self.tell_readers(reason, error)
                 self.table.lock.notify_all()  # others may be waiting for its memory

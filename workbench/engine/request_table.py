@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from enum import Enum, auto
 from typing import Any, Generic, Protocol, TypeVar
 
+from workbench.clock import Clock, clock
 from workbench.errors import FaultError, WorkbenchError, one_line
 from workbench.scheduler.records import FinishReason, Journal, Record
 
@@ -35,9 +36,9 @@ _R = TypeVar("_R", bound=_Request)
 
 
 class RequestTable(Generic[_R]):
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, journal: Journal, clock: Clock = clock) -> None:
         self.lock = threading.Condition()
-        self.journal = journal
+        self.journal, self.clock = journal, clock
         self.requests: dict[str, _R] = {}
         self.orphans: list[_R] = []  # requests whose readers have just been garbage collected
         self.is_running = True

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from workbench.clock import clock
 from workbench.engine.loaded_models import LoadedModels, LoadedRunner
 from workbench.engine.request import Request
 from workbench.models.runtime.memory import Memory
@@ -75,8 +74,8 @@ def take_snapshot(
     known: Iterable[str],
     memory: Memory,
     voices_bytes: int,
+    now_s: float,
 ) -> Snapshot:
-    now_s = clock()
     depths, loaded = scheduler.queue_depths(), list(loaded_models.loaded.values())
     models = {}
     for name in dict.fromkeys([*known, *(entry.plan.name for entry in loaded)]):

@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 
 from workbench.audio.chunk import AudioChunk
-from workbench.audio.display import SHOWN_S, caption, player
+from workbench.audio.display import SHOWN_S, caption, player, simulated_note
 from workbench.audio.files import write_speech
 from workbench.engine.chunk_log import KEPT_S, ChunkLog, Cursor
 from workbench.engine.request import Request, SpeechMetrics
@@ -32,14 +32,20 @@ class Speech:
     """
 
     def __init__(
-        self, owner: object, request: Request, text: str | TextInput, is_noise: bool
+        self,
+        owner: object,
+        request: Request,
+        text: str | TextInput,
+        is_noise: bool,
+        simulated: str = "",
     ) -> None:
         self._engine_ref = request.attach_reader(self, owner)
         self._request = request
         self._text_input = None if isinstance(text, str) else text
         self.transcript = Transcript(text) if isinstance(text, str) else text.transcript
         self.is_noise = is_noise
-        self._log = ChunkLog(request, is_noise)
+        self.simulated = simulated  # the device's label, if this is silence with predicted times
+        self._log = ChunkLog(request, is_noise, simulated)
         self._lock = threading.RLock()
         self._cursor: Cursor | None = None
         self._looping: weakref.ref[_ChunkIterator] | None = None  # the loop that has that cursor
@@ -99,8 +105,12 @@ class Speech:
     @property
     def notes(self) -> tuple[str, ...]:
         """What a listener should be told."""
-        is_cut = self.finish_reason == "length"
-        return (*self.warnings, "It was cut off at its limit.") if is_cut else self.warnings
+        notes = list(self.warnings)
+        if self.finish_reason == "length":
+            notes.append("It was cut off at its limit.")
+        if self.simulated:
+            notes.append(simulated_note(self.simulated))
+        return tuple(notes)
 
     @property
     def metrics(self) -> SpeechMetrics:
@@ -214,7 +224,7 @@ class Speech:
     def _join(self, chunks: list[AudioChunk]) -> AudioChunk:
         samples = np.concatenate([np.empty(0, np.float32), *(chunk.samples for chunk in chunks)])
         words = tuple(word for chunk in chunks for word in chunk.words)
-        return AudioChunk(samples, self.sample_rate, words, self.is_noise)
+        return AudioChunk(samples, self.sample_rate, words, self.is_noise, self.simulated)
 
 
 class _ChunkIterator:

@@ -11,7 +11,8 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationErro
 from workbench.errors import WorkbenchError
 from workbench.lab.run import Run
 
-FORMAT = 1
+# Format 2 adds simulated runs, which a reader of format 1 would show as measurements.
+MEASURED_FORMAT, FORMAT = 1, 2
 MAX_UNPACKED_BYTES = 1 << 30
 _JSON_NAME = "result.json"
 
@@ -22,10 +23,11 @@ class _SearchFields(BaseModel):
     target_s: PositiveFloat
     profile: str | None
     untuned_rate: float | None
+    rate_range: tuple[float, float] | None = None
 
 
 class StoredResult(BaseModel):
-    format: Literal[1]
+    format: Literal[1, 2]
     kind: Literal["bench", "compare", "capacity"]
     is_cancelled: bool
     problem: str

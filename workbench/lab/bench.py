@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from workbench.errors import WorkbenchError
 from workbench.lab.endpoint import Endpoint
 from workbench.lab.load import Load
-from workbench.lab.load_generator import run_load
 from workbench.lab.progress import OnProgress, ProgressTracker
+from workbench.lab.ranges import run_with_range
 from workbench.lab.results import BenchResult, CompareResult, Result
 from workbench.lab.targets import Target, as_target
 
@@ -41,7 +41,7 @@ def bench(
     bad argument, or a target that cannot speak at all, raises `WorkbenchError`.
     """
     load = _check_load(load or Load())
-    run = run_load(as_target(target, model), load, ProgressTracker(progress, cancel))
+    run = run_with_range(as_target(target, model), load, ProgressTracker(progress, cancel))
     return BenchResult([run], run.is_cancelled)
 
 
@@ -78,7 +78,7 @@ def compare(
         subtask.report(0, "loading")
         try:
             with ready as target:
-                result.runs.append(run_load(target, load, subtask, name))
+                result.runs.append(run_with_range(target, load, subtask, name))
         except WorkbenchError as error:
             if not result.runs:
                 raise

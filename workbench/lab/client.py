@@ -8,19 +8,20 @@ from typing import Literal
 import numpy as np
 
 from workbench.audio.chunk import AudioChunk, Samples
-from workbench.clock import clock
+from workbench.clock import Clock
 from workbench.errors import WorkbenchError
 from workbench.lab.load import RequestSpec
 from workbench.lab.request_result import RequestResult
+from workbench.lab.run_audio import MAX_KEPT_S
 from workbench.lab.targets import Target
 
-MAX_KEPT_S = 120.0
 _MAX_AUDIO_S = 3600.0  # no prompt is this long, so a server that gets here will never stop
 _AUDIBLE_RMS, _WINDOW_S = 10 ** (-45 / 20), 0.01
 
 
 @dataclass
 class _ChunkRecorder:
+    clock: Clock
     origin_s: float
     kept: list[AudioChunk] | None
     times: list[tuple[float, float]] = field(default_factory=list)
@@ -30,7 +31,7 @@ class _ChunkRecorder:
     _tail: Samples = field(default_factory=lambda: np.empty(0, np.float32))
 
     def add(self, chunk: AudioChunk) -> None:
-        self.times.append((clock() - self.origin_s, chunk.duration_s))
+        self.times.append((self.clock() - self.origin_s, chunk.duration_s))
         if self.silence_s is None:
             self._find_first_sound(chunk)
         if self.kept is not None and self.audio_s < MAX_KEPT_S:
@@ -57,7 +58,7 @@ async def send_request(
     kept: list[AudioChunk] | None = None,
 ) -> RequestResult:
     """A failure is in the result, and is not raised. The audio's start is appended to `kept`."""
-    recorder, serial, language, error = _ChunkRecorder(origin_s, kept), None, None, ""
+    recorder, serial, language, error = _ChunkRecorder(target.clock, origin_s, kept), None, None, ""
     now_s, leaves_s = asyncio.get_running_loop().time, math.inf
     written_s = now_s() + spec.tokens()[-1][0]
     try:
@@ -66,6 +67,7 @@ async def send_request(
             target.open(spec, planned_s) as reply,
         ):
             serial, language = reply.serial, reply.language
+            recorder.silence_s = 0.0 if target.is_silent else None
             async for chunk in reply.chunks:
                 if not recorder.times and spec.hangs_up_s is not None:
                     leaves_s = now_s() + spec.hangs_up_s
@@ -88,7 +90,7 @@ async def send_request(
         language=language,
         serial=serial,
         planned_s=planned_s - origin_s,
-        ended_s=clock() - origin_s,
+        ended_s=target.clock() - origin_s,
         left_s=None if error or spec.hangs_up_s is None else recorder.times[0][0] + spec.hangs_up_s,
         outcome="failed" if error else ending,
         error=error,

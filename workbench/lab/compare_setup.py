@@ -24,6 +24,7 @@ from workbench.planning.profiles import (
 )
 from workbench.planning.settings import Settings
 from workbench.scheduler.policies import POLICIES, find_policy
+from workbench.simulation.device import find_simulated
 from workbench.sizes import parse_amount, show, to_bytes
 
 _SHARED_KEYS = """model voice voices_dir device dtype policy memory load_format backend
@@ -43,6 +44,7 @@ class CompareSetup:
         self._runtimes: dict[str, int] = {}
         if engine:
             now = {key: getattr(engine, key) for key in ("model", "device", "dtype", "policy")}
+            now["device"] = engine.simulated or engine.device
             self._base = engine.settings.model_copy(update=now)
             self._runtimes[engine.device] = engine.snapshot().budget.parts["runtime"]
         else:
@@ -99,7 +101,8 @@ class CompareSetup:
             is_plain = not own_keys(settings_for(engine.settings, arguments["model"]))
             if is_plain and own.keys() <= _RETUNABLE_KEYS and not self._unusable_options:
                 return self._retuned(engine, arguments["model"], arguments["policy"], settings)
-            _check_second_engine_fits(engine, name, arguments["memory"])
+            if not find_simulated(arguments["device"]) and not engine.simulated:
+                _check_second_engine_fits(engine, name, arguments["memory"])
         return self._new_engine(arguments | {"profile": profile})
 
     def _engine_arguments(self, own: dict[str, Any]) -> dict[str, Any]:
@@ -153,7 +156,9 @@ def _smaller_budget(first: object, second: object, device: str | None) -> int | 
     amounts = parse_amount(first), parse_amount(second)
     if type(amounts[0]) is type(amounts[1]):
         return min(amounts)
-    device_bytes = read_memory(choose_placement(device, None).device).total_bytes
+    simulated = find_simulated(device)
+    memory = simulated.memory if simulated else read_memory(choose_placement(device, None).device)
+    device_bytes = memory.total_bytes
     return min(amounts, key=lambda amount: to_bytes(amount, device_bytes))
 
 

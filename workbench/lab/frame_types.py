@@ -54,6 +54,7 @@ class MemoryStats(TypedDict):
     allocated_bytes: int
     reserved_bytes: int | None
     total_bytes: int
+    simulated: NotRequired[str]  # if not empty, the whole frame is simulated, on this device
 
 
 class BudgetStats(TypedDict):

@@ -8,7 +8,6 @@ from dataclasses import asdict
 from pathlib import PurePath
 from typing import Any, cast
 
-from workbench.clock import clock
 from workbench.engine.engine import Engine
 from workbench.engine.snapshot import Snapshot
 from workbench.lab.frame_types import (
@@ -37,7 +36,7 @@ class FrameMaker:
     def __call__(self) -> Frame:
         """A frame with the present state, and the events since the last call."""
         records, self._cursor = self._engine.records(self._cursor)
-        state, now_s = self._engine.snapshot(), clock()
+        state, now_s = self._engine.snapshot(), self._engine.clock()
         steps = [record for record in records if isinstance(record, StepRecord)]
         replicas: list[ReplicaStats] = [
             {
@@ -62,7 +61,7 @@ class FrameMaker:
                 for name, each in state.models.items()
                 if each.mode
             ],
-            "events": [self._event(record) for record in records],
+            "events": self._events(records),
         }
         if replicas:
             _add_up(frame, [each["reading"] for each in replicas if each["reading"]])
@@ -118,6 +117,9 @@ class FrameMaker:
             name = self._series_name(step.model, step.phase)
             batch[name] = max(batch[name] or 0, len(step.rows))
         return {name: queue[name] for name in batch}, batch, kv
+
+    def _events(self, records: list[Record]) -> list[FrameEvent]:
+        return [self._event(record) for record in records]
 
     def _event(self, record: Record) -> FrameEvent:
         if isinstance(record, StepRecord):

@@ -10,7 +10,6 @@ from itertools import islice
 import numpy as np
 
 from workbench.audio.chunk import AudioChunk
-from workbench.clock import clock
 from workbench.errors import WorkbenchError
 from workbench.lab.client import send_request
 from workbench.lab.frame_types import FRAME_S
@@ -29,11 +28,19 @@ _FIRST_TEXT_CHARS = max(map(len, PROMPTS))
 
 
 def run_load(
-    target: Target, load: Load, tracker: ProgressTracker, name: str = "", keeps_audio: bool = True
+    target: Target,
+    load: Load,
+    tracker: ProgressTracker,
+    name: str = "",
+    *,
+    keeps_audio: bool = True,
+    keeps_frames: bool = True,
 ) -> Run:
     started = datetime.now(UTC).isoformat(timespec="seconds")
-    generator, settings = _LoadGenerator(target, load, tracker, keeps_audio), target.settings()
-    tracker.run(generator.drive())
+    with target.for_one_run(load.seed) as own:
+        settings = own.settings()
+        generator = _LoadGenerator(own, load, tracker, keeps_audio, keeps_frames)
+        tracker.run(generator.drive(), own.new_event_loop)
     order = sorted(generator.results)
     scored = [index for index in order if index >= load.warm_up]
     return Run(
@@ -41,10 +48,11 @@ def run_load(
         started=started,
         load=load,
         settings=settings,
-        hardware=read_hardware(settings.get("device")),
+        hardware=read_hardware(None if own.simulated else settings.get("device")),
+        simulated=own.simulated,
         is_noise=target.is_noise,
         is_cancelled=len(order) < load.warm_up + load.requests,
-        unfinished_s=[clock() - planned_s for planned_s in generator.unfinished.values()],
+        unfinished_s=[own.clock() - planned_s for planned_s in generator.unfinished.values()],
         warm_up=[generator.results[index] for index in order if index < load.warm_up],
         requests=[generator.results[index] for index in scored],
         frames=[json.loads(frame) for frame in generator.frames],
@@ -59,10 +67,15 @@ def run_load(
 
 class _LoadGenerator:
     def __init__(
-        self, target: Target, load: Load, tracker: ProgressTracker, keeps_audio: bool
+        self,
+        target: Target,
+        load: Load,
+        tracker: ProgressTracker,
+        keeps_audio: bool,
+        keeps_frames: bool,
     ) -> None:
         self._target, self._load, self._tracker = target, load, tracker
-        self._keeps_audio = keeps_audio
+        self._keeps_audio, self._keeps_frames = keeps_audio, keeps_frames
         self._specs = list(islice(load.request_specs(), load.warm_up + load.requests))
         self.results: dict[int, RequestResult] = {}
         self.unfinished: dict[int, float] = {}  # planned arrival times, by request index
@@ -83,12 +96,14 @@ class _LoadGenerator:
         async with self._target.connected():
             await self._supervise(asyncio.create_task(self._load_voices()), None)
             if not self._tracker.is_cancelled:
-                self._origin_s = clock()
+                self._origin_s = self._target.clock()
                 await self._supervise(asyncio.create_task(self._send()), self._origin_s)
 
     async def _supervise(self, work: asyncio.Task[None], origin_s: float | None) -> None:
         """Report progress until `work` ends or is cancelled. With `origin_s`, record frames."""
-        make_frame = None if origin_s is None else self._target.watch(origin_s)
+        make_frame = None
+        if origin_s is not None and self._keeps_frames:
+            make_frame = self._target.watch(origin_s)
         try:
             while not (work.done() or self._tracker.is_cancelled):
                 await asyncio.wait([work], timeout=FRAME_S)
@@ -116,7 +131,7 @@ class _LoadGenerator:
             )
             if self._target.may_load:
                 spec = replace(spec, timeout_s=3600)
-            result = await send_request(self._target, spec, clock())
+            result = await send_request(self._target, spec, self._target.clock())
             if not result.chunks:
                 raise WorkbenchError(result.error)
 
@@ -125,7 +140,7 @@ class _LoadGenerator:
             if self._load.rate:
                 for index, after_s in enumerate(self._load.arrivals_s()):
                     planned_s = self._origin_s + after_s
-                    await asyncio.sleep(planned_s - clock())
+                    await asyncio.sleep(planned_s - self._target.clock())
                     group.create_task(self._request(index, self._specs[index], planned_s))
             else:
                 specs, warm_up = list(enumerate(self._specs)), self._load.warm_up
@@ -136,11 +151,13 @@ class _LoadGenerator:
 
     async def _closed_loop(self, waiting: Iterator[tuple[int, RequestSpec]]) -> None:
         for index, spec in waiting:
-            await self._request(index, spec, clock())
+            await self._request(index, spec, self._target.clock())
 
     async def _request(self, index: int, spec: RequestSpec, planned_s: float) -> None:
         self.unfinished[index] = planned_s
-        kept: list[AudioChunk] | None = [] if self._keeps_audio else None
+        kept: list[AudioChunk] | None = (
+            [] if self._keeps_audio and not self._target.is_silent else None
+        )
         result = await send_request(self._target, spec, planned_s, self._origin_s, kept)
         del self.unfinished[index]
         self.results[index] = result

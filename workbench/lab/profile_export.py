@@ -26,6 +26,8 @@ def startable_profile(engine: Engine, keys: dict[str, Any]) -> tuple[str, str]:
     """The YAML of a profile's keys, and a note of what a new server needs to start from it."""
     keys, memory_note = _with_enough_memory(engine, keys)
     notes = [memory_note] if memory_note else []
+    if engine.simulated:
+        notes.append(f"These settings are from a simulation ({engine.simulated.label}).")
     for kind, registry in (("model", CATALOG), ("policy", POLICIES)):
         if (name := keys.get(kind)) in registry and name not in registry.built_in:
             notes.append(f"The {kind} {name} is a plugin: register or install it first.")
@@ -54,5 +56,7 @@ def _with_enough_memory(engine: Engine, keys: dict[str, Any]) -> tuple[dict[str,
 
 
 def _least_bytes(engine: Engine, keys: dict[str, Any]) -> int | None:
-    profile = read_profile(keys, "The profile")
-    return least_memory_bytes(profile.overridden(device=engine.device, memory=engine.memory))
+    profile = read_profile(keys, "The profile").overridden(
+        device=engine.device, memory=engine.memory
+    )
+    return least_memory_bytes(engine.simulated.as_real(profile) if engine.simulated else profile)

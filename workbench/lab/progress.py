@@ -32,11 +32,18 @@ class ProgressTracker:
         label = ", ".join(filter(None, [self._label, label]))
         return replace(self, _span=(self._at(start), self._at(end)), _label=label)
 
-    def run(self, work: Coroutine[Any, Any, _T]) -> _T:
+    def run(
+        self, work: Coroutine[Any, Any, _T], new_loop: Callable[[], asyncio.AbstractEventLoop]
+    ) -> _T:
         """Run on a new thread's event loop, since the caller's may have a running one (Jupyter)."""
+
+        def run() -> _T:
+            with asyncio.Runner(loop_factory=new_loop) as runner:
+                return runner.run(work)
+
         with ThreadPoolExecutor(1, "workbench-lab") as thread:
             try:
-                future = thread.submit(copy_context().run, asyncio.run, work)
+                future = thread.submit(copy_context().run, run)
                 while not future.done():  # an endless wait misses a signal that another thread got
                     wait([future], timeout=0.1)
                 return future.result()

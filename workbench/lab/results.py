@@ -49,7 +49,21 @@ class Result(ABC):
 
     @property
     @abstractmethod
-    def verdict(self) -> str: ...
+    def _verdict(self) -> str: ...
+
+    @property
+    def basis(self) -> str:
+        """Whether its figures are "measured", "calibrated" or "estimated". A comparison can mix."""
+        return " and ".join(dict.fromkeys(run.basis for run in self.runs)) or "measured"
+
+    @property
+    def is_simulated(self) -> bool:
+        return any(run.simulated for run in self.runs)
+
+    @property
+    def verdict(self) -> str:
+        devices = dict.fromkeys(run.simulated.label for run in self.runs if run.simulated)
+        return f"Simulated ({'; '.join(devices)}). {self._verdict}" if devices else self._verdict
 
     @property
     def table(self) -> ResultTable:
@@ -57,7 +71,12 @@ class Result(ABC):
 
     @property
     def _ending(self) -> dict[str, Any]:
-        return {"is_cancelled": self.is_cancelled, "problem": self.problem or None}
+        return {
+            "basis": self.basis,
+            "is_simulated": self.is_simulated,
+            "is_cancelled": self.is_cancelled,
+            "problem": self.problem or None,
+        }
 
     @property
     def notable(self) -> list[Run]:
@@ -87,6 +106,7 @@ class Result(ABC):
         """The JSON that the Lab tab and the HTML report show."""
         return {
             "verdict": self.verdict,
+            "basis": self.basis,
             "findings": self.findings,
             "table": self.table._asdict(),
             "curve": self._curve,
@@ -104,7 +124,7 @@ class Result(ABC):
         """First audio against load for a capacity, and otherwise each listener's wait."""
         from workbench.lab.display import plot_capacity, plot_waits
 
-        return plot_capacity(**self._curve) if self._curve else plot_waits(self.runs)
+        return plot_capacity(self.runs, **self._curve) if self._curve else plot_waits(self.runs)
 
     def _repr_html_(self) -> str:
         from workbench.lab.display import to_html_table
@@ -147,7 +167,8 @@ class Result(ABC):
         match file_name.split("."):
             case [*_, "wbrun"]:
                 search = vars(self) if isinstance(self, CapacityResult) else None
-                fields = {"format": archive.FORMAT, "kind": self.kind, "search": search}
+                version = archive.FORMAT if self.is_simulated else archive.MEASURED_FORMAT
+                fields = {"format": version, "kind": self.kind, "search": search}
                 return archive.write(archive.StoredResult.model_validate(fields | vars(self)))
             case [*_, "html"]:
                 return report.to_html(self.view())
@@ -177,7 +198,7 @@ class BenchResult(Result):
         return self.runs[0].figures
 
     @property
-    def verdict(self) -> str:
+    def _verdict(self) -> str:
         f = self.figures
         if not f["requests"]:
             return "It was cancelled before any request had ended."
@@ -196,7 +217,7 @@ class CompareResult(Result):
         return {"runs": [run.figures for run in self.runs], **self._ending}
 
     @property
-    def verdict(self) -> str:
+    def _verdict(self) -> str:
         if self.is_cancelled:
             return "It was cancelled before every run had ended."
         return " ".join(f"{run.name}: {_summary(run)}." for run in self.runs)
@@ -210,6 +231,7 @@ class CapacityResult(Result):
     target_s: float = TARGET_S
     profile: str | None = None  # the YAML of the best settings that tuning found
     untuned_rate: float | None = None
+    rate_range: tuple[float, float] | None = None  # of an estimate: cautious, and hopeful
 
     def passes(self, run: Run) -> bool:
         is_smooth: bool = run.figures["smooth_share"] >= SMOOTH_SHARE
@@ -222,6 +244,12 @@ class CapacityResult(Result):
     @property
     def rate(self) -> float:
         return (self.best.load.rate or 0.0) if self.best else 0.0
+
+    @property
+    def heard_s(self) -> float:
+        """How long a request is listened to, on average."""
+        run = self.best or next(iter(self.runs), None)
+        return float(run.figures["mean_heard_s"]) if run else 0.0
 
     @property
     def limit(self) -> Run | None:
@@ -249,7 +277,9 @@ class CapacityResult(Result):
         best = self.best
         return {
             "capacity_per_s": self.rate,
-            "listeners": self.rate * best.figures["mean_heard_s"] if best else 0.0,
+            "capacity_range_per_s": self.rate_range and [*self.rate_range],
+            "listeners": self.rate * self.heard_s,
+            "listeners_range": self.rate_range and [r * self.heard_s for r in self.rate_range],
             "target_s": self.target_s,
             "missed_per_s": self.limit.load.rate if self.limit else None,
             "bottleneck": self.bottleneck,
@@ -274,24 +304,32 @@ class CapacityResult(Result):
             {"rate": run.load.rate or 0, "passes": self.passes(run), **run.figures["first_audio_s"]}
             for run in self.runs
         ]
-        return {"points": points, "target_s": self.target_s}
+        return {"points": points, "target_s": self.target_s, "rate_range": self.rate_range}
 
     @property
     def _is_close(self) -> bool:
         return bool(self.limit and (self.limit.load.rate or 0) <= _WIDE_GAP * self.rate)
 
     @property
-    def verdict(self) -> str:
+    def _verdict(self) -> str:
         target = f"p95 first audio within {duration(self.target_s)} and 99% of streams smooth"
         if not self.best:
             cause = "It was cancelled before any" if self.is_cancelled else "No"
-            return f"{cause} rate of arrivals met the target: {target}."
+            return f"{cause} rate of arrivals met the target: {target}.{self._range}"
         least = "" if self._is_close else "at least "
         listeners = round(self.figures["listeners"])
         crowd = f"about {counted(listeners, 'listener')}" if listeners else "less than one listener"
         return (
             f"It holds {least}{self.rate:.3g} requests a second, or {crowd} at once, with {target}."
-        )
+        ) + self._range
+
+    @property
+    def _range(self) -> str:
+        if self.rate_range is None:
+            return ""
+        (low, high), (few, many) = self.rate_range, self.figures["listeners_range"]
+        crowd = f"{few:,.0f} to {many:,.0f} listeners"
+        return f" The range is {low:.3g} to {high:.3g} a second, or {crowd}."
 
     @property
     def table(self) -> ResultTable:
@@ -341,6 +379,9 @@ def _growth_s(run: Run) -> float:
 
 def _summary(run: Run) -> str:
     first = duration(run.figures["first_audio_s"]["p95"])
+    if (ends := run.simulated) and ends.hopeful and ends.cautious:
+        best, worst = (duration(end.first_audio_s["p95"]) for end in (ends.hopeful, ends.cautious))
+        first += f" (from {best} to {worst})"
     return f"p95 first audio {first}, {percent(run.figures['smooth_share'])} smooth"
 
 

@@ -1,7 +1,7 @@
 """The record of one load on one target. These fields are the format of a saved run."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
@@ -24,6 +24,27 @@ class ListeningCheck(BaseModel):
         return self.errors / (self.words or 1)
 
 
+class RangeEnd(BaseModel):
+    """The main figures of the same load, under the hopeful or the cautious assumptions."""
+
+    first_audio_s: dict[str, float | None]
+    smooth_share: float
+    x_realtime: float
+    requests_per_s: float
+
+
+class SimulatedOn(BaseModel):
+    basis: Literal["calibrated", "estimated"]
+    device: str
+    switches: list[str] = []
+    hopeful: RangeEnd | None = None
+    cautious: RangeEnd | None = None
+
+    @property
+    def label(self) -> str:
+        return ", ".join([self.device, self.basis, *self.switches])
+
+
 class Run(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
@@ -33,6 +54,7 @@ class Run(BaseModel):
     settings: dict[str, JsonValue]
     hardware: dict[str, str | int]
     is_noise: bool  # its weights were dummies
+    simulated: SimulatedOn | None = None  # if so, `hardware` is only where the simulation ran
     is_cancelled: bool
     unfinished_s: list[float] = Field(repr=False)  # the ages of requests cut off by a cancel
     warm_up: list[RequestResult] = Field(repr=False)
@@ -52,6 +74,11 @@ class Run(BaseModel):
         return scores
 
     @property
+    def basis(self) -> str:
+        """Whether its figures are measured, calibrated or estimated."""
+        return self.simulated.basis if self.simulated else "measured"
+
+    @property
     def figures(self) -> dict[str, Any]:
         """Plain data. A percentile is None if it falls on a failed request."""
         return {
@@ -61,6 +88,9 @@ class Run(BaseModel):
             **self._scores,
             "word_error_rate": self.listening.rate if self.listening else None,
             "is_noise": self.is_noise,
+            "basis": self.basis,
+            "is_simulated": bool(self.simulated),
+            "simulated": self.simulated and self.simulated.model_dump(),
             "is_cancelled": self.is_cancelled,
             "unfinished": len(self.unfinished_s),
             "load": self.load.model_dump(mode="json", exclude={"prompts"}),

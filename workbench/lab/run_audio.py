@@ -8,9 +8,9 @@ import numpy as np
 from workbench.audio.chunk import AudioChunk
 from workbench.audio.encoder import encode_to_bytes
 from workbench.errors import WorkbenchError
-from workbench.lab.client import MAX_KEPT_S
 from workbench.lab.request_result import RequestResult
 
+MAX_KEPT_S = 120.0
 _MAX_HEARD_S = 300.0
 
 

@@ -15,7 +15,8 @@ from workbench.lab.targets import Target
 _ALONE_REQUESTS = 5
 _LEAST_REQUESTS = 20  # with fewer, the 95th percentile would be the maximum
 _WARM_UP_SHARE = 0.4  # of the requests that count
-_CLOSE_ENOUGH = 1.04
+_SATURATING_REQUESTS = 96
+_CLOSE_ENOUGH_FOR_AN_END = 1.12
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +26,8 @@ class CapacitySearch:
     target_s: float
     trial_s: float
     trials: int
+    close_enough: float = 1.04  # the lightest miss over the heaviest pass, at which it stops
+    first_step: float = 1.3  # from its first rate to its second
 
     def __post_init__(self) -> None:
         for name, low, high in (("target_s", 0.001, 600), ("trial_s", 1, 3600), ("trials", 1, 30)):
@@ -37,18 +40,36 @@ class CapacitySearch:
             )
 
     def run(self, tracker: ProgressTracker, first_rate: float | None = None) -> CapacityResult:
+        """If the target is an estimate, also search more roughly at each end of its range."""
+        ends = self.target.range_ends()
+        found = self._search(tracker.subtask(0, 0.5 if ends else 1), first_rate, True)
+        rates = []
+        for done, (outlook, end) in enumerate(ends.items(), start=2):
+            search = replace(self, target=end, close_enough=_CLOSE_ENOUGH_FOR_AN_END)
+            subtask = tracker.subtask(done / 4, (done + 1) / 4, outlook)
+            rates.append(search._search(subtask, None, False).rate)
+        if not ends or tracker.is_cancelled:
+            return replace(found, is_cancelled=found.is_cancelled or bool(ends))
+        return replace(found, rate_range=(min(*rates, found.rate), max(*rates, found.rate)))
+
+    def _search(
+        self, tracker: ProgressTracker, first_rate: float | None, keeps_details: bool
+    ) -> CapacityResult:
         """Move the rate in growing steps until one passes and one misses, and then bisect."""
         load = self.load.changed(requests=_ALONE_REQUESTS, warm_up=0, burst=1)
         alone = run_load(self.target, load, tracker.subtask(0, 0.03, "alone"), "alone")
         found = CapacityResult([] if alone.is_cancelled else [alone], target_s=self.target_s)
         if alone.is_cancelled or self._is_hopeless(alone):
             return replace(found, is_cancelled=alone.is_cancelled)
-        rate, step = first_rate or alone.figures["requests_per_s"], 1.3
+        rate, step = first_rate or alone.figures["requests_per_s"], self.first_step
+        if self.target.simulated:  # light loads take longest to simulate, and say least
+            rate, step = self._saturated_rate(tracker.subtask(0.03, 0.03)), self.close_enough**2
         passed, missed, done = 0.0, math.inf, 0
         while done < self.trials:
             span = (0.03 + 0.97 * n / self.trials for n in (done, done + 1))
             try:
-                run = self.trial(rate := _round_rate(rate), tracker.subtask(next(span), next(span)))
+                subtask = tracker.subtask(next(span), next(span))
+                run = self.trial(rate := _round_rate(rate), subtask, keeps_details)
             except WorkbenchError as error:  # an overloaded server may have gone down
                 return replace(found, problem=str(error))
             if run.is_cancelled:
@@ -56,7 +77,7 @@ class CapacitySearch:
             found.runs = sorted([*found.runs, run], key=lambda each: each.load.rate or 0)
             _keep_only_notable_audio(found)
             passed, missed = (rate, missed) if found.passes(run) else (passed, rate)
-            if missed <= _CLOSE_ENOUGH * passed or (not passed and _was_idle(run)):
+            if missed <= self.close_enough * passed or (not passed and _was_idle(run)):
                 break
             if rate in (MIN_RATE, MAX_RATE):
                 break
@@ -68,7 +89,7 @@ class CapacitySearch:
                 rate, step = rate * step if passed else rate / step, min(4.0, step**1.6)
         return found
 
-    def trial(self, rate: float, tracker: ProgressTracker, keeps_audio: bool = True) -> Run:
+    def trial(self, rate: float, tracker: ProgressTracker, keeps_details: bool = True) -> Run:
         """One run at `rate`. It has a warm-up, since an idle machine would score too well."""
         most = MAX_REQUESTS // 2
         requests = round(rate * self.trial_s / (1 + _WARM_UP_SHARE))
@@ -76,7 +97,15 @@ class CapacitySearch:
         warm_up = round(_WARM_UP_SHARE * requests)
         load = self.load.changed(rate=rate, requests=requests, warm_up=warm_up)
         name = f"{rate:g} a second"
-        return run_load(self.target, load, tracker.subtask(0, 1, name), name, keeps_audio)
+        subtask, keeps = tracker.subtask(0, 1, name), keeps_details
+        return run_load(self.target, load, subtask, name, keeps_audio=keeps, keeps_frames=keeps)
+
+    def _saturated_rate(self, tracker: ProgressTracker) -> float:
+        """The requests a second that it finishes when it always has plenty."""
+        count = _SATURATING_REQUESTS * self.target.settings().get("replicas", 1)
+        load = self.load.changed(requests=count, concurrency=min(4096, count), warm_up=0, burst=1)
+        run = run_load(self.target, load, tracker, keeps_frames=False)
+        return float(run.figures["requests_per_s"])
 
     def _is_hopeless(self, alone: Run) -> bool:
         """Whether most requests miss the target even with the machine to themselves."""

@@ -14,6 +14,10 @@ _TIMES = {
     "Underruns in a stream": "underrun_s",
     "All waiting": "wait_s",
 }
+SIMULATED_NOTES = {
+    "calibrated": "Nothing was measured here: steps took the times of an earlier calibration.",
+    "estimated": "Nothing was measured: step times are estimated from the card's data sheet.",
+}
 
 
 class ResultTable(NamedTuple):
@@ -30,6 +34,8 @@ def side_by_side(runs: Sequence[Run]) -> ResultTable:
 
 def by_load(runs: Sequence[Run], passes: Callable[[Run], bool], target_s: float) -> ResultTable:
     columns = ["Load, a second", "First audio p50", "p95", "Smooth", "Served well", "Failed", ""]
+    if runs and runs[0].simulated:
+        columns[-1] = runs[0].basis.title()
     rows = [
         [
             f"{run.load.rate:.3g}" if run.load.rate else "alone",
@@ -50,12 +56,17 @@ def _cells(f: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
     if not f["requests"]:
         return
+    if simulated := f["simulated"]:
+        yield "Simulated, not measured", f"{simulated['device']}, {simulated['basis']}"
     yield "Requests, failed, hung up", f"{f['requests']}, {f['failed']}, {f['hung_up']}"
     for label, key in _TIMES.items():
-        yield f"{label}, p50 / p95 / p99", spread(key)
+        if not (simulated and key == "first_audible_s"):  # it makes no sound
+            yield f"{label}, p50 / p95 / p99", spread(key)
     yield "Smooth streams", f"{percent(f['smooth_share'])} ({counted(f['underruns'], 'underrun')})"
     yield "× real time", f"{f['x_realtime']:.1f}"
     yield "Requests a second", f"{f['requests_per_s']:.3g}"
+    if simulated and simulated["hopeful"] and simulated["cautious"]:
+        yield from _range_cells([simulated["hopeful"], simulated["cautious"]])
     if f["inter_token_s"]["p50"] is not None:
         yield f"Inter-token latency ({f['token']}s), p50 / p95 / p99", spread("inter_token_s")
     for phase in Phase if f["phases"] else ():
@@ -70,6 +81,15 @@ def _cells(f: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Word error rate", f"{f['word_error_rate']:.1%}"
 
 
+def _range_cells(ends: list[dict[str, Any]]) -> Iterator[tuple[str, str]]:
+    rows = {
+        "First audio p95": [duration(end["first_audio_s"]["p95"]) for end in ends],
+        "Smooth streams": [percent(end["smooth_share"]) for end in ends],
+        "× real time": [f"{end['x_realtime']:.1f}" for end in ends],
+    }
+    return ((f"{label}, hopeful to cautious", " to ".join(cells)) for label, cells in rows.items())
+
+
 def caveats(run: Run) -> Iterator[str]:
     """The caveats that a reader needs before trusting a run's figures."""
     figures = run.figures
@@ -80,6 +100,8 @@ def caveats(run: Run) -> Iterator[str]:
         )
     if run.load.tokens_per_s and "url" in run.settings:
         yield "The route takes whole texts, so first audio includes the time to write all of each."
+    if run.simulated:
+        yield SIMULATED_NOTES[run.simulated.basis]
     if run.is_noise:
         yield "The weights are dummies: the times are real, and the audio is noise."
     if caveat := run.settings.get("dummy_caveat"):
@@ -105,4 +127,6 @@ def describe_setup(run: Run) -> str:
         chosen += f", memory: {memory}"
     if replicas := settings.get("replicas"):
         chosen += f", replicas: {replicas}"
+    if run.simulated:
+        return f"{chosen}, on a simulated device ({run.simulated.label})"
     return f"{chosen}, on {hardware.get('gpu') or hardware.get('cpu')}"

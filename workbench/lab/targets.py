@@ -1,18 +1,26 @@
 """A target takes a load: an engine in this process, or another server (`Endpoint`)."""
 
+import asyncio
 import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
-from dataclasses import dataclass
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    asynccontextmanager,
+    contextmanager,
+    nullcontext,
+)
+from dataclasses import dataclass, replace
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from workbench.audio.chunk import AudioChunk
-from workbench.clock import clock
+from workbench.clock import Clock, clock
 from workbench.errors import WorkbenchError
 from workbench.lab.frame_types import Frame
 from workbench.lab.load import RequestSpec
+from workbench.lab.run import SimulatedOn
 
 if TYPE_CHECKING:
     from workbench.engine.engine import Engine
@@ -29,10 +37,28 @@ class AudioResponse:
 class Target(ABC):
     name: str
     may_load = False  # true if a first request may have to wait for a download
+    is_silent = False  # true if its audio is not meant to have any sound
+    clock: Clock = staticmethod(clock)
 
     @property
     def is_noise(self) -> bool:
         return False
+
+    @property
+    def simulated(self) -> SimulatedOn | None:
+        return None
+
+    def for_one_run(self, seed: int) -> AbstractContextManager["Target"]:
+        """What a run's requests go to."""
+        return nullcontext(self)
+
+    def range_ends(self) -> dict[str, "Target"]:
+        """If its figures are estimates, the same target at each end of their range."""
+        return {}
+
+    def new_event_loop(self) -> asyncio.AbstractEventLoop:
+        """A loop whose timers follow `clock`."""
+        return asyncio.new_event_loop()
 
     @abstractmethod
     def open(
@@ -62,11 +88,50 @@ class EngineTarget(Target):
 
     def __init__(self, engine: "Engine", model: str | None = None) -> None:
         self.engine, self.model = engine, model or engine.model
-        self.name = PurePath(self.model).name
+        self.name, self.clock = PurePath(self.model).name, engine.clock
+        self.is_silent = self.is_silent or bool(engine.simulated)
+        self._is_virtual = bool(engine.simulated) and not engine.is_threaded
 
     @property
     def is_noise(self) -> bool:
         return self.engine.bank.baker(self.model).name in self.engine.bank.models.dummies
+
+    @property
+    def simulated(self) -> SimulatedOn | None:
+        if not (device := self.engine.simulated):
+            return None
+        return SimulatedOn(basis=device.basis, device=device.name, switches=device.switches)
+
+    @contextmanager
+    def for_one_run(self, seed: int) -> Iterator[Target]:
+        """A simulated run has a new engine, so that it depends on its seed alone."""
+        if self.engine.simulated:
+            with (own := self._virtual(seed=seed)).engine:
+                yield own
+        else:
+            yield self
+
+    def range_ends(self) -> dict[str, Target]:
+        has_range = self.engine.simulated and self.engine.simulated.has_range
+        return {end: self._virtual(outlook=end) for end in ("hopeful", "cautious") if has_range}
+
+    def _virtual(self, **changes: Any) -> Self:
+        from workbench.lab.simulated import virtual_engine
+
+        assert self.engine.simulated
+        device = replace(self.engine.simulated, **changes)
+        return type(self)(virtual_engine(self.engine, device), self.model)
+
+    def new_event_loop(self) -> asyncio.AbstractEventLoop:
+        from workbench.lab.simulated import event_loop
+
+        return event_loop(self.engine) if self._is_virtual else super().new_event_loop()
+
+    async def _wait_for_host(self) -> None:
+        from workbench.lab.simulated import wait_for_host
+
+        if self._is_virtual:
+            await wait_for_host(self.engine, self.model)
 
     @asynccontextmanager
     async def open(self, spec: RequestSpec, planned_s: float) -> AsyncIterator[AudioResponse]:
@@ -74,7 +139,12 @@ class EngineTarget(Target):
 
         def written() -> Iterator[str]:
             for after_s, token in spec.tokens():
-                time.sleep(max(0.0, planned_s + after_s - clock()))
+                time.sleep(max(0.0, planned_s + after_s - self.clock()))
+                yield token
+
+        async def written_in_virtual_time() -> AsyncIterator[str]:
+            for after_s, token in spec.tokens():
+                await asyncio.sleep(planned_s + after_s - self.clock())
                 yield token
 
         async def whole() -> AsyncIterator[AudioChunk]:
@@ -85,21 +155,30 @@ class EngineTarget(Target):
             if speech.finish_reason == "length" and not self.is_noise:
                 raise WorkbenchError("The model ran on past its text, and was cut off.")
 
-        text = written() if spec.tokens_per_s else spec.text
+        await self._wait_for_host()
+        write = written_in_virtual_time if self._is_virtual else written
+        text = write() if spec.tokens_per_s else spec.text
         options = {"voice": spec.voice, "language": spec.language, "seed": spec.seed}
         if "seed" not in self.engine.bank.baker(self.model).model.options:
             del options["seed"]
         async with speaking(self.engine, text, model=self.model, **options) as speech:
             yield AudioResponse(whole(), speech.serial, speech.language)
 
+    def _dummy_caveat(self) -> str:
+        from workbench.engine.simulated.devices import SimulatedDevices
+
+        if isinstance(core := self.engine.core, SimulatedDevices):
+            return core.model(self.model).caveat
+        return self.engine.bank.baker(self.model).model.dummy_caveat
+
     def settings(self) -> dict[str, Any]:
-        caveat = self.engine.bank.baker(self.model).model.dummy_caveat
+        caveat, device = self._dummy_caveat(), self.engine.simulated
         replicas = len(self.engine.snapshot().replicas)
         return self.profile(without=("voices_dir", "language_model")) | {
             **({"dummy_caveat": caveat} if caveat else {}),
             **({"replicas": replicas} if replicas else {}),
             "policy": self.engine.policy,
-            "device": self.engine.device,
+            "device": device.public_name if device else self.engine.device,
             "dtype": self.engine.dtype,
         }
 
@@ -111,6 +190,8 @@ class EngineTarget(Target):
         from workbench.planning.exports import profile_keys
 
         now: dict[str, Any] = {"model": self.model, "policy": self.engine.policy}
+        if device := self.engine.simulated:  # a profile is for the real thing
+            now["device"] = "cuda" if device.is_gpu else "cpu"
         if self.model != self.engine.model:
             now["voice"] = None
         return profile_keys(self.engine.settings, now, without)
@@ -130,6 +211,6 @@ def as_target(given: "Engine | Target", model: "ModelName | None" = None) -> Tar
 
     if not isinstance(given, Engine):
         raise WorkbenchError(f"Cannot measure {repr(given)[:60]}. Give an Engine or an Endpoint.")
-    if not given.is_threaded:
+    if not (given.is_threaded or given.simulated):
         raise WorkbenchError("The lab needs an engine that runs by itself. Leave threaded=True.")
     return EngineTarget(given, given.bank.baker(model).name)

@@ -11,10 +11,9 @@ from workbench.audio.chunk import Samples
 from workbench.defaults import DEFAULT_WHISPER
 from workbench.errors import WorkbenchError, one_line
 from workbench.extras import install_command
-from workbench.lab.client import MAX_KEPT_S
 from workbench.lab.progress import ProgressTracker
 from workbench.lab.run import ListeningCheck, Run
-from workbench.lab.run_audio import from_flac
+from workbench.lab.run_audio import MAX_KEPT_S, from_flac
 from workbench.lab.saving import no_audio
 from workbench.text.preview import spoken
 from workbench.text.segments import primary_language

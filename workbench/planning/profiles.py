@@ -10,11 +10,18 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from workbench.defaults import SIMULATED
 from workbench.errors import WorkbenchError, unknown_name
 from workbench.files import as_name
 from workbench.models.catalog import CATALOG, DEFAULT_MODEL, canonical_name, find_entry, model_name
 from workbench.planning import sglang
-from workbench.planning.settings import PerModelSettings, Settings, SettingsSection, StageSettings
+from workbench.planning.settings import (
+    PerModelSettings,
+    Settings,
+    SettingsSection,
+    StageSettings,
+    split_switches,
+)
 from workbench.planning.yaml_files import parse_yaml
 from workbench.scheduler.policies import find_policy
 from workbench.scheduler.work import Phase
@@ -91,7 +98,9 @@ def choose_profile(model: object, profile: object = None, **given: object) -> Pr
         if profile is not None:
             raise WorkbenchError(f"The model {model!r} is a profile too. Give only one.")
         model, profile = None, model
-    if profile is None or isinstance(profile, Mapping):
+    if isinstance(profile, Profile):
+        found = profile
+    elif profile is None or isinstance(profile, Mapping):
         found = read_profile(_as_dict(profile or {}), "The profile")
         check_models(list(found.settings.models), "The profile")
     elif isinstance(profile, str | os.PathLike):
@@ -160,6 +169,9 @@ def _open(name: str) -> Profile:
         return os.path.abspath(path.parent / given) if is_there else given
 
     paths = {key: beside(value) for key in PATH_KEYS if (value := getattr(found.settings, key))}
+    if (device := found.settings.device or "").startswith(SIMULATED):
+        file = split_switches(device)[0]
+        paths["device"] = device.replace(SIMULATED + file, SIMULATED + beside(file), 1)
     check_models([beside(model) for model in found.settings.models], label)
     models = {beside(model): own for model, own in found.settings.models.items()}
     return found.overridden(**paths, models=models)

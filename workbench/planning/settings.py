@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from workbench.defaults import SIMULATED
 from workbench.errors import WorkbenchError
 from workbench.scheduler.policies import DEFAULT_POLICY, POLICIES
 from workbench.scheduler.work import Phase
@@ -37,12 +38,22 @@ def _not_boolean(given: object) -> object:
 
 
 DEVICES = r"^(auto|cpu|cuda(:\d+)?)$"
+_SWITCHES = ("hopeful", "cautious", "no-graphs", "raw-voices")  # of a simulated device
 MAX_BATCH = 1024
-_Number = BeforeValidator(_not_boolean)
-_Bytes = Annotated[int, BeforeValidator(_size)]
-_BatchSize = Annotated[int, Field(ge=1, le=MAX_BATCH), _Number]
-_Seconds = Annotated[float, Field(ge=0, le=60), _Number]
+NotBoolean = BeforeValidator(_not_boolean)
+Bytes = Annotated[int, BeforeValidator(_size)]
+_BatchSize = Annotated[int, Field(ge=1, le=MAX_BATCH), NotBoolean]
+_Seconds = Annotated[float, Field(ge=0, le=60), NotBoolean]
 _Text = Annotated[str, Field(min_length=1, max_length=1000, pattern=r"^\P{Cc}*$")]
+
+
+def split_switches(device: str) -> tuple[str, set[str]]:
+    """A simulated device's card or file, and the switches that follow it after commas."""
+    name, switches = device.removeprefix(SIMULATED), set()
+    while (parts := name.rpartition(","))[1] and parts[2].strip() in _SWITCHES:
+        name = parts[0]
+        switches.add(parts[2].strip())
+    return name, switches
 
 
 class SettingsSection(BaseModel):
@@ -50,9 +61,9 @@ class SettingsSection(BaseModel):
 
 
 class PoolSettings(SettingsSection):
-    mem_fraction_static: Annotated[float, Field(gt=0, lt=1), _Number] | None = None
-    kv_cache_bytes: _Bytes | None = None
-    max_total_tokens: Annotated[int, Field(ge=1, le=2**40), _Number] | None = None
+    mem_fraction_static: Annotated[float, Field(gt=0, lt=1), NotBoolean] | None = None
+    kv_cache_bytes: Bytes | None = None
+    max_total_tokens: Annotated[int, Field(ge=1, le=2**40), NotBoolean] | None = None
     max_running_requests: _BatchSize | None = None
     cuda_graph_max_bs: _BatchSize | None = None
 
@@ -62,8 +73,8 @@ class BatchSettings(SettingsSection):
 
 
 class StageSettings(SettingsSection):
-    gpu_memory_fraction: Annotated[float, Field(ge=0.0001, le=1), _Number] | None = None
-    total_reserve_bytes: _Bytes | None = None
+    gpu_memory_fraction: Annotated[float, Field(ge=0.0001, le=1), NotBoolean] | None = None
+    total_reserve_bytes: Bytes | None = None
     engine: PoolSettings = PoolSettings()
     factory: BatchSettings = BatchSettings()
 
@@ -103,7 +114,7 @@ class PerModelSettings(SettingsSection):
 
 class ChunkSettings(SettingsSection):
     first_s: _Seconds = 0
-    growth: Annotated[int, Field(ge=1, le=16), _Number] = 2
+    growth: Annotated[int, Field(ge=1, le=16), NotBoolean] = 2
     max_s: _Seconds | None = None
 
 
@@ -115,13 +126,13 @@ class Settings(PerModelSettings):
     voice: _Text | None = None
     voices_dir: _Text | None = None
     language_model: _Text | None = None
-    device: Annotated[str, Field(pattern=DEVICES)] | None = None
+    device: Annotated[str, Field(pattern=rf"{DEVICES}|^{SIMULATED}\P{{Cc}}+$")] | None = None
     dtype: Literal["auto", "float32", "bfloat16"] | None = None
     policy: Annotated[_Text, AfterValidator(_policy)] = DEFAULT_POLICY
     load_format: Literal["auto", "dummy"] = "auto"
     backend: Literal["native", "vllm"] = "native"
     memory: Annotated[Amount, BeforeValidator(_amount)] | None = None
-    max_requests: Annotated[int, Field(ge=1), _Number] | None = None
-    elastic_workers: Annotated[int, Field(ge=1, le=256), _Number] | None = None
+    max_requests: Annotated[int, Field(ge=1), NotBoolean] | None = None
+    elastic_workers: Annotated[int, Field(ge=1, le=256), NotBoolean] | None = None
     chunks: ChunkSettings = ChunkSettings()
     models: dict[_Text, PerModelSettings] = Field(default_factory=dict, max_length=100)

@@ -56,14 +56,14 @@ class Progress:
 class Scheduler(Generic[RequestT]):
     """`plan` a step, run it elsewhere, then `apply` it. Several may be in flight at once."""
 
-    def __init__(self, max_requests: int = MAX_REQUESTS) -> None:
+    def __init__(self, max_requests: int = MAX_REQUESTS, journal: Journal | None = None) -> None:
         self.set_policy(DEFAULT_POLICY, deadline)
         self.max_requests = max_requests
         self.requests: dict[int, RequestT] = {}  # unfinished ones by serial, oldest first
         self.memory = MemoryManager()
         self.waiting: set[RequestState] = set()  # for memory, when the latest step was planned
         self.ramp = chunks.ChunkRamp()
-        self.journal = Journal()
+        self.journal = journal or Journal()
         self.batch_sizes: dict[tuple[str, Phase], int] = {}  # of the latest step
         self._admitted: dict[int, RequestT] = {}
         self._costs: dict[RunnerSpec, RunnerCosts] = {}

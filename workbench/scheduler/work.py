@@ -58,6 +58,10 @@ class RunnerSpec:
     starts_early: bool = False  # its device can run the next step while this one is applied
 
     @property
+    def token_bytes(self) -> int:
+        return self.pool.token_bytes if self.pool else 0
+
+    @property
     def is_autoregressive(self) -> bool:
         return self.limits[Phase.GENERATION].max_units_each == 1
 

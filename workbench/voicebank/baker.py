@@ -70,6 +70,22 @@ class Baker:
         card = self.cards().get(name)
         return bool(card and card.recipe) or self.model.has_voice(name)
 
+    def identify(self, voice: str) -> tuple[str, str]:
+        """A voice's network and its language, with no download. Raises for an unknown voice."""
+        if (path := self.folder.find(voice)) and (header := files.read_header(path)):
+            return header.network, header.language
+        if self.model.has_voice(voice):
+            name = voice.partition(":")[0]
+            return name, next((v.language for v in self.model.voices() if v.name == name), "")
+        if (card := self.cards().get(voice)) and card.recipe:
+            return self.identify(card.recipe)
+        parts = recipes.parse_blend(voice) if recipes.is_blend(voice) else None
+        if parts := parts or recipes.draw(voice, self.model):
+            return max((weight, self.identify(name)) for name, weight in parts)[1]
+        if self.model.takes_any_name:
+            return store.check_name(voice), ""
+        raise self._unknown(voice)
+
     def load(self, voice: object) -> object:
         """The voice on the device, in the form that the model's `open` takes."""
         if isinstance(voice, PackedVoice):

@@ -10,15 +10,15 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from workbench.engine.arguments import check_count
+from workbench.engine.arguments import check_replicas
 from workbench.engine.core import open_bank
 from workbench.engine.replicas.client import ReplicaClient
 from workbench.engine.replicas.cluster import Actor, Cluster
 from workbench.engine.replicas.messages import Call, ReplicaLostError, Started
 from workbench.engine.replicas.remote_request import RemoteRequest
 from workbench.engine.replicas.router import Router, none_is_up
-from workbench.engine.replicas.totals import add_up
 from workbench.engine.snapshot import ReplicaState, Snapshot
+from workbench.engine.totals import add_up
 from workbench.errors import FaultError, WorkbenchError
 from workbench.files import as_name
 from workbench.models.catalog import CATALOG
@@ -32,7 +32,6 @@ from workbench.version import VERSION
 from workbench.voicebank.baker import RemoteBaker
 
 _log = logging.getLogger(__name__)
-MAX_REPLICAS = 64
 _SCHEDULE_S = 120.0  # for Ray to find a replica a place, and for that to import torch
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 1.0, 60.0  # after a restart that fails
 
@@ -277,8 +276,8 @@ class ReplicaSet:
 
 def _check(given: Settings, count: int | None) -> None:
     """What can be refused before Ray has started."""
-    if count is not None and check_count(count, "replicas") > MAX_REPLICAS:
-        raise WorkbenchError(f"replicas is {count}. Give at most {MAX_REPLICAS}.")
+    if count is not None:
+        check_replicas(count)
     if given.device not in (None, "auto", "cpu", "cuda"):
         raise WorkbenchError(
             f"The device is {str(given.device)[:40]!r}, and Ray gives each replica its own. "

@@ -112,17 +112,7 @@ class AutoregressiveRunner(DecoderRunner[ConfigT, TokenizerT, StreamT]):
     def vocode(self, batch: Sequence[tuple[StreamT, int]]) -> list[AudioChunk]:
         with inference(self.device):
             samples, states = self.decode(batch)
-        chunks = []
-        for (stream, count), piece, state in zip(batch, samples, states, strict=True):
-            passage = stream.passages[0]
-            if passage.start_s is None:
-                passage.start_s = stream.samples / self.sample_rate
-            passage.vocoder, passage.vocoded = state, passage.vocoded + count
-            stream.samples += len(piece)
-            stream.settle()
-            times = passage.start_s, stream.samples / self.sample_rate
-            is_over = passage not in stream.passages and not stream.is_cut_short
-            chunks.append(
-                AudioChunk(piece, self.sample_rate, passage.word_times(*times) if is_over else ())
-            )
-        return chunks
+        return [
+            stream.accept_audio(count, piece, state)
+            for (stream, count), piece, state in zip(batch, samples, states, strict=True)
+        ]

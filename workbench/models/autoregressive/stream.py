@@ -1,22 +1,16 @@
 """The base class of an autoregressive family's `Stream`."""
 
-import sys
 from abc import abstractmethod
-from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, Generic
 
 from numpy.typing import ArrayLike
 
 from workbench.models.autoregressive.passage import (
-    MAX_PASSAGE_LENGTH,
     Passage,
     StepOutput,
-    frame_cap,
-    text_length,
 )
-from workbench.models.contract import SpeechOptions, Stream, Usage, choose_seed
+from workbench.models.autoregressive.passage_stream import PassageStream
+from workbench.models.contract import SpeechOptions, choose_seed
 from workbench.models.decoder.prompt import Prompt
 from workbench.models.decoder.runner import (
     AnyDecoderRunner,
@@ -27,41 +21,18 @@ from workbench.models.decoder.runner import (
 )
 from workbench.models.kernels.noise import make_key
 from workbench.models.layers.state_pool import Primer
-from workbench.text.segments import Boundary, Segment, TextRules, Word
+from workbench.text.segments import TextRules
 
 
-class AutoregressiveStream(Stream, Generic[ConfigT, TokenizerT]):
-    """A request's passages. The first is being spoken, and the last may still be taking words.
-
-    Each segment is a passage, unless the text rules are `by_word`. Words are then gathered into
-    passages.
-    """
+class AutoregressiveStream(PassageStream, Generic[ConfigT, TokenizerT]):
+    """A family also writes `tokenize` and `prompt_rows`, and may change what its base class has."""
 
     runner: DecoderRunner[ConfigT, TokenizerT, Any]
-    # A passage ends with the first sentence past the target.
-    max_length, target_length = (MAX_PASSAGE_LENGTH, 400)
-    max_kv_tokens: int  # the longest prompt plus its most steps
-    max_passage_frames = sys.maxsize  # the model's own limit, if it has one
-    delay_steps = 0  # the most steps of a passage that complete no frame
-    lookahead_frames = 0  # frames that the vocoder must see beyond those that it decodes
     primer: Primer | None = None  # the state from which a codec starts each passage
 
     def __init__(self, runner: AnyDecoderRunner, rules: TextRules, options: SpeechOptions) -> None:
-        self.runner, self.text_rules = runner, rules
-        self.seed, self._max_frames = choose_seed(options.seed), options.max_frames
-        self.passages: deque[Passage] = deque()
-        self.steps = self.frames = self.text_tokens = self.samples = 0  # over all passages
-
-    @abstractmethod
-    def tokenize(self, passage: Passage) -> None:
-        """Set the passage's `tokens`. It is called after each word, and when the passage closes.
-
-        When it `is_closed`, also add its number of tokens to `text_tokens`.
-        """
-
-    @abstractmethod
-    def prompt_rows(self, passage: Passage) -> int:
-        """Count the rows that `prompt` will give, or give an upper bound."""
+        super().__init__(runner, rules, options, runner.is_dummy)
+        self.seed = choose_seed(options.seed)
 
     # The next four must change nothing. The runner stores results once a whole batch has succeeded.
 
@@ -88,168 +59,18 @@ class AutoregressiveStream(Stream, Generic[ConfigT, TokenizerT]):
         """The key of its next step's noise."""
         return make_key(self.seed, self.steps)
 
-    def can_start(self, passage: Passage) -> bool:
-        """Say whether the passage has enough text for its prompt."""
-        return passage.is_closed
-
-    def steps_with_text(self, passage: Passage) -> int:
-        """Count the steps that an open passage has text for, in a model that streams its text."""
-        return 0
-
-    def cap(self, passage: Passage) -> int:
-        """Give the passage's most frames. The number must not grow once the passage can start."""
-        length = passage.closed_length if passage.is_closed else self.max_length
-        cap = frame_cap(length, self.runner.spec.frame_s, self.runner.is_dummy)
-        return min(cap, self.max_passage_frames)
-
     def state_bytes(self, passage: Passage) -> int:
-        """Count the bytes that the passage holds, apart from its KV pages."""
         return self.runner.codec.slot_bytes if self.runner.codec and passage.vocoder else 0
 
-    @property
-    def wants_text(self) -> bool:
-        return not self.is_cut_short and (len(self.passages) < 2 or not self.passages[-1].is_closed)
+    def _reservation(self, tokens: int) -> int:
+        return self.runner.backend.reservation(tokens)
 
-    @contextmanager
-    def rollback_text_on_error(self) -> Iterator[None]:
-        """Undo any `add` inside the block, if the block raises."""
-        passages, text_tokens = self.passages.copy(), self.text_tokens
-        fields = [vars(passage) | {"words": [*passage.words]} for passage in passages]
-        try:
-            yield
-        except Exception:
-            self.passages, self.text_tokens = passages, text_tokens
-            for passage, before in zip(passages, fields, strict=True):
-                passage.__dict__ = before
-            raise
-
-    def add(self, segment: Segment) -> None:
-        """Add a segment's words to the passages."""
-        for word in segment.words:
-            self._add_word(word)
-        if not self.text_rules.by_word:
-            self._close_passage()
-
-    def _add_word(self, word: Word) -> None:
-        gathers = self.text_rules.by_word
-        before = self.passages[-1].text if self.passages else ""
-        if gathers and text_length(before) + 1 + text_length(word.spoken) > self.max_length:
-            self._close_passage()
-        if not self.passages or self.passages[-1].is_closed:
-            self.passages.append(Passage())
-        (passage := self.passages[-1]).add(word)
-        if (
-            gathers
-            and word.boundary is Boundary.SENTENCE
-            and text_length(passage.text) >= self.target_length
-        ):
-            self._close_passage()
-        elif gathers:
-            self.tokenize(passage)
-
-    def _close_passage(self) -> None:
-        if self.passages and not (passage := self.passages[-1]).is_closed:
-            passage.is_closed = True
-            self.tokenize(passage)
-
-    def flush(self) -> None:
-        if self.passages and not self.passages[-1].is_closed:
-            self._close_passage()
-            self.settle()
-
-    def accept(self, output: StepOutput) -> None:
-        """Store the output of a successful step in the first passage."""
-        passage = self.passages[0]
-        assert passage.sequence
-        passage.sequence.length += 1
-        passage.steps, self.steps = passage.steps + 1, self.steps + 1
-        passage.state, passage.is_generated = output.state, output.is_last
-        if output.frame is not None:
-            passage.frames.append(output.frame)
-            self.frames += 1
-        self.settle()
-
-    def settle(self) -> None:
-        """End the first passage if it has met a limit, and release what it no longer needs."""
-        if not self.passages:
-            return
-        passage = self.passages[0]
-        if self.frames == self._max_frames:
-            self.is_cut_short = passage.is_generated = passage.is_closed = True
-            while len(self.passages) > 1:
-                self.passages.pop()
-        elif not passage.is_generated and self._steps_left(passage) <= 0:
-            passage.is_generated, self.has_run_on = True, not self.runner.is_dummy
-        if passage.is_generated and passage.sequence:
-            self.runner.backend.release(passage.sequence)
-            passage.sequence = None
-        if passage.is_generated and passage.is_closed and passage.vocoded == len(passage.frames):
-            self._release(self.passages.popleft())
-
-    def _steps_left(self, passage: Passage) -> int:
-        cap = self.cap(passage)
-        return cap + self.delay_steps - passage.steps if len(passage.frames) < cap else 0
-
-    @property
-    def to_prefill(self) -> int:
-        if not self.passages or (passage := self.passages[0]).is_generated:
-            return 0
+    def _release_sequence(self, passage: Passage) -> None:
         if passage.sequence:
-            return passage.sequence.to_prefill
-        return self.prompt_rows(passage) if self.can_start(passage) else 0
-
-    @property
-    def to_generate(self) -> int:
-        if not self.passages or not (passage := self.passages[0]).sequence or self.to_prefill:
-            return 0
-        if passage.is_closed:
-            return self._steps_left(passage)
-        return self.steps_with_text(passage) - passage.steps
-
-    @property
-    def to_vocode(self) -> int:
-        if not self.passages:
-            return 0
-        passage = self.passages[0]
-        ready = len(passage.frames) - passage.vocoded
-        if passage.is_generated:
-            return ready
-        # Word times go with the last chunk, so a frame is held back once the end may be near.
-        may_end = passage.is_closed and len(passage.frames) > 1
-        return max(0, ready - (self.lookahead_frames or (1 if may_end else 0)))
-
-    @property
-    def kv_needed(self) -> int:
-        """It is above zero until the passage is vocoded, to keep the vocoder's state reserved."""
-        if not self.passages or not self.can_start(passage := self.passages[0]):
-            return 0
-        tokens = self.prompt_rows(passage) + self.cap(passage) + self.delay_steps
-        return self.runner.backend.reservation(0 if passage.is_generated else tokens)
-
-    @property
-    def kv_most(self) -> int:
-        return self.runner.backend.reservation(self.max_kv_tokens)
-
-    @property
-    def kv_tokens(self) -> int:
-        return sum(passage.sequence.length for passage in self.passages if passage.sequence)
-
-    @property
-    def held_bytes(self) -> int:
-        kv_bytes = self.kv_tokens * self.runner.backend.token_bytes
-        return kv_bytes + sum(map(self.state_bytes, self.passages))
-
-    @property
-    def usage(self) -> Usage:
-        return Usage(self.text_tokens, self.frames)
-
-    def close(self) -> None:
-        while self.passages:
-            self._release(self.passages.pop())
+            self.runner.backend.release(passage.sequence)
+        super()._release_sequence(passage)
 
     def _release(self, passage: Passage) -> None:
-        if passage.sequence:
-            self.runner.backend.release(passage.sequence)
         if passage.vocoder and self.runner.codec:
             self.runner.codec.release(passage.vocoder)
-        passage.sequence = passage.vocoder = None
+        super()._release(passage)

@@ -42,16 +42,7 @@ class ChatTemplate:
 
     def encode(self, question: object, system: object, history: object) -> list[int]:
         """Give a conversation's tokens. A model with no template just continues the text."""
-        if not isinstance(question, str) or not question.strip():
-            raise WorkbenchError("The question is empty, or is not a str. Ask something.")
-        if not isinstance(history, Sequence) or isinstance(history, str):
-            raise WorkbenchError("The history must be a list of {'role': ..., 'content': ...}.")
-        first = [] if system is None else [{"role": "system", "content": system}]
-        messages = [*map(_checked, [*first, *history, {"role": "user", "content": question}])]
-        if sum(len(message["content"]) + 1 for message in messages) > _MAX_CHARS:
-            raise WorkbenchError(
-                f"The conversation has over {_MAX_CHARS:,} characters. Shorten it."
-            )
+        messages = conversation(question, system, history)
         for message in messages:  # a user's text must not close its own turn
             message["content"] = self._special.sub(_defuse, message["content"])
         if self._template is None:
@@ -74,6 +65,19 @@ class ChatTemplate:
             raise WorkbenchError(
                 f"The model's chat template refused: {one_line(error)}."
             ) from error
+
+
+def conversation(question: object, system: object, history: object) -> list[dict[str, str]]:
+    """Check what a caller gave, and give it as a list of messages."""
+    if not isinstance(question, str) or not question.strip():
+        raise WorkbenchError("The question is empty, or is not a str. Ask something.")
+    if not isinstance(history, Sequence) or isinstance(history, str):
+        raise WorkbenchError("The history must be a list of {'role': ..., 'content': ...}.")
+    first = [] if system is None else [{"role": "system", "content": system}]
+    messages = [*map(_checked, [*first, *history, {"role": "user", "content": question}])]
+    if sum(len(message["content"]) + 1 for message in messages) > _MAX_CHARS:
+        raise WorkbenchError(f"The conversation has over {_MAX_CHARS:,} characters. Shorten it.")
+    return messages
 
 
 def _defuse(match: re.Match[str]) -> str:

@@ -139,11 +139,7 @@ class LanguageModelRunner(DecoderRunner[LanguageModelConfig, Tokenizer, Language
     def open(
         self, prompt: list[int], options: SpeechOptions, max_tokens: int, stops: Sequence[str]
     ) -> LanguageModelStream:
-        if not 0 < len(prompt) < self.context:
-            raise WorkbenchError(
-                f"The conversation has {len(prompt):,} tokens, and the model's limit is "
-                f"{self.context - 1:,}. Shorten the history."
-            )
+        check_prompt_length(len(prompt), self.context)
         if max(prompt) >= self._vocabulary:  # on a GPU, looking it up would end every request
             raise WorkbenchError(
                 f"The tokenizer gave the token {max(prompt):,}, and the model has only "
@@ -203,6 +199,14 @@ class LanguageModelRunner(DecoderRunner[LanguageModelConfig, Tokenizer, Language
 
     def vocode(self, batch: Sequence[tuple[LanguageModelStream, int]]) -> list[AudioChunk]:
         raise AssertionError("a language model makes no audio")
+
+
+def check_prompt_length(tokens: int, context: int) -> None:
+    if not 0 < tokens < context:
+        raise WorkbenchError(
+            f"The conversation has {tokens:,} tokens, and the model's limit is "
+            f"{context - 1:,}. Shorten the history."
+        )
 
 
 def _read_config(locate: Locate) -> LanguageModelConfig:

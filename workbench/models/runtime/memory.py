@@ -34,6 +34,7 @@ class Memory:
     allocated_bytes: int
     reserved_bytes: int | None  # by torch's allocator; a GPU only
     total_bytes: int  # of RAM, no more than the container allows
+    simulated: str = ""  # if it is no reading: the device, and "calibrated" or "estimated"
 
 
 _last_resident_bytes = 0

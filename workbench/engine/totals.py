@@ -68,6 +68,7 @@ def _memory(like: Memory, each: list[Memory], nodes: Sequence[str]) -> Memory:
     allocated = sum(memory.allocated_bytes for memory in each)
     if like.kind == "gpu":
         reserved = sum(memory.reserved_bytes or 0 for memory in each)
-        return Memory("gpu", allocated, reserved, sum(memory.total_bytes for memory in each))
+        total = sum(memory.total_bytes for memory in each)
+        return Memory("gpu", allocated, reserved, total, like.simulated)
     machines = {node: memory.total_bytes for node, memory in zip(nodes, each, strict=True)}
-    return Memory("ram", allocated, None, sum(machines.values()))
+    return Memory("ram", allocated, None, sum(machines.values()), like.simulated)

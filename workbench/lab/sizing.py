@@ -1,0 +1,214 @@
+"""`size` finds how many devices a number of listeners needs, by searching in simulation."""
+
+import math
+import os
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import PurePath
+from typing import Any
+
+from workbench.defaults import SIMULATED, TARGET_S, TRIAL_S, TRIALS
+from workbench.engine.engine import Engine
+from workbench.engine.simulated.devices import SimulatedDevices
+from workbench.errors import DoesNotFitError, WorkbenchError
+from workbench.lab.load import MIN_RATE, Load
+from workbench.lab.profile_export import startable_profile
+from workbench.lab.progress import OnProgress, ProgressTracker
+from workbench.lab.results import CapacityResult
+from workbench.lab.run import Run
+from workbench.lab.search import CapacitySearch
+from workbench.lab.sizing_result import CurvePoint, DeviceSizing, Sizing
+from workbench.lab.targets import EngineTarget
+from workbench.models.catalog import DEFAULT_MODEL, ModelName, canonical_name, find_entry
+from workbench.planning.profiles import Profile, choose_profile, settings_for
+from workbench.scheduler.work import Phase
+from workbench.simulation.calibration import Calibration
+from workbench.simulation.costs import step_size
+from workbench.simulation.device import SimulatedDevice, SimulatedModel, find_simulated
+
+MAX_DEVICE_KINDS, MAX_LISTENERS = 8, 10_000_000
+_SEQUENCES = (32, 64, 128, 256)
+_SEQUENCES_KEY = ("engine", "max_running_requests")
+_LEAST_GAIN = 1.1  # in frames a second, for which twice the sequences are worth their memory
+_CHUNK_FRAMES, _CONTEXT_TOKENS, _STREAM_S = 8, 100, 10  # of a usual request
+
+GpuName = str | os.PathLike[str] | Calibration
+
+
+@dataclass(frozen=True, slots=True)
+class _Question:
+    profile: Profile
+    speaking: float  # how many listeners hear speech at any moment
+    speech_share: float
+    target_s: float
+    load: Load
+
+
+def size(
+    model: ModelName | None,
+    gpu: GpuName | Sequence[GpuName],
+    listeners: int,
+    *,
+    target_s: float = TARGET_S,
+    speech_share: float = 1.0,
+    price: float | Sequence[float] | None = None,
+    load: Load | None = None,
+    profile: str | os.PathLike[str] | Mapping[str, object] | Profile | None = None,
+    dtype: str | None = None,
+    voice: str | None = None,
+    progress: OnProgress | None = None,
+    cancel: threading.Event | None = None,
+) -> Sizing:
+    """Find how many of each `gpu` serve that many calls at once. It needs no GPU or weights.
+
+    A `gpu` is a card's name, a card's file or a calibration, and `price` has one device's price an
+    hour for each. `speech_share` is the share of a call in which the model is heard. `target_s` and
+    `load` are as for `capacity`. It raises `WorkbenchError` for a bad argument or a cancel.
+    """
+    given = [*gpu] if isinstance(gpu, list | tuple) else [gpu]
+    if not 1 <= len(given) <= MAX_DEVICE_KINDS:
+        raise WorkbenchError(f"Give 1 to {MAX_DEVICE_KINDS} GPUs, such as L4 and H100.")
+    _check_number("listeners", listeners, 1, MAX_LISTENERS)
+    _check_number("speech_share", speech_share, 0.001, 1)
+    prices = _prices(price, len(given))
+    devices = [*map(_device, given)]
+    chosen = choose_profile(model, profile, dtype=dtype, voice=voice)
+    name = canonical_name(chosen.settings.model or DEFAULT_MODEL)
+    find_entry(name)
+    question = _Question(chosen, listeners * speech_share, speech_share, target_s, load or Load())
+    tracker, found = ProgressTracker(progress, cancel), []
+    for done, (device, each) in enumerate(zip(devices, prices, strict=True)):
+        subtask = tracker.subtask(done / len(devices), (done + 1) / len(devices), device.name)
+        found.append(replace(_size_one(question, device, subtask), price=each))
+        if tracker.is_cancelled:
+            raise WorkbenchError("The sizing was cancelled.")
+    return Sizing(PurePath(name).name, listeners, speech_share, target_s, found)
+
+
+def _check_number(name: str, value: object, low: float, high: float) -> None:
+    if isinstance(value, bool) or not (isinstance(value, int | float) and low <= value <= high):
+        raise WorkbenchError(f"Bad {name} {repr(value)[:60]}. Give from {low:,} to {high:,}.")
+
+
+def _prices(price: object, count: int) -> Sequence[float | None]:
+    if price is None:
+        return [None] * count
+    prices: list[Any] = [*price] if isinstance(price, list | tuple) else [price]
+    if len(prices) != count:
+        raise WorkbenchError("Give a price for each GPU, in their order, or for none.")
+    for each in prices:
+        _check_number("price", each, 0, 1_000_000_000)
+    return prices
+
+
+def _device(given: object) -> SimulatedDevice:
+    if isinstance(given, str | os.PathLike):
+        given = SIMULATED + str(given).removeprefix(SIMULATED)
+    if found := find_simulated(given):
+        return found
+    raise WorkbenchError(f"The GPU is {repr(given)[:60]}. Give a name such as L4, or a file.")
+
+
+def _size_one(
+    question: _Question, device: SimulatedDevice, tracker: ProgressTracker
+) -> DeviceSizing:
+    try:
+        engine, lacks_memory = best_engine(question.profile, device)
+    except DoesNotFitError as error:
+        return DeviceSizing(device.name, device.basis, binds="memory", problem=str(error))
+    target = EngineTarget(engine)
+    search = CapacitySearch(target, question.load, question.target_s, TRIAL_S, TRIALS)
+    found = search.run(tracker.subtask(0, 0.75))
+    if found.problem:
+        raise WorkbenchError(found.problem)
+
+    def count(rate: float) -> int | None:
+        return math.ceil(question.speaking / (rate * found.heard_s)) if rate else None
+
+    def at_its_share(on: CapacitySearch, rate: float, start: float) -> Run | None:
+        """One device's run, when there are as many as that capacity calls for."""
+        if not (devices := count(rate)):
+            return None
+        share = max(MIN_RATE, question.speaking / devices / found.heard_s)
+        return on.trial(share, tracker.subtask(start, start + 0.06), keeps_details=False)
+
+    low, high = found.rate_range or (found.rate, found.rate)
+    expected = at_its_share(search, found.rate, 0.75)
+    ends = [
+        at_its_share(replace(search, target=end), rate, start)
+        for end, rate, start in zip(
+            target.range_ends().values(), (high, low), (0.81, 0.87), strict=False
+        )
+    ]
+    waits_s = [run.figures["first_audio_s"]["p95"] for run in (expected, *ends) if run]
+    half = search.trial(found.rate / 2, tracker.subtask(0.93, 1), False) if found.rate else None
+    per_rate = found.heard_s / question.speech_share
+    return DeviceSizing(
+        name=device.name,
+        basis=device.basis,
+        devices=count(found.rate),
+        devices_range=(count(high), count(low)),
+        listeners_each=found.rate * per_rate,
+        listeners_each_range=(low * per_rate, high * per_rate),
+        first_audio_s=expected.figures["first_audio_s"] if expected else None,
+        p95_range_s=(min(waits_s), max(waits_s)) if expected and None not in waits_s else None,
+        binds="memory" if lacks_memory and found.bottleneck == "memory" else "time",
+        profile=startable_profile(engine, target.profile())[0],
+        curve=_curve(found, [half, expected], per_rate),
+        problem="" if found.rate else _why_none(found),
+        caveat=str(target.settings().get("dummy_caveat", "")),
+    )
+
+
+def _why_none(found: CapacityResult) -> str:
+    if found.runs and found.runs[0].figures["smooth_share"] < 0.5:
+        return "It is slower than real time, even for one listener."
+    return "No number of them meets the target for first audio."
+
+
+def _curve(found: CapacityResult, more: list[Run | None], per_rate: float) -> list[CurvePoint]:
+    runs = sorted(filter(None, [*found.runs, *more]), key=lambda run: run.load.rate or 0)
+    return [
+        CurvePoint(
+            listeners=run.load.rate * per_rate if run.load.rate else min(1, found.rate * per_rate),
+            meets_target=found.passes(run),
+            **{f"{level}_s": run.figures["first_audio_s"][level] for level in ("p50", "p95")},
+        )
+        for run in runs
+    ]
+
+
+def best_engine(profile: Profile, device: SimulatedDevice) -> tuple[Engine, bool]:
+    """An engine with as many sequences as pay and fit, and whether memory limits its streams."""
+    engine = Engine(profile=profile, device=device, threaded=False)
+    model, own = _core(engine).model(engine.model), settings_for(profile.settings, engine.model)
+    is_chosen = own.pool.max_running_requests or own.continuous_batch_sizes
+    best = _SEQUENCES[0]
+    for sequences in _SEQUENCES if model.footprint.kv and not is_chosen else ():
+        if sequences > best and _frame_s(model, best) < _LEAST_GAIN * _frame_s(model, sequences):
+            break
+        changed = profile.changed(engine.model, [(Phase.GENERATION, _SEQUENCES_KEY, sequences)])
+        try:
+            larger = Engine(profile=changed, device=device, threaded=False)
+        except DoesNotFitError:
+            return engine, True
+        if _core(larger).streams_at_once(_STREAM_S).count <= sequences / 2:
+            return engine, True
+        engine, best = larger, sequences
+    return engine, _core(engine).streams_at_once(_STREAM_S).limit in ("kv_pool", "memory")
+
+
+def _core(engine: Engine) -> SimulatedDevices:
+    assert isinstance(engine.core, SimulatedDevices)
+    return engine.core
+
+
+def _frame_s(model: SimulatedModel, batch: int) -> float:
+    """The device's time for each frame in full batches. Infinite if a batch would fall behind."""
+    times, chunks = model.times, min(batch, model.footprint.limits[Phase.VOCODER].max_requests)
+    frames = step_size(Phase.GENERATION, [1] * batch, _CONTEXT_TOKENS * batch, times.graphed)
+    audio = step_size(Phase.VOCODER, [_CHUNK_FRAMES] * chunks, 0, times.graphed)
+    step_s = times.step_s(Phase.GENERATION, frames, 0.5) + times.between_steps_s(batch, batch, 0.5)
+    each_s = step_s / batch + times.step_s(Phase.VOCODER, audio, 0.5) / (chunks * _CHUNK_FRAMES)
+    return each_s if batch * each_s < model.footprint.frame_s else math.inf
