@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from workbench.errors import QueueFullError, WorkbenchError
-from workbench.lab.crowd import MAX_LISTENERS
+from workbench.lab.crowd import MAX_LISTENERS, MAX_SIMULATED_LISTENERS
 from workbench.server.errors import try_later
 
 PERIOD_S = 900.0  # an empty token bucket refills in this time
@@ -20,7 +20,13 @@ class ServerLimits:
     lab_requests: int = 1000
     run_bytes: int = 64 << 20
     spooled_s: float = 7200  # of audio that is held in a file, for a reply that is not streamed
+    simulations: int = 4  # that pages may have open at once
+    simulated_listeners: int = MAX_SIMULATED_LISTENERS  # in each
+    simulation_idle_s: float = 1800  # it is closed once its page has sent nothing for this long
+    sizing_s: float = 600  # a sizing is stopped after this long
     # The rest are for each client.
+    own_simulations: float = math.inf
+    period_sizing_s: float = math.inf
     streams: float = math.inf
     sockets: float = math.inf
     period_chars: float = math.inf
@@ -33,6 +39,11 @@ PUBLIC = ServerLimits(
     lab_requests=32,
     run_bytes=8 << 20,
     spooled_s=600,
+    simulated_listeners=300,
+    simulation_idle_s=300,
+    sizing_s=180,
+    own_simulations=2,
+    period_sizing_s=300,
     streams=4,
     sockets=8,
     period_chars=30_000,
@@ -66,14 +77,14 @@ class TokenBucket:
 
 
 class ConcurrencyLimit:
-    def __init__(self, limit: float, unit: str) -> None:
-        self._limit, self._unit, self._taken = limit, unit, 0
+    def __init__(self, limit: float, unit: str, holder: str = "A visitor") -> None:
+        self._limit, self._unit, self._holder, self._taken = limit, unit, holder, 0
 
     @contextmanager
     def holding(self) -> Iterator[None]:
         if self._taken >= self._limit:
             raise QueueFullError(
-                f"A visitor has {self._limit:.0f} {self._unit} at once. Let one end first."
+                f"{self._holder} has {self._limit:.0f} {self._unit} at once. Let one end first."
             )
         self._taken += 1
         try:
@@ -89,6 +100,8 @@ class ClientQuota:
         self._limits = limits
         self.streams = ConcurrencyLimit(limits.streams, "streams")
         self.sockets = ConcurrencyLimit(limits.sockets, "pages or sockets")
+        self.simulations = ConcurrencyLimit(limits.own_simulations, "simulations")
+        self.sizing_s = TokenBucket(limits.period_sizing_s, "seconds of sizing")
         self.chars = TokenBucket(limits.period_chars, "characters")
         self.control_s = TokenBucket(limits.period_control_s, "seconds of crowd and lab")
 

@@ -4,7 +4,7 @@ import html
 import logging
 import secrets
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from typing import Self
 from urllib.parse import urlsplit
 
@@ -19,6 +19,7 @@ from workbench.server.background import BackgroundServer
 from workbench.server.service import Service, check_engine
 from workbench.ui import page
 from workbench.ui.backend.routes import backend_router
+from workbench.ui.backend.shared_state import SharedPageState
 from workbench.ui.owner import Owner, OwnerLink
 from workbench.ui.zerogpu import space
 from workbench.ui.zerogpu.service import ZeroGpuService
@@ -99,7 +100,8 @@ def launch(
             service = Service(engine, access, metrics)
         cleanup.callback(service.close)
         api = build_app(service, page.STATIC_PATHS)
-        api.include_router(backend_router(service, owner))
+        shared = cleanup.enter_context(closing(SharedPageState(service)))
+        api.include_router(backend_router(shared, owner))
         api.add_middleware(OwnerLink, owner)
         page.add_routes(api, blocks)
         server = BackgroundServer(api, host, listener)

@@ -17,7 +17,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from workbench.lab.assets import PLOTLY, STATIC
 
 # Later ones override earlier ones.
-_STYLES = ("theme", "page", "speaker", "live-view", "bank", "planner", "lab", "narrow")
+_STYLES = (
+    *("theme", "page", "speaker", "live-view", "bank", "planner", "lab"),
+    *("simulation", "narrow"),
+)
 _STATIC = Path(str(STATIC))
 _LOADER = """
 const root = window.gradio_config.root.replace(/\\/?$/, "/");

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from workbench.engine.engine import Engine
-from workbench.errors import WorkbenchError
+from workbench.errors import WorkbenchError, unknown_name
 from workbench.lab.profile_export import startable_profile
 from workbench.models.catalog import DEFAULT_MODEL, canonical_name
 from workbench.planning.exports import amount_as_text, profile_keys
@@ -17,8 +17,11 @@ from workbench.planning.profiles import (
     read_profile,
     settings_for,
 )
+from workbench.planning.settings import SIMULATED, split_switches
 from workbench.planning.yaml_files import parse_yaml
 from workbench.server.service import Service
+from workbench.simulation.cards import CARDS, find_card
+from workbench.simulation.device import SimulatedDevice
 from workbench.text.files import decode_text
 from workbench.ui.backend.messages import ExportProfile, PlanMemory, UploadedFile
 from workbench.voicebank.bank import VoiceBank
@@ -47,7 +50,16 @@ def _open(file: UploadedFile) -> Profile:
     profile = read_profile(parse_yaml(decode_text(file.data, label), label), label)
     names = map(canonical_name, profile.settings.models)
     check_models([name for name in names if _PLAIN_NAME.fullmatch(name)], label)
-    return replace(profile, is_uploaded=True)
+    return replace(_on_real_card(profile, label), is_uploaded=True)
+
+
+def _on_real_card(profile: Profile, label: str) -> Profile:
+    """A simulated device is planned as its card. It could be a file too, which is not opened."""
+    if not (device := profile.settings.device or "").startswith(SIMULATED):
+        return profile
+    if (card := find_card(name := split_switches(device)[0])) is None:
+        raise unknown_name("GPU", name, CARDS, f"{label} may simulate only a card.")
+    return SimulatedDevice(card, SIMULATED + card.name).as_real(profile)
 
 
 def _fields_from(profile: Profile, model: str) -> dict[str, Any]:
@@ -78,6 +90,8 @@ def answer_export(message: ExportProfile, engine: Engine, is_owner: bool) -> dic
     """A visitor's profile will run on another machine, so it leaves out this one's files."""
     voice = message.voice if is_owner or _is_shipped(message.voice, message.model) else None
     now = {"model": message.model, "voice": voice or None, "policy": engine.policy}
+    if engine.simulated:  # a profile is for the real device
+        now["device"] = "cuda" if engine.simulated.is_gpu else "cpu"
     private = () if is_owner else ("voices_dir", "language_model")
     text, note = startable_profile(engine, profile_keys(engine.settings, now, private))
     return {"type": "profile", "text": text, "note": note}

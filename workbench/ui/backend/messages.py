@@ -2,11 +2,13 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Base64Bytes, BaseModel, ConfigDict, Field, TypeAdapter
+from pydantic import Base64Bytes, BaseModel, ConfigDict, Field, FiniteFloat, TypeAdapter
 
 from workbench.defaults import TARGET_S
-from workbench.lab.crowd import MAX_LISTENERS
+from workbench.lab.crowd import MAX_SIMULATED_LISTENERS
 from workbench.server.parsing import parse_json
+from workbench.simulation.cards import CARDS
+from workbench.simulation.estimates import Outlook
 
 MAX_CLIP_BYTES = 12_000_000  # as base64, it must fit in one WebSocket message of 16 MiB
 
@@ -61,7 +63,40 @@ class StopSpeech(_PageModel):
 
 class SetCrowd(_PageModel):
     type: Literal["crowd"]
-    size: Annotated[int, Field(ge=0, le=MAX_LISTENERS)]
+    size: Annotated[int, Field(ge=0, le=MAX_SIMULATED_LISTENERS)]
+
+
+class Simulate(_PageModel):
+    """Start a simulation for this page, in place of its last."""
+
+    type: Literal["simulate"]
+    serial: Annotated[int, Field(ge=0, lt=2**32)] = 0  # its frames and its end repeat this
+    model: str
+    card: str
+    outlook: Outlook = "middle"
+    listeners: Annotated[int, Field(ge=0, le=MAX_SIMULATED_LISTENERS)] = 0
+    experiment: str | None = None
+    setup: Literal[0, 1] = 0  # of the experiment
+
+
+class StopSimulating(_PageModel):
+    type: Literal["simulate stop"]
+
+
+class StartSizing(_PageModel):
+    """The arguments of `workbench.size`, which checks their ranges."""
+
+    type: Literal["size"]
+    model: str
+    gpu: Annotated[list[str], Field(max_length=len(CARDS))]
+    listeners: Annotated[int, Field(lt=2**63, gt=-(2**63))]
+    target_s: FiniteFloat = TARGET_S
+    speech_share: FiniteFloat = 1.0
+    price: Annotated[list[FiniteFloat], Field(max_length=len(CARDS))] | None = None
+
+
+class CancelSizing(_PageModel):
+    type: Literal["size cancel"]
 
 
 class SetPolicy(_PageModel):
@@ -178,6 +213,10 @@ PageMessage = (
     | StopSpeech
     | SetCrowd
     | SetPolicy
+    | Simulate
+    | StopSimulating
+    | StartSizing
+    | CancelSizing
     | OpenFile
     | VoiceMessage
     | SetBudget

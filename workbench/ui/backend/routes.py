@@ -4,7 +4,6 @@ from fastapi import APIRouter, Request, Response, WebSocket
 
 from workbench.server.errors import HttpError
 from workbench.server.parsing import read_body
-from workbench.server.service import Service
 from workbench.server.sockets import accepted
 from workbench.ui.backend.control_lock import ControlLock
 from workbench.ui.backend.http_fallback import HttpSocket
@@ -14,9 +13,9 @@ from workbench.ui.owner import Owner
 from workbench.ui.zerogpu.service import ZeroGpuService
 
 
-def backend_router(service: Service, owner: Owner) -> APIRouter:
+def backend_router(shared: SharedPageState, owner: Owner) -> APIRouter:
     router = APIRouter(prefix="/workbench", include_in_schema=False)
-    shared, is_public = SharedPageState(service), service.access.is_public
+    service, is_public = shared.service, shared.service.access.is_public
     control_lock = ControlLock(shared) if is_public else None
     http_sockets: dict[str, HttpSocket] = {}
 

@@ -1,24 +1,24 @@
-"""One open page. It can reach its own speech and the shared state, and nothing else."""
+"""One open page. It can reach its own speech and simulation, the shared state, and nothing else."""
 
 import asyncio
+import time
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 
 from fastapi import WebSocket, WebSocketDisconnect
 
-from workbench.audio import clips
 from workbench.engine.aio import in_thread
 from workbench.errors import QueueFullError, WorkbenchError, unknown_name
-from workbench.lab.bench import MAX_CONTENDERS
-from workbench.scheduler.playback import SMOOTH_UNDERRUN_S
 from workbench.server.sockets import next_message
 from workbench.text.files import decode_text
 from workbench.ui.backend import messages
 from workbench.ui.backend.control_lock import ControlLock
+from workbench.ui.backend.hello import hello
 from workbench.ui.backend.lab_tab import LabTab
 from workbench.ui.backend.memory_tab import answer_export, answer_plan
 from workbench.ui.backend.shared_state import SharedPageState
+from workbench.ui.backend.simulation import PageSimulation
+from workbench.ui.backend.sizing_job import SizingJob
 from workbench.ui.backend.utterance import PageUtterance
 from workbench.ui.backend.voices_tab import VoicesTab
 from workbench.ui.owner import owners_only
@@ -34,13 +34,21 @@ class PageSession:
         socket: WebSocket,
         is_owner: bool,
     ) -> None:
-        self._shared, self._service, self._engine = shared, shared.service, shared.engine
+        self._shared, self._service = shared, shared.service
         self._control_lock, self._socket, self._is_owner = control_lock, socket, is_owner
         self._quota = self._service.quota(socket)
         self._utterance: PageUtterance | None = None
+        self._simulation: PageSimulation | None = None
+        self._idle_watch: asyncio.Task[None] | None = None
         self._lab = LabTab(shared, socket, is_owner)
         self._voices = VoicesTab(shared, socket, is_owner)
+        self._sizing = SizingJob(shared, socket)
         self._notice: str | None = None  # sent after the next frame
+
+    @property
+    def _live(self) -> PageSimulation | SharedPageState:
+        """The engine and the crowd that this page watches and controls."""
+        return self._simulation or self._shared
 
     async def serve(self) -> None:
         try:
@@ -52,7 +60,7 @@ class PageSession:
 
     async def _read_messages(self, frames: asyncio.Queue[str]) -> None:
         self._voices.identify()
-        await self._send_hello()
+        await self._socket.send_json(hello(self._shared, self._is_owner))
         sender = asyncio.create_task(self._send_frames(frames))
         try:
             while (raw := await next_message(self._socket)) is not None:
@@ -60,14 +68,18 @@ class PageSession:
         finally:
             sender.cancel()
             self._voices.close()
+            self._stop_simulating()
             self._stop_speaking()
             self._release_control()
+            await self._sizing.cancel()
 
     def _acquire_control(self) -> None:
         def time_out() -> None:
             self._notice = "Your time with the crowd and the lab is up, and the settings are back."
             self._release_control()
 
+        if self._simulation:  # it is this page's alone
+            return
         self._shared.check_lab_idle()
         if self._control_lock:
             self._control_lock.acquire(self, self._quota.control_s, time_out)
@@ -77,41 +89,15 @@ class PageSession:
         if self._control_lock:
             self._control_lock.release(self)
 
-    async def _send_hello(self) -> None:
-        models, limits = self._service.models, self._service.limits
-        await self._socket.send_json(
-            {
-                "type": "hello",
-                "models": [
-                    {
-                        "name": name,
-                        "verified": entry.verified,
-                        "licence": entry.licence_notice,
-                        "is_commercial": entry.is_commercial,
-                    }
-                    for name, entry in models.items()
-                ],
-                "model": self._engine.model,
-                "device": self._engine.device,
-                "dtype": self._engine.dtype,
-                "is_owner": self._is_owner,
-                "is_public": self._service.access.is_public,
-                "most_memory_bytes": self._shared.max_budget_bytes,
-                "max_contenders": MAX_CONTENDERS,
-                "max_listeners": limits.listeners,
-                "max_chars": limits.text_chars,
-                "max_clip_bytes": messages.MAX_CLIP_BYTES,
-                "max_run_bytes": limits.run_bytes,
-                "max_clip_s": clips.MAX_S,
-                "language_model": Path(self._engine.language_model).name,
-                "smooth_underrun_s": SMOOTH_UNDERRUN_S,
-            }
-        )
-
     async def _send_frames(self, frames: asyncio.Queue[str]) -> None:
+        """A simulation makes a frame whenever the shared engine does, and it is sent instead."""
         with suppress(WebSocketDisconnect):
             while True:
-                await self._socket.send_text(await frames.get())
+                frame = await frames.get()
+                if not self._simulation:
+                    await self._socket.send_text(frame)
+                elif frames.empty():
+                    await self._socket.send_text(self._simulation.next_frame())
                 if self._utterance:
                     await self._utterance.report_progress()
                 if self._control_lock:
@@ -122,6 +108,8 @@ class PageSession:
 
     async def _handle(self, raw: str | bytes) -> None:
         message = None
+        if self._simulation:
+            self._simulation.used_s = time.monotonic()
         try:
             message = messages.parse(raw)
             await self._dispatch(message)
@@ -133,11 +121,21 @@ class PageSession:
                 reply["type"] = "not planned"
             elif isinstance(message, messages.LabMessage):
                 reply["type"] = "lab failed"
+            elif isinstance(message, messages.Simulate):
+                reply |= {"type": "not simulating", "serial": message.serial}
+            elif isinstance(message, messages.StartSizing):
+                reply["type"] = "not sized"
             await self._socket.send_json(reply)
 
     async def _dispatch(self, message: messages.PageMessage) -> None:
+        if isinstance(message, messages.LabStart | messages.LabListen) and self._simulation:
+            raise WorkbenchError(
+                "The lab runs on the server's own hardware. Choose that under Hardware, or size a "
+                "card in the Memory tab."
+            )
         if isinstance(message, _NEED_CONTROL):
             self._acquire_control()
+        engine, crowd = self._live.engine, self._live.crowd
         match message:
             case _ if isinstance(message, messages.VoiceMessage):
                 await self._voices.handle(message)
@@ -146,10 +144,12 @@ class PageSession:
             case messages.StartSpeech():
                 self._stop_speaking()
                 self._service.check_model(message.model)
+                if self._simulation:
+                    message.model = engine.model
                 if message.rush:
                     self._acquire_control()
-                    await self._shared.crowd.restart()
-                self._utterance = PageUtterance(self._service, self._socket, message)
+                    await crowd.restart(is_rush=True)
+                self._utterance = PageUtterance(self._shared, engine, self._socket, message)
             case messages.AddText() if self._utterance:
                 self._utterance.add_text(message.text, message.last)
                 await self._utterance.report_progress()
@@ -158,12 +158,21 @@ class PageSession:
             case messages.StopSpeech():
                 self._stop_speaking()
             case messages.SetCrowd():
-                self._shared.crowd.resize(min(message.size, self._service.limits.listeners))
+                self._resize_crowd(message.size)
             case messages.SetPolicy():
-                if message.name not in self._engine.policies:
-                    raise unknown_name("policy", message.name, self._engine.policies)
-                self._engine.policy = message.name
-                await self._shared.crowd.restart()  # the same traffic again, for a fair comparison
+                if message.name not in engine.policies:
+                    raise unknown_name("policy", message.name, engine.policies)
+                engine.policy = message.name
+                await crowd.restart()  # the same traffic again, for a fair comparison
+            case messages.Simulate():
+                await self._simulate(message)
+            case messages.StopSimulating():
+                self._stop_simulating()
+            case messages.StartSizing():
+                await self._sizing.cancel()
+                self._sizing.start(message)
+            case messages.CancelSizing():
+                await self._sizing.cancel()
             case messages.OpenFile():
                 text = await asyncio.to_thread(decode_text, message.data, repr(message.name))
                 self._quota.check_length(len(text))
@@ -178,8 +187,46 @@ class PageSession:
                 await self._socket.send_json(plan)
             case messages.ExportProfile():
                 self._service.check_model(message.model)
-                export = partial(answer_export, message, self._engine, self._is_owner)
+                export = partial(answer_export, message, engine, self._is_owner)
                 await self._socket.send_json(await in_thread(export))
+
+    def _resize_crowd(self, size: int) -> None:
+        limits = self._service.limits
+        most = limits.simulated_listeners if self._live.engine.simulated else limits.listeners
+        self._live.crowd.resize(min(size, most))
+
+    async def _simulate(self, message: messages.Simulate) -> None:
+        self._stop_simulating()
+        self._stop_speaking()
+        limits = [self._quota.simulations, self._shared.simulations]
+        self._simulation = await PageSimulation.start(message, limits)
+        self._resize_crowd(message.listeners)
+        self._idle_watch = asyncio.create_task(self._stop_when_idle(self._simulation))
+        if self._control_lock and not self._shared.lab_job:
+            self._control_lock.release(self)
+
+    async def _stop_when_idle(self, simulation: PageSimulation) -> None:
+        most_s = self._service.limits.simulation_idle_s
+        while (left_s := simulation.used_s + most_s - time.monotonic()) > 0:
+            await asyncio.sleep(left_s)
+        self._idle_watch = None
+        self._stop_simulating()
+        problem = (
+            f"The simulation was closed after {most_s / 60:.0f} minutes without use. "
+            "Choose its card to start it again."
+        )
+        with suppress(WebSocketDisconnect):
+            await self._socket.send_json(
+                {"type": "not simulating", "serial": simulation.serial, "message": problem}
+            )
+
+    def _stop_simulating(self) -> None:
+        if self._idle_watch:
+            self._idle_watch.cancel()
+        if self._simulation:
+            self._stop_speaking()
+            self._simulation.close()
+        self._simulation = self._idle_watch = None
 
     def _stop_speaking(self) -> None:
         if self._utterance:

@@ -1,7 +1,6 @@
 """What all visitors share: the frames, the crowd, the policy, the budget and the lab."""
 
 import asyncio
-import json
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,8 +10,11 @@ from workbench.lab.crowd import Crowd
 from workbench.lab.frame_types import FRAME_S, Frame
 from workbench.lab.frames import FrameMaker
 from workbench.lab.profile_export import least_to_start_bytes
+from workbench.server.limits import ConcurrencyLimit
 from workbench.server.service import Service
 from workbench.sizes import MIB
+from workbench.ui.backend.live_frames import MergingFrameMaker, encode_frame
+from workbench.ui.backend.stand_in import VoiceEngine
 from workbench.ui.backend.visitor_voices import VisitorVoices
 
 _HISTORY_FRAMES = 300
@@ -28,11 +30,17 @@ class SharedPageState:
         self.visitor_voices = VisitorVoices(shared) if shared else None
         self.crowd = Crowd(engine)
         self.lab_job: asyncio.Task[None] | None = None
+        self.sizing: asyncio.Task[None] | None = None  # the latest
+        self.simulations = ConcurrencyLimit(service.limits.simulations, "simulations", "The server")
+        self.voice_engine = VoiceEngine(engine)
         self.max_budget_bytes, self._first_budget = engine.memory, engine.settings.memory
         self._least_to_start_bytes = 0  # planned when the budget is first lowered
         self._history: deque[str] = deque(maxlen=_HISTORY_FRAMES)
         self._viewers: set[asyncio.Queue[str]] = set()
         self._broadcaster: asyncio.Task[None] | None = None
+
+    def close(self) -> None:
+        self.voice_engine.close()
 
     def check_lab_idle(self) -> None:
         """Call this before any change that would spoil a measurement."""
@@ -79,17 +87,10 @@ class SharedPageState:
         return frame
 
     async def _broadcast(self) -> None:
-        make_frame = FrameMaker(self.engine)
+        make_frame = (MergingFrameMaker if self.engine.simulated else FrameMaker)(self.engine)
         loop = asyncio.get_running_loop()
         while True:
-            message = {
-                "type": "frame",
-                "crowd": self.crowd.size,
-                "policies": self.engine.policies,
-                "policy_error": self.engine.policy_error,
-                **self._with_min_budget(make_frame()),
-            }
-            frame = json.dumps(message, separators=(",", ":"))
+            frame = encode_frame(self._with_min_budget(make_frame()), self.engine, self.crowd)
             self._history.append(frame)
             for frames in self._viewers:
                 if frames.full():

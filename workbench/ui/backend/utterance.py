@@ -4,7 +4,7 @@ import asyncio
 import struct
 import time
 from collections.abc import Iterable
-from contextlib import AsyncExitStack, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from dataclasses import asdict
 from typing import Any
 
@@ -15,14 +15,17 @@ from workbench.audio.encoder import to_pcm16
 from workbench.audio.subtitles import SUBTITLE_FORMATS, Subtitles
 from workbench.engine.aio import asking, in_thread
 from workbench.engine.answer import Answer
+from workbench.engine.engine import Engine
 from workbench.engine.failures import as_failure
 from workbench.errors import WorkbenchError
 from workbench.server.errors import describe
 from workbench.server.family_options import check_family_options
-from workbench.server.service import Service, SpeechLike
+from workbench.server.service import SpeechLike
 from workbench.server.socket_text import SocketText
 from workbench.text.dictionary_files import parse_pronunciations
 from workbench.ui.backend.messages import StartSpeech
+from workbench.ui.backend.shared_state import SharedPageState
+from workbench.ui.backend.stand_in import speaking_for
 from workbench.ui.zerogpu.tokens import ticket_sender
 
 _MAX_LEAD_S = 20.0  # audio sent ahead of its playing time
@@ -30,9 +33,14 @@ _ANSWER_CHARS = 1000  # what an answer costs a visitor
 
 
 class PageUtterance:
-    def __init__(self, service: Service, socket: WebSocket, message: StartSpeech) -> None:
-        self._service, self._socket, self._number = service, socket, message.utterance
-        self._text = SocketText(quota := service.quota(socket))
+    """If `engine` is simulated, it gives only the timing, and Piper is heard."""
+
+    def __init__(
+        self, shared: SharedPageState, engine: Engine, socket: WebSocket, message: StartSpeech
+    ) -> None:
+        self._service, self._socket, self._number = shared.service, socket, message.utterance
+        self._engine, self._voice_engine = engine, shared.voice_engine
+        self._text = SocketText(quota := self._service.quota(socket))
         if message.chat:
             quota.check_length(len(message.text or ""))
             quota.charge(len(message.text or "") + _ANSWER_CHARS)
@@ -74,6 +82,7 @@ class PageUtterance:
         options = message.model_dump(
             include={"model", "voice", "speed", "normalize", "instructions"}
         )
+        is_simulated = self._engine.simulated is not None
         ticket_sender.set(lambda ticket: self._send("gpu ticket", ticket=ticket))
         with suppress(WebSocketDisconnect):  # the socket closed during a send
             try:
@@ -83,20 +92,21 @@ class PageUtterance:
                 options["pronunciations"] = await in_thread(
                     lambda: parse_pronunciations(message.pronunciations, "the pronunciations")
                 )
+                real = await in_thread(self._voice_engine.get) if is_simulated else self._engine
                 async with AsyncExitStack() as stack:
                     if message.chat:
                         text = answer = await stack.enter_async_context(
-                            asking(
-                                self._service.engine,
-                                message.text or "",
-                                **message.chat.model_dump(),
-                            )
+                            asking(real, message.text or "", **message.chat.model_dump())
                         )
                         self._answering = asyncio.create_task(self._send_answer(answer))
                         stack.callback(self._answering.cancel)
-                    self._speech = await stack.enter_async_context(
-                        self._service.speaking(self._socket, text, options)
-                    )
+                    speaking: AbstractAsyncContextManager[SpeechLike]
+                    if is_simulated:
+                        quota = self._service.quota(self._socket)
+                        speaking = speaking_for(self._engine, real, quota, text, options)
+                    else:
+                        speaking = self._service.speaking(self._socket, text, options)
+                    self._speech = await stack.enter_async_context(speaking)
                     await self._send_speech(self._speech)
             except WebSocketDisconnect:
                 raise
@@ -107,7 +117,8 @@ class PageUtterance:
     async def _send_answer(self, answer: Answer) -> None:
         # If the answer fails, the speech fails too and reports the error.
         with suppress(WebSocketDisconnect, WorkbenchError):
-            await self._send("answering", serial=answer.serial)
+            # A real answer has no lane in a simulation.
+            await self._send("answering", serial=None if self._engine.simulated else answer.serial)
             async for piece in answer:
                 await self._send("written", text=piece)
                 self._received_chars += len(piece)

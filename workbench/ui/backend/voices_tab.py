@@ -93,7 +93,10 @@ class VoicesTab:
             self._bank.bake(name, source, **details)
 
     def _describe(self, model: str) -> dict[str, Any]:
-        baker = self._bank.baker(model)
+        baker, engine = self._bank.baker(model), self._engine
+        verified = (
+            "" if engine.simulated else verified_note(baker.name, engine.device, engine.dtype)
+        )
         return {
             "type": "voices",
             "model": model,
@@ -103,7 +106,7 @@ class VoicesTab:
             "takes_clips": baker.model.takes_clips,
             "is_noise": baker.name in self._bank.models.dummies,
             "dummy_caveat": baker.model.dummy_caveat,
-            "verified_here": verified_note(baker.name, self._engine.device, self._engine.dtype),
+            "verified_here": verified,
             "voices": [asdict(voice) for voice in self._bank.list(model)],
             "restorable": sorted(self._bank.restorable(model)),
         }

@@ -1,4 +1,4 @@
-// The Live tab's controls, which all visitors share: the crowd, the policy and the memory budget.
+// The Live tab's controls of the engine in view: the crowd, the policy and the memory budget.
 import { make, showBytes } from "./dom.js";
 
 const MIB = 2 ** 20;
@@ -17,8 +17,12 @@ export function wireCrowd(ui, connection, onSize) {
     ui.rush.disabled = size === 0 || !connection.isOpen;
     onSize(size);
   };
-  connection.on("hello", ({ max_listeners }) => {
-    ui.crowd.max = max_listeners;
+  let limits;
+  connection.on("hello", (hello) => {
+    limits = hello;
+  });
+  connection.on("frame", ({ memory }) => {
+    ui.crowd.max = memory.simulated ? limits.max_simulated_listeners : limits.max_listeners;
   });
   connection.on("closed", show);
   follow(connection, ui.crowd, ({ crowd }) => {
@@ -49,6 +53,7 @@ export function wirePolicy(ui, connection) {
 /** The slider runs from the least that serves one request, up to the engine's own budget. */
 export function wireBudget(ui, connection) {
   const slider = ui.budget;
+  let isOwner;
   let most;
   let least;
   let total;
@@ -57,9 +62,10 @@ export function wireBudget(ui, connection) {
 
   connection.on("hello", (hello) => {
     most = hello.most_memory_bytes;
-    slider.parentElement.hidden = !hello.is_owner;
+    isOwner = hello.is_owner;
   });
   connection.on("frame", (frame) => {
+    slider.parentElement.hidden = !isOwner || "simulation" in frame; // it is the shared engine's
     // With replicas, the slider sets the budget of each.
     const each = frame.replicas?.flatMap(({ reading }) => reading?.budget ?? []) ?? [];
     const budgets = each.length ? each : [frame.budget];
@@ -79,7 +85,7 @@ export function wireBudget(ui, connection) {
 /** Tells a visitor what the owner's page has, and how to get it. */
 export function wireOwnerNote(ui, connection) {
   const notes = [ui.budget, ui.labForm].map((control) => {
-    const note = make("small", { hidden: true, style: "flex-basis: 100%" });
+    const note = make("small", { hidden: true, className: "wb-owner-note" });
     control.closest(".wb-card").append(note);
     return note;
   });

@@ -45,6 +45,7 @@ export class LabTab {
       this.#showIdle("");
       ui.labExports.hidden = false;
       ui.labExports.querySelector("[value='.yaml']").hidden = !result.has_profile;
+      ui.labListen.hidden = result.basis !== "measured"; // a simulated run has no audio
       view.show(result);
     });
     connection.on("lab file", ({ name, data }) => {

@@ -50,12 +50,14 @@ export class Lanes {
     return lane;
   }
 
-  #addStep({ phase, writes, reason, start_s: startS, end_s: endS, rows, replica }) {
+  /** A live simulation merges the generation steps of a frame, and gives their largest batch. */
+  #addStep({ phase, writes, reason, start_s: startS, end_s: endS, rows, replica, ...more }) {
+    const { batch = rows.length, is_merged: isMerged } = more;
     for (const [serial, units, audioS, underrunS, dryAtS] of rows) {
       const lane = this.get(serial) ?? this.#open(serial, startS, { writes });
       if (writes) lane.firstStepS ??= startS;
       lane.replica = replica;
-      lane.steps.push({ phase, reason, startS, endS, units, batch: rows.length, replica });
+      lane.steps.push({ phase, reason, startS, endS, units, batch, isMerged, replica });
       if (!audioS) continue;
       lane.firstAudioS ??= endS;
       const fromS = dryAtS - audioS;

@@ -1,4 +1,5 @@
 // The live view: tiles and graphs, fed with the server's frames.
+import { basisOf, describeSimulation } from "./basis.js";
 import { describeKv, drawKv, drawPhases } from "./charts.js";
 import { duration, multiple } from "./dom.js";
 import { Lanes, silence, WINDOW_S } from "./lanes.js";
@@ -7,8 +8,9 @@ import { PHASES, readLook, SERIES } from "./plots.js";
 import { Replicas } from "./replicas.js";
 import { Timeline } from "./timeline.js";
 
+const heading = (title) => `<h2><span>${title}</span><em class="wb-basis"></em></h2>`;
 const tile = (name, label) => `
-  <div class="wb-card wb-tile" data-tile="${name}"><h2>${label}</h2><b>–</b><small></small></div>`;
+  <div class="wb-card wb-tile" data-tile="${name}">${heading(label)}<b>–</b><small></small></div>`;
 // An entry is a name and its colour, or one word for both.
 const keyItem = ([name, colour = name]) =>
   `<li data-key="${name}"><i style="background: var(--wb-${colour})"></i>${name}</li>`;
@@ -16,24 +18,27 @@ const key = (entries) =>
   `<ul class="wb-key">${entries.map((entry) => keyItem([entry].flat())).join("")}</ul>`;
 const chart = (name, title, aside) => `
   <div class="wb-card wb-chart" data-chart="${name}">
-    <div class="wb-heading"><h2>${title}</h2>${aside}</div>
+    <div class="wb-heading">${heading(title)}${aside}</div>
     <div class="wb-plot"><div></div></div>
   </div>`;
 const MEMORY_KEY = [
   ...BANDS.map((band) => band.slice(1)),
   ["measured", "text"],
+  ["predicted", "text"],
   ["budget", "underrun"],
 ];
+const LANE_KEY = ["waiting", ["waits for memory", "memory"], ...SERIES, "playback", "underrun"];
 // The labels of the viewer's own request.
 const YOURS = { lane: "you", request: "Your request", first: "Your first audio", player: "your" };
 const markup = (words) => `
   <p class="wb-card wb-alert" role="alert" hidden></p>
+  <p class="wb-simulated" hidden></p>
   <div class="wb-tiles">
     ${tile("first", words.first)}${tile("speed", "× real time")}
     ${tile("smooth", "Smooth streams")}${tile("buffered", "Audio buffered")}
   </div>
   <div class="wb-replicas" role="group" aria-label="Replicas" hidden></div>
-  ${chart("timeline", "Requests", key(["waiting", ["waits for memory", "memory"], ...SERIES, "playback", "underrun"]))}
+  ${chart("timeline", "Requests", `<small></small>${key(LANE_KEY)}`)}
   <div class="wb-charts">
     ${chart("queue", "Queue depth", key(SERIES))}${chart("batch", "Batch size", key(SERIES))}
     ${chart("kv", "KV cache, tokens", "<small></small>")}${chart("memory", "Memory", `<small></small>${key(MEMORY_KEY)}`)}
@@ -83,6 +88,12 @@ export class LiveView {
     for (const figure of this.#root.querySelectorAll(".wb-tile b")) figure.textContent = "–";
   }
 
+  /** For the frames of another engine, which may not need the same graphs. */
+  restart() {
+    this.reset({ smooth_underrun_s: this.#smoothUnderrunS });
+    this.#root.classList.remove("has-kv", "has-language");
+  }
+
   add(frame) {
     this.#take(frame);
     for (const serial of this.#ownSerials) {
@@ -126,6 +137,7 @@ export class LiveView {
 
   #draw() {
     this.#showPolicyError(this.#frames.at(-1).policy_error ?? "");
+    this.#showBasis(this.#frames.at(-1));
     this.#replicas.draw(this.#frames.at(-1));
     const frames = this.#frames.map((frame) => this.#replicas.narrow(frame));
     const lanes = this.#lanes.all.filter((lane) => this.#replicas.shows(lane));
@@ -143,19 +155,29 @@ export class LiveView {
       },
     );
     if (!timeline.width) return;
-    this.#timeline.draw(lanes, this.#ownSerials, latest.now_s, look, timeline);
+    const drawn = this.#timeline.draw(lanes, this.#ownSerials, latest.now_s, look, timeline);
+    this.#root.querySelector("[data-chart=timeline] small").textContent =
+      drawn < lanes.length ? `${drawn} of ${lanes.length} drawn` : "";
     const names = this.#root.classList.contains("has-language") ? SERIES : PHASES;
     drawPhases(plotly, this.#plot("queue"), frames, "queue", names, look, queue);
     drawPhases(plotly, this.#plot("batch"), frames, "batch", names, look, batch);
     if (kv.width) drawKv(plotly, this.#plot("kv"), frames, look, kv);
     this.#root.querySelector("[data-chart=kv] small").textContent = describeKv(latest.kv);
     drawMemory(plotly, this.#plot("memory"), frames, look, memory);
-    const [title, figures] = this.#root.querySelector("[data-chart=memory] .wb-heading").children;
+    const [title, figures] = this.#root.querySelectorAll("[data-chart=memory] :is(h2 span, small)");
     [title.textContent, figures.textContent] = describeMemory(latest);
     this.#fillTiles(
       lanes.filter(({ writes }) => !writes),
       latest,
     );
+  }
+
+  #showBasis(frame) {
+    const [note, sentence] = [this.#root.querySelector(".wb-simulated"), describeSimulation(frame)];
+    if (note.textContent === sentence) return;
+    Object.assign(note, { textContent: sentence, hidden: !sentence });
+    this.#root.classList.toggle("is-simulated", Boolean(sentence));
+    for (const mark of this.#root.querySelectorAll(".wb-basis")) mark.textContent = basisOf(frame);
   }
 
   #showPolicyError(message) {

@@ -2,11 +2,14 @@
 import { BankTab } from "./bank.js";
 import { Connection } from "./connection.js";
 import { wireBudget, wireCrowd, wireOwnerNote, wirePolicy } from "./controls.js";
+import { Experiments } from "./experiments.js";
 import { acceptFiles } from "./files.js";
+import { Hardware } from "./hardware.js";
 import { LabTab } from "./lab.js";
 import { LiveView, loadPlotly } from "./live-view.js";
 import { VoicePicker } from "./picker.js";
 import { MemoryTab } from "./planner.js";
+import { SizingForm } from "./sizing.js";
 import { Speaker } from "./speaker.js";
 import { wireTabs } from "./tabs.js";
 import { wireZeroGpu } from "./zero-gpu.js";
@@ -17,8 +20,11 @@ export async function start(root) {
   );
   const plotly = await loadPlotly(new URL("../plotly.min.js", import.meta.url));
   const connection = new Connection(liveUrl());
-  const picker = new VoicePicker(ui, connection);
-  const speaker = new Speaker(ui, connection, picker);
+  const hardware = new Hardware(ui, connection);
+  const picker = new VoicePicker(ui, connection, hardware);
+  const speaker = new Speaker(ui, connection, picker, hardware);
+  new Experiments(ui, connection, hardware, speaker);
+  new SizingForm(ui, connection, plotly);
   const view = new LiveView(ui.view, plotly, speaker);
   const bank = new BankTab(ui, connection, (voice, onError) => speaker.speak({ voice, onError }));
   const planner = new MemoryTab(ui, connection, picker);
@@ -55,7 +61,8 @@ export async function start(root) {
     ui.publicNote.hidden = !hello.is_public;
     view.reset(hello);
   });
-  connection.on("frame", (frame) => view.add(frame));
+  hardware.onChange(() => view.restart());
+  connection.on("frame", (frame) => hardware.isCurrent(frame) && view.add(frame));
   connection.on("closed", () => {
     ui.machine.textContent = "reconnecting…";
     ui.machine.classList.remove("live");

@@ -12,8 +12,11 @@ export class VoicePicker {
   #voices = [];
   #dummyNote = "";
   #verifiedHere = "";
+  #hardware;
 
-  constructor(ui, connection) {
+  constructor(ui, connection, hardware) {
+    this.#hardware = hardware;
+    hardware.onChange(() => this.refresh());
     this.#ui = ui;
     this.#connection = connection;
     this.#familyOptions = new FamilyOptions(ui.familyOptions);
@@ -27,7 +30,7 @@ export class VoicePicker {
     });
     connection.on("voices", (message) => {
       if (message.model !== ui.model.value) return;
-      this.#familyOptions.show(message.family_options);
+      this.#familyOptions.show(hardware.isSimulated ? [] : message.family_options);
       this.#verifiedHere = message.verified_here;
       this.#list(message);
     });
@@ -53,7 +56,12 @@ export class VoicePicker {
 
   /** What is left to download for the chosen voice, such as "63 MB". */
   get download() {
-    return megabytes(this.#voice);
+    return this.#hasStandIn ? "" : megabytes(this.#voice);
+  }
+
+  /** Whether Piper's default voice is heard in place of the model's. */
+  get #hasStandIn() {
+    return this.#hardware.isSimulated && this.#ui.model.value !== "piper";
   }
 
   get #voice() {
@@ -63,7 +71,8 @@ export class VoicePicker {
   #list({ voices: listed, default: fallback, saved, options, is_noise, dummy_caveat }) {
     const { voice: select, speaker, speed, instructions } = this.#ui;
     speed.disabled = !options.includes("speed");
-    instructions.hidden = !options.includes("instructions");
+    instructions.hidden = !options.includes("instructions") || this.#hardware.isSimulated;
+    select.parentElement.hidden = this.#hasStandIn;
     const size = dummy_caveat || "Its cost and memory are the real model's.";
     this.#dummyNote = is_noise ? `Dummy weights: the sound is noise, not speech. ${size}` : "";
     const voices = listed.filter(({ problem }) => !problem);
@@ -94,7 +103,14 @@ export class VoicePicker {
     const { model, speaker, verified } = this.#ui;
     const speakers = this.#voice?.speakers ?? [];
     speaker.replaceChildren(...speakers.map((name) => new Option(name)));
-    speaker.parentElement.hidden = speakers.length === 0;
+    speaker.parentElement.hidden = speakers.length === 0 || this.#hasStandIn;
+    verified.classList.toggle("stand-in", this.#hardware.isSimulated);
+    if (this.#hardware.isSimulated) {
+      const whose = this.#hasStandIn ? `Piper's voice, not ${model.value}'s,` : "Piper";
+      verified.textContent = `You hear ${whose} with the waits and gaps of the simulated server.`;
+      verified.classList.remove("warning");
+      return;
+    }
     const entry = this.#models.find(({ name }) => name === model.value);
     const voice = this.#voice ?? {};
     // If none of the model's voices is tested, the model's own note already says so.

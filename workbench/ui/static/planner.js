@@ -1,4 +1,5 @@
 // The Memory tab: the planner, what is loaded now, and the settings as a profile.
+import { badge, basisOf } from "./basis.js";
 import { download, make, showBytes } from "./dom.js";
 import { onChosen, upload } from "./files.js";
 
@@ -39,7 +40,7 @@ export class MemoryTab {
       ui.exportNote.textContent = note;
       download("profile.yaml", text);
     });
-    connection.on("frame", ({ models }) => this.#list(models));
+    connection.on("frame", (frame) => this.#list(frame.models, basisOf(frame)));
     ui.planForm.addEventListener("submit", (event) => {
       event.preventDefault();
       this.ask();
@@ -158,9 +159,10 @@ export class MemoryTab {
     ui.planResult.hidden = false;
   }
 
-  #list(models) {
-    if (this.#loaded === JSON.stringify(models)) return;
-    this.#loaded = JSON.stringify(models);
+  #list(models, basis) {
+    if (this.#loaded === JSON.stringify([models, basis])) return;
+    this.#loaded = JSON.stringify([models, basis]);
+    this.#ui.loadedTitle.replaceChildren("Loaded now", badge(basis));
     this.#ui.modes.textContent = models.map(({ name, mode }) => `${name}: ${mode}`).join(" · ");
     this.#ui.loaded.replaceChildren(
       ...models.map(({ name, mode, loaded_bytes, max_batch }) =>

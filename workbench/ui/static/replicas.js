@@ -1,4 +1,5 @@
 // A card for each replica and one for their total. The chosen card is what the graphs show.
+import { basisOf } from "./basis.js";
 import { multiple, showBytes } from "./dom.js";
 
 export class Replicas {
@@ -35,7 +36,7 @@ export class Replicas {
     ];
     cards.forEach(([title, reading], index) => {
       const card = this.#root.children[index];
-      const lines = [title, ...describe(reading)];
+      const lines = [[title, basisOf(frame)].filter(Boolean).join(" · "), ...describe(reading)];
       for (const [row, text] of lines.entries()) card.children[row].textContent = text;
       card.classList.toggle("bad", !reading);
       card.setAttribute("aria-pressed", index === (this.#chosen ?? -1) + 1);

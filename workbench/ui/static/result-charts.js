@@ -1,10 +1,11 @@
-// The lab's two graphs: latency against load, and each listener's wait over a run.
+// Graphs of results: latency against load, each listener's wait over a run, and a sizing.
 import { duration } from "./dom.js";
 import { baseLayout } from "./plots.js";
 
 const MARGIN = { l: 56, r: 12, t: 24, b: 40 };
 const TICKS_S = [0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100];
 const RUN_COLOURS = ["accent", "conditioning", "generation", "vocoder", "language", "memory"];
+const CARD_COLOURS = [...RUN_COLOURS, "text", "waiting"];
 
 // Plotly treats tags in a name as markup, so they are escaped.
 const asText = (name) => name.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
@@ -48,4 +49,22 @@ export function drawWaits(plotly, element, runs, look, size) {
     marker: { color: look[RUN_COLOURS[index % RUN_COLOURS.length]], size: 6, opacity: 0.8 },
   }));
   drawTimes(plotly, element, traces, "requests, in order of arrival", look, size);
+}
+
+/** A bar on the target's line spans the listeners that a card holds, from cautious to hopeful. */
+export function drawSizing(plotly, element, { cards, target_s }, look, size) {
+  const traces = cards.flatMap(({ name, curve, listeners_each_range }, index) => {
+    const color = look[CARD_COLOURS[index]];
+    const symbol = curve.map(({ meets_target }) => (meets_target ? "circle" : "x"));
+    const [x, y] = [curve.map(({ listeners }) => listeners), curve.map(({ p95_s }) => p95_s)];
+    const range = { x: listeners_each_range, y: [target_s, target_s], showlegend: false };
+    return [
+      { name, x, y, mode: "lines+markers", line: { color }, marker: { size: 7, symbol } },
+      { name: `${name}: range`, ...range, mode: "lines", line: { color, width: 9 }, opacity: 0.35 },
+    ];
+  });
+  const most = Math.max(1, ...traces.flatMap(({ x }) => x));
+  const line = { color: look.underrun, dash: "dash", width: 1 };
+  traces.push({ name: "target", x: [0, most], y: [target_s, target_s], mode: "lines", line });
+  drawTimes(plotly, element, traces, "listeners on one card (a bar is its range)", look, size);
 }

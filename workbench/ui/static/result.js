@@ -1,4 +1,5 @@
 // A result of the lab, on the page or in a report: its figures, its worst requests, and a replay.
+import { badge } from "./basis.js";
 import { make } from "./dom.js";
 import { readLook } from "./plots.js";
 import { Replay } from "./replay.js";
@@ -28,6 +29,7 @@ export class ResultView {
     const plot = make("div", {});
     const frame = make("div", { className: "wb-plot" }, plot);
     const title = curve ? "First audio against load" : "Each listener's wait, with its gaps";
+    const basis = result.basis === "measured" ? "" : result.basis;
     const heard = runs.filter(({ worst }) => worst);
     const stage = make("div", { className: "wb-replay" });
     this.#root.replaceChildren(
@@ -35,8 +37,8 @@ export class ResultView {
         "div",
         { className: "wb-card wb-summary" },
         make("p", { className: "wb-conclusion" }, verdict),
-        make("div", { className: "wb-figures" }, makeTable(table)),
-        make("div", { className: "wb-curve" }, make("h2", {}, title), frame),
+        make("div", { className: "wb-figures" }, badge(basis), makeTable(table)),
+        make("div", { className: "wb-curve" }, make("h2", {}, title, badge(basis)), frame),
         make("small", {}, ...findings.map((line) => make("span", {}, line))),
       ),
       heard.length ? card("The worst-served request, as it was heard", ...worstRows(heard)) : "",
@@ -53,7 +55,7 @@ export class ResultView {
   }
 }
 
-function makeTable({ columns, rows }) {
+export function makeTable({ columns, rows }) {
   const row = (tag, cells) => make("tr", {}, ...cells.map((cell) => make(tag, {}, cell)));
   const body = make("tbody", {}, ...rows.map((cells) => row("td", cells)));
   return make("table", {}, make("thead", {}, row("th", columns)), body);

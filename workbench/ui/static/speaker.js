@@ -11,6 +11,7 @@ export class Speaker {
   #ui;
   #connection;
   #picker;
+  #hardware;
   #strip;
   #chat;
   #languageModel;
@@ -24,7 +25,8 @@ export class Speaker {
   /** The serial number of the language model's latest answer to the visitor. */
   answerSerial = null;
 
-  constructor(ui, connection, picker) {
+  constructor(ui, connection, picker, hardware) {
+    this.#hardware = hardware;
     this.#ui = ui;
     this.#connection = connection;
     this.#picker = picker;
@@ -72,6 +74,11 @@ export class Speaker {
       this.#languageModel = language_model;
       this.serial = this.answerSerial = null;
     });
+    hardware.onChange((problem) => {
+      this.#finish();
+      this.serial = this.answerSerial = null;
+      this.say(problem, Boolean(problem));
+    });
     connection.on("voices", () => {
       ui.speak.disabled = false;
     });
@@ -93,6 +100,11 @@ export class Speaker {
   /** With `onError`, a failure is also shown where the speech was asked for. */
   speak({ rush = false, voice = null, onError = null } = {}) {
     const ui = this.#ui;
+    const refusal = this.#hardware.refusal(Boolean(voice));
+    if (refusal) {
+      onError?.(refusal);
+      return this.say(refusal, true);
+    }
     const mode = rush || voice ? "whole" : this.#mode;
     const isAsked = mode === "ask";
     const text = (ui.text.value || (mode === this.#mode ? "" : SAMPLE)).toWellFormed();

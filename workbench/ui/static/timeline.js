@@ -31,6 +31,7 @@ export class Timeline {
     });
   }
 
+  /** Returns how many of the lanes had room. */
   draw(lanes, ownSerials, nowS, look, size) {
     const others = lanes.filter((lane) => !ownSerials.has(lane.serial) && lane.row < MAX_ROWS);
     const rows = Math.max(8, 4 * Math.ceil(Math.max(0, ...others.map(({ row }) => row + 1)) / 4));
@@ -53,8 +54,14 @@ export class Timeline {
         const y = [];
         for (const place of placed.filter((place) => place.own === own)) {
           for (const { startS, endS } of spansOf(place.lane)) {
-            x.push(startS - nowS, Math.max(endS, startS + leastS) - nowS, null);
-            y.push(place.y, place.y, null);
+            const [from, to] = [startS - nowS, Math.max(endS, startS + leastS) - nowS];
+            // Bars that touch are drawn as one, since a GPU takes hundreds of steps a second.
+            if (y.at(-2) === place.y && x.at(-3) <= from && from <= x.at(-2)) {
+              x[x.length - 2] = Math.max(x.at(-2), to);
+            } else {
+              x.push(from, to, null);
+              y.push(place.y, place.y, null);
+            }
           }
         }
         const width = Math.max(1, thickness * Math.min(rowPx, 26) * (own ? ownRows : 1));
@@ -94,6 +101,7 @@ export class Timeline {
     ];
     draw(this.#plotly, this.#plot, traces, layout);
     this.#shown = { placed, nowS, top, rowPx, size, ownRows };
+    return placed.length;
   }
 
   // Plotly's own hover label vanishes at each redraw, and a step two pixels wide is hard to hit. This
@@ -134,11 +142,12 @@ export class Timeline {
 }
 
 /** The tooltip's three lines, for a step or a wait for memory. */
-function describe({ phase, reason, units, batch, startS, endS }, { writes }) {
+function describe({ phase, reason, units, batch, isMerged, startS, endS }, { writes }) {
   const took = ms(endS - startS);
   if (!phase)
     return ["waiting for memory", "its next segment does not fit beside the others", took];
-  const size = `${units} ${UNITS[writes ? "language" : phase]}, in a batch of ${batch} that took ${took}`;
+  const how = isMerged ? `batches of up to ${batch} over` : `a batch of ${batch} that took`;
+  const size = `${units} ${UNITS[writes ? "language" : phase]}, in ${how} ${took}`;
   return [writes ? `language model, ${phase}` : phase, reason, size];
 }
 
