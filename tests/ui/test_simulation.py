@@ -31,6 +31,7 @@ def test_a_large_model_is_offered_as_a_simulation_and_heard_in_pipers_voice(open
     expect(page.get_by_label("Hardware")).to_have_value("H100")
     expect(page.locator(".wb-load")).to_contain_text("200 listeners")
     expect(page.locator(".wb-speak .wb-note")).to_contain_text("You hear Piper's voice")
+    page.get_by_role("slider", name="Crowd").fill("20")
     expect(page.locator(".wb-simulated")).to_contain_text("the middle of a range")
     expect(page.locator("[data-chart=kv]")).to_be_visible()
     expect(page.locator("[data-chart=memory]")).to_contain_text("GPU memory")
@@ -56,7 +57,7 @@ def test_the_outlook_changes_and_a_card_that_is_too_small_says_so(open_page):
     page.get_by_role("radio", name="Cautious").check()
     expect(page.locator(".wb-simulated")).to_contain_text("the cautious end of a range")
     page.get_by_label("Model", exact=True).select_option("moss-tts")
-    expect(page.locator(".wb-status.error")).to_contain_text("does not fit")
+    expect(page.locator(".wb-status.error")).to_contain_text("cannot serve one request")
     expect(page.get_by_label("Hardware")).to_have_value("")
 
 

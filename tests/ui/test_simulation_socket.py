@@ -71,9 +71,8 @@ def hear(visitor):
 
 def test_piper_is_heard_in_the_sizes_and_at_the_times_of_the_simulated_chunks(address):
     with visit(address) as visitor:
-        # Without graphs, the cautious estimate is slower than real time, so there are gaps.
-        simulate(visitor, experiment="graphs", outlook="cautious")
-        send(visitor, **SAY, text="Good morning to you.")
+        simulate(visitor, model="voxtral-tts", card="L4", outlook="cautious")  # below real time
+        send(visitor, **SAY, text="Good morning to you all, and welcome.")
         heard, chunks, last = hear(visitor)
     rate = last["started"]["sample_rate"]
     assert rate == 22050
@@ -89,6 +88,7 @@ def test_piper_is_heard_in_the_sizes_and_at_the_times_of_the_simulated_chunks(ad
     assert max(offsets_s) - min(offsets_s) < 0.25
 
 
+@pytest.mark.slow
 def test_text_in_pieces_reaches_both_and_a_wait_that_piper_adds_is_told(address, monkeypatch):
     def slowly(copy, text, real=stand_in._copied_to):
         for piece in real(copy, text):
@@ -171,7 +171,7 @@ def test_a_visitor_names_cards_and_never_files(address, tmp_path):
         assert "Unknown GPU" in refusal(visitor, **SIMULATE | {"card": str(card)})
         assert "Unknown model" in refusal(visitor, **SIMULATE | {"model": str(card)})
         assert "Unknown experiment" in refusal(visitor, **SIMULATE, experiment="none")
-        assert "does not fit" in refusal(visitor, **SIMULATE | {"model": "moss-tts", "card": "T4"})
+        assert "cannot serve" in refusal(visitor, **SIMULATE | {"model": "moss-tts", "card": "T4"})
         assert "Unknown GPU" in refusal(visitor, "not sized", **SIZE | {"gpu": [str(card)]})
         assert "only a card" in refusal(visitor, "not planned", **plan(f"sim:{card}"))
         send(visitor, **plan("sim:L4"))
@@ -198,9 +198,9 @@ def test_one_sizing_runs_at_a_time_and_stops_when_its_page_goes_or_its_time_is_u
 def test_two_hundred_listeners_take_under_a_fifth_of_a_core(address):
     with visit(address) as visitor:
         start_s = simulate(visitor, listeners=200)["now_s"]
-        read_until(visitor, "frame", lambda frame: frame["now_s"] > start_s + 8)
+        read_until(visitor, "frame", lambda frame: frame["now_s"] > start_s + 12)
         cpu_s, wall_s = time.process_time() - time.thread_time(), time.monotonic()
-        frames = read_until(visitor, "frame", lambda frame: frame["now_s"] > start_s + 20)
+        frames = read_until(visitor, "frame", lambda frame: frame["now_s"] > start_s + 24)
         cpu_s, wall_s = time.process_time() - time.thread_time() - cpu_s, time.monotonic() - wall_s
     assert wall_s < 13
     assert max(frame["batch"]["generation"] or 0 for frame in frames) > 32

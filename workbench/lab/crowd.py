@@ -11,7 +11,7 @@ from workbench.lab.prompts import PROMPTS
 from workbench.lab.targets import EngineTarget
 
 MAX_LISTENERS, MAX_SIMULATED_LISTENERS = 64, 500
-_JOIN_WITHIN_S = 6.0
+_JOIN_WITHIN_S = 10.0
 _log = logging.getLogger(__name__)
 # Texts of three lengths, so that listeners who start together drift apart.
 _TEXTS = [" ".join((PROMPTS * 2)[n : n + size]) for n in range(len(PROMPTS)) for size in (1, 2, 3)]

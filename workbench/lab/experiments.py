@@ -50,7 +50,7 @@ EXPERIMENTS = {
         "each frame in it adds a step to the wait.",
         "L4",
         "qwen3-tts",
-        4,
+        8,
         (
             Setup("25 frames", {"chunks": {"first_s": 2.0}}),
             Setup("From 1 frame"),
@@ -58,31 +58,31 @@ EXPERIMENTS = {
     ),
     "graphs": Experiment(
         "CUDA graphs",
-        "Watch × real time and the red in the lanes. Without graphs the host launches every "
-        "kernel of every step, and the GPU waits for it.",
+        "Watch first audio and the length of the purple bars. Without graphs the host launches "
+        "every kernel of every step, and the GPU waits for it.",
         "H100",
         "qwen3-tts-1.7b",
-        60,
+        100,
         (Setup("Graphs off", switches=("no-graphs",)), Setup("Graphs on")),
     ),
     "voice": Experiment(
         "Baked voice",
         "Watch first audio and the amber steps. A raw voice's prompt is prefilled for every "
         "request. A baked voice's is already in the KV pool.",
-        "L40S",
+        "RTX 4090",
         "voxtral-tts",
-        20,
+        8,
         (Setup("Raw voices", switches=("raw-voices",)), Setup("A baked voice")),
     ),
     "pool": Experiment(
         "KV pool",
-        "Watch GPU memory and the vocoder's batch. A pool that takes nearly all of the 24 GB "
-        "leaves the vocoder little room. With any more, the engine refuses to start.",
+        "Watch GPU memory and Batch size. A pool that takes nearly all of the 24 GB leaves the "
+        "vocoder room for one request at a time. With any more, the engine refuses to start.",
         "RTX 4090",
         "voxtral-tts",
-        40,
+        24,
         (
-            Setup("mem_fraction_static 0.85", _generation(mem_fraction_static=0.85)),
+            Setup("mem_fraction_static 0.89", _generation(mem_fraction_static=0.89)),
             Setup("mem_fraction_static 0.70", _generation(mem_fraction_static=0.70)),
         ),
     ),
@@ -127,7 +127,6 @@ class Scorecard:
             "heard": len(gaps_s),
             "smooth": sum(gap_s <= SMOOTH_UNDERRUN_S for gap_s in gaps_s),
             "batches": dict(self._batches),
-            "x_realtime": frame["x_realtime"],
         }
 
     def _add_chunk(self, serial: int, at_s: float, underrun_s: float) -> None:

@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from workbench.defaults import SIMULATED
 from workbench.engine.engine import Engine
 from workbench.errors import WorkbenchError, unknown_name
 from workbench.lab.profile_export import startable_profile
@@ -17,7 +18,7 @@ from workbench.planning.profiles import (
     read_profile,
     settings_for,
 )
-from workbench.planning.settings import SIMULATED, split_switches
+from workbench.planning.settings import split_switches
 from workbench.planning.yaml_files import parse_yaml
 from workbench.server.service import Service
 from workbench.simulation.cards import CARDS, find_card

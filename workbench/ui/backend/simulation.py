@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Self
 
+from workbench.defaults import SIMULATED
 from workbench.engine.aio import in_thread
 from workbench.engine.engine import Engine
 from workbench.errors import unknown_name
@@ -14,7 +15,6 @@ from workbench.lab.experiments import EXPERIMENTS, Scorecard, Setup
 from workbench.lab.sizing import best_engine
 from workbench.models.catalog import CATALOG
 from workbench.planning.profiles import Profile, choose_profile
-from workbench.planning.settings import SIMULATED
 from workbench.server.limits import ConcurrencyLimit
 from workbench.simulation.cards import CARDS
 from workbench.simulation.device import find_simulated

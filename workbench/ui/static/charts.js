@@ -43,6 +43,7 @@ function drawCounts(plotly, element, frames, count, names, look, size) {
   const top = 2 ** Math.ceil(Math.log2(Math.max(4, ...traces.flatMap(({ y }) => y))));
   const layout = timeLayout(look, size);
   Object.assign(layout.yaxis, { range: [-0.03 * top, 1.04 * top], dtick: top / 4 });
+  if (top > 1024) layout.yaxis.tickformat = ".2~s"; // or the labels would not fit the margin
   draw(plotly, element, traces, layout);
 }
 

@@ -1,13 +1,12 @@
 // One-click experiments: two setups of a simulated card in turn, with their figures side by side.
 import { badge } from "./basis.js";
-import { duration, make, multiple } from "./dom.js";
+import { duration, make } from "./dom.js";
 
 const seconds = (value) => (value === null ? "–" : duration(value));
 const COLUMNS = [
   ["First audio p50", ({ first_audio_s }) => seconds(first_audio_s.p50)],
   ["p95", ({ first_audio_s }) => seconds(first_audio_s.p95)],
   ["Smooth", ({ smooth, heard }) => `${smooth} of ${heard}`],
-  ["× real time", ({ x_realtime }) => (x_realtime ? multiple(x_realtime) : "–")],
   ["Generation batch", ({ batches }) => batches.generation],
   ["Vocoder batch", ({ batches }) => batches.vocoder],
 ];

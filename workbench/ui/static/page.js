@@ -54,14 +54,22 @@ export async function start(root) {
     if (ui.policy.querySelector(":checked")?.value === "fcfs") tick("rush");
   });
 
+  let ownDevice;
+  const showDevice = () => {
+    ui.machine.textContent = hardware.card ? `sim:${hardware.card}` : ownDevice;
+  };
   connection.on("hello", (hello) => {
-    ui.machine.textContent = `${hello.device} · ${hello.dtype}`;
+    ownDevice = `${hello.device} · ${hello.dtype}`;
+    showDevice();
     ui.machine.classList.add("live");
     ui.machine.title = connection.isFallback ? "Over plain HTTP: no WebSocket got through" : "";
     ui.publicNote.hidden = !hello.is_public;
     view.reset(hello);
   });
-  hardware.onChange(() => view.restart());
+  hardware.onChange(() => {
+    view.restart();
+    showDevice();
+  });
   connection.on("frame", (frame) => hardware.isCurrent(frame) && view.add(frame));
   connection.on("closed", () => {
     ui.machine.textContent = "reconnecting…";

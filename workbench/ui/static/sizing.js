@@ -54,7 +54,9 @@ export class SizingForm {
   #start() {
     const fields = this.#ui.sizeForm.elements;
     const chosen = this.#cards.filter(({ box }) => box.checked);
-    const prices = chosen.filter(({ price }) => price.value).map(({ price }) => price.valueAsNumber);
+    const prices = chosen
+      .filter(({ price }) => price.value)
+      .map(({ price }) => price.valueAsNumber);
     this.#ui.sizeResult.hidden = true;
     this.#ui.sizeProgress.removeAttribute("value");
     this.#say(true, "Starting…");
