@@ -36,7 +36,7 @@ def score(experiment, setup):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "times_longer"),
-    [("batching", 50), ("first-chunk", 2), ("graphs", 2), ("voice", 1.2), ("pool", 10)],
+    [("batching", 50), ("first-chunk", 2), ("graphs", 2), ("voice", 1.5), ("pool", 10)],
 )
 def test_the_first_setup_makes_listeners_wait_longer(name, times_longer):
     worse, better = (score(EXPERIMENTS[name], setup) for setup in EXPERIMENTS[name].setups)

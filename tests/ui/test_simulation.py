@@ -109,14 +109,14 @@ def test_a_server_on_a_simulated_device_is_heard_and_labelled_everywhere(
     with workbench.Engine("qwen3-tts-1.7b", device="sim:H100") as engine:
         page = open_page(url=f"http://{serve(engine)}/")
         expect(page.locator(".wb-speak .wb-note")).to_contain_text("You hear Piper's voice")
-        page.get_by_role("slider", name="Crowd").fill("100")
+        page.get_by_role("slider", name="Crowd").fill("70")
         speak(page, "Hello there.")
         expect(page.get_by_role("link", name="Download")).to_be_visible()
         assert max(note["peak"] for note in page.evaluate("played")) > 0.2
         expect(page.locator("[data-chart=kv]")).to_be_visible()
         expect_labels(page)
         page.get_by_role("slider", name="Memory budget").fill("50")
-        expect(page.locator("[data-ref=budgetValue]")).to_have_text(re.compile(r"^\d\.\d\d GiB"))
+        expect(page.locator("[data-ref=budgetValue]")).to_have_text(re.compile(r"^1\d\.\d\d GiB"))
         page.get_by_role("slider", name="Memory budget").fill("100")
 
         page.get_by_role("tab", name="Memory").click()
@@ -159,6 +159,7 @@ def test_typing_and_an_answer_are_heard_in_a_simulation(open_page):
     page.keyboard.type("goodbye.\n")
     expect(page.get_by_role("link", name="Download")).to_be_visible()
 
-    speak(page, "Why is the sea salty?", "Ask")
+    page.get_by_role("radio", name="Ask").check()
+    page.get_by_role("button", name="Speak").click()
     expect(page.locator(".wb-chat .assistant")).to_contain_text("salt", timeout=120_000)
     expect(page.locator(".wb-strip .heard").first).to_be_visible()

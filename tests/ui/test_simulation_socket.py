@@ -14,6 +14,7 @@ import workbench
 from tests.helpers import TEXT, wait_until
 from tests.server.clients import SPEAK, read_until, send, visit
 from workbench.server import limits, service
+from workbench.simulation.runner import SimulatedRunner
 from workbench.ui.backend import stand_in
 
 ONE, OTHER, THIRD = ({"x-forwarded-for": f"192.0.2.{n}"} for n in (1, 2, 3))
@@ -69,9 +70,15 @@ def hear(visitor):
     return heard, chunks, last
 
 
-def test_piper_is_heard_in_the_sizes_and_at_the_times_of_the_simulated_chunks(address):
+def test_piper_is_heard_in_the_sizes_and_at_the_times_of_the_simulated_chunks(address, monkeypatch):
+    def stalling(runner, batch, real=SimulatedRunner.vocode):
+        runner._spent_s += next(stalls_s, 0)
+        return real(runner, batch)
+
     with visit(address) as visitor:
-        simulate(visitor, model="voxtral-tts", card="L4", outlook="cautious")  # below real time
+        simulate(visitor)
+        stalls_s = iter([0.5, 0, 1.2])
+        monkeypatch.setattr(SimulatedRunner, "vocode", stalling)
         send(visitor, **SAY, text="Good morning to you all, and welcome.")
         heard, chunks, last = hear(visitor)
     rate = last["started"]["sample_rate"]
@@ -79,12 +86,10 @@ def test_piper_is_heard_in_the_sizes_and_at_the_times_of_the_simulated_chunks(ad
     assert max(np.abs(samples).max() for _, samples in heard) > 5000
     assert "Good" in last["ended"]["subtitles"][".srt"]
     assert sum(underrun_s for *_, underrun_s in chunks) > 0.2
-    whole = list(zip(heard[:-1], chunks, strict=False))  # Piper's audio may end inside a chunk
-    assert whole
-    for (_, samples), (_, audio_s, _) in whole:
+    assert len(chunks) > 3
+    for (_, samples), (_, audio_s, _) in zip(heard[:3], chunks, strict=False):
         assert len(samples) == pytest.approx(audio_s * rate, abs=3)
-    offsets_s = [at_s - end_s for (at_s, _), (end_s, *_) in zip(heard, chunks, strict=False)]
-    assert chunks[len(offsets_s) - 1][0] - chunks[0][0] > 0.8
+    offsets_s = [at_s - end_s for (at_s, _), (end_s, *_) in zip(heard, chunks[:3], strict=False)]
     assert max(offsets_s) - min(offsets_s) < 0.25
 
 

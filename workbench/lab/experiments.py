@@ -69,9 +69,9 @@ EXPERIMENTS = {
         "Baked voice",
         "Watch first audio and the amber steps. A raw voice's prompt is prefilled for every "
         "request. A baked voice's is already in the KV pool.",
-        "RTX 4090",
+        "A100",
         "voxtral-tts",
-        8,
+        20,
         (Setup("Raw voices", switches=("raw-voices",)), Setup("A baked voice")),
     ),
     "pool": Experiment(
