@@ -28,10 +28,10 @@ _TEXTS = (
     "Turn left after the bakery. The museum is the tall brick building with green shutters.",
 )
 # For each model: the words of a text, and the target for first audio.
-_MODELS = {"piper": (99, 0.5), "kokoro": (5, 2.0), "language": (99, 1.0), "qwen3-tts": (2, 5.0)}
+_MODELS = {"piper": (99, 0.5), "kokoro": (5, 2.0), "language": (99, 1.0), "qwen3-tts": (1, 5.0)}
 _POLICIES = "deadline", "round-robin", "fcfs"
 _SHARES = 0.5, 0.85
-_AT_ONCE, _LEAST_REQUESTS = 8, 16
+_AT_ONCE, _LEAST_REQUESTS = 8, 12
 
 _Row = dict[str, Any]
 
@@ -63,7 +63,7 @@ def _compare(
 
     # A model that is slower than real time has no capacity. Its loads are shares of its throughput.
     if held := CapacitySearch(simulated, base, target_s, seconds, 8).run(tracker).rate:
-        search = CapacitySearch(real, base, target_s, seconds, 5, first_step=1.08)
+        search = CapacitySearch(real, base, target_s, seconds, 3, first_step=1.08)
         yield "capacity", [search.run(tracker, first_rate=held).rate], held
     for share in _SHARES:
         rate = share * (held or full)
@@ -113,7 +113,7 @@ def _cell(row: _Row) -> str:
 
 def main(
     models: Annotated[list[str] | None, typer.Argument(help=", ".join(_MODELS))] = None,
-    seconds: Annotated[float, typer.Option(help="Of each run. A calibration has four times.")] = 15,
+    seconds: Annotated[float, typer.Option(help="Of each run. A calibration has four times.")] = 10,
     repeats: Annotated[int, typer.Option(min=1, help="Of each real run, for its spread.")] = 2,
     device: Device = "cpu",
 ) -> None:

@@ -45,7 +45,9 @@ def runner_of(speech):
 
 def loaded_runner(engine, model=None):
     loaded = engine.core.loaded_models.loaded
-    [runner] = [each.runner for (name, _), each in loaded.items() if name == (model or engine.model)]
+    [runner] = [
+        each.runner for (name, _), each in loaded.items() if name == (model or engine.model)
+    ]
     return runner
 
 

@@ -20,7 +20,7 @@ def pretend(monkeypatch):
     """Beyond `holds()` requests a second, first audio is late or streams stutter."""
 
     def pretend_(holds, alone_s=0.1, stutters=False):
-        def run_load(target, load, tracker, name, keeps_audio=True):
+        def run_load(target, load, tracker, name, **_):
             tracker.report(1)
             load_share = (load.rate or 0) / holds()
             wait_s = alone_s * (1 + load_share) + 2 * (load_share > 1 and not stutters)

@@ -7,13 +7,14 @@ from workbench.models.catalog import CATALOG
 
 
 @pytest.fixture
-def toy_engine(monkeypatch):
+def toy_engine():
     """Makes an engine for the toy model on the toy machine, on a virtual clock by default."""
-    named = type("toy", (Toy,), {})
+    workbench.register_model("toy", Toy)
 
     def make(device=None, **options):
         options = {"threaded": False} | options
-        return workbench.Engine(named, device=device or toy_machine(), **options)
+        return workbench.Engine("toy", device=device or toy_machine(), **options)
 
     yield make
-    assert "toy" not in CATALOG.built_in
+    if "toy" in CATALOG:  # `make_toy` removes it too
+        del CATALOG["toy"]

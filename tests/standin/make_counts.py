@@ -5,6 +5,7 @@ With `--check` it writes nothing, and exits with 1 if the shipped counts are out
 
 import argparse
 import contextlib
+import itertools
 import sys
 from collections import defaultdict
 
@@ -43,6 +44,7 @@ MODELS = [
 ]
 _TEXTS = "Hi there, at last.", "The boats lay still under a thin grey mist until the wind turned."
 _BATCHES, _SMALL_BATCHES, _CHUNKS = (1, 4, 16), (1, 2, 4), (1, 4, 8)
+_LONG_PROMPT = 128
 _TOLERANCE = 0.03  # real weights give slightly other lengths on another CPU
 
 
@@ -101,8 +103,13 @@ def _speak(samples, streams, text):
         runner.condition(batch)
     for stream in streams:
         stream.flush()
-    while samples.run_all(Phase.CONDITIONING, "prefill", streams, lambda s: s.to_prefill):
-        pass
+    if streams[0].to_prefill > _LONG_PROMPT:  # or every prefill is padded to the same size
+        samples.run_all(Phase.CONDITIONING, "prefill", streams, lambda _: _LONG_PROMPT // 4)
+    for most in itertools.chain([16, 48], itertools.repeat(sys.maxsize)):
+        if not samples.run_all(
+            Phase.CONDITIONING, "prefill", streams, lambda s, n=most: min(n, s.to_prefill)
+        ):
+            break
     for frames in (runner.spec.frame_multiple * n for n in _CHUNKS):
         most = frames if runner.spec.limits[Phase.GENERATION].is_divisible else sys.maxsize
 
@@ -143,7 +150,7 @@ def _count_large(model, dtypes):
     steps = {}
     for dtype in dtypes:
         with large_engine(model, dtype) as engine:
-            assert not engine.bank.baker().model.dummy_caveat, "the stand-in's card is too small"
+            assert "what fits here" not in engine.bank.baker().model.dummy_caveat
             description = describe_speech(_opener(engine), is_network=False)
             steps[dtype] = count_speech(engine)
     return description, steps

@@ -99,10 +99,10 @@ def _pass_on_text(request: Request) -> None:
     """A model that reads text as it generates gets it now, and so keeps its place in the batch."""
     stream, text = request.stream, request.text
     while (
-        stream.wants_text
-        and not request.pauses.frames_left
-        and text.segments
+        text.segments
         and text.segments[0].words
+        and not request.pauses.frames_left
+        and stream.wants_text
     ):
         stream.runner.condition([(stream, text.segments[0])])
         text.take()

@@ -198,7 +198,8 @@ class Request(RequestState):
         to_generate, to_vocode = stream.to_generate, stream.to_vocode + self.pauses.frames_left
         remaining_s = (to_generate + to_vocode) * self.spec.frame_s
         remaining_s += (text.received_chars - text.taken_chars) / (CHARS_PER_S * self._speed)
-        to_prefill = min(stream.to_prefill, self.spec.limits[Phase.CONDITIONING].max_units_each)
+        if to_prefill := stream.to_prefill:
+            to_prefill = min(to_prefill, self.spec.limits[Phase.CONDITIONING].max_units_each)
         return Backlog(
             to_condition=to_prefill or (max(1, len(following.text)) if following else 0),
             to_generate=to_generate,

@@ -11,7 +11,7 @@ from workbench.lab.load import RequestSpec
 from workbench.lab.targets import AudioResponse, EngineTarget
 from workbench.models.llm.config import TOKEN_S
 
-ANSWER_TOKENS = 32
+ANSWER_TOKENS = 16
 _RATE = 1000
 _TOKEN = AudioChunk(np.zeros(round(TOKEN_S * _RATE), np.float32), _RATE)
 

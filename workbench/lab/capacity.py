@@ -3,7 +3,7 @@
 import threading
 from typing import TYPE_CHECKING
 
-from workbench.defaults import TARGET_S, TRIAL_S, TRIALS
+from workbench.defaults import TARGET_S, TRIALS
 from workbench.errors import WorkbenchError
 from workbench.lab.endpoint import Endpoint
 from workbench.lab.load import Load
@@ -22,7 +22,7 @@ def capacity(
     *,
     model: str | None = None,
     target_s: float = TARGET_S,
-    trial_s: float = TRIAL_S,
+    trial_s: float | None = None,
     trials: int = TRIALS,
     tune: bool = False,
     progress: OnProgress | None = None,
@@ -31,9 +31,10 @@ def capacity(
     """Find the highest open-loop rate with p95 first audio within `target_s` and 99% smooth.
 
     `load` gives the kind of traffic, with no rate or concurrency. About `trials` rates run for
-    `trial_s` each. `tune` also searches an engine's settings. The rest is as for `bench`.
+    `trial_s` each: by default 20, or less for an estimate.
+    `tune` also searches an engine's settings. The rest is as for `bench`.
     """
-    search = CapacitySearch(as_target(target, model), load or Load(), target_s, trial_s, trials)
+    search = CapacitySearch.of(as_target(target, model), load or Load(), target_s, trial_s, trials)
     tracker = ProgressTracker(progress, cancel)
     if not tune:
         return search.run(tracker)

@@ -10,6 +10,7 @@ from itertools import islice
 import numpy as np
 
 from workbench.audio.chunk import AudioChunk
+from workbench.clock import clock
 from workbench.errors import WorkbenchError
 from workbench.lab.client import send_request
 from workbench.lab.frame_types import FRAME_S
@@ -23,7 +24,7 @@ from workbench.lab.run_audio import to_flac
 from workbench.lab.targets import Target
 
 KEPT_CLIPS = 24
-_KEPT_FRAMES = 6000
+_KEPT_FRAMES, _IDLE_FRAME_EVERY = 6000, 10
 _FIRST_TEXT_CHARS = max(map(len, PROMPTS))
 
 
@@ -76,6 +77,7 @@ class _LoadGenerator:
     ) -> None:
         self._target, self._load, self._tracker = target, load, tracker
         self._keeps_audio, self._keeps_frames = keeps_audio, keeps_frames
+        self._is_virtual = target.clock is not clock
         self._specs = list(islice(load.request_specs(), load.warm_up + load.requests))
         self.results: dict[int, RequestResult] = {}
         self.unfinished: dict[int, float] = {}  # planned arrival times, by request index
@@ -104,11 +106,15 @@ class _LoadGenerator:
         make_frame = None
         if origin_s is not None and self._keeps_frames:
             make_frame = self._target.watch(origin_s)
+        idle_frames = 0
         try:
             while not (work.done() or self._tracker.is_cancelled):
                 await asyncio.wait([work], timeout=FRAME_S)
                 self._target.check()
-                if make_frame:
+                # Idle time would be most of the work of simulating a light load.
+                is_skipped = idle_frames % _IDLE_FRAME_EVERY and not self.unfinished
+                idle_frames = 0 if self.unfinished or not self._is_virtual else idle_frames + 1
+                if make_frame and (work.done() or not is_skipped):
                     frame = make_frame()
                     self.peak_bytes = max(self.peak_bytes or 0, frame["memory"]["allocated_bytes"])
                     if len(self.frames) < _KEPT_FRAMES:

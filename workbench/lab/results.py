@@ -352,7 +352,8 @@ class CapacityResult(Result):
         elif run and not self.best and not self.is_cancelled and self.passes(self.runs[0]):
             yield f"Requests meet it alone, and miss it at {run.name}, the lightest load tried."
         if self.bottleneck == "memory":
-            yield "The bottleneck is memory: requests waited for it. Raise the budget."
+            advice = "Raise the budget, or a KV pool's max_running_requests."
+            yield f"The bottleneck is memory: requests waited for it. {advice}"
         elif run and self.bottleneck:
             part = run.figures["phases"][self.bottleneck]["share"]
             yield f"The bottleneck is the {self.bottleneck} phase, with {part:.0%} of the work."

@@ -3,7 +3,9 @@
 import math
 from dataclasses import dataclass, replace
 from statistics import median
+from typing import Self
 
+from workbench.defaults import TRIAL_S
 from workbench.errors import WorkbenchError
 from workbench.lab.load import MAX_RATE, MAX_REQUESTS, MIN_RATE, Load
 from workbench.lab.load_generator import run_load
@@ -15,8 +17,10 @@ from workbench.lab.targets import Target
 _ALONE_REQUESTS = 5
 _LEAST_REQUESTS = 20  # with fewer, the 95th percentile would be the maximum
 _WARM_UP_SHARE = 0.4  # of the requests that count
-_SATURATING_REQUESTS = 96
-_CLOSE_ENOUGH_FOR_AN_END = 1.12
+_SATURATING_REQUESTS = 64
+_CLOSE_ENOUGH_FOR_AN_ESTIMATE, _CLOSE_ENOUGH_FOR_AN_END = 1.08, 1.15
+_ESTIMATE_TRIAL_S = 8.0
+_TARGETS_IN_A_TRIAL = 16  # so that a queue which grows by a sixteenth of the load misses the target
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +42,17 @@ class CapacitySearch:
             raise WorkbenchError(
                 "The search sets the pace. Give a Load with no rate or concurrency."
             )
+
+    @classmethod
+    def of(
+        cls, target: Target, load: Load, target_s: float, trial_s: float | None, trials: int
+    ) -> Self:
+        """An estimate's range is far wider than a search's error, so it gets a rougher search."""
+        search = cls(target, load, target_s, TRIAL_S if trial_s is None else trial_s, trials)
+        if trial_s is None and target.simulated and target.simulated.basis == "estimated":
+            shorter_s = min(TRIAL_S, max(_ESTIMATE_TRIAL_S, _TARGETS_IN_A_TRIAL * target_s))
+            return replace(search, trial_s=shorter_s, close_enough=_CLOSE_ENOUGH_FOR_AN_ESTIMATE)
+        return search
 
     def run(self, tracker: ProgressTracker, first_rate: float | None = None) -> CapacityResult:
         """If the target is an estimate, also search more roughly at each end of its range."""
@@ -63,7 +78,8 @@ class CapacitySearch:
             return replace(found, is_cancelled=alone.is_cancelled)
         rate, step = first_rate or alone.figures["requests_per_s"], self.first_step
         if self.target.simulated:  # light loads take longest to simulate, and say least
-            rate, step = self._saturated_rate(tracker.subtask(0.03, 0.03)), self.close_enough**2
+            rate = first_rate or self._saturated_rate(tracker.subtask(0.03, 0.03))
+            step = 0.99 * self.close_enough
         passed, missed, done = 0.0, math.inf, 0
         while done < self.trials:
             span = (0.03 + 0.97 * n / self.trials for n in (done, done + 1))
@@ -81,7 +97,8 @@ class CapacitySearch:
                 break
             if rate in (MIN_RATE, MAX_RATE):
                 break
-            if missed < math.inf or done < 2:  # a long climb from a low first guess is not counted
+            # A long climb from a low first guess is not counted, nor a simulation's descent.
+            if done < 2 or (missed < math.inf and (passed or not self.target.simulated)):
                 done += 1
             if passed and missed < math.inf:
                 rate = math.sqrt(passed * missed)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import Any
 
-from workbench.defaults import SIMULATED, TARGET_S, TRIAL_S, TRIALS
+from workbench.defaults import SIMULATED, TARGET_S, TRIALS
 from workbench.engine.engine import Engine
 from workbench.engine.simulated.devices import SimulatedDevices
 from workbench.errors import DoesNotFitError, WorkbenchError
@@ -118,7 +118,7 @@ def _size_one(
     except DoesNotFitError as error:
         return DeviceSizing(device.name, device.basis, binds="memory", problem=str(error))
     target = EngineTarget(engine)
-    search = CapacitySearch(target, question.load, question.target_s, TRIAL_S, TRIALS)
+    search = CapacitySearch.of(target, question.load, question.target_s, None, TRIALS)
     found = search.run(tracker.subtask(0, 0.75))
     if found.problem:
         raise WorkbenchError(found.problem)

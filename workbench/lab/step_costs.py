@@ -19,6 +19,7 @@ from workbench.simulation.costs import StepSize, fit_cost, step_size
 from workbench.simulation.description import ModelDescription
 
 _LEAST_STEPS, _SPREAD_PARTS = 3, 16
+_VARIED_LENGTHS = 2.5
 _TEXT_WAIT = 10  # a gap of this many times the median was a wait for streamed text
 
 _Samples = list[tuple[StepSize, float]]
@@ -37,16 +38,16 @@ def fit_model(
         samples.add(run)
     phases = [*Phase] if description.text else [Phase.CONDITIONING, Phase.GENERATION]
     too_few = [phase for phase in phases if len(samples.steps[phase]) < _LEAST_STEPS]
-    if too_few or not (samples.audio_s and samples.gaps):
+    if too_few or not (samples.texts and samples.gaps):
         raise WorkbenchError(
             f"There are too few {too_few[0] if too_few else 'finished'} steps to learn from. "
             "Give a run in which more requests finish."
         )
-    pace = {}
+    pace: dict[str, float] = {}
     if description.text:
         generated, heard = (samples.units[phase] for phase in (Phase.GENERATION, Phase.VOCODER))
         is_trimmed = not footprint.limits[Phase.GENERATION].is_divisible
-        pace["chars_per_s"] = round(samples.chars / samples.audio_s, 3)
+        pace = _fit_pace(samples.texts, has_segments=not description.passages)
         pace["generated_share"] = round(generated / heard, 3) if is_trimmed else 1
     caveat = " ".join(["Its weights were dummies.", str(runs[0].settings.get("dummy_caveat", ""))])
     return CalibratedModel(
@@ -60,6 +61,19 @@ def fit_model(
         request_s=round(max(0, median(samples.opening_s or [0]) + median(samples.reading_s)), 6),
         graphed=graphed,
     )
+
+
+def _fit_pace(texts: _Samples, has_segments: bool) -> dict[str, float]:
+    """Only segments of very different lengths show what part of their audio is fixed."""
+    sizes, audio_s = [size for size, _ in texts], [seconds for _, seconds in texts]
+    lengths, segment_s = [size.units / size.requests for size in sizes], 0.0
+    if has_segments and max(lengths) > _VARIED_LENGTHS * min(lengths):
+        terms = np.array([size[:2] for size in sizes], float)
+        fixed_s, char_s = np.linalg.lstsq(terms, audio_s, rcond=None)[0]
+        segment_s = round(float(fixed_s), 3) if fixed_s > 0 and char_s > 0 else 0.0
+    spoken_s = sum(audio_s) - segment_s * sum(size.requests for size in sizes)
+    chars_per_s = round(sum(size.units for size in sizes) / spoken_s, 3)
+    return {"chars_per_s": chars_per_s, "segment_s": segment_s}
 
 
 def _fit(samples: _Samples) -> MeasuredCost:
@@ -87,8 +101,7 @@ class _StepSamples:
     opening_s: list[float] = field(default_factory=list)  # from arrival to a step, when idle
     reading_s: list[float] = field(default_factory=list)  # from a step to its first reader
     units: Counter[Phase] = field(default_factory=Counter)  # of the requests that finished
-    chars: int = 0
-    audio_s: float = 0.0
+    texts: _Samples = field(default_factory=list)  # their segments and characters, and audio
 
     def add(self, run: Run) -> None:
         if run.load.tokens_per_s and self.description.passages:
@@ -99,6 +112,7 @@ class _StepSamples:
         self._requests = {r.serial: r for r in (*run.warm_up, *run.requests) if r.chunks}
         self._context: dict[int, int] = {}  # of each request that has taken a step
         self._generating: set[int] = set()
+        self._segments: dict[int | None, list[int]] = defaultdict(list)
         self._heard: set[int] = set()
         events = [event for frame in run.frames for event in frame["events"]]
         homes = {r[0]: e.get("replica") for e in events if e["kind"] == "step" for r in e["rows"]}
@@ -124,8 +138,8 @@ class _StepSamples:
         self.gaps += gaps
         for request in self._requests.values():
             if request.outcome == "finished" and request.serial in self._context:
-                self.audio_s += request.audio_s
-                self.chars += text_length(request.text) if self.description.passages else 0
+                segments = self._segments[request.serial] or [text_length(request.text)]
+                self.texts.append((StepSize(len(segments), max(1, sum(segments))), request.audio_s))
 
     def _add_step(self, step: StepEvent, after_idle: bool) -> None:
         phase, seconds = Phase(step["phase"]), step["end_s"] - step["start_s"]
@@ -174,4 +188,5 @@ class _StepSamples:
                 self.reading_s.append(request.chunks[0][0] - step["end_s"])
             if request.outcome == "finished":
                 self.units[phase] += units
-                self.chars += units if phase is Phase.CONDITIONING and not self.footprint.kv else 0
+            if phase is Phase.CONDITIONING and not self.footprint.kv:
+                self._segments[serial].append(units)

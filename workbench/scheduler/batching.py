@@ -46,6 +46,8 @@ def fill_batch(
                 break
             batch[request] = request.units
             units += request.units
+    if not limits.sizes:
+        return batch
     size = max((size for size in limits.sizes if size <= len(batch)), default=len(batch))
     return dict(islice(batch.items(), size))
 

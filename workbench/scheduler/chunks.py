@@ -68,6 +68,12 @@ def set_next_step(request: RequestState, costs: RunnerCosts) -> None:
     if backlog.to_vocode and (backlog.to_vocode >= frames or not backlog.to_generate):
         request.phase, request.units = Phase.VOCODER, min(frames, backlog.to_vocode)
         request.chunk_cost_s = costs.phases[Phase.VOCODER].predict_s(request.units)
+    elif backlog.to_generate and spec.is_autoregressive:  # it shares each step with a full batch
+        full, made = spec.limits[Phase.GENERATION].max_requests, backlog.to_vocode
+        request.phase, request.units = Phase.GENERATION, 1
+        request.chunk_cost_s = _chunk_cost_s(spec, costs, frames, 1, made)
+        request.chunk_load_s = _chunk_cost_s(spec, costs, frames, full, made) / full
+        return
     elif backlog.to_generate and not spec.limits[Phase.GENERATION].is_divisible:
         request.phase, request.units = Phase.GENERATION, backlog.to_generate
         request.chunk_cost_s = costs.phases[Phase.GENERATION].predict_s(request.units)
@@ -84,15 +90,20 @@ def set_next_step(request: RequestState, costs: RunnerCosts) -> None:
     else:
         request.phase, request.units, request.chunk_cost_s = None, 0, 0.0
     request.chunk_load_s = request.chunk_cost_s * costs.machine_share
-    if request.phase is Phase.GENERATION and spec.is_autoregressive:
-        full = spec.limits[Phase.GENERATION].max_requests
-        request.chunk_load_s = _chunk_cost_s(spec, costs, frames, full, backlog.to_vocode) / full
 
 
 def _chunk_cost_s(
     spec: RunnerSpec, costs: RunnerCosts, frames: int, cohort: int = 1, made: int = 0
 ) -> float:
     """Generating and vocoding one chunk for each of `cohort` requests, with some frames `made`."""
+    if (key := (frames, cohort, made)) not in costs.chunk_costs_s:
+        costs.chunk_costs_s[key] = _predict_chunk_s(spec, costs, *key)
+    return costs.chunk_costs_s[key]
+
+
+def _predict_chunk_s(
+    spec: RunnerSpec, costs: RunnerCosts, frames: int, cohort: int, made: int
+) -> float:
     vocoder_s = costs.phases[Phase.VOCODER].predict_s(cohort * frames, cohort)
     if not spec.limits[Phase.GENERATION].is_divisible:  # generation is counted with the segment
         return vocoder_s

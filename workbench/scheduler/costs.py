@@ -33,7 +33,7 @@ class StepCost:
         return self._steps > 0
 
     def predict_s(self, units: int, requests: int = 1) -> float:
-        return self._unit_s * (self._fixed_units + self._size(units, requests))
+        return self._unit_s * (self._fixed_units + units + requests * self.limits.context_units)
 
     def full_step(self) -> tuple[int, float]:
         """The units in the largest step, and its seconds."""
@@ -106,6 +106,8 @@ class RunnerCosts:
         self.listener_share = 0.0  # the fraction of the machine for one listener, in full batches
         # Autoregressive and slower than real time even alone, so admitting fewer would not help.
         self.is_too_slow = False
+        # The requests of a batch ask for the same few predictions. A step's lesson clears them.
+        self.chunk_costs_s: dict[tuple[int, int, int], float] = {}
 
     @property
     def machine_share(self) -> float:
@@ -121,6 +123,7 @@ class RunnerCosts:
         return seconds
 
     def observe(self, phase: Phase, units: int, requests: int, seconds: float) -> None:
+        self.chunk_costs_s.clear()
         self.phases[phase].limits = self._spec.limits[phase]
         self.phases[phase].observe(units, requests, seconds)
         full = {phase: cost.full_step() for phase, cost in self.phases.items()}

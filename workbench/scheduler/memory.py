@@ -26,7 +26,9 @@ class MemoryManager:
 
         Memory is granted strictly in turn, so that a large request is not passed over for ever.
         """
-        free_bytes = self.capacity_bytes - self.claimed_bytes - unread_bytes(everyone)
+        free_bytes = math.inf
+        if any(request.missing_bytes for request in wanting):  # else only KV pools are in question
+            free_bytes = self.capacity_bytes - self.claimed_bytes - unread_bytes(everyone)
         if not self._not_fitting(wanting, free_bytes):
             return set()
         in_turn = sorted(wanting, key=lambda request: (_deadline_s(request, now_s), request.turn))
@@ -70,7 +72,7 @@ class MemoryManager:
         could deadlock.
         """
         backlog = request.backlog
-        tokens = 0 if request.missing_kv_tokens > 0 else backlog.kv_needed
+        tokens = 0 if backlog.kv_needed > request.kv_reserved else backlog.kv_needed
         self._set(request, backlog.needed_bytes if backlog.held_bytes else 0, tokens)
 
     def release(self, request: RequestState) -> None:
@@ -78,8 +80,9 @@ class MemoryManager:
 
     def _set(self, request: RequestState, num_bytes: int, tokens: int) -> None:
         self.claimed_bytes += num_bytes - request.claimed_bytes
-        request.claimed_bytes, spec = num_bytes, request.spec
+        request.claimed_bytes = num_bytes
         if tokens != request.kv_reserved:
+            spec = request.spec
             self.kv_tokens[spec] += tokens - request.kv_reserved
             if not (tokens and request.kv_reserved):  # a sequence starts or ends
                 self.kv_sequences[spec] += 1 if tokens else -1

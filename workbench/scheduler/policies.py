@@ -12,11 +12,12 @@ from workbench.registry import Registry
 from workbench.scheduler.admission import SHORT_TEXT_SHARE, UTILISATION, Demand, fits
 from workbench.scheduler.chunks import CAUTION, JITTER_S
 from workbench.scheduler.policy import Choice, Policy, PolicyInput, RequestView
-from workbench.scheduler.work import SHORT_TEXT_S
+from workbench.scheduler.work import SHORT_TEXT_S, Phase
 
 DEFAULT_POLICY = "deadline"
 BACKGROUND_PATIENCE_S = 1.0
 SHORT_TEXT_PATIENCE_S = 3.0
+_QUICK_START_LOAD = 0.5  # of the machine
 _QUEUE_CAUTION = 1.2  # less than for one step, since errors cancel over many
 
 
@@ -51,7 +52,9 @@ def deadline(state: PolicyInput) -> Choice:
 
     if starved := _starved_short_text(new, state):
         return Choice(Reason.SHORT_TEXT, starved, is_overtaking=True)
-    if count := _count_at_risk(playing, state):
+    if count := _count_at_risk(playing, state.longest_step_s):
+        if quick := _quick_start(new, playing, state):
+            return Choice(Reason.FIRST_AUDIO, quick)
         first = playing[0]
         slack_s = (first.buffered_s - JITTER_S) / CAUTION
         urgent, rest = playing[1:count], playing[count:]
@@ -86,10 +89,29 @@ def deadline(state: PolicyInput) -> Choice:
     return Choice(Reason.FIRST_AUDIO, new[0])
 
 
-def _count_at_risk(playing: Sequence[RequestView], state: PolicyInput) -> int:
-    """How many of the earliest deadlines cannot wait for one more step of other work."""
+def _quick_start(
+    new: Sequence[RequestView], playing: Sequence[RequestView], state: PolicyInput
+) -> RequestView | None:
+    """A new request whose prefill or first chunk is so short that every listener can wait for it.
+
+    Its frames then come almost free, in the steps that others need anyway. On a busy machine it
+    must wait, since the admission test alone would let in too many.
+    """
+    waiting = (r for r in new if r.is_autoregressive and r.phase is not Phase.GENERATION)
+    if (request := next(waiting, None)) is None:
+        return None
+    if _count_at_risk(playing, request.step_cost_s):
+        return None
+    if request.is_admitted:
+        return request
+    demands = [each for other in (request, *_listeners(state)) for each in other.demand]
+    return request if fits(demands, _QUICK_START_LOAD) else None
+
+
+def _count_at_risk(playing: Sequence[RequestView], step_s: float) -> int:
+    """How many of the earliest deadlines cannot wait for other work that takes `step_s`."""
     count, queued_s = 0, 0.0
-    busy_s = CAUTION * state.longest_step_s + JITTER_S
+    busy_s = CAUTION * step_s + JITTER_S
     for position, request in enumerate(playing, start=1):
         # A request may share its batches with those ahead of it, so the two times do not add up.
         needed_s = max(CAUTION * request.chunk_cost_s, queued_s + CAUTION * request.chunk_load_s)

@@ -92,6 +92,12 @@ class RequestView:
         return self._costs.is_too_slow
 
     @property
+    def step_cost_s(self) -> float:
+        """The predicted time of its next step, if it takes that alone."""
+        phase = self._state.phase
+        return self._costs.phases[phase].predict_s(self._state.units) if phase else 0.0
+
+    @property
     def chunk_cost_s(self) -> float:
         """The predicted time of all the steps up to its next chunk."""
         return self._state.chunk_cost_s

@@ -45,7 +45,7 @@ class StepPlan(Generic[RequestT]):
     queue_depths: Mapping[Phase, int]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Progress:
     """What a step did for one request."""
 
@@ -212,10 +212,11 @@ class Scheduler(Generic[RequestT]):
     def _ask_policy(
         self, ready: list[RequestT], now_s: float
     ) -> tuple[Choice, dict[RequestT, int]]:
-        costs, admitted = self._costs, self._admitted.values()
+        costs = self._costs
+        views = {r: RequestView(r, costs[r.spec], now_s) for r in self._admitted.values()}
         state = PolicyInput(
-            tuple(RequestView(request, costs[request.spec], now_s) for request in ready),
-            tuple(RequestView(request, costs[request.spec], now_s) for request in admitted),
+            tuple([views.get(r) or RequestView(r, costs[r.spec], now_s) for r in ready]),
+            tuple(views.values()),
             self._longest_step_s(),
             now_s - self._background_served_s,
             self._overtaking.is_allowed(now_s),
@@ -264,8 +265,7 @@ class Scheduler(Generic[RequestT]):
         """
         self._stepping.remove(plan.spec)
         if is_typical and len(progress) == len(plan.batch):
-            made = (_frames_made(plan, request, done) for request, done in progress.items())
-            units = max(sum(plan.batch.values()), sum(made))
+            units = max(sum(plan.batch.values()), _frames_made(plan, progress))
             seconds = end_s - start_s + loop_s
             self._costs[plan.spec].observe(plan.phase, units, len(plan.batch), seconds)
         rows, others_wait = [], self._others_wait()
@@ -325,9 +325,11 @@ class Scheduler(Generic[RequestT]):
         return max(costs.longest_step_s for costs in self._costs.values())
 
 
-def _frames_made(plan: StepPlan[RequestT], request: RequestT, done: Progress) -> int:
+def _frames_made(plan: StepPlan[RequestT], progress: Mapping[RequestT, Progress]) -> int:
     """A step may make more than it was asked for, and its cost is learned from that."""
-    if plan.phase is Phase.GENERATION and not plan.spec.is_autoregressive:
-        is_divisible = plan.spec.limits[plan.phase].is_divisible
-        return done.backlog.to_vocode - request.backlog.to_vocode if is_divisible else 0
-    return round(done.audio_s / plan.spec.frame_s)
+    if plan.phase is Phase.VOCODER:
+        return sum(round(done.audio_s / plan.spec.frame_s) for done in progress.values())
+    if plan.phase is Phase.CONDITIONING or plan.spec.is_autoregressive:
+        return 0
+    made = (done.backlog.to_vocode - r.backlog.to_vocode for r, done in progress.items())
+    return sum(made) if plan.spec.limits[plan.phase].is_divisible else 0

@@ -66,7 +66,7 @@ class RunnerSpec:
         return self.limits[Phase.GENERATION].max_units_each == 1
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # each step makes one for each request, and a frozen one is slow to make
 class Backlog:
     """The work that one request could do now."""
 

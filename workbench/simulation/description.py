@@ -49,7 +49,10 @@ class ModelDescription(FileSection):
     frame_multiple: PositiveCount = 1
     first_frames: Count = 0
     text: TextRules | None = None
-    chars_per_s: Ratio = 15  # of its speech
+    chars_per_s: Annotated[float, Field(ge=0.1, le=1000)] = 15  # of its speech
+    segment_s: Annotated[float, Field(ge=0, le=60)] = (
+        0  # of audio, on top of a segment's characters
+    )
     generated_share: Ratio = 1  # frames generated for each that is heard, if silence is trimmed
     voices_are_networks: bool = False  # so that two voices cannot share a batch
     prompt: PromptRules | None = None

@@ -43,6 +43,8 @@ def _describe(error: ValidationError, kind: type[Card | Calibration]) -> str:
         return str(unknown_name("key", key, kind.model_fields if len(first["loc"]) == 1 else ()))
     if first["type"] == "missing":
         return f"It lacks {key!r}."
+    if first["input"] is None:
+        return f"{key!r} has no value."
     value = "" if isinstance(first["input"], dict) else f" is {reprlib.repr(first['input'])}"
     problem = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
     if first["type"] == "string_pattern_mismatch":

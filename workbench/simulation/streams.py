@@ -34,11 +34,12 @@ class SegmentCounter(Stream):
     ) -> None:
         self.runner, self.text_rules, self._generated_share = runner, rules, model.generated_share
         self._char_frames = 1 / (model.chars_per_s * runner.spec.frame_s * (options.speed or 1))
+        self._fixed_chars = model.segment_s * model.chars_per_s
         self._limits = runner.footprint.limits[Phase.GENERATION]
         self._frames = self._generated = self._vocoded = 0
 
     def add(self, segment: Segment) -> None:
-        self._frames = max(1, round(len(segment.text) * self._char_frames))
+        self._frames = max(1, round((self._fixed_chars + len(segment.text)) * self._char_frames))
 
     def generate(self, frames: int) -> None:
         limits, self._generated = self._limits, self._generated + frames

@@ -1,7 +1,7 @@
 """A passage: the stretch of text that the backbone speaks as one sequence."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from workbench.audio.chunk import WordTime, time_word
@@ -18,6 +18,7 @@ def text_length(text: str) -> int:
     return len(text.encode(errors="ignore")) + 2 * sum(map(str.isdecimal, text))
 
 
+@lru_cache(4096)  # every step asks for it, for each of its requests
 def frame_cap(length: int, frame_s: float, is_dummy: bool = False) -> int:
     """Limit a passage to about three times its usual length in frames.
 

@@ -177,7 +177,8 @@ class PassageStream(Stream):
 
     @property
     def to_generate(self) -> int:
-        if not self.passages or not (passage := self.passages[0]).sequence or self.to_prefill:
+        passage = self.passages[0] if self.passages else None
+        if not (passage and passage.sequence) or passage.sequence.to_prefill:
             return 0
         if passage.is_closed:
             return self._steps_left(passage)
@@ -209,7 +210,8 @@ class PassageStream(Stream):
 
     @property
     def kv_tokens(self) -> int:
-        return sum(passage.sequence.length for passage in self.passages if passage.sequence)
+        sequence = self.passages[0].sequence if self.passages else None  # no other has begun
+        return sequence.length if sequence else 0
 
     @property
     def held_bytes(self) -> int:
