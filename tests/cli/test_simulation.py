@@ -10,10 +10,11 @@ import workbench
 from benchmarks.harness import free_port
 from tests.server.clients import post
 from tests.simulation.machines import toy_machine
-from workbench import Result, WorkbenchError
+from workbench import Load, Result, WorkbenchError
 from workbench.cli import app
 
 TOY = "--model toy --device sim:toy.yaml"
+QUICK = "--prompts short.txt --target-ms 1500"
 LABEL = "a toy machine, calibrated"
 
 
@@ -22,6 +23,7 @@ def command(make_toy, tmp_path, monkeypatch, capsys):
     """Run a command line beside `toy.yaml`, and give what it printed."""
     monkeypatch.chdir(tmp_path)
     toy_machine(slower=5).save("toy.yaml")
+    (tmp_path / "short.txt").write_text("Hi there.")
 
     def command_(line, status=0):
         assert (app(shlex.split(line), standalone_mode=False) or 0) == status
@@ -41,8 +43,9 @@ def test_say_tells_silence_from_speech(command, caplog):
     assert "the audio is silence" in caplog.text
 
 
+@pytest.mark.slow
 def test_the_lab_and_a_replay_print_that_it_is_simulated(command):
-    printed = command(f"capacity {TOY} --trials 1 --trial-s 1 -o a.wbrun")
+    printed = command(f"capacity {TOY} --trials 1 --trial-s 1 {QUICK} -o a.wbrun")
     assert printed.startswith(f"Simulated ({LABEL}).")
     assert "Simulated (calibrated): p95 first audio against load" in printed
     assert command("replay a.wbrun -o a.csv") == printed
@@ -50,6 +53,27 @@ def test_the_lab_and_a_replay_print_that_it_is_simulated(command):
         command("replay a.wbrun -o a.wav")
     figures = json.loads(command(f"compare deadline fcfs {TOY} --requests 2 --replicas 2 --json"))
     assert (figures["basis"], figures["runs"][1]["settings"]["replicas"]) == ("calibrated", 2)
+    assert "Peak process RAM, all replicas" in command(f"bench {TOY} --requests 1 --replicas 2")
+
+
+def test_compare_takes_simulated_devices_as_contenders(command):
+    line = "compare sim:L4 sim:h100 --model qwen3-tts-1.7b --policy fcfs --requests 1 --json"
+    l4, h100 = runs = json.loads(command(line))["runs"]
+    assert [run["name"] for run in runs] == ["sim:L4", "sim:H100"]
+    assert {(run["settings"]["model"], run["settings"]["policy"]) for run in runs} == {
+        ("qwen3-tts-1.7b", "fcfs")
+    }
+    assert h100["x_realtime"] > 2 * l4["x_realtime"]
+
+
+def test_a_simulated_contender_takes_a_running_engines_settings_but_not_its_budget(
+    command, make_toy
+):
+    engine = make_toy(policy="fcfs", memory="5GiB")  # more than the toy machine has
+    result = workbench.compare(["deadline", "sim:toy.yaml"], Load(requests=1), engine=engine)
+    real, simulated = result.runs
+    assert (real.simulated, simulated.simulated.label) == (None, LABEL)
+    assert (simulated.settings["model"], simulated.settings["policy"]) == ("toy", "fcfs")
 
 
 @pytest.mark.parametrize(
@@ -58,6 +82,9 @@ def test_the_lab_and_a_replay_print_that_it_is_simulated(command):
         (f"bench {TOY} -o a.wbrun --listen", "no sound, so there is nothing for --listen"),
         (f"capacity {TOY} -o a.wbrun -o a.wav", "no sound, so there is nothing for 'a.wav'"),
         (f"compare deadline fcfs {TOY} -o a.wbrun -o a.mp3", "no sound"),
+        ("compare sim:L4 sim:H100 -o a.wbrun -o a.mp3", "no sound"),
+        ("compare sim:L4 sim:H100 --device cpu", "--device has no effect"),
+        ("compare sim:L4 sim:H1000 -o a.wbrun", "Nearest: H100"),
         ("check --device sim:H100", "a simulated device computes nothing"),
         ("voices bake mine af_heart --device sim:H100", "a simulated device has none"),
         (f"calibrate {TOY}", "nothing to measure"),
@@ -71,7 +98,7 @@ def test_the_lab_and_a_replay_print_that_it_is_simulated(command):
 def test_refusals_come_before_any_run(command, tmp_path, line, words):
     with pytest.raises(WorkbenchError, match=words):
         command(line)
-    assert [path.name for path in tmp_path.iterdir()] == ["toy.yaml"]
+    assert {path.name for path in tmp_path.iterdir()} == {"toy.yaml", "short.txt"}
 
 
 def test_plan_takes_a_cards_memory_and_dtype(command):
@@ -79,8 +106,9 @@ def test_plan_takes_a_cards_memory_and_dtype(command):
     assert (found["budget_bytes"], found["dtype"]) == (15 << 30, "float32")
 
 
+@pytest.mark.slow
 def test_size_counts_devices_and_writes_a_profile_that_starts(command, tmp_path):
-    line = "size toy --gpu toy.yaml --listeners 200 --json -o a.yaml -o a.html"
+    line = f"size toy --gpu toy.yaml --listeners 200 {QUICK} --json -o a.yaml -o a.html"
     figures = json.loads(command(line))
     devices, [card] = figures["devices"], figures["cards"]
     assert (figures["is_simulated"], figures["devices_range"]) == (True, [devices, devices])
@@ -109,18 +137,18 @@ def test_size_gives_an_estimate_as_a_range(run):
 
 @pytest.mark.slow
 def test_a_calibration_from_this_machine_or_from_a_run_can_be_simulated(command):
-    assert "Simulated" not in command("bench --requests 16 --concurrency 4 -o real.wbrun")
+    command("compare deadline sim:L4 --requests 16 --concurrency 4 -o real.wbrun")
     for source, name in (("--seconds 4", "live.yaml"), ("real.wbrun", "recorded.yaml")):
         assert f"--device sim:{name}" in command(f"calibrate {source} -o {name}")
         command(f"bench --requests 16 --concurrency 4 --device sim:{name} -o sim.wbrun --force")
-        real, simulated = (Result.open(f"{each}.wbrun").figures for each in ("real", "sim"))
-        assert simulated["basis"] == "calibrated"
+        real, simulated = (Result.open(f"{each}.wbrun").runs[0].figures for each in ("real", "sim"))
+        assert (real["basis"], simulated["basis"]) == ("measured", "calibrated")
         assert 1 / 3 < simulated["x_realtime"] / real["x_realtime"] < 3
 
 
 @pytest.mark.slow
 def test_tuning_in_simulation_writes_a_profile_for_the_real_card(command, tmp_path):
-    printed = command("capacity --model qwen3-tts-1.7b --device sim:L4 --tune --trial-s 5")
+    printed = command("capacity --model qwen3-tts-1.7b --device sim:L4 --tune")
     assert printed.startswith("Simulated (L4, estimated).")
     assert "device: cuda" in (tmp_path / "tuned.yaml").read_text()
 

@@ -49,8 +49,13 @@ def capacity(
         float, Option(min=1, max=600_000, help="The target for p95 first audio.")
     ] = _TARGET_MS,
     trial_s: Annotated[
-        float, Option(min=1, max=3600, help="Seconds of arrivals at each load. Longer is safer.")
-    ] = TRIAL_S,
+        float | None,
+        Option(
+            min=1,
+            max=3600,
+            help=f"Seconds of arrivals at each load ({TRIAL_S:g}). Longer is safer.",
+        ),
+    ] = None,
     trials: Annotated[
         int, Option(min=1, max=30, help="Loads to try, or more if the limit is far off.")
     ] = TRIALS,
@@ -83,14 +88,15 @@ def capacity(
 @with_groups
 def compare(
     contenders: Annotated[
-        list[str], Argument(help="Two to eight policies, profiles, models or servers' addresses.")
+        list[str],
+        Argument(help="Two to eight policies, profiles, models, servers' addresses or sim:GPUs."),
     ],
     traffic: PacedTrafficOptions,
     output: OutputOptions,
     engine: ServingOptions,
     server: CompareServerOptions,
 ) -> None:
-    """Give policies, profiles, models or servers the same traffic, and set them side by side.
+    """Give policies, profiles, models, servers or simulated devices the same traffic.
 
     With no --rate or --concurrency, 32 requests come at a time.
     """
@@ -105,7 +111,10 @@ def compare(
         refuse_given(vars(engine), "has no effect on a server")
     elif not any(map(is_url, contenders)):
         server.check_unused("needs a server's address among the contenders")
-        if (engine.device or "").startswith(SIMULATED):
+        if all(each.startswith(SIMULATED) for each in contenders):
+            refuse_given({"device": engine.device}, "has no effect when each contender is a device")
+            refuse_audio(output)
+        elif (engine.device or "").startswith(SIMULATED):
             refuse_audio(output)
     each = [server.endpoint(c, server.server_model) if is_url(c) else c for c in contenders]
     with progress_bar() as hooks:

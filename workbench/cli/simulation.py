@@ -4,7 +4,7 @@ import json
 import shlex
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -43,7 +43,7 @@ def calibrate(
 ) -> None:
     """Measure what steps cost on this device, for `--device sim:FILE` on any machine."""
     check_writable(output, "a calibration's", (".yaml", ".yml"), force)
-    own = {"voice": voice, "language_model": language_model}
+    own: dict[str, Any] = {"voice": voice, "language_model": language_model}
     if run:
         given = {**vars(engine), **own, "also": also or None, "ask": ask or None}
         refuse_given(given, "has no effect on a recorded run")

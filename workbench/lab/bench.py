@@ -58,8 +58,9 @@ def compare(
 
     A policy is a name or a function, a profile is a name, a file or a dict, and a model is a name,
     a path or a class. These run under the settings and the memory budget of `engine`, or else each
-    on a new `Engine(**options)`. The rest is as for `bench`, except that an error after the first
-    run is not raised: it is the result's `problem`.
+    on a new `Engine(**options)`. A name such as `sim:L4` is that simulated device. The rest is as
+    for `bench`, except that an error after the first run is not raised: it is the result's
+    `problem`.
     """
     if isinstance(contenders, str) or not isinstance(contenders, Sequence):
         contenders = [contenders]

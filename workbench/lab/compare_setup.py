@@ -1,4 +1,4 @@
-"""Sets up the policies, profiles and models of a comparison, all under the same conditions."""
+"""Sets up what a comparison sets side by side, all under the same conditions."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -15,6 +15,7 @@ from workbench.models.catalog import CATALOG, DEFAULT_MODEL, canonical_name, mod
 from workbench.models.runtime.devices import choose_placement
 from workbench.models.runtime.memory import read_memory
 from workbench.planning.profiles import (
+    Profile,
     choose_profile,
     full_name,
     is_profile,
@@ -24,7 +25,7 @@ from workbench.planning.profiles import (
 )
 from workbench.planning.settings import Settings
 from workbench.scheduler.policies import POLICIES, find_policy
-from workbench.simulation.device import find_simulated
+from workbench.simulation.device import SimulatedDevice, find_simulated
 from workbench.sizes import parse_amount, show, to_bytes
 
 _SHARED_KEYS = """model voice voices_dir device dtype policy memory load_format backend
@@ -62,6 +63,8 @@ class CompareSetup:
             self._functions.append(function)
             return name, self._policy_or_model("policy", name)
         name = as_name(given, "A contender")
+        if device := find_simulated(name):
+            return device.public_name, self._simulated(device)
         if name in POLICIES:
             return name, self._policy_or_model("policy", find_policy(name)[0])
         if is_profile(name):
@@ -71,6 +74,14 @@ class CompareSetup:
 
     def _model_name(self, model: type[Any]) -> str:
         return self._engine.bank.baker(model).name if self._engine else model_name(model)
+
+    def _simulated(self, device: SimulatedDevice) -> AbstractContextManager[Target]:
+        """It does not take a running engine's dtype or budget, which suit another device."""
+        shared: dict[str, Any] = {}
+        if engine := self._engine:
+            settings = self._base.model_copy(update={"dtype": None, "memory": None})
+            shared = {"profile": Profile(settings, {}), "replicas": engine.replication["replicas"]}
+        return self._new_engine(shared | self._options | {"device": device})
 
     def _policy_or_model(self, key: str, name: str) -> AbstractContextManager[Target]:
         options = self._options | {key: name}

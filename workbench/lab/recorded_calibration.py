@@ -15,11 +15,11 @@ from workbench.simulation.counts import shipped_counts
 
 
 def from_result(result: Result) -> Calibration:
-    """Its runs on the first one's hardware are used. A run does not describe its model, so that
-    must be one of the catalog's."""
-    if any(run.simulated for run in result.runs):
+    """Its real runs on the first one's hardware are used. A run does not describe its model, so
+    that must be one of the catalog's."""
+    if result.runs and all(run.simulated for run in result.runs):
         raise WorkbenchError("That run was simulated, so it measured nothing. Give a real one.")
-    runs = [run for run in result.runs if run.frames]
+    runs = [run for run in result.runs if run.frames and not run.simulated]
     if not runs:
         raise WorkbenchError("That run has no steps, as when it is of another server.")
     first, by_model = runs[0], defaultdict(list)

@@ -76,7 +76,8 @@ def _cells(f: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield f"{phase.title()} step, share of work", step
     if (peak := f["peak_memory"]) and peak["bytes"]:
         kind = "GPU memory" if peak["kind"] == "gpu" else "process RAM"
-        yield f"Peak {kind}", show(peak["bytes"])
+        scope = ", all replicas" if f["settings"].get("replicas") else ""
+        yield f"Peak {kind}{scope}", show(peak["bytes"])
     if f["word_error_rate"] is not None:
         yield "Word error rate", f"{f['word_error_rate']:.1%}"
 
