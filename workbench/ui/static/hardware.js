@@ -98,7 +98,7 @@ export class Hardware {
   #list(hello) {
     const [select, chosen] = [this.#ui.hardware, this.card];
     this.#hello = hello;
-    const own = new Option(hello.simulated ? `Shared: ${hello.simulated}` : "This machine", "");
+    const own = new Option(hello.simulated ? "Shared simulation" : "This machine", "");
     const cards = hello.cards.map((card) => new Option(card));
     select.replaceChildren(own, make("optgroup", { label: "Simulated" }, ...cards));
     select.value = chosen;
