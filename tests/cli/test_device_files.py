@@ -1,9 +1,10 @@
 """The files behind `--device sim:FILE`, as people type, save and damage them."""
 
 import pytest
+import yaml
 
 from tests.simulation.machines import toy_machine
-from workbench import WorkbenchError
+from workbench import Engine, WorkbenchError
 from workbench.simulation.device import find_simulated
 
 CARD = "name: 5090\nmemory: 32GiB\nbandwidth_gb_s: 1792\nfloat32_tflops: 105\n"
@@ -48,3 +49,16 @@ def test_a_mistake_is_named(tmp_path, kind, old, new, words):
     assert old in text
     with pytest.raises(WorkbenchError, match=words):
         read(tmp_path, text.replace(old, new))
+
+
+@pytest.mark.parametrize(("part", "key"), [("prompt", "fixed_tokens"), ("passages", "delay_steps")])
+def test_a_length_beyond_the_kv_cache_is_refused(tmp_path, part, key):
+    with Engine("qwen3-tts", device="sim:L4", threaded=False) as engine:
+        model = engine.core.model("qwen3-tts")
+    parts = {"description": model.description, "footprint": model.footprint}
+    models = {"qwen3-tts": toy_machine().models["toy"].model_copy(update=parts)}
+    written = yaml.safe_load(toy_machine().model_copy(update={"models": models}).to_yaml())
+    assert read(tmp_path, yaml.safe_dump(written)).models == models
+    written["models"]["qwen3-tts"]["description"][part][key] = 10**7
+    with pytest.raises(WorkbenchError, match=f"{key} is more than"):
+        read(tmp_path, yaml.safe_dump(written))

@@ -70,6 +70,10 @@ class CalibratedModel(FileSection):
         has_prompt = model.passages is not None or model.text is None
         if not (has_prompt == bool(model.prompt) == bool(footprint.kv)):
             raise ValueError("its description and its footprint disagree about a KV cache")
+        rules = dict(model.prompt or ()) | dict(model.passages or ())
+        for key in ("fixed_tokens", "delay_steps", "lookahead_frames", "lead_tokens"):
+            if footprint.kv and (rules.get(key) or 0) > footprint.kv.most_tokens:
+                raise ValueError(f"its {key} is more than its KV cache's most_tokens")
         counts = [footprint.segment_chars, 1000 * footprint.frame_s]
         counts += [model.text.max_chars, *model.text.opening_chars] if model.text else []
         counts += [kv.token_bytes, kv.usual_tokens, kv.least_tokens] if (kv := footprint.kv) else []
