@@ -44,7 +44,6 @@ MODELS = [
 ]
 _TEXTS = "Hi there, at last.", "The boats lay still under a thin grey mist until the wind turned."
 _BATCHES, _SMALL_BATCHES, _CHUNKS = (1, 4, 16), (1, 2, 4), (1, 4, 8)
-_LONG_PROMPT = 128
 _TOLERANCE = 0.03  # real weights give slightly other lengths on another CPU
 
 
@@ -103,8 +102,7 @@ def _speak(samples, streams, text):
         runner.condition(batch)
     for stream in streams:
         stream.flush()
-    if streams[0].to_prefill > _LONG_PROMPT:  # or every prefill is padded to the same size
-        samples.run_all(Phase.CONDITIONING, "prefill", streams, lambda _: _LONG_PROMPT // 4)
+    # In parts, or a long prompt's prefills would all be padded to one size.
     for most in itertools.chain([16, 48], itertools.repeat(sys.maxsize)):
         if not samples.run_all(
             Phase.CONDITIONING, "prefill", streams, lambda s, n=most: min(n, s.to_prefill)

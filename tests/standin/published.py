@@ -44,7 +44,7 @@ def main():
     standin.install()
     with mock.patch.object(selection, "load_fused", side_effect=ImportError):
         unfused = make_counts.count_model("qwen3-tts", "")  # as faster-qwen3-tts's kernels are
-    with mock.patch.object(device, "shipped_counts", lambda: [unfused]):
+    with mock.patch.object(device, "shipped_counts", return_value=[unfused]):
         for card, (first_s, speed) in _FASTER.items():
             runs = _bench("qwen3-tts", card, workbench.Load(requests=8), _EIGHT_FRAMES)
             found = [each["first_audio_s"]["p50"] for each in runs]

@@ -36,7 +36,7 @@ def test_the_shipped_counts_are_not_stale(key):
 
 
 def test_the_large_qwens_counts_agree_with_its_config():
-    """A frame reads the talker's 1.41 billion weights once, and the predictor's 79 million 15 times."""
+    """A frame reads the talker's 1.41 billion weights, and 15 times the predictor's 79 million."""
     step = shipped(*QUICK).steps["bfloat16"]
     weights = 1.41e9 + 15 * 79e6
     assert step["generation"].bytes.step == pytest.approx(2 * weights, rel=0.05)
