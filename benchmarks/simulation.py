@@ -13,6 +13,7 @@ import workbench
 from benchmarks.device import Device, describe
 from benchmarks.kokoro_files import kokoro_voices
 from workbench.lab.answer_target import AnswerTarget
+from workbench.lab.calibrate import fit_target, on_this_machine
 from workbench.lab.load_generator import run_load
 from workbench.lab.progress import ProgressTracker
 from workbench.lab.search import CapacitySearch
@@ -30,7 +31,7 @@ _TEXTS = (
 # For each model: the words of a text, and the target for first audio.
 _MODELS = {"piper": (99, 0.5), "kokoro": (5, 2.0), "language": (99, 1.0), "qwen3-tts": (1, 5.0)}
 _POLICIES = "deadline", "round-robin", "fcfs"
-_SHARES = 0.5, 0.85
+_SHARES, _REPLAYED_SHARE = (0.5, 0.85), 0.6
 _AT_ONCE, _LEAST_REQUESTS = 8, 12
 
 _Row = dict[str, Any]
@@ -45,13 +46,17 @@ def _open(model: str, device: str) -> tuple[workbench.Engine, Callable[..., Engi
     return workbench.Engine(model, device=device, voices_dir=voices_dir, **options), EngineTarget
 
 
+def _load(model: str) -> workbench.Load:
+    words, _ = _MODELS[model]
+    prompts = [" ".join(text.split()[:words]).rstrip(",.?") + "." for text in _TEXTS]
+    return workbench.Load(prompts=prompts, seed=7, timeout_s=600)
+
+
 def _compare(
     real: EngineTarget, simulated: EngineTarget, model: str, seconds: float, repeats: int
 ) -> Iterator[tuple[str, list[float], float]]:
     """Each figure's name, its measurements and its prediction."""
-    words, target_s = _MODELS[model]
-    prompts = [" ".join(text.split()[:words]).rstrip(",.?") + "." for text in _TEXTS]
-    base, tracker = workbench.Load(prompts=prompts, seed=7, timeout_s=600), ProgressTracker()
+    base, target_s, tracker = _load(model), _MODELS[model][1], ProgressTracker()
 
     def run(target: EngineTarget, **pace: float) -> dict[str, Any]:
         return run_load(target, base.changed(**pace), tracker, keeps_audio=False).figures
@@ -96,6 +101,29 @@ def validate(model: str, device: str, seconds: float, repeats: int) -> Iterator[
                 }
 
 
+def replay(model: str, device: str, seconds: float) -> Iterator[str]:
+    """Simulate runs with their own step costs, so that a change in the machine's speed cancels."""
+    engine, make_target = _open(model, device)
+    with engine:
+        real, tracker = make_target(engine), ProgressTracker()
+        for policy in _POLICIES:
+            engine.policy = policy
+            full = run_load(real, _load(model).changed(requests=8, concurrency=_AT_ONCE), tracker)
+            rate = _REPLAYED_SHARE * full.figures["requests_per_s"]
+            count = max(_LEAST_REQUESTS, round(rate * seconds))
+            load = _load(model).changed(rate=rate, requests=count, warm_up=2)
+            run = run_load(real, load, tracker, keeps_audio=False)
+            costs = {real.model: fit_target(real, [run])}
+            if engine.model not in costs:  # a simulated engine warms its speech model up
+                costs |= workbench.calibrate(engine, seconds=1).models
+            options: dict[str, Any] = {"policy": policy, "threaded": False}
+            twin = workbench.Engine(engine.model, device=on_this_machine(engine, costs), **options)
+            again = run_load(make_target(twin), load, tracker)
+            measured, predicted = (each.figures["first_audio_s"] for each in (run, again))
+            errors = (f"{predicted[level] / measured[level] - 1:+.0%}" for level in ("p50", "p95"))
+            yield f"| {model} | {policy} | {' | '.join(errors)} |"
+
+
 def _print_table(rows: list[_Row]) -> None:
     figures = ["capacity", "throughput"]
     figures += [f"{level} at {share:.0%}" for share in _SHARES for level in ("p50", "p95")]
@@ -115,8 +143,13 @@ def main(
     models: Annotated[list[str] | None, typer.Argument(help=", ".join(_MODELS))] = None,
     seconds: Annotated[float, typer.Option(help="Of each run. A calibration has four times.")] = 10,
     repeats: Annotated[int, typer.Option(min=1, help="Of each real run, for its spread.")] = 2,
+    own_costs: Annotated[bool, typer.Option(help="Calibrate from each run itself.")] = False,
     device: Device = "cpu",
 ) -> None:
+    if own_costs:
+        for model in models or _MODELS:
+            print(*replay(model, device, seconds), sep="\n", flush=True)
+        return
     rows = []
     for model in models or _MODELS:
         for row in validate(model, device, seconds, repeats):

@@ -37,6 +37,10 @@ async def _share_of_a_core(card: str) -> float:
 
 def main() -> None:
     print(describe_machine())
+    with workbench.Engine("piper") as real:
+        piper = workbench.Engine(device=workbench.calibrate(real, seconds=8), threaded=False)
+    _timed("Piper, calibrated, capacity", partial(workbench.capacity, piper))
+    _timed("Piper, calibrated, capacity with tuning", partial(workbench.capacity, piper, tune=True))
     for card in ("L4", "H100"):
         engine = workbench.Engine(_MODEL, device=f"sim:{card}", threaded=False)
         _timed(f"{card}, capacity", partial(workbench.capacity, engine))

@@ -11,6 +11,7 @@ from workbench.lab.experiments import EXPERIMENTS, Scorecard
 from workbench.lab.frame_types import FRAME_S, steps_in
 from workbench.lab.frames import FrameMaker
 from workbench.lab.simulated import event_loop
+from workbench.scheduler.records import StepRecord
 from workbench.ui.backend.live_frames import MergingFrameMaker
 
 
@@ -45,6 +46,18 @@ def test_the_first_setup_makes_listeners_wait_longer(name, times_longer):
     if name in ("batching", "pool"):
         assert worse["batches"]["vocoder"] == 1
         assert better["batches"]["vocoder"] > 8
+
+
+def test_the_first_chunks_have_the_sizes_on_their_labels():
+    def first_frames(setup):
+        options = {"profile": setup.profile, "device": f"sim:{experiment.card}", "threaded": False}
+        engine = workbench.Engine(experiment.model, **options)
+        engine.speak("The boats lay still under a thin grey mist.").result()
+        steps = (record for record in engine.records()[0] if isinstance(record, StepRecord))
+        return next(step.rows[0].units for step in steps if step.rows[0].audio_s)
+
+    experiment = EXPERIMENTS["first-chunk"]
+    assert [*map(first_frames, experiment.setups)] == [25, 1]
 
 
 def test_the_pools_first_setup_is_the_largest_that_starts():

@@ -128,7 +128,9 @@ def test_a_simulation_is_one_visitors_own_and_ends_with_their_page(public, piper
                 one, "lab failed", type="lab start", task="bench", model="moss-tts"
             )
             assert (piper.policy, num_simulators()) == ("deadline", 1)
-            assert "qwen3-tts-1.7b" not in piper.entries
+            assert not [
+                name for name, own in piper.snapshot().models.items() if own.kv and "qwen" in name
+            ]
         wait_until(lambda: num_simulators() == 0)
         send(other, type="crowd", size=2)
         seen = read_until(other, "frame", lambda frame: frame["crowd"] == 2)

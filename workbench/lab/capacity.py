@@ -37,7 +37,7 @@ def capacity(
     search = CapacitySearch.of(as_target(target, model), load or Load(), target_s, trial_s, trials)
     tracker = ProgressTracker(progress, cancel)
     if not tune:
-        return search.run(tracker)
+        return search.run_with_range(tracker)
     if not isinstance(search.target, EngineTarget):
         raise WorkbenchError("Only our own engine can be tuned. Leave out the server, or tuning.")
     from workbench.lab import tuning

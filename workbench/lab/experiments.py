@@ -48,11 +48,11 @@ EXPERIMENTS = {
         "First chunk",
         "Watch first audio, and press Speak. Nothing plays until the first chunk is whole, so "
         "each frame in it adds a step to the wait.",
-        "L4",
-        "qwen3-tts",
+        "L40S",
+        "xtts-v2",  # Qwen3-TTS's chunks have at most 12 frames
         8,
         (
-            Setup("25 frames", {"chunks": {"first_s": 2.0}}),
+            Setup("25 frames", {"chunks": {"first_s": 1.15}}),
             Setup("From 1 frame"),
         ),
     ),

@@ -18,7 +18,7 @@ _ALONE_REQUESTS = 5
 _LEAST_REQUESTS = 20  # with fewer, the 95th percentile would be the maximum
 _WARM_UP_SHARE = 0.4  # of the requests that count
 _SATURATING_REQUESTS = 64
-_CLOSE_ENOUGH_FOR_AN_ESTIMATE, _CLOSE_ENOUGH_FOR_AN_END = 1.08, 1.15
+_CLOSE_ENOUGH_FOR_AN_ESTIMATE, _CLOSE_ENOUGH_FOR_AN_END = 1.08, 1.2
 _ESTIMATE_TRIAL_S = 8.0
 _TARGETS_IN_A_TRIAL = 16  # so that a queue which grows by a sixteenth of the load misses the target
 
@@ -54,32 +54,37 @@ class CapacitySearch:
             return replace(search, trial_s=shorter_s, close_enough=_CLOSE_ENOUGH_FOR_AN_ESTIMATE)
         return search
 
-    def run(self, tracker: ProgressTracker, first_rate: float | None = None) -> CapacityResult:
-        """If the target is an estimate, also search more roughly at each end of its range."""
-        ends = self.target.range_ends()
-        found = self._search(tracker.subtask(0, 0.5 if ends else 1), first_rate, True)
-        rates = []
-        for done, (outlook, end) in enumerate(ends.items(), start=2):
+    def run_with_range(self, tracker: ProgressTracker) -> CapacityResult:
+        is_estimate = self.target.simulated and self.target.simulated.basis == "estimated"
+        share = 0.6 if is_estimate else 1
+        return self.with_range(self.run(tracker.subtask(0, share)), tracker.subtask(share, 1))
+
+    def with_range(self, found: CapacityResult, tracker: ProgressTracker) -> CapacityResult:
+        """If the target is an estimate, search more roughly at each end of its range."""
+        ends, rates = self.target.range_ends(), [found.rate]
+        for done, (outlook, end) in enumerate(ends.items()):
             search = replace(self, target=end, close_enough=_CLOSE_ENOUGH_FOR_AN_END)
-            subtask = tracker.subtask(done / 4, (done + 1) / 4, outlook)
-            rates.append(search._search(subtask, None, False).rate)
+            subtask = tracker.subtask(done / 2, (done + 1) / 2, outlook)
+            rates.append(search.run(subtask, keeps_details=False).rate)
         if not ends or tracker.is_cancelled:
             return replace(found, is_cancelled=found.is_cancelled or bool(ends))
-        return replace(found, rate_range=(min(*rates, found.rate), max(*rates, found.rate)))
+        return replace(found, rate_range=(min(rates), max(rates)))
 
-    def _search(
-        self, tracker: ProgressTracker, first_rate: float | None, keeps_details: bool
+    def run(
+        self, tracker: ProgressTracker, first_rate: float | None = None, keeps_details: bool = True
     ) -> CapacityResult:
         """Move the rate in growing steps until one passes and one misses, and then bisect."""
         load = self.load.changed(requests=_ALONE_REQUESTS, warm_up=0, burst=1)
-        alone = run_load(self.target, load, tracker.subtask(0, 0.03, "alone"), "alone")
+        subtask = tracker.subtask(0, 0.03, "alone")
+        alone = run_load(self.target, load, subtask, "alone", keeps_frames=keeps_details)
         found = CapacityResult([] if alone.is_cancelled else [alone], target_s=self.target_s)
         if alone.is_cancelled or self._is_hopeless(alone):
             return replace(found, is_cancelled=alone.is_cancelled)
         rate, step = first_rate or alone.figures["requests_per_s"], self.first_step
+        growth = 1.6
         if self.target.simulated:  # light loads take longest to simulate, and say least
             rate = first_rate or self._saturated_rate(tracker.subtask(0.03, 0.03))
-            step = 0.99 * self.close_enough
+            step, growth = 0.99 * self.close_enough, 2.5
         passed, missed, done = 0.0, math.inf, 0
         while done < self.trials:
             span = (0.03 + 0.97 * n / self.trials for n in (done, done + 1))
@@ -103,7 +108,7 @@ class CapacitySearch:
             if passed and missed < math.inf:
                 rate = math.sqrt(passed * missed)
             else:
-                rate, step = rate * step if passed else rate / step, min(4.0, step**1.6)
+                rate, step = rate * step if passed else rate / step, min(4.0, step**growth)
         return found
 
     def trial(self, rate: float, tracker: ProgressTracker, keeps_details: bool = True) -> Run:

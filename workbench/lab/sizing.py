@@ -119,7 +119,7 @@ def _size_one(
         return DeviceSizing(device.name, device.basis, binds="memory", problem=str(error))
     target = EngineTarget(engine)
     search = CapacitySearch.of(target, question.load, question.target_s, None, TRIALS)
-    found = search.run(tracker.subtask(0, 0.75))
+    found = search.run_with_range(tracker.subtask(0, 0.75))
     if found.problem:
         raise WorkbenchError(found.problem)
 

@@ -49,7 +49,7 @@ def tune(search: CapacitySearch, target: EngineTarget, tracker: ProgressTracker)
     before = search.run(tracker.subtask(0, 0.4))
     hardest = before.limit or before.best
     if before.is_cancelled or before.problem or not (hardest and (rate := hardest.load.rate)):
-        return before
+        return search.with_range(before, tracker.subtask(0.4, 1))
     result = replace(before, profile=as_yaml(present), untuned_rate=before.rate)
     try:
         device = engine.simulated or _calibrated(target, before)
@@ -60,15 +60,18 @@ def tune(search: CapacitySearch, target: EngineTarget, tracker: ProgressTracker)
         best = _best_keys(trying, present, hardest, [*_changes(target)], tracker.subtask(0.45, 0.6))
         if tracker.is_cancelled:
             return replace(before, is_cancelled=True)
+        ranging = tracker.subtask(0.9 if engine.simulated else 1, 1)
         if best is present:
-            return result
-        confirming = trying if engine.simulated else for_real
-        after = confirming(best).run(tracker.subtask(0.6, 1, "tuned"), first_rate=rate)
+            return search.with_range(result, ranging)
+        tuned = (trying if engine.simulated else for_real)(best)
+        subtask = tracker.subtask(0.6, 0.9 if engine.simulated else 1, "tuned")
+        after = tuned.run(subtask, first_rate=None if engine.simulated else rate)
         if after.rate > _LEAST_GAIN * before.rate:
-            return replace(after, profile=as_yaml(best), untuned_rate=before.rate)
+            after = replace(after, profile=as_yaml(best), untuned_rate=before.rate)
+            return tuned.with_range(after, ranging)
         if after.is_cancelled or after.problem:
             return replace(before, is_cancelled=after.is_cancelled, problem=after.problem)
-        return result
+        return search.with_range(result, ranging)
     except WorkbenchError as error:
         return replace(before, problem=str(error))
     finally:

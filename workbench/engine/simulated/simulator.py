@@ -17,7 +17,8 @@ from workbench.scheduler.work import IDLE_TEXT_S
 from workbench.simulation.runner import SimulatedRunner
 
 _log = logging.getLogger(__name__)
-_LEAST_SLEEP_S = 0.002  # in real time, events that are closer than this are handled together
+# In real time, events that are this close are handled together: waking is much of their cost.
+_LEAST_SLEEP_S, _CROWD_SLEEP_S, _CROWD = 0.002, 0.015, 16
 _MOST_LAG_S = 0.25  # a simulation that falls further behind real time does not make it up
 COLD_S = 0.02  # a step is `after_idle` if the device has had nothing to do for this long
 _LEAST_STEP_S = 1e-6
@@ -136,9 +137,9 @@ class Simulator:
                     self._horizon_s = next_s = self._handle_events()
                     wait_s = next_s - time.perf_counter() - self._offset_s
                     if wait_s > 0 and self.table.is_running and not self.table.orphans:
-                        self.table.lock.wait(
-                            max(wait_s, _LEAST_SLEEP_S) if next_s < math.inf else None
-                        )
+                        is_crowded = len(self.table.requests) > _CROWD
+                        least_s = _CROWD_SLEEP_S if is_crowded else _LEAST_SLEEP_S
+                        self.table.lock.wait(max(wait_s, least_s) if next_s < math.inf else None)
                 if wait_s < -_MOST_LAG_S:
                     self._offset_s += wait_s
                     time.sleep(_LEAST_SLEEP_S)  # or callers might never get the lock
