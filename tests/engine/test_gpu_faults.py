@@ -10,6 +10,7 @@ import workbench
 from tests import toy
 from tests.helpers import TEXT, loaded_runner, wait_until
 from tests.standin import cuda
+from workbench.engine.request_table import RequestTable
 from workbench.errors import FaultError, WorkbenchError
 from workbench.models.catalog import CATALOG
 from workbench.models.runtime.devices import fatal_gpu_error
@@ -139,8 +140,7 @@ def test_the_warm_up_learns_a_full_batch_and_not_the_set_up(make_on_gpu, monkeyp
 
     for name in unused:
         monkeypatch.setattr(toy.ToyRunner, name, timed(name, getattr(toy.ToyRunner, name)))
-    for module in ("loop", "model_step"):
-        monkeypatch.setattr(f"workbench.engine.{module}.clock", lambda: now_s[0])
+    monkeypatch.setattr(RequestTable.__init__, "__defaults__", (lambda: now_s[0],))  # its clock
     costs = loaded_runner(engine := make_on_gpu()).costs
     assert costs.phases[Phase.GENERATION].predict_s(32, 32) == pytest.approx(0.037, rel=0.2)
     assert costs.longest_step_s < 0.1

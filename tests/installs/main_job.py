@@ -37,7 +37,8 @@ def command(*arguments):
 
 assert Path(workbench.__file__).is_relative_to(sys.prefix)
 for module in pkgutil.walk_packages(workbench.__path__, "workbench."):
-    if not module.name.endswith("__main__"):
+    lacks_triton = ".fused." in module.name and not importlib.util.find_spec("triton")
+    if not (module.name.endswith("__main__") or lacks_triton):  # a CPU build of torch has none
         importlib.import_module(module.name)
 
 exec(re.search(r"```python\n(.*?)```", Path(readme).read_text("utf-8"), re.DOTALL)[1])

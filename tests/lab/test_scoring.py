@@ -1,4 +1,5 @@
 import math
+import time
 
 import numpy as np
 import pytest
@@ -70,7 +71,7 @@ def test_audible_is_two_windows_above_minus_45_db():
 def test_the_opening_silence_is_the_same_however_the_audio_is_cut(start, length, cuts):
     samples = np.zeros(2000, np.float32)
     samples[start : start + length] = 0.1
-    recorder = _ChunkRecorder(0, kept=None)
+    recorder = _ChunkRecorder(time.perf_counter, 0, kept=None)
     for piece in np.split(samples, sorted(cuts)):
         recorder.add(AudioChunk(piece, 8000))
     assert recorder.silence_s == pytest.approx(opening_silence_s(AudioChunk(samples, 8000)))

@@ -73,7 +73,7 @@ def test_a_step_has_few_copies_and_no_float64_or_tf32(engine, found, size):
 def test_a_step_waits_for_its_last_launch(engine, monkeypatch):
     speech, launch, syncs, phases = engine.speak("No.", speed=4), cuda._launch, [], set()
     monkeypatch.setattr(
-        cuda, "_launch", lambda *a: (syncs.append(cuda.counts["syncs"]), launch(*a))
+        cuda, "_launch", lambda *a, **k: (syncs.append(cuda.counts["syncs"]), launch(*a, **k))
     )
     for step in iter(engine.step, None):
         assert cuda.counts["syncs"] > syncs[-1], step.phase

@@ -33,7 +33,9 @@ class ProgressTracker:
         return replace(self, _span=(self._at(start), self._at(end)), _label=label)
 
     def run(
-        self, work: Coroutine[Any, Any, _T], new_loop: Callable[[], asyncio.AbstractEventLoop]
+        self,
+        work: Coroutine[Any, Any, _T],
+        new_loop: Callable[[], asyncio.AbstractEventLoop] = asyncio.new_event_loop,
     ) -> _T:
         """Run on a new thread's event loop, since the caller's may have a running one (Jupyter)."""
 

@@ -63,7 +63,8 @@ def test_finish_reasons_and_usage(make_qwen, clip, monkeypatch):
 
 def test_a_long_text_is_spoken_in_passages_with_its_pauses(make_qwen, monkeypatch):
     monkeypatch.setattr(
-        "workbench.models.autoregressive.stream.frame_cap", lambda weight, *_: weight // 50 + 2
+        "workbench.models.autoregressive.passage_stream.frame_cap",
+        lambda weight, *_: weight // 50 + 2,
     )
     engine = never_end(make_qwen(), monkeypatch)
     text = f"# Title\n{' '.join(PROMPTS)} [pause 2s] The **end**."

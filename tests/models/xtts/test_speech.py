@@ -53,7 +53,7 @@ def test_each_frame_decoded_as_early_as_it_may_be_equals_the_whole(make_xtts, sp
 
 def test_a_sentence_that_grows_when_spelled_out_is_divided(make_xtts, monkeypatch):
     engine, seen, prompt = make_xtts(), [], XttsStream.prompt
-    monkeypatch.setattr("workbench.models.autoregressive.stream.frame_cap", lambda *_: 1)
+    monkeypatch.setattr("workbench.models.autoregressive.passage_stream.frame_cap", lambda *_: 1)
     monkeypatch.setattr(XttsStream, "prompt", lambda *a: seen.append(a[1]) or prompt(*a))
     typed = ["7777"] * 12
     clip = engine.speak(" ".join(typed), language="it").result()
