@@ -89,7 +89,7 @@ def test_a_simulated_stream_takes_the_steps_of_the_real_one(family, tmp_path):
     def prompt(steps):
         return sum(units for phase, units in steps if phase is Phase.CONDITIONING)
 
-    assert later(found) == later(real) != later(steps_of(simulated, TEXT + " again")[0])
+    assert later(found) == later(real) != later(steps_of(simulated, "The boats")[0])
     assert prompt(found) == pytest.approx(prompt(real), rel=0.15, abs=3)
     assert found_s == pytest.approx(real_s, rel=0.02)
 
