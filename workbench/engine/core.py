@@ -138,6 +138,8 @@ class EngineCore:
         realtime: bool = True,
         normalize: bool = True,
         pronunciations: Mapping[str, str] | None = None,
+        priority: int = 0,
+        tags: Mapping[str, str] | None = None,
         serial: int = 0,
     ) -> Request:
         """With no `text`, the caller pushes it in pieces. With no `serial`, it takes the next."""
@@ -149,7 +151,9 @@ class EngineCore:
                 if text is not None:
                     stream.expect_whole_text()
                     queue.push(text, last=True)
-                return self._add(request_id, serial, submitted_s, realtime, options, stream, queue)
+                request = Request(self.table, request_id, serial, realtime, submitted_s)
+                request.priority, request.tags = priority, tags or {}
+                return self._add(request, options, stream, queue)
             except BaseException:
                 stream.close()
                 raise
@@ -173,8 +177,8 @@ class EngineCore:
     ) -> Request:
         with self.loaded_models.pinning():
             answer = self._open_answer(model, options, question, system, history, max_tokens, stops)
-            stream, queue = answer.stream, TextQueue.ended()
-            request = self._add(request_id, serial, submitted_s, True, options, stream, queue)
+            request = Request(self.table, request_id, serial, True, submitted_s)
+            self._add(request, options, answer.stream, TextQueue.ended())
         request.pieces, request.tokens = answer.pieces, answer.tokens
         return request
 
@@ -193,21 +197,13 @@ class EngineCore:
         return AnswerStream(stream, stream.text.pieces, stream.tokens)
 
     def _add(
-        self,
-        request_id: str,
-        serial: int,
-        submitted_s: float,
-        realtime: bool,
-        options: SpeechOptions,
-        stream: Stream,
-        text: TextQueue,
+        self, request: Request, options: SpeechOptions, stream: Stream, text: TextQueue
     ) -> Request:
         speed = options.speed or 1.0
         with self.table.lock:  # so that the budget cannot fall between the check and the rest
             self.loaded_models.check_request(stream, worst_bytes(stream, text, speed))
-            self.check_can_add(request_id)
-            serial = serial or self.table.journal.next_serial()
-            request = Request(self.table, request_id, serial, realtime, submitted_s)
+            self.check_can_add(request.id)
+            request.serial = request.serial or self.table.journal.next_serial()
             request.wait_until = self._stepper() or request.wait_until
             request.schedule(self.scheduler, stream, text, speed)
             return request

@@ -23,6 +23,7 @@ from workbench.engine.speech import Speech
 from workbench.engine.text_input import TextInput
 from workbench.errors import WorkbenchError
 from workbench.files import as_name
+from workbench.labels import check_priority, check_tags
 from workbench.models.catalog import ModelName
 from workbench.models.contract import SpeechOptions, Voice
 from workbench.planning.profiles import Profile, choose_profile
@@ -207,6 +208,8 @@ class Engine:
         speed: float | None = None,
         seed: int | None = None,
         realtime: bool = True,
+        priority: int = 0,
+        tags: Mapping[str, str] | None = None,
         request_id: str | None = None,
         normalize: bool = True,
         pronunciations: Mapping[str, str] | None = None,
@@ -222,6 +225,7 @@ class Engine:
 
         `voice` is a name, a blend, `seed:N` or a raw embedding.
         `realtime=False` is for work that nobody is listening to, which yields to listeners.
+        A higher `priority` starts first. `tags` are labels, for policies and for `history`.
         `normalize=False` leaves numbers, abbreviations and markup as they were typed.
         `family_options` are those that the model's family declares for itself. It raises
         `WorkbenchError` for an option that the model lacks, and `QueueFullError` if it is full.
@@ -234,6 +238,7 @@ class Engine:
         if isinstance(text, str):
             check_length(len(text))
         request_id = check_id(request_id)
+        priority, tags = check_priority(priority), check_tags(tags)
         self._core.check_can_add(request_id)  # before any download
         baker = self.bank.baker(model)
         common = {
@@ -255,6 +260,8 @@ class Engine:
             text=text if isinstance(text, str) else None,
             voice=baker.model.default_voice if voice is None else voice,
             realtime=realtime,
+            priority=priority,
+            tags=tags,
             normalize=normalize,
             pronunciations=pronunciations,
         )

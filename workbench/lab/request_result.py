@@ -20,10 +20,16 @@ class RequestResult(BaseModel):
     planned_s: float
     ended_s: float
     left_s: float | None  # when its listener hung up, which may be after all of its audio had come
-    outcome: Literal["finished", "hung up", "failed"]
+    outcome: Literal["finished", "hung up", "failed", "running"]
     error: str
     chunks: list[tuple[float, NonNegativeFloat]]  # when each came, and its length
     silence_s: float | None  # at the start of its audio; None if nothing in it is audible
+    id: str = ""
+    model: str = ""
+    priority: int = 0
+    tags: dict[str, str] = {}
+    chars: int | None = None  # set where `text` was not kept
+    text_s: float = 0.0  # how long its text took to come, if that was streamed
 
     @cached_property
     def gaps_s(self) -> list[float]:

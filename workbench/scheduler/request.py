@@ -1,5 +1,6 @@
 """The part of a request that the scheduler reads and writes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from workbench.scheduler.playback import Playback
@@ -19,6 +20,8 @@ class RequestState:
     serial: int  # order of arrival; records carry this, never the caller's id or text
     realtime: bool
     submitted_s: float
+    priority: int = 0  # a higher one starts first
+    tags: Mapping[str, str] = field(default_factory=dict)
     spec: RunnerSpec = field(init=False)  # from `Scheduler.add`
     backlog: Backlog = field(default_factory=Backlog)
     playback: Playback = field(default_factory=Playback)
