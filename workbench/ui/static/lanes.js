@@ -17,7 +17,7 @@ export class Lanes {
       if (event.kind === "arrival") this.#open(event.serial, event.at_s, event).sawArrival = true;
       else if (event.kind === "step") this.#addStep(event);
       else if (event.kind === "memory") this.#noteWait(event);
-      else this.#close(event);
+      else if (event.kind === "departure") this.#close(event);
     }
     const oldest = now_s - WINDOW_S;
     const dryS = new Map(dry);
