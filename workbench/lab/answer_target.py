@@ -21,11 +21,11 @@ class AnswerTarget(EngineTarget):
 
     @asynccontextmanager
     async def open(self, spec: RequestSpec, planned_s: float) -> AsyncIterator[AudioResponse]:
-        await self._wait_for_host()
+        await self._wait_for_host(self.model)
         question = f"Write a long story that begins: {spec.text}"
         options = {"model": self.model, "max_tokens": ANSWER_TOKENS, "seed": spec.seed}
         async with asking(self.engine, question, **options) as answer:
-            yield AudioResponse((_TOKEN async for _ in answer), answer.serial)
+            yield AudioResponse((_TOKEN async for _ in answer), answer.serial, id=answer.id)
 
     def _dummy_caveat(self) -> str:
         return ""

@@ -13,7 +13,7 @@ from workbench.errors import WorkbenchError
 from workbench.lab.load import RequestSpec
 from workbench.lab.request_result import RequestResult
 from workbench.lab.run_audio import MAX_KEPT_S
-from workbench.lab.targets import Target
+from workbench.lab.targets import AudioResponse, Target
 
 _MAX_AUDIO_S = 3600.0  # no prompt is this long, so a server that gets here will never stop
 _AUDIBLE_RMS, _WINDOW_S = 10 ** (-45 / 20), 0.01
@@ -58,15 +58,16 @@ async def send_request(
     kept: list[AudioChunk] | None = None,
 ) -> RequestResult:
     """A failure is in the result, and is not raised. The audio's start is appended to `kept`."""
-    recorder, serial, language, error = _ChunkRecorder(target.clock, origin_s, kept), None, None, ""
+    recorder, error = _ChunkRecorder(target.clock, origin_s, kept), ""
+    reply: AudioResponse | None = None
     now_s, leaves_s = asyncio.get_running_loop().time, math.inf
-    written_s = now_s() + spec.tokens()[-1][0]
+    text_s = spec.tokens()[-1][0]
+    written_s = now_s() + text_s
     try:
         async with (
             asyncio.timeout_at(written_s + spec.timeout_s) as timeout,
             target.open(spec, planned_s) as reply,
         ):
-            serial, language = reply.serial, reply.language
             recorder.silence_s = 0.0 if target.is_silent else None
             async for chunk in reply.chunks:
                 if not recorder.times and spec.hangs_up_s is not None:
@@ -87,8 +88,8 @@ async def send_request(
     return RequestResult(
         text=spec.text,
         voice=spec.voice,
-        language=language,
-        serial=serial,
+        language=reply.language if reply else None,
+        serial=reply.serial if reply else None,
         planned_s=planned_s - origin_s,
         ended_s=target.clock() - origin_s,
         left_s=None if error or spec.hangs_up_s is None else recorder.times[0][0] + spec.hangs_up_s,
@@ -96,6 +97,12 @@ async def send_request(
         error=error,
         chunks=recorder.times,
         silence_s=recorder.silence_s,
+        id=reply.id if reply else "",
+        model=target.model_for(spec),
+        priority=spec.priority,
+        tags=dict(spec.tags),
+        text_s=text_s,
+        realtime=spec.realtime,
     )
 
 

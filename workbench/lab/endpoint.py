@@ -22,6 +22,7 @@ from workbench.lab.simulated_header import SIMULATED_HEADER, read_header
 from workbench.lab.targets import AudioResponse, Target
 
 _ROUTE = "/audio/speech"
+_SENT_IF_SET = ("voice", "model", "priority", "tags")
 _SOCKETS = 10_000
 _NOT_PCM = re.compile(r"^text/|json|mpeg|mp[34]|ogg|opus|flac|aac|webm")
 _RATE = re.compile(r"rate=(\d+)")
@@ -57,6 +58,8 @@ class Endpoint(Target):
             raise WorkbenchError(
                 """The extra body must be a JSON object, such as {"stream": true}."""
             ) from None
+        self.model = str(self._body["model"])
+        self.has_chosen_model = bool(model) or "model" in (extra_body or {})
         self._headers = {"authorization": f"Bearer {key}"} if key else {}
         self._sample_rate = sample_rate
         self._simulated: SimulatedOn | None = None
@@ -92,14 +95,15 @@ class Endpoint(Target):
         """The route takes whole texts, so a streamed one is sent when its last token is written."""
         await asyncio.sleep(planned_s + spec.tokens()[-1][0] - clock())
         body = {"voice": "alloy", **self._body, "input": spec.text}
-        body |= {"voice": spec.voice} if spec.voice else {}
+        body |= {name: value for name in _SENT_IF_SET if (value := getattr(spec, name))}
         try:
             async with _client.get().stream("POST", self._url, json=body) as response:
                 if not response.is_success:
                     raise await self._refusal(response)
                 if (said := response.headers.get(SIMULATED_HEADER)) is not None:
                     self._simulated, self.is_silent = read_header(said), True
-                yield AudioResponse(self._chunks(response), language=spec.language)
+                request_id = response.headers.get("x-request-id", "")[:200]
+                yield AudioResponse(self._chunks(response), None, spec.language, request_id)
         except httpx.HTTPError as error:
             raise WorkbenchError(
                 f"The connection to {self.name} failed: {one_line(error)}. Check that it is up."

@@ -133,7 +133,7 @@ class _LoadGenerator:
         text = self._specs[0].text[:_FIRST_TEXT_CHARS]
         for voice in dict.fromkeys(self._load.voices or [None]):
             spec = replace(
-                self._specs[0], text=text, voice=voice, tokens_per_s=None, hangs_up_s=None
+                self._specs[0], text=text, voice=voice, tokens_per_s=None, text_s=0, hangs_up_s=None
             )
             if self._target.may_load:
                 spec = replace(spec, timeout_s=3600)
@@ -143,7 +143,7 @@ class _LoadGenerator:
 
     async def _send(self) -> None:
         async with asyncio.TaskGroup() as group:
-            if self._load.rate:
+            if self._load.offered_rate:
                 for index, after_s in enumerate(self._load.arrivals_s()):
                     planned_s = self._origin_s + after_s
                     await asyncio.sleep(planned_s - self._target.clock())

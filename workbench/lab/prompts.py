@@ -1,8 +1,16 @@
 """The lab's built-in prompts, and the parser of a user's own."""
 
+import random
+from collections.abc import Sequence
+from typing import Annotated
+
+from pydantic import Field
+
 from workbench.errors import WorkbenchError
 
 MAX_PROMPT_CHARS = 10_000
+_Prompt = Annotated[str, Field(max_length=MAX_PROMPT_CHARS, pattern=r"\S")]
+Prompts = Annotated[tuple[_Prompt, ...], Field(min_length=1)]
 
 # Written for this project. Each has two sentences.
 PROMPTS = (
@@ -23,6 +31,17 @@ PROMPTS = (
     "I have moved your meeting to the larger room on the second floor. "
     "Would you like me to tell the others, or shall I wait?",
 )
+
+
+def text_of_length(chars: int, prompts: Sequence[str], seed: int) -> str:
+    """Prompts in a row, cut to exactly that length and ended as a sentence."""
+    text, number = "", random.Random(seed).randrange(len(prompts))
+    while len(text) < chars:
+        text, number = f"{text}{prompts[number].strip()} ", (number + 1) % len(prompts)
+    if chars == 1:
+        return text[0]
+    cut = text[: chars - 1]
+    return f"{cut}." if cut[-1].isalnum() else f"{cut[:-1]}s."
 
 
 def parse_prompts(text: str, name: str) -> tuple[str, ...]:

@@ -12,6 +12,8 @@ from workbench.lab.request_result import RequestResult
 from workbench.lab.run_audio import as_heard, from_flac
 from workbench.lab.scoring import score_engine, score_requests
 
+_PROMPTS: dict[str, Any] = {"prompts": True, "classes": {"__all__": {"prompts"}}}
+
 
 class ListeningCheck(BaseModel):
     model: str
@@ -93,7 +95,7 @@ class Run(BaseModel):
             "simulated": self.simulated and self.simulated.model_dump(),
             "is_cancelled": self.is_cancelled,
             "unfinished": len(self.unfinished_s),
-            "load": self.load.model_dump(mode="json", exclude={"prompts"}),
+            "load": self.load.model_dump(mode="json", exclude=_PROMPTS),
             "settings": self.settings,
             "hardware": self.hardware,
         }

@@ -26,16 +26,21 @@ if TYPE_CHECKING:
     from workbench.engine.engine import Engine
     from workbench.models.catalog import ModelName
 
+_SPEAK_OPTIONS = ("voice", "language", "priority", "tags", "realtime")
+
 
 @dataclass(frozen=True, slots=True)
 class AudioResponse:
     chunks: AsyncIterator[AudioChunk]  # raises WorkbenchError unless the audio comes whole
     serial: int | None = None  # in the engine's records
     language: str | None = None
+    id: str = ""
 
 
 class Target(ABC):
     name: str
+    model: str  # for requests that name none
+    has_chosen_model = False  # true if the user chose `model`, so that it replaces a trace's
     may_load = False  # true if a first request may have to wait for a download
     is_silent = False  # true if its audio is not meant to have any sound
     clock: Clock = staticmethod(clock)
@@ -47,6 +52,9 @@ class Target(ABC):
     @property
     def simulated(self) -> SimulatedOn | None:
         return None
+
+    def model_for(self, spec: RequestSpec) -> str:
+        return spec.model or self.model
 
     def for_one_run(self, seed: int) -> AbstractContextManager["Target"]:
         """What a run's requests go to."""
@@ -88,9 +96,14 @@ class EngineTarget(Target):
 
     def __init__(self, engine: "Engine", model: str | None = None) -> None:
         self.engine, self.model = engine, model or engine.model
+        self.has_chosen_model = model is not None
         self.name, self.clock = PurePath(self.model).name, engine.clock
         self.is_silent = self.is_silent or bool(engine.simulated)
         self._is_virtual = bool(engine.simulated) and not engine.is_threaded
+
+    @property
+    def chosen_model(self) -> str | None:
+        return self.model if self.has_chosen_model else None
 
     @property
     def is_noise(self) -> bool:
@@ -120,18 +133,18 @@ class EngineTarget(Target):
 
         assert self.engine.simulated
         device = replace(self.engine.simulated, **changes)
-        return type(self)(virtual_engine(self.engine, device), self.model)
+        return type(self)(virtual_engine(self.engine, device), self.chosen_model)
 
     def new_event_loop(self) -> asyncio.AbstractEventLoop:
         from workbench.lab.simulated import event_loop
 
         return event_loop(self.engine) if self._is_virtual else super().new_event_loop()
 
-    async def _wait_for_host(self) -> None:
+    async def _wait_for_host(self, model: str) -> None:
         from workbench.lab.simulated import wait_for_host
 
         if self._is_virtual:
-            await wait_for_host(self.engine, self.model)
+            await wait_for_host(self.engine, model)
 
     @asynccontextmanager
     async def open(self, spec: RequestSpec, planned_s: float) -> AsyncIterator[AudioResponse]:
@@ -152,17 +165,20 @@ class EngineTarget(Target):
                 yield chunk
             if speech.finish_reason == "aborted":
                 raise WorkbenchError("The request was aborted.")
-            if speech.finish_reason == "length" and not self.is_noise:
+            if (
+                speech.finish_reason == "length"
+                and baker.name not in self.engine.bank.models.dummies
+            ):
                 raise WorkbenchError("The model ran on past its text, and was cut off.")
 
-        await self._wait_for_host()
+        baker = self.engine.bank.baker(self.model_for(spec))
+        await self._wait_for_host(baker.name)
         write = written_in_virtual_time if self._is_virtual else written
-        text = write() if spec.tokens_per_s else spec.text
-        options = {"voice": spec.voice, "language": spec.language, "seed": spec.seed}
-        if "seed" not in self.engine.bank.baker(self.model).model.options:
-            del options["seed"]
-        async with speaking(self.engine, text, model=self.model, **options) as speech:
-            yield AudioResponse(whole(), speech.serial, speech.language)
+        text = write() if spec.is_streamed else spec.text
+        options = {name: getattr(spec, name) for name in _SPEAK_OPTIONS}
+        options |= {"seed": spec.seed} if "seed" in baker.model.options else {}
+        async with speaking(self.engine, text, model=baker.name, **options) as speech:
+            yield AudioResponse(whole(), speech.serial, speech.language, speech.id)
 
     def _dummy_caveat(self) -> str:
         from workbench.engine.simulated.devices import SimulatedDevices
@@ -213,4 +229,4 @@ def as_target(given: "Engine | Target", model: "ModelName | None" = None) -> Tar
         raise WorkbenchError(f"Cannot measure {repr(given)[:60]}. Give an Engine or an Endpoint.")
     if not (given.is_threaded or given.simulated):
         raise WorkbenchError("The lab needs an engine that runs by itself. Leave threaded=True.")
-    return EngineTarget(given, given.bank.baker(model).name)
+    return EngineTarget(given, None if model is None else given.bank.baker(model).name)

@@ -37,7 +37,7 @@ def tune(search: CapacitySearch, target: EngineTarget, tracker: ProgressTracker)
 
     def simulated(device: SimulatedDevice, keys: _ProfileKeys) -> CapacitySearch:
         twin = virtual_engine(engine, device, _settings(keys))
-        return replace(search, target=EngineTarget(twin, target.model))
+        return replace(search, target=EngineTarget(twin, target.chosen_model))
 
     def for_real(keys: _ProfileKeys) -> CapacitySearch:
         engine.retune(_settings(keys))

@@ -1,0 +1,1 @@
+"""Real traffic as a load: its rows, the files that they come from, and their multiplication."""

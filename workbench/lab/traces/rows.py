@@ -1,0 +1,73 @@
+"""A trace's requests, kept as columns so that a million of them are cheap."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.lab.request_result import RequestResult
+
+Seconds = NDArray[np.float64]
+
+
+class Row(NamedTuple):
+    """One request. Each default stands for a value that the trace does not give."""
+
+    text: str = ""
+    chars: int = 0  # the length of a text that is not given
+    voice: str | None = None
+    language: str | None = None
+    model: str | None = None
+    priority: int = 0
+    tags: Mapping[str, str] = {}
+    hangs_up_s: float | None = None  # after its first audio
+    text_s: float = 0.0
+    realtime: bool = True
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Rows:
+    at_s: Seconds  # in order
+    columns: Mapping[str, NDArray[np.object_]]  # by the names of `Row`'s fields
+
+    @classmethod
+    def in_order(cls, at_s: Seconds, columns: Mapping[str, Any]) -> Self:
+        """Sorted by time, from 0. Rows that have the same time keep their order."""
+        order = np.argsort(at_s, kind="stable")
+        cells = {name: np.asarray(column, dtype=object)[order] for name, column in columns.items()}
+        return cls(at_s[order] - (at_s.min() if len(at_s) else 0), cells)
+
+    @classmethod
+    def of_requests(cls, requests: Sequence[RequestResult], at_s: Sequence[float]) -> Self:
+        columns = {
+            "text": [each.text for each in requests],
+            "chars": [each.chars or 0 for each in requests],
+            "voice": [each.voice or None for each in requests],
+            "model": [each.model or None for each in requests],
+            "priority": [each.priority for each in requests],
+            "tags": [each.tags for each in requests],
+            "hangs_up_s": [*map(_hangs_up_s, requests)],
+            "text_s": [each.text_s for each in requests],
+            "realtime": [getattr(each, "realtime", True) for each in requests],
+        }
+        return cls.in_order(np.array(at_s, float), columns)
+
+    def __len__(self) -> int:
+        return len(self.at_s)
+
+    def row(self, index: int) -> Row:
+        return Row(**{name: column[index] for name, column in self.columns.items()})
+
+    def between(self, first: int, end: int, origin_s: float) -> "Rows":
+        columns = {name: column[first:end] for name, column in self.columns.items()}
+        return Rows(self.at_s[first:end] - origin_s, columns)
+
+
+def _hangs_up_s(request: RequestResult) -> float | None:
+    """A listener who left before any audio came is replayed as leaving when the first does."""
+    if request.left_s is None and request.outcome != "hung up":
+        return None
+    left_s = request.ended_s if request.left_s is None else request.left_s
+    return max(0.0, left_s - request.chunks[0][0]) if request.chunks else 0.0
