@@ -90,6 +90,7 @@ class Caller:
     text_gap_s: float = 0.0  # between the arrivals of two segments
     reads: bool = True
     hangs_up_s: float = math.inf
+    priority: int = 0
 
     request: object = None
     outcome: str | None = None
@@ -213,7 +214,7 @@ class Simulation:
         if caller.request is None:
             spec, costs = caller.machine.spec, caller.machine.costs
             serial = self.scheduler.journal.next_serial()
-            caller.request = RequestState(serial, caller.realtime, self.now_s)
+            caller.request = RequestState(serial, caller.realtime, self.now_s, caller.priority)
             self.scheduler.add(caller.request, spec, costs)
             self._callers[caller.request] = caller
         caller.arrived.append(caller.segments[caller.sent])

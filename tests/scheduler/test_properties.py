@@ -26,6 +26,7 @@ habits = st.fixed_dictionaries(
         "text_gap_s": st.sampled_from([0, 0.3, 8]),
         "hangs_up_s": st.sampled_from([math.inf, math.inf, 0.01, 0.2, 3]),
         "reads": st.sampled_from([True, True, True, False]),
+        "priority": st.sampled_from([0, 0, -1, 1, 2]),
     }
 )
 

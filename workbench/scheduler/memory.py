@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
+from workbench.scheduler.priority import is_heard
 from workbench.scheduler.request import RequestState
 from workbench.scheduler.work import RunnerSpec
 
@@ -20,7 +21,11 @@ class MemoryManager:
         self.kv_sequences: Counter[RunnerSpec] = Counter()
 
     def must_wait(
-        self, wanting: Sequence[RequestState], everyone: Collection[RequestState], now_s: float
+        self,
+        wanting: Sequence[RequestState],
+        everyone: Collection[RequestState],
+        now_s: float,
+        promoted: Collection[int] = (),
     ) -> set[RequestState]:
         """Those of `wanting` that get no memory yet.
 
@@ -31,7 +36,7 @@ class MemoryManager:
             free_bytes = self.capacity_bytes - self.claimed_bytes - unread_bytes(everyone)
         if not self._not_fitting(wanting, free_bytes):
             return set()
-        in_turn = sorted(wanting, key=lambda request: (_deadline_s(request, now_s), request.turn))
+        in_turn = _in_turn(wanting, promoted, now_s)
         held: set[RequestState] = set()
         if sum(r.missing_bytes for r in wanting if not r.spec.pool) > free_bytes:
             # There is no memory for all segments at once. Listeners who started together would
@@ -89,6 +94,23 @@ class MemoryManager:
             request.kv_reserved = tokens
             if not self.kv_tokens[spec]:
                 del self.kv_tokens[spec], self.kv_sequences[spec]
+
+
+def _in_turn(
+    wanting: Sequence[RequestState], promoted: Collection[int], now_s: float
+) -> list[RequestState]:
+    """Urgent listeners, and then the rest by priority. One with plenty to hear ranks lowest."""
+    priorities = {request.priority for request in wanting}
+    if len(priorities) == 1:
+        return sorted(wanting, key=lambda request: (_deadline_s(request, now_s), request.turn))
+    lowest, highest = min(priorities), max(priorities)
+
+    def rank(request: RequestState) -> int:
+        if is_heard(request, now_s):
+            return lowest
+        return highest if request.serial in promoted else request.priority
+
+    return sorted(wanting, key=lambda r: (_deadline_s(r, now_s), -rank(r), r.turn))
 
 
 def _deadline_s(request: RequestState, now_s: float) -> float:

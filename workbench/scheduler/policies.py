@@ -12,6 +12,7 @@ from workbench.registry import Registry
 from workbench.scheduler.admission import SHORT_TEXT_SHARE, UTILISATION, Demand, fits
 from workbench.scheduler.chunks import CAUTION, JITTER_S
 from workbench.scheduler.policy import Choice, Policy, PolicyInput, RequestView
+from workbench.scheduler.priority import PRIORITY_PATIENCE_S
 from workbench.scheduler.work import SHORT_TEXT_S, Phase
 
 DEFAULT_POLICY = "deadline"
@@ -36,7 +37,7 @@ class Reason(StrEnum):
 
 
 def deadline(state: PolicyInput) -> Choice:
-    """Listeners about to run dry, then those with no audio yet, then the rest."""
+    """Listeners about to run dry, then those with no audio yet by priority, then the rest."""
     playing, new, no_deadline, background = (list[RequestView]() for _ in range(4))
     for request in state.ready:
         if not request.has_listener:
@@ -48,6 +49,7 @@ def deadline(state: PolicyInput) -> Choice:
         else:
             new.append(request)
     playing.sort(key=lambda request: request.buffered_s)
+    new = _in_starting_order(new, state)
     starting = [request for request in new if request.is_admitted]
 
     if starved := _starved_short_text(new, state):
@@ -61,13 +63,13 @@ def deadline(state: PolicyInput) -> Choice:
         if first.is_autoregressive:  # a small step costs nearly as much as a full one
             urgent, rest = [*urgent, *starting, *rest], []
         return Choice(Reason.DEADLINE, first, urgent, rest, slack_s)
-    background.sort(key=lambda request: request.turn)
+    background, outranked = _split_by_priority(background, state)
     if (
         background
         and (playing or new or no_deadline)
         and state.background_waited_s >= BACKGROUND_PATIENCE_S
     ):
-        return Choice(Reason.OVERDUE, background[0], optional=background[1:])
+        return Choice(Reason.OVERDUE, background[0], optional=[*background[1:], *outranked])
     if starting:
         return Choice(Reason.FIRST_AUDIO, starting[0], starting[1:], playing)
     if new:
@@ -77,16 +79,49 @@ def deadline(state: PolicyInput) -> Choice:
             return Choice(Reason.FIRST_AUDIO, oldest, admissible, playing)
         if short := _short_text_that_fits(new, demands, state):
             return Choice(Reason.SHORT_TEXT, short, optional=playing, is_overtaking=True)
-    no_deadline.sort(key=lambda request: request.turn)
+    no_deadline = sorted(_in_starting_order(no_deadline, state), key=lambda request: request.turn)
     if no_deadline and (not playing or no_deadline[0].turn < playing[0].turn):
         reason = Reason.WRITING if no_deadline[0].is_language_model else Reason.TOO_SLOW
-        return Choice(reason, no_deadline[0], [*no_deadline[1:], *background])
+        return Choice(reason, no_deadline[0], [*no_deadline[1:], *background], outranked)
     if playing:
-        return Choice(Reason.HOLDING if new else Reason.AHEAD, playing[0], playing[1:], background)
+        reason = Reason.HOLDING if new else Reason.AHEAD
+        return Choice(reason, playing[0], playing[1:], background + outranked)
     if background:
-        return Choice(Reason.BACKGROUND, background[0], background[1:])
+        return Choice(Reason.BACKGROUND, background[0], background[1:], outranked)
     # Admitted listeners fill the machine, but none has a step to take. Start a new one, not idle.
     return Choice(Reason.FIRST_AUDIO, new[0])
+
+
+def _in_starting_order(requests: list[RequestView], state: PolicyInput) -> list[RequestView]:
+    """By priority, and then oldest first. Those that have begun rank with the highest.
+
+    A lower priority is left out until it is overdue, so that it does not pass as a short text.
+    """
+    if len(requests) < 2 or len({request.priority for request in requests}) == 1:
+        return requests
+    highest = max((r.priority for r in requests if not r.is_admitted), default=0)
+    first, overdue = [], []
+    for request in requests:
+        if request.is_admitted or request.priority == highest or request.serial in state.promoted:
+            first.append(request)
+        elif request.age_s >= PRIORITY_PATIENCE_S:
+            overdue.append(request)
+    return first + sorted(overdue, key=lambda request: -request.priority)
+
+
+def _split_by_priority(
+    requests: list[RequestView], state: PolicyInput
+) -> tuple[list[RequestView], list[RequestView]]:
+    """Those of the highest priority, which take turns, and then the others in order."""
+    requests = sorted(requests, key=lambda request: request.turn)
+    if len(requests) < 2 or len(priorities := {request.priority for request in requests}) == 1:
+        return requests, []
+    highest = max(priorities)
+    first, others = list[RequestView](), list[RequestView]()
+    for request in requests:
+        is_first = request.priority == highest or request.serial in state.promoted
+        (first if is_first else others).append(request)
+    return first, sorted(others, key=lambda request: -request.priority)
 
 
 def _quick_start(
@@ -131,7 +166,7 @@ def _is_long(request: RequestView) -> bool:
 
 
 def _admissible(new: Sequence[RequestView], demands: list[Demand]) -> Iterator[RequestView]:
-    """The oldest new requests, for as long as every listener would stay smooth."""
+    """The first new requests, for as long as every listener would stay smooth."""
     for request in new:
         is_alone = not demands  # on a machine slower than real time, one listener is still served
         demands = demands + request.demand
@@ -143,7 +178,7 @@ def _admissible(new: Sequence[RequestView], demands: list[Demand]) -> Iterator[R
 def _short_text_that_fits(
     new: Sequence[RequestView], demands: list[Demand], state: PolicyInput
 ) -> RequestView | None:
-    """The oldest short text, if long texts fill the machine or are at the head of the queue."""
+    """The first short text, if long texts fill the machine or are at the head of the queue."""
     short = next((request for request in new if not _is_long(request)), None)
     if not (short and state.may_overtake and any(map(_is_long, (new[0], *_listeners(state))))):
         return None

@@ -1,8 +1,9 @@
 """What a scheduling policy is given, and what it returns. `docs/policies.md` has examples."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 
 from workbench.scheduler.admission import Demand, demand
 from workbench.scheduler.costs import RunnerCosts
@@ -30,6 +31,16 @@ class RequestView:
     def model(self) -> str:
         """The name of its model."""
         return self._state.spec.model
+
+    @property
+    def priority(self) -> int:
+        """What its caller gave, or 0. A higher one is meant to start first."""
+        return self._state.priority
+
+    @property
+    def tags(self) -> Mapping[str, str]:
+        """The labels that its caller gave."""
+        return MappingProxyType(self._state.tags)
 
     @property
     def phase(self) -> Phase | None:
@@ -132,6 +143,8 @@ class PolicyInput:
     """The time since a step was last chosen for speech with no listener."""
     may_overtake: bool
     """Whether requests that start out of turn have some of their share of the machine left."""
+    promoted: frozenset[int] = frozenset()
+    """The serials of those that higher priorities have passed over so long that they are due."""
 
 
 @dataclass(frozen=True, slots=True)
