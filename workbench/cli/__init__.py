@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from workbench.cli import lab, simulation, voices
+from workbench.cli import lab, simulation, voices, why
 from workbench.cli.check import check
 from workbench.cli.convert import convert
 from workbench.cli.family_options import WithFamilyOptions
@@ -30,6 +30,8 @@ app.command()(lab.compare)
 app.command()(simulation.calibrate)
 app.command()(simulation.size)
 app.command()(replay)
+app.command()(why.why)
+app.command()(why.history)
 app.command()(convert)
 app.add_typer(voices.app, name="voices")
 

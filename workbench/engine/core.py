@@ -7,6 +7,7 @@ from contextlib import nullcontext
 from functools import partial
 from typing import NamedTuple
 
+from workbench.engine.history.stalls import StallWatcher
 from workbench.engine.loaded_models import LoadedModels
 from workbench.engine.loop import Loop
 from workbench.engine.request import Request, worst_bytes
@@ -93,10 +94,13 @@ class EngineCore:
         except BaseException:
             self.close()
             raise
+        if threaded:
+            StallWatcher(self.table)
 
     def _assemble(self, given: Settings, loop: Loop, models: LoadedModels, bank: VoiceBank) -> None:
         self.loop, self.loaded_models, self.bank = loop, models, bank
         self.table, self.scheduler = loop.table, loop.scheduler
+        bank.models.loading = self.table.loading
         self.scheduler.ramp = ChunkRamp(given.chunks.first_s, given.chunks.growth)
 
     def _warm_up(self) -> None:

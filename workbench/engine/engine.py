@@ -16,12 +16,13 @@ from workbench.engine.arguments import (
     check_stops,
 )
 from workbench.engine.core import EngineCore
+from workbench.engine.history.recorder import Recorder
 from workbench.engine.request_table import AbortResult
 from workbench.engine.simulated.devices import SimulatedDevices
 from workbench.engine.snapshot import Snapshot
 from workbench.engine.speech import Speech
 from workbench.engine.text_input import TextInput
-from workbench.errors import WorkbenchError
+from workbench.errors import FaultError, QueueFullError, WorkbenchError
 from workbench.files import as_name
 from workbench.labels import check_priority, check_tags
 from workbench.models.catalog import ModelName
@@ -38,6 +39,8 @@ from workbench.voicebank.bank import PathName
 
 if TYPE_CHECKING:
     from workbench.engine.replicas.replica_set import ReplicaSet
+    from workbench.lab.history.times import When
+    from workbench.lab.results import HistoryResult
     from workbench.notebook.widget import View
 
 _log = logging.getLogger(__name__)
@@ -127,6 +130,8 @@ class Engine:
         self.entries = self.bank.models.entries
         self.model = self.bank.baker().name
         self._view: View | None = None
+        is_virtual = bool(self.simulated) and not threaded
+        self.recorder = Recorder(self._table, self.snapshot, self._describe_setup, is_virtual)
         weakref.finalize(self, self._core.close_soon).atexit = False
         try:
             self._core.set_policy(policy_name, function)
@@ -239,8 +244,6 @@ class Engine:
             check_length(len(text))
         request_id = check_id(request_id)
         priority, tags = check_priority(priority), check_tags(tags)
-        self._core.check_can_add(request_id)  # before any download
-        baker = self.bank.baker(model)
         common = {
             "language": language,
             "speed": speed,
@@ -252,19 +255,29 @@ class Engine:
             "repetition_penalty": repetition_penalty,
             "max_frames": max_frames,
         }
-        request = self._core.speak(
-            request_id,
-            submitted_s,
-            baker.name,
-            check_model_options(baker.name, baker.model, common | family_options),
-            text=text if isinstance(text, str) else None,
-            voice=baker.model.default_voice if voice is None else voice,
-            realtime=realtime,
-            priority=priority,
-            tags=tags,
-            normalize=normalize,
-            pronunciations=pronunciations,
-        )
+        whole, name = text if isinstance(text, str) else None, self.model
+        labels: dict[str, Any] = {"priority": priority, "tags": tags}
+        try:
+            self._core.check_can_add(request_id)  # before any download
+            name = (baker := self.bank.baker(model)).name
+            request = self._core.speak(
+                request_id,
+                submitted_s,
+                name,
+                check_model_options(name, baker.model, common | family_options),
+                text=whole,
+                voice=baker.model.default_voice if voice is None else voice,
+                realtime=realtime,
+                normalize=normalize,
+                pronunciations=pronunciations,
+                **labels,
+            )
+        except (QueueFullError, FaultError) as error:
+            labels |= {"model": model if isinstance(model, str) else name, "at_s": submitted_s}
+            self.recorder.refused(request_id, chars=len(whole or ""), error=error, **labels)
+            raise
+        self.recorder.attach(request)
+        self.recorder.describe(request.serial, text=whole or "", voice=voice, **labels)
         if isinstance(text, Answer):
             text.stop_with(request)
         source = text if isinstance(text, str) else TextInput(request, text)
@@ -311,6 +324,7 @@ class Engine:
             max_tokens=check_count(max_tokens, "max_tokens"),
             stops=check_stops(stop),
         )
+        self.recorder.attach(request, speaks=False)
         return Answer(self, request)
 
     def abort(self, request_id: str) -> AbortResult:
@@ -325,6 +339,20 @@ class Engine:
     def snapshot(self) -> Snapshot:
         """The queue depths, batch sizes and memory at this moment."""
         return self._core.snapshot()
+
+    def history(self, since: "When" = None, until: "When" = None) -> "HistoryResult":
+        """Its recent requests and steps, as a `Result` that can explain each request's waits.
+
+        A time is a `datetime`, seconds since 1970, a clock time ("14:03"), or an age ("10m").
+        """
+        from workbench.lab.history.query import History
+
+        return History.of(self).result(since, until)
+
+    def _describe_setup(self) -> dict[str, Any]:
+        from workbench.lab.history.setup import describe_setup
+
+        return describe_setup(self)
 
     def view(self) -> "View":
         """The live graphs and a player, for a notebook. It is the same one until that is closed."""

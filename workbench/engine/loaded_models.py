@@ -115,7 +115,7 @@ class LoadedModels(RunnerCache):
         key = wanted.model, wanted.network
         runner: RunnerT | None = self._use(key)
         while runner is None:
-            with self._loading.holding(key):
+            with self._loop.table.loading(), self._loading.holding(key):
                 if key not in self.loaded:
                     plan = self._estimate(wanted)
                     wanted.download()

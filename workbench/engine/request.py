@@ -13,6 +13,7 @@ from workbench.engine.pauses import Pauses
 from workbench.engine.request_table import RequestTable
 from workbench.engine.scope import add_to_scope
 from workbench.engine.text_queue import TextQueue
+from workbench.engine.timeline import Timeline
 from workbench.errors import WorkbenchError
 from workbench.models.contract import Stream, Usage
 from workbench.scheduler.playback import SMOOTH_UNDERRUN_S
@@ -76,6 +77,7 @@ class Request(RequestState):
         self.has_reader = True
         self.stop_text: Callable[[], object] | None = None  # cancels the reading of its text
         self.answer: Request | None = None  # the language model's request that writes its text
+        self.timeline: Timeline | None = None  # its entry in the engine's history
         self._engine_ref: weakref.ref[EngineRef] | None = None
 
     def schedule(
@@ -90,6 +92,7 @@ class Request(RequestState):
         self.worst_bytes = worst_bytes(stream, text, speed)
         self.must_flush = False  # it must end its passage without waiting for more text
         self._last_reason: FinishReason | None = None  # set once it has no more text to take
+        self.queued_s = self.table.clock()
         self.table.add(self)
         scheduler.add(self, runner.spec, runner.costs)
         self.refresh()
@@ -128,7 +131,9 @@ class Request(RequestState):
             self.unread_bytes -= chunk.samples.nbytes
             if self.is_paused or self._scheduler.waiting:
                 self.table.lock.notify_all()
-            self.playback.read(chunk.duration_s, self.table.clock())
+            self.playback.read(chunk.duration_s, now_s := self.table.clock())
+            if self.timeline:
+                self.timeline.reads.append(now_s)
             return chunk
 
     def wait(self, until: Callable[[], bool]) -> None:
@@ -261,6 +266,8 @@ class Request(RequestState):
         if reason == "aborted":
             self.chunks.clear()
         self.error, self.finish_reason = error, reason
+        if error and self.timeline:
+            self.timeline.set_error(error)
         if self.stop_text:
             self.stop_text()
         self.text_wanted.notify()

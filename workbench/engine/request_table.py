@@ -12,10 +12,11 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from workbench.clock import Clock, clock
 from workbench.errors import FaultError, WorkbenchError, one_line
-from workbench.scheduler.records import FinishReason, Journal, Record
+from workbench.scheduler.records import FinishReason, Interruption, Journal, Record
 
 _log = logging.getLogger(__name__)
 _RECENT_IDS = 4096
+_LEAST_LOAD_S = 0.005
 
 
 class AbortResult(Enum):
@@ -107,22 +108,41 @@ class RequestTable(Generic[_R]):
             "along. Create the Engine in the child, or start processes with the `spawn` method."
         )
 
-    @contextmanager
-    def listening(
+    def listen(
         self, listener: Callable[[Record], None], on_close: Callable[[], None]
-    ) -> Iterator[None]:
+    ) -> Callable[[Record], None]:
+        """Gives the function that it has added to the journal's listeners."""
+
         def listen(record: Record) -> None:
             self.run_housekeeping(lambda: listener(record))
 
         with self.lock:
             self.journal.listeners.append(listen)
             self._on_close.append(on_close)
+        return listen
+
+    @contextmanager
+    def listening(
+        self, listener: Callable[[Record], None], on_close: Callable[[], None]
+    ) -> Iterator[None]:
+        listen = self.listen(listener, on_close)
         try:
             yield
         finally:
             with self.lock:
                 self.journal.listeners.remove(listen)
                 self._on_close.remove(on_close)
+
+    @contextmanager
+    def loading(self) -> Iterator[None]:
+        """Record the block as a load or a bake."""
+        start_s = self.clock()
+        try:
+            yield
+        finally:
+            with self.lock:
+                if (end_s := self.clock()) - start_s >= _LEAST_LOAD_S:
+                    self.journal.append(Interruption("loading", start_s, end_s))
 
     def run_housekeeping(self, task: Callable[[], None]) -> None:
         """Speech goes on if the task fails, as reading /proc does when file handles run out."""

@@ -111,6 +111,8 @@ class TextInput:
             )
         self._request.push(piece, last=last)
         self.transcript.add(piece)
+        if timeline := self._request.timeline:
+            timeline.add_text(piece, self._request.table.clock())
 
     def _can_continue(self) -> bool:
         return self._request.can_take_text or self._request.finish_reason is not None

@@ -12,7 +12,9 @@ from workbench.errors import WorkbenchError
 from workbench.lab.run import Run
 
 # Format 2 adds simulated runs, which a reader of format 1 would show as measurements.
-MEASURED_FORMAT, FORMAT = 1, 2
+# Format 3 adds histories, priorities, tags, traces, and the events that explain a wait.
+FORMAT = 3
+MAX_RUNS = 100
 MAX_UNPACKED_BYTES = 1 << 30
 _JSON_NAME = "result.json"
 
@@ -27,12 +29,12 @@ class _SearchFields(BaseModel):
 
 
 class StoredResult(BaseModel):
-    format: Literal[1, 2]
-    kind: Literal["bench", "compare", "capacity"]
+    format: Literal[1, 2, 3]
+    kind: Literal["bench", "compare", "capacity", "history"]
     is_cancelled: bool
     problem: str
     search: _SearchFields | None = None
-    runs: list[Run] = Field(max_length=100)
+    runs: list[Run] = Field(max_length=MAX_RUNS)
 
 
 def write(stored: StoredResult) -> bytes:
@@ -64,7 +66,9 @@ def read(file: BinaryIO, name: str, most_bytes: int) -> StoredResult:
         raise WorkbenchError(
             f"{name} is not a recorded run, or it is cut short. Give a whole .wbrun file."
         ) from None
-    if not (stored.search if stored.kind == "capacity" else stored.runs):
+    if not (
+        stored.search if stored.kind == "capacity" else stored.runs or stored.kind == "history"
+    ):
         raise WorkbenchError(f"{name} is damaged: a part of it is missing.")
     return stored
 

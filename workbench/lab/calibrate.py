@@ -17,7 +17,7 @@ from workbench.lab.load import Load
 from workbench.lab.load_generator import run_load
 from workbench.lab.progress import OnProgress, ProgressTracker
 from workbench.lab.prompts import PROMPTS
-from workbench.lab.recorded_calibration import from_result
+from workbench.lab.recorded_calibration import from_runs
 from workbench.lab.results import Result
 from workbench.lab.run import Run
 from workbench.lab.step_costs import fit_model
@@ -70,7 +70,7 @@ def calibrate(
     if not isinstance(source, Engine):
         if models or language_model:
             raise WorkbenchError("A recorded run has its own models. Name none.")
-        return from_result(source if isinstance(source, Result) else Result.open(source))
+        return from_runs((source if isinstance(source, Result) else Result.open(source)).runs)
     if not (isinstance(seconds, int | float) and 1 <= seconds <= 3600):
         raise WorkbenchError(f"Bad seconds {repr(seconds)[:60]}. Give from 1 to 3600.")
     real_core(source)

@@ -1,12 +1,12 @@
-"""Runs in a notebook: a table, a figure and a DataFrame. Import it lazily, since it is slow."""
+"""Runs in a notebook: a table and a figure. Import it lazily, since it is slow."""
 
 import math
 from collections.abc import Sequence
+from datetime import datetime
 from functools import partial
 from html import escape
 from typing import Any
 
-import pandas
 import plotly.graph_objects as go
 
 from workbench.lab.formatting import duration
@@ -19,9 +19,6 @@ _RUN_COLOURS = [_GOOD, "#e59a12", "#9b5cf0", "#1683dc", "#d6409f", "#a8683a", _B
 _TARGET_LINE = {"color": _BAD, "dash": "dash", "width": 1}
 _RANGE_BAR = {"mode": "lines", "line_width": 8, "opacity": 0.35}
 _TICKS_S = [step * 10.0**power for power in range(-3, 3) for step in (1, 2, 5)]
-_TIMES = ("planned_s", "first_audio_s", "first_audible_s", "underrun_s", "wait_s", "audio_s")
-_FACTS = ("is_smooth", "outcome", "error", "voice", "text")
-_BASIS = ("basis", "simulated_on")
 
 
 def to_html_table(verdict: str, table: ResultTable, findings: Sequence[str]) -> str:
@@ -37,31 +34,22 @@ def to_html_table(verdict: str, table: ResultTable, findings: Sequence[str]) -> 
     )
 
 
-def to_dataframe(runs: Sequence[Run]) -> pandas.DataFrame:
-    rows = [
-        (
-            run.name,
-            run.load.rate,
-            *(getattr(request, name) for name in (*_TIMES, *_FACTS)),
-            run.basis,
-            run.simulated.label if run.simulated else "",
-        )
-        for run in runs
-        for request in run.requests
-    ]
-    frame = pandas.DataFrame(rows, columns=["run", "rate", *_TIMES, *_FACTS, *_BASIS])
-    return frame.astype(dict.fromkeys(["rate", *_TIMES], float))
-
-
 def plot_waits(runs: Sequence[Run]) -> go.Figure:
     traces = []
     for run in runs:
         waits_s = [None if math.isinf(each.wait_s) else each.wait_s for each in run.requests]
         name = f"{run.name} ({run.basis})" if run.simulated else run.name
         name = escape(name, quote=False)  # Plotly reads tags in a name
-        order = list(range(1, len(waits_s) + 1))
+        arrivals = (
+            [datetime.fromtimestamp(run.epoch + each.planned_s) for each in run.requests]
+            if run.is_history
+            else None
+        )
+        order: Sequence[object] = arrivals or list[object](range(1, len(waits_s) + 1))
         traces.append(go.Scatter(x=order, y=waits_s, name=name, mode="markers"))
     title = _labelled("Each listener's wait, with its gaps", runs)
+    if runs and runs[0].is_history:
+        return _figure(traces, title, "time of arrival").update_xaxes(rangemode="normal")
     return _figure(traces, title, "requests, in order of arrival")
 
 

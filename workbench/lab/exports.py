@@ -6,13 +6,16 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from typing import Any
 
 from workbench.lab.frame_types import steps_in
+from workbench.lab.request_result import RequestResult
 from workbench.lab.run import Run
 
 _SECONDS = "planned_s first_audio_s first_audible_s underrun_s audio_s ended_s".split()
 _TEXTS = "voice text transcript error basis simulated_on".split()
+_LABELS = "id model tags priority chars time".split()  # only a history has the time
 _FIRST_REQUEST_TRACK = 10_000
 
 _TraceEvent = dict[str, Any]
@@ -22,17 +25,29 @@ def to_csv(runs: Sequence[Run]) -> bytes:
     """A row for each request. The byte order mark tells Excel that it is UTF-8."""
     file = io.StringIO()
     writer = csv.writer(file)
-    writer.writerow(["run", "request", "outcome", *_SECONDS, "smooth", *_TEXTS])
+    writer.writerow(["run", "request", "outcome", *_SECONDS, "smooth", *_TEXTS, *_LABELS])
     for run in runs:
         heard = run.listening.transcripts if run.listening else {}
-        for index, request in enumerate(run.requests):
+        for index, request in enumerate([*run.requests, *run.unscored]):
             seconds = [getattr(request, name) for name in _SECONDS]
             texts = [request.voice or "", request.text, heard.get(index, ""), request.error]
             texts += [run.basis, run.simulated.label if run.simulated else ""]
+            texts += [
+                request.id,
+                request.model,
+                json.dumps(request.tags, ensure_ascii=False) if request.tags else "",
+            ]
             row = [_as_text(run.name), index, request.outcome]
             row += [f"{s:.4f}" if math.isfinite(s) else "" for s in seconds]
-            writer.writerow([*row, int(request.is_smooth), *map(_as_text, texts)])
+            row += [int(request.is_smooth), *map(_as_text, texts)]
+            writer.writerow([*row, request.priority, request.num_chars, _time(run, request)])
     return file.getvalue().encode("utf-8-sig", errors="replace")
+
+
+def _time(run: Run, request: RequestResult) -> str:
+    if not run.is_history:
+        return ""
+    return datetime.fromtimestamp(run.epoch + request.planned_s, UTC).isoformat("T", "milliseconds")
 
 
 def _as_text(cell: str) -> str:
@@ -59,9 +74,9 @@ def _run_events(run: Run) -> Iterator[_TraceEvent]:
         counters = {"queue depth": frame["queue"], kind: {"bytes": memory["allocated_bytes"]}}
         for name, values in counters.items():
             yield {"ph": "C", "name": name, "ts": _us(frame["now_s"]), "args": values}
-    for index, request in enumerate(run.requests):
+    for index, request in enumerate([*run.requests, *run.unscored]):
         yield _track(track := _FIRST_REQUEST_TRACK + index, f"request {index}")
-        details = {"text": request.text, "serial": request.serial, "error": request.error}
+        details = request.model_dump(include={"id", "text", "serial", "error", "priority", "tags"})
         for name, start_s, end_s in request.spans():
             yield _slice(track, name, start_s, end_s, details if name == "waiting" else {})
 

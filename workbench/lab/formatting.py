@@ -1,5 +1,7 @@
 """Formats the lab's durations, percentages and counts."""
 
+from datetime import datetime
+
 
 def duration(seconds: float | None) -> str:
     if seconds is None:
@@ -24,3 +26,12 @@ def time_span(seconds: float) -> str:
         if seconds >= 2 * size:
             return f"{seconds / size:.3g} {unit}"
     return f"{seconds:.3g} s"
+
+
+def clock_time(epoch: float) -> str:
+    """The date and the time, in the local zone."""
+    return datetime.fromtimestamp(epoch).isoformat(" ", "seconds")
+
+
+def times(multiple: float) -> str:
+    return f"{float(f'{multiple:.3g}'):,.10g}"

@@ -21,6 +21,7 @@ class StepEvent(TypedDict):
     end_s: float
     rows: list[tuple[int, int, float, float, float]]  # the fields of a `StepRow`
     replica: NotRequired[int]
+    is_at_capacity: NotRequired[bool]
 
 
 class ArrivalEvent(TypedDict):
@@ -28,10 +29,11 @@ class ArrivalEvent(TypedDict):
     serial: int
     at_s: float
     writes: bool
+    queued_s: NotRequired[float]
 
 
-class MemoryEvent(TypedDict):
-    kind: Literal["memory"]
+class WaitEvent(TypedDict):
+    kind: Literal["memory", "text"]
     serial: int
     at_s: float
     is_waiting: bool
@@ -44,8 +46,17 @@ class DepartureEvent(TypedDict):
     reason: str
 
 
+class InterruptionEvent(TypedDict):
+    kind: Literal["interruption"]
+    cause: Literal["loading", "not_running"]
+    start_s: float
+    end_s: float
+    replica: NotRequired[int]
+
+
 FrameEvent = Annotated[
-    StepEvent | ArrivalEvent | MemoryEvent | DepartureEvent, Field(discriminator="kind")
+    StepEvent | ArrivalEvent | WaitEvent | InterruptionEvent | DepartureEvent,
+    Field(discriminator="kind"),
 ]
 
 

@@ -4,39 +4,48 @@ Frames go to every visitor, so they hold serial numbers and figures: never text 
 """
 
 from collections import Counter, defaultdict, deque
+from collections.abc import Container
 from dataclasses import asdict
 from pathlib import PurePath
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, Literal, cast
 
-from workbench.engine.engine import Engine
 from workbench.engine.snapshot import Snapshot
 from workbench.lab.frame_types import (
     BudgetStats,
     EngineStats,
     Frame,
     FrameEvent,
+    InterruptionEvent,
     MemoryStats,
     ReplicaStats,
     StepEvent,
 )
-from workbench.scheduler.records import Arrival, MemoryWait, Record, StepRecord
+from workbench.scheduler.records import (
+    Arrival,
+    Departure,
+    Interruption,
+    MemoryWait,
+    Record,
+    StepRecord,
+)
 from workbench.scheduler.work import Phase
+
+if TYPE_CHECKING:
+    from workbench.engine.engine import Engine
 
 _RATE_WINDOW_S = 5.0
 _LANGUAGE = "language"
 
 
-class FrameMaker:
-    def __init__(self, engine: Engine, origin_s: float = 0.0) -> None:
-        self._engine, self._origin_s = engine, origin_s
-        _, self._cursor = engine.records()
+class FrameBuilder:
+    """`speech_models` has the name of every model that is not a language model."""
+
+    def __init__(self, speech_models: Container[str], origin_s: float) -> None:
+        self._speech_models, self._origin_s = speech_models, origin_s
         # For each replica: times, with the busy and audio seconds until each.
         self._recent: dict[int | None, deque[tuple[float, float, float]]] = defaultdict(deque)
 
-    def __call__(self) -> Frame:
-        """A frame with the present state, and the events since the last call."""
-        records, self._cursor = self._engine.records(self._cursor)
-        state, now_s = self._engine.snapshot(), self._engine.clock()
+    def frame(self, state: Snapshot, records: list[Record], now_s: float) -> Frame:
         steps = [record for record in records if isinstance(record, StepRecord)]
         replicas: list[ReplicaStats] = [
             {
@@ -94,7 +103,7 @@ class FrameMaker:
 
     def _series_name(self, model: str, phase: str) -> str:
         """The graph series of a phase. A language model has one series for all of its phases."""
-        return phase if model in self._engine.entries else _LANGUAGE
+        return phase if model in self._speech_models else _LANGUAGE
 
     def _series(self, state: Snapshot, steps: list[StepRecord]) -> tuple[dict[str, Any], ...]:
         queue: Counter[str] = Counter(dict.fromkeys([*Phase, _LANGUAGE], 0))
@@ -126,7 +135,7 @@ class FrameMaker:
             event: StepEvent = {
                 "kind": "step",
                 "phase": record.phase.value,
-                "writes": record.model not in self._engine.entries,
+                "writes": record.model not in self._speech_models,
                 "reason": record.reason,
                 "start_s": self._time(record.start_s),
                 "end_s": self._time(record.end_s),
@@ -143,15 +152,46 @@ class FrameMaker:
             }
             if record.replica is not None:
                 event["replica"] = record.replica
+            if record.is_at_capacity:
+                event["is_at_capacity"] = True
             return event
+        if isinstance(record, Interruption):
+            interruption: InterruptionEvent = {
+                "kind": "interruption",
+                "cause": record.cause,
+                "start_s": self._time(record.start_s),
+                "end_s": self._time(record.end_s),
+            }
+            if record.replica is not None:
+                interruption["replica"] = record.replica
+            return interruption
         serial, at_s = record.serial, self._time(record.at_s)
         if isinstance(record, Arrival):
-            writes = record.model not in self._engine.entries
-            return {"kind": "arrival", "serial": serial, "at_s": at_s, "writes": writes}
-        if isinstance(record, MemoryWait):
-            waits = record.is_waiting
-            return {"kind": "memory", "serial": serial, "at_s": at_s, "is_waiting": waits}
-        return {"kind": "departure", "serial": serial, "at_s": at_s, "reason": record.reason}
+            return {
+                "kind": "arrival",
+                "serial": serial,
+                "at_s": at_s,
+                "writes": record.model not in self._speech_models,
+                "queued_s": self._time(max(record.at_s, record.queued_s)),
+            }
+        if isinstance(record, Departure):
+            return {"kind": "departure", "serial": serial, "at_s": at_s, "reason": record.reason}
+        kind: Literal["memory", "text"] = "memory" if isinstance(record, MemoryWait) else "text"
+        return {"kind": kind, "serial": serial, "at_s": at_s, "is_waiting": record.is_waiting}
+
+
+class FrameMaker(FrameBuilder):
+    """The frames of a running engine."""
+
+    def __init__(self, engine: "Engine", origin_s: float = 0.0) -> None:
+        super().__init__(engine.entries, origin_s)
+        self._engine = engine
+        _, self._cursor = engine.records()
+
+    def __call__(self) -> Frame:
+        """A frame with the present state, and the events since the last call."""
+        records, self._cursor = self._engine.records(self._cursor)
+        return self.frame(self._engine.snapshot(), records, self._engine.clock())
 
 
 def _add_up(total: EngineStats, each: list[EngineStats]) -> None:

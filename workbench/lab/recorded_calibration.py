@@ -1,10 +1,10 @@
 """A calibration from a recorded run, which may be another machine's."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from workbench.errors import WorkbenchError
-from workbench.lab.results import Result
+from workbench.lab.request_result import RequestResult
 from workbench.lab.run import Run
 from workbench.lab.step_costs import fit_model
 from workbench.models.catalog import CATALOG
@@ -13,22 +13,55 @@ from workbench.scheduler.work import Phase
 from workbench.simulation.calibration import CalibratedModel, Calibration
 from workbench.simulation.counts import shipped_counts
 
+_UPSET_S = 0.2  # a shorter load or stall is part of the usual spread
 
-def from_result(result: Result) -> Calibration:
+
+def from_runs(given: Sequence[Run]) -> Calibration:
     """Its real runs on the first one's hardware are used. A run does not describe its model, so
     that must be one of the catalog's."""
-    if result.runs and all(run.simulated for run in result.runs):
+    if given and all(run.simulated for run in given):
         raise WorkbenchError("That run was simulated, so it measured nothing. Give a real one.")
-    runs = [run for run in result.runs if run.frames and not run.simulated]
+    runs = [run for run in given if run.frames and not run.simulated]
     if not runs:
         raise WorkbenchError("That run has no steps, as when it is of another server.")
+    first = runs[0]
+    alike = [
+        r
+        for r in runs
+        if all(r.settings.get(k) == first.settings.get(k) for k in ("device", "dtype"))
+    ]
+    return _calibrate(alike, None)
+
+
+def calibrate_from_mixed_run(run: Run, models: set[str]) -> Calibration:
+    """Of just those models, from one run, which may itself be calibrated."""
+    if not run.frames:
+        raise WorkbenchError("The steps of that time are no longer kept.")
+    return _calibrate([run], models)
+
+
+def _by_model(run: Run) -> Iterator[tuple[str, Run]]:
+    """The run once for each model, without the requests that a load or a stall held up."""
+    events = (event for frame in run.frames for event in frame["events"])
+    upsets = [(e["start_s"], e["end_s"]) for e in events if e["kind"] == "interruption"]
+    default, own = str(run.settings.get("model")), defaultdict[str, list[RequestResult]](list)
+    for each in run.everyone:
+        is_upset = any(
+            a < each.ended_s and b > each.planned_s and b - a > _UPSET_S for a, b in upsets
+        )
+        if each.speaks and not is_upset and run.has_steps_of(each):
+            own[each.model or default].append(each)
+    for name, requests in (own or {default: []}).items():
+        yield name, run.model_copy(update={"warm_up": [], "requests": requests})
+
+
+def _calibrate(runs: Sequence[Run], models: set[str] | None) -> Calibration:
     first, by_model = runs[0], defaultdict(list)
     for run in runs:
-        is_alike = all(
-            run.settings.get(key) == first.settings.get(key) for key in ("device", "dtype")
-        )
-        if is_alike and all(model["mode"] == "continuous" for model in run.frames[-1]["models"]):
-            by_model[str(run.settings.get("model"))].append(run)
+        if all(model["mode"] == "continuous" for model in run.frames[-1]["models"]):
+            for name, part in _by_model(run):
+                if models is None or name in models:
+                    by_model[name].append(part)
     if not by_model:
         raise WorkbenchError("That run was in elastic mode, which cannot be simulated.")
     frame = first.frames[-1]
@@ -38,7 +71,11 @@ def from_result(result: Result) -> Calibration:
     placement = Placement("cuda:0" if is_gpu else "cpu", dtype)
     return Calibration.model_validate(
         {
-            "machine": _one_line(first.hardware.get("gpu") or first.hardware.get("cpu")),
+            "machine": _one_line(
+                first.simulated.device
+                if first.simulated
+                else first.hardware.get("gpu") or first.hardware.get("cpu")
+            ),
             "is_gpu": is_gpu,
             "dtype": dtype,
             "memory_bytes": max(1, reading["memory"]["total_bytes"]),
@@ -60,7 +97,9 @@ def _fit(name: str, runs: Sequence[Run], placement: Placement) -> CalibratedMode
             f"That run is of {name[:200]}, which is not in the catalog. "
             "Measure the model itself, with `workbench calibrate --model`."
         )
-    voice = (*runs[0].load.voices, runs[0].settings.get("voice") or counts.voice)[0]
+    named = (each.voice for each in runs[0].requests if each.voice)
+    is_default = name == runs[0].settings.get("model")
+    voice = next(named, None) or (is_default and runs[0].settings.get("voice")) or counts.voice
     voice, entry = _one_line(voice).partition(":")[0], CATALOG[name]
     footprint = entry.family().estimate(entry.hub_id, placement, voice)
     description = counts.description

@@ -8,6 +8,7 @@ from workbench.lab.assets import STATIC, data_url, module_url, read_plotly, read
 from workbench.lab.formatting import duration
 from workbench.lab.run import Run
 from workbench.lab.run_audio import to_flac
+from workbench.lab.why.explanation import explain_worst
 
 _STYLES = ("theme", "page", "live-view", "lab", "narrow")
 
@@ -15,7 +16,8 @@ _STYLES = ("theme", "page", "live-view", "lab", "narrow")
 def run_view(run: Run) -> dict[str, Any]:
     """What the page shows of one run: its frames, its waits and its worst-served request."""
     waits = [None if each.is_failed else each.wait_s for each in run.requests]
-    shown = {"name": run.name, "frames": run.frames, "waits": waits, "worst": None}
+    shown: dict[str, Any] = {"name": run.name, "frames": run.frames, "waits": waits, "worst": None}
+    shown["explanations"] = explain_worst(run)
     if (index := run.worst) is None or (audio := run.worst_audio()) is None:
         return shown
     request = run.requests[index]

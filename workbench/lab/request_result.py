@@ -30,10 +30,15 @@ class RequestResult(BaseModel):
     tags: dict[str, str] = {}
     chars: int | None = None  # set where `text` was not kept
     text_s: float = 0.0  # how long its text took to come, if that was streamed
+    realtime: bool = True
+    speaks: bool = True  # false for a language model's answer
+    made_s: list[float] = []  # in a history: when the engine had each chunk ready
 
     @cached_property
     def gaps_s(self) -> list[float]:
         """A player's wait before each chunk, and one more if the request did not finish."""
+        if not self.realtime:
+            return [0.0] * len(self.chunks)
         playback, gaps = Playback(), []
         for at_s, audio_s in self.chunks:
             gaps.append(playback.add(audio_s, at_s))
@@ -45,6 +50,10 @@ class RequestResult(BaseModel):
     @property
     def is_failed(self) -> bool:
         return self.outcome == "failed" or not self.chunks
+
+    @property
+    def num_chars(self) -> int:
+        return len(self.text) if self.chars is None else self.chars
 
     @property
     def audio_s(self) -> float:
@@ -86,6 +95,13 @@ class RequestResult(BaseModel):
     def wait_s(self) -> float:
         """All the time that its listener spent waiting."""
         return self.first_audio_s + self.underrun_s
+
+    @property
+    def waited_s(self) -> float:
+        """As `wait_s`, but finite: with no audio, it waited until its end."""
+        return (
+            (self.chunks[0][0] if self.chunks else self.ended_s) - self.planned_s + self.underrun_s
+        )
 
     def spans(self) -> Iterator[tuple[str, float, float]]:
         """The listener's timeline: `waiting`, `playback` or `underrun`, with its start and end."""

@@ -14,17 +14,20 @@ from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar
 from workbench.audio.files import AUDIO_SUFFIXES
 from workbench.defaults import DEFAULT_WHISPER, TARGET_S
 from workbench.files import as_path, reading
-from workbench.lab import archive, exports, report, saving, tables
-from workbench.lab.formatting import counted, duration, percent
+from workbench.lab import archive, exports, history_tables, report, saving, tables
+from workbench.lab.formatting import counted, duration, percent, times
 from workbench.lab.progress import OnProgress, ProgressTracker
 from workbench.lab.run import Run
 from workbench.lab.tables import ResultTable
 from workbench.lab.transcription import check_runs
+from workbench.lab.why.explanation import Explanation, explain, find_request
 from workbench.scheduler.playback import SMOOTH_UNDERRUN_S
 
 if TYPE_CHECKING:
     import pandas
     import plotly.graph_objects as go
+
+    from workbench.lab.why.what_if import WhatIf
 
 SMOOTH_SHARE = 0.99
 _WIDE_GAP = 1.1
@@ -88,10 +91,13 @@ class Result(ABC):
         if not self.runs:
             return []
         lines = [f"It stopped early. {self.problem}"] if self.problem else []
-        lines.append(f"Load: {self.notable[0].load.describe()}.")
+        return [*lines, f"Load: {self.notable[0].load.describe()}.", *self._run_notes()]
+
+    def _run_notes(self) -> list[str]:
+        lines: list[str] = []
         for describe in (lambda run: [f"{tables.describe_setup(run)}."], tables.caveats):
             said = [[*describe(run)] for run in self.notable]
-            if all(each == said[0] for each in said):
+            if said and all(each == said[0] for each in said):
                 lines += said[0]
             else:
                 pairs = zip(self.notable, said, strict=True)
@@ -114,11 +120,30 @@ class Result(ABC):
             "smooth_underrun_s": SMOOTH_UNDERRUN_S,
         }
 
-    def to_dataframe(self) -> "pandas.DataFrame":
-        """A row for each scored request of each run. A time that never came is infinite."""
-        from workbench.lab.display import to_dataframe
+    def to_dataframe(self, table: str = "requests") -> "pandas.DataFrame":
+        """A row for each of its "requests" or "steps", or for each reading of its "memory"."""
+        from workbench.lab.dataframes import to_dataframe
 
-        return to_dataframe(self.runs)
+        return to_dataframe(self.runs, table)
+
+    def explain(self, request_id: str | int) -> Explanation:
+        """Divide a request's wait and its gaps among causes. An int is its serial number.
+
+        Raises `WorkbenchError` if it has no such request, or if the run is of another server.
+        """
+        return explain(*find_request(self.runs, request_id))
+
+    def what_if(
+        self, request_id: str | int, *, device: object = None, cancel: threading.Event | None = None
+    ) -> "WhatIf":
+        """Replay the minute around a request in simulation, under other settings.
+
+        `device` is a simulated one. By default, step costs are fitted to the run's own steps, and
+        it raises `WorkbenchError` if they are too few or its model is not in the catalog.
+        """
+        from workbench.lab.why.what_if import what_if
+
+        return what_if(*find_request(self.runs, request_id), device, cancel)
 
     def plot(self) -> "go.Figure":
         """First audio against load for a capacity, and otherwise each listener's wait."""
@@ -167,8 +192,7 @@ class Result(ABC):
         match file_name.split("."):
             case [*_, "wbrun"]:
                 search = vars(self) if isinstance(self, CapacityResult) else None
-                version = archive.FORMAT if self.is_simulated else archive.MEASURED_FORMAT
-                fields = {"format": version, "kind": self.kind, "search": search}
+                fields = {"format": archive.FORMAT, "kind": self.kind, "search": search}
                 return archive.write(archive.StoredResult.model_validate(fields | vars(self)))
             case [*_, "html"]:
                 return report.to_html(self.view())
@@ -224,6 +248,27 @@ class CompareResult(Result):
 
 
 @dataclass(repr=False)
+class HistoryResult(Result):
+    """Real traffic. It has a run for each start of the engine, and none if nothing came."""
+
+    kind = "history"
+
+    @property
+    def figures(self) -> dict[str, Any]:
+        runs = [run.figures for run in self.runs]
+        return {**history_tables.count_trouble(self.runs), "runs": runs, **self._ending}
+
+    @property
+    def _verdict(self) -> str:
+        return history_tables.verdict(self.runs)
+
+    @property
+    def findings(self) -> list[str]:
+        cut = [self.problem] if self.problem else []
+        return [*cut, *history_tables.findings(self.runs), *self._run_notes()]
+
+
+@dataclass(repr=False)
 class CapacityResult(Result):
     """`runs` are the trials, from the lightest load. The first has one request at a time."""
 
@@ -239,11 +284,27 @@ class CapacityResult(Result):
 
     @property
     def best(self) -> Run | None:
-        return next((run for run in self.runs[::-1] if run.load.rate and self.passes(run)), None)
+        return next(
+            (run for run in self.runs[::-1] if run.load.offered_rate and self.passes(run)), None
+        )
 
     @property
     def rate(self) -> float:
-        return (self.best.load.rate or 0.0) if self.best else 0.0
+        return (self.best.load.offered_rate or 0.0) if self.best else 0.0
+
+    @property
+    def multiple(self) -> float | None:
+        """How many times its trace's traffic it holds. None if the load had no trace."""
+        if not (self.runs and self.runs[0].load.trace):
+            return None
+        return self.best.load.multiple if self.best else 0.0
+
+    @property
+    def multiple_range(self) -> list[float] | None:
+        trace = self.runs[0].load.trace if self.runs else None
+        return (
+            [rate / trace.rate for rate in self.rate_range] if trace and self.rate_range else None
+        )
 
     @property
     def heard_s(self) -> float:
@@ -255,7 +316,7 @@ class CapacityResult(Result):
     def limit(self) -> Run | None:
         """The lightest miss above the capacity. With no capacity, it can be the run alone."""
         misses = [run for run in self.runs if not self.passes(run)]
-        above = [run for run in misses if (run.load.rate or 0) > self.rate]
+        above = [run for run in misses if (run.load.offered_rate or 0) > self.rate]
         return next(iter(above if self.best else above or misses), None)
 
     @property
@@ -278,10 +339,12 @@ class CapacityResult(Result):
         return {
             "capacity_per_s": self.rate,
             "capacity_range_per_s": self.rate_range and [*self.rate_range],
+            "multiple": self.multiple,
+            "multiple_range": self.multiple_range,
             "listeners": self.rate * self.heard_s,
             "listeners_range": self.rate_range and [r * self.heard_s for r in self.rate_range],
             "target_s": self.target_s,
-            "missed_per_s": self.limit.load.rate if self.limit else None,
+            "missed_per_s": self.limit.load.offered_rate if self.limit else None,
             "bottleneck": self.bottleneck,
             "word_error_rate": best.figures["word_error_rate"] if best else None,
             "profile": self.profile,
@@ -289,7 +352,7 @@ class CapacityResult(Result):
             **self._ending,
             "curve": [
                 {
-                    "rate": run.load.rate,
+                    "rate": run.load.offered_rate,
                     "meets_target": self.passes(run),
                     "served_well": run.served_well(self.target_s),
                     **run.figures,
@@ -301,14 +364,18 @@ class CapacityResult(Result):
     @property
     def _curve(self) -> dict[str, Any]:
         points = [
-            {"rate": run.load.rate or 0, "passes": self.passes(run), **run.figures["first_audio_s"]}
+            {
+                "rate": run.load.offered_rate or 0,
+                "passes": self.passes(run),
+                **run.figures["first_audio_s"],
+            }
             for run in self.runs
         ]
         return {"points": points, "target_s": self.target_s, "rate_range": self.rate_range}
 
     @property
     def _is_close(self) -> bool:
-        return bool(self.limit and (self.limit.load.rate or 0) <= _WIDE_GAP * self.rate)
+        return bool(self.limit and (self.limit.load.offered_rate or 0) <= _WIDE_GAP * self.rate)
 
     @property
     def _verdict(self) -> str:
@@ -319,6 +386,7 @@ class CapacityResult(Result):
         least = "" if self._is_close else "at least "
         listeners = round(self.figures["listeners"])
         crowd = f"about {counted(listeners, 'listener')}" if listeners else "less than one listener"
+        least += f"{times(self.multiple)} times this traffic: " if self.multiple else ""
         return (
             f"It holds {least}{self.rate:.3g} requests a second, or {crowd} at once, with {target}."
         ) + self._range
@@ -329,6 +397,8 @@ class CapacityResult(Result):
             return ""
         (low, high), (few, many) = self.rate_range, self.figures["listeners_range"]
         crowd = f"{few:,.0f} to {many:,.0f} listeners"
+        if ends := self.multiple_range:
+            return f" The range is {times(ends[0])} to {times(ends[1])} times, or {crowd}."
         return f" The range is {low:.3g} to {high:.3g} a second, or {crowd}."
 
     @property
@@ -347,7 +417,7 @@ class CapacityResult(Result):
         if self.best and _growth_s(self.best) > self.target_s / 4:
             yield "Waits were still growing, so this load may not last. Try longer trials."
         run = self.limit or self.best
-        if run and not run.load.rate:
+        if run and not run.load.offered_rate:
             yield "Even a request that is alone misses the target."
         elif run and not self.best and not self.is_cancelled and self.passes(self.runs[0]):
             yield f"Requests meet it alone, and miss it at {run.name}, the lightest load tried."
@@ -368,6 +438,8 @@ def read_result(file: BinaryIO, name: str, most_bytes: int = archive.MAX_UNPACKE
     shared = stored.runs, stored.is_cancelled, stored.problem
     if stored.kind == "capacity" and stored.search:
         return CapacityResult(*shared, **dict(stored.search))
+    if stored.kind == "history":
+        return HistoryResult(*shared)
     return (BenchResult if stored.kind == "bench" else CompareResult)(*shared)
 
 

@@ -1,16 +1,17 @@
 """The record of one load on one target. These fields are the format of a saved run."""
 
+from datetime import datetime
 from functools import cached_property
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from workbench.audio.chunk import AudioChunk
-from workbench.lab.frame_types import Frame
+from workbench.lab.frame_types import FRAME_S, Frame
 from workbench.lab.load import Load
 from workbench.lab.request_result import RequestResult
 from workbench.lab.run_audio import as_heard, from_flac
-from workbench.lab.scoring import score_engine, score_requests
+from workbench.lab.scoring import listeners, score_engine, score_requests
 
 _PROMPTS: dict[str, Any] = {"prompts": True, "classes": {"__all__": {"prompts"}}}
 
@@ -61,7 +62,11 @@ class Run(BaseModel):
     unfinished_s: list[float] = Field(repr=False)  # the ages of requests cut off by a cancel
     warm_up: list[RequestResult] = Field(repr=False)
     requests: list[RequestResult] = Field(repr=False)
+    # In a history: those with no listener, those still running, and those dropped at once.
+    unscored: list[RequestResult] = Field(default=[], repr=False)
     frames: list[Frame] = Field(repr=False)  # empty for another server
+    # In a history: the stretches of time whose steps are in `frames`.
+    recorded: list[tuple[float, float]] | None = Field(default=None, repr=False)
     peak_bytes: int | None
     listening: ListeningCheck | None = Field(default=None, repr=False)
     clips: dict[int, bytes] = Field(default={}, repr=False, exclude=True)  # FLAC, by request index
@@ -69,11 +74,39 @@ class Run(BaseModel):
     @cached_property
     def _scores(self) -> dict[str, Any]:
         scores = score_requests(self.requests, self.load.rate)
+        if self.is_history:  # it has no audio to find the first sound in
+            scores["first_audible_s"] = None
         if self.frames and self.requests:
             scores |= score_engine(self.frames, self.requests, self.warm_up)
             kind = self.frames[0]["memory"]["kind"]
             scores["peak_memory"] = {"kind": kind, "bytes": self.peak_bytes}
         return scores
+
+    @property
+    def everyone(self) -> list[RequestResult]:
+        return [*self.warm_up, *self.requests, *self.unscored]
+
+    @property
+    def is_history(self) -> bool:
+        return self.recorded is not None
+
+    @cached_property
+    def epoch(self) -> float:
+        """When it started, in seconds since 1970."""
+        return datetime.fromisoformat(self.started).timestamp()
+
+    @property
+    def recorded_spans(self) -> list[tuple[float, float]]:
+        if self.recorded is not None:
+            return self.recorded
+        return [(0.0, self.frames[-1]["now_s"])] if self.frames else []
+
+    def has_steps_of(self, request: RequestResult) -> bool:
+        last_s = max([request.planned_s, *request.made_s[-1:]])
+        return any(
+            a - FRAME_S <= request.planned_s and last_s <= b + FRAME_S
+            for a, b in self.recorded_spans
+        )
 
     @property
     def basis(self) -> str:
@@ -102,8 +135,9 @@ class Run(BaseModel):
 
     def served_well(self, target_s: float) -> float:
         """The share of its listeners whose audio came in time and was smooth."""
-        well = sum(each.is_smooth and each.first_audio_s <= target_s for each in self.requests)
-        return well / (len(self.requests) or 1)
+        heard = listeners(self.requests)
+        well = sum(each.is_smooth and each.first_audio_s <= target_s for each in heard)
+        return well / (len(heard) or 1)
 
     @property
     def worst(self) -> int | None:

@@ -109,7 +109,10 @@ class _StepSamples:
                 "With streamed text, a run does not show which steps were prefills. "
                 "Record one with whole texts."
             )
-        self._requests = {r.serial: r for r in (*run.warm_up, *run.requests) if r.chunks}
+        streamed = {r.serial for r in run.requests if r.text_s}
+        left_out = streamed if self.description.passages else ()
+        usable = (r for r in (*run.warm_up, *run.requests) if r.serial not in left_out)
+        self._requests = {r.serial: r for r in usable if r.chunks}
         self._context: dict[int, int] = {}  # of each request that has taken a step
         self._generating: set[int] = set()
         self._segments: dict[int | None, list[int]] = defaultdict(list)
@@ -132,13 +135,15 @@ class _StepSamples:
                     gaps.append((StepSize(len(before["rows"]), len(own)), gap_s))
                 self._add_step(event, after_idle=not was_busy and gap_s >= COLD_S)
                 last[home] = event
-        if run.load.tokens_per_s and gaps:
+        if (run.load.tokens_per_s or streamed or run.is_history) and gaps:
             most_s = _TEXT_WAIT * median(gap_s for _, gap_s in gaps)
             gaps = [each for each in gaps if each[1] <= most_s]
         self.gaps += gaps
         for request in self._requests.values():
             if request.outcome == "finished" and request.serial in self._context:
-                segments = self._segments[request.serial] or [text_length(request.text)]
+                segments = self._segments[request.serial] or [
+                    text_length(request.text) if request.text else request.num_chars
+                ]
                 self.texts.append((StepSize(len(segments), max(1, sum(segments))), request.audio_s))
 
     def _add_step(self, step: StepEvent, after_idle: bool) -> None:

@@ -3,8 +3,8 @@
 import inspect
 import logging
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
@@ -285,6 +285,8 @@ class ModelSet:
         self._wants_dummies = load_format == "dummy"
         self.dummies: set[str] = set()  # the models whose sound is noise
         self.runners = RunnerCache()
+        # It is entered for each load or bake of a voice, which an engine records.
+        self.loading: Callable[[], AbstractContextManager[None]] = nullcontext
         self._voices_dir, self._asked = voices_dir, (device, dtype)
         self._models: dict[str, Model] = {}
         self.entries: dict[str, Entry] = {}  # of each model in use

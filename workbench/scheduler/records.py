@@ -17,6 +17,7 @@ class Arrival:
     at_s: float
     model: str
     realtime: bool
+    queued_s: float = 0.0  # when its model and voice were ready, and it joined the queue
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +42,7 @@ class StepRecord:
     rows: tuple[StepRow, ...]
     queue_depths: Mapping[Phase, int]  # of that model, when the step was chosen
     replica: int | None = None  # which ran it, from 0
+    is_at_capacity: bool = False  # the listeners who had work needed more than the machine has
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,14 +61,33 @@ class MemoryWait:
     is_waiting: bool
 
 
-Record = Arrival | StepRecord | MemoryWait | Departure
+@dataclass(frozen=True, slots=True)
+class TextWait:
+    """A request has run out of text to work on, or has been given more."""
+
+    serial: int
+    at_s: float
+    is_waiting: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Interruption:
+    """A model or a voice was being loaded or baked, or the process did not run."""
+
+    cause: Literal["loading", "not_running"]
+    start_s: float
+    end_s: float
+    replica: int | None = None
+
+
+Record = Arrival | StepRecord | MemoryWait | TextWait | Interruption | Departure
 
 
 def renumbered(record: Record, serial: int) -> Record:
     """The record of a request that ran alone, under another serial number."""
     if isinstance(record, StepRecord):
         return replace(record, rows=tuple(replace(row, serial=serial) for row in record.rows))
-    return replace(record, serial=serial)
+    return record if isinstance(record, Interruption) else replace(record, serial=serial)
 
 
 class Journal:

@@ -22,6 +22,7 @@ class RequestState:
     submitted_s: float
     priority: int = 0  # a higher one starts first
     tags: Mapping[str, str] = field(default_factory=dict)
+    queued_s: float = 0.0
     spec: RunnerSpec = field(init=False)  # from `Scheduler.add`
     backlog: Backlog = field(default_factory=Backlog)
     playback: Playback = field(default_factory=Playback)
@@ -36,6 +37,7 @@ class RequestState:
     claimed_bytes: int = 0  # set aside for its segment
     kv_reserved: int = 0  # tokens set aside in its runner's KV pool
     in_flight: bool = False
+    waits_for_text: bool = False
     is_admitted: bool = False  # it has taken a step
     worked_s: float = 0.0  # when the model last ran for it
     turn: int = 0  # grows each time that it goes to the back of the line

@@ -13,7 +13,7 @@ from workbench.scheduler.admission import UTILISATION, OvertakingBudget
 from workbench.scheduler.batching import BadChoiceError, check_choice, fill_batch
 from workbench.scheduler.costs import RunnerCosts
 from workbench.scheduler.memory import MemoryManager
-from workbench.scheduler.policies import DEFAULT_POLICY, deadline
+from workbench.scheduler.policies import DEFAULT_POLICY, Reason, deadline
 from workbench.scheduler.policy import Choice, Policy, PolicyInput, RequestView
 from workbench.scheduler.records import (
     Arrival,
@@ -23,6 +23,7 @@ from workbench.scheduler.records import (
     MemoryWait,
     StepRecord,
     StepRow,
+    TextWait,
 )
 from workbench.scheduler.request import RequestState
 from workbench.scheduler.work import Backlog, Phase, RunnerSpec
@@ -43,6 +44,7 @@ class StepPlan(Generic[RequestT]):
     reason: str
     batch: Mapping[RequestT, int]  # the units that each is to do
     queue_depths: Mapping[Phase, int]
+    is_at_capacity: bool
 
 
 @dataclass(slots=True)
@@ -111,15 +113,14 @@ class Scheduler(Generic[RequestT]):
         self.requests[request.serial] = request
         self._costs[spec] = costs
         self._users[spec] += 1
-        self.journal.append(
-            Arrival(request.serial, request.submitted_s, spec.model, request.realtime)
-        )
+        at_s, queued_s = request.submitted_s, request.queued_s
+        self.journal.append(Arrival(request.serial, at_s, spec.model, request.realtime, queued_s))
 
     def update(self, request: RequestT, backlog: Backlog, now_s: float) -> None:
         """Text has arrived for a request that is not in flight."""
         if request.phase is None:
             request.playback.forgive_silence(now_s)
-        self._set_backlog(request, backlog)
+        self._set_backlog(request, backlog, now_s)
 
     def remove(self, request: RequestT, reason: FinishReason, now_s: float) -> None:
         """Drop a request, for any reason and at any time. A step in flight will pass over it."""
@@ -207,7 +208,14 @@ class Scheduler(Generic[RequestT]):
         self.batch_sizes[spec.model, phase] = len(batch)
         self._stepping.append(spec)
         reason = str(choice.reason)[:_MAX_REASON_CHARS]
-        return StepPlan(spec, phase, self.policy, reason, batch, depths)
+        is_full = choice.reason is Reason.HOLDING or self._is_overloaded(ready)
+        return StepPlan(spec, phase, self.policy, reason, batch, depths, is_full)
+
+    def _is_overloaded(self, ready: list[RequestT]) -> bool:
+        """Whether no order of steps could keep all of those listeners supplied."""
+        specs = [request.spec for request in ready if request.realtime]
+        shares = (c.listener_share * specs.count(s) for s, c in self._costs.items() if s.speaks)
+        return sum(shares) > 1
 
     def _ask_policy(
         self, ready: list[RequestT], now_s: float
@@ -281,7 +289,7 @@ class Scheduler(Generic[RequestT]):
                     request.chunk_frames = chunks.grown_chunk_frames(
                         request, costs, end_s, others_wait, self.ramp.growth
                     )
-                self._set_backlog(request, done.backlog)
+                self._set_backlog(request, done.backlog, end_s)
             else:
                 self.memory.release(request)
             rows.append(
@@ -296,15 +304,19 @@ class Scheduler(Generic[RequestT]):
             end_s,
             tuple(rows),
             plan.queue_depths,
+            is_at_capacity=plan.is_at_capacity,
         )
 
-    def _set_backlog(self, request: RequestT, backlog: Backlog) -> None:
+    def _set_backlog(self, request: RequestT, backlog: Backlog, now_s: float) -> None:
         request.backlog = backlog
         self.memory.update(request)
         if not request.chunk_frames and (backlog.to_generate or backlog.to_vocode):
             least = self.ramp.least_frames(request.spec)
             request.chunk_frames = max(least, self._first_chunk_frames(request))
         chunks.set_next_step(request, self._costs[request.spec])
+        if request.waits_for_text != (request.phase is None and backlog.is_text_open):
+            request.waits_for_text = not request.waits_for_text
+            self.journal.append(TextWait(request.serial, now_s, request.waits_for_text))
 
     def _first_chunk_frames(self, request: RequestT) -> int:
         if not request.realtime:

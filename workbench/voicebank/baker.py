@@ -115,7 +115,8 @@ class Baker:
         with self._loading.holding(key):  # many requests for one new voice bake it once
             if (found := find()) is not None:
                 return found
-            made, size = make()
+            with self._models.loading():
+                made, size = make()
             most = self.model.voices_bytes
             with self._lock:
                 self._loaded[key] = made, size
@@ -163,7 +164,7 @@ class Baker:
     def _compute(self, data: VoiceData) -> VoiceData:
         # One bake at a time, since listeners need the cores. The first may download the weights,
         # and the download goes on as long as any bake waits for it.
-        with self._baking.holding(self.name):
+        with self._models.loading(), self._baking.holding(self.name):
             if remote_baker := self.remote_baker:
                 return remote_baker.bake(self.name, data)
             with self._models.runners.using_device():

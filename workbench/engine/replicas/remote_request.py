@@ -55,6 +55,8 @@ class RemoteRequest(Request):
             if not self.finish_reason:
                 self._chunks_read += 1
                 self.notify_replica()
+            if self.timeline:
+                self.timeline.reads.append(clock())
             return self.chunks.popleft()
 
     def lose_reader(self) -> None:
@@ -101,7 +103,8 @@ class RemoteRequest(Request):
         """Only once, however often it moves."""
         if not self.has_arrived:
             self.has_arrived = True
-            arrival = Arrival(self.serial, self.submitted_s, self.call.model, self.realtime)
+            model, now_s = self.call.model, clock()
+            arrival = Arrival(self.serial, self.submitted_s, model, self.realtime, now_s)
             self.table.journal.append(arrival)
 
     def leave_replica(self) -> None:

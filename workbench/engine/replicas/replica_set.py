@@ -12,6 +12,7 @@ from typing import Any
 
 from workbench.engine.arguments import check_replicas
 from workbench.engine.core import open_bank
+from workbench.engine.history.stalls import StallWatcher
 from workbench.engine.replicas.client import ReplicaClient
 from workbench.engine.replicas.cluster import Actor, Cluster
 from workbench.engine.replicas.messages import Call, ReplicaLostError, Started
@@ -49,6 +50,8 @@ class ReplicaSet:
         self._warm_voice = None if default.saved_parts(given.voice or "") else given.voice
         self.router = Router(self._send_model)
         self.table = self.router.table
+        self.bank.models.loading = self.table.loading
+        StallWatcher(self.table)
         self._closing: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._settings_lock = threading.Lock()
         self._starting: set[Actor] = set()

@@ -25,7 +25,14 @@ from workbench.engine.replicas.remote_request import RemoteRequest
 from workbench.engine.request_table import RequestTable
 from workbench.errors import FaultError, QueueFullError, WorkbenchError
 from workbench.scheduler.policies import DEFAULT_POLICY
-from workbench.scheduler.records import Journal, MemoryWait, Record, StepRecord
+from workbench.scheduler.records import (
+    Interruption,
+    Journal,
+    MemoryWait,
+    Record,
+    StepRecord,
+    TextWait,
+)
 from workbench.voicebank.baker import PackedVoice, VoiceNotCachedError
 
 _log = logging.getLogger(__name__)
@@ -221,10 +228,14 @@ class Router:
             start_s, end_s = record.start_s + lag_s, record.end_s + lag_s
             step = replace(record, start_s=start_s, end_s=end_s, rows=rows, replica=replica.index)
             self.table.journal.append(step)
+        elif isinstance(record, Interruption):
+            start_s, end_s = record.start_s + lag_s, record.end_s + lag_s
+            self.table.journal.append(Interruption(record.cause, start_s, end_s, replica.index))
         elif request := self._unfinished(record.serial):
             request.record_arrival()
             if isinstance(record, MemoryWait):
                 request.waits_for_memory = record.is_waiting
+            if isinstance(record, MemoryWait | TextWait):
                 self.table.journal.append(replace(record, at_s=record.at_s + lag_s))
 
 

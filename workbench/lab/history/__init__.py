@@ -1,0 +1,1 @@
+"""Reads what the recorder has kept, as summaries and as a `Result`."""

@@ -1,0 +1,1 @@
+"""Why a request waited, and what would have helped."""
