@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -19,6 +19,9 @@ from workbench.cli.lab_options import (
 from workbench.cli.lab_output import check_outputs, progress_bar, refuse_audio, save_and_print
 from workbench.cli.options import ServingOptions
 from workbench.defaults import SIMULATED, TARGET_S, TRIAL_S, TRIALS
+
+if TYPE_CHECKING:
+    from workbench import Endpoint, Engine
 
 _TUNED = Path("tuned.yaml")
 _TARGET_MS = round(1000 * TARGET_S)
@@ -38,7 +41,7 @@ def bench(
     with server.open(engine) as target, progress_bar() as hooks:
         if target.simulated:
             refuse_audio(output)
-        result = workbench.bench(target, load, **hooks)
+        result = workbench.bench(target, load, model=_chosen_model(target, engine), **hooks)
     save_and_print(result, output)
 
 
@@ -79,6 +82,7 @@ def capacity(
     with server.open(engine) as target, progress_bar() as hooks:
         if target.simulated:
             refuse_audio(output)
+        hooks["model"] = _chosen_model(target, engine)
         result = workbench.capacity(
             target, load, target_s=target_s, trial_s=trial_s, trials=trials, tune=tune, **hooks
         )
@@ -98,11 +102,11 @@ def compare(
 ) -> None:
     """Give policies, profiles, models, servers or simulated devices the same traffic.
 
-    With no --rate or --concurrency, 32 requests come at a time.
+    With no --rate, --concurrency or --trace, 32 requests come at a time.
     """
     from workbench.lab.bench import COMPARE_LOAD, is_url
 
-    if traffic.rate is None and traffic.concurrency is None:
+    if traffic.rate is None and traffic.concurrency is None and traffic.trace is None:
         traffic = replace(traffic, concurrency=COMPARE_LOAD.concurrency)
     load = traffic.load()
     check_outputs(output)
@@ -120,3 +124,8 @@ def compare(
     with progress_bar() as hooks:
         result = workbench.compare(each, load, **hooks, **engine.given())
     save_and_print(result, output)
+
+
+def _chosen_model(target: "Engine | Endpoint", engine: ServingOptions) -> str | None:
+    """`--model` takes the place of the models in a trace. A server has it already."""
+    return target.model if engine.model and not isinstance(target, workbench.Endpoint) else None

@@ -1,12 +1,13 @@
 """The options of the lab's commands, and the loads and targets that they give."""
 
 import json
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -19,6 +20,8 @@ from workbench.text.files import read_stream, read_text
 
 if TYPE_CHECKING:
     from workbench import Endpoint, Engine, Load
+
+_OF_A_TRACE = ("start_s", "duration_s", "date_order", "speed", "copies")
 
 
 @dataclass(frozen=True)
@@ -34,9 +37,24 @@ class TrafficOptions(Group):
     hang_up: Annotated[float, Option(help="The share of listeners who hang up, 0 to 1.")] = 0
     prompts: Annotated[Path | None, Option(help="A file of texts, one a line.")] = None
     timeout_s: Annotated[float, Option(help="Seconds with no audio that fail a request.")] = 60
+    classes: Annotated[
+        list[str] | None,
+        Option("--class", help="Such as paid:share=1,priority=1,tag.plan=pro. Repeat it to mix."),
+    ] = None
+    trace: Annotated[
+        Path | None, Option(help="Real traffic: a .wbrun file, or a log in CSV or JSON Lines.")
+    ] = None
+    start_s: Annotated[float | None, Option(help="Skip this much of the trace.")] = None
+    duration_s: Annotated[
+        float | None, Option(help="Take this much of the trace. With no start, its busiest.")
+    ] = None
+    date_order: Annotated[
+        str | None, Option(help="dmy, mdy or ymd, if the trace's dates do not show it.")
+    ] = None
 
     def load(self) -> "Load":
         chosen = self.given()
+        chosen["classes"] = [*map(_parse_class, self.classes or ())]
         if path := self.prompts:
             from workbench.lab.prompts import parse_prompts
 
@@ -45,19 +63,47 @@ class TrafficOptions(Group):
             else:
                 text, name = read_text(path), repr(str(path))
             chosen["prompts"] = parse_prompts(text, name)
+        if trace := chosen.pop("trace", None):
+            return workbench.Load.from_file(trace, **chosen)
+        refuse_given({name: chosen.get(name) for name in _OF_A_TRACE}, "needs --trace")
         return workbench.Load(**chosen)
+
+
+def _parse_class(given: str) -> dict[str, Any]:
+    """`NAME:SETTING=VALUE,...`, where either part may be left out."""
+    named = re.fullmatch(r"(?:([^=:]*)(?::|$))?(.*)", given, re.DOTALL)
+    assert named
+    settings: dict[str, Any] = {"name": (named[1] or "").strip(), "tags": {}}
+    for part in filter(str.strip, re.split(r",(?=[^,=]+=)", named[2])):
+        key, equals, value = map(str.strip, part.partition("="))
+        if not equals or key in ("tags", "prompts"):
+            raise WorkbenchError(
+                f"Bad --class {given[:60]!r}. Give one like paid:share=1,priority=1,tag.plan=pro."
+            )
+        if key.startswith("tag."):
+            settings["tags"][key.removeprefix("tag.")] = value
+        else:
+            is_whole = key == "priority" and re.fullmatch(r"[+-]?\d{1,9}", value)
+            settings[key] = int(value) if is_whole else value
+    return settings
+
+
+@dataclass(frozen=True)
+class MultipliedTrafficOptions(TrafficOptions):
+    speed: Annotated[float | None, Option(help="Play the trace this many times as fast.")] = None
+    copies: Annotated[float | None, Option(help="Multiply the trace's requests by this.")] = None
 
 
 @dataclass(frozen=True)
 class _PaceOptions:
-    requests: Annotated[int, Option(help="How many are scored.")] = 32
+    requests: Annotated[int | None, Option(help="How many are scored (32).")] = None
     concurrency: Annotated[int | None, Option(help="A closed loop: this many at a time.")] = None
     rate: Annotated[float | None, Option(help="An open loop: Poisson arrivals a second.")] = None
-    warm_up: Annotated[int, Option(help="Further requests that go first, unscored.")] = 0
+    warm_up: Annotated[int | None, Option(help="Further requests that go first, unscored.")] = None
 
 
 @dataclass(frozen=True)
-class PacedTrafficOptions(TrafficOptions, _PaceOptions):
+class PacedTrafficOptions(MultipliedTrafficOptions, _PaceOptions):
     """With its bases in this order, `--help` lists the pace first."""
 
 

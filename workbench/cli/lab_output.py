@@ -127,7 +127,7 @@ def _print(result: "Result") -> None:
 
 
 def _draw_curve(result: "CapacityResult") -> Iterator[str]:
-    from workbench.lab.formatting import duration
+    from workbench.lab.formatting import duration, times
     from workbench.lab.results import p95
 
     def bar_length(seconds: float) -> int:
@@ -140,5 +140,6 @@ def _draw_curve(result: "CapacityResult") -> Iterator[str]:
     middle = bar_length(result.target_s)
     for run in result.runs:
         bar = ("█" * bar_length(p95(run, "first_audio_s"))).ljust(_CURVE_WIDTH)
-        label = f"{run.load.rate:g}/s" if run.load.rate else "alone"
+        label = f"{rate:g}/s" if (rate := run.load.offered_rate) else "alone"
+        label = f"{times(run.load.multiple)}×" if run.load.replayed else label
         yield f"{label:>9} {bar[:middle]}|{bar[middle:]}".rstrip()

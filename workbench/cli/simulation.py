@@ -12,9 +12,9 @@ from typer import Argument, Option
 import workbench
 from workbench.cli import options
 from workbench.cli.groups import with_groups
-from workbench.cli.lab_options import TrafficOptions, refuse_given
+from workbench.cli.lab_options import MultipliedTrafficOptions, refuse_given
 from workbench.cli.lab_output import progress_bar
-from workbench.cli.tables import print_table
+from workbench.cli.tables import print_table, printable
 from workbench.defaults import CALIBRATION_S, SIMULATED, TARGET_S
 from workbench.files import check_writable
 
@@ -73,7 +73,9 @@ def size(
         list[str],
         Option(help="Such as L4 or H100, or a card's or a calibration's file. Repeat to compare."),
     ],
-    listeners: Annotated[int, Option(help="How many calls there are at once.")],
+    listeners: Annotated[
+        int | None, Option(help="How many calls there are at once. A --trace can say it instead.")
+    ] = None,
     target_ms: Annotated[
         float, Option(min=1, max=600_000, help="The target for p95 first audio.")
     ] = _TARGET_MS,
@@ -95,9 +97,9 @@ def size(
     ] = None,
     force: options.Force = False,
     as_json: options.Json = False,
-    traffic: TrafficOptions,
+    traffic: MultipliedTrafficOptions,
 ) -> None:
-    """Say how many GPUs some listeners need, by simulation. Exits with 1 if none would do."""
+    """Say how many GPUs some listeners or a trace need, by simulation. Exits with 1 if none do."""
     from workbench.lab.saving import save_bytes
     from workbench.lab.sizing_files import SUFFIXES, encode
 
@@ -121,9 +123,9 @@ def size(
     if as_json:
         print(json.dumps(found.figures, indent=2))
     else:
-        print(f"{found.verdict}\n")
+        print(f"{printable(found.verdict)}\n")
         print_table(*found.table)
-        print("", *found.findings, sep="\n")
+        print("", *map(printable, found.findings), sep="\n")
         if found.devices:
             print(f"\nThe profile for {found.best.name}:\n{found.best.profile}", end="")
     for path in outputs or ():

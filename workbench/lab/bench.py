@@ -1,10 +1,11 @@
 """`bench` puts one load on one target, and `compare` puts the same load on several."""
 
+import logging
 import os
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from workbench.errors import WorkbenchError
 from workbench.lab.endpoint import Endpoint
@@ -24,6 +25,13 @@ COMPARE_LOAD = Load(requests=32, concurrency=32)  # an idle machine serves alike
 Contender: TypeAlias = (
     "str | os.PathLike[str] | Mapping[str, Any] | Policy | type[Model] | Engine | Endpoint"
 )
+_log = logging.getLogger(__name__)
+
+
+class _Entry(NamedTuple):
+    name: str
+    ready: AbstractContextManager[Target]  # sets the contender up as a target
+    is_virtual: bool
 
 
 def bench(
@@ -40,8 +48,9 @@ def bench(
     setting `cancel` returns what has been measured. Failed requests are in the result, but a
     bad argument, or a target that cannot speak at all, raises `WorkbenchError`.
     """
-    load = _check_load(load or Load())
-    run = run_with_range(as_target(target, model), load, ProgressTracker(progress, cancel))
+    load, chosen = _check_load(load or Load()), as_target(target, model)
+    load = _cut_to_fit(load, [chosen.is_virtual])
+    run = run_with_range(chosen, load, ProgressTracker(progress, cancel))
     return BenchResult([run], run.is_cancelled)
 
 
@@ -71,9 +80,10 @@ def compare(
     load = _check_load(load or COMPARE_LOAD)
     options = {key: value for key, value in options.items() if value is not None}
     entries = _prepare(contenders, engine, options)  # raises for a bad one before any run
+    load = _cut_to_fit(load, [each.is_virtual for each in entries])
     tracker, result = ProgressTracker(progress, cancel), CompareResult([])
-    for done, (name, ready) in enumerate(entries):
-        if repeats := sum(other == name for other, _ in entries[:done]):
+    for done, (name, ready, _) in enumerate(entries):
+        if repeats := sum(other.name == name for other in entries[:done]):
             name = f"{name} ({repeats + 1})"
         subtask = tracker.subtask(done / len(entries), (done + 1) / len(entries), name)
         subtask.report(0, "loading")
@@ -102,11 +112,17 @@ def _check_load(load: object) -> Load:
     return load
 
 
+def _cut_to_fit(load: Load, is_virtual: Sequence[bool]) -> Load:
+    cut = load.cut_to_fit(all(is_virtual))
+    if cut.trace and cut.trace != load.trace:
+        _log.warning("Replaying %s. --duration-s sets how much is sent.", cut.trace.describe())
+    return cut
+
+
 def _prepare(
     contenders: Sequence[Contender], engine: "Engine | None", options: dict[str, Any]
-) -> list[tuple[str, AbstractContextManager[Target]]]:
-    """Each contender's name, and a context manager that sets it up as a target."""
-    entries: list[tuple[str, AbstractContextManager[Target]]] = []
+) -> list[_Entry]:
+    entries: list[_Entry] = []
     setup = None
     for given in contenders:
         if isinstance(given, str) and is_url(given):
@@ -115,8 +131,8 @@ def _prepare(
             from workbench.lab.compare_setup import CompareSetup  # comparing servers needs no torch
 
             setup = setup or CompareSetup(engine, options)
-            entries.append(setup.contender(given))
+            entries.append(_Entry(*setup.contender(given), setup.is_simulated(given)))
         else:
             target = as_target(given)
-            entries.append((target.name, nullcontext(target)))
+            entries.append(_Entry(target.name, nullcontext(target), target.is_virtual))
     return entries

@@ -32,6 +32,7 @@ def capacity(
 
     `load` gives the kind of traffic, with no rate or concurrency. About `trials` rates run for
     `trial_s` each: by default 20, or less for an estimate.
+    For a trace, it finds how many times that traffic the target holds, in its busiest stretch.
     `tune` also searches an engine's settings. The rest is as for `bench`.
     """
     search = CapacitySearch.of(as_target(target, model), load or Load(), target_s, trial_s, trials)

@@ -44,19 +44,20 @@ def by_class(requests: Sequence[RequestResult]) -> dict[str, list[RequestResult]
 
     Classes differ in priority, and in as many tags as keep them to `MAX_CLASSES`.
     """
-    kinds = Counter((each.priority, *each.tags.items()) for each in requests)
-    if len(kinds) < 2:
+    kinds = [(each.priority, tuple(each.tags.items())) for each in requests]
+    if len(distinct := dict.fromkeys(kinds)) < 2:
         return {}
-    labelled = [(kind[0], dict(kind[1:])) for kind in kinds]
-    names = _dividing_tags(labelled, len(requests))
-    shows_priority = len({priority for priority, _ in labelled}) > 1
+    names = _dividing_tags([(priority, dict(tags)) for priority, tags in distinct], len(requests))
+    shows_priority = len({priority for priority, _ in distinct}) > 1
     labels = {
-        kind: _label(priority if shows_priority else None, {n: tags[n] for n in names if n in tags})
-        for kind, (priority, tags) in zip(kinds, labelled, strict=True)
+        (priority, tags): _label(
+            priority if shows_priority else None, {n: value for n, value in tags if n in names}
+        )
+        for priority, tags in distinct
     }
     groups: dict[str, list[RequestResult]] = {}
-    for each in requests:
-        groups.setdefault(labels[(each.priority, *each.tags.items())], []).append(each)
+    for each, kind in zip(requests, kinds, strict=True):
+        groups.setdefault(labels[kind], []).append(each)
     largest = sorted(groups, key=lambda label: -len(groups[label]))
     rest = largest[MAX_CLASSES - 1 :] if len(largest) > MAX_CLASSES else []
     others = [each for label in rest for each in groups.pop(label)]

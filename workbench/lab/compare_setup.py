@@ -42,6 +42,7 @@ class CompareSetup:
         self._functions: list[object] = []  # a function keeps its name only while it is held
         if isinstance(model := options.get("model"), type):
             self._options = options | {"model": self._model_name(model)}
+        self._has_chosen_model = "model" in options  # if so, none runs a trace's own models
         self._runtimes: dict[str, int] = {}
         if engine:
             now = {key: getattr(engine, key) for key in ("model", "device", "dtype", "policy")}
@@ -72,6 +73,10 @@ class CompareSetup:
         _check_model(name)
         return PurePath(name).name, self._policy_or_model("model", name)
 
+    def is_simulated(self, given: object) -> bool:
+        devices = (given, self._options.get("device", self._base.device))
+        return any(find_simulated(each) for each in devices if not isinstance(each, Mapping))
+
     def _model_name(self, model: type[Any]) -> str:
         return self._engine.bank.baker(model).name if self._engine else model_name(model)
 
@@ -85,6 +90,7 @@ class CompareSetup:
 
     def _policy_or_model(self, key: str, name: str) -> AbstractContextManager[Target]:
         options = self._options | {key: name}
+        self._has_chosen_model |= key == "model"
         if self._engine is None:
             replaces_profile = key == "model" and is_profile(str(self._options.get("model")))
             return self._new_engine(
@@ -107,6 +113,7 @@ class CompareSetup:
         settings = choose_profile(None, profile).settings
         own = {key: getattr(settings, key) for key in settings.model_fields_set}
         own = {key: value for key, value in own.items() if value != {}}
+        self._has_chosen_model |= "model" in own
         arguments = self._engine_arguments({key: own[key] for key in _SHARED_KEYS if key in own})
         if engine := self._engine:
             is_plain = not own_keys(settings_for(engine.settings, arguments["model"]))
@@ -137,7 +144,7 @@ class CompareSetup:
     def _retuned(
         self, engine: Engine, model: str | None, policy: str | None, profile: Settings | None = None
     ) -> Iterator[Target]:
-        target = as_target(engine, model)
+        target = as_target(engine, (model or engine.model) if self._has_chosen_model else None)
         before = engine.settings.model_copy(update={"policy": engine.policy})
         changes = {"policy": policy or before.policy, "chunks": (profile or before).chunks}
         try:
@@ -152,7 +159,7 @@ class CompareSetup:
         with sharing_runtimes(self._runtimes):
             engine = Engine(**arguments)
         with engine:
-            yield as_target(engine)
+            yield as_target(engine, engine.model if self._has_chosen_model else None)
 
 
 def _describe(keys: Mapping[Any, Any], prefix: str = "") -> Iterator[str]:

@@ -24,6 +24,7 @@ from workbench.lab.targets import AudioResponse, Target
 _ROUTE = "/audio/speech"
 _SENT_IF_SET = ("voice", "model", "priority", "tags")
 _SOCKETS = 10_000
+_ORDER_WAIT_S = 1.0
 _NOT_PCM = re.compile(r"^text/|json|mpeg|mp[34]|ogg|opus|flac|aac|webm")
 _RATE = re.compile(r"rate=(\d+)")
 _client: ContextVar[httpx.AsyncClient] = ContextVar("client")  # each run has its own
@@ -63,6 +64,7 @@ class Endpoint(Target):
         self._headers = {"authorization": f"Bearer {key}"} if key else {}
         self._sample_rate = sample_rate
         self._simulated: SimulatedOn | None = None
+        self._last: tuple[float, asyncio.Event] | None = None  # when it is due, and if it is sent
         self.name = self._url.netloc.decode()
 
     @property
@@ -93,11 +95,25 @@ class Endpoint(Target):
     @asynccontextmanager
     async def open(self, spec: RequestSpec, planned_s: float) -> AsyncIterator[AudioResponse]:
         """The route takes whole texts, so a streamed one is sent when its last token is written."""
-        await asyncio.sleep(planned_s + spec.tokens()[-1][0] - clock())
+        due_s = planned_s + spec.tokens()[-1][0]
+        before = self._last[1] if self._last and self._last[0] == due_s else None
+        self._last = due_s, (sent := asyncio.Event())
+
+        async def keep_order(event: str, _: object) -> None:
+            """Requests that are due together connect at once, and are then sent in order."""
+            if event.endswith("send_request_body.complete"):
+                sent.set()
+            elif before and event.endswith("send_request_headers.started"):
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(before.wait(), _ORDER_WAIT_S)
+
+        await asyncio.sleep(due_s - clock())
         body = {"voice": "alloy", **self._body, "input": spec.text}
         body |= {name: value for name in _SENT_IF_SET if (value := getattr(spec, name))}
         try:
-            async with _client.get().stream("POST", self._url, json=body) as response:
+            async with _client.get().stream(
+                "POST", self._url, json=body, extensions={"trace": keep_order}
+            ) as response:
                 if not response.is_success:
                     raise await self._refusal(response)
                 if (said := response.headers.get(SIMULATED_HEADER)) is not None:
@@ -108,6 +124,8 @@ class Endpoint(Target):
             raise WorkbenchError(
                 f"The connection to {self.name} failed: {one_line(error)}. Check that it is up."
             ) from None
+        finally:
+            sent.set()
 
     async def _chunks(self, response: httpx.Response) -> AsyncIterator[AudioChunk]:
         kind = response.headers.get("content-type", "").lower()

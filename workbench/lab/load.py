@@ -1,6 +1,7 @@
 """Traffic: the requests and their arrival times, from settings and a seed, or from a trace."""
 
 import math
+import os
 import random
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,17 +13,20 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from workbench.errors import WorkbenchError, unknown_name
 from workbench.lab.classes import MAX_CLASSES, TrafficClass
-from workbench.lab.formatting import counted
+from workbench.lab.formatting import counted, times
 from workbench.lab.prompts import PROMPTS, Prompts, text_of_length
 from workbench.lab.request_result import RequestResult
+from workbench.lab.traces.files import read_trace
 from workbench.lab.traces.rows import Row, Rows
+from workbench.lab.traces.times import DateOrder
 from workbench.lab.traces.trace import Trace
 
 MAX_REQUESTS = 100_000
 MIN_RATE, MAX_RATE = 0.001, 10_000
 _HANG_UP_WITHIN_S = 2.0
+_REPLAY_S, _SIMULATED_REQUESTS = 600, 10_000  # beyond which a trace is cut, unless told otherwise
 _TOKEN = re.compile(r"\s*\S{1,4}|\s+")  # about as long as a language model's
-_Multiple = Annotated[float, Field(ge=1e-6, le=1e6)]
+_Multiple = Annotated[float, Field(ge=1e-9, le=1e9)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +57,8 @@ class RequestSpec:
         tokens = _TOKEN.findall(self.text)
         if self.tokens_per_s:
             return [(n / self.tokens_per_s, each) for n, each in enumerate(tokens)]
-        return [(self.text_s * n / len(tokens), each) for n, each in enumerate(tokens, start=1)]
+        last = len(tokens) - 1
+        return [(self.text_s * (n / last if last else 1), each) for n, each in enumerate(tokens)]
 
 
 class Load(BaseModel):
@@ -102,7 +107,7 @@ class Load(BaseModel):
             raise WorkbenchError(
                 "A load has a concurrency (a closed loop) or a rate (an open one). Give only one."
             )
-        if self.concurrency:
+        if self.concurrency or self.replayed:
             self.check_burst()
         return self
 
@@ -123,6 +128,32 @@ class Load(BaseModel):
         return self
 
     @classmethod
+    def from_file(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        start_s: float | None = None,
+        duration_s: float | None = None,
+        date_order: DateOrder | None = None,
+        **settings: Any,
+    ) -> "Load":
+        """Replay a `.wbrun` file, or a log in CSV or JSON Lines. `settings` are a load's.
+
+        `start_s` and `duration_s` choose a stretch. A duration alone chooses the busiest one.
+        `date_order` is "dmy", "mdy" or "ymd", for dates that do not show it.
+        Raises `WorkbenchError`, which names the row, for a file that it cannot be sure of.
+        """
+        for name, value, least in (("start_s", start_s, 0), ("duration_s", duration_s, 0.001)):
+            if not (value is None or (isinstance(value, int | float) and value >= least)):
+                raise WorkbenchError(f"Bad {name} {repr(value)[:60]}. Give {least} s or more.")
+        trace = replace(read_trace(path, date_order), may_be_cut=duration_s is None)
+        if start_s is not None:
+            trace = trace.stretch(start_s, duration_s or math.inf)
+        elif duration_s:
+            trace = trace.busiest(duration_s)
+        return cls(trace=trace).changed(**settings)
+
+    @classmethod
     def from_requests(cls, requests: Sequence[RequestResult], source: str) -> Self:
         """Replay these requests. If they are in order of time, so are the run's `requests`."""
         rows = Rows.of_requests(requests, [each.planned_s for each in requests])
@@ -141,7 +172,7 @@ class Load(BaseModel):
     @property
     def offered_rate(self) -> float | None:
         """Arrivals a second, on average. None for a closed loop."""
-        return self.replayed.rate * self.multiple if self.replayed else self.rate
+        return float(f"{self.replayed.rate * self.multiple:.9g}") if self.replayed else self.rate
 
     def check_burst(self) -> None:
         """Not checked on creation, since a capacity search gives the load its rate later."""
@@ -149,13 +180,44 @@ class Load(BaseModel):
             raise WorkbenchError("A burst is for an open loop. Give a rate, or no burst.")
 
     def changed(self, **given: Any) -> "Load":
-        return Load(**dict(self) | given)
+        counts = {"requests", "warm_up"}
+        own = {name: value for name, value in self if not (self.replayed and name in counts)}
+        load = Load(**own | given)
+        if load.replayed and counts & given.keys():
+            raise WorkbenchError(
+                "A trace has its own requests. To send fewer, give a duration or copies below 1."
+            )
+        return load
+
+    def cut_to_fit(self, is_virtual: bool) -> "Load":
+        """A long trace's busiest ten minutes. A virtual clock passes idle time for nothing."""
+        if not (whole := self.replayed):
+            return self
+        whole.need_rows()
+        trace = whole
+        if trace.may_be_cut and not (is_virtual and self.requests <= _SIMULATED_REQUESTS):
+            trace = trace.busiest(_REPLAY_S * self.speed)
+            most = int(MAX_REQUESTS / self.copies)
+            if trace.count > most > 0 and (duration_s := trace.least_s(most)):
+                trace = trace.busiest(duration_s)
+        if trace is not whole:
+            trace = trace.noting(
+                f"That is a part of {whole.describe()}. --duration-s sets how much is sent."
+            )
+        if (load := self.changed(trace=trace)).requests > MAX_REQUESTS:
+            raise WorkbenchError(
+                f"That is {load.requests:,} requests, and a run may have {MAX_REQUESTS:,}. "
+                "Give a shorter duration, or fewer copies."
+            )
+        return load
 
     def describe(self) -> str:
         if trace := self.replayed:
             parts = [trace.describe()]
-            parts += [f"at {self.speed:.3g}× speed"] if self.speed != 1 else []
-            parts += [f"{self.copies:.3g} copies ({self.requests} in all)"] * (self.copies != 1)
+            parts += [f"at {times(self.speed)}× speed"] if self.speed != 1 else []
+            parts += [f"{times(self.copies)} copies ({self.requests:,} in all)"] * (
+                self.copies != 1
+            )
         else:
             source = f" from {self.trace.source}" if self.trace else ""
             parts = [counted(self.requests, "request") + source, self._describe_pace()]

@@ -2,8 +2,8 @@
 
 import asyncio
 import json
+import math
 from collections.abc import Iterator
-from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import islice
 
@@ -11,21 +11,20 @@ import numpy as np
 
 from workbench.audio.chunk import AudioChunk
 from workbench.clock import clock
-from workbench.errors import WorkbenchError
 from workbench.lab.client import send_request
 from workbench.lab.frame_types import FRAME_S
 from workbench.lab.hardware import read_hardware
 from workbench.lab.load import Load, RequestSpec
 from workbench.lab.progress import ProgressTracker
-from workbench.lab.prompts import PROMPTS
 from workbench.lab.request_result import RequestResult
 from workbench.lab.run import Run
 from workbench.lab.run_audio import to_flac
+from workbench.lab.substitutes import prepare
 from workbench.lab.targets import Target
 
 KEPT_CLIPS = 24
 _KEPT_FRAMES, _IDLE_FRAME_EVERY = 6000, 10
-_FIRST_TEXT_CHARS = max(map(len, PROMPTS))
+_LULL_S = 60.0
 
 
 def run_load(
@@ -47,7 +46,7 @@ def run_load(
     return Run(
         name=name or target.name,
         started=started,
-        load=load,
+        load=load.changed(trace=load.trace.noting(*generator.notes)) if load.trace else load,
         settings=settings,
         hardware=read_hardware(None if own.simulated else settings.get("device")),
         simulated=own.simulated,
@@ -83,6 +82,8 @@ class _LoadGenerator:
         self.unfinished: dict[int, float] = {}  # planned arrival times, by request index
         self.frames: list[str] = []  # as JSON, which is small and which the garbage collector skips
         self.peak_bytes: int | None = None
+        self.notes: list[str] = []
+        self._next_s = -math.inf  # the next arrival of an open loop
 
         # Audio is kept for a sample that is spread over the run, and for the worst served so far.
         self.audio: dict[int, AudioChunk] = {}
@@ -96,7 +97,7 @@ class _LoadGenerator:
 
     async def drive(self) -> None:
         async with self._target.connected():
-            await self._supervise(asyncio.create_task(self._load_voices()), None)
+            await self._supervise(asyncio.create_task(self._prepare()), None)
             if not self._tracker.is_cancelled:
                 self._origin_s = self._target.clock()
                 await self._supervise(asyncio.create_task(self._send()), self._origin_s)
@@ -109,7 +110,7 @@ class _LoadGenerator:
         idle_frames = 0
         try:
             while not (work.done() or self._tracker.is_cancelled):
-                await asyncio.wait([work], timeout=FRAME_S)
+                await asyncio.wait([work], timeout=self._frame_s())
                 self._target.check()
                 # Idle time would be most of the work of simulating a light load.
                 is_skipped = idle_frames % _IDLE_FRAME_EVERY and not self.unfinished
@@ -128,36 +129,36 @@ class _LoadGenerator:
         if not work.cancelled():
             work.result()
 
-    async def _load_voices(self) -> None:
-        """Speak once in each voice, so that loading is not timed and a mistake shows at once."""
-        text = self._specs[0].text[:_FIRST_TEXT_CHARS]
-        for voice in dict.fromkeys(self._load.voices or [None]):
-            spec = replace(
-                self._specs[0], text=text, voice=voice, tokens_per_s=None, text_s=0, hangs_up_s=None
-            )
-            if self._target.may_load:
-                spec = replace(spec, timeout_s=3600)
-            result = await send_request(self._target, spec, self._target.clock())
-            if not result.chunks:
-                raise WorkbenchError(result.error)
+    def _frame_s(self) -> float:
+        """The time until the next frame. A virtual clock jumps over a trace's long lulls."""
+        lull_s = self._next_s - self._target.clock()
+        is_lull = self._is_virtual and not self.unfinished and lull_s > _LULL_S
+        return lull_s if is_lull else FRAME_S
+
+    async def _prepare(self) -> None:
+        self._specs, self.notes = await prepare(self._target, self._load, self._specs)
 
     async def _send(self) -> None:
         async with asyncio.TaskGroup() as group:
             if self._load.offered_rate:
                 for index, after_s in enumerate(self._load.arrivals_s()):
-                    planned_s = self._origin_s + after_s
+                    planned_s = self._next_s = self._origin_s + after_s
                     await asyncio.sleep(planned_s - self._target.clock())
                     group.create_task(self._request(index, self._specs[index], planned_s))
             else:
                 specs, warm_up = list(enumerate(self._specs)), self._load.warm_up
                 at_once = range(self._load.concurrency or 1)
                 for waiting in map(iter, (specs[:warm_up], specs[warm_up:])):
-                    loops = [group.create_task(self._closed_loop(waiting)) for _ in at_once]
-                    await asyncio.wait(loops)
+                    start_s = self._target.clock()
+                    loops = [self._closed_loop(waiting, start_s) for _ in at_once]
+                    await asyncio.wait([*map(group.create_task, loops)])
 
-    async def _closed_loop(self, waiting: Iterator[tuple[int, RequestSpec]]) -> None:
+    async def _closed_loop(
+        self, waiting: Iterator[tuple[int, RequestSpec]], planned_s: float
+    ) -> None:
         for index, spec in waiting:
-            await self._request(index, spec, self._target.clock())
+            await self._request(index, spec, planned_s)
+            planned_s = self._target.clock()
 
     async def _request(self, index: int, spec: RequestSpec, planned_s: float) -> None:
         self.unfinished[index] = planned_s

@@ -1,6 +1,5 @@
 """The lab's built-in prompts, and the parser of a user's own."""
 
-import random
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -35,9 +34,12 @@ PROMPTS = (
 
 def text_of_length(chars: int, prompts: Sequence[str], seed: int) -> str:
     """Prompts in a row, cut to exactly that length and ended as a sentence."""
-    text, number = "", random.Random(seed).randrange(len(prompts))
-    while len(text) < chars:
-        text, number = f"{text}{prompts[number].strip()} ", (number + 1) % len(prompts)
+    parts: list[str] = []
+    length = 0
+    while length < chars:
+        parts.append(f"{prompts[(seed + len(parts)) % len(prompts)].strip()} ")
+        length += len(parts[-1])
+    text = "".join(parts)
     if chars == 1:
         return text[0]
     cut = text[: chars - 1]

@@ -6,11 +6,13 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Any
 
+from workbench.lab.classes import by_class
 from workbench.lab.frame_types import Frame, StepEvent, steps_in
 from workbench.lab.request_result import RequestResult
 from workbench.scheduler.work import Phase
 
 _LEVELS = (50, 95, 99)
+_OF_A_CLASS = "requests failed hung_up first_audio_s underrun_s wait_s smooth_share".split()
 _SAME_CHUNK_S = 0.004  # a socket hands a large chunk over in parts
 
 
@@ -22,6 +24,19 @@ def percentiles(values: Iterable[float]) -> dict[str, float | None]:
 
 
 def score_requests(requests: Sequence[RequestResult], rate: float | None = None) -> dict[str, Any]:
+    """The figures of all of them, and under `classes` the main ones of each class."""
+    classes = {name: _score(own) for name, own in by_class(listeners(requests)).items()}
+    shown = {name: {key: each[key] for key in _OF_A_CLASS} for name, each in classes.items()}
+    return _score(requests, rate) | {"classes": shown}
+
+
+def listeners(requests: Sequence[RequestResult]) -> Sequence[RequestResult]:
+    """Those whose waits are scored. Work that nobody listens to counts only if it is all."""
+    return [each for each in requests if each.realtime] or requests
+
+
+def _score(requests: Sequence[RequestResult], rate: float | None = None) -> dict[str, Any]:
+    heard = listeners(requests)
     succeeded = [each for each in requests if not each.is_failed]
     whole = [each.audio_s for each in succeeded if each.outcome == "finished"]
     start_s = min((each.planned_s for each in requests), default=0.0)
@@ -29,7 +44,7 @@ def score_requests(requests: Sequence[RequestResult], rate: float | None = None)
     if rate:  # the lull after the last arrival is part of the load
         wall_s = max(wall_s, len(requests) / rate)
     # A listener who hung up during the opening silence gives no time for first audible audio.
-    stayed = [r for r in requests if r.outcome != "hung up" or r.silence_s is not None]
+    stayed = [r for r in heard if r.outcome != "hung up" or r.silence_s is not None]
     between = (b[0] - a[0] for each in succeeded for a, b in pairwise(each.chunks))
     return {
         "requests": len(requests),
@@ -39,13 +54,13 @@ def score_requests(requests: Sequence[RequestResult], rate: float | None = None)
         "wall_s": wall_s,
         "x_realtime": sum(each.audio_s for each in succeeded) / wall_s if wall_s > 0 else 0.0,
         "requests_per_s": len(succeeded) / wall_s if wall_s > 0 else 0.0,
-        "mean_heard_s": sum(each.heard_s for each in succeeded) / (len(succeeded) or 1),
-        "first_audio_s": percentiles(each.first_audio_s for each in requests),
+        "mean_heard_s": sum(r.heard_s for r in heard if not r.is_failed) / (len(succeeded) or 1),
+        "first_audio_s": percentiles(each.first_audio_s for each in heard),
         "first_audible_s": percentiles(each.first_audible_s for each in stayed),
-        "underrun_s": percentiles(math.inf if r.is_failed else r.underrun_s for r in requests),
+        "underrun_s": percentiles(math.inf if r.is_failed else r.underrun_s for r in heard),
         "underruns": sum(gap_s > 0 for each in requests for gap_s in each.gaps_s),
-        "wait_s": percentiles(each.wait_s for each in requests),
-        "smooth_share": sum(each.is_smooth for each in requests) / (len(requests) or 1),
+        "wait_s": percentiles(each.wait_s for each in heard),
+        "smooth_share": sum(each.is_smooth for each in heard) / (len(heard) or 1),
         "inter_token_s": percentiles(gap_s for gap_s in between if gap_s > _SAME_CHUNK_S),
         "token": "chunk",
     }

@@ -7,6 +7,7 @@ from typing import Self
 
 from workbench.defaults import TRIAL_S
 from workbench.errors import WorkbenchError
+from workbench.lab.formatting import times
 from workbench.lab.load import MAX_RATE, MAX_REQUESTS, MIN_RATE, Load
 from workbench.lab.load_generator import run_load
 from workbench.lab.progress import ProgressTracker
@@ -42,6 +43,8 @@ class CapacitySearch:
             raise WorkbenchError(
                 "The search sets the pace. Give a Load with no rate or concurrency."
             )
+        if self.load.multiple != 1:
+            raise WorkbenchError("The search multiplies the trace. Give it no speed or copies.")
 
     @classmethod
     def of(
@@ -51,8 +54,15 @@ class CapacitySearch:
         search = cls(target, load, target_s, TRIAL_S if trial_s is None else trial_s, trials)
         if trial_s is None and target.simulated and target.simulated.basis == "estimated":
             shorter_s = min(TRIAL_S, max(_ESTIMATE_TRIAL_S, _TARGETS_IN_A_TRIAL * target_s))
-            return replace(search, trial_s=shorter_s, close_enough=_CLOSE_ENOUGH_FOR_AN_ESTIMATE)
+            search = replace(search, trial_s=shorter_s, close_enough=_CLOSE_ENOUGH_FOR_AN_ESTIMATE)
+        if load.trace:
+            peak = load.trace.peak(search._scored_s, _WARM_UP_SHARE)
+            return replace(search, load=load.changed(trace=peak))
         return search
+
+    @property
+    def _scored_s(self) -> float:
+        return self.trial_s / (1 + _WARM_UP_SHARE)
 
     def run_with_range(self, tracker: ProgressTracker) -> CapacityResult:
         is_estimate = self.target.simulated and self.target.simulated.basis == "estimated"
@@ -74,7 +84,7 @@ class CapacitySearch:
         self, tracker: ProgressTracker, first_rate: float | None = None, keeps_details: bool = True
     ) -> CapacityResult:
         """Move the rate in growing steps until one passes and one misses, and then bisect."""
-        load = self.load.changed(requests=_ALONE_REQUESTS, warm_up=0, burst=1)
+        load = self.load.changed(requests=_ALONE_REQUESTS, concurrency=1, warm_up=0, burst=1)
         subtask = tracker.subtask(0, 0.03, "alone")
         alone = run_load(self.target, load, subtask, "alone", keeps_frames=keeps_details)
         found = CapacityResult([] if alone.is_cancelled else [alone], target_s=self.target_s)
@@ -95,7 +105,7 @@ class CapacitySearch:
                 return replace(found, problem=str(error))
             if run.is_cancelled:
                 return replace(found, is_cancelled=True)
-            found.runs = sorted([*found.runs, run], key=lambda each: each.load.rate or 0)
+            found.runs = sorted([*found.runs, run], key=lambda each: each.load.offered_rate or 0)
             _keep_only_notable_audio(found)
             passed, missed = (rate, missed) if found.passes(run) else (passed, rate)
             if missed <= self.close_enough * passed or (not passed and _was_idle(run)):
@@ -113,14 +123,24 @@ class CapacitySearch:
 
     def trial(self, rate: float, tracker: ProgressTracker, keeps_details: bool = True) -> Run:
         """One run at `rate`. It has a warm-up, since an idle machine would score too well."""
-        most = MAX_REQUESTS // 2
-        requests = round(rate * self.trial_s / (1 + _WARM_UP_SHARE))
-        requests = min(most, max(_LEAST_REQUESTS, 3 * self.load.burst, requests))
-        warm_up = round(_WARM_UP_SHARE * requests)
-        load = self.load.changed(rate=rate, requests=requests, warm_up=warm_up)
-        name = f"{rate:g} a second"
+        load = self._at_rate(rate)
+        name = f"{times(load.multiple)}× the traffic" if load.trace else f"{rate:g} a second"
         subtask, keeps = tracker.subtask(0, 1, name), keeps_details
         return run_load(self.target, load, subtask, name, keeps_audio=keeps, keeps_frames=keeps)
+
+    def _at_rate(self, rate: float) -> Load:
+        most = MAX_REQUESTS // 2
+        if trace := self.load.trace:
+            # Copies keep a trace's bursts. Speed only shortens a stretch that is too long to try.
+            multiple = rate / trace.rate
+            requests = multiple * trace.count
+            speed = min(trace.span_s / self._scored_s, requests / _LEAST_REQUESTS)
+            speed = max(1.0, speed, multiple * (trace.lead_in + trace.count) / most)
+            return self.load.changed(speed=speed, copies=multiple / speed)
+        requests = max(_LEAST_REQUESTS, 3 * self.load.burst, round(rate * self._scored_s))
+        requests = min(most, requests)
+        warm_up = round(_WARM_UP_SHARE * requests)
+        return self.load.changed(rate=rate, requests=requests, warm_up=warm_up)
 
     def _saturated_rate(self, tracker: ProgressTracker) -> float:
         """The requests a second that it finishes when it always has plenty."""

@@ -24,7 +24,6 @@ def event_loop(engine: Engine) -> asyncio.AbstractEventLoop:
     return VirtualEventLoop(engine.core.simulator)
 
 
-async def wait_for_host(engine: Engine, model: str) -> None:
-    """Take the time that the host would need for one request, outside its steps."""
+def host_s(engine: Engine, model: str) -> float:
     assert isinstance(engine.core, SimulatedDevices)
-    await asyncio.sleep(engine.core.request_s(model))
+    return engine.core.request_s(model)

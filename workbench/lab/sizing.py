@@ -12,6 +12,7 @@ from workbench.defaults import SIMULATED, TARGET_S, TRIALS
 from workbench.engine.engine import Engine
 from workbench.engine.simulated.devices import SimulatedDevices
 from workbench.errors import DoesNotFitError, WorkbenchError
+from workbench.lab.formatting import times
 from workbench.lab.load import MIN_RATE, Load
 from workbench.lab.profile_export import startable_profile
 from workbench.lab.progress import OnProgress, ProgressTracker
@@ -39,16 +40,17 @@ GpuName = str | os.PathLike[str] | Calibration
 @dataclass(frozen=True, slots=True)
 class _Question:
     profile: Profile
-    speaking: float  # how many listeners hear speech at any moment
+    speaking: float | None  # how many listeners hear speech at any moment, unless a trace says
     speech_share: float
     target_s: float
     load: Load
+    has_chosen_model: bool
 
 
 def size(
     model: ModelName | None,
     gpu: GpuName | Sequence[GpuName],
-    listeners: int,
+    listeners: int | None = None,
     *,
     target_s: float = TARGET_S,
     speech_share: float = 1.0,
@@ -65,25 +67,45 @@ def size(
     A `gpu` is a card's name, a card's file or a calibration, and `price` has one device's price an
     hour for each. `speech_share` is the share of a call in which the model is heard. `target_s` and
     `load` are as for `capacity`. It raises `WorkbenchError` for a bad argument or a cancel.
+    With a trace as the `load` and no `listeners`, it sizes for that traffic at its busiest.
     """
     given = [*gpu] if isinstance(gpu, list | tuple) else [gpu]
     if not 1 <= len(given) <= MAX_DEVICE_KINDS:
         raise WorkbenchError(f"Give 1 to {MAX_DEVICE_KINDS} GPUs, such as L4 and H100.")
-    _check_number("listeners", listeners, 1, MAX_LISTENERS)
     _check_number("speech_share", speech_share, 0.001, 1)
+    load = _check_demand(load or Load(), listeners, speech_share)
     prices = _prices(price, len(given))
     devices = [*map(_device, given)]
     chosen = choose_profile(model, profile, dtype=dtype, voice=voice)
     name = canonical_name(chosen.settings.model or DEFAULT_MODEL)
     find_entry(name)
-    question = _Question(chosen, listeners * speech_share, speech_share, target_s, load or Load())
+    speaking = None if listeners is None else listeners * speech_share
+    question = _Question(chosen, speaking, speech_share, target_s, load, model is not None)
     tracker, found = ProgressTracker(progress, cancel), []
     for done, (device, each) in enumerate(zip(devices, prices, strict=True)):
         subtask = tracker.subtask(done / len(devices), (done + 1) / len(devices), device.name)
         found.append(replace(_size_one(question, device, subtask), price=each))
         if tracker.is_cancelled:
             raise WorkbenchError("The sizing was cancelled.")
-    return Sizing(PurePath(name).name, listeners, speech_share, target_s, found)
+    traffic = ""
+    if listeners is None and load.trace:
+        listeners = math.ceil(max(card.listeners for card in found))
+        traffic = f"{times(load.multiple)} times " * (load.multiple != 1) + load.trace.source
+    return Sizing(PurePath(name).name, listeners or 0, speech_share, target_s, found, traffic)
+
+
+def _check_demand(load: object, listeners: object, speech_share: float) -> Load:
+    if not isinstance(load, Load):
+        raise WorkbenchError(f"The load is {repr(load)[:60]}. Give a workbench.Load.")
+    if listeners is not None:
+        _check_number("listeners", listeners, 1, MAX_LISTENERS)
+        if load.multiple != 1:
+            raise WorkbenchError("Give the number of listeners, or a trace's speed and copies.")
+    elif not load.trace:
+        raise WorkbenchError("Give the number of listeners (--listeners), or a trace (--trace).")
+    elif speech_share != 1:
+        raise WorkbenchError("A trace shows how much is spoken. Leave out the speech share.")
+    return load
 
 
 def _check_number(name: str, value: object, low: float, high: float) -> None:
@@ -117,20 +139,23 @@ def _size_one(
         engine, lacks_memory = best_engine(question.profile, device)
     except DoesNotFitError as error:
         return DeviceSizing(device.name, device.basis, binds="memory", problem=str(error))
-    target = EngineTarget(engine)
-    search = CapacitySearch.of(target, question.load, question.target_s, None, TRIALS)
+    target = EngineTarget(engine, engine.model if question.has_chosen_model else None)
+    load = question.load.changed(speed=1, copies=1)
+    search = CapacitySearch.of(target, load, question.target_s, None, TRIALS)
     found = search.run_with_range(tracker.subtask(0, 0.75))
     if found.problem:
         raise WorkbenchError(found.problem)
+    peak_rate = (search.load.offered_rate or 0) * question.load.multiple
+    speaking = question.speaking or peak_rate * found.heard_s
 
     def count(rate: float) -> int | None:
-        return math.ceil(question.speaking / (rate * found.heard_s)) if rate else None
+        return math.ceil(speaking / (rate * found.heard_s)) if rate else None
 
     def at_its_share(on: CapacitySearch, rate: float, start: float) -> Run | None:
         """One device's run, when there are as many as that capacity calls for."""
         if not (devices := count(rate)):
             return None
-        share = max(MIN_RATE, question.speaking / devices / found.heard_s)
+        share = max(MIN_RATE, speaking / devices / found.heard_s)
         return on.trial(share, tracker.subtask(start, start + 0.06), keeps_details=False)
 
     low, high = found.rate_range or (found.rate, found.rate)
@@ -143,6 +168,7 @@ def _size_one(
     ]
     waits_s = [run.figures["first_audio_s"]["p95"] for run in (expected, *ends) if run]
     half = search.trial(found.rate / 2, tracker.subtask(0.93, 1), False) if found.rate else None
+    traced = (expected or found.runs[-1]).load.trace if found.runs else None
     per_rate = found.heard_s / question.speech_share
     return DeviceSizing(
         name=device.name,
@@ -158,6 +184,9 @@ def _size_one(
         curve=_curve(found, [half, expected], per_rate),
         problem="" if found.rate else _why_none(found),
         caveat=str(target.settings().get("dummy_caveat", "")),
+        listeners=speaking / question.speech_share,
+        classes=expected.figures["classes"] if expected else {},
+        notes=[f"It was tried on {traced.describe()}.", *traced.notes] if traced else [],
     )
 
 
@@ -168,10 +197,12 @@ def _why_none(found: CapacityResult) -> str:
 
 
 def _curve(found: CapacityResult, more: list[Run | None], per_rate: float) -> list[CurvePoint]:
-    runs = sorted(filter(None, [*found.runs, *more]), key=lambda run: run.load.rate or 0)
+    runs = sorted(filter(None, [*found.runs, *more]), key=lambda run: run.load.offered_rate or 0)
     return [
         CurvePoint(
-            listeners=run.load.rate * per_rate if run.load.rate else min(1, found.rate * per_rate),
+            listeners=run.load.offered_rate * per_rate
+            if run.load.offered_rate
+            else min(1, found.rate * per_rate),
             meets_target=found.passes(run),
             **{f"{level}_s": run.figures["first_audio_s"][level] for level in ("p50", "p95")},
         )

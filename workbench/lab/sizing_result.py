@@ -37,6 +37,9 @@ class DeviceSizing:
     curve: list[CurvePoint] = field(default_factory=list)
     problem: str = ""
     caveat: str = ""
+    listeners: float = 0.0  # on all the devices
+    classes: dict[str, dict[str, Any]] = field(default_factory=dict)  # as in a run's figures
+    notes: list[str] = field(default_factory=list)  # about a trace
 
     @property
     def cost(self) -> float | None:
@@ -63,6 +66,7 @@ class Sizing:
     speech_share: float
     target_s: float
     cards: list[DeviceSizing]
+    traffic: str = ""  # the trace that it is for, whose busiest stretch has that many `listeners`
     is_simulated = True
 
     def __repr__(self) -> str:
@@ -103,6 +107,9 @@ class Sizing:
     @property
     def verdict(self) -> str:
         best, crowd = self.best, f"{counted(self.listeners, 'listener')} of {self.model}"
+        if self.traffic:
+            peak = f" ({counted(self.listeners, 'listener')} at its busiest)" * bool(self.listeners)
+            crowd = f"the traffic of {self.traffic}{peak} on {self.model}"
         opening = f"Simulated ({best.basis})."
         if best.devices is None or best.first_audio_s is None:
             names = " or ".join(card.name for card in self.cards)
@@ -128,6 +135,8 @@ class Sizing:
             cells["Listeners that each holds"] = card.with_range(*each, "{:,.0f}".format)
             cells["First audio p50"] = duration(first_s["p50"])
             cells["First audio p95"] = card.with_range(first_s["p95"], card.p95_range_s, duration)
+        for name, own in card.classes.items():
+            cells[f"{name}: first audio p95"] = duration(own["first_audio_s"]["p95"])
         cells["What binds"] = card.binds
         if (price := card.price) is not None and card.devices:
             counts = card.devices, card.devices_range
@@ -137,11 +146,15 @@ class Sizing:
     @property
     def findings(self) -> list[str]:
         lines = [f"{c.name}: {note}" for c in self.cards for note in (c.problem, c.caveat) if note]
-        lines.append(
-            f"The target is p95 first audio within {duration(self.target_s)} and 99% of streams "
-            f"smooth, with speech in {100 * self.speech_share:g}% of each call. "
-            "The counts allow for no peak and no spare."
-        )
+        lines += self.best.notes
+        target = f"p95 first audio within {duration(self.target_s)} and 99% of streams smooth"
+        if self.traffic:
+            lines.append(f"The target is {target}. The counts allow for no spare.")
+        else:
+            lines.append(
+                f"The target is {target}, with speech in {100 * self.speech_share:g}% of each "
+                "call. The counts allow for no peak and no spare."
+            )
         lines += [SIMULATED_NOTES[basis] for basis in dict.fromkeys(c.basis for c in self.cards)]
         if "estimated" in self.basis:
             lines.append("Each range spans the hopeful and the cautious assumptions.")

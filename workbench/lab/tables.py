@@ -3,8 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from workbench.lab.formatting import counted, duration, percent
+from workbench.lab.formatting import counted, duration, percent, times
+from workbench.lab.load import Load
 from workbench.lab.run import Run
+from workbench.lab.scoring import listeners
 from workbench.scheduler.work import Phase
 from workbench.sizes import show
 
@@ -34,11 +36,13 @@ def side_by_side(runs: Sequence[Run]) -> ResultTable:
 
 def by_load(runs: Sequence[Run], passes: Callable[[Run], bool], target_s: float) -> ResultTable:
     columns = ["Load, a second", "First audio p50", "p95", "Smooth", "Served well", "Failed", ""]
+    if runs and runs[0].load.trace:
+        columns[0] = "Traffic, a second"
     if runs and runs[0].simulated:
         columns[-1] = runs[0].basis.title()
     rows = [
         [
-            f"{run.load.rate:.3g}" if run.load.rate else "alone",
+            _offered(run.load),
             *(duration(run.figures["first_audio_s"][level]) for level in ("p50", "p95")),
             percent(run.figures["smooth_share"]),
             percent(run.served_well(target_s)),
@@ -48,6 +52,12 @@ def by_load(runs: Sequence[Run], passes: Callable[[Run], bool], target_s: float)
         for run in runs
     ]
     return ResultTable(columns, rows)
+
+
+def _offered(load: Load) -> str:
+    if not (rate := load.offered_rate):
+        return "alone"
+    return f"{times(load.multiple)}×, {rate:.3g}" if load.replayed else f"{rate:.3g}"
 
 
 def _cells(f: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -60,9 +70,14 @@ def _cells(f: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Simulated, not measured", f"{simulated['device']}, {simulated['basis']}"
     yield "Requests, failed, hung up", f"{f['requests']}, {f['failed']}, {f['hung_up']}"
     for label, key in _TIMES.items():
-        if not (simulated and key == "first_audible_s"):  # it makes no sound
+        if f[key] and not (simulated and key == "first_audible_s"):  # it makes no sound
             yield f"{label}, p50 / p95 / p99", spread(key)
     yield "Smooth streams", f"{percent(f['smooth_share'])} ({counted(f['underruns'], 'underrun')})"
+    for name, own in f["classes"].items():
+        yield f"{name}: requests, failed", f"{own['requests']}, {own['failed']}"
+        first = " / ".join(map(duration, own["first_audio_s"].values()))
+        yield f"{name}: first audio, p50 / p95 / p99", first
+        yield f"{name}: smooth streams", percent(own["smooth_share"])
     yield "× real time", f"{f['x_realtime']:.1f}"
     yield "Requests a second", f"{f['requests_per_s']:.3g}"
     if simulated and simulated["hopeful"] and simulated["cautious"]:
@@ -99,7 +114,13 @@ def caveats(run: Run) -> Iterator[str]:
             "It was cancelled, and the figures leave out "
             f"{counted(len(ages_s), 'unfinished request')}, up to {duration(max(ages_s))} old."
         )
-    if run.load.tokens_per_s and "url" in run.settings:
+    yield from run.load.trace.notes if run.load.trace else ()
+    if classes := figures["classes"]:
+        yield f"By class: {'; '.join(map(_describe_class, classes, classes.values()))}."
+    if unheard := len(run.requests) - len(listeners(run.requests)):
+        yield f"The waits leave out {counted(unheard, 'request')} that nobody listened to."
+    is_streamed = run.load.tokens_per_s or any(each.text_s for each in run.requests)
+    if is_streamed and "url" in run.settings:
         yield "The route takes whole texts, so first audio includes the time to write all of each."
     if run.simulated:
         yield SIMULATED_NOTES[run.simulated.basis]
@@ -117,6 +138,11 @@ def caveats(run: Run) -> Iterator[str]:
         errors = f"{counted(heard.errors, 'error')} in {counted(heard.words, 'word')}"
         clips = counted(len(heard.transcripts), "clip")
         yield f"{heard.model} heard {errors} of {clips}, or {heard.rate:.1%}."
+
+
+def _describe_class(name: str, f: dict[str, Any]) -> str:
+    first, smooth = duration(f["first_audio_s"]["p95"]), percent(f["smooth_share"])
+    return f"{name} ({f['requests']}) had p95 first audio {first}, {smooth} smooth"
 
 
 def describe_setup(run: Run) -> str:

@@ -1,6 +1,7 @@
 """A target takes a load: an engine in this process, or another server (`Endpoint`)."""
 
 import asyncio
+import itertools
 import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -42,6 +43,7 @@ class Target(ABC):
     model: str  # for requests that name none
     has_chosen_model = False  # true if the user chose `model`, so that it replaces a trace's
     may_load = False  # true if a first request may have to wait for a download
+    is_virtual = False  # true if its runs are on a virtual clock
     is_silent = False  # true if its audio is not meant to have any sound
     clock: Clock = staticmethod(clock)
 
@@ -99,7 +101,9 @@ class EngineTarget(Target):
         self.has_chosen_model = model is not None
         self.name, self.clock = PurePath(self.model).name, engine.clock
         self.is_silent = self.is_silent or bool(engine.simulated)
-        self._is_virtual = bool(engine.simulated) and not engine.is_threaded
+        self.is_virtual = bool(engine.simulated)
+        self._has_virtual_clock = bool(engine.simulated) and not engine.is_threaded
+        self._numbers, self._host = itertools.count(1), asyncio.Lock()
 
     @property
     def chosen_model(self) -> str | None:
@@ -138,13 +142,16 @@ class EngineTarget(Target):
     def new_event_loop(self) -> asyncio.AbstractEventLoop:
         from workbench.lab.simulated import event_loop
 
-        return event_loop(self.engine) if self._is_virtual else super().new_event_loop()
+        return event_loop(self.engine) if self._has_virtual_clock else super().new_event_loop()
 
     async def _wait_for_host(self, model: str) -> None:
-        from workbench.lab.simulated import wait_for_host
+        """Take the time that a simulated host needs for a request, outside its steps."""
+        from workbench.lab.simulated import host_s
 
-        if self._is_virtual:
-            await wait_for_host(self.engine, model)
+        if self._has_virtual_clock:
+            ready_s = self.clock() + host_s(self.engine, model)
+            async with self._host:  # timers that are due together fire in no set order
+                await asyncio.sleep(ready_s - self.clock())
 
     @asynccontextmanager
     async def open(self, spec: RequestSpec, planned_s: float) -> AsyncIterator[AudioResponse]:
@@ -173,10 +180,12 @@ class EngineTarget(Target):
 
         baker = self.engine.bank.baker(self.model_for(spec))
         await self._wait_for_host(baker.name)
-        write = written_in_virtual_time if self._is_virtual else written
+        write = written_in_virtual_time if self._has_virtual_clock else written
         text = write() if spec.is_streamed else spec.text
         options = {name: getattr(spec, name) for name in _SPEAK_OPTIONS}
         options |= {"seed": spec.seed} if "seed" in baker.model.options else {}
+        if self._has_virtual_clock:  # a random id would make two runs of one seed differ
+            options["request_id"] = f"request-{next(self._numbers)}"
         async with speaking(self.engine, text, model=baker.name, **options) as speech:
             yield AudioResponse(whole(), speech.serial, speech.language, speech.id)
 

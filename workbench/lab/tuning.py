@@ -48,7 +48,11 @@ def tune(search: CapacitySearch, target: EngineTarget, tracker: ProgressTracker)
 
     before = search.run(tracker.subtask(0, 0.4))
     hardest = before.limit or before.best
-    if before.is_cancelled or before.problem or not (hardest and (rate := hardest.load.rate)):
+    if (
+        before.is_cancelled
+        or before.problem
+        or not (hardest and (rate := hardest.load.offered_rate))
+    ):
         return search.with_range(before, tracker.subtask(0.4, 1))
     result = replace(before, profile=as_yaml(present), untuned_rate=before.rate)
     try:
@@ -105,7 +109,7 @@ def _best_keys(
         subtask = tracker.subtask(done / len(changes), (done + 1) / len(changes), label)
         try:
             search = trying(keys := _changed(best, path, value))
-            run = search.trial(hardest.load.rate or 1, subtask, keeps_details=False)
+            run = search.trial(hardest.load.offered_rate or 1, subtask, keeps_details=False)
         except WorkbenchError:
             if path == ("policy",) or "engine" in path:  # a broken plugin, or too little memory
                 continue

@@ -50,7 +50,7 @@ class Rows:
             "tags": [each.tags for each in requests],
             "hangs_up_s": [*map(_hangs_up_s, requests)],
             "text_s": [each.text_s for each in requests],
-            "realtime": [getattr(each, "realtime", True) for each in requests],
+            "realtime": [each.realtime for each in requests],
         }
         return cls.in_order(np.array(at_s, float), columns)
 

@@ -14,7 +14,8 @@ from workbench.lab.formatting import counted, time_span
 from workbench.lab.traces.rows import Rows, Seconds
 
 _LEAST_SPAN_S = 1.0  # for the rate of requests that all come at once, and for their copies
-_NEIGHBOURS = 8
+LEAST_BURST = 8  # fewer requests that come together are taken to do so by chance
+_NEIGHBOURS = LEAST_BURST // 2
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Trace:
     lead_in: NonNegativeInt = 0  # further rows before the stretch, which are its warm-up
     lead_in_s: NonNegativeFloat = 0.0
     notes: tuple[str, ...] = ()  # where it departs from the source
+    has_one_model: bool = False  # if so, the model under test takes that one's place
+    may_be_cut: bool = False  # true if nobody has chosen its length
     rows: Annotated[InstanceOf[Rows] | None, Field(exclude=True)] = field(
         default=None, compare=False, repr=False
     )
@@ -95,6 +98,11 @@ class Trace:
         found = self.stretch(start_s, duration_s, lead_in_s)
         return found if found is self else replace(found, is_busiest=True)
 
+    def peak(self, least_s: float, lead_in_share: float) -> Self:
+        """The busiest stretch of at least that length that has enough requests to show a rate."""
+        duration_s = max(least_s, 1.001 * self.least_s(LEAST_BURST))
+        return self.busiest(duration_s, lead_in_share * duration_s)
+
     def least_s(self, count: int) -> float:
         """The shortest time in which that many requests come, or all of them if it has fewer."""
         at_s = self._scored_s()
@@ -138,4 +146,5 @@ def _reach_s(at_s: Seconds, span_s: float) -> Seconds:
     """How far each row's copies may move: less in dense traffic, so that a burst stays one."""
     padded = np.pad(at_s, _NEIGHBOURS, constant_values=(-np.inf, np.inf))
     nearer_s = np.minimum(at_s - padded[: len(at_s)], padded[2 * _NEIGHBOURS :] - at_s)
-    return np.minimum(np.maximum(nearer_s, _LEAST_SPAN_S / 2), span_s)
+    reach_s: Seconds = np.clip(nearer_s, _LEAST_SPAN_S / 2, span_s)
+    return reach_s

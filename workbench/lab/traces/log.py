@@ -1,0 +1,153 @@
+"""Reads a log of requests, in CSV or JSON Lines, as a trace's rows."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.errors import WorkbenchError
+from workbench.lab.traces.numbers import MISSING, read_numbers
+from workbench.lab.traces.rows import Rows, Seconds
+from workbench.lab.traces.table import TAG_PREFIX, Column, read_table
+from workbench.lab.traces.times import DateOrder, in_seconds, read_times
+from workbench.labels import MAX_PRIORITY, check_tags
+
+MAX_CHARS = 100_000
+_MAX_WAIT_S = 86_400
+_HANG_UP_S = 1.0  # after its first audio, for a row that only says that it hung up
+_FLAGS = dict.fromkeys(["true", "yes", "y", "1"], True) | dict.fromkeys(
+    ["false", "no", "n", "0"], False
+)
+_NEXT_TAG = re.compile(r"[,;|&]\s*(?=[^,;|&=]+=)")
+_T = TypeVar("_T")
+
+
+def read_log(text: str, source: str, date_order: DateOrder | None) -> tuple[Rows, list[str]]:
+    """Its rows, and notes on how it was read."""
+    table = read_table(text, source)
+    given = table.columns
+    at_s, notes = read_times(given["time"], given.get("date"), date_order)
+    columns: dict[str, Any] = _texts(given)
+    for name in given.keys() & {"voice", "language", "model"}:
+        columns[name] = _each(given[name], lambda cell: None if cell in MISSING else cell)
+    if column := given.get("priority"):
+        columns["priority"] = _whole_numbers(column, -MAX_PRIORITY, MAX_PRIORITY)
+    if column := given.get("hangs_up_s"):
+        columns["hangs_up_s"] = _hang_ups(column)
+    if column := given.get("text_s"):
+        columns["text_s"] = np.nan_to_num(_seconds(column))
+    if column := given.get("realtime"):
+        columns["realtime"] = _each(column, _is_realtime)
+    if tags := _tags(given):
+        columns["tags"] = tags
+    if (runs := given.get("run")) and given["time"].title == "planned_s":  # the lab's own CSV
+        if len(set(runs.cells)) > 1:
+            raise WorkbenchError(f"{source} has several runs. Keep one, or give the .wbrun file.")
+    elif table.ignored:
+        notes.append(f"These columns are not used: {', '.join(table.ignored)[:200]}.")
+    return Rows.in_order(at_s, columns), notes
+
+
+def _each(column: Column, read: Callable[[str], _T]) -> list[_T]:
+    """Each different cell is read once, and the rows that have it share the result."""
+    values = {}
+    for cell in dict.fromkeys(column.cells):
+        try:
+            values[cell] = read(cell)
+        except WorkbenchError as error:
+            raise column.bad_cell(cell, str(error)) from None
+    return [values[cell] for cell in column.cells]
+
+
+def _texts(given: dict[str, Column]) -> dict[str, Any]:
+    columns: dict[str, Any] = {}
+    is_empty = np.ones(len(given["time"].cells), bool)
+    if text := given.get("text"):
+        lengths = np.fromiter(map(len, text.cells), int)
+        _refuse(text, lengths > MAX_CHARS, f"A text may have {MAX_CHARS:,} characters.")
+        columns["text"], is_empty = text.cells, lengths == 0
+    if (chars := given.get("chars")) and is_empty.any():
+        columns["chars"] = _whole_numbers(chars, 0, MAX_CHARS)
+        is_empty &= columns["chars"] == 0
+    _refuse(text or given["chars"], is_empty, "Give each row a text, or a length above 0.")
+    return columns
+
+
+def _refuse(column: Column, is_bad: NDArray[np.bool_], problem: str) -> None:
+    if is_bad.any():
+        raise column.bad(int(is_bad.argmax()), problem)
+
+
+def _whole_numbers(column: Column, low: int, high: int) -> NDArray[np.int64]:
+    advice = f"Give a whole number from {low:,} to {high:,}."
+    values = np.nan_to_num(read_numbers(column, advice, is_whole=True))
+    _refuse(column, (values < low) | (values > high) | (values % 1 > 0), advice)
+    return values.astype(np.int64)
+
+
+def _seconds(column: Column) -> Seconds:
+    advice = f"Give a number of seconds, from 0 to {_MAX_WAIT_S:,}."
+    values = in_seconds(read_numbers(column, advice), column.unit)
+    _refuse(column, (values < 0) | (values > _MAX_WAIT_S), advice)
+    return values
+
+
+def _hang_ups(column: Column) -> Sequence[float | None]:
+    """Seconds, or yes and no. Under a title with no unit, 1 and 0 alone are yes and no."""
+    said = {cell.lower() for cell in set(column.cells) - MISSING}
+    is_timed = column.unit or "after" in column.title.lower()
+    if said <= _FLAGS.keys() and not (is_timed and said <= {"0", "1"}):
+        return _each(column, lambda cell: _HANG_UP_S if _FLAGS.get(cell.lower()) else None)
+    return [None if seconds != seconds else seconds for seconds in _seconds(column).tolist()]
+
+
+def _is_realtime(cell: str) -> bool:
+    if cell not in MISSING and cell.lower() not in _FLAGS:
+        raise WorkbenchError("Give true or false.")
+    return _FLAGS.get(cell.lower(), True)
+
+
+def _tags(given: dict[str, Column]) -> list[dict[str, str]]:
+    """From a `tags` column, and from columns such as `tag.plan`."""
+
+    def one(name: str) -> Callable[[str], dict[str, str]]:
+        return lambda cell: check_tags({} if cell in MISSING else {name: cell})
+
+    readers = {f: one(f.removeprefix(TAG_PREFIX)) for f in given if f.startswith(TAG_PREFIX)}
+    readers |= {"tags": _parse_tags} if "tags" in given else {}
+    if len(readers) < 2:
+        return [tags for field, read in readers.items() for tags in _each(given[field], read)]
+
+    @cache
+    def merged(*cells: str) -> dict[str, str]:
+        parts = (read(cell) for read, cell in zip(readers.values(), cells, strict=True))
+        return check_tags({name: value for part in parts for name, value in part.items()})
+
+    rows: list[dict[str, str]] = []
+    try:
+        for cells in zip(*(given[field].cells for field in readers), strict=True):
+            rows.append(merged(*cells))
+    except WorkbenchError as error:
+        raise given[next(iter(readers))].bad(len(rows), str(error)) from None
+    return rows
+
+
+def _parse_tags(cell: str) -> dict[str, str]:
+    """A JSON object or list, or `plan=paid, team=a`. A name alone has an empty value."""
+    if cell in MISSING:
+        return {}
+    parts = _NEXT_TAG.split(cell) if "=" in cell else re.split(r"[,;|]", cell)
+    if cell.startswith(("{", "[")):
+        try:
+            parts = json.loads(cell, parse_int=str, parse_float=str)
+        except (ValueError, RecursionError):
+            raise WorkbenchError('Give tags as plan=paid, or as {"plan": "paid"}.') from None
+    if isinstance(parts, dict):
+        kept = ((name, value) for name, value in parts.items() if value is not None)
+        return check_tags({n: v if isinstance(v, str) else json.dumps(v) for n, v in kept})
+    pairs = (str(part).partition("=") for part in parts if part)
+    return check_tags({name.strip(): value.strip() for name, _, value in pairs})
