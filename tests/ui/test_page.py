@@ -144,7 +144,7 @@ def test_it_works_on_a_phone(open_page):
 def test_the_tabs_are_one_stop_and_follow_the_arrow_keys(open_page):
     page = open_page()
     page.get_by_role("tab", name="Live").focus()
-    for key, tab in [("ArrowLeft", "Memory"), ("ArrowRight", "Live"), ("ArrowRight", "Lab")]:
+    for key, tab in [("ArrowLeft", "History"), ("ArrowRight", "Live"), ("ArrowRight", "Lab")]:
         page.keyboard.press(key)
         expect(page.get_by_role("tab", name=tab, selected=True)).to_be_focused()
     expect(page.get_by_role("region", name="Lab")).to_be_visible()

@@ -15,6 +15,7 @@ from workbench.errors import WorkbenchError
 from workbench.lab.assets import read_module, read_plotly, read_styles
 from workbench.notebook.frames import FrameSender
 from workbench.notebook.player import WidgetPlayer
+from workbench.notebook.questions import ViewQuestions
 from workbench.scheduler.playback import SMOOTH_UNDERRUN_S
 
 
@@ -42,6 +43,7 @@ class View(anywidget.AnyWidget):
         self._play_lock = threading.Lock()
         if not View._has_sent_plotly:
             self._send_plotly()
+        self._questions = ViewQuestions(engine, self.send)
         self._frames = FrameSender(engine, self._send_frame, self._show_closed)
         self.on_msg(self._receive)
 
@@ -75,6 +77,7 @@ class View(anywidget.AnyWidget):
         if self.comm is not None and hasattr(self, "_frames"):  # `__del__` calls this too
             if player := self._player:
                 player.stop()
+            self._questions.close()
             self._frames.stop()
         super().close()
 
@@ -96,6 +99,10 @@ class View(anywidget.AnyWidget):
             if message.get("needs_plotly"):
                 self._send_plotly()
             self._frames.wake()
+        elif message.get("type") in ("explain", "what if"):
+            self._questions.start(message["type"], message["number"], message["serial"])
+        elif message.get("type") == "question cancel":
+            self._questions.cancel(message["number"])
         elif message.get("type") == "stop":
             player = self._player
             if player and player.serial == message.get("serial"):  # it may be for an earlier one

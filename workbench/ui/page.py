@@ -19,7 +19,7 @@ from workbench.lab.assets import PLOTLY, STATIC
 # Later ones override earlier ones.
 _STYLES = (
     *("theme", "page", "speaker", "live-view", "bank", "planner", "lab"),
-    *("simulation", "narrow"),
+    *("simulation", "history", "narrow"),
 )
 _STATIC = Path(str(STATIC))
 _LOADER = """

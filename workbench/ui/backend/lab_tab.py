@@ -1,15 +1,12 @@
 """One visitor's Lab tab: a job in a thread, and the latest result."""
 
 import asyncio
-import base64
 import io
 import json
 import logging
-import tempfile
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from fastapi import WebSocket, WebSocketDisconnect
@@ -23,6 +20,7 @@ from workbench.lab.prompts import parse_prompts
 from workbench.lab.results import Result, read_result
 from workbench.text.files import decode_text
 from workbench.ui.backend import messages
+from workbench.ui.backend.page_results import as_base64_file, page_view
 from workbench.ui.backend.shared_state import SharedPageState
 from workbench.ui.owner import owners_only
 from workbench.ui.zerogpu.service import ZeroGpuService
@@ -144,15 +142,13 @@ class LabTab:
 
     def _store_result(self, result: Result) -> str:
         has_profile = bool(result.figures.get("profile"))
-        reply = json.dumps({"type": "lab result", "has_profile": has_profile, **result.view()})
+        reply = json.dumps({"type": "lab result", "has_profile": has_profile, **page_view(result)})
         self._result = result
         return reply
 
     def _export(self, suffix: str) -> dict[str, str]:
-        with tempfile.TemporaryDirectory() as folder:
-            [path] = self._latest.save(Path(folder, f"{self._latest.kind}{suffix}"))
-            data = base64.b64encode(path.read_bytes()).decode()
-        return {"type": "lab file", "name": path.name, "data": data}
+        data = as_base64_file(result := self._latest, suffix)
+        return {"type": "lab file", "name": f"{result.kind}{suffix}", "data": data}
 
     def _make_load(self, message: messages.LabStart) -> Load:
         given, limit = dict(message.load), self._service.limits.lab_requests

@@ -11,6 +11,8 @@ from workbench.simulation.cards import CARDS
 from workbench.simulation.estimates import Outlook
 
 MAX_CLIP_BYTES = 12_000_000  # as base64, it must fit in one WebSocket message of 16 MiB
+_LAST_EPOCH_S = 2**33
+_Epoch = Annotated[float, Field(ge=0, le=_LAST_EPOCH_S)]  # seconds since 1970
 
 
 class _PageModel(BaseModel):
@@ -204,6 +206,61 @@ class LabExport(_PageModel):
     suffix: Literal[".wbrun", ".html", ".csv", ".trace.json", ".yaml"]
 
 
+class Question(_PageModel):
+    """Its one reply is an "answer" with the same `number`, unless it is cancelled first."""
+
+    number: Annotated[int, Field(ge=0, lt=2**53)]
+
+
+class CancelQuestion(_PageModel):
+    type: Literal["question cancel"]
+    number: int
+
+
+class AboutRequest(Question):
+    """The request is a `row` of the History tab, or the lane with that `serial`."""
+
+    type: Literal["explain", "what if"]
+    row: str | None = None
+    serial: Annotated[int, Field(ge=0, lt=2**63)] | None = None
+    simulation: int | None = None  # the page's own, if the lane is in that
+
+
+class AboutTime(Question):
+    """It is about the `last_s` seconds, or the time from `since` to `until`, or all time."""
+
+    last_s: Annotated[float, Field(gt=0, le=_LAST_EPOCH_S / 100)] | None = None
+    since: _Epoch | None = None
+    until: _Epoch | None = None
+
+
+class HistoryOverview(AboutTime):
+    type: Literal["history overview"]
+
+
+class FindRequests(AboutTime):
+    type: Literal["history find"]
+    id: Annotated[str, Field(max_length=1000)] | None = None
+    tag: Annotated[str, Field(max_length=1000)] | None = None
+    worst: bool = False
+
+
+class ListOwnRequests(Question):
+    type: Literal["history own"]
+
+
+class OpenHistory(AboutTime):
+    type: Literal["history open"]
+    row: str | None = None  # for the minute around that request
+
+
+class SaveHistory(AboutTime):
+    type: Literal["history save"]
+    suffix: Literal[".wbrun", ".html", ".csv", ".trace.json"]
+
+
+OwnersQuestion = HistoryOverview | FindRequests | OpenHistory | SaveHistory
+QuestionMessage = AboutRequest | ListOwnRequests | OwnersQuestion
 VoiceMessage = ListVoices | SaveVoice | RestoreVoice
 LabMessage = LabStart | LabCancel | LabListen | LabOpen | LabExport
 PageMessage = (
@@ -223,6 +280,8 @@ PageMessage = (
     | PlanMemory
     | ExportProfile
     | LabMessage
+    | QuestionMessage
+    | CancelQuestion
 )
 _adapter: TypeAdapter[PageMessage] = TypeAdapter(
     Annotated[PageMessage, Field(discriminator="type")]

@@ -14,8 +14,10 @@ from workbench.text.files import decode_text
 from workbench.ui.backend import messages
 from workbench.ui.backend.control_lock import ControlLock
 from workbench.ui.backend.hello import hello
+from workbench.ui.backend.history_tab import HistoryTab
 from workbench.ui.backend.lab_tab import LabTab
 from workbench.ui.backend.memory_tab import answer_export, answer_plan
+from workbench.ui.backend.questions import PageQuestions
 from workbench.ui.backend.shared_state import SharedPageState
 from workbench.ui.backend.simulation import PageSimulation
 from workbench.ui.backend.sizing_job import SizingJob
@@ -43,6 +45,8 @@ class PageSession:
         self._lab = LabTab(shared, socket, is_owner)
         self._voices = VoicesTab(shared, socket, is_owner)
         self._sizing = SizingJob(shared, socket)
+        self._history = HistoryTab(shared)
+        self._questions = PageQuestions(shared, socket, self._history, is_owner)
         self._notice: str | None = None  # sent after the next frame
 
     @property
@@ -72,6 +76,7 @@ class PageSession:
             self._stop_speaking()
             self._release_control()
             await self._sizing.cancel()
+            await self._questions.close()
 
     def _acquire_control(self) -> None:
         def time_out() -> None:
@@ -125,6 +130,8 @@ class PageSession:
                 reply |= {"type": "not simulating", "serial": message.serial}
             elif isinstance(message, messages.StartSizing):
                 reply["type"] = "not sized"
+            elif isinstance(message, messages.Question):
+                reply = {"type": "answer", "number": message.number, "error": str(error)}
             await self._socket.send_json(reply)
 
     async def _dispatch(self, message: messages.PageMessage) -> None:
@@ -141,6 +148,10 @@ class PageSession:
                 await self._voices.handle(message)
             case _ if isinstance(message, messages.LabMessage):
                 await self._lab.handle(message)
+            case _ if isinstance(message, messages.QuestionMessage):
+                self._questions.start(message, self._simulation)
+            case messages.CancelQuestion():
+                await self._questions.cancel(message.number)
             case messages.StartSpeech():
                 self._stop_speaking()
                 self._service.check_model(message.model)
@@ -149,7 +160,8 @@ class PageSession:
                 if message.rush:
                     self._acquire_control()
                     await crowd.restart(is_rush=True)
-                self._utterance = PageUtterance(self._shared, engine, self._socket, message)
+                note = (lambda _: None) if self._simulation else self._history.own_serials.append
+                self._utterance = PageUtterance(self._shared, engine, self._socket, message, note)
             case messages.AddText() if self._utterance:
                 self._utterance.add_text(message.text, message.last)
                 await self._utterance.report_progress()

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from workbench.errors import WorkbenchError
-from workbench.lab.crowd import Crowd
 from workbench.lab.frame_types import FRAME_S, Frame
 from workbench.lab.frames import FrameMaker
 from workbench.lab.profile_export import least_to_start_bytes
@@ -14,6 +13,8 @@ from workbench.server.limits import ConcurrencyLimit
 from workbench.server.service import Service
 from workbench.sizes import MIB
 from workbench.ui.backend.live_frames import MergingFrameMaker, encode_frame
+from workbench.ui.backend.page_crowd import PageCrowd
+from workbench.ui.backend.question_threads import QuestionThreads
 from workbench.ui.backend.stand_in import VoiceEngine
 from workbench.ui.backend.visitor_voices import VisitorVoices
 
@@ -28,9 +29,11 @@ class SharedPageState:
         self.engine = engine = service.engine
         shared = service.public_voices
         self.visitor_voices = VisitorVoices(shared) if shared else None
-        self.crowd = Crowd(engine)
+        self.crowd = PageCrowd(engine)
         self.lab_job: asyncio.Task[None] | None = None
         self.sizing: asyncio.Task[None] | None = None  # the latest
+        self.questions = QuestionThreads(service.limits)
+        self.what_ifs = ConcurrencyLimit(1, "replay of what would have helped", "The server")
         self.simulations = ConcurrencyLimit(service.limits.simulations, "simulations", "The server")
         self.voice_engine = VoiceEngine(engine)
         self.max_budget_bytes, self._first_budget = engine.memory, engine.settings.memory
@@ -40,6 +43,7 @@ class SharedPageState:
         self._broadcaster: asyncio.Task[None] | None = None
 
     def close(self) -> None:
+        self.questions.close()
         self.voice_engine.close()
 
     def check_lab_idle(self) -> None:

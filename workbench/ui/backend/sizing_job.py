@@ -2,22 +2,19 @@
 
 import asyncio
 import json
-import os
-import sys
 import time
 from contextlib import suppress
-from subprocess import DEVNULL, PIPE
 
 from fastapi import WebSocket, WebSocketDisconnect
 
-from workbench.errors import QueueFullError, one_line
+from workbench.errors import QueueFullError, WorkbenchError
 from workbench.ui.backend import sizing_worker
 from workbench.ui.backend.messages import StartSizing
 from workbench.ui.backend.shared_state import SharedPageState
 from workbench.ui.backend.simulation import check_names
+from workbench.ui.backend.worker_process import worker_lines
 
 _LEAST_S = 30.0  # a visitor with less time left cannot start one
-_MOST_LINE_BYTES = 1 << 22
 
 
 class SizingJob:
@@ -51,37 +48,19 @@ class SizingJob:
                     f"The sizing was stopped after {most_s:.0f} s. Choose fewer cards, or use "
                     "`workbench size`."
                 )
-            except OSError as error:
-                reply = _refusal(f"Cannot start the sizing's process: {one_line(error)}.")
+            except WorkbenchError as error:
+                reply = _refusal(str(error))
             finally:
                 self._seconds.spend(time.monotonic() - started_s)
             await self._socket.send_text(reply)
 
     async def _ask_worker(self, asked: StartSizing) -> str:
         """Pass on its progress, and return its last message."""
-        worker = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", sizing_worker.__name__),
-            asked.model_dump_json(exclude={"type"}),
-            stdin=DEVNULL,
-            stdout=PIPE,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
-            limit=_MOST_LINE_BYTES,
-            start_new_session=True,  # so that Ctrl-C does not reach it
-        )
-        assert worker.stdout
-        try:
-            async for line in worker.stdout:
-                if not line.startswith(b'{"type"'):  # a library has printed something
-                    continue
-                if json.loads(line)["type"] != "sizing progress":
-                    return line.decode()
-                await self._socket.send_text(line.decode())
-            code = await worker.wait()
-            return _refusal(f"The sizing's process ended with code {code}. See the server's log.")
-        finally:
-            with suppress(ProcessLookupError):
-                worker.kill()
-            await worker.wait()
+        question = asked.model_dump_json(exclude={"type"})
+        async with worker_lines(sizing_worker, "sizing", question) as lines:
+            while json.loads(line := await anext(lines))["type"] == "sizing progress":
+                await self._socket.send_text(line)
+            return line
 
 
 def _refusal(problem: str) -> str:

@@ -3,7 +3,7 @@
 import asyncio
 import struct
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from dataclasses import asdict
 from typing import Any
@@ -33,11 +33,20 @@ _ANSWER_CHARS = 1000  # what an answer costs a visitor
 
 
 class PageUtterance:
-    """If `engine` is simulated, it gives only the timing, and Piper is heard."""
+    """If `engine` is simulated, it gives only the timing, and Piper is heard.
+
+    `on_request` is given the serial number of each request that it makes of `engine`.
+    """
 
     def __init__(
-        self, shared: SharedPageState, engine: Engine, socket: WebSocket, message: StartSpeech
+        self,
+        shared: SharedPageState,
+        engine: Engine,
+        socket: WebSocket,
+        message: StartSpeech,
+        on_request: Callable[[int], None],
     ) -> None:
+        self._on_request = on_request
         self._service, self._socket, self._number = shared.service, socket, message.utterance
         self._engine, self._voice_engine = engine, shared.voice_engine
         self._text = SocketText(quota := self._service.quota(socket))
@@ -98,6 +107,8 @@ class PageUtterance:
                         text = answer = await stack.enter_async_context(
                             asking(real, message.text or "", **message.chat.model_dump())
                         )
+                        if not is_simulated:
+                            self._on_request(answer.serial)
                         self._answering = asyncio.create_task(self._send_answer(answer))
                         stack.callback(self._answering.cancel)
                     speaking: AbstractAsyncContextManager[SpeechLike]
@@ -107,6 +118,7 @@ class PageUtterance:
                     else:
                         speaking = self._service.speaking(self._socket, text, options)
                     self._speech = await stack.enter_async_context(speaking)
+                    self._on_request(self._speech.serial)
                     await self._send_speech(self._speech)
             except WebSocketDisconnect:
                 raise

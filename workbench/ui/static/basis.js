@@ -18,6 +18,11 @@ export function describeSimulation(frame) {
   return `Simulated: ${label}. Nothing here is measured. ${source}`;
 }
 
+/** The words of a badge for a result's `basis`, which are none if it was measured. */
+export function basisNote(basis) {
+  return basis === "measured" ? "" : `simulated, ${basis}`;
+}
+
 /** A mark for a heading. With no `basis` it is empty, and takes no room. */
 export function badge(basis = "") {
   return make("em", { className: "wb-basis" }, basis);

@@ -11,6 +11,11 @@ export function download(name, content, type = "text/plain") {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
+export function downloadBase64(name, data) {
+  const bytes = Uint8Array.from(atob(data), (char) => char.charCodeAt(0));
+  download(name, bytes, "application/octet-stream");
+}
+
 export function duration(seconds) {
   return seconds < 1 ? `${Math.round(seconds * 1000)} ms` : `${seconds.toFixed(1)} s`;
 }
@@ -22,4 +27,10 @@ export function multiple(factor) {
 export function showBytes(bytes) {
   const mib = bytes / 2 ** 20;
   return mib >= 1024 ? `${(mib / 1024).toFixed(2)} GiB` : `${mib.toFixed(mib < 10 ? 1 : 0)} MiB`;
+}
+
+export function makeTable({ columns, rows }) {
+  const row = (tag, cells) => make("tr", {}, ...cells.map((cell) => make(tag, {}, cell)));
+  const body = make("tbody", {}, ...rows.map((cells) => row("td", cells)));
+  return make("table", {}, make("thead", {}, row("th", columns)), body);
 }

@@ -49,9 +49,14 @@ export class Hardware {
     return this.#experiment;
   }
 
+  /** The serial number of this page's own simulation, if it has one. */
+  get simulation() {
+    return this.card ? this.#serial : undefined;
+  }
+
   /** Whether a frame is of the latest choice. Those of an earlier one may still be on their way. */
   isCurrent(frame) {
-    return frame.simulation === (this.card ? this.#serial : undefined);
+    return frame.simulation === this.simulation;
   }
 
   /** Why speech cannot start now, or "". A preview is of one voice of the chosen model. */

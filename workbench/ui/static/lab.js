@@ -1,5 +1,5 @@
 // The Lab tab: its form, the job's progress, and the files of the result.
-import { download, make, showBytes } from "./dom.js";
+import { downloadBase64, make, showBytes } from "./dom.js";
 import { onChosen, upload, uploadText } from "./files.js";
 import { ResultView } from "./result.js";
 
@@ -45,13 +45,11 @@ export class LabTab {
       this.#showIdle("");
       ui.labExports.hidden = false;
       ui.labExports.querySelector("[value='.yaml']").hidden = !result.has_profile;
-      ui.labListen.hidden = result.basis !== "measured"; // a simulated run has no audio
+      // A simulated run has no audio, and neither has a history.
+      ui.labListen.hidden = result.basis !== "measured" || result.kind === "history";
       view.show(result);
     });
-    connection.on("lab file", ({ name, data }) => {
-      const bytes = Uint8Array.from(atob(data), (char) => char.charCodeAt(0));
-      download(name, bytes, "application/octet-stream");
-    });
+    connection.on("lab file", ({ name, data }) => downloadBase64(name, data));
 
     ui.labForm.addEventListener("change", ({ target }) => {
       if (target.name === "loop") this.#fields.pace.value = target.value === "rate" ? 2 : 32;

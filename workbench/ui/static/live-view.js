@@ -2,11 +2,21 @@
 import { basisOf, describeSimulation } from "./basis.js";
 import { describeKv, drawKv, drawPhases } from "./charts.js";
 import { duration, multiple } from "./dom.js";
+import { ExplanationCard } from "./explanation.js";
+import { wireGestures } from "./gestures.js";
 import { Lanes, silence, WINDOW_S } from "./lanes.js";
 import { BANDS, describeMemory, drawMemory } from "./memory-chart.js";
 import { PHASES, readLook, SERIES } from "./plots.js";
 import { Replicas } from "./replicas.js";
-import { Timeline } from "./timeline.js";
+import { INTERRUPTIONS, Timeline } from "./timeline.js";
+import { Viewport } from "./viewport.js";
+
+const TRIM_EVERY_S = 5;
+const MOVES_A_SPAN = 150; // when zoomed out, the graphs move in steps of this part of their width
+const HINT = "click a lane to explain it";
+const KEYS =
+  "Lanes. Up and Down explain a request, and Enter the worst. Space pauses, Left and Right " +
+  "scroll, plus and minus zoom, and End goes back to the present.";
 
 const heading = (title) => `<h2><span>${title}</span><em class="wb-basis"></em></h2>`;
 const tile = (name, label) => `
@@ -27,9 +37,21 @@ const MEMORY_KEY = [
   ["predicted", "text"],
   ["budget", "underrun"],
 ];
-const LANE_KEY = ["waiting", ["waits for memory", "memory"], ...SERIES, "playback", "underrun"];
+const LANE_KEY = [
+  ...["waiting", ["waits for text", "text-wait"], ["waits for memory", "memory"]],
+  ...[...SERIES, "playback", "underrun"],
+  ...Object.entries(INTERRUPTIONS).map(([cause, name]) => [name, `${cause}-band`]),
+];
+const VIEWPORT = '<div class="wb-viewport" role="group" aria-label="Time shown"></div>';
 // The labels of the viewer's own request.
-const YOURS = { lane: "you", request: "Your request", first: "Your first audio", player: "your" };
+const YOURS = {
+  lane: "you",
+  request: "Your request",
+  first: "Your first audio",
+  player: "your",
+  pause: "Pause",
+  follow: "Back to live",
+};
 const markup = (words) => `
   <p class="wb-card wb-alert" role="alert" hidden></p>
   <p class="wb-simulated" hidden></p>
@@ -38,7 +60,8 @@ const markup = (words) => `
     ${tile("smooth", "Smooth streams")}${tile("buffered", "Audio buffered")}
   </div>
   <div class="wb-replicas" role="group" aria-label="Replicas" hidden></div>
-  ${chart("timeline", "Requests", `<small></small>${key(LANE_KEY)}`)}
+  ${chart("timeline", "Requests", `${VIEWPORT}<small></small>${key(LANE_KEY)}`)}
+  <div data-explanation hidden></div>
   <div class="wb-charts">
     ${chart("queue", "Queue depth", key(SERIES))}${chart("batch", "Batch size", key(SERIES))}
     ${chart("kv", "KV cache, tokens", "<small></small>")}${chart("memory", "Memory", `<small></small>${key(MEMORY_KEY)}`)}
@@ -56,42 +79,88 @@ export class LiveView {
   #plotly;
   #own;
   #words;
+  #about;
   #timeline;
   #replicas;
+  #viewport;
+  #explanation;
   #ownSerials = new Set();
   #lanes = new Lanes();
-  #frames = [];
+  #frames = []; // without their events
+  #latest = null;
+  #trimmedS = -Infinity;
+  #drawnS = null; // where the graphs ended when they were last drawn, or null if they must be again
+  #drawnText = ""; // the colour of their text, which changes with the theme
   #smoothUnderrunS = 0;
   #drawPending = false;
 
   /** `own` has the viewer's latest `serial` and `answerSerial`, the one that they are `hearing`,
-   * and their `bufferedS`. */
-  constructor(root, plotly, own, words = YOURS) {
+   * and their `bufferedS`. `about(serial)` gives the source of a lane's explanation. */
+  constructor(root, plotly, own, about, words = YOURS) {
     this.#words = words;
     this.#root = root;
     this.#plotly = plotly;
     this.#own = own;
+    this.#about = about;
     root.className = "wb-view";
     root.innerHTML = markup(words);
+    const [plot, find] = [this.#plot("timeline"), (selector) => root.querySelector(selector)];
     const tip = Object.assign(document.createElement("div"), { className: "wb-tip", hidden: true });
     tip.innerHTML = "<b></b><span></span><small></small>";
-    this.#plot("timeline").after(tip);
-    this.#timeline = new Timeline(this.#plot("timeline"), tip, plotly, words);
-    this.#replicas = new Replicas(root.querySelector(".wb-replicas"), () => this.redraw());
+    plot.after(tip);
+    Object.assign(plot, { tabIndex: 0, role: "application", ariaLabel: KEYS });
+    this.#timeline = new Timeline(plot, tip, plotly, words);
+    this.#replicas = new Replicas(find(".wb-replicas"), () => this.redraw());
+    this.#viewport = new Viewport(find(".wb-viewport"), words, () => this.redraw());
+    this.#explanation = new ExplanationCard(find("[data-explanation]"), () => {
+      this.explain(null);
+      plot.focus({ preventScroll: true });
+    });
+    wireGestures(plot, this.#timeline, this.#viewport, (lane) =>
+      this.explain(lane?.serial ?? null),
+    );
+    new ResizeObserver(() => this.redraw()).observe(plot.parentElement);
   }
 
   reset({ smooth_underrun_s }) {
     this.#smoothUnderrunS = smooth_underrun_s;
+    this.explain(null);
+    this.rewind();
+  }
+
+  /** Forgets its frames, to be given those of the same engine again. */
+  rewind() {
     this.#lanes = new Lanes();
     this.#ownSerials.clear();
-    this.#frames = [];
+    [this.#frames, this.#latest, this.#trimmedS] = [[], null, -Infinity];
     for (const figure of this.#root.querySelectorAll(".wb-tile b")) figure.textContent = "–";
+    this.follow();
   }
 
   /** For the frames of another engine, which may not need the same graphs. */
   restart() {
     this.reset({ smooth_underrun_s: this.#smoothUnderrunS });
-    this.#root.classList.remove("has-kv", "has-language");
+    const marks = [...this.#root.classList].filter((name) => name.startsWith("has-"));
+    this.#root.classList.remove(...marks);
+  }
+
+  /** Ends a pause. */
+  follow() {
+    this.#viewport.follow();
+  }
+
+  /** Marks a request's lane and shows its explanation, or with null closes that. */
+  explain(serial) {
+    this.#timeline.chosen = serial;
+    const name = this.#ownSerials.has(serial) ? this.#words.request : `Request ${serial}`;
+    if (serial === null) this.#explanation.close();
+    else this.#explanation.open(name, this.#about(serial));
+    this.redraw();
+  }
+
+  /** When a request's audio so far runs out. */
+  dryAtS(serial) {
+    return this.#lanes.get(serial)?.playback.at(-1)?.endS ?? -Infinity;
   }
 
   add(frame) {
@@ -99,7 +168,7 @@ export class LiveView {
     for (const serial of this.#ownSerials) {
       if (serial !== this.#own.hearing) silence(this.#lanes.get(serial), frame.now_s);
     }
-    this.redraw();
+    this.#drawSoon();
   }
 
   /** Adds past frames. Unlike `add`, it does not cut the playback of speech that has ended. */
@@ -109,21 +178,45 @@ export class LiveView {
   }
 
   #take(frame) {
+    const { now_s, queue, batch, kv, memory, budget, replicas } = frame;
+    this.#latest = frame;
     this.#lanes.add(frame);
-    this.#frames.push(frame);
-    while (this.#frames[0].now_s < frame.now_s - WINDOW_S - 0.2) this.#frames.shift();
+    this.#frames.push({ now_s, queue, batch, kv, memory, budget, replicas });
+    this.#viewport.advance(this.#frames[0].now_s, now_s);
     for (const serial of this.#latestOwn) this.#ownSerials.add(serial);
-    // The KV graph and the language model's series are hidden until a model needs them.
+    if (now_s >= this.#trimmedS + TRIM_EVERY_S) this.#trim(now_s);
+    // These graphs, series and keys are hidden until an engine needs them.
     if (Object.keys(frame.kv).length) this.#root.classList.add("has-kv");
     if (frame.batch.language) this.#root.classList.add("has-language", "has-kv");
+    for (const { kind, cause } of frame.events) {
+      if (kind === "text") this.#root.classList.add("has-text");
+      if (kind === "interruption" && Object.hasOwn(INTERRUPTIONS, cause))
+        this.#root.classList.add(`has-${cause}`);
+    }
+  }
+
+  #trim(nowS) {
+    const isKept = (startS, endS) => this.#viewport.keeps(startS, endS);
+    this.#trimmedS = nowS;
+    this.#frames = this.#frames.filter(({ now_s }) => isKept(now_s, now_s));
+    this.#lanes.trim(nowS, isKept, this.#ownSerials);
+    for (const serial of this.#ownSerials) {
+      if (!this.#latestOwn.includes(serial) && !this.#lanes.get(serial))
+        this.#ownSerials.delete(serial);
+    }
   }
 
   redraw() {
+    this.#drawnS = null;
+    this.#drawSoon();
+  }
+
+  #drawSoon() {
     if (this.#drawPending) return; // a hidden tab draws nothing, and a slow one skips frames
     this.#drawPending = true;
     requestAnimationFrame(() => {
       this.#drawPending = false;
-      if (this.#frames.length) this.#draw();
+      if (this.#latest) this.#draw();
     });
   }
 
@@ -135,19 +228,31 @@ export class LiveView {
     return this.#root.querySelector(`[data-chart=${name}] .wb-plot > div`);
   }
 
+  #lanesBetween(fromS, toS) {
+    return this.#lanes.between(fromS, toS).filter((lane) => this.#replicas.shows(lane));
+  }
+
+  /** The tiles always tell of the present. The graphs are drawn only if they have moved. */
   #draw() {
-    this.#showPolicyError(this.#frames.at(-1).policy_error ?? "");
-    this.#showBasis(this.#frames.at(-1));
-    this.#replicas.draw(this.#frames.at(-1));
-    const frames = this.#frames.map((frame) => this.#replicas.narrow(frame));
-    const lanes = this.#lanes.all.filter((lane) => this.#replicas.shows(lane));
-    const [plotly, latest] = [this.#plotly, frames.at(-1)];
-    for (const serial of this.#ownSerials) {
-      if (!this.#latestOwn.includes(serial) && !this.#lanes.get(serial))
-        this.#ownSerials.delete(serial);
-    }
-    // Everything is measured before any graph is changed, so that the browser lays out once.
+    const [latest, range] = [this.#latest, this.#viewport.range];
+    this.#showPolicyError(latest.policy_error ?? "");
+    this.#showBasis(latest);
+    this.#replicas.draw(latest);
     const look = readLook(this.#root);
+    const leastS = range.spanS > WINDOW_S ? range.spanS / MOVES_A_SPAN : 0;
+    const hasMoved = !this.#viewport.isPaused && range.toS - this.#drawnS >= leastS;
+    if (this.#drawnS === null || hasMoved || look.text !== this.#drawnText)
+      this.#drawGraphs(range, look);
+    const recent = this.#lanesBetween(latest.now_s - WINDOW_S, Infinity);
+    this.#fillTiles(
+      recent.filter(({ writes }) => !writes),
+      this.#replicas.narrow(latest),
+    );
+  }
+
+  #drawGraphs(range, look) {
+    const [plotly, { fromS, toS }] = [this.#plotly, range];
+    // Everything is measured before any graph is changed, so that the browser lays out once.
     const [timeline, queue, batch, kv, memory] = ["timeline", "queue", "batch", "kv", "memory"].map(
       (name) => {
         const { clientWidth: width, clientHeight: height } = this.#plot(name).parentElement;
@@ -155,21 +260,28 @@ export class LiveView {
       },
     );
     if (!timeline.width) return;
-    const drawn = this.#timeline.draw(lanes, this.#ownSerials, latest.now_s, look, timeline);
-    this.#root.querySelector("[data-chart=timeline] small").textContent =
-      drawn < lanes.length ? `${drawn} of ${lanes.length} drawn` : "";
-    const names = this.#root.classList.contains("has-language") ? SERIES : PHASES;
-    drawPhases(plotly, this.#plot("queue"), frames, "queue", names, look, queue);
-    drawPhases(plotly, this.#plot("batch"), frames, "batch", names, look, batch);
-    if (kv.width) drawKv(plotly, this.#plot("kv"), frames, look, kv);
-    this.#root.querySelector("[data-chart=kv] small").textContent = describeKv(latest.kv);
-    drawMemory(plotly, this.#plot("memory"), frames, look, memory);
-    const [title, figures] = this.#root.querySelectorAll("[data-chart=memory] :is(h2 span, small)");
-    [title.textContent, figures.textContent] = describeMemory(latest);
-    this.#fillTiles(
-      lanes.filter(({ writes }) => !writes),
-      latest,
+    [this.#drawnS, this.#drawnText] = [toS, look.text];
+    const lanes = this.#lanesBetween(fromS, this.#viewport.isPaused ? toS : Infinity);
+    const interruptions = this.#lanes.interruptions.filter(
+      (each) => each.replica === undefined || this.#replicas.shows(each),
     );
+    this.#root.querySelector("[data-chart=timeline] small").textContent =
+      this.#timeline.draw(lanes, interruptions, this.#ownSerials, range, look, timeline) || HINT;
+
+    // An idle engine sends a notebook no frames, so there may be none in the range.
+    const end = this.#frames.findLastIndex(({ now_s }) => now_s <= toS) + 1 || 1;
+    const start = this.#frames.findIndex(({ now_s }) => now_s >= fromS - 0.2);
+    const frames = this.#frames
+      .slice(Math.min(start, end - 1), end)
+      .map((frame) => this.#replicas.narrow(frame));
+    const names = this.#root.classList.contains("has-language") ? SERIES : PHASES;
+    drawPhases(plotly, this.#plot("queue"), frames, "queue", names, range, look, queue);
+    drawPhases(plotly, this.#plot("batch"), frames, "batch", names, range, look, batch);
+    if (kv.width) drawKv(plotly, this.#plot("kv"), frames, range, look, kv);
+    this.#root.querySelector("[data-chart=kv] small").textContent = describeKv(frames.at(-1).kv);
+    drawMemory(plotly, this.#plot("memory"), frames, range, look, memory);
+    const [title, figures] = this.#root.querySelectorAll("[data-chart=memory] :is(h2 span, small)");
+    [title.textContent, figures.textContent] = describeMemory(frames.at(-1));
   }
 
   #showBasis(frame) {

@@ -1,5 +1,5 @@
 // Memory over time: the budget's parts, stacked, beside what the device measures.
-import { ages, timeLayout } from "./charts.js";
+import { grouped, timeLayout } from "./charts.js";
 import { draw } from "./plots.js";
 
 const GIB = 2 ** 30;
@@ -14,8 +14,11 @@ export const BANDS = [
   [["kv_free"], "KV free", "kv-free"],
 ];
 
-export function drawMemory(plotly, element, frames, look, size) {
-  const x = ages(frames);
+export function drawMemory(plotly, element, all, range, look, size) {
+  const fuller = (a, b) => (b.memory.allocated_bytes > a.memory.allocated_bytes ? b : a);
+  const groups = grouped(all, range);
+  const frames = groups.map((group) => group.reduce(fuller));
+  const x = groups.map((group) => group.at(-1).now_s - range.zeroS);
   const { memory } = frames.at(-1);
   const isGpu = memory.kind === "gpu";
   let below = frames.map(() => 0);
@@ -43,7 +46,7 @@ export function drawMemory(plotly, element, frames, look, size) {
   const most = Math.max(...below, ...lines[0].y);
   const shown = Math.max(most, limit.y.at(-1) < 3 * most ? limit.y.at(-1) : 0);
   const top = isGpu ? memory.total_bytes / GIB : Math.ceil(4.4 * shown) / 4;
-  const layout = timeLayout(look, size);
+  const layout = timeLayout(range, look, size);
   Object.assign(layout.yaxis, { range: [0, 1.04 * top], nticks: 5 });
   draw(plotly, element, [...bands, ...lines, limit], layout);
 }

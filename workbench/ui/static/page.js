@@ -5,10 +5,12 @@ import { wireBudget, wireCrowd, wireOwnerNote, wirePolicy } from "./controls.js"
 import { Experiments } from "./experiments.js";
 import { acceptFiles } from "./files.js";
 import { Hardware } from "./hardware.js";
+import { HistoryTab } from "./history.js";
 import { LabTab } from "./lab.js";
 import { LiveView, loadPlotly } from "./live-view.js";
 import { VoicePicker } from "./picker.js";
 import { MemoryTab } from "./planner.js";
+import { Questions } from "./questions.js";
 import { SizingForm } from "./sizing.js";
 import { Speaker } from "./speaker.js";
 import { wireTabs } from "./tabs.js";
@@ -20,15 +22,21 @@ export async function start(root) {
   );
   const plotly = await loadPlotly(new URL("../plotly.min.js", import.meta.url));
   const connection = new Connection(liveUrl());
+  const questions = new Questions((message) => connection.send(message));
+  connection.on("answer", (reply) => questions.receive(reply));
+  connection.on("closed", () => questions.failAll("The connection was lost."));
   const hardware = new Hardware(ui, connection);
   const picker = new VoicePicker(ui, connection, hardware);
   const speaker = new Speaker(ui, connection, picker, hardware);
   new Experiments(ui, connection, hardware, speaker);
   new SizingForm(ui, connection, plotly);
-  const view = new LiveView(ui.view, plotly, speaker);
+  const view = new LiveView(ui.view, plotly, speaker, (serial) =>
+    questions.about({ serial, simulation: hardware.simulation }),
+  );
   const bank = new BankTab(ui, connection, (voice, onError) => speaker.speak({ voice, onError }));
   const planner = new MemoryTab(ui, connection, picker);
   const lab = new LabTab(ui, connection, picker, plotly);
+  const history = new HistoryTab(ui, connection, questions, plotly);
   const say = (...args) => speaker.say(...args);
   acceptFiles(
     root,
@@ -40,6 +48,7 @@ export async function start(root) {
   wireTabs(root, ui.tabs, () => {
     picker.refresh(); // another page or a command may have saved a voice
     if (ui.planForm.checkVisibility()) planner.ask();
+    history.refresh();
   });
 
   const tick = (name) => root.querySelector(`[data-guide=${name}]`).classList.add("done");

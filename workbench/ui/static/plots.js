@@ -6,6 +6,7 @@ const COLOURS = [
   ...SERIES,
   ...["waiting", "playback", "underrun", "own-playback", "own-band", "future"],
   ...["accent", "muted", "grid", "text", "memory", "kv-free"],
+  ...["text-wait", "loading-band", "not_running-band", "chosen"],
 ];
 
 export function readLook(element) {

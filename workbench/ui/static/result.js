@@ -1,6 +1,6 @@
 // A result of the lab, on the page or in a report: its figures, its worst requests, and a replay.
 import { badge } from "./basis.js";
-import { make } from "./dom.js";
+import { make, makeTable } from "./dom.js";
 import { readLook } from "./plots.js";
 import { Replay } from "./replay.js";
 import { drawCurve, drawWaits } from "./result-charts.js";
@@ -51,14 +51,11 @@ export class ResultView {
     });
     this.#resizing.observe(frame);
     const recorded = runs.filter(({ frames }) => frames.length);
-    this.#replay = recorded.length ? new Replay(stage, this.#plotly, recorded, result) : null;
+    const focus = result.focus && { ...result.focus, run: runs[result.focus.run] };
+    this.#replay = recorded.length
+      ? new Replay(stage, this.#plotly, recorded, result, focus)
+      : null;
   }
-}
-
-export function makeTable({ columns, rows }) {
-  const row = (tag, cells) => make("tr", {}, ...cells.map((cell) => make(tag, {}, cell)));
-  const body = make("tbody", {}, ...rows.map((cells) => row("td", cells)));
-  return make("table", {}, make("thead", {}, row("th", columns)), body);
 }
 
 /** All of the strips have one scale, so that they can be compared by eye. */

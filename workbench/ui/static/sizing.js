@@ -1,8 +1,7 @@
 // The Memory tab's sizing: how many of each card a number of listeners needs.
 import { badge } from "./basis.js";
-import { download, make } from "./dom.js";
+import { download, make, makeTable } from "./dom.js";
 import { readLook } from "./plots.js";
-import { makeTable } from "./result.js";
 import { drawSizing } from "./result-charts.js";
 
 const FIRST = { model: "qwen3-tts", cards: ["L4"] };

@@ -1,15 +1,22 @@
 // The timeline: a row of bars for each request, and the step's reason on hover.
-import { WINDOW_S } from "./lanes.js";
+import { lastMoment, MAX_ROWS, WINDOW_S } from "./lanes.js";
 import { baseLayout, draw, SERIES } from "./plots.js";
+import { timeAxis } from "./viewport.js";
 
-const FUTURE_S = 2; // audio that is made but not yet played
-const MAX_ROWS = 72;
+const FUTURE = 1 / 6; // of the span, for audio that is made but not yet played
+const MAX_STEP_BARS = 1500; // when zoomed out. Plotly makes an element for each bar
+const NEAR_PX = 24; // a click this far from a lane still picks it
 const UNITS = {
   conditioning: "characters or tokens",
   generation: "frames",
   vocoder: "frames",
   language: "tokens",
 };
+const WAITS = {
+  memory: ["waiting for memory", "its next segment does not fit beside the others"],
+  text: ["waiting for text", "it has used all the text that has come"],
+};
+export const INTERRUPTIONS = { loading: "load or bake", not_running: "not running" };
 const MARGIN = { l: 46, r: 8, t: 2, b: 22 };
 
 export class Timeline {
@@ -19,73 +26,74 @@ export class Timeline {
   #words;
   #shown = null;
 
+  /** The serial number of the lane that is marked as chosen. */
+  chosen = null;
+
   constructor(plot, tip, plotly, words) {
     this.#words = words;
     this.#plot = plot;
     this.#tip = tip;
     this.#plotly = plotly;
-    plot.addEventListener("pointermove", (event) => this.#explain(event));
-    plot.addEventListener("pointerdown", (event) => this.#explain(event));
-    plot.addEventListener("pointerleave", () => {
-      tip.hidden = true;
-    });
   }
 
-  /** Returns how many of the lanes had room. */
-  draw(lanes, ownSerials, nowS, look, size) {
+  /** Returns a note of what it left out, or "". */
+  draw(lanes, interruptions, ownSerials, range, look, size) {
+    const { fromS, toS, spanS, nowS, zeroS } = range;
     const others = lanes.filter((lane) => !ownSerials.has(lane.serial) && lane.row < MAX_ROWS);
-    const rows = Math.max(8, 4 * Math.ceil(Math.max(0, ...others.map(({ row }) => row + 1)) / 4));
+    const used = others.reduce((most, { row }) => Math.max(most, row + 1), 0);
+    const rows = Math.max(8, 4 * Math.ceil(used / 4));
     const ownRows = Math.max(1.4, rows / 9); // the visitor's own lane is on top, and taller
     const isAnswered = lanes.some((lane) => lane.writes && ownSerials.has(lane.serial));
     const [ownY, answerY] = [-0.6 - ownRows / 2, -0.6 - 1.5 * ownRows];
     const top = -0.6 - ownRows * (isAnswered ? 2 : 1);
     const rowPx = (size.height - MARGIN.t - MARGIN.b) / (rows - top);
-    const leastS = (2 * (WINDOW_S + FUTURE_S)) / size.width; // two pixels, so that each step shows
+    const pixelS = (spanS * (1 + FUTURE)) / (size.width - MARGIN.l - MARGIN.r);
     const placed = lanes.flatMap((lane) => {
       if (ownSerials.has(lane.serial))
         return [{ lane, y: lane.writes ? answerY : ownY, own: true }];
       return lane.row < MAX_ROWS ? [{ lane, y: lane.row, own: false }] : [];
     });
+    placed.sort((a, b) => a.y - b.y);
 
-    const traces = [];
-    const bars = (name, color, thickness, spansOf) => {
-      for (const own of [false, true]) {
-        const x = [];
-        const y = [];
-        for (const place of placed.filter((place) => place.own === own)) {
-          for (const { startS, endS } of spansOf(place.lane)) {
-            const [from, to] = [startS - nowS, Math.max(endS, startS + leastS) - nowS];
-            // Bars that touch are drawn as one, since a GPU takes hundreds of steps a second.
-            if (y.at(-2) === place.y && x.at(-3) <= from && from <= x.at(-2)) {
-              x[x.length - 2] = Math.max(x.at(-2), to);
-            } else {
-              x.push(from, to, null);
-              y.push(place.y, place.y, null);
-            }
-          }
-        }
+    const bars = (name, color, thickness, spansOf) =>
+      [false, true].map((own) => {
+        const places = placed.filter((place) => place.own === own);
         const width = Math.max(1, thickness * Math.min(rowPx, 26) * (own ? ownRows : 1));
         const line = { color: (own && look[`own-${color}`]) || look[color], width };
-        traces.push({ name: own ? `your ${name}` : name, x, y, mode: "lines", line });
-      }
-    };
-    bars("waiting", "waiting", 0.3, (lane) => [waiting(lane, nowS)]);
-    bars("playback", "playback", 0.52, (lane) => lane.playback);
-    bars("waits for memory", "memory", 0.3, (lane) => memoryWaits(lane, nowS));
-    for (const name of SERIES) {
+        const points = barPoints(places, spansOf, range, pixelS);
+        return { name: own ? `your ${name}` : name, ...points, mode: "lines", line };
+      });
+    const isZoomedOut = spanS > WINDOW_S;
+    const waits = (spans) =>
+      until(spans, nowS).filter(({ startS, endS }) => !isZoomedOut || endS - startS > 2 * pixelS);
+    const steps = SERIES.map((name) =>
       bars(name, name, 0.8, ({ steps, writes }) =>
         steps.filter((step) => name === (writes ? "language" : step.phase)),
-      );
-    }
-    bars("underrun", "underrun", 0.4, (lane) => underruns(lane, nowS));
+      ),
+    );
+    const numStepBars = steps.reduce((sum, [theirs]) => sum + theirs.x.length / 3, 0);
+    const lacksSteps = isZoomedOut && numStepBars > MAX_STEP_BARS;
+    if (lacksSteps) for (const [theirs] of steps) Object.assign(theirs, { x: [], y: [] });
+    const traces = [
+      ...Object.entries(INTERRUPTIONS).map(([cause, name]) => {
+        const spans = interruptions.filter((each) => each.cause === cause);
+        const points = bandPoints(spans, range, pixelS, top, rows);
+        return { name, ...points, mode: "none", fill: "toself", fillcolor: look[`${cause}-band`] };
+      }),
+      ...bars("chosen", "chosen", 1.1, (lane) =>
+        lane.serial === this.chosen ? [life(lane, nowS)] : [],
+      ),
+      ...bars("waiting", "waiting", 0.3, (lane) => waits([waiting(lane)])),
+      ...bars("waits for text", "text-wait", 0.3, (lane) => waits(lane.textWaits)),
+      ...bars("playback", "playback", 0.52, (lane) => lane.playback),
+      ...bars("waits for memory", "memory", 0.3, (lane) => waits(lane.memoryWaits)),
+      ...steps.flat(),
+      ...bars("underrun", "underrun", 0.4, (lane) => underruns(lane, nowS)),
+    ];
 
     const layout = baseLayout(look, size, MARGIN);
-    const ticks = [-12, -10, -8, -6, -4, -2, 0];
-    Object.assign(layout.xaxis, {
-      range: [-WINDOW_S, FUTURE_S],
-      tickvals: ticks,
-      ticktext: ticks.map((s) => (s ? `${s} s` : "now")),
-    });
+    const axis = timeAxis(range, Math.min(7, size.width / 70), spanS * FUTURE);
+    Object.assign(layout.xaxis, axis);
     Object.assign(layout.yaxis, {
       range: [rows - 0.4, top],
       showgrid: false,
@@ -93,59 +101,150 @@ export class Timeline {
       ticktext: [`<b>${this.#words.lane}</b>`, "<b>LM</b>"],
       tickfont: { color: look.accent, size: 12 },
     });
-    const box = { type: "rect", line: { width: 0 }, x1: FUTURE_S, y0: top };
+    const box = { type: "rect", line: { width: 0 }, x1: axis.range[1], y0: top };
+    const edge = toS - zeroS;
     layout.shapes = [
-      { ...box, x0: -WINDOW_S, y1: -0.6, fillcolor: look["own-band"], layer: "below" },
-      { ...box, x0: 0, y1: rows, fillcolor: look.future },
-      { type: "line", x0: 0, x1: 0, y0: top, y1: rows, line: { color: look.muted, width: 1 } },
+      { ...box, x0: axis.range[0], y1: -0.6, fillcolor: look["own-band"], layer: "below" },
+      { ...box, x0: edge, y1: rows, fillcolor: look.future },
+      {
+        type: "line",
+        x0: edge,
+        x1: edge,
+        y0: top,
+        y1: rows,
+        line: { color: look.muted, width: 1 },
+      },
     ];
     draw(this.#plotly, this.#plot, traces, layout);
-    this.#shown = { placed, nowS, top, rowPx, size, ownRows };
-    return placed.length;
+    this.#shown = { placed, fromS, spanS, nowS, pixelS, top, rowPx, size, ownRows };
+    const notes = [
+      placed.length < lanes.length && `${placed.length} of ${lanes.length} drawn`,
+      lacksSteps && "zoom in for steps",
+    ];
+    return notes.filter(Boolean).join(" · ");
+  }
+
+  /** The width of the span, without what lies beyond its end. */
+  get spanPx() {
+    return this.#shown ? this.#shown.spanS / this.#shown.pixelS : Infinity;
+  }
+
+  /** How far across the span the pointer is, from 0 to 1. */
+  shareAt({ clientX }) {
+    const left = clientX - this.#plot.getBoundingClientRect().left - MARGIN.l;
+    return Math.max(0, Math.min(1, left / this.spanPx));
+  }
+
+  laneAt(event) {
+    const found = this.#locate(event);
+    return found?.distancePx <= NEAR_PX ? found.lane : null;
+  }
+
+  /** The lane after the chosen one, or before it: along its row, and then down. */
+  neighbour(offset) {
+    const lanes = this.#shown?.placed.map(({ lane }) => lane) ?? [];
+    const at = lanes.findIndex(({ serial }) => serial === this.chosen);
+    return at < 0 ? lanes[0] : lanes[at + offset];
+  }
+
+  /** The lane in view whose listener has waited longest. */
+  get worst() {
+    const waitS = (lane) => {
+      const { startS, endS } = waiting(lane);
+      return Math.min(endS, this.#shown.nowS) - startS + lane.underrunS + lane.dryS;
+    };
+    const lanes = this.#shown?.placed.map(({ lane }) => lane) ?? [];
+    return lanes.reduce((a, b) => (waitS(b) > waitS(a) ? b : a), lanes[0]);
+  }
+
+  hideTip() {
+    this.#tip.hidden = true;
   }
 
   // Plotly's own hover label vanishes at each redraw, and a step two pixels wide is hard to hit. This
   // one stays until the pointer moves, and takes the nearest step.
-  #explain({ clientX, clientY }) {
-    if (!this.#shown) return;
-    const { placed, nowS, top, rowPx, size, ownRows } = this.#shown;
-    const box = this.#plot.getBoundingClientRect();
-    const [left, down] = [clientX - box.left, clientY - box.top];
-    const across = (left - MARGIN.l) / (size.width - MARGIN.l - MARGIN.r);
-    const atS = nowS - WINDOW_S + across * (WINDOW_S + FUTURE_S);
-    const atY = top + (down - MARGIN.t) / rowPx;
-
-    let best = null;
-    for (const { lane, y, own } of placed) {
-      if (Math.abs(y - atY) > (own ? ownRows : 1) / 2) continue;
-      for (const wait of memoryWaits(lane, nowS)) {
-        if (wait.startS <= atS && atS <= wait.endS) best = { lane, own, step: wait, distance: 0 };
-      }
-      for (const step of lane.steps) {
-        const distance = Math.abs((step.startS + step.endS) / 2 - atS);
-        if (!best || distance < best.distance) best = { lane, own, step, distance };
-      }
-    }
-    this.#tip.hidden = !best;
-    if (!best) return;
+  showTip(event) {
+    const found = this.#locate(event);
+    this.#plot.classList.toggle("is-on-lane", found?.distancePx <= NEAR_PX);
+    const step = found && nearestStep(found.lane, found.atS, this.#shown.nowS);
+    this.#tip.hidden = !step;
+    if (!step) return;
     const [title, reason, figures] = this.#tip.children;
-    const { lane, own, step } = best;
+    const { lane, own, left, down } = found;
     const [what, why, work] = describe(step, lane);
     const where = step.replica === undefined ? "" : ` · replica ${step.replica + 1}`;
     title.textContent = `${own ? this.#words.request : `Request ${lane.serial}`} · ${what}${where}`;
     reason.textContent = `Why: ${why}`;
     figures.textContent =
       work + (lane.underrunS ? `. Underruns so far: ${ms(lane.underrunS)}` : "");
-    this.#tip.style.left = `${Math.max(0, Math.min(left + 12, size.width - this.#tip.offsetWidth))}px`;
+    const mostPx = this.#shown.size.width - this.#tip.offsetWidth;
+    this.#tip.style.left = `${Math.max(0, Math.min(left + 12, mostPx))}px`;
     this.#tip.style.top = `${down + 16}px`;
+  }
+
+  /** The nearest lane in the pointer's row. */
+  #locate({ clientX, clientY }) {
+    if (!this.#shown) return null;
+    const { placed, fromS, nowS, pixelS, top, rowPx, ownRows } = this.#shown;
+    const box = this.#plot.getBoundingClientRect();
+    const [left, down] = [clientX - box.left, clientY - box.top];
+    const atS = fromS + (left - MARGIN.l) * pixelS;
+    const atY = top + (down - MARGIN.t) / rowPx;
+    let best = null;
+    for (const { lane, y, own } of placed) {
+      if (Math.abs(y - atY) > (own ? ownRows : 1) / 2) continue;
+      const { startS, endS } = life(lane, nowS);
+      const distancePx = Math.max(0, startS - atS, atS - endS) / pixelS;
+      if (!best || distancePx <= best.distancePx) best = { lane, own, distancePx, atS, left, down };
+    }
+    return best;
   }
 }
 
-/** The tooltip's three lines, for a step or a wait for memory. */
-function describe({ phase, reason, units, batch, isMerged, startS, endS }, { writes }) {
+/** Bars are two pixels long at least. Those that touch are one: a GPU takes hundreds of steps a second. */
+function barPoints(places, spansOf, { fromS, toS, spanS, zeroS }, pixelS) {
+  const [x, y] = [[], []];
+  for (const place of places) {
+    for (const { startS, endS } of spansOf(place.lane)) {
+      if (endS < fromS || startS > toS + spanS * FUTURE) continue;
+      const [from, to] = [startS - zeroS, Math.max(endS, startS + 2 * pixelS) - zeroS];
+      if (y.at(-2) === place.y && x.at(-3) <= from && from <= x.at(-2) + pixelS) {
+        x[x.length - 2] = Math.max(x.at(-2), to);
+      } else {
+        x.push(from, to, null);
+        y.push(place.y, place.y, null);
+      }
+    }
+  }
+  return { x, y };
+}
+
+/** Rectangles across all of the rows. */
+function bandPoints(spans, range, pixelS, top, bottom) {
+  const { x: ends } = barPoints([{ y: 0 }], () => spans, range, pixelS);
+  const [x, y] = [[], []];
+  for (let at = 0; at < ends.length; at += 3) {
+    x.push(ends[at], ends[at + 1], ends[at + 1], ends[at], null);
+    y.push(top, top, bottom, bottom, null);
+  }
+  return { x, y };
+}
+
+/** A wait that covers the moment, or else the step nearest to it. */
+function nearestStep(lane, atS, nowS) {
+  const covers = ({ startS, endS }) => startS <= atS && atS <= endS;
+  const idle = lane.playback.some(covers) ? [] : lane.textWaits;
+  const distance = ({ startS, endS }) => Math.abs((startS + endS) / 2 - atS);
+  return (
+    until([...lane.memoryWaits, ...idle], nowS).find(covers) ??
+    lane.steps.reduce((a, b) => (distance(b) < distance(a) ? b : a), lane.steps[0])
+  );
+}
+
+/** The tooltip's three lines, for a step or a wait. */
+function describe({ kind, phase, reason, units, batch, isMerged, startS, endS }, { writes }) {
   const took = ms(endS - startS);
-  if (!phase)
-    return ["waiting for memory", "its next segment does not fit beside the others", took];
+  if (kind) return [...WAITS[kind], took];
   const how = isMerged ? `batches of up to ${batch} over` : `a batch of ${batch} that took`;
   const size = `${units} ${UNITS[writes ? "language" : phase]}, in ${how} ${took}`;
   return [writes ? `language model, ${phase}` : phase, reason, size];
@@ -159,13 +258,16 @@ function underruns({ underruns, dryS }, nowS) {
   return dryS ? [...underruns, { startS: nowS - dryS, endS: nowS }] : underruns;
 }
 
-function memoryWaits(lane, nowS) {
-  return lane.memoryWaits.map(({ startS, endS }) => ({ startS, endS: Math.min(endS, nowS) }));
+function until(spans, nowS) {
+  return spans.map((span) => (span.endS > nowS ? { ...span, endS: nowS } : span));
 }
 
-function waiting(lane, nowS) {
-  return {
-    startS: lane.arrivedS,
-    endS: lane.firstAudioS ?? lane.firstStepS ?? lane.endedS ?? nowS,
-  };
+function life(lane, nowS) {
+  const heardS = Math.max(nowS, lane.playback.at(-1)?.endS ?? nowS);
+  return { startS: lane.arrivedS, endS: Math.min(lastMoment(lane), heardS) };
+}
+
+function waiting(lane) {
+  const endS = lane.firstAudioS ?? lane.firstStepS ?? lane.endedS ?? Infinity;
+  return { startS: lane.arrivedS, endS };
 }

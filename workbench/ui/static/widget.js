@@ -1,11 +1,13 @@
 // The notebook's view. A model has one player and one history, however often it is shown.
 import { WINDOW_S } from "./lanes.js";
 import { LiveView } from "./live-view.js";
+import { Questions } from "./questions.js";
 import { TokenStrip } from "./tokens.js";
 import { Listener } from "./widget.listener.js";
 import { followTheme, sharedPlotly } from "./widget.page.js";
 
 const ASK_AFTER_MS = 2000; // a new view is sent plotly.js and frames; a reloaded one must ask
+const WAITING = "Asking the kernel. One that is running a cell may answer only when that ends.";
 const MARKUP = `
   <div id="workbench"><div class="wb">
     <div class="wb-card wb-listen">
@@ -30,16 +32,19 @@ class Panel {
   #ui;
   #model;
   #listener;
+  #questions;
   #strip;
   #view = null;
   #shown = { utterance: null, pieces: 0 };
   #stops = [];
 
-  constructor(el, model, listener) {
+  constructor(el, model, listener, questions) {
+    this.#questions = questions;
     this.#model = model;
     this.#listener = listener;
     const [host, style, frame] = ["div", "style", "div"].map((tag) => document.createElement(tag));
     host.className = "tts-workbench-view";
+    host.dataset.lmSuppressShortcuts = ""; // or JupyterLab would take the timeline's keys
     style.textContent = model.get("_styles");
     frame.innerHTML = MARKUP;
     host.attachShadow({ mode: "open" }).append(style, frame);
@@ -59,7 +64,8 @@ class Panel {
   }
 
   start(plotly, frames) {
-    this.#view = new LiveView(this.#ui.view, plotly, this.#listener);
+    const about = (serial) => ({ ...this.#questions.about({ serial }), waiting: WAITING });
+    this.#view = new LiveView(this.#ui.view, plotly, this.#listener, about);
     this.#view.reset({ smooth_underrun_s: this.#model.get("_smooth_underrun_s") });
     this.#view.catchUp(frames);
     this.#stops.push(() => {
@@ -89,6 +95,7 @@ class Panel {
   }
 
   close() {
+    this.#view?.explain(null);
     for (const stop of this.#stops) stop();
     this.#view = null;
   }
@@ -102,9 +109,11 @@ export default function widget() {
     for (const panel of panels) panel.update();
   };
   let listener;
+  let questions;
 
   function receive(message, [buffer] = []) {
     if (message.type === "plotly") plotly.load(buffer);
+    else if (message.type === "answer") questions.receive(message);
     else if (message.type !== "frame") listener.receive(message, buffer);
     else {
       frames.push(message);
@@ -116,13 +125,14 @@ export default function widget() {
   return {
     initialize({ model }) {
       listener = new Listener(update, (serial) => model.send({ type: "stop", serial }));
+      questions = new Questions((message) => model.send(message));
       model.on("msg:custom", receive);
       model.on("change:_title", update);
       return () => listener.close();
     },
 
     render({ model, el }) {
-      const panel = new Panel(el, model, listener);
+      const panel = new Panel(el, model, listener, questions);
       panels.add(panel);
       plotly.ready.then((library) => panels.has(panel) && panel.start(library, frames));
       const asking = setTimeout(() => {
