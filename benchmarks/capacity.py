@@ -16,10 +16,11 @@ import workbench
 from benchmarks.curve import draw_curves
 from benchmarks.device import Device, describe, onnx_runs_on
 from benchmarks.harness import free_port
+from workbench.lab.capacity_trials import p95
 from workbench.lab.formatting import duration, percent
 from workbench.lab.hardware import CORES
 from workbench.lab.progress import ProgressTracker
-from workbench.lab.results import CapacityResult, p95
+from workbench.lab.results import CapacityResult
 from workbench.lab.run import Run
 from workbench.lab.search import CapacitySearch
 from workbench.lab.targets import Target, as_target

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator
 
+from workbench.lab.capacity_trials import SMOOTH_SHARE, p95
 from workbench.lab.formatting import duration
-from workbench.lab.results import SMOOTH_SHARE, p95
 from workbench.lab.run import Run
 
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 720, 340, 64, 700, 56, 296

@@ -127,8 +127,8 @@ def _print(result: "Result") -> None:
 
 
 def _draw_curve(result: "CapacityResult") -> Iterator[str]:
+    from workbench.lab.capacity_trials import p95
     from workbench.lab.formatting import duration, times
-    from workbench.lab.results import p95
 
     def bar_length(seconds: float) -> int:
         """A bar's length, on a scale from a thirtieth of the target to thirty times it."""

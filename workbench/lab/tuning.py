@@ -10,9 +10,10 @@ from typing import Any
 
 from workbench.errors import WorkbenchError
 from workbench.lab.calibrate import fit_target, on_this_machine
+from workbench.lab.capacity_trials import SMOOTH_SHARE, p95
 from workbench.lab.profile_export import startable_profile
 from workbench.lab.progress import ProgressTracker
-from workbench.lab.results import SMOOTH_SHARE, CapacityResult, p95
+from workbench.lab.results import CapacityResult
 from workbench.lab.run import Run
 from workbench.lab.search import CapacitySearch
 from workbench.lab.simulated import virtual_engine
