@@ -1,5 +1,8 @@
 """What the trials of a capacity search show: the load that holds, and what limits it."""
 
+import math
+from statistics import median
+
 from workbench.lab.run import Run
 
 SMOOTH_SHARE = 0.99
@@ -67,3 +70,10 @@ class CapacityTrials:
 def p95(run: Run, figure: str) -> float:
     found = run.figures[figure]["p95"]
     return float("inf" if found is None else found)
+
+
+def growth_s(run: Run) -> float:
+    """How much the median first audio grew, from the first third of a run to the last."""
+    waits_s = [each.first_audio_s for each in run.requests] or [0.0]
+    third = math.ceil(len(waits_s) / 3)
+    return median(waits_s[-third:]) - median(waits_s[:third])

@@ -1,21 +1,19 @@
 """The results of `bench`, `compare` and `capacity`: their runs, figures and verdicts."""
 
 import json
-import math
 import os
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
 from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar
 
 from workbench.audio.files import AUDIO_SUFFIXES
 from workbench.defaults import DEFAULT_WHISPER, TARGET_S
 from workbench.files import as_path, reading
 from workbench.lab import archive, exports, history_tables, report, saving, tables
-from workbench.lab.capacity_trials import CapacityTrials
+from workbench.lab.capacity_trials import CapacityTrials, growth_s
 from workbench.lab.formatting import counted, duration, percent, times
 from workbench.lab.progress import OnProgress, ProgressTracker
 from workbench.lab.run import Run
@@ -363,7 +361,7 @@ class CapacityResult(CapacityTrials, Result):
             yield "The search was cancelled, so the capacity may be higher."
         if self.best and self.limit and not self._is_close:
             yield f"It misses at {self.limit.name}. More trials would narrow that gap."
-        if self.best and _growth_s(self.best) > self.target_s / 4:
+        if self.best and growth_s(self.best) > self.target_s / 4:
             yield "Waits were still growing, so this load may not last. Try longer trials."
         run = self.limit or self.best
         if run and not run.load.offered_rate:
@@ -390,13 +388,6 @@ def read_result(file: BinaryIO, name: str, most_bytes: int = archive.MAX_UNPACKE
     if stored.kind == "history":
         return HistoryResult(*shared)
     return (BenchResult if stored.kind == "bench" else CompareResult)(*shared)
-
-
-def _growth_s(run: Run) -> float:
-    """How much the median first audio grew, from the first third of a run to the last."""
-    waits_s = [each.first_audio_s for each in run.requests] or [0.0]
-    third = math.ceil(len(waits_s) / 3)
-    return median(waits_s[-third:]) - median(waits_s[:third])
 
 
 def _summary(run: Run) -> str:
