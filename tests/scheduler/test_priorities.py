@@ -25,6 +25,7 @@ QUEUES = {
     "no listener, memory": (lambda: windowed(8), 60_000, False),
     "no listener, the KV pool": (lambda: autoregressive(2, pool_tokens=110), math.inf, False),
 }
+SLOW_TO_START = ("capacity, autoregressive", "a model that is too slow")
 
 
 def run(callers, capacity_bytes=math.inf, seed=0, policy="deadline"):
@@ -76,9 +77,38 @@ def test_a_short_text_waits_for_a_long_one_of_higher_priority_but_not_for_ever()
     assert short_wait_s(0) < 5 < PRIORITY_PATIENCE_S < short_wait_s(1) < PRIORITY_PATIENCE_S + 4
 
 
+def starts_in_an_overload(queue):
+    """Whether each request that took a first step had the low priority, until the overload ends."""
+    make, capacity_bytes, realtime = QUEUES[queue]
+    machine, overload_s = make(), 55 if queue in SLOW_TO_START else 25
+    low = [Caller(machine, [30], 0.5, realtime, priority=-number) for number in range(40)]
+    high = [Caller(machine, [30], 0, realtime, priority=1) for _ in range(30)]
+    high += [Caller(machine, [30], n / 8, realtime, priority=1) for n in range(8 * overload_s)]
+    for caller in (*low, *high):
+        caller.hangs_up_s = overload_s - caller.at_s + 0.01
+    steps = run([*low, *high], capacity_bytes).steps
+    serials = {caller.request.serial for caller in low}
+    begun = dict.fromkeys(row.serial for step in steps for row in step.rows)
+    return [serial in serials for serial in begun]
+
+
+@pytest.mark.parametrize("queue", QUEUES)
+def test_an_overload_of_a_higher_priority_leaves_the_rest_a_share_of_starts(queue):
+    is_low = starts_in_an_overload(queue)
+    once_overdue = is_low[is_low.index(True) :]
+    assert sum(once_overdue) >= 3
+    assert sum(once_overdue) / len(once_overdue) == pytest.approx(1 / 5, abs=0.06)
+
+
+@pytest.mark.parametrize("queue", ["capacity", "no listener, memory"])
+def test_with_no_promotions_they_would_get_none(queue, monkeypatch):
+    monkeypatch.setattr("workbench.scheduler.priority.PASSES_PER_PROMOTION", 10**9)
+    assert not any(starts_in_an_overload(queue))
+
+
 @settings(max_examples=12)
 @given(
-    st.sampled_from(["capacity", "capacity, whole segments", "memory"]),
+    st.sampled_from(["capacity", "capacity, whole segments", "memory", "the KV pool"]),
     st.booleans(),
     st.integers(0, 1000),
 )

@@ -15,6 +15,7 @@ from workbench.scheduler.costs import RunnerCosts
 from workbench.scheduler.memory import MemoryManager
 from workbench.scheduler.policies import DEFAULT_POLICY, Reason, deadline
 from workbench.scheduler.policy import Choice, Policy, PolicyInput, RequestView
+from workbench.scheduler.priority import Promotions
 from workbench.scheduler.records import (
     Arrival,
     Departure,
@@ -75,6 +76,7 @@ class Scheduler(Generic[RequestT]):
         self._turns = count()
         self._background_served_s = 0.0
         self._overtaking = OvertakingBudget()
+        self._promotions = Promotions()
 
     def set_policy(self, name: str, function: Policy) -> None:
         self.policy, self._choose = name, function
@@ -129,6 +131,7 @@ class Scheduler(Generic[RequestT]):
         if not request.in_flight:  # else its step still uses the memory
             self.memory.release(request)
         self.waiting.discard(request)
+        self._promotions.remove(request)
         self._users[request.spec] -= 1
         if not self._users[request.spec]:
             del self._users[request.spec], self._costs[request.spec]
@@ -161,7 +164,8 @@ class Scheduler(Generic[RequestT]):
         wanting = [
             r for r in movable if (r.missing_bytes or r.missing_kv_tokens) and not r.is_paused
         ]
-        waiting = self.memory.must_wait(wanting, everyone, now_s) if wanting else set()
+        promoted = self._promotions.serials
+        waiting = self.memory.must_wait(wanting, everyone, now_s, promoted) if wanting else set()
         return [
             request
             for request in movable
@@ -200,6 +204,7 @@ class Scheduler(Generic[RequestT]):
         if spec.speaks and not first.has_listener(now_s):
             self._background_served_s = now_s
         depths = self.queue_depths()[spec.model]
+        self._promotions.note_step(batch, ready, waiting, now_s)
         for request in batch:
             request.in_flight = request.is_admitted = True
             request.turn = next(self._turns)
@@ -228,6 +233,7 @@ class Scheduler(Generic[RequestT]):
             self._longest_step_s(),
             now_s - self._background_served_s,
             self._overtaking.is_allowed(now_s),
+            self._promotions.serials,
         )
         choice, allowed = self._choose(state), set(ready)
         first = check_choice(choice, allowed)
