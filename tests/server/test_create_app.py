@@ -152,6 +152,7 @@ def test_the_schema_describes_requests_responses_and_errors(piper):
     assert {(method, path) for path, item in schema["paths"].items() for method in item} == {
         ("post", "/v1/audio/speech"),
         ("delete", "/v1/audio/speech/{request_id}"),
+        ("get", "/v1/audio/speech/{request_id}/explanation"),
         *(
             ("get", f"/v1/{p}")
             for p in ("models", "models/{model}", "audio/models", "audio/voices")

@@ -1,8 +1,12 @@
 """`workbench`: serves the page and the API."""
 
+import logging
 import sys
 import time
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import astuple, dataclass
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -10,10 +14,29 @@ from typer import Option
 
 import workbench
 from workbench.cli import options
-from workbench.cli.groups import with_groups
+from workbench.cli.groups import Group, with_groups
 from workbench.cli.stopping import fail_promptly, until_stopped
 
 _WATCH_S = 0.5
+
+
+@dataclass(frozen=True)
+class HistoryFlags(Group):
+    """Arguments of `launch`, by their names there."""
+
+    panel = "History"
+    history: Annotated[
+        bool, Option(help="Keep requests' timings on disk, for `workbench why` and the page.")
+    ] = True
+    history_dir: Annotated[
+        Path | None, Option(help="Its folder. `history` in WORKBENCH_HOME if not given.")
+    ] = None
+    history_size: Annotated[
+        str | None, Option(help="The most that it takes, such as 1GiB. 256MiB if not given.")
+    ] = None
+    history_text: Annotated[
+        bool, Option("--history-text", help="Keep each request's text in it too.")
+    ] = False
 
 
 @with_groups
@@ -47,6 +70,9 @@ def serve(
         bool, Option(help="Serve the page. Without it, only the API is served.")
     ] = True,
     metrics: Annotated[bool, Option(help="Serve /metrics for Prometheus.")] = True,
+    log_requests: Annotated[
+        bool, Option(help="Print a line for each request, on standard error.")
+    ] = True,
     voice: options.Voice = None,
     language_model: Annotated[
         str | None, Option(help="The hub id or folder of the model that answers questions.")
@@ -55,6 +81,7 @@ def serve(
         int | None, Option(min=1, help="The most unfinished requests. More are refused.")
     ] = None,
     engine_options: options.ServingOptions,
+    history_flags: HistoryFlags,
     version: Annotated[bool, Option("--version", help="Print the version.")] = False,
 ) -> None:
     """Stream speech, and watch the scheduler work. With no command, serve the page."""
@@ -80,7 +107,10 @@ def serve(
     from workbench.audio.display import simulated_note
     from workbench.planning.runtime import record_server_baseline
     from workbench.server.app import serve_api
+    from workbench.server.history_options import HistoryOptions
+    from workbench.server.log_queue import queued_handlers
 
+    history = HistoryOptions(*astuple(history_flags))
     overrides: dict[str, Any] = {
         "voice": voice,
         "language_model": language_model,
@@ -101,11 +131,18 @@ def serve(
     }
     record_server_baseline()
     with workbench.Engine(**engine_options.given() | overrides) as engine, ExitStack() as stack:
+        if log_requests:
+            stack.enter_context(_printing_requests())
         if page:
+            server_options |= history_flags.given()
             app = stack.enter_context(launch(engine, host, port, share=share, **server_options))
             url = app.owner_url
         else:
-            url = stack.enter_context(serve_api(engine, host, port, **server_options))
+            url = stack.enter_context(
+                serve_api(engine, host, port, history=history, **server_options)
+            )
+        # If request lines fill a pipe that nobody reads, a warning must not wait behind them.
+        stack.enter_context(queued_handlers(logging.root, logging.getLogger("uvicorn")))
         with until_stopped():
             lines = [f"TTS Workbench is at {url} (Ctrl-C stops it)"]
             lines += [simulated_note(engine.simulated.label)] if engine.simulated else []
@@ -113,9 +150,26 @@ def serve(
             while engine.is_running:
                 time.sleep(_WATCH_S)
             why = engine.failure or "The engine was closed."
-            print(f"workbench: The server cannot go on. {why}", file=sys.stderr, flush=True)
             fail_promptly()
+            print(f"workbench: The server cannot go on. {why}", file=sys.stderr, flush=True)
             raise typer.Exit(1)
+
+
+@contextmanager
+def _printing_requests() -> Iterator[None]:
+    from workbench.server.request_log import logger
+
+    handler, level = logging.StreamHandler(), logger.level
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+        logger.propagate = True
 
 
 def _source(context: typer.Context, name: str) -> str:

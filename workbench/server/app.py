@@ -1,6 +1,9 @@
 """Builds the FastAPI app."""
 
+import atexit
+import os
 import re
+import threading
 import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
@@ -20,12 +23,13 @@ from starlette.exceptions import HTTPException
 from workbench.engine.engine import Engine
 from workbench.errors import WorkbenchError
 from workbench.models.catalog import family_options
-from workbench.server import omni, openai
+from workbench.server import explanations, omni, openai
 from workbench.server.access import Access
 from workbench.server.address import listen
 from workbench.server.background import BackgroundServer
 from workbench.server.errors import ErrorResponse, HttpError, error_response
 from workbench.server.guard import Guard, HandleShortage
+from workbench.server.history_options import HistoryOptions
 from workbench.server.origin import ForwardedFor
 from workbench.server.parsing import bad_input
 from workbench.server.schemas import HealthResponse
@@ -64,6 +68,10 @@ def create_app(
     metrics: bool = True,
     trusted_network: bool = False,
     trusted_proxies: str | Iterable[str] = (),
+    history: bool = True,
+    history_dir: str | os.PathLike[str] | None = None,
+    history_size: int | str | None = None,
+    history_text: bool = False,
 ) -> FastAPI:
     """The HTTP and WebSocket API without the page, to serve alone or to mount in your own app.
 
@@ -75,21 +83,35 @@ def create_app(
     events, and never closes the engine. Raises `WorkbenchError` for a bad option.
     """
     check_engine(engine)
-    service = Service(engine, Access(api_key, public, trusted_network, trusted_proxies), metrics)
-    app = build_app(service)
-    weakref.finalize(app, service.close)
+    access = Access(api_key, public, trusted_network, trusted_proxies)
+    recording = HistoryOptions(history, history_dir, history_size, history_text)
+    app = build_app(service := Service(engine, access, metrics, recording))
+    atexit.register(service.close)
+    weakref.finalize(app, _close_soon, service).atexit = False
     return app
+
+
+def _close_soon(service: Service) -> None:
+    """The garbage collector may call this in a thread that holds a lock which closing needs."""
+    atexit.unregister(service.close)
+    threading.Thread(target=service.close, name="workbench-close").start()
 
 
 @contextmanager
 def serve_api(
-    engine: Engine, host: str, port: int, *, metrics: bool, **access_options: Any
+    engine: Engine,
+    host: str,
+    port: int,
+    *,
+    metrics: bool,
+    history: HistoryOptions,
+    **access_options: Any,
 ) -> Iterator[str]:
     """`workbench --no-page`: serve from a background thread, and yield the address."""
     access = Access(**access_options)
     access.listen_on(host)
     with (
-        closing(Service(engine, access, metrics)) as service,
+        closing(Service(engine, access, metrics, history)) as service,
         closing(BackgroundServer(build_app(service), host, listen(host, port))) as server,
     ):
         yield server.url
@@ -110,9 +132,11 @@ def build_app(service: Service, page_files: re.Pattern[str] | None = None) -> Fa
         ),
     )
     app.state.service, app.state.running_responses = service, RunningResponses()
+    app.state.explainer = explanations.Explainer(service)
     # This only documents the key. `Guard` checks it.
     bearer = [Depends(HTTPBearer(auto_error=False))] if service.access.key else []
     app.include_router(openai.router, dependencies=bearer, responses=_ERRORS)
+    app.include_router(explanations.router, dependencies=bearer, responses=_ERRORS)
     app.include_router(omni.router)
     app.include_router(_health_router)
     if service.metrics:

@@ -24,7 +24,10 @@ class ServerLimits:
     simulated_listeners: int = MAX_SIMULATED_LISTENERS  # in each
     simulation_idle_s: float = 1800  # it is closed once its page has sent nothing for this long
     sizing_s: float = 600  # a sizing is stopped after this long
+    total_explaining_s: float = math.inf  # of CPU time in a period, for all clients together
     # The rest are for each client.
+    explanations: float = math.inf
+    period_explaining_s: float = math.inf
     own_simulations: float = math.inf
     period_sizing_s: float = math.inf
     streams: float = math.inf
@@ -42,6 +45,9 @@ PUBLIC = ServerLimits(
     simulated_listeners=300,
     simulation_idle_s=300,
     sizing_s=180,
+    total_explaining_s=60,
+    explanations=1,
+    period_explaining_s=10,
     own_simulations=2,
     period_sizing_s=300,
     streams=4,
@@ -52,8 +58,8 @@ PUBLIC = ServerLimits(
 
 
 class TokenBucket:
-    def __init__(self, size: float, unit: str) -> None:
-        self.size, self._unit = size, unit
+    def __init__(self, size: float, unit: str, holder: str = "A visitor") -> None:
+        self.size, self._unit, self._holder = size, unit, holder
         self._used, self._at_s = 0.0, time.monotonic()
 
     @property
@@ -63,7 +69,7 @@ class TokenBucket:
     def check(self, amount: float) -> None:
         if (lacking := amount - self.left) > 0:
             raise try_later(
-                f"A visitor has {self.size:,.0f} {self._unit} in {PERIOD_S / 60:.0f} minutes.",
+                f"{self._holder} has {self.size:,.0f} {self._unit} in {PERIOD_S / 60:.0f} minutes.",
                 lacking / self.size * PERIOD_S,
             )
 
@@ -101,6 +107,8 @@ class ClientQuota:
         self.streams = ConcurrencyLimit(limits.streams, "streams")
         self.sockets = ConcurrencyLimit(limits.sockets, "pages or sockets")
         self.simulations = ConcurrencyLimit(limits.own_simulations, "simulations")
+        self.explanations = ConcurrencyLimit(limits.explanations, "explanation")
+        self.explaining_s = TokenBucket(limits.period_explaining_s, "seconds for explanations")
         self.sizing_s = TokenBucket(limits.period_sizing_s, "seconds of sizing")
         self.chars = TokenBucket(limits.period_chars, "characters")
         self.control_s = TokenBucket(limits.period_control_s, "seconds of crowd and lab")

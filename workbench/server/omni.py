@@ -87,6 +87,7 @@ class OmniSession:
                 if self._open:
                     raise WorkbenchError("An utterance is in progress. Send input.done first.")
                 model = self._service.resolve_model(message.model)
+                message.labels(self._service)
                 await check_option_names(self._service, model, message.model_extra or {})
                 self._config = message
             case _ if self._config is None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import uuid
 from contextlib import suppress
 from typing import Any
 
@@ -14,6 +15,7 @@ from workbench.errors import WorkbenchError
 from workbench.server.encoding import encode_file, encode_stream
 from workbench.server.errors import describe
 from workbench.server.omni_messages import SessionConfig
+from workbench.server.request_log import ServedRequest
 from workbench.server.service import Service, SpeechLike
 from workbench.server.socket_text import SocketText
 
@@ -32,12 +34,12 @@ class OmniUtterance:
         self, service: Service, socket: WebSocket, config: SessionConfig, index: int
     ) -> None:
         self._service, self._socket, self._config, self._index = service, socket, config, index
-        self._text = SocketText(service.quota(socket))
+        self._id, self._text = uuid.uuid4().hex, SocketText(service.quota(socket))
         self._can_start, self._has_ended = asyncio.Event(), asyncio.Event()
         self._speaking: asyncio.Task[None] | None = None
         self._error: WorkbenchError | None = None
         self._is_cancelled = self._has_started = False
-        self._sent_bytes = self._sent_chunks = 0
+        self._sent_bytes = self._sent_chunks = self._refused_chars = 0
         self.sent_at_s = 0.0
 
     def add_text(self, text: str) -> None:
@@ -45,7 +47,7 @@ class OmniUtterance:
             try:
                 self._text.add(text)
             except WorkbenchError as error:
-                self._error = error
+                self._error, self._refused_chars = error, self._text.num_chars + len(text)
                 self._stop_speaking()
                 return
             if text.strip() and self._config.split_granularity != "none":
@@ -68,10 +70,12 @@ class OmniUtterance:
             await asyncio.wait([self._speaking])
             if not self._speaking.cancelled():
                 self._speaking.result()
+        elif self._error:
+            self._log_refusal(self._error)
         self._text.close()
         if self._error:
             more = {"utterance_index": self._index, "partial_audio": self._sent_bytes > 0}
-            await self._socket.send_json(error_message(self._error, **more))
+            await self._socket.send_json(error_message(self._error, request_id=self._id, **more))
         if self._has_started:
             await self._send("audio.done", total_bytes=self._sent_bytes, error=bool(self._error))
         await self._has_ended.wait()
@@ -84,6 +88,13 @@ class OmniUtterance:
             }
         )
 
+    def _log_refusal(self, error: WorkbenchError) -> None:
+        """Its text was over a limit before it could start."""
+        service, config = self._service, self._config
+        options = {"model": service.resolve_model(config.model), **config.labels(service)}
+        refused = ServedRequest.of(self._socket, self._id, self._refused_chars, options)
+        service.requests.end(refused, error)
+
     def _stop_speaking(self) -> None:
         if self._speaking:
             self._speaking.cancel()
@@ -92,7 +103,8 @@ class OmniUtterance:
     async def _speak(self) -> None:
         try:
             options = await self._config.speak_options(self._service)
-            async with self._service.speaking(self._socket, self._text, options) as speech:
+            speaking = self._service.speaking(self._socket, self._text, options, self._id)
+            async with speaking as speech:
                 with suppress(WebSocketDisconnect):  # the socket closed during a send
                     await self._send_speech(speech)
         except WorkbenchError as error:
@@ -122,6 +134,7 @@ class OmniUtterance:
             simulated = self._service.simulated  # a browser cannot read the handshake's headers
             await self._send(
                 "audio.start",
+                request_id=self._id,
                 sentence_text=self._text.text.strip(),
                 format=config.response_format,
                 sample_rate=STREAM_RATE,

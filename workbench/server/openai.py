@@ -45,7 +45,6 @@ _SPEECH_RESPONSE = {
 @router.post("/audio/speech", response_class=Response, responses={200: _SPEECH_RESPONSE})
 async def create_speech(body: SpeechRequest, request: Request, service: ServiceDep) -> Response:
     """Stream speech. The headers wait for the first audio, and a disconnect aborts the request."""
-    running_responses(request).check_load(body)
     return SpeechResponse(service, request, body, body.request_id or uuid.uuid4().hex)
 
 

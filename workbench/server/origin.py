@@ -87,6 +87,16 @@ def is_same_origin(connection: HTTPConnection) -> bool:
     return _is_local(origin) or not is_loopback(server[0])
 
 
+def caller_of(connection: HTTPConnection) -> tuple[str, str]:
+    """Whose a request is: its client's address, and its `Authorization` header.
+
+    A browser's socket gives the key in its URL, and then sends that header with other requests.
+    """
+    key = connection.query_params.get("api_key") if connection.scope["type"] == "websocket" else ""
+    authorization = connection.headers.get("authorization", f"Bearer {key}" if key else "")
+    return client_address(connection), authorization
+
+
 def client_address(connection: HTTPConnection) -> str:
     """The address that identifies a client. For IPv6 it is the /64, which one household has."""
     host = connection.client.host if connection.client else ""

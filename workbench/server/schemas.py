@@ -1,12 +1,14 @@
 """The bodies of the HTTP routes' requests and responses."""
 
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from workbench.audio.encoder import StreamFormat
 from workbench.engine.aio import in_thread
+from workbench.labels import MAX_PRIORITY, MAX_TAG_CHARS, MAX_TAGS, check_tags
+from workbench.server.errors import HttpError
 from workbench.server.family_options import check_family_options, no_such_option
 from workbench.server.service import Service
 
@@ -31,6 +33,18 @@ class SpeechFields(BaseModel):
     speed: float = Field(1, ge=0.25, le=4)
     language: str = Field("", max_length=40, description="An ISO code. By default, the voice's.")
     seed: int | None = Field(None, description="In float32, the same seed gives the same audio.")
+    priority: int = Field(
+        0,
+        ge=-MAX_PRIORITY,
+        le=MAX_PRIORITY,
+        description="A higher one starts first, unlike in vLLM. At most 0 on a public server.",
+    )
+    tags: dict[str, str] = Field(
+        {},
+        max_length=MAX_TAGS,
+        description="Labels for the log, the history and policies. Each name and value is a "
+        f"line of at most {MAX_TAG_CHARS} characters.",
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -54,8 +68,16 @@ class SpeechFields(BaseModel):
             "seed": ("seed", self.seed),
         }
 
+    def labels(self, service: Service) -> dict[str, Any]:
+        """Its priority and tags, if this server accepts them."""
+        if self.priority > 0 and service.access.is_public:
+            problem = "A visitor cannot raise a priority on a public server. Give 0 or less."
+            raise HttpError(problem, 403, "priority_not_allowed").about("priority")
+        return {"priority": self.priority, "tags": check_tags(self.tags)}
+
     async def speak_options(self, service: Service) -> dict[str, Any]:
         """The keyword arguments of `engine.speak`."""
+        labels = self.labels(service)
         name, bank = service.resolve_model(self.model), service.engine.bank
         family_options = await check_family_options(service, name, self.model_extra or {})
         if name not in service.engine.entries:  # a model's first use imports its family
@@ -66,7 +88,7 @@ class SpeechFields(BaseModel):
             if value is not None and option not in bank.baker(name).model.options:
                 raise no_such_option(name, field)
         voice = service.voice_aliases.resolve(name, self.voice)
-        return {"model": name, "voice": voice, **dict(by_field.values()), **family_options}
+        return {"model": name, "voice": voice, **dict(by_field.values()), **family_options} | labels
 
 
 class SpeechRequest(SpeechFields):
@@ -83,13 +105,43 @@ class SpeechRequest(SpeechFields):
     stream_format: Literal["audio", "sse"] = "audio"
     stream: bool = Field(True, description="Ignored: every response is streamed.")
     request_id: Annotated[str, Field(max_length=256, pattern=r"^[^\x00-\x1f]+$")] | None = Field(
-        None, description="A name by which to abort the request."
+        None, description="A name by which to abort the request, or have it explained."
     )
 
 
 class AbortResponse(BaseModel):
     id: str
     aborted: Literal[True] = True
+
+
+class CauseInfo(BaseModel):
+    cause: str = Field(description="Such as `capacity`, `memory` or `late_text`.")
+    label: str
+    seconds: float
+    detail: str
+
+
+class WaitInfo(BaseModel):
+    name: str = Field(description="`first audio` or `gap`.")
+    start_s: float = Field(description="From the request's arrival.")
+    seconds: float
+    causes: dict[str, float]
+
+
+class ExplanationResponse(BaseModel):
+    id: str
+    summary: str = Field(description="A sentence that names the main cause.")
+    main_cause: str
+    causes: list[CauseInfo] = Field(description="The largest first. They add up to all `waits`.")
+    waits: list[WaitInfo]
+    basis: str = Field(description="`measured`, or if simulated, `calibrated` or `estimated`.")
+
+    @model_validator(mode="after")
+    def _count_from_arrival(self) -> Self:
+        arrival_s = self.waits[0].start_s
+        for wait in self.waits:
+            wait.start_s -= arrival_s
+        return self
 
 
 class ModelInfo(BaseModel):

@@ -1,9 +1,16 @@
 """The state that all routes share, and the one place where they start speech."""
 
 import tempfile
+import uuid
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Iterable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, ExitStack, asynccontextmanager
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    ExitStack,
+    asynccontextmanager,
+    closing,
+)
 from pathlib import Path
 from typing import Annotated, Any, Protocol
 
@@ -21,9 +28,11 @@ from workbench.scheduler.records import FinishReason
 from workbench.server.access import Access
 from workbench.server.aliases import VoiceAliases, is_model_alias
 from workbench.server.errors import HttpError, refusing_if_out_of_handles
+from workbench.server.history_options import HistoryOptions
 from workbench.server.limits import PUBLIC, ClientQuota, ServerLimits
 from workbench.server.metrics import PrometheusMetrics
 from workbench.server.origin import client_address
+from workbench.server.request_log import RequestLog, ServedRequest
 from workbench.server.socket_text import SocketText
 from workbench.voicebank import store
 
@@ -48,7 +57,9 @@ class SpeechLike(Protocol):
 
 
 class Service:
-    def __init__(self, engine: Engine, access: Access, metrics: bool) -> None:
+    def __init__(
+        self, engine: Engine, access: Access, metrics: bool, history: HistoryOptions | None = None
+    ) -> None:
         self.engine, self.access = engine, access
         self.limits = PUBLIC if access.is_public else ServerLimits()
         self.voice_aliases = VoiceAliases(engine)
@@ -69,6 +80,11 @@ class Service:
         self.metrics = PrometheusMetrics(engine) if metrics else None
         if self.metrics:
             self._cleanup.enter_context(engine.listening(self.metrics.record))
+        self.requests = self._cleanup.enter_context(closing(RequestLog(engine)))
+        with self._cleanup:  # the recorder refuses options that another server's contradict
+            if history:
+                self._cleanup.enter_context(history.recording(engine))
+            self._cleanup = self._cleanup.pop_all()
 
     def close(self) -> None:
         self._cleanup.close()
@@ -103,27 +119,46 @@ class Service:
 
     @asynccontextmanager
     async def speaking(
-        self, connection: HTTPConnection, text: Iterable[str], options: dict[str, Any]
+        self,
+        connection: HTTPConnection,
+        text: Iterable[str],
+        options: dict[str, Any],
+        request_id: str | None = None,
     ) -> AsyncIterator[SpeechLike]:
-        """`engine.speak(text, **options)`, within the client's quota. Leaving the block aborts."""
+        """`engine.speak(text, **options)`, within the client's quota. Leaving the block aborts.
+
+        It is recorded and logged under `request_id`. That is not its id in the engine, since two
+        clients may choose the same.
+        """
         self.check_model(options["model"])
+        quota = self.quota(connection)
+        num_chars = len(text) if isinstance(text, str) else 0  # a `SocketText` charges for itself
+        so_far = text.num_chars if isinstance(text, SocketText) else num_chars
+        request = ServedRequest.of(connection, request_id or uuid.uuid4().hex, so_far, options)
+        if isinstance(text, SocketText) and not text.is_open:
+            text = text.text  # some models do better when they have the whole text at the start
+        with self.requests.serving(request), refusing_if_out_of_handles(), quota.streams.holding():
+            self._check_running()
+            quota.check_length(num_chars)
+            async with AsyncExitStack() as stack:
+                with quota.charging(num_chars):
+                    starting = self._start(connection, request, text, options)
+                    speech = await stack.enter_async_context(starting)
+                self.requests.set_serial(request, speech.serial)
+                yield speech
+
+    def _check_running(self) -> None:
         if not self.engine.is_running:
             raise FaultError(
                 self.engine.failure or "The engine has stopped. Start the server again."
             )
-        quota = self.quota(connection)
-        num_chars = len(text) if isinstance(text, str) else 0  # a `SocketText` charges for itself
-        quota.check_length(num_chars)
-        if isinstance(text, SocketText) and not text.is_open:
-            text = text.text  # some models do better when they have the whole text at the start
-        with refusing_if_out_of_handles(), quota.streams.holding():
-            async with AsyncExitStack() as stack:
-                with quota.charging(num_chars):
-                    speech = await stack.enter_async_context(self._start(connection, text, options))
-                yield speech
 
     def _start(
-        self, connection: HTTPConnection, text: Iterable[str], options: dict[str, Any]
+        self,
+        connection: HTTPConnection,
+        request: ServedRequest,
+        text: Iterable[str],
+        options: dict[str, Any],
     ) -> AbstractAsyncContextManager[SpeechLike]:
         """ZeroGPU overrides this, to run large models in its worker."""
         return speaking(self.engine, text, **options)

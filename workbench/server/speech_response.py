@@ -14,11 +14,12 @@ from starlette.datastructures import Headers
 from starlette.types import Message, Receive, Scope, Send
 
 from workbench.audio.encoder import FORMATS
-from workbench.errors import WorkbenchError
+from workbench.errors import QueueFullError, WorkbenchError
 from workbench.scheduler.work import CHARS_PER_S, SHORT_TEXT_S
 from workbench.server.encoding import encode_stream
 from workbench.server.errors import HttpError, describe, error_response, try_later
-from workbench.server.origin import client_address
+from workbench.server.origin import caller_of
+from workbench.server.request_log import ServedRequest
 from workbench.server.schemas import SpeechRequest
 from workbench.server.service import Service
 
@@ -39,7 +40,8 @@ class SpeechResponse(Response):
         super().__init__()
         self._service, self._request, self._body, self._id = service, request, body, request_id
         self._is_sse, self._has_started = body.stream_format == "sse", False
-        self.is_long = _is_long(body)
+        self._id_header = {"x-request-id": quote(request_id, safe="")}
+        self.is_long, self.priority = _is_long(body), body.priority
         self.waiting_since_s = math.inf  # finite while the request waits for its first audio
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -48,7 +50,9 @@ class SpeechResponse(Response):
             await self._stream_until_disconnect(receive)
         except WorkbenchError as error:
             if not self._has_started:
-                await error_response(error)(scope, receive, send)
+                refusal = error_response(error)
+                refusal.headers.update(self._id_header)
+                await refusal(scope, receive, send)
             elif self._is_sse:
                 await self._write_event(type="error", error=describe(error)[1].model_dump())
                 await self._write(b"", is_last=True)
@@ -58,8 +62,14 @@ class SpeechResponse(Response):
     async def _stream(self) -> None:
         body, audio_s = self._body, 0.0
         options = await body.speak_options(self._service)
+        try:
+            running_responses(self._request).check_load(self)
+        except QueueFullError as error:
+            refused = ServedRequest.of(self._request, self._id, len(body.input), options)
+            self._service.requests.end(refused, error)
+            raise
         async with (
-            self._service.speaking(self._request, body.input, options) as speech,
+            self._service.speaking(self._request, body.input, options, self._id) as speech,
             aclosing(encode_stream(speech, body.response_format)) as parts,
         ):
             self.waiting_since_s = time.monotonic()
@@ -110,15 +120,19 @@ class SpeechResponse(Response):
             self._has_started, self.waiting_since_s = True, math.inf
             audio_type = FORMATS[self._body.response_format].media_type
             media_type = "text/event-stream" if self._is_sse else audio_type
-            headers = {"x-request-id": quote(self._id, safe=""), **self._service.speech_headers}
+            headers = self._id_header | self._service.speech_headers
             await self._send(stream_start(media_type, headers))
         await self._send({"type": "http.response.body", "body": data, "more_body": not is_last})
 
 
 class RunningResponses(dict[_Key, SpeechResponse]):
-    def check_load(self, body: SpeechRequest) -> None:
-        # Short texts overtake long ones in the scheduler, so a long one's wait does not delay them.
-        ahead = (each for each in self.values() if _is_long(body) or not each.is_long)
+    def check_load(self, new: SpeechResponse) -> None:
+        # A short text overtakes long ones, and any text a lower priority. Those do not delay it.
+        ahead = (
+            each
+            for each in self.values()
+            if each.priority >= new.priority and (new.is_long or not each.is_long)
+        )
         oldest_s = min((each.waiting_since_s for each in ahead), default=math.inf)
         if time.monotonic() - oldest_s > OVERLOADED_S:
             problem = f"Requests are waiting over {OVERLOADED_S:.0f} s for audio."
@@ -148,7 +162,7 @@ def stream_start(media_type: str, extra_headers: dict[str, str]) -> Message:
 
 
 def _key(request: Request, request_id: str) -> _Key:
-    return client_address(request), request.headers.get("authorization", ""), request_id
+    return *caller_of(request), request_id
 
 
 def _is_long(body: SpeechRequest) -> bool:

@@ -2,6 +2,7 @@
 
 import html
 import logging
+import os
 import secrets
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
@@ -16,6 +17,7 @@ from workbench.server.access import Access, is_space
 from workbench.server.address import listen
 from workbench.server.app import build_app
 from workbench.server.background import BackgroundServer
+from workbench.server.history_options import HistoryOptions
 from workbench.server.service import Service, check_engine
 from workbench.ui import page
 from workbench.ui.backend.routes import backend_router
@@ -78,6 +80,10 @@ def launch(
     metrics: bool = True,
     trusted_network: bool = False,
     trusted_proxies: str | Iterable[str] = (),
+    history: bool = True,
+    history_dir: str | os.PathLike[str] | None = None,
+    history_size: int | str | None = None,
+    history_text: bool = False,
 ) -> App:
     """Serve from a background thread. With no `port`, take the first free one from 7860.
 
@@ -85,9 +91,13 @@ def launch(
     A `host` beyond loopback is served in public mode, unless there is an `api_key` or
     `trusted_network` is set. `X-Forwarded-For` is believed from `trusted_proxies`, which are IP
     addresses or networks. Raises `WorkbenchError` for a bad option or a port that is in use.
+
+    Unless `history` is False, requests' timings are kept on disk: in `history_dir`, within
+    `history_size` (256MiB by default), and with their text only if `history_text` is set.
     """
     check_engine(engine)
     access, owner = Access(api_key, public, trusted_network, trusted_proxies, share), Owner()
+    recording = HistoryOptions(history, history_dir, history_size, history_text)
     if earlier := _running.get(port):
         earlier.close()
     with ExitStack() as cleanup:
@@ -95,9 +105,10 @@ def launch(
         access.listen_on(host)
         blocks = page.make_blocks()
         if space.is_zero_gpu():
-            service: Service = ZeroGpuService(engine, access, metrics, space.connect(blocks))
+            run_on_gpu = space.connect(blocks)
+            service: Service = ZeroGpuService(engine, access, metrics, recording, run_on_gpu)
         else:
-            service = Service(engine, access, metrics)
+            service = Service(engine, access, metrics, recording)
         cleanup.callback(service.close)
         api = build_app(service, page.STATIC_PATHS)
         shared = cleanup.enter_context(closing(SharedPageState(service)))

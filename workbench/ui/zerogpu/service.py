@@ -6,6 +6,7 @@ import threading
 from collections.abc import AsyncIterator, Callable, Generator, Iterable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing, suppress
 from contextvars import copy_context
+from functools import partial
 from typing import Any
 
 from fastapi.requests import HTTPConnection
@@ -20,6 +21,8 @@ from workbench.models.contract import Usage
 from workbench.models.loading import hub
 from workbench.scheduler.records import Arrival, Departure, FinishReason
 from workbench.server.access import Access
+from workbench.server.history_options import HistoryOptions
+from workbench.server.request_log import ServedRequest
 from workbench.server.service import Service, SpeechLike
 from workbench.ui.zerogpu.tokens import GpuTokens
 from workbench.ui.zerogpu.worker import GpuCall, GpuOutput, GpuUpdate
@@ -30,30 +33,51 @@ RunOnGpu = Callable[[GpuCall, str | None], Generator[GpuOutput, None, None]]  # 
 
 
 class ZeroGpuService(Service):
-    def __init__(self, engine: Engine, access: Access, metrics: bool, run: RunOnGpu) -> None:
-        super().__init__(engine, access, metrics)
+    def __init__(
+        self, engine: Engine, access: Access, metrics: bool, history: HistoryOptions, run: RunOnGpu
+    ) -> None:
+        super().__init__(engine, access, metrics, history)
         self._run, self.tokens = run, GpuTokens()
 
     def uses_gpu(self, model: str) -> bool:
         return self.models[model].wants_gpu
 
     def _start(
-        self, connection: HTTPConnection, text: Iterable[str], options: dict[str, Any]
+        self,
+        connection: HTTPConnection,
+        request: ServedRequest,
+        text: Iterable[str],
+        options: dict[str, Any],
     ) -> AbstractAsyncContextManager[SpeechLike]:
         start = self._start_on_gpu if self.uses_gpu(options["model"]) else super()._start
-        return start(connection, text, options)
+        return start(connection, request, text, options)
 
     @asynccontextmanager
     async def _start_on_gpu(
-        self, connection: HTTPConnection, text: Iterable[str], options: dict[str, Any]
+        self,
+        connection: HTTPConnection,
+        request: ServedRequest,
+        text: Iterable[str],
+        options: dict[str, Any],
     ) -> AsyncIterator[SpeechLike]:
         await in_thread(lambda: self.engine.bank.baker(options["model"]))
         with closing(_GpuSpeech(self.engine, options["model"])) as speech:
+            self.requests.set_serial(request, speech.serial)  # it may fail before it starts
+            describe = partial(
+                self.engine.recorder.describe,
+                speech.serial,
+                voice=options["voice"],
+                priority=request.priority,
+                tags=request.tags,
+            )
+            describe(text=text if isinstance(text, str) else "")
             try:
                 call = await in_thread(lambda: self._prepare(text, options))
             except Exception as error:
                 speech.finish_reason = "failed"
                 raise _as_failure(error) from None
+            if not isinstance(text, str):
+                describe(text=call.text)
             # Get the token last, since typing the text or downloading can outlast a token.
             await speech.start(self._run(call, await self.tokens.fetch(connection)))
             yield speech
