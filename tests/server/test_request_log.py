@@ -4,9 +4,12 @@ import json
 import logging
 import re
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from urllib.parse import unquote
 
+import httpx
 import pytest
 from fastapi.testclient import TestClient
 from hypothesis import given, settings
@@ -17,6 +20,8 @@ from tests import toy
 from tests.helpers import TEXT, wait_until
 from tests.server.clients import ASK, SPEAK, post, read_until, send, streaming, under_uvicorn, visit
 from tests.server.test_labels import LABELS, SPEECH, STREAM, utter
+from workbench.cancellation import check_cancelled
+from workbench.engine.core import EngineCore
 from workbench.lab.history.query import History
 from workbench.server import log_queue
 from workbench.server.limits import PUBLIC
@@ -144,6 +149,50 @@ def test_a_visitor_over_a_limit_is_recorded_as_refused(make_toy, lines, monkeypa
     ]
     errors = [each.error for name in ids for each in History.of(engine).find(name)]
     assert ["20 characters" in error for error in errors] == [False, True, True]
+
+
+def test_one_that_the_engine_refuses_is_recorded_once(make_toy, lines):
+    web = TestClient(workbench.create_app(engine := make_toy(max_requests=1)))
+    filling = engine.speak(f"{TEXT} " * 1000)
+    assert web.post(SPEECH, json=ASK | LABELS | {"request_id": "call"}).status_code == 429
+    [refused] = [each for each in History.of(engine).find() if each.serial != filling.serial]
+    assert (refused.id, refused.tags) == ("call", LABELS["tags"])
+    assert lines(1)[0]["outcome"] == "refused"
+    assert "queue is full" in web.get(f"{SPEECH}/call/explanation").json()["summary"]
+
+
+def test_a_mistake_has_a_line_but_no_record(make_toy, lines):
+    web = TestClient(workbench.create_app(engine := make_toy(), public=True))
+    mistakes = [{"model": "none"}, {"priority": 1}, {"tags": {"a": "b" * 9999}}, {"input": 7}]
+    replies = [web.post(SPEECH, json=ASK | mistake) for mistake in mistakes]
+    replies.append(web.post(SPEECH, content="{"))
+    ids = [reply.headers["x-request-id"] for reply in replies]
+    assert web.get(SPEECH).status_code == 405
+    with web.websocket_connect(STREAM) as socket:
+        socket.send_json({"type": "session.config", "max_new_tokens": 5})
+        ids.append(utter(socket)[0]["request_id"])
+    assert [(line["id"], line["outcome"]) for line in lines(6)] == [(i, "invalid") for i in ids]
+    assert len(str(lines(6))) < 2000
+    assert not History.of(engine).find()
+
+
+def test_a_caller_who_gives_up_on_a_load_is_recorded(make_toy, lines, monkeypatch):
+    def loading(*_, **__):
+        began.set()
+        wait_until(check_cancelled)
+
+    engine, began = make_toy(), threading.Event()
+    monkeypatch.setattr(EngineCore, "speak", loading)
+    monkeypatch.setattr("workbench.server.request_log.TARGET_S", 0.1)
+    with under_uvicorn(workbench.create_app(engine)) as address, ThreadPoolExecutor() as pool:
+        pool.submit(post, address, request_id="call")
+        assert began.wait(30)
+        time.sleep(0.2)
+        assert httpx.delete(f"http://{address}{SPEECH}/call").is_success
+        [line] = lines(1)
+    [recorded] = History.of(engine).find(line["id"])
+    assert (line["outcome"], "being loaded" in recorded.error) == ("hung up", True)
+    assert recorded.wait_s >= 0.2
 
 
 def test_the_pages_speech_has_a_line_and_its_crowd_has_none(address, piper, lines):

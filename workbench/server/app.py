@@ -4,6 +4,7 @@ import atexit
 import os
 import re
 import threading
+import uuid
 import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
@@ -32,6 +33,7 @@ from workbench.server.guard import Guard, HandleShortage
 from workbench.server.history_options import HistoryOptions
 from workbench.server.origin import ForwardedFor
 from workbench.server.parsing import bad_input
+from workbench.server.request_log import ServedRequest
 from workbench.server.schemas import HealthResponse
 from workbench.server.service import Service, ServiceDep, check_engine
 from workbench.server.speech_response import RunningResponses
@@ -198,4 +200,9 @@ async def _handle_error(request: Request, error: Exception) -> Response:
         asked = f"{request.method} {request.url.path[:100]}"
         error = HttpError(f"{error.detail}: {asked}. Check the address.", error.status_code)
     assert isinstance(error, WorkbenchError)
-    return error_response(error)
+    response = error_response(error)
+    if request.scope.get("endpoint") is openai.create_speech and request.method == "POST":
+        unread = ServedRequest.of(request, uuid.uuid4().hex, 0, {"model": ""})
+        request.app.state.service.requests.end(unread, error)
+        response.headers["x-request-id"] = unread.id
+    return response

@@ -102,7 +102,9 @@ class OmniUtterance:
 
     async def _speak(self) -> None:
         try:
-            options = await self._config.speak_options(self._service)
+            served = self._config.unchecked(self._socket, self._id, self._text.num_chars)
+            with self._service.requests.checking(served):
+                options = await self._config.speak_options(self._service)
             speaking = self._service.speaking(self._socket, self._text, options, self._id)
             async with speaking as speech:
                 with suppress(WebSocketDisconnect):  # the socket closed during a send

@@ -5,14 +5,16 @@ import hashlib
 import json
 import logging
 import re
+import uuid
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from fastapi.requests import HTTPConnection
 
+from workbench.defaults import TARGET_S
 from workbench.engine.engine import Engine
 from workbench.errors import FaultError, QueueFullError, WorkbenchError
 from workbench.server.log_queue import LogQueue
@@ -20,6 +22,7 @@ from workbench.server.origin import caller_of
 
 logger = logging.getLogger("workbench.requests")
 IDS_KEPT = 20_000
+_GAVE_UP = "Its caller hung up while its model or voice was being loaded."
 _NEEDS_NO_QUOTES = re.compile(r"[\w.:/@+-]+", re.ASCII)
 
 
@@ -34,6 +37,8 @@ class ServedRequest:
     priority: int
     tags: Mapping[str, str]
     serial: int | None = None  # once it is recorded
+    arrived_s: float | None = None  # on the engine's clock, once it is being served
+    engine_id: str = field(default_factory=lambda: uuid.uuid4().hex)  # callers may share an `id`
 
     @classmethod
     def of(
@@ -48,7 +53,7 @@ class RequestLog:
     """It has no lock, so use it from one event loop."""
 
     def __init__(self, engine: Engine) -> None:
-        self._recorder = engine.recorder
+        self._recorder, self._clock = engine.recorder, engine.clock
         self._simulated = engine.simulated.label if engine.simulated else None
         self._serials: OrderedDict[bytes, int] = OrderedDict()
         self._lines: LogQueue | None = None  # it has a thread, so it is made only if needed
@@ -72,45 +77,64 @@ class RequestLog:
     @contextmanager
     def serving(self, request: ServedRequest) -> Iterator[None]:
         """Log the request when the block ends, however it ends."""
-        error: BaseException | None = None
+        with self.checking(request):
+            yield
+        self.end(request, None)
+
+    @contextmanager
+    def checking(self, request: ServedRequest) -> Iterator[None]:
+        """Log the request only if the block raises."""
+        request.arrived_s = self._clock()
         try:
             yield
-        except BaseException as raised:
-            error = raised
-            raise
-        finally:
+        except BaseException as error:
             self.end(request, error)
-            error = None  # its traceback holds this frame, and the request's audio
+            raise
 
     def end(self, request: ServedRequest, error: BaseException | None) -> None:
-        if request.serial is None and isinstance(error, QueueFullError | FaultError):
-            self.set_serial(request, self._record_refusal(request, error))
+        if request.serial is None and (serial := self._record_unstarted(request, error)):
+            self.set_serial(request, serial)
         if logger.isEnabledFor(logging.INFO):
             fields = self._fields(request, error).items()
             line = " ".join(f"{name}={_quote(v)}" for name, v in fields if v is not None)
             self._lines = self._lines or LogQueue(logger.handle)
             self._lines.emit(logger.makeRecord(logger.name, logging.INFO, "", 0, line, (), None))
 
-    def _record_refusal(self, request: ServedRequest, error: WorkbenchError) -> int:
-        return self._recorder.refused(
+    def _record_unstarted(self, request: ServedRequest, error: BaseException | None) -> int | None:
+        """Bad input is not recorded, and nor is a caller who hung up at once."""
+        why: WorkbenchError | str
+        waited_s = 0 if request.arrived_s is None else self._clock() - request.arrived_s
+        if isinstance(error, QueueFullError | FaultError):
+            why = error
+        elif isinstance(error, asyncio.CancelledError) and waited_s > TARGET_S:
+            why = _GAVE_UP
+        else:
+            return None
+        # The engine records the refusals that are its own.
+        return self._recorder.ended_serial(request.engine_id) or self._recorder.refused(
             request.id,
             model=request.model,
             chars=request.chars,
             priority=request.priority,
             tags=request.tags,
-            error=error,
+            error=why,
+            at_s=request.arrived_s,
         )
 
     def _fields(self, request: ServedRequest, error: BaseException | None) -> dict[str, object]:
         """No error's message is among them, since one may quote the text."""
         fields: dict[str, object] = {
             "id": request.id,
-            "model": request.model,
+            "model": request.model or None,
             "outcome": _outcome(error),
             "chars": request.chars,
         }
-        is_refused = isinstance(error, QueueFullError)
-        if request.serial and not is_refused and (seen := self._recorder.summary(request.serial)):
+        serial = request.serial or 0  # below 0 if it never started
+        if (
+            serial > 0
+            and not isinstance(error, QueueFullError)
+            and (seen := self._recorder.summary(serial))
+        ):
             first_s = seen.first_audio_s
             fields |= {
                 "outcome": "failed" if isinstance(error, WorkbenchError) else seen.outcome,

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Annotated, Any, Literal, Self
 
+from fastapi.requests import HTTPConnection
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from workbench.audio.encoder import StreamFormat
@@ -10,6 +11,7 @@ from workbench.engine.aio import in_thread
 from workbench.labels import MAX_PRIORITY, MAX_TAG_CHARS, MAX_TAGS, check_tags
 from workbench.server.errors import HttpError
 from workbench.server.family_options import check_family_options, no_such_option
+from workbench.server.request_log import ServedRequest
 from workbench.server.service import Service
 
 Name = Annotated[str, Field(min_length=1, max_length=1000)]
@@ -74,6 +76,11 @@ class SpeechFields(BaseModel):
             problem = "A visitor cannot raise a priority on a public server. Give 0 or less."
             raise HttpError(problem, 403, "priority_not_allowed").about("priority")
         return {"priority": self.priority, "tags": check_tags(self.tags)}
+
+    def unchecked(self, connection: HTTPConnection, request_id: str, chars: int) -> ServedRequest:
+        """For the log. It has no tags yet, since bad ones may be of any length."""
+        asked = {"model": self.model or "", "priority": self.priority}
+        return ServedRequest.of(connection, request_id, chars, asked)
 
     async def speak_options(self, service: Service) -> dict[str, Any]:
         """The keyword arguments of `engine.speak`."""

@@ -127,8 +127,7 @@ class Service:
     ) -> AsyncIterator[SpeechLike]:
         """`engine.speak(text, **options)`, within the client's quota. Leaving the block aborts.
 
-        It is recorded and logged under `request_id`. That is not its id in the engine, since two
-        clients may choose the same.
+        It is recorded and logged under `request_id`.
         """
         self.check_model(options["model"])
         quota = self.quota(connection)
@@ -161,7 +160,7 @@ class Service:
         options: dict[str, Any],
     ) -> AbstractAsyncContextManager[SpeechLike]:
         """ZeroGPU overrides this, to run large models in its worker."""
-        return speaking(self.engine, text, **options)
+        return speaking(self.engine, text, request_id=request.engine_id, **options)
 
 
 def check_engine(engine: object) -> None:

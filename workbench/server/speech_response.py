@@ -14,12 +14,11 @@ from starlette.datastructures import Headers
 from starlette.types import Message, Receive, Scope, Send
 
 from workbench.audio.encoder import FORMATS
-from workbench.errors import QueueFullError, WorkbenchError
+from workbench.errors import WorkbenchError
 from workbench.scheduler.work import CHARS_PER_S, SHORT_TEXT_S
 from workbench.server.encoding import encode_stream
 from workbench.server.errors import HttpError, describe, error_response, try_later
 from workbench.server.origin import caller_of
-from workbench.server.request_log import ServedRequest
 from workbench.server.schemas import SpeechRequest
 from workbench.server.service import Service
 
@@ -41,6 +40,7 @@ class SpeechResponse(Response):
         self._service, self._request, self._body, self._id = service, request, body, request_id
         self._is_sse, self._has_started = body.stream_format == "sse", False
         self._id_header = {"x-request-id": quote(request_id, safe="")}
+        self._served = body.unchecked(request, request_id, len(body.input))
         self.is_long, self.priority = _is_long(body), body.priority
         self.waiting_since_s = math.inf  # finite while the request waits for its first audio
 
@@ -61,13 +61,10 @@ class SpeechResponse(Response):
 
     async def _stream(self) -> None:
         body, audio_s = self._body, 0.0
-        options = await body.speak_options(self._service)
-        try:
+        with self._service.requests.checking(served := self._served):
+            options = await body.speak_options(self._service)
+            served.model, served.tags = options["model"], options["tags"]
             running_responses(self._request).check_load(self)
-        except QueueFullError as error:
-            refused = ServedRequest.of(self._request, self._id, len(body.input), options)
-            self._service.requests.end(refused, error)
-            raise
         async with (
             self._service.speaking(self._request, body.input, options, self._id) as speech,
             aclosing(encode_stream(speech, body.response_format)) as parts,
@@ -94,7 +91,8 @@ class SpeechResponse(Response):
         running, key = running_responses(self._request), _key(self._request, self._id)
         if key in running:
             problem = f"The request id {self._id!r} is in use. Choose another."
-            raise WorkbenchError(problem).about("request_id")
+            with self._service.requests.checking(self._served):
+                raise WorkbenchError(problem).about("request_id")
         task = self.task = asyncio.create_task(self._stream())
         running[key] = self
         disconnect = asyncio.ensure_future(receive())

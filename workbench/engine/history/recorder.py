@@ -225,6 +225,13 @@ class Recorder:
             timeline = self._find(serial)
             return timeline.summary(self.table.clock(), self.session) if timeline else None
 
+    def ended_serial(self, request_id: str) -> int | None:
+        """Of the latest request with that id that has ended, or was refused."""
+        with self.table.lock:
+            return next(
+                (t.serial for t in reversed(self._ended.values()) if t.id == request_id), None
+            )
+
     def running(self) -> list[Timeline]:
         return list(self._running.values())
 
