@@ -67,7 +67,7 @@ def test_format_1_opens_for_good(folder):
     [
         (lambda: io.BytesIO(b""), "not a recorded run"),
         (lambda: io.BytesIO(FORMAT_1.read_bytes()[:-40]), "cut short"),
-        (lambda: rezipped(lambda index: index.update(format=3)), "Upgrade"),
+        (lambda: rezipped(lambda index: index.update(format=4)), "Upgrade"),
         (lambda: rezipped(lambda index: index["runs"][0].pop("frames")), "damaged: runs.0.frames"),
         (lambda: rezipped(lambda index: index["runs"][0]["load"].update(seed="x")), "damaged"),
     ],

@@ -122,20 +122,51 @@ def test_a_saved_run_replays_as_it_ran_and_holds_no_rows(simulated, tmp_path):
     assert Load.from_file(Path(__file__).with_name("format-1.wbrun")).requests > 0
 
 
-def test_a_historys_runs_follow_each_other(make_toy, tmp_path):
-    [run] = workbench.bench(engine := make_toy(), Load(requests=1, prompts=["Hi."])).runs
+@pytest.mark.parametrize("name", ["day.wbrun", "day.csv"])
+def test_a_historys_runs_follow_each_other(make_toy, tmp_path, name):
+    (engine := make_toy()).speak("Hi.").result()
+    [run] = engine.history().runs
     heard = run.requests[0].model_copy(update={"planned_s": 0.0, "text": "", "chars": 7})
     others = [heard.model_copy(update={flag: False}) for flag in ("realtime", "speaks")]
     runs = [
         run.model_copy(update={"started": at, "requests": [heard], "unscored": unscored})
         for at, unscored in [("2025-01-01T10:00:00Z", []), ("2025-01-01T10:00:30Z", others)]
     ]
-    load = Load.from_file(HistoryResult(runs).save(tmp_path / "day.wbrun")[0], speed=1000)
+    load = Load.from_file(HistoryResult(runs).save(tmp_path / name)[0], speed=1000)
     assert load.arrivals_s() == [0, 0.03, 0.03]
     result = workbench.bench(engine, load)
     assert [(len(r.text), r.realtime) for r in result.runs[0].requests][1:] == [(7, 1), (7, 0)]
-    assert "It leaves out 1 request to the language model." in result.findings
+    assert "It leaves out 1 request with nothing to speak." in result.findings
     assert "The waits leave out 1 request that nobody listened to." in result.findings
+
+
+def test_a_history_is_the_same_traffic_in_every_file(tmp_path):
+    with workbench.Engine("piper", device="sim:L4", threaded=False) as engine:
+        engine.speak("A paid call.", priority=2, tags={"plan": "paid", "x": "a,b=c"}).result()
+        next(iter(left := engine.speak("Its listener leaves. " * 40, priority=-1)))
+        engine.speak("For a file.", realtime=False).result()
+        engine.abort(left.id)
+        history = engine.history()
+    recorded = sorted(history.runs[0].everyone, key=lambda each: each.planned_s)
+    heard_s = recorded[1].left_s - recorded[1].chunks[0][0]
+    history.to_dataframe().to_csv(from_pandas := tmp_path / "pandas.csv")
+    saved = [history.save(tmp_path / name)[0] for name in ("day.wbrun", "day.csv")]
+    for path in [*saved, from_pandas]:
+        specs = [*(load := Load.from_file(path)).request_specs()]
+        times_s = [each.planned_s - recorded[0].planned_s for each in recorded]
+        assert load.arrivals_s() == pytest.approx(times_s, abs=0.002)
+        assert [(len(each.text), each.priority) for each in specs] == [(12, 2), (840, -1), (11, 0)]
+        assert [each.tags for each in specs] == [{"plan": "paid", "x": "a,b=c"}, {}, {}]
+        assert [each.hangs_up_s is None for each in specs] == [True, False, True]
+        if path in saved:
+            assert specs[1].hangs_up_s == pytest.approx(heard_s, abs=1e-3)
+            assert [each.realtime for each in specs] == [True, True, False]
+
+
+def test_a_text_that_looks_like_a_formula_comes_back_from_a_csv(simulated, tmp_path):
+    result = workbench.bench(simulated, Load(requests=1, prompts=["- One, two."]))
+    [spec] = Load.from_file(result.save(tmp_path / "run.csv")[0]).request_specs()
+    assert spec.text == "- One, two."
 
 
 def test_a_server_gets_what_a_row_sets_and_its_own_voice_for_one_that_it_lacks(trace):

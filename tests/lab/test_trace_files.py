@@ -52,7 +52,9 @@ def test_json_rows_may_differ_in_their_keys(read, as_array):
         {"ts": 1700000001.5, "chars": 9, "hung_up": True, "realtime": False, "tags": ["vip"]},
         {"ts": 1700000000, "text": "Hi\u2028you.", "tags": {"n": 1, "a": None}, "text_s": 2},
     ]
-    lines = "\n\n".join(json.dumps(row, ensure_ascii=False) for row in rows)
+    lines = "# From the gateway\n" + "\n\n".join(
+        json.dumps(row, ensure_ascii=False) for row in rows
+    )
     load = read(json.dumps(rows, indent=2) if as_array else lines)
     first, second = load.request_specs()
     assert (load.arrivals_s(), first.text, first.tags) == ([0, 1.5], "Hi\u2028you.", {"n": "1"})
@@ -65,6 +67,7 @@ def test_json_rows_may_differ_in_their_keys(read, as_array):
     [
         (["1,5", "0", "1.000,25"], [0, 1.5, 1000.25]),
         (["1,250", "2,500"], [0, 1.25]),
+        (["\u22121,5", "2"], [0, 3.5]),
         (["1,000.5", "999"], [0, 1.5]),
         (["1700000000250", "1700000000000"], [0, 0.25]),
         (["1700000000000000000", "1700000002000000000"], [0, 2]),
@@ -91,6 +94,13 @@ def test_a_title_can_give_the_unit_and_a_date_can_have_its_own_column(read):
     assert read(with_times(45321.5, 45322.123456, title="time_s")).requests == 2
     text = "date,time,chars\n2025-01-30,14:00:00,5\n2025-01-31,14:00:01,5\n"
     assert read(text).arrivals_s() == [0, 86_401]
+
+
+def test_a_row_with_nothing_to_speak_is_left_out_and_counted(read):
+    load = read("time,text,chars,speaks,tags\n0,,0,,\n1,A,,,n=1\n2,,,,\n3,B,,no,\n5,,4,,n=2\n")
+    assert load.arrivals_s() == [0, 4]
+    assert [each.tags for each in load.request_specs()] == [{"n": "1"}, {"n": "2"}]
+    assert load.trace.notes == ("It leaves out 3 requests with nothing to speak.",)
 
 
 def test_an_unclear_day_and_month_is_never_guessed(read):
@@ -128,7 +138,8 @@ def test_a_spreadsheets_file_is_read_like_a_clean_one(read, encoding, separator,
         ("time,text\n0,A\n1e999,B\n", "Row 3 of"),
         ("time,text\n0,Well, hello\n", "Row 2 of .* has 3 cells"),
         ('time,text\n0,A\n1,"B\n2,C\n', "Row 3 of .*quotes"),
-        ("time,text\n0,A\n1, \n", "Row 3 of .*a text, or a length"),
+        ("time,text\n0,\n1, \n", "no requests for speech"),
+        ("run,planned_s,text,time\na,0,A,\nb,0,A,\n", "several runs"),
         ("time,chars\n0,2.5\n", "Row 2 of .*whole number"),
         ("time,chars\n0,100001\n", "Row 2 of .*100,000"),
         ("time,chars,priority\n0,5,1\n0,5,high\n", "Row 3 of .*priority is 'high'"),
@@ -143,7 +154,7 @@ def test_a_spreadsheets_file_is_read_like_a_clean_one(read, encoding, separator,
         (with_times("13/01/2025 1:00", "01/13/2025 1:00"), "Row 3 of .*another order"),
         (with_times("2025-02-28 1:00", "2025-02-30 1:00"), "Row 3 of .*Give seconds"),
         (with_times("2025-02-28 1:00Z", "2025-02-28 1:01"), "Row 3 of .*time zone"),
-        (with_times("03:25.1", "03:26.0"), "Row 2 of"),
+        (with_times("03:25.1", "03:26.0"), "Row 2 of .*dropped its hour"),
         ('{"time": 0, "text": "A"}\n\n{"time": 1, "te', "Row 3 of .*not JSON"),
         ('{"time": 0, "text": "A"}\n7\n', "Row 2 of .*not a JSON object"),
         ('{"time": 0, "text": "A"}\n{"text": "B"}\n', "Row 2 of .*time is ''"),
@@ -184,9 +195,9 @@ _CELLS = st.lists(st.sampled_from([*'019:.,-/ eTZ"{[=\n²', "2025", "pm", "nan"]
 
 
 @settings(max_examples=150, deadline=None, derandomize=True)
-@given(st.sampled_from(["time", "chars", "priority", "tags", "hang_up"]), _CELLS, _CELLS)
+@given(st.sampled_from(["time", "text_s", "priority", "tags", "hang_up"]), _CELLS, _CELLS)
 def test_any_cell_is_read_or_refused_by_name(title, first, second):
-    rows = [{"time": 0, "chars": 5, title: "".join(cell)} for cell in (first, second)]
+    rows = [{"time": 0, "text": "A", title: "".join(cell)} for cell in (first, second)]
     try:
         outcome = len(read_log("\n".join(map(json.dumps, rows)), "it", None)[0])
     except WorkbenchError as error:

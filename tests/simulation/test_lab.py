@@ -50,14 +50,14 @@ def test_a_simulated_run_says_so_and_has_a_format_that_older_readers_refuse(
         return written["format"], workbench.Result.open(path)
 
     version, result = saved(toy_engine(), "simulated.wbrun")
-    assert (version, result.basis, result.figures["is_simulated"]) == (2, "calibrated", True)
+    assert (version, result.basis, result.figures["is_simulated"]) == (3, "calibrated", True)
     for text in (result.verdict, str(result.table), " ".join(result.findings)):
         assert "calibrated" in text
     assert {f["memory"]["simulated"] for f in result.runs[0].frames} == {
         "a toy machine, calibrated"
     }
     version, result = saved(make_toy(), "measured.wbrun")
-    assert (version, result.basis, result.figures["is_simulated"]) == (1, "measured", False)
+    assert (version, result.basis, result.figures["is_simulated"]) == (3, "measured", False)
     assert "imulated" not in f"{result.verdict} {result.table} {result.findings}"
 
 

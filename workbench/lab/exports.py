@@ -12,10 +12,12 @@ from typing import Any
 from workbench.lab.frame_types import steps_in
 from workbench.lab.request_result import RequestResult
 from workbench.lab.run import Run
+from workbench.lab.traces.rows import hangs_up_s
 
 _SECONDS = "planned_s first_audio_s first_audible_s underrun_s audio_s ended_s".split()
 _TEXTS = "voice text transcript error basis simulated_on".split()
 _LABELS = "id model tags priority chars time".split()  # only a history has the time
+_REPLAY = "hang_up_s text_s realtime speaks".split()
 _FIRST_REQUEST_TRACK = 10_000
 
 _TraceEvent = dict[str, Any]
@@ -25,7 +27,7 @@ def to_csv(runs: Sequence[Run]) -> bytes:
     """A row for each request. The byte order mark tells Excel that it is UTF-8."""
     file = io.StringIO()
     writer = csv.writer(file)
-    writer.writerow(["run", "request", "outcome", *_SECONDS, "smooth", *_TEXTS, *_LABELS])
+    writer.writerow(["run", "request", "outcome", *_SECONDS, "smooth", *_TEXTS, *_LABELS, *_REPLAY])
     for run in runs:
         heard = run.listening.transcripts if run.listening else {}
         for index, request in enumerate([*run.requests, *run.unscored]):
@@ -40,7 +42,9 @@ def to_csv(runs: Sequence[Run]) -> bytes:
             row = [_as_text(run.name), index, request.outcome]
             row += [f"{s:.4f}" if math.isfinite(s) else "" for s in seconds]
             row += [int(request.is_smooth), *map(_as_text, texts)]
-            writer.writerow([*row, request.priority, request.num_chars, _time(run, request)])
+            row += [request.priority, request.num_chars, _time(run, request)]
+            row += ["" if s is None else f"{s:.4f}" for s in (hangs_up_s(request), request.text_s)]
+            writer.writerow([*row, int(request.realtime), int(request.speaks)])
     return file.getvalue().encode("utf-8-sig", errors="replace")
 
 

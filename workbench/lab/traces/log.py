@@ -1,8 +1,10 @@
 """Reads a log of requests, in CSV or JSON Lines, as a trace's rows."""
 
+import ast
 import json
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any, TypeVar
 
@@ -11,7 +13,7 @@ from numpy.typing import NDArray
 
 from workbench.errors import WorkbenchError
 from workbench.lab.traces.numbers import MISSING, read_numbers
-from workbench.lab.traces.rows import Rows, Seconds
+from workbench.lab.traces.rows import Rows, Seconds, note_left_out
 from workbench.lab.traces.table import TAG_PREFIX, Column, read_table
 from workbench.lab.traces.times import DateOrder, in_seconds, read_times
 from workbench.labels import MAX_PRIORITY, check_tags
@@ -23,6 +25,8 @@ _FLAGS = dict.fromkeys(["true", "yes", "y", "1"], True) | dict.fromkeys(
     ["false", "no", "n", "0"], False
 )
 _NEXT_TAG = re.compile(r"[,;|&]\s*(?=[^,;|&=]+=)")
+_FORMULA_GUARD = re.compile(r"^'(?=\s*[=+@-])")
+_TAGS_DECODER = json.JSONDecoder(parse_int=str, parse_float=str)
 _T = TypeVar("_T")
 
 
@@ -30,26 +34,45 @@ def read_log(text: str, source: str, date_order: DateOrder | None) -> tuple[Rows
     """Its rows, and notes on how it was read."""
     table = read_table(text, source)
     given = table.columns
+    if is_export := "run" in given and ("planned" in given or given["time"].title == "planned_s"):
+        given = _as_exported(given, source)
     at_s, notes = read_times(given["time"], given.get("date"), date_order)
-    columns: dict[str, Any] = _texts(given)
+    columns, is_spoken = _texts(given)
     for name in given.keys() & {"voice", "language", "model"}:
         columns[name] = _each(given[name], lambda cell: None if cell in MISSING else cell)
     if column := given.get("priority"):
         columns["priority"] = _whole_numbers(column, -MAX_PRIORITY, MAX_PRIORITY)
     if column := given.get("hangs_up_s"):
         columns["hangs_up_s"] = _hang_ups(column)
+    elif column := given.get("outcome"):
+        columns["hangs_up_s"] = _each(column, {"hung up": _HANG_UP_S}.get)
     if column := given.get("text_s"):
         columns["text_s"] = np.nan_to_num(_seconds(column))
     if column := given.get("realtime"):
-        columns["realtime"] = _each(column, _is_realtime)
+        columns["realtime"] = _each(column, _is_true)
     if tags := _tags(given):
         columns["tags"] = tags
-    if (runs := given.get("run")) and given["time"].title == "planned_s":  # the lab's own CSV
-        if len(set(runs.cells)) > 1:
-            raise WorkbenchError(f"{source} has several runs. Keep one, or give the .wbrun file.")
-    elif table.ignored:
+    if table.ignored and not is_export:
         notes.append(f"These columns are not used: {', '.join(table.ignored)[:200]}.")
-    return Rows.in_order(at_s, columns), notes
+    if column := given.get("speaks"):
+        is_spoken &= _each(column, _is_true)
+    if left_out := note_left_out(len(at_s), int(is_spoken.sum()), source):
+        at_s = at_s[is_spoken]
+        columns = {name: np.asarray(cells, object)[is_spoken] for name, cells in columns.items()}
+    return Rows.in_order(at_s, columns), notes + left_out
+
+
+def _as_exported(given: dict[str, Column], source: str) -> dict[str, Column]:
+    """The lab's own CSV. Only a history has clock times, and only its runs follow each other."""
+    given = dict(given)
+    if "planned" in given and not any(given["time"].cells):
+        given["time"] = given["planned"]
+    if given["time"].title == "planned_s" and len(set(given["run"].cells)) > 1:
+        raise WorkbenchError(f"{source} has several runs. Keep one, or give the .wbrun file.")
+    for name in given.keys() & {"text", "voice", "model"}:
+        cells = _each(given[name], lambda cell: _FORMULA_GUARD.sub("", cell))
+        given[name] = replace(given[name], cells=cells)
+    return given
 
 
 def _each(column: Column, read: Callable[[str], _T]) -> list[_T]:
@@ -63,7 +86,8 @@ def _each(column: Column, read: Callable[[str], _T]) -> list[_T]:
     return [values[cell] for cell in column.cells]
 
 
-def _texts(given: dict[str, Column]) -> dict[str, Any]:
+def _texts(given: dict[str, Column]) -> tuple[dict[str, Any], NDArray[np.bool_]]:
+    """Their columns, and which rows have anything to speak."""
     columns: dict[str, Any] = {}
     is_empty = np.ones(len(given["time"].cells), bool)
     if text := given.get("text"):
@@ -73,8 +97,7 @@ def _texts(given: dict[str, Column]) -> dict[str, Any]:
     if (chars := given.get("chars")) and is_empty.any():
         columns["chars"] = _whole_numbers(chars, 0, MAX_CHARS)
         is_empty &= columns["chars"] == 0
-    _refuse(text or given["chars"], is_empty, "Give each row a text, or a length above 0.")
-    return columns
+    return columns, ~is_empty
 
 
 def _refuse(column: Column, is_bad: NDArray[np.bool_], problem: str) -> None:
@@ -105,7 +128,8 @@ def _hang_ups(column: Column) -> Sequence[float | None]:
     return [None if seconds != seconds else seconds for seconds in _seconds(column).tolist()]
 
 
-def _is_realtime(cell: str) -> bool:
+def _is_true(cell: str) -> bool:
+    """An empty cell is true."""
     if cell not in MISSING and cell.lower() not in _FLAGS:
         raise WorkbenchError("Give true or false.")
     return _FLAGS.get(cell.lower(), True)
@@ -143,8 +167,10 @@ def _parse_tags(cell: str) -> dict[str, str]:
     parts = _NEXT_TAG.split(cell) if "=" in cell else re.split(r"[,;|]", cell)
     if cell.startswith(("{", "[")):
         try:
-            parts = json.loads(cell, parse_int=str, parse_float=str)
-        except (ValueError, RecursionError):
+            if cell[1:2] == "'":  # as pandas writes a dict or a list
+                cell = json.dumps(ast.literal_eval(cell))
+            parts = _TAGS_DECODER.decode(cell)
+        except (ValueError, RecursionError, SyntaxError, TypeError, MemoryError):
             raise WorkbenchError('Give tags as plan=paid, or as {"plan": "paid"}.') from None
     if isinstance(parts, dict):
         kept = ((name, value) for name, value in parts.items() if value is not None)

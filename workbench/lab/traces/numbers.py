@@ -14,11 +14,14 @@ _SPACES = " \u00a0\u202f'’"  # which only ever group digits
 
 def _pattern(mark: str, group: str) -> re.Pattern[str]:
     whole = rf"\d+|[1-9]\d{{0,2}}(?:[{group}{_SPACES}]\d{{3}})+"
-    return re.compile(rf"[+-]?(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?")
+    return re.compile(rf"[+−-]?(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?")
 
 
 _NUMBER = {".": _pattern(".", ","), ",": _pattern(",", ".")}
-_TO_PLAIN = {".": str.maketrans("", "", f",{_SPACES}"), ",": str.maketrans(",", ".", f".{_SPACES}")}
+_TO_PLAIN = {
+    ".": str.maketrans("−", "-", f",{_SPACES}"),
+    ",": str.maketrans(",−", ".-", f".{_SPACES}"),
+}
 
 
 def is_number(cell: str) -> bool:

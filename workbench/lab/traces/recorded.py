@@ -8,9 +8,8 @@ from typing import BinaryIO
 from pydantic import BaseModel, Field
 
 from workbench.errors import WorkbenchError
-from workbench.lab.formatting import counted
 from workbench.lab.request_result import RequestResult
-from workbench.lab.traces.rows import Rows
+from workbench.lab.traces.rows import Rows, note_left_out
 
 _MAX_JSON_BYTES = 1 << 30
 
@@ -41,11 +40,8 @@ def read_recorded(file: BinaryIO, source: str) -> tuple[Rows, list[str]]:
         for run in runs
         for each in sorted([*run.requests, *run.unscored], key=lambda each: each.planned_s)
     ]
-    spoken = [(each, at_s) for each, at_s in placed if each.speaks]
-    if left_out := len(placed) - len(spoken):
-        notes.append(f"It leaves out {counted(left_out, 'request')} to the language model.")
-    if not spoken:
-        raise WorkbenchError(f"{source} has no requests for speech.")
+    spoken = [(each, at_s) for each, at_s in placed if each.speaks and each.num_chars]
+    notes += note_left_out(len(placed), len(spoken), source)
     return Rows.of_requests(*zip(*spoken, strict=True)), notes
 
 

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.errors import WorkbenchError
+from workbench.lab.formatting import counted
 from workbench.lab.request_result import RequestResult
 
 Seconds = NDArray[np.float64]
@@ -48,7 +50,7 @@ class Rows:
             "model": [each.model or None for each in requests],
             "priority": [each.priority for each in requests],
             "tags": [each.tags for each in requests],
-            "hangs_up_s": [*map(_hangs_up_s, requests)],
+            "hangs_up_s": [*map(hangs_up_s, requests)],
             "text_s": [each.text_s for each in requests],
             "realtime": [each.realtime for each in requests],
         }
@@ -65,7 +67,15 @@ class Rows:
         return Rows(self.at_s[first:end] - origin_s, columns)
 
 
-def _hangs_up_s(request: RequestResult) -> float | None:
+def note_left_out(count: int, spoken: int, source: str) -> list[str]:
+    """Empty requests and the language model's answers cannot be replayed. Raises if all are."""
+    if not spoken:
+        raise WorkbenchError(f"{source} has no requests for speech.")
+    left_out = counted(count - spoken, "request")
+    return [f"It leaves out {left_out} with nothing to speak."] if spoken < count else []
+
+
+def hangs_up_s(request: RequestResult) -> float | None:
     """A listener who left before any audio came is replayed as leaving when the first does."""
     if request.left_s is None and request.outcome != "hung up":
         return None

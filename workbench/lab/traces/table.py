@@ -17,8 +17,8 @@ _TITLE_ROWS = 30
 _SEPARATORS = ",;\t|"
 # For each field, the names that it may have, in order of preference. Case and spacing are ignored.
 _NAMES = {
-    "time": "timestamp datetime arrival arrivaltime arrivedat planned starttime startedat "
-    "createdat requesttime time at ts start started created epoch unixtime offset when t "
+    "time": "timestamp datetime arrival arrivaltime arrivedat starttime startedat "
+    "createdat requesttime time planned at ts start started created epoch unixtime offset when t "
     "seconds second elapsed date",
     "date": "date day",
     "text": "text input inputtext prompt sentence utterance content message",
@@ -32,11 +32,15 @@ _NAMES = {
     "hangs_up_s": "hangup hangsup hungup hangupafter hangsupafter hungupafter",
     "text_s": "texts",
     "realtime": "realtime",
+    "speaks": "speaks",
+    "outcome": "outcome",
+    "planned": "planneds",
     "run": "run",
 }
 _UNIT = re.compile(r"(s|secs?|seconds|ms|millis|milliseconds|us|ns|utc|iso)?")
 _TAG_COLUMN = re.compile(r"tags?[._: ]+(.+)", re.IGNORECASE)
 TAG_PREFIX = "tag "
+_JSON_GAP = re.compile(r"(?:[\s,\[\]\ufeff]|(?:#|//|```).*)*+")  # comment lines too
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +68,7 @@ class Table:
 
 def read_table(text: str, source: str) -> Table:
     text = text.lstrip("\ufeff")
-    is_json = re.match(r"\s*(\[\s*)?\{", text)
+    is_json = text.startswith("{", _end_of_gap(text, 0))
     table = _read_json(text, source) if is_json else _read_csv(text, source)
     if not table.columns["time"].cells:
         raise WorkbenchError(f"{source} has no requests under its header.")
@@ -184,17 +188,22 @@ def _read_json(text: str, source: str) -> Table:
 def _json_records(text: str, source: str) -> Iterator[tuple[int, object]]:
     """The objects, which may each span lines, or be in one array. Numbers stay text."""
     decoder = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str, strict=False)
-    between, at, number = re.compile(r"[\s,\[\]\ufeff]*").match, 0, 1
     _check_count(text.count("\n"), source)
-    ended = 0
-    while (gap := between(text, ended)) and gap.end() < len(text):
-        number += text.count("\n", at, at := gap.end())
+    at, ended, number = 0, 0, 1
+    while (start := _end_of_gap(text, ended)) < len(text):
+        number += text.count("\n", at, at := start)
         try:
             record, ended = decoder.raw_decode(text, at)
         except (ValueError, RecursionError) as error:
             problem = getattr(error, "msg", "it is nested too deeply").lower().removesuffix(" at")
             raise WorkbenchError(f"Row {number} of {source} is not JSON: {problem}.") from None
         yield number, record
+
+
+def _end_of_gap(text: str, start: int) -> int:
+    gap = _JSON_GAP.match(text, start)
+    assert gap
+    return gap.end()
 
 
 def _json_cells(records: list[dict[str, Any]], key: str) -> list[str]:

@@ -41,6 +41,10 @@ def read_times(
         raise column.bad_cell("", _ADVICE)
     if is_number(column.cells[0]):
         return _from_numbers(column), []
+    if re.fullmatch(r"\d\d:\d\d[.,]\d", column.cells[0]):
+        raise column.bad(
+            0, "A spreadsheet has dropped its hour. Format the column as yyyy-mm-dd hh:mm:ss.000."
+        )
     if day and _CLOCK.match(column.cells[0]):
         joined = [f"{a} {b}" for a, b in zip(day.cells, column.cells, strict=True)]
         column = replace(column, title=f"{day.title} and {column.title}", cells=joined)
