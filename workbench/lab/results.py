@@ -375,7 +375,8 @@ class CapacityResult(CapacityTrials, Result):
             part = run.figures["phases"][self.bottleneck]["share"]
             yield f"The bottleneck is the {self.bottleneck} phase, with {part:.0%} of the work."
         if self.untuned_rate is not None and self.rate > self.untuned_rate:
-            yield f"That is with the tuned profile. Untuned, it held {self.untuned_rate:.3g}."
+            held = f"{self.untuned_rate:.3g} requests a second"
+            yield f"That is with the tuned profile. Untuned, it held {held}."
         elif self.untuned_rate is not None:
             yield "No other setting did clearly better, so the profile has the present ones."
 
