@@ -16,7 +16,8 @@ from workbench.lab.assets import PLOTLY, STATIC, read_styles
 STAGE = """async () => {
   const { LiveView } = await import("./live-view.js");
   const about = (serial) => ({
-    explain: async () => ({ summary: `About ${serial}.`, causes: [], waits: [], basis: "measured" }),
+    explain: async () =>
+      ({ summary: `About ${serial}.`, causes: [], waits: [], basis: "measured" }),
   });
   window.view = new LiveView(document.getElementById("view"), Plotly, { bufferedS: 0 }, about);
   let tick = 0;
