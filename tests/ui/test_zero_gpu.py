@@ -18,6 +18,7 @@ from tests.models.qwen3_tts import tiny
 from tests.server.clients import post, read_until, send, streaming, visit
 from tests.ui.hosts import running
 from workbench.audio.encoder import StreamEncoder
+from workbench.lab.history.query import History
 from workbench.models.catalog import CATALOG
 
 pytestmark = pytest.mark.slow
@@ -66,7 +67,12 @@ def hub(tmp_path_factory, voice_files):
 
 
 @pytest.fixture(scope="module")
-def space(hub, request):
+def space_home(tmp_path_factory):
+    return tmp_path_factory.mktemp("space")
+
+
+@pytest.fixture(scope="module")
+def space(hub, space_home, request):
     with ThreadingHTTPServer(("127.0.0.1", 0), Scheduler) as scheduler:
         scheduler.calls, port = [], free_port()
         threading.Thread(target=scheduler.serve_forever, daemon=True).start()
@@ -77,6 +83,7 @@ def space(hub, request):
             "GRADIO_SERVER_PORT": str(port),
             "HF_HUB_CACHE": str(hub[0]),
             "HF_HUB_OFFLINE": "1",
+            "WORKBENCH_HOME": str(space_home),
         }
         root = request.config.rootpath
         with running([sys.executable, "-c", APP], port, root, **variables) as address:
@@ -134,11 +141,29 @@ def test_a_page_pays_with_a_fresh_token_and_its_steps_reach_the_live_view(space)
     assert sum(step["rows"][0][2] for step in steps) == pytest.approx(sent_s, abs=0.01)
 
 
+def test_a_gpu_request_is_recorded_with_its_labels_and_explained(space, space_home):
+    address, calls = space
+    calls.clear()
+    assert post(address, model=MODEL, priority=1).status_code == 403
+    assert not calls
+    labels = {"priority": -1, "tags": {"plan": "free"}}
+    reply = post(address, model=MODEL, request_id="call", **labels)
+    told = httpx.get(f"http://{address}/v1/audio/speech/call/explanation", timeout=30).json()
+    history = History.open(space_home / "history")
+    [kept] = wait_until(lambda: [s for s in history.find("call") if s.outcome == "finished"])
+    assert (kept.model, kept.priority, kept.tags, kept.chars) == (MODEL, *labels.values(), 12)
+    assert kept.audio_s == pytest.approx(len(reply.content) / 48_000, abs=0.01)
+    causes = {each["cause"]: each["seconds"] for each in told["causes"]}
+    assert sum(causes.values()) == pytest.approx(kept.wait_s, rel=0.05)
+    assert causes["own_steps"] > 0
+
+
 def test_errors_keep_their_words_and_a_hang_up_gives_the_gpu_back(space):
     address, calls = space
     assert "Unknown voice" in post(address, model=MODEL, voice="nobody").text
-    spent = post(address, {"x-ip-token": "spent"}, model=MODEL)
+    spent = post(address, {"x-ip-token": "spent"}, model=MODEL, request_id="spent")
     assert (spent.status_code, "quota" in spent.text) == (429, True)
+    assert "quota" in httpx.get(f"http://{address}/v1/audio/speech/spent/explanation").text
     assert "Connect again" in post(address, {"x-ip-token": "expired"}, model=MODEL).text
     calls.clear()
     with streaming(address, model=MODEL, input=f"{TEXT} " * 20):

@@ -186,6 +186,12 @@ class Recorder:
             if timeline := self._find(serial):
                 timeline.id = request_id
 
+    def set_error(self, serial: int, error: WorkbenchError) -> None:
+        """For a request that ran outside this engine."""
+        with self.table.lock:
+            if timeline := self._find(serial):
+                timeline.set_error(error)
+
     def refused(
         self,
         request_id: str,

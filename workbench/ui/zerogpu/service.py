@@ -74,8 +74,7 @@ class ZeroGpuService(Service):
             try:
                 call = await in_thread(lambda: self._prepare(text, options))
             except Exception as error:
-                speech.finish_reason = "failed"
-                raise _as_failure(error) from None
+                raise speech.fail(_as_failure(error)) from None
             if not isinstance(text, str):
                 describe(text=call.text)
             # Get the token last, since typing the text or downloading can outlast a token.
@@ -114,6 +113,11 @@ class _GpuSpeech:
         threading.Thread(None, copy_context().run, "workbench-gpu", arguments, daemon=True).start()
         await self._next()
 
+    def fail(self, error: WorkbenchError) -> WorkbenchError:
+        self.finish_reason = "failed"
+        self._engine.recorder.set_error(self.serial, error)
+        return error
+
     def close(self) -> None:
         self._is_closed = True
         self._engine.adopt([Departure(0, clock(), self.finish_reason or "aborted")], self.serial)
@@ -126,8 +130,7 @@ class _GpuSpeech:
     async def _next(self) -> GpuUpdate | None:
         output = await self._outputs.get()
         if isinstance(output, WorkbenchError):
-            self.finish_reason = "failed"
-            raise output
+            raise self.fail(output)
         if output:
             self._engine.adopt(output.steps, self.serial)
             self.sample_rate, self.finish_reason = output.sample_rate, output.finish_reason
