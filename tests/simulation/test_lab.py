@@ -99,6 +99,18 @@ def test_tuning_finds_a_better_policy_and_leaves_the_engine_as_it_was(toy_engine
     assert (engine.policy, engine.simulated.basis) == ("fcfs", "calibrated")
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("priority", "tries_fcfs"), [(0, True), (1, False)])
+def test_tuning_tries_no_policy_that_would_ignore_a_loads_priorities(
+    toy_engine, priority, tries_fcfs
+):
+    load, notes = Load(prompts=["Ten chars."], classes=[{"priority": priority}, {}]), set()
+    options = {"trial_s": 1, "trials": 1, "progress": lambda _, note: notes.add(note)}
+    workbench.capacity(toy_engine(), load, tune=True, **options)
+    assert any("chunks.growth" in note for note in notes)
+    assert any("policy fcfs" in note for note in notes) == tries_fcfs
+
+
 def test_a_new_request_does_not_wait_for_a_listeners_whole_chunk():
     """Its prefill takes 17 ms, and a chunk's frames take 400 ms."""
     engine = workbench.Engine(QWEN, device="sim:L4", threaded=False)

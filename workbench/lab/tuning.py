@@ -25,6 +25,7 @@ from workbench.simulation.device import SimulatedDevice, find_simulated
 
 _MAX_COST_RATIO = 0.85  # a smaller gain is as likely to be noise
 _LEAST_GAIN = 1.05  # in capacity, which a search finds only to within 4%
+_IGNORE_PRIORITY = ("round-robin", "fcfs")
 
 _ProfileKeys = dict[str, Any]
 _Override = tuple[tuple[str, ...], object]  # the path to a key of a profile, and its value
@@ -62,7 +63,8 @@ def tune(search: CapacitySearch, target: EngineTarget, tracker: ProgressTracker)
         if device and not engine.simulated:  # the simulation has a limit of its own
             found = trying(present).run(tracker.subtask(0.4, 0.45, "simulated"))
             hardest = found.limit or found.best or hardest
-        best = _best_keys(trying, present, hardest, [*_changes(target)], tracker.subtask(0.45, 0.6))
+        changes = [*_changes(target, len({each.priority for each in hardest.requests}) > 1)]
+        best = _best_keys(trying, present, hardest, changes, tracker.subtask(0.45, 0.6))
         if tracker.is_cancelled:
             return replace(before, is_cancelled=True)
         ranging = tracker.subtask(0.9 if engine.simulated else 1, 1)
@@ -132,7 +134,7 @@ def _cost(run: Run, target_s: float) -> float:
     return max(1.0, cost) * (1 + 20 * stutter) + p95(run, "underrun_s") / target_s
 
 
-def _changes(target: EngineTarget) -> Iterator[_Override]:
+def _changes(target: EngineTarget, has_priorities: bool) -> Iterator[_Override]:
     engine, chunks = target.engine, target.engine.settings.chunks
     state = engine.snapshot().models[target.model]
     stages = ("models", full_name(target.model), "stages")
@@ -140,7 +142,8 @@ def _changes(target: EngineTarget) -> Iterator[_Override]:
     if state.kv and engine.simulated:  # on a real device this would take a new load
         path = (*stages, Phase.GENERATION.value, "engine", "max_running_requests")
         yield path, min(MAX_BATCH, 2 * sizes[Phase.GENERATION])
-    yield from ((("policy",), name) for name in engine.policies if name != engine.policy)
+    skipped = {engine.policy, *(_IGNORE_PRIORITY if has_priorities else ())}
+    yield from ((("policy",), name) for name in engine.policies if name not in skipped)
     yield from ((("chunks", "first_s"), s) for s in (0, 0.5, 1.5) if s != chunks.first_s)
     yield from ((("chunks", "growth"), n) for n in (2, 4) if n != chunks.growth)
     for phase, size in sizes.items():
