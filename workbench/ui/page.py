@@ -14,7 +14,7 @@ from starlette.middleware.gzip import GZipMiddleware
 from starlette.routing import Mount, Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from workbench.lab.assets import PLOTLY, STATIC
+from workbench.lab.assets import PLOTLY, STATIC, read_styles
 
 # Later ones override earlier ones.
 _STYLES = (
@@ -53,7 +53,6 @@ def add_routes(app: FastAPI, blocks: gr.Blocks) -> None:
         blocks,
         "/",
         theme=gr.themes.Base(font=["system-ui", "sans-serif"], font_mono=["monospace"]),
-        css_paths=[_STATIC / f"{name}.css" for name in _STYLES],
         favicon_path=str(_STATIC / "icon.svg"),
         footer_links=[],
         ssr_mode=False,
@@ -75,21 +74,23 @@ def add_routes(app: FastAPI, blocks: gr.Blocks) -> None:
 
 
 class _IndexPage:
-    """Adds a script that corrects Gradio's config. Gradio's `head` option runs too late for that.
+    """Adds the styles, and a script that corrects Gradio's config, for which `head` is too late.
 
     Gradio guesses its address from headers, which do not show a proxy's prefix. And on a Space, it
-    would load a banner and fonts from other hosts.
+    would load a banner and fonts from other hosts. Its `css` option rewrites each selector at its
+    commas, those inside `:is()` too, which changes the rule that wins.
     """
 
     def __init__(self, gradio: ASGIApp) -> None:
         self._gradio = gradio
+        self._head = _SET_ROOT + f"<style>{read_styles(*_STYLES)}</style></head>".encode()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_script(message: Message) -> None:
             if message["type"] == "http.response.start":
                 del MutableHeaders(scope=message)["content-length"]
             elif body := message.get("body"):
-                message["body"] = body.replace(b"</head>", _SET_ROOT + b"</head>", 1)
+                message["body"] = body.replace(b"</head>", self._head, 1)
             await send(message)
 
         await self._gradio(scope, receive, send_with_script)

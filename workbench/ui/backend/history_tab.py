@@ -15,7 +15,7 @@ MAX_ROWS = 50
 _KEPT_ROWS, _KEPT_SERIALS = 1000, 1000
 _SHOWN = (
     *("row", "basis", "id", "at", "model", "priority", "tags"),
-    *("first_audio_s", "underrun_s", "outcome", "error", "trouble"),
+    *("first_audio_s", "wait_s", "underrun_s", "outcome", "error", "trouble"),
 )
 
 

@@ -172,6 +172,7 @@ export class HistoryTab {
 
   #makeRow(request) {
     const { at, id, first_audio_s, underrun_s, trouble, outcome, error, model, priority } = request;
+    const unheard = request.wait_s ? `none in ${duration(request.wait_s)}` : "none";
     const tags = Object.entries(request.tags).map(([name, value]) => `${name}=${value}`);
     const labels = [...(priority ? [`priority ${priority}`] : []), ...tags].join(", ");
     const cell = (text, className = "", title = text) => make("td", { className, title }, text);
@@ -182,7 +183,7 @@ export class HistoryTab {
       make(
         "td",
         {},
-        first_audio_s === null ? "none " : `${duration(first_audio_s)} `,
+        first_audio_s === null ? `${unheard} ` : `${duration(first_audio_s)} `,
         badge(basisNote(request.basis)),
       ),
       cell(underrun_s >= 0.0005 ? duration(underrun_s) : "none"),
