@@ -166,7 +166,8 @@ def test_it_says_when_figures_are_simulated_and_when_recording_has_stopped(
         tab, rows = open_history(open_page(url=f"http://{address}/"))
         expect(tab.get_by_role("alert")).to_contain_text("history")
         rows.click()
-        expect(tab.get_by_text("simulated, calibrated", exact=True)).to_have_count(3)
+        expect(tab.get_by_text("simulated, calibrated", exact=True)).to_have_count(2)
+        expect(rows.get_by_text("calibrated")).to_be_visible()
 
 
 @pytest.mark.slow

@@ -184,7 +184,7 @@ export class HistoryTab {
         "td",
         {},
         first_audio_s === null ? `${unheard} ` : `${duration(first_audio_s)} `,
-        badge(basisNote(request.basis)),
+        badge(request.basis === "measured" ? "" : request.basis),
       ),
       cell(underrun_s >= 0.0005 ? duration(underrun_s) : "none"),
       cell(trouble || outcome, trouble && "error", error),
