@@ -15,6 +15,7 @@ from tests.helpers import TEXT, wait_until
 from tests.server.clients import post, streaming
 from tests.ui.conftest import chromium, open_page  # noqa: F401
 from tests.ui.test_page import speak, traces
+from workbench.lab.history.query import History
 
 
 def replica_processes(server):
@@ -23,8 +24,14 @@ def replica_processes(server):
 
 
 @pytest.fixture(scope="module")
-def server():
-    command = [sys.executable, "-m", "workbench", "--replicas", "2", "--port", str(free_port())]
+def history_dir(tmp_path_factory):
+    return tmp_path_factory.mktemp("history")
+
+
+@pytest.fixture(scope="module")
+def server(history_dir):
+    command = [sys.executable, "-m", "workbench", "--history-dir", str(history_dir)]
+    command += ["--replicas", "2", "--port", str(free_port())]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, process_group=0) as process:
         try:
             assert "TTS Workbench is at" in process.stdout.readline()
@@ -50,6 +57,18 @@ def test_the_routes_speak_and_count_replicas(address):
     metrics = httpx.get(f"http://{address}/metrics").text
     assert 'workbench_replica_up{replica="2"} 1.0' in metrics
     assert 'workbench_requests_total{model="piper",reason="finished"} 1.0' in metrics
+
+
+def test_a_request_is_kept_on_disk_and_explained_by_its_replicas_steps(address, history_dir):
+    labels = {"priority": 2, "tags": {"plan": "paid"}}
+    assert post(address, request_id="call", **labels).is_success
+    told = httpx.get(f"http://{address}/v1/audio/speech/call/explanation", timeout=30).json()
+    history = History.open(history_dir)
+    [kept] = wait_until(lambda: [s for s in history.find("call") if s.outcome == "finished"])
+    assert (kept.priority, kept.tags) == (*labels.values(),)
+    causes = {each["cause"]: each["seconds"] for each in told["causes"]}
+    assert sum(causes.values()) == pytest.approx(kept.wait_s, rel=0.05)
+    assert causes["own_steps"] > 0
 
 
 def test_the_page_shows_each_replica_and_the_total(open_page, server, address):  # noqa: F811
