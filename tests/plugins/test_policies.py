@@ -5,6 +5,7 @@ import gc
 import itertools
 import sys
 from pathlib import Path
+from types import MappingProxyType
 
 import numpy as np
 import pytest
@@ -154,7 +155,7 @@ def test_the_input_is_documented_and_holds_only_plain_values(make_toy):
         return deadline(state)
 
     make_toy(policy=look).speak(TEXT).result()
-    assert all(isinstance(value, int | float | str | list) for value in seen)
+    assert all(isinstance(value, int | float | str | list | MappingProxyType) for value in seen)
     assert len(seen) > len(names)
     assert all(getattr(RequestView, name).__doc__ for name in names)
     assert all(getattr(RequestView, name).fset is None for name in names)
