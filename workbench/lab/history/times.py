@@ -54,4 +54,5 @@ def to_span(given: str | None, now: float) -> tuple[float, float]:
     """What a moment means: the whole minute if it has no seconds, and else 5 s on each side."""
     if (at := to_epoch(given, now)) is None:
         return -math.inf, math.inf
-    return (at, at + 60) if at % 60 == 0 and str(given).count(":") == 1 else (at - 5, at + 5)
+    clock = _CLOCK.search(str(given))
+    return (at, at + 60) if clock and not clock[3] else (at - 5, at + 5)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.defaults import TARGET_S
 from workbench.errors import WorkbenchError
 from workbench.lab.formatting import counted
 from workbench.lab.request_result import RequestResult
@@ -76,8 +77,11 @@ def note_left_out(count: int, spoken: int, source: str) -> list[str]:
 
 
 def hangs_up_s(request: RequestResult) -> float | None:
-    """A listener who left before any audio came is replayed as leaving when the first does."""
+    """A listener who gave up on late audio wanted all of it, so is replayed as staying. One who
+    left before it was due is replayed as leaving when it comes."""
     if request.left_s is None and request.outcome != "hung up":
         return None
     left_s = request.ended_s if request.left_s is None else request.left_s
-    return max(0.0, left_s - request.chunks[0][0]) if request.chunks else 0.0
+    if request.chunks:
+        return max(0.0, left_s - request.chunks[0][0])
+    return None if left_s - request.planned_s > TARGET_S else 0.0

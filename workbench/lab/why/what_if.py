@@ -1,5 +1,6 @@
 """Which change would have helped a request: the minute around it, under other settings."""
 
+import math
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ _BEFORE_S, _AFTER_S = 45.0, 15.0  # of its longest wait
 _MOST_REQUESTS, _MOST_REPLICAS = 3000, 64
 _GAIN, _LEAST_GAIN_S = 0.3, 0.05  # a change helps if it cuts the wait by this share, and this much
 _HARM = 0.02  # of the other listeners, who may be served worse by it
+_ENOUGH = 2.0  # a setting that leaves this many times the wait that replicas do is not enough
 _ALIKE = 3.0  # the replay's wait must be within this factor of the recorded one
 _OUTSIDE = {
     "late_text": "its text came late. Send it sooner, or in larger pieces",
@@ -152,11 +154,14 @@ def _trials(
             continue
     yield trial("a higher priority for it", "priority", replayer.replay({}, replicas, request))
     while (replicas := 2 * replicas) <= min(_MOST_REPLICAS, 8 * replayer.replicas):
-        yield (
-            more := trial(counted(replicas, "replica"), "hardware", replayer.replay({}, replicas))
-        )
-        if _helps(more, before):
+        more = trial(counted(replicas, "replica"), "hardware", replayer.replay({}, replicas))
+        yield more
+        if _helps(more, before) and _wait_s(more) <= TARGET_S:
             break
+
+
+def _wait_s(trial: Trial) -> float:
+    return math.inf if trial.wait_s is None else trial.wait_s
 
 
 def _helps(trial: Trial, before: Trial) -> bool:
@@ -178,26 +183,27 @@ def _conclude(trials: Sequence[Trial], request: RequestResult) -> str:
             "what would have helped."
         )
 
-    def best(kind: str, may_harm: bool = False) -> str:
-        least = 0.0 if may_harm else before.served_well - _HARM
-        useful = [
-            t for t in rest if t.kind == kind and _helps(t, before) and t.served_well >= least
-        ]
-        if not (found := min(useful, key=lambda each: each.wait_s or 0, default=None)):
-            return ""
+    def best(kind: str, least_share: float = before.served_well - _HARM) -> Trial | None:
+        useful = (t for t in rest if t.kind == kind and t.served_well >= least_share)
+        return min((t for t in useful if _helps(t, before)), key=_wait_s, default=None)
+
+    def gain(found: Trial) -> str:
         if before.wait_s is None:
             return f"{found.change} would have served it, with a wait of {duration(found.wait_s)}"
         cut = f"from {duration(before.wait_s)} to {duration(found.wait_s)}"
         return f"{found.change} would have cut its wait {cut}"
 
-    if setting := best("setting"):
-        return f"{setting}."
-    priority = best("priority", may_harm=True)
-    ahead = f" At others' expense, {priority}." if priority else ""
-    if hardware := best("hardware"):
-        return f"no setting helped, and only more hardware did: {hardware}.{ahead}"
+    setting, hardware, priority = best("setting"), best("hardware"), best("priority", 0.0)
+    ahead = f" At others' expense, {gain(priority)}." if priority else ""
+    if setting and hardware and _wait_s(setting) > max(TARGET_S, _ENOUGH * _wait_s(hardware)):
+        nearest = f"The best setting, {setting.change}, left {duration(setting.wait_s)}."
+        return f"no setting came near to more hardware: {gain(hardware)}. {nearest}{ahead}"
+    if setting:
+        return f"{gain(setting)}."
+    if hardware:
+        return f"no setting helped, and only more hardware did: {gain(hardware)}.{ahead}"
     if priority:
-        return f"no setting helped, but {priority}."
+        return f"no setting helped, but {gain(priority)}."
     return (
         "neither a setting nor more replicas helped: only faster hardware or a smaller model would."
     )

@@ -1,0 +1,3 @@
+from tests.simulation.conftest import toy_engine
+
+__all__ = ["toy_engine"]
