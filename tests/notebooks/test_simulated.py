@@ -49,7 +49,8 @@ def test_tables_figures_and_files_say_which_runs_are_simulated(engines, tmp_path
     wanted = [["measured", ""], ["calibrated", LABEL]]
     assert result.to_dataframe().iloc[:, -2:].to_numpy().tolist() == wanted
     table = result.save(tmp_path / "a.csv")[0].read_text("utf-8-sig")
-    assert [row[-2:] for row in csv.reader(io.StringIO(table))][1:] == wanted
+    rows = csv.DictReader(io.StringIO(table))
+    assert [[row["basis"], row["simulated_on"]] for row in rows] == wanted
     events = json.loads(result.save(tmp_path / "a.trace.json")[0].read_text())["traceEvents"]
     names = [each["args"]["name"] for each in events if each["name"] == "process_name"]
     assert names == ["toy", f"Simulated ({LABEL}): toy (2)"]

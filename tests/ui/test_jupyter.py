@@ -267,6 +267,23 @@ engine.speak(text).result();
     notebook.page.screenshot(path=tmp_path / "policy.png")
 
 
+def test_a_lane_is_explained_by_the_kernel_with_what_would_have_helped(open_notebook):
+    rush = """
+engine.policy = "fcfs"
+for speech in [engine.speak(text * 2) for _ in range(10)]:
+    speech.result()
+"""
+    notebook = open_notebook(f"{START}view", rush)
+    view = notebook.finish(0).locator(VIEW)
+    notebook.finish(1)
+    expect(view.locator("[data-tile=smooth] b")).to_contain_text("of")
+    view.get_by_role("application").press("Enter")
+    card = view.get_by_role("region", name="Explanation")
+    expect(card.get_by_role("status")).to_contain_text(re.compile("other requests|capacity"))
+    card.get_by_role("button", name="What would have helped?").click()
+    expect(card.get_by_role("cell", name="as it was")).to_be_visible(timeout=120_000)
+
+
 def test_a_speech_a_result_and_the_page_show_inline(open_notebook, tmp_path):
     bench = "workbench.bench(engine, workbench.Load(requests=6, concurrency=3))"
     notebook = open_notebook(START + "engine.speak(text)", bench, "workbench.launch(engine)")

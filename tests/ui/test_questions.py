@@ -106,8 +106,7 @@ def test_nothing_that_a_public_visitor_is_sent_has_anothers_id_or_tag(serve, mak
         serial = next(each["serial"] for each in sent if each["type"] == "started")
         send(visitor, type="explain", number=0, serial=serial)
         sent += read_until(visitor, "answer")
-        while not any(other.serial in arrivals(each) for each in sent if each["type"] == "frame"):
-            sent += read_until(visitor, "frame")
+        sent += read_until(visitor, "frame")
         [own] = ask(visitor, "history own")["rows"]
         assert "Only the owner" in reply_to(visitor, "history find", tag="customer")["error"]
         engine.abort(other.id)

@@ -4,10 +4,12 @@ import base64
 import re
 from functools import cache
 from importlib.resources import files
+from urllib.parse import quote
 
 STATIC = files("workbench") / "ui" / "static"
 PLOTLY = files("plotly") / "package_data" / "plotly.min.js"
 _IMPORT = re.compile(r'(?<=from ")\./([\w.-]+\.js)(?=")')
+_UNESCAPED = " !$'()*+,/:;=>?@[]^`{|}"  # safe in a URL, a quoted string and an HTML attribute
 
 
 @cache
@@ -17,7 +19,8 @@ def read_module(name: str) -> str:
 
 
 def module_url(name: str) -> str:
-    return data_url("text/javascript", read_module(name).encode())
+    """Not base64, which would grow by a third at each level of imports."""
+    return f"data:text/javascript,{quote(read_module(name), _UNESCAPED)}"
 
 
 def read_styles(*names: str) -> str:
