@@ -3,7 +3,7 @@
 import statistics
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -44,6 +44,27 @@ def _compare(engine: workbench.Engine, folder: Path) -> None:
     print(f"Piper's throughput, recorded over not: {middle:.3f} (quartiles {low:.3f}, {high:.3f})")
 
 
+def _own_time(engine: workbench.Engine, folder: Path) -> None:
+    """The ratio above is noisier than what it measures, so this times the recorder's own calls."""
+    spent_s = []
+
+    def timed(call: Callable[..., object]) -> Callable[..., object]:
+        def run(*given: object, **named: object) -> object:
+            start_s = time.thread_time()
+            found = call(*given, **named)
+            spent_s.append(time.thread_time() - start_s)
+            return found
+
+        return run
+
+    journal = engine.core.table.journal
+    journal.listeners = [*map(timed, journal.listeners)]
+    with recording_to_disk(engine.recorder, folder):
+        engine.recorder.writer.flush = timed(engine.recorder.writer.flush)
+        busy_s = sum(_burst_s(engine) for _ in range(_ROUNDS // 3))
+    print(f"  Its CPU time over the engine's busy time: {sum(spent_s) / busy_s:.2%}")
+
+
 def _virtual_run(engine: workbench.Engine) -> tuple[float, float]:
     """The CPU time that it took, in all threads, and the simulated time."""
     cpu_s, start_s = time.process_time(), engine.clock()
@@ -79,6 +100,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, workbench.Engine("piper") as engine:
         _burst_s(engine)
         _compare(engine, Path(folder))
+        _own_time(engine, Path(folder))
         _describe_disk(Path(folder))
     with tempfile.TemporaryDirectory() as folder:
         _small_steps(Path(folder))

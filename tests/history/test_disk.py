@@ -56,6 +56,17 @@ def test_a_new_engine_has_the_requests_of_the_last_and_explains_them_alike(make_
     assert stat.S_IMODE((tmp_path / FILE_NAME).stat().st_mode) == 0o600
 
 
+def test_what_came_before_a_server_started_is_written_too_and_only_once(make_toy, tmp_path):
+    engine = make_toy()
+    for name in ("before", "between"):
+        engine.speak(SHORT, request_id=name).result()
+        with recording_to_disk(engine.recorder, tmp_path):
+            pass
+    assert ids(tmp_path) == ["before", "between"]
+    on_disk, in_memory = History.open(tmp_path).result(), engine.history()
+    assert len(on_disk.to_dataframe("steps")) == len(in_memory.to_dataframe("steps")) > 0
+
+
 KILLED = """
 import sys, time, workbench
 from tests.toy import Toy

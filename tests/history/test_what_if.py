@@ -3,6 +3,7 @@
 import json
 import threading
 import time
+from collections import Counter
 from datetime import datetime
 
 import pytest
@@ -15,6 +16,7 @@ from tests.simulation.machines import toy_machine
 from workbench import WorkbenchError
 from workbench.cli import app
 from workbench.engine.history.writer import recording_to_disk
+from workbench.lab.history.query import History
 
 
 def record(engine, **load):
@@ -51,6 +53,29 @@ def test_in_overload_it_says_that_only_more_hardware_helps(toy_engine):
     assert "Simulated (calibrated)" in answer._repr_html_()
 
 
+@pytest.mark.slow
+def test_a_small_kv_pool_is_replayed_as_it_was_and_a_larger_one_is_advised():
+    profile = {"stages": {"generation": {"engine": {"max_running_requests": 1}}}}
+    with workbench.Engine("qwen3-tts", device="sim:L4", profile=profile, threaded=False) as engine:
+        result, worst = record(engine, requests=8, concurrency=8)
+    assert result.explain(worst).main_cause == "memory"
+    summary = result.what_if(worst).summary
+    assert "KV pool would have cut" in summary or "max_running_requests" in summary
+
+
+@pytest.mark.slow
+def test_an_overload_in_which_every_caller_left_is_replayed_and_counted_alike():
+    with workbench.Engine("piper", device="cpu", dtype="float32") as engine:
+        put_load(engine, prompts=[TEXT * 3], requests=64, concurrency=64, hang_up=1, timeout_s=0.7)
+        result, troubles = (
+            engine.history(),
+            Counter(s.trouble for s in History.of(engine).find(limit=99)),
+        )
+    assert result.figures["failed"] == troubles["failed"] > 0
+    table = result.to_dataframe()
+    assert result.what_if(table.id[table.wait_s.idxmax()]).trials
+
+
 def test_a_replay_that_does_not_reproduce_the_wait_claims_nothing(toy_engine):
     with toy_engine(toy_machine(slower=5)) as engine:
         result, worst = record(engine, requests=6, rate=8)
@@ -79,7 +104,7 @@ def test_a_real_minute_is_replayed_with_costs_from_its_own_steps():
         table = (result := engine.history()).to_dataframe()
     answer = result.what_if(table.id[table.wait_s.idxmax()])
     assert answer.basis == "calibrated"
-    assert "the policy " in answer.summary
+    assert "would have cut its wait" in answer.summary
 
 
 def ask(*arguments):

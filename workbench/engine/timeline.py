@@ -141,7 +141,8 @@ class Timeline:
             underrun_s += max(0.0, at_s - dry_at_s)
             dry_at_s = max(dry_at_s, at_s) + audio_s
         trouble: Trouble = ""
-        if self.outcome == "failed":
+        has_given_up = self.outcome == "hung up" and not chunks and start_s > TARGET_S
+        if self.outcome == "failed" or (self.has_listener and has_given_up):
             trouble = "failed"
         elif self.has_listener and underrun_s > SMOOTH_UNDERRUN_S:
             trouble = "stuttered"

@@ -38,13 +38,14 @@ def fit_model(
         samples.add(run)
     phases = [*Phase] if description.text else [Phase.CONDITIONING, Phase.GENERATION]
     too_few = [phase for phase in phases if len(samples.steps[phase]) < _LEAST_STEPS]
-    if too_few or not (samples.texts and samples.gaps):
+    needs_texts = not runs[0].is_history  # in an overload, all of its callers may have left
+    if too_few or not samples.gaps or (needs_texts and not samples.texts):
         raise WorkbenchError(
             f"There are too few {too_few[0] if too_few else 'finished'} steps to learn from. "
-            "Give a run in which more requests finish."
+            "It needs a stretch in which more requests finish."
         )
     pace: dict[str, float] = {}
-    if description.text:
+    if description.text and samples.texts:
         generated, heard = (samples.units[phase] for phase in (Phase.GENERATION, Phase.VOCODER))
         is_trimmed = not footprint.limits[Phase.GENERATION].is_divisible
         pace = _fit_pace(samples.texts, has_segments=not description.passages)
@@ -58,7 +59,9 @@ def fit_model(
         steps={phase: _fit(samples.steps[phase]) for phase in phases},
         between_steps=_fit(samples.gaps),
         text_s=round(fmean(samples.text_s or [0]), 6),
-        request_s=round(max(0, median(samples.opening_s or [0]) + median(samples.reading_s)), 6),
+        request_s=round(
+            max(0, sum(median(s or [0]) for s in (samples.opening_s, samples.reading_s))), 6
+        ),
         graphed=graphed,
     )
 
@@ -112,7 +115,7 @@ class _StepSamples:
         streamed = {r.serial for r in run.requests if r.text_s}
         left_out = streamed if self.description.passages else ()
         usable = (r for r in (*run.warm_up, *run.requests) if r.serial not in left_out)
-        self._requests = {r.serial: r for r in usable if r.chunks}
+        self._requests = {r.serial: r for r in usable if r.chunks or run.is_history}
         self._context: dict[int, int] = {}  # of each request that has taken a step
         self._generating: set[int] = set()
         self._segments: dict[int | None, list[int]] = defaultdict(list)
@@ -188,7 +191,7 @@ class _StepSamples:
         for serial, units, audio_s, *_ in step["rows"]:
             request = self._requests[serial]
             has_output = audio_s or (step["writes"] and phase is Phase.GENERATION)
-            if has_output and serial not in self._heard:
+            if has_output and request.chunks and serial not in self._heard:
                 self._heard.add(serial)
                 self.reading_s.append(request.chunks[0][0] - step["end_s"])
             if request.outcome == "finished":

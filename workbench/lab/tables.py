@@ -130,7 +130,7 @@ def caveats(run: Run) -> Iterator[str]:
         yield str(caveat)
     for error, count in figures["errors"].items():
         yield f"{count} failed: {error}"
-    if count := figures.get("other_requests"):
+    if not run.is_history and (count := figures.get("other_requests")):
         yield f"{counted(count, 'other request')} used the engine meanwhile."
     if count := figures.get("waited_for_memory"):
         yield f"{counted(count, 'request')} waited for memory."

@@ -63,6 +63,7 @@ class Recorder:
         self._refusals = count(-1, -1)
         self.began, self.forgot_until = self.now, -math.inf  # in seconds since 1970
         self.writer: DiskWriter | None = None
+        self._written_s = -math.inf  # when its last writer left
         self._recorded_s = table.clock()  # where the next block starts
         table.listen(self._record, self._end_all)
 
@@ -70,6 +71,19 @@ class Recorder:
         """The engine's settings and hardware, or None if the engine has gone."""
         describe = self._describe_setup()
         return describe() if describe else None
+
+    def set_writer(self, writer: DiskWriter | None) -> None:
+        """A new writer also gets all in memory that no earlier one had."""
+        with self.table.lock:
+            self.close_block()
+            self.writer = writer
+            if writer is None:
+                self._written_s = self.table.clock()
+                return
+            ended = (t for t in self._ended.values() if t.until_s(0.0) > self._written_s)
+            blocks = (block for block in self._blocks if block.end_s > self._written_s)
+            for each in (*ended, *self._running.values(), *blocks):
+                writer.add(each)
 
     # What the journal says.
 
@@ -237,9 +251,6 @@ class Recorder:
             return next(
                 (t.serial for t in reversed(self._ended.values()) if t.id == request_id), None
             )
-
-    def running(self) -> list[Timeline]:
-        return list(self._running.values())
 
     def timelines(self) -> list[Timeline]:
         """Those of running requests are copies. An ended one can only gain reads."""

@@ -86,11 +86,9 @@ class _Writer:
         self._session, self._setup = 0, recorder.setup() or {}
         self._retry_s = self._tidy_s = self._keep_until_s = -math.inf
         self._watched: dict[int, _Watched] = {}
-        self._blocks: deque[Block] = deque(maxlen=_WAITING_BLOCKS)
+        self._blocks: deque[Block] = deque()
         self._new: deque[Timeline] = deque(maxlen=4 * KEPT_REQUESTS)
-        with recorder.table.lock:
-            recorder.writer = self
-            self._new.extend(recorder.running())
+        recorder.set_writer(self)
         self._thread = threading.Thread(target=self._serve, name="workbench-history", daemon=True)
         self._thread.start()
 
@@ -102,10 +100,8 @@ class _Writer:
             self._new.append(new)
 
     def close(self) -> None:
+        self._recorder.set_writer(None)
         self._is_closing.set()
-        with self._recorder.table.lock:
-            self._recorder.close_block()
-            self._recorder.writer = None
         if self._thread is not threading.current_thread():  # the garbage collector may call this
             self._thread.join(10)
 
@@ -121,6 +117,8 @@ class _Writer:
         """Write what has changed. False if the disk does not have it."""
         with self._lock:
             requests = self._take_changes(is_urgent)
+            while self.problem and len(self._blocks) > _WAITING_BLOCKS:
+                self._blocks.popleft()
             if time.monotonic() < self._retry_s:
                 return False
             try:

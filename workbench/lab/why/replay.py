@@ -16,8 +16,9 @@ from workbench.models.catalog import CATALOG
 from workbench.simulation.cards import find_card
 from workbench.simulation.device import SimulatedDevice, find_simulated
 
+LIMITS = {"stages": {}, "continuous_batch_sizes": (), "models": {}}  # with their defaults
 # The other settings name files, or say nothing to a simulation.
-_SETTINGS = ("model", "dtype", "policy", "memory", "max_requests", "chunks", "models")
+_SETTINGS = ("model", "dtype", "policy", "memory", "max_requests", "chunks", *LIMITS)
 _TIMEOUT_S = 600
 
 
@@ -30,6 +31,7 @@ class Replayer:
         self.settings: dict[str, Any] = {k: run.settings[k] for k in _SETTINGS if k in run.settings}
         self.replicas = count if isinstance(count := run.settings.get("replicas"), int) else 1
         self._requests, self._tracker = requests, tracker
+        self.has_kv_pool = False  # known after the first replay
         models = {each.model or str(self.settings.get("model")) for each in requests}
         self.settings["model"] = requests[0].model or self.settings.get("model")
         self.device = _own_device(run, models) if device is None else _given_device(device)
@@ -50,6 +52,7 @@ class Replayer:
             replicas=replicas if replicas > 1 else None,
             threaded=False,
         ) as engine:
+            self.has_kv_pool = any(each.kv for each in engine.snapshot().models.values())
             target = EngineTarget(engine)
             run = run_load(target, load, self._tracker, keeps_audio=False, keeps_frames=False)
         if run.is_cancelled:

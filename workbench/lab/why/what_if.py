@@ -15,13 +15,14 @@ from workbench.lab.run import Run
 from workbench.lab.scoring import percentiles
 from workbench.lab.tables import ResultTable
 from workbench.lab.why.explanation import explain
-from workbench.lab.why.replay import Replayer
+from workbench.lab.why.replay import LIMITS, Replayer
 from workbench.planning.settings import ChunkSettings
 from workbench.scheduler.playback import SMOOTH_UNDERRUN_S
 from workbench.scheduler.policies import POLICIES
 
 _BEFORE_S, _AFTER_S = 45.0, 15.0  # of its longest wait
 _MOST_REQUESTS, _MOST_REPLICAS = 3000, 64
+_POOL_SEQUENCES = (128, 512)
 _GAIN, _LEAST_GAIN_S = 0.3, 0.05  # a change helps if it cuts the wait by this share, and this much
 _HARM = 0.02  # of the other listeners, who may be served worse by it
 _ENOUGH = 2.0  # a setting that leaves this many times the wait that replicas do is not enough
@@ -112,7 +113,7 @@ def what_if(
     return WhatIf(f"{where}, {_conclude(trials, request)}", replayer.device.basis, trials)
 
 
-def _changes(settings: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+def _changes(settings: dict[str, Any], has_kv_pool: bool) -> Iterator[tuple[str, dict[str, Any]]]:
     for name in POLICIES.built_in:
         if name != settings.get("policy"):
             yield f"the policy {name}", {"policy": name}
@@ -126,8 +127,11 @@ def _changes(settings: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
         yield name, {"chunks": chunks.model_dump() | {key: value}}
     if settings.get("memory") is not None:
         yield "no limit on memory", {"memory": None}
-    if settings.get("models"):
-        yield "the default batch sizes and KV pool", {"models": {}}
+    if any(map(settings.get, LIMITS)):
+        yield "the default batch sizes and KV pool", LIMITS
+    for count in _POOL_SEQUENCES if has_kv_pool else ():
+        stages = {"generation": {"engine": {"max_running_requests": count}}}
+        yield f"max_running_requests: {count}", LIMITS | {"stages": stages}
     if settings.get("max_requests"):
         yield "the default max_requests", {"max_requests": None}
 
@@ -147,7 +151,7 @@ def _trials(
 
     replicas = replayer.replicas
     yield (before := trial("as it was", "none", replayer.replay({}, replicas)))
-    for name, changes in _changes(replayer.settings):
+    for name, changes in _changes(replayer.settings, replayer.has_kv_pool):
         try:
             yield trial(name, "setting", replayer.replay(changes, replicas))
         except DoesNotFitError:
