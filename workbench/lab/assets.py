@@ -10,6 +10,7 @@ STATIC = files("workbench") / "ui" / "static"
 PLOTLY = files("plotly") / "package_data" / "plotly.min.js"
 _IMPORT = re.compile(r'(?<=from ")\./([\w.-]+\.js)(?=")')
 _UNESCAPED = " !$'()*+,/:;=>?@[]^`{|}"  # safe in a URL, a quoted string and an HTML attribute
+_INCLUDE = re.compile(r"<!-- ([\w-]+\.html) -->")
 
 
 @cache
@@ -21,6 +22,11 @@ def read_module(name: str) -> str:
 def module_url(name: str) -> str:
     """Not base64, which would grow by a third at each level of imports."""
     return f"data:text/javascript,{quote(read_module(name), _UNESCAPED)}"
+
+
+def read_markup(name: str) -> str:
+    """An HTML file, with each comment that names another replaced by that one."""
+    return _INCLUDE.sub(lambda match: read_markup(match[1]), (STATIC / name).read_text("utf-8"))
 
 
 def read_styles(*names: str) -> str:

@@ -14,7 +14,7 @@ from starlette.middleware.gzip import GZipMiddleware
 from starlette.routing import Mount, Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from workbench.lab.assets import PLOTLY, STATIC, read_styles
+from workbench.lab.assets import PLOTLY, STATIC, read_markup, read_styles
 
 # Later ones override earlier ones.
 _STYLES = (
@@ -41,7 +41,7 @@ STATIC_PATHS = re.compile(
 def make_blocks() -> gr.Blocks:
     blocks: gr.Blocks = gr.Blocks(title="TTS Workbench", analytics_enabled=False, fill_width=True)
     with blocks:
-        markup = (_STATIC / "page.html").read_text(encoding="utf-8")
+        markup = read_markup("page.html")
         gr.HTML(markup, js_on_load=_LOADER, apply_default_css=False, elem_id="workbench")
     return blocks
 

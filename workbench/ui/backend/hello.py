@@ -10,8 +10,8 @@ from workbench.lab.experiments import EXPERIMENTS, SCORED_S
 from workbench.models.catalog import CATALOG
 from workbench.scheduler.playback import SMOOTH_UNDERRUN_S
 from workbench.simulation.cards import CARDS
-from workbench.ui.backend.messages import MAX_CLIP_BYTES
 from workbench.ui.backend.shared_state import SharedPageState
+from workbench.ui.backend.voice_messages import MAX_CLIP_BYTES
 from workbench.ui.zerogpu.service import ZeroGpuService
 
 

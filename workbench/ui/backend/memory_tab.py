@@ -24,7 +24,8 @@ from workbench.server.service import Service
 from workbench.simulation.cards import CARDS, find_card
 from workbench.simulation.device import SimulatedDevice
 from workbench.text.files import decode_text
-from workbench.ui.backend.messages import ExportProfile, PlanMemory, UploadedFile
+from workbench.ui.backend.messages import ExportProfile, PlanMemory
+from workbench.ui.backend.page_model import UploadedFile
 from workbench.voicebank.bank import VoiceBank
 
 _PLAIN_NAME = re.compile(r"\w[\w.-]*")

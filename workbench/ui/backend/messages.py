@@ -2,31 +2,28 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Base64Bytes, BaseModel, ConfigDict, Field, FiniteFloat, TypeAdapter
+from pydantic import Field, FiniteFloat, TypeAdapter
 
 from workbench.defaults import TARGET_S
 from workbench.lab.crowd import MAX_SIMULATED_LISTENERS
 from workbench.server.parsing import parse_json
 from workbench.simulation.cards import CARDS
 from workbench.simulation.estimates import Outlook
+from workbench.ui.backend.page_model import PageModel, UploadedFile
+from workbench.ui.backend.voice_messages import VoiceMessage
 
-MAX_CLIP_BYTES = 12_000_000  # as base64, it must fit in one WebSocket message of 16 MiB
 _LAST_EPOCH_S = 2**33
 _Epoch = Annotated[float, Field(ge=0, le=_LAST_EPOCH_S)]  # seconds since 1970
 
 
-class _PageModel(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-
-class ChatContext(_PageModel):
+class ChatContext(PageModel):
     """The conversation before a question."""
 
     system: str | None = None
     history: list[dict[str, str]] = []
 
 
-class StartSpeech(_PageModel):
+class StartSpeech(PageModel):
     """Start an utterance in place of the last. Without `text`, `AddText` messages follow.
 
     With `chat`, the text is a question, and the language model's answer is spoken.
@@ -46,29 +43,29 @@ class StartSpeech(_PageModel):
     rush: bool = False  # the whole crowd starts its requests just before this one
 
 
-class AddText(_PageModel):
+class AddText(PageModel):
     type: Literal["text"]
     text: str
     last: bool = False
 
 
-class Identify(_PageModel):
+class Identify(PageModel):
     """The browser's secret, which identifies the voices that it has saved."""
 
     type: Literal["identify"]
     token: Annotated[str, Field(min_length=32, max_length=128)]
 
 
-class StopSpeech(_PageModel):
+class StopSpeech(PageModel):
     type: Literal["stop"]
 
 
-class SetCrowd(_PageModel):
+class SetCrowd(PageModel):
     type: Literal["crowd"]
     size: Annotated[int, Field(ge=0, le=MAX_SIMULATED_LISTENERS)]
 
 
-class Simulate(_PageModel):
+class Simulate(PageModel):
     """Start a simulation for this page, in place of its last."""
 
     type: Literal["simulate"]
@@ -81,11 +78,11 @@ class Simulate(_PageModel):
     setup: Literal[0, 1] = 0  # of the experiment
 
 
-class StopSimulating(_PageModel):
+class StopSimulating(PageModel):
     type: Literal["simulate stop"]
 
 
-class StartSizing(_PageModel):
+class StartSizing(PageModel):
     """The arguments of `workbench.size`, which checks their ranges."""
 
     type: Literal["size"]
@@ -97,18 +94,13 @@ class StartSizing(_PageModel):
     price: Annotated[list[FiniteFloat], Field(max_length=len(CARDS))] | None = None
 
 
-class CancelSizing(_PageModel):
+class CancelSizing(PageModel):
     type: Literal["size cancel"]
 
 
-class SetPolicy(_PageModel):
+class SetPolicy(PageModel):
     type: Literal["policy"]
     name: str
-
-
-class UploadedFile(_PageModel):
-    name: Annotated[str, Field(max_length=300)]
-    data: Base64Bytes
 
 
 class OpenFile(UploadedFile):
@@ -117,38 +109,12 @@ class OpenFile(UploadedFile):
     type: Literal["file"]
 
 
-class UploadedClip(UploadedFile):
-    transcript: str = ""
-
-
-class SaveVoice(_PageModel):
-    type: Literal["save"]
-    model: str
-    name: str
-    source: str | UploadedClip  # a recipe, or a clip to clone
-    description: str = ""
-    overwrite: bool = False
-
-
-class RestoreVoice(_PageModel):
-    """Bring back the voice that a save replaced."""
-
-    type: Literal["restore"]
-    model: str
-    name: str
-
-
-class ListVoices(_PageModel):
-    type: Literal["voices"]
-    model: str
-
-
-class SetBudget(_PageModel):
+class SetBudget(PageModel):
     type: Literal["budget"]
     bytes: int | None  # None gives back the budget that the server started with
 
 
-class PlanMemory(_PageModel):
+class PlanMemory(PageModel):
     """The Memory tab's fields. An empty one means the default, whatever the profile says."""
 
     type: Literal["plan"]
@@ -161,19 +127,19 @@ class PlanMemory(_PageModel):
     streams: Annotated[int, Field(ge=1, le=10**6)] | None = None
 
 
-class ExportProfile(_PageModel):
+class ExportProfile(PageModel):
     type: Literal["export"]
     model: str
     voice: str
 
 
-class LabServer(_PageModel):
+class LabServer(PageModel):
     url: str
     model: str | None = None
     api_key: str | None = None
 
 
-class LabStart(_PageModel):
+class LabStart(PageModel):
     type: Literal["lab start"]
     task: Literal["bench", "capacity", "compare"]
     model: str
@@ -185,11 +151,11 @@ class LabStart(_PageModel):
     tune: bool = False
 
 
-class LabCancel(_PageModel):
+class LabCancel(PageModel):
     type: Literal["lab cancel"]
 
 
-class LabListen(_PageModel):
+class LabListen(PageModel):
     type: Literal["lab listen"]
 
 
@@ -201,18 +167,18 @@ class LabOpen(UploadedFile):
     last: bool = True
 
 
-class LabExport(_PageModel):
+class LabExport(PageModel):
     type: Literal["lab export"]
     suffix: Literal[".wbrun", ".html", ".csv", ".trace.json", ".yaml"]
 
 
-class Question(_PageModel):
+class Question(PageModel):
     """Its one reply is an "answer" with the same `number`, unless it is cancelled first."""
 
     number: Annotated[int, Field(ge=0, lt=2**53)]
 
 
-class CancelQuestion(_PageModel):
+class CancelQuestion(PageModel):
     type: Literal["question cancel"]
     number: int
 
@@ -261,7 +227,6 @@ class SaveHistory(AboutTime):
 
 OwnersQuestion = HistoryOverview | FindRequests | OpenHistory | SaveHistory
 QuestionMessage = AboutRequest | ListOwnRequests | OwnersQuestion
-VoiceMessage = ListVoices | SaveVoice | RestoreVoice
 LabMessage = LabStart | LabCancel | LabListen | LabOpen | LabExport
 PageMessage = (
     StartSpeech

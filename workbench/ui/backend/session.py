@@ -22,6 +22,7 @@ from workbench.ui.backend.shared_state import SharedPageState
 from workbench.ui.backend.simulation import PageSimulation
 from workbench.ui.backend.sizing_job import SizingJob
 from workbench.ui.backend.utterance import PageUtterance
+from workbench.ui.backend.voice_messages import VoiceMessage
 from workbench.ui.backend.voices_tab import VoicesTab
 from workbench.ui.owner import owners_only
 
@@ -144,7 +145,7 @@ class PageSession:
             self._acquire_control()
         engine, crowd = self._live.engine, self._live.crowd
         match message:
-            case _ if isinstance(message, messages.VoiceMessage):
+            case _ if isinstance(message, VoiceMessage):
                 await self._voices.handle(message)
             case _ if isinstance(message, messages.LabMessage):
                 await self._lab.handle(message)

@@ -19,8 +19,8 @@ from workbench.models.contract import Model
 from workbench.server.aliases import VOICE_ALIASES
 from workbench.server.errors import refusing_if_out_of_handles
 from workbench.ui.backend.job_queue import JobQueue
-from workbench.ui.backend.messages import ListVoices, RestoreVoice, SaveVoice, VoiceMessage
 from workbench.ui.backend.shared_state import SharedPageState
+from workbench.ui.backend.voice_messages import ListVoices, RestoreVoice, SaveVoice, VoiceMessage
 from workbench.voicebank import store
 from workbench.voicebank.folder import cannot_replace
 
