@@ -20,7 +20,7 @@ class ChatContext(PageModel):
     """The conversation before a question."""
 
     system: str | None = None
-    history: list[dict[str, str]] = []
+    history: list[dict[str, str]] = Field(default_factory=list)
 
 
 class StartSpeech(PageModel):
@@ -35,7 +35,7 @@ class StartSpeech(PageModel):
     voice: str
     speed: float | None = None
     instructions: str | None = None
-    family_options: dict[str, bool | int | float | str] = {}
+    family_options: dict[str, bool | int | float | str] = Field(default_factory=dict)
     chat: ChatContext | None = None
     text: str | None = None
     normalize: bool = True
@@ -143,9 +143,9 @@ class LabStart(PageModel):
     type: Literal["lab start"]
     task: Literal["bench", "capacity", "compare"]
     model: str
-    load: dict[str, Any] = {}  # the arguments of a `Load`
+    load: dict[str, Any] = Field(default_factory=dict)  # the arguments of a `Load`
     prompts: UploadedFile | None = None
-    contenders: list[str] = []
+    contenders: list[str] = Field(default_factory=list)
     server: LabServer | None = None
     target_s: float = TARGET_S
     tune: bool = False

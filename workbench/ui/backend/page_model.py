@@ -12,5 +12,3 @@ class PageModel(BaseModel):
 class UploadedFile(PageModel):
     name: Annotated[str, Field(max_length=300)]
     data: Base64Bytes
-
-
