@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from workbench.version import VERSION
 
 if TYPE_CHECKING:
-    from workbench import plugins
+    from workbench import components, plugins
     from workbench.audio.chunk import AudioChunk, WordTime
     from workbench.engine.answer import Answer
     from workbench.engine.engine import Engine
@@ -48,6 +48,7 @@ __all__ = [
     "calibrate",
     "capacity",
     "compare",
+    "components",
     "create_app",
     "from_function",
     "launch",
@@ -88,8 +89,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
-    if name == "plugins":
-        return import_module("workbench.plugins")
+    if name in ("components", "plugins"):
+        return import_module(f"workbench.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'workbench' has no attribute {name!r}")
     if "IPython" in sys.modules:

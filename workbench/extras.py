@@ -4,7 +4,12 @@ Messages name the dependency itself, because this project's name is not ours on 
 read it from the package's metadata, since a Space runs the source without installing it.
 """
 
-EXTRAS = {"listen": "transformers>=5,<6", "ray": "ray>=2.61,<3", "vllm": "vllm>=0.32,<0.33"}
+EXTRAS = {
+    "listen": "transformers>=5,<6",
+    "mcp": "gradio[mcp]>=6.34,<7",
+    "ray": "ray>=2.61,<3",
+    "vllm": "vllm>=0.32,<0.33",
+}
 
 
 def install_command(extra: str) -> str:

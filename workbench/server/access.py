@@ -14,6 +14,7 @@ from workbench.server.origin import EVERY_ADDRESS, LOOPBACK, is_loopback, parse_
 
 _log = logging.getLogger(__name__)
 _COOKIE_S = 30 * 24 * 3600
+_FRAMED = "SameSite=None; Secure; Partitioned"
 
 
 class Access:
@@ -87,8 +88,15 @@ class SecretCookie:
         response.headers.append("set-cookie", f"{name}={common}; SameSite=Lax")
         # A frame on another site, such as a notebook's or a Space's, keeps only this second kind.
         # Browsers accept it over HTTPS, and from a loopback address.
-        framed = f"{name}-framed={common}; SameSite=None; Secure; Partitioned"
+        framed = f"{name}-framed={common}; {_FRAMED}"
         response.headers.append("set-cookie", framed)
+
+    def clear_on(self, response: Response, connection: HTTPConnection) -> None:
+        """Expire both kinds, under whatever names the browser has sent them."""
+        for name, value in connection.cookies.items():
+            if is_same_secret(value, self.value):
+                kind = _FRAMED if name.endswith("-framed") else "SameSite=Lax"
+                response.headers.append("set-cookie", f"{name}=; Max-Age=0; HttpOnly; {kind}")
 
 
 def is_same_secret(given: str, wanted: str) -> bool:

@@ -31,7 +31,9 @@ async def encode_stream(
     yield encoder.finish(), None
 
 
-async def encode_file(speech: SpeechLike, name: StreamFormat, max_s: float) -> AsyncIterator[bytes]:
+async def encode_file(
+    speech: SpeechLike, name: StreamFormat, max_s: float, how_to_stream: str = "Set stream_audio"
+) -> AsyncIterator[bytes]:
     """Yield a complete file in parts. Unlike a stream's, its header has the length."""
     with tempfile.SpooledTemporaryFile(_PART_BYTES) as file:
         encoder = client_encoder(cast(BinaryIO, file), name, speech.sample_rate)
@@ -40,7 +42,7 @@ async def encode_file(speech: SpeechLike, name: StreamFormat, max_s: float) -> A
             if (audio_s := audio_s + chunk.duration_s) > max_s:
                 raise WorkbenchError(
                     f"An utterance that is not streamed has at most {max_s / 60:.0f} minutes of "
-                    "audio. Set stream_audio, or send the text in parts."
+                    f"audio. {how_to_stream}, or send the text in parts."
                 )
             await asyncio.get_running_loop().run_in_executor(_codecs, encoder.add, chunk.samples)
         _check_not_aborted(speech)

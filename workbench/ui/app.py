@@ -20,6 +20,9 @@ from workbench.server.background import BackgroundServer
 from workbench.server.history_options import HistoryOptions
 from workbench.server.service import Service, check_engine
 from workbench.ui import page
+from workbench.ui.api.audio_files import AudioFiles
+from workbench.ui.api.endpoints import add_endpoints
+from workbench.ui.api.routes import HAS_MCP, api_routes
 from workbench.ui.backend.routes import backend_router
 from workbench.ui.backend.shared_state import SharedPageState
 from workbench.ui.owner import Owner, OwnerLink
@@ -103,7 +106,7 @@ def launch(
     with ExitStack() as cleanup:
         listener = cleanup.enter_context(listen(host := host.strip("[]"), port))
         access.listen_on(host)
-        blocks = page.make_blocks()
+        blocks = page.make_blocks(has_key=access.key is not None)
         if space.is_zero_gpu():
             run_on_gpu = space.connect(blocks)
             service: Service = ZeroGpuService(engine, access, metrics, recording, run_on_gpu)
@@ -113,8 +116,10 @@ def launch(
         api = build_app(service, page.STATIC_PATHS)
         shared = cleanup.enter_context(closing(SharedPageState(service)))
         api.include_router(backend_router(shared, owner))
-        api.add_middleware(OwnerLink, owner)
-        page.add_routes(api, blocks)
+        api.add_middleware(OwnerLink, owner, access.key)
+        files = cleanup.enter_context(closing(AudioFiles()))
+        endpoints = add_endpoints(blocks, shared, files)
+        api.routes.extend(api_routes(page.add_routes(api, blocks, HAS_MCP), endpoints, files))
         server = BackgroundServer(api, host, listener)
         cleanup.callback(server.close)
         # ZeroGPU reads our port from here, to close the sockets that its forked worker inherits.

@@ -10,7 +10,7 @@ from fastapi.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from workbench.errors import WorkbenchError
-from workbench.server.access import SecretCookie, is_same_secret
+from workbench.server.access import ApiKey, SecretCookie, is_same_secret
 from workbench.server.origin import is_same_origin
 
 TOKEN_VARIABLE = "WORKBENCH_OWNER_TOKEN"
@@ -51,20 +51,38 @@ class Owner:
             self.cookie.set_on(response, f"workbench-owner-{zlib.crc32(place.encode()):08x}")
         return response
 
+    def sign_out(self, request: HTTPConnection, key: ApiKey | None) -> Response:
+        """Redirect to the page, without the owner's cookie or the key's."""
+        response = RedirectResponse("./", 303, {"cache-control": "no-store"})
+        self.cookie.clear_on(response, request)
+        if key:
+            key.cookie.clear_on(response, request)
+        return response
+
     def _has_token(self, connection: HTTPConnection) -> bool:
         given = connection.query_params.get("token", "")
         return is_same_secret(given, self.token) or is_same_secret(given, self.notebook_token)
 
 
 class OwnerLink:
-    """Middleware that answers the owner's link. It runs before the API key is checked."""
+    """Middleware that answers the owner's link and signs out. It runs before the key is checked."""
 
-    def __init__(self, app: ASGIApp, owner: Owner) -> None:
-        self._app, self._owner = app, owner
+    def __init__(self, app: ASGIApp, owner: Owner, key: ApiKey | None) -> None:
+        self._app, self._owner, self._key = app, owner, key
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         is_page = scope.get("method") in ("GET", "HEAD") and scope["path"] == "/"
         if is_page and "token" in (request := HTTPConnection(scope)).query_params:
             await self._owner.exchange_token(request)(scope, receive, send)
+        elif _is_sign_out(scope):
+            await self._owner.sign_out(HTTPConnection(scope), self._key)(scope, receive, send)
         else:
             await self._app(scope, receive, send)
+
+
+def _is_sign_out(scope: Scope) -> bool:
+    # Not beside the page's other routes: a cookie is cleared only from the folder that set it.
+    if (scope.get("method"), scope["path"]) != ("POST", "/sign-out"):
+        return False
+    # No other site may sign a visitor out.
+    return HTTPConnection(scope).headers.get("sec-fetch-site", "same-origin") == "same-origin"

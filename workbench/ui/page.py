@@ -11,7 +11,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.datastructures import MutableHeaders
 from starlette.middleware import Middleware
 from starlette.middleware.gzip import GZipMiddleware
-from starlette.routing import Mount, Route
+from starlette.routing import BaseRoute, Mount, Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from workbench.lab.assets import PLOTLY, STATIC, read_markup, read_styles
@@ -19,17 +19,17 @@ from workbench.lab.assets import PLOTLY, STATIC, read_markup, read_styles
 # Later ones override earlier ones.
 _STYLES = (
     *("theme", "page", "speaker", "live-view", "bank", "planner", "lab"),
-    *("simulation", "history", "narrow"),
+    *("simulation", "history", "connection", "narrow"),
 )
 _STATIC = Path(str(STATIC))
 _LOADER = """
 const root = window.gradio_config.root.replace(/\\/?$/, "/");
-import(`${root}workbench/static/page.js`).then((page) => page.start(element));
+import(`${root}workbench/static/page.js`).then((page) => page.start(element, props));
 """
 _SET_ROOT = b"""<script>
 Object.assign(gradio_config, { root: new URL(".", location).href.slice(0, -1), space_id: null });
 </script>"""
-# Gradio gets only the routes that the page needs. Its others take uploads, paths and URLs.
+# Gradio gets only these routes and those of `api/routes.py`. Others take uploads, paths and URLs.
 _GRADIO_FOLDERS = ("assets", "static", "svelte")
 _GRADIO_FILES = ("theme.css", "favicon.ico", "manifest.json", "robots.txt")
 STATIC_PATHS = re.compile(
@@ -38,39 +38,46 @@ STATIC_PATHS = re.compile(
 )
 
 
-def make_blocks() -> gr.Blocks:
+def make_blocks(has_key: bool) -> gr.Blocks:
     blocks: gr.Blocks = gr.Blocks(title="TTS Workbench", analytics_enabled=False, fill_width=True)
     with blocks:
         markup = read_markup("page.html")
-        gr.HTML(markup, js_on_load=_LOADER, apply_default_css=False, elem_id="workbench")
+        gr.HTML(
+            markup, js_on_load=_LOADER, apply_default_css=False, elem_id="workbench", hasKey=has_key
+        )
     return blocks
 
 
-def add_routes(app: FastAPI, blocks: gr.Blocks) -> None:
-    # This app gets no lifespan events, so Gradio's queue never starts. The page does not use it.
+def add_routes(app: FastAPI, blocks: gr.Blocks, has_mcp: bool) -> FastAPI:
+    """Return Gradio's app. Its lifespan starts Gradio's queue, which the page does not use."""
     gradio = gr.mount_gradio_app(
         FastAPI(),
         blocks,
         "/",
         theme=gr.themes.Base(font=["system-ui", "sans-serif"], font_mono=["monospace"]),
         favicon_path=str(_STATIC / "icon.svg"),
-        footer_links=[],
+        footer_links=["api"],
+        run_history=False,
         ssr_mode=False,
-        mcp_server=False,
+        mcp_server=has_mcp,
     )
     paths = [*(f"{name}/{{file:path}}" for name in _GRADIO_FOLDERS), *_GRADIO_FILES]
     app.routes.extend(
         Route(f"/{p}", gradio, methods=["GET"]) for p in (*paths, "config", "config/")
     )
     app.routes.append(Route("/", _IndexPage(gradio), methods=["GET"]))
+    app.routes.extend(file_routes("/workbench"))
+    return gradio
+
+
+def file_routes(prefix: str) -> list[BaseRoute]:
+    """The modules of the page and the components, and plotly.js."""
     mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say otherwise
     gzip = [Middleware(GZipMiddleware, compresslevel=3)]
-    app.routes.extend(
-        [
-            Route("/workbench/plotly.min.js", lambda _: FileResponse(str(PLOTLY)), middleware=gzip),
-            Mount("/workbench/static", StaticFiles(directory=_STATIC), middleware=gzip),
-        ]
-    )
+    return [
+        Route(f"{prefix}/plotly.min.js", lambda _: FileResponse(str(PLOTLY)), middleware=gzip),
+        Mount(f"{prefix}/static", StaticFiles(directory=_STATIC), middleware=gzip),
+    ]
 
 
 class _IndexPage:

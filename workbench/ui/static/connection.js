@@ -1,18 +1,26 @@
 // The page's one connection. JSON messages are events by their `type`; binary ones are `audio`.
+// `refused` says why the server will not have the page, and `closed` follows it.
 import { isServed, openHttpSocket, openSocket } from "./transports.js";
 
 const RETRY_MS = 1000;
+const ONCE = { once: true };
 const TOKEN = "workbench-visitor";
 
 export class Connection {
   #listeners = new Map();
   #token = visitorToken();
   #send = null;
+  #prepare;
 
   /** Whether it runs over plain HTTP, because no WebSocket got through. */
   isFallback = false;
 
-  constructor(url) {
+  /** Whether the server wants a key or a login that this browser no longer has. */
+  isSignedOut = false;
+
+  /** `prepare` is awaited before each attempt but the first. */
+  constructor(url, prepare = () => {}) {
+    this.#prepare = prepare;
     this.#keepOpen(url);
   }
 
@@ -33,6 +41,7 @@ export class Connection {
   /** Tries a WebSocket first each time, so that a restart does not leave the page on HTTP. */
   async #keepOpen(url) {
     for (;;) {
+      this.isSignedOut = false;
       for (const open of [openSocket, openHttpSocket]) {
         this.isFallback = open === openHttpSocket;
         await open(url, (data, send) => this.#receive(data, send));
@@ -40,14 +49,22 @@ export class Connection {
       }
       this.#send = null;
       this.#emit({ type: "closed" });
+      // Trying again cannot help, unless the visitor has been away to sign in from another tab.
+      if (this.isSignedOut) await new Promise((resolve) => addEventListener("focus", resolve, ONCE));
       // Poll /health, not the socket: browsers delay a WebSocket more after each failure.
       do await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
       while (!(await isServed(new URL("../health", url))));
+      await this.#prepare();
     }
   }
 
   #receive(data, send) {
-    if (send && !this.isOpen) {
+    if (!this.isOpen) {
+      const first = JSON.parse(data);
+      if (first.type !== "hello") {
+        this.isSignedOut = Boolean(first.isSignedOut);
+        return this.#emit({ ...first, type: "refused" });
+      }
       this.#send = send;
       this.send({ type: "identify", token: this.#token });
     }

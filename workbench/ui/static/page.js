@@ -1,7 +1,9 @@
 // The page: connects the controls, the socket, the player and the live view.
 import { BankTab } from "./bank.js";
 import { Connection } from "./connection.js";
+import { wireConnectionNotice } from "./connection-notice.js";
 import { wireBudget, wireCrowd, wireOwnerNote, wirePolicy } from "./controls.js";
+import { make } from "./dom.js";
 import { Experiments } from "./experiments.js";
 import { acceptFiles } from "./files.js";
 import { Hardware } from "./hardware.js";
@@ -16,12 +18,14 @@ import { Speaker } from "./speaker.js";
 import { wireTabs } from "./tabs.js";
 import { wireZeroGpu } from "./zero-gpu.js";
 
-export async function start(root) {
+export async function start(root, { hasKey }) {
   const ui = Object.fromEntries(
     [...root.querySelectorAll("[data-ref]")].map((element) => [element.dataset.ref, element]),
   );
   const plotly = await loadPlotly(new URL("../plotly.min.js", import.meta.url));
   const connection = new Connection(liveUrl());
+  wireConnectionNotice(root.querySelector(".wb"), connection);
+  addLinks(root.querySelector(".wb-running"), hasKey);
   const questions = new Questions((message) => connection.send(message));
   connection.on("answer", (reply) => questions.receive(reply));
   connection.on("closed", () => questions.failAll("The connection was lost."));
@@ -81,9 +85,24 @@ export async function start(root) {
   });
   connection.on("frame", (frame) => hardware.isCurrent(frame) && view.add(frame));
   connection.on("closed", () => {
-    ui.machine.textContent = "reconnecting…";
+    ui.machine.textContent = connection.isSignedOut ? "signed out" : "reconnecting…";
     ui.machine.classList.remove("live");
   });
+}
+
+function addLinks(parent, hasKey) {
+  const link = (name, onclick) => make("button", { type: "button", onclick }, name);
+  // Gradio's footer is hidden, so that the page fits the window.
+  const links = [link("Use via API", () => document.querySelector("footer .show-api").click())];
+  if (hasKey) links.push(link("Sign out", signOut));
+  parent.append(make("nav", { className: "wb-links" }, ...links));
+}
+
+/** What the visitor typed goes too, since the next person at this tab must not find it. */
+function signOut() {
+  const action = new URL("../../sign-out", import.meta.url);
+  addEventListener("pagehide", () => sessionStorage.clear());
+  document.body.appendChild(make("form", { method: "post", action, hidden: true })).submit();
 }
 
 /** A notebook's frame may get no cookies, so it has the owner's token in its fragment. */

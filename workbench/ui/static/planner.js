@@ -2,8 +2,10 @@
 import { badge, basisOf } from "./basis.js";
 import { download, make, showBytes } from "./dom.js";
 import { onChosen, upload } from "./files.js";
+import { keep, recall, remember } from "./stored.js";
 
 const MAX_PROFILE_BYTES = 400_000;
+const FIELDS = ["planMemory", "planDevice", "planFraction", "planStreams"];
 const COLOURS = {
   conditioning: "conditioning",
   generation: "generation",
@@ -23,6 +25,7 @@ export class MemoryTab {
   #file = null;
   #isNewProfile = false; // true until the profile's settings are in the fields
   #isEdited = false; // since the last plan was asked for
+  #isAsking = false;
   #serial = 0; // identifies the fields' current values
   #plan = null;
   #loaded = "";
@@ -31,16 +34,17 @@ export class MemoryTab {
     this.#ui = ui;
     this.#connection = connection;
     connection.on("hello", ({ models }) => {
-      if (ui.planModel.length) return;
-      ui.planModel.append(...models.map(({ name }) => new Option(name)));
-      ui.planModel.value = "qwen3-tts";
+      if (!ui.planModel.length) this.#fill(models);
+      if (ui.planResult.hidden && ui.planForm.checkVisibility()) this.ask();
     });
+    connection.on("closed", () => this.#isAsking && this.#refuse("Waiting for the server…"));
     for (const type of ["plan", "not planned"]) connection.on(type, (reply) => this.#take(reply));
     connection.on("profile", ({ text, note }) => {
       ui.exportNote.textContent = note;
       download("profile.yaml", text);
     });
     connection.on("frame", (frame) => this.#list(frame.models, basisOf(frame)));
+    for (const name of FIELDS) keep(name, ui[name]);
     ui.planForm.addEventListener("submit", (event) => {
       event.preventDefault();
       this.ask();
@@ -50,7 +54,10 @@ export class MemoryTab {
       this.#clear("");
     });
     ui.planForm.addEventListener("change", ({ target }) => {
-      if (target === ui.planModel) this.#isNewProfile = !target.value;
+      if (target === ui.planModel) {
+        this.#isNewProfile = !target.value;
+        remember("planModel", target.value);
+      }
       // A field also reports its change when a click on a download takes the focus from it.
       if (this.#isEdited && target !== ui.profileFile && ui.planForm.checkValidity()) this.ask();
     });
@@ -65,10 +72,27 @@ export class MemoryTab {
     });
   }
 
+  #fill(models) {
+    const [select, kept, file] = [this.#ui.planModel, recall("planModel"), recall("planProfile")];
+    select.append(...models.map(({ name }) => new Option(name)));
+    if (file) this.#offer(file);
+    select.value = [...select.options].some(({ value }) => value === kept) ? kept : "qwen3-tts";
+  }
+
+  /** A profile is the choice with no value. */
+  #offer(file) {
+    const select = this.#ui.planModel;
+    this.#file = file;
+    select.querySelector("[value='']")?.remove();
+    select.prepend(new Option(file.name, "", true, true));
+  }
+
   ask() {
     const { planModel, planMemory, planDevice, planFraction, planStreams } = this.#ui;
+    if (!planModel.length) return; // the first greeting asks
     this.#isEdited = false;
     this.#clear("Planning…");
+    this.#isAsking = true;
     this.#connection.send({
       type: "plan",
       serial: this.#serial,
@@ -87,9 +111,9 @@ export class MemoryTab {
     if (!select.checkVisibility()) return false;
     upload(file, 0, MAX_PROFILE_BYTES + 8).then(
       (content) => {
-        this.#file = content;
-        select.querySelector("[value='']")?.remove();
-        select.prepend(new Option(file.name, "", true, true));
+        this.#offer(content);
+        remember("planProfile", content);
+        remember("planModel", "");
         this.#isNewProfile = true;
         this.ask();
       },
@@ -101,18 +125,21 @@ export class MemoryTab {
   /** A plan and its downloads are shown only while the fields are those that it was made for. */
   #clear(message) {
     this.#serial += 1;
+    this.#isAsking = false;
     Object.assign(this.#ui.verdict, { textContent: message, className: "wb-verdict" });
     this.#ui.planResult.hidden = true;
   }
 
   #take(reply) {
     if ((reply.serial ?? this.#serial) !== this.#serial) return;
+    this.#isAsking = false;
     if (reply.fields?.device) {
       const { planMemory, planDevice, planFraction } = this.#ui;
       planMemory.value = reply.fields.memory ?? planMemory.value;
       planDevice.value = reply.fields.device;
       planFraction.value = reply.fields.mem_fraction_static ?? "";
       this.#isNewProfile = false;
+      for (const name of FIELDS) remember(name, this.#ui[name].value);
     }
     if (reply.type === "plan") this.#show(reply);
     else this.#refuse(reply.message);

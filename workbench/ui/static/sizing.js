@@ -3,8 +3,10 @@ import { badge } from "./basis.js";
 import { download, make, makeTable } from "./dom.js";
 import { readLook } from "./plots.js";
 import { drawSizing } from "./result-charts.js";
+import { keep, recall, remember } from "./stored.js";
 
 const FIRST = { model: "qwen3-tts", cards: ["L4"] };
+const LOST = "The connection was lost.";
 
 export class SizingForm {
   #ui;
@@ -19,14 +21,25 @@ export class SizingForm {
     this.#plotly = plotly;
     const whileWorking = (type, handle) =>
       connection.on(type, (message) => ui.sizeCancel.disabled || handle(message));
-    connection.on("hello", (hello) => this.#cards.length || this.#fill(hello));
-    whileWorking("closed", () => this.#say(false, "The connection was lost.", true));
+    connection.on("hello", (hello) => {
+      if (!this.#cards.length) this.#fill(hello);
+      if (ui.sizeStatus.textContent === LOST) this.#say(false, "It was cut off. Estimate again.");
+    });
+    whileWorking("closed", () => this.#say(false, LOST, true));
     whileWorking("not sized", ({ message }) => this.#say(false, message, true));
-    whileWorking("sized", (sizing) => this.#show(sizing));
+    whileWorking("sized", (sizing) => {
+      remember("sizing", sizing);
+      this.#show(sizing);
+      ui.sizeResult.scrollIntoView({ block: "nearest" });
+    });
     whileWorking("sizing progress", ({ share, note }) => {
       this.#say(true, note);
       ui.sizeProgress.value = share;
     });
+    for (const name of ["listeners", "target_ms", "speech"]) {
+      keep(`size.${name}`, ui.sizeForm.elements[name]);
+    }
+    ui.sizeForm.addEventListener("input", () => ui.sizeCancel.disabled && this.#say(false, ""));
     ui.sizeForm.addEventListener("submit", (event) => {
       event.preventDefault();
       this.#start();
@@ -41,13 +54,17 @@ export class SizingForm {
     const select = this.#ui.sizeForm.elements.model;
     select.append(...models.filter((m) => m.can_simulate).map(({ name }) => new Option(name)));
     select.value = FIRST.model;
+    keep("size.model", select);
     this.#cards = cards.map((name) => {
       const box = make("input", { type: "checkbox", checked: FIRST.cards.includes(name) });
       const price = make("input", { type: "number", min: 0, step: "any" });
       Object.assign(price, { placeholder: "price/hour", ariaLabel: `Price an hour of ${name}` });
       this.#ui.sizeCards.append(make("div", {}, make("label", {}, box, name), price));
+      keep(`size.card.${name}`, box);
+      keep(`size.price.${name}`, price);
       return { name, box, price };
     });
+    if (recall("sizing")) this.#show(recall("sizing"));
   }
 
   #start() {
@@ -57,6 +74,7 @@ export class SizingForm {
       .filter(({ price }) => price.value)
       .map(({ price }) => price.valueAsNumber);
     this.#ui.sizeResult.hidden = true;
+    remember("sizing", undefined);
     this.#ui.sizeProgress.removeAttribute("value");
     this.#say(true, "Starting…");
     this.#connection.send({
@@ -103,6 +121,5 @@ export class SizingForm {
       if (size.width) drawSizing(this.#plotly, plot, sizing, readLook(frame), size);
     });
     this.#resizing.observe(frame);
-    root.scrollIntoView({ block: "nearest" });
   }
 }

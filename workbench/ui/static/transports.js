@@ -3,6 +3,12 @@
 const GREETING_MS = 4000; // some proxies take a WebSocket, and then pass nothing on
 const SILENCE_MS = 30_000; // frames never stop, so silence means that the server is gone
 const POST_CHARS = 1 << 20;
+// By status. The server's own words are for programs, and a proxy's may be a whole page.
+const REFUSALS = {
+  401: "You are signed out, or the server's key has changed.",
+  403: "The server does not accept this page's address. Its owner may need to set up its proxy.",
+  429: "The server is too busy for another page. This one will connect when there is room.",
+};
 
 /** If the server is down, a proxy answers with a status of 500 or more. */
 export function isServed(url) {
@@ -39,8 +45,8 @@ export async function openHttpSocket(url, receive) {
   try {
     const reply = await post(url);
     if (!reply.ok) {
-      const { error } = await reply.json();
-      return receive(JSON.stringify({ type: "error", message: error.message }));
+      const message = REFUSALS[reply.status];
+      return message && receive(JSON.stringify({ message, isSignedOut: reply.status === 401 }));
     }
     const line = new URL(`${url.pathname}/${reply.headers.get("x-line")}`, url);
     const send = inOrder(async (body) => {

@@ -1,0 +1,1 @@
+"""The live view and the player, inside another Gradio app."""
