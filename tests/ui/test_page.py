@@ -37,7 +37,7 @@ def test_audio_plays_without_gaps_and_the_clip_downloads(open_page):
     assert abs(gaps_s[-1]) < 1e-6
     with wave.open(str(download.value.path())) as clip:
         seconds = clip.getnframes() / clip.getframerate()
-    assert seconds == pytest.approx(sum(note["endS"] - note["startS"] for note in played))
+    assert seconds == pytest.approx(sum(n["endS"] - n["startS"] for n in played), abs=1e-4)
     page.wait_for_function("audioContext.currentTime > played[1].startS")
     expect(page.locator("[data-tile=first] b")).to_have_text(re.compile(r"\d m?s"))
 

@@ -70,7 +70,9 @@ def try_later(problem: str, after_s: float) -> QueueFullError:
 
 def out_of_handles() -> QueueFullError:
     """A shortage of file handles is temporary, so it is a 429 and not a 500."""
-    return QueueFullError("The server has too many connections and files open. Try again soon.")
+    return QueueFullError(
+        "The server has too many connections and files open. Try again soon, when some have closed."
+    )
 
 
 @contextmanager

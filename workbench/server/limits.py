@@ -66,11 +66,15 @@ class TokenBucket:
     def left(self) -> float:
         return self.size - self._used_now()
 
+    def wait_s(self, amount: float) -> float:
+        """How long it is until that much is left."""
+        return max(0.0, amount - self.left) / self.size * PERIOD_S
+
     def check(self, amount: float) -> None:
-        if (lacking := amount - self.left) > 0:
+        if amount > self.left:
             raise try_later(
                 f"{self._holder} has {self.size:,.0f} {self._unit} in {PERIOD_S / 60:.0f} minutes.",
-                lacking / self.size * PERIOD_S,
+                self.wait_s(amount),
             )
 
     def spend(self, amount: float) -> None:
@@ -90,7 +94,8 @@ class ConcurrencyLimit:
     def holding(self) -> Iterator[None]:
         if self._taken >= self._limit:
             raise QueueFullError(
-                f"{self._holder} has {self._limit:.0f} {self._unit} at once. Let one end first."
+                f"{self._holder} has {self._limit:.0f} {self._unit} at once. "
+                "Try again when one has ended."
             )
         self._taken += 1
         try:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from workbench.errors import QueueFullError
 from workbench.server.errors import try_later
 from workbench.server.limits import TokenBucket
 from workbench.ui.backend.shared_state import SharedPageState
@@ -19,6 +20,12 @@ class _Hold:
     started_s: float
     previous_policy: str
     timer: asyncio.TimerHandle
+
+
+def out_of_time(seconds: TokenBucket) -> QueueFullError:
+    """What to tell a visitor whose hold has timed out, and is released."""
+    problem = "Your time with the crowd and the lab is up, and the settings are back."
+    return try_later(problem, max(1.0, seconds.wait_s(min(_MIN_HOLD_S, seconds.size))))
 
 
 class ControlLock:
@@ -38,6 +45,9 @@ class ControlLock:
                 "Another visitor has the crowd and the lab. You can still speak, and watch.",
                 max(1.0, self._hold.timer.when() - loop.time()),
             )
+
+    def is_free(self, holder: object) -> bool:
+        return self._hold is None or self._hold.holder is holder
 
     def release(self, holder: object) -> None:
         """Remove the crowd, and restore the policy."""

@@ -10,7 +10,7 @@ from workbench.server.parsing import parse_json
 from workbench.simulation.cards import CARDS
 from workbench.simulation.estimates import Outlook
 from workbench.ui.backend.page_model import PageModel, UploadedFile
-from workbench.ui.backend.voice_messages import VoiceMessage
+from workbench.ui.backend.voice_messages import UploadedClip, VoiceMessage
 
 _LAST_EPOCH_S = 2**33
 _Epoch = Annotated[float, Field(ge=0, le=_LAST_EPOCH_S)]  # seconds since 1970
@@ -32,12 +32,13 @@ class StartSpeech(PageModel):
     type: Literal["speak"]
     utterance: Annotated[int, Field(ge=0, lt=2**32)]  # labels every reply, audio included
     model: str
-    voice: str
+    voice: str | UploadedClip
     speed: float | None = None
     instructions: str | None = None
     family_options: dict[str, bool | int | float | str] = Field(default_factory=dict)
     chat: ChatContext | None = None
     text: str | None = None
+    num_chars: Annotated[int, Field(ge=0, lt=2**32)] = 0  # that are known to follow as `AddText`
     normalize: bool = True
     pronunciations: Annotated[str, Field(max_length=100_000)] = ""  # as in a dictionary file
     rush: bool = False  # the whole crowd starts its requests just before this one
@@ -172,6 +173,13 @@ class LabExport(PageModel):
     suffix: Literal[".wbrun", ".html", ".csv", ".trace.json", ".yaml"]
 
 
+class LabRecall(PageModel):
+    """Asks for a result that the server has kept, by the secret that came with it."""
+
+    type: Literal["lab recall"]
+    key: Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
+
+
 class Question(PageModel):
     """Its one reply is an "answer" with the same `number`, unless it is cancelled first."""
 
@@ -227,7 +235,7 @@ class SaveHistory(AboutTime):
 
 OwnersQuestion = HistoryOverview | FindRequests | OpenHistory | SaveHistory
 QuestionMessage = AboutRequest | ListOwnRequests | OwnersQuestion
-LabMessage = LabStart | LabCancel | LabListen | LabOpen | LabExport
+LabMessage = LabStart | LabCancel | LabListen | LabOpen | LabExport | LabRecall
 PageMessage = (
     StartSpeech
     | AddText

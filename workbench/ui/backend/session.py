@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from fastapi import WebSocket, WebSocketDisconnect
@@ -12,11 +13,12 @@ from workbench.errors import QueueFullError, WorkbenchError, unknown_name
 from workbench.server.sockets import next_message
 from workbench.text.files import decode_text
 from workbench.ui.backend import messages
-from workbench.ui.backend.control_lock import ControlLock
+from workbench.ui.backend.control_lock import ControlLock, out_of_time
 from workbench.ui.backend.hello import hello
 from workbench.ui.backend.history_tab import HistoryTab
 from workbench.ui.backend.lab_tab import LabTab
 from workbench.ui.backend.memory_tab import answer_export, answer_plan
+from workbench.ui.backend.page_socket import PageSocket
 from workbench.ui.backend.questions import PageQuestions
 from workbench.ui.backend.shared_state import SharedPageState
 from workbench.ui.backend.simulation import PageSimulation
@@ -37,6 +39,7 @@ class PageSession:
         socket: WebSocket,
         is_owner: bool,
     ) -> None:
+        socket = PageSocket(socket, is_owner)
         self._shared, self._service = shared, shared.service
         self._control_lock, self._socket, self._is_owner = control_lock, socket, is_owner
         self._quota = self._service.quota(socket)
@@ -49,6 +52,7 @@ class PageSession:
         self._history = HistoryTab(shared)
         self._questions = PageQuestions(shared, socket, self._history, is_owner)
         self._notice: str | None = None  # sent after the next frame
+        self._refusal: str | None = None  # of control, while the lab or another visitor has it
 
     @property
     def _live(self) -> PageSimulation | SharedPageState:
@@ -81,14 +85,29 @@ class PageSession:
 
     def _acquire_control(self) -> None:
         def time_out() -> None:
-            self._notice = "Your time with the crowd and the lab is up, and the settings are back."
             self._release_control()
+            self._notice = str(out_of_time(self._quota.control_s))
 
         if self._simulation:  # it is this page's alone
             return
-        self._shared.check_lab_idle()
-        if self._control_lock:
-            self._control_lock.acquire(self, self._quota.control_s, time_out)
+        with self._noting_refusal():
+            self._shared.check_lab_idle()
+            if self._control_lock:
+                self._control_lock.acquire(self, self._quota.control_s, time_out)
+
+    @contextmanager
+    def _noting_refusal(self) -> Iterator[None]:
+        """If the block fails because control is taken, the page is told once it is free."""
+        try:
+            yield
+        except WorkbenchError as error:
+            self._refusal = str(error) if self._is_control_taken else None
+            raise
+
+    @property
+    def _is_control_taken(self) -> bool:
+        lock = self._control_lock
+        return bool(self._shared.lab_job or (lock and not lock.is_free(self)))
 
     def _release_control(self) -> None:
         self._lab.cancel()
@@ -111,6 +130,9 @@ class PageSession:
                 if notice := self._notice:
                     self._notice = None
                     await self._socket.send_json({"type": "error", "message": notice})
+                if (refusal := self._refusal) and not self._is_control_taken:
+                    self._refusal = None
+                    await self._socket.send_json({"type": "lifted", "message": refusal})
 
     async def _handle(self, raw: str | bytes) -> None:
         message = None
@@ -123,6 +145,8 @@ class PageSession:
             reply: dict[str, object] = {"type": "error", "message": str(error)}
             if isinstance(message, messages.StartSpeech):
                 reply["utterance"] = message.utterance
+            elif isinstance(message, messages.AddText) and self._utterance:
+                reply |= {"utterance": self._utterance.number, "is_text_cut": True}
             elif isinstance(message, messages.PlanMemory):
                 reply["type"] = "not planned"
             elif isinstance(message, messages.LabMessage):
@@ -193,7 +217,8 @@ class PageSession:
             case messages.SetBudget():
                 if not self._is_owner:
                     raise owners_only("set the memory budget")
-                self._shared.check_lab_idle()
+                with self._noting_refusal():
+                    self._shared.check_lab_idle()
                 await in_thread(partial(self._shared.set_budget, message.bytes))
             case messages.PlanMemory():
                 plan = await in_thread(partial(answer_plan, message, self._service))

@@ -17,7 +17,7 @@ from workbench.engine.aio import asking, in_thread
 from workbench.engine.answer import Answer
 from workbench.engine.engine import Engine
 from workbench.engine.failures import as_failure
-from workbench.errors import WorkbenchError
+from workbench.errors import QueueFullError, WorkbenchError
 from workbench.server.errors import describe
 from workbench.server.family_options import check_family_options
 from workbench.server.service import SpeechLike
@@ -26,10 +26,12 @@ from workbench.text.dictionary_files import parse_pronunciations
 from workbench.ui.backend.messages import StartSpeech
 from workbench.ui.backend.shared_state import SharedPageState
 from workbench.ui.backend.stand_in import speaking_for
+from workbench.ui.backend.voice_messages import BAKE_CHARS, UploadedClip
 from workbench.ui.zerogpu.tokens import ticket_sender
 
 _MAX_LEAD_S = 20.0  # audio sent ahead of its playing time
 _ANSWER_CHARS = 1000  # what an answer costs a visitor
+_SENTENCE_CHARS = 100  # the least that it is worth waiting to speak
 
 
 class PageUtterance:
@@ -49,10 +51,9 @@ class PageUtterance:
         self._on_request = on_request
         self._service, self._socket, self._number = shared.service, socket, message.utterance
         self._engine, self._voice_engine = engine, shared.voice_engine
-        self._text = SocketText(quota := self._service.quota(socket))
-        if message.chat:
-            quota.check_length(len(message.text or ""))
-            quota.charge(len(message.text or "") + _ANSWER_CHARS)
+        self._quota, self._expected_chars = self._service.quota(socket), message.num_chars
+        self._text = SocketText(self._quota)
+        self._admit(message)
         if message.text is not None or message.chat:
             self._text.close()
         self._reported = (0, 0)
@@ -62,11 +63,30 @@ class PageUtterance:
         self._task = asyncio.create_task(self._run(message))
         self._task.add_done_callback(lambda _: self._release())
 
+    @property
+    def number(self) -> int:
+        return self._number
+
+    def _admit(self, message: StartSpeech) -> None:
+        """Refuse at once a text that would run into a limit midway, and charge for any extras."""
+        num_chars = len(message.text or "") or message.num_chars
+        extra_chars = _ANSWER_CHARS + num_chars if message.chat else 0
+        if isinstance(message.voice, UploadedClip):
+            if self._engine.simulated:
+                raise WorkbenchError("A simulated server cannot clone. Choose real hardware.")
+            extra_chars += BAKE_CHARS
+        self._quota.check_length(num_chars)
+        self._quota.chars.check(extra_chars if message.chat else extra_chars + num_chars)
+        self._quota.charge(extra_chars)
+
     def add_text(self, text: str, last: bool) -> None:
+        """If a limit refuses it, the text ends there, and what has come so far is still spoken."""
         try:
             self._text.add(text)
-        except WorkbenchError:  # what has come so far is still spoken
+        except WorkbenchError as error:
             self._text.close()
+            if isinstance(error, QueueFullError):  # give the wait for a text, not for one token
+                self._quota.chars.check(max(self._expected_chars, len(text), _SENTENCE_CHARS))
             raise
         if last:
             self._text.close()
@@ -91,6 +111,8 @@ class PageUtterance:
         options = message.model_dump(
             include={"model", "voice", "speed", "normalize", "instructions"}
         )
+        if isinstance(message.voice, UploadedClip):
+            options["voice"] = message.voice.as_clip()
         is_simulated = self._engine.simulated is not None
         ticket_sender.set(lambda ticket: self._send("gpu ticket", ticket=ticket))
         with suppress(WebSocketDisconnect):  # the socket closed during a send
@@ -113,8 +135,7 @@ class PageUtterance:
                         stack.callback(self._answering.cancel)
                     speaking: AbstractAsyncContextManager[SpeechLike]
                     if is_simulated:
-                        quota = self._service.quota(self._socket)
-                        speaking = speaking_for(self._engine, real, quota, text, options)
+                        speaking = speaking_for(self._engine, real, self._quota, text, options)
                     else:
                         speaking = self._service.speaking(self._socket, text, options)
                     self._speech = await stack.enter_async_context(speaking)

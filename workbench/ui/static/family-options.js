@@ -1,5 +1,6 @@
 // Controls for the options that the chosen model's family declares for itself.
 import { make } from "./dom.js";
+import { keep } from "./stored.js";
 
 const INPUTS = {
   bool: { type: "checkbox" },
@@ -16,7 +17,7 @@ export class FamilyOptions {
     this.#root = root;
   }
 
-  /** The controls keep their values for as long as the declarations stay the same. */
+  /** An option keeps its value across a reload, and while another model is chosen. */
   show(options) {
     if (JSON.stringify(options) === this.#declared) return;
     this.#declared = JSON.stringify(options);
@@ -37,6 +38,7 @@ function control({ name, type, label, description, default: initial }) {
   const input = make("input", { ...INPUTS[type], name });
   if (type === "bool") input.defaultChecked = initial;
   else input.placeholder = initial;
+  keep(`option.${name}.${type}.${initial}`, input);
   const parts = type === "bool" ? [input, label] : [label, input];
   return make("label", { title: description }, ...parts);
 }

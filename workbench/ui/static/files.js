@@ -35,7 +35,7 @@ export function acceptFiles(root, ui, connection, say, takeOther) {
   });
   connection.on("file", ({ name, text }) => {
     if (!text.trim()) return say(`${name} is empty.`, true);
-    ui.text.value = text;
+    ui.text.dispatchEvent(new CustomEvent("fileopen", { detail: text }));
     say(`Opened ${name}.`);
   });
 

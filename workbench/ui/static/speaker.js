@@ -1,8 +1,13 @@
 // The visitor's own speech, from Speak to the finished clip.
 import { Chat } from "./chat.js";
+import { showClip } from "./clip.js";
+import { pauseClips } from "./dom.js";
+import { Drafts } from "./drafts.js";
 import { Player } from "./player.js";
-import { sendTokens, sendTyping } from "./sources.js";
-import { TokenStrip } from "./tokens.js";
+import { Status } from "./status.js";
+import { keep, recall, remember } from "./stored.js";
+import { sendTokens, TokenStrip } from "./tokens.js";
+import { Typing } from "./typing.js";
 
 const REDRAW_MS = 50;
 const SAMPLE = "This is how the voice sounds."; // for a preview or a rush, if the box is empty
@@ -12,48 +17,226 @@ export class Speaker {
   #connection;
   #picker;
   #hardware;
+  #status;
   #strip;
+  #typing;
+  #drafts;
   #chat;
-  #languageModel;
+  #languageModel = "The language model";
   #player = new Player();
   #maxChars = Infinity;
   #count = 0;
   #current = null;
 
-  /** The serial number of the visitor's latest request, which the live view marks. */
+  /** The serial number of the visitor's latest request, or null if the engine never took it. */
   serial = null;
-  /** The serial number of the language model's latest answer to the visitor. */
+  /** The serial number of the language model's answer in that request, if it had one. */
   answerSerial = null;
+  /** Whether that request was a rush. */
+  isRush = false;
 
   constructor(ui, connection, picker, hardware) {
     this.#hardware = hardware;
     this.#ui = ui;
     this.#connection = connection;
     this.#picker = picker;
+    this.#status = new Status(ui.status);
     this.#strip = new TokenStrip(ui.strip);
-    this.#chat = new Chat(ui);
-    this.#wireControls();
+    this.#typing = new Typing(ui.text, () => this.#speakTyped());
+    this.#drafts = new Drafts(ui, () => this.#typing.skipAll());
+    this.#chat = new Chat(ui, this.#drafts, () => this.#current?.isAsked && this.#stop(""));
+    this.#wireChoices();
+    this.#wireActions();
+    this.#wireReplies();
+    this.#wireConnection();
+  }
 
+  /** The serial number of the request that is being listened to, if any. */
+  get hearing() {
+    return this.#current?.serial;
+  }
+
+  get bufferedS() {
+    return this.#player.bufferedS;
+  }
+
+  /**
+   * Speaks the box. A `voice` is a name, a recipe or a clip, to be heard in place of the chosen one.
+   * With `onError`, a failure is also shown where the speech was asked for.
+   */
+  speak({ rush = false, voice = null, onError = null } = {}) {
+    const { text, question } = this.#drafts;
+    if (rush || voice) this.#start("whole", text.trim() ? text : SAMPLE, { rush, voice, onError });
+    else if (this.#mode !== "ask") this.#start(this.#mode, text, { onError, rewinds: true });
+    else if (question.trim()) this.#start("ask", question, { onError });
+    else this.say("The question is empty. Type one first.", true);
+  }
+
+  say(message, isError = false) {
+    this.#status.say(message, isError);
+  }
+
+  /** Typed words wait for the speech before them to be heard. */
+  #speakTyped() {
+    if (!this.#current && this.#typing.hasWords) this.#start("typing", "");
+  }
+
+  #start(mode, text, { rush = false, voice = null, onError = null, rewinds = false } = {}) {
+    const ui = this.#ui;
+    this.#finish();
+    this.serial = this.answerSerial = null;
+    this.isRush = rush;
+    const numChars = [...text].length;
+    const refusal = this.#hardware.refusal(Boolean(voice)) || this.#lengthRefusal(numChars);
+    if (refusal) {
+      this.#typing.dropWords();
+      onError?.(refusal);
+      return this.say(refusal, true);
+    }
+    this.#player.prepare();
+    this.#strip.reset();
+    pauseClips();
+    ui.clip.hidden = true;
+    ui.stop.disabled = false;
+
+    const isAsked = mode === "ask";
+    const hint = mode === "typing" ? "Type on. Enter ends the text." : "";
+    const timer = setInterval(() => this.#follow(), REDRAW_MS);
+    const offsets = { received: 0, committed: 0, heard: 0 };
+    this.#current = { ...offsets, words: [], isAsked, hint, timer, onError };
+    this.say("Preparing…");
+    const isWhole = mode === "whole" || isAsked;
+    this.#connection.send({
+      type: "speak",
+      utterance: ++this.#count,
+      ...this.#picker.choice,
+      ...(voice && { voice: typeof voice === "string" ? voice.toWellFormed() : voice }),
+      text: isWhole ? text.toWellFormed() : null,
+      num_chars: isWhole ? 0 : numChars,
+      chat: isAsked ? this.#chat.context : null,
+      normalize: ui.normalize.checked,
+      pronunciations: ui.pronunciations.value.toWellFormed(),
+      rush,
+    });
+
+    const send = (piece, last) => {
+      this.#strip.add(piece);
+      this.#connection.send({ type: "text", text: piece.toWellFormed(), last });
+    };
+    if (isAsked) {
+      this.#chat.startTurn(text.toWellFormed());
+    } else if (mode === "whole") {
+      this.#strip.add(text);
+    } else if (mode === "tokens") {
+      this.#current.stopText = sendTokens(text, () => Number(ui.rate.value), send);
+    } else {
+      if (rewinds) {
+        this.#typing.rewind();
+        this.#focusEnd();
+      }
+      this.#current.stopText = this.#typing.sendTo(send);
+    }
+  }
+
+  #lengthRefusal(numChars) {
+    if (numChars <= this.#maxChars) return "";
+    const [most, has] = [this.#maxChars, numChars].map((count) => count.toLocaleString("en"));
+    return `The page speaks at most ${most} characters at a time, and this has ${has}. Shorten it.`;
+  }
+
+  get #mode() {
+    return this.#ui.mode.querySelector(":checked").value;
+  }
+
+  #wireChoices() {
+    const ui = this.#ui;
+    for (const name of ["rate", "speed"]) {
+      ui[name].addEventListener("input", () => {
+        ui[`${name}Value`].textContent = ui[name].value;
+      });
+    }
+    for (const name of ["rate", "speed", "normalize", "pronunciations", "instructions"]) {
+      keep(`speech.${name}`, ui[name]);
+    }
+    const showWords = (isShown) => {
+      ui.pronunciations.hidden = !isShown;
+      ui.showWords.ariaExpanded = String(isShown);
+      remember("speech.showWords", isShown);
+    };
+    showWords(recall("speech.showWords") ?? false);
+    ui.showWords.addEventListener("click", () => showWords(ui.pronunciations.hidden));
+
+    for (const radio of ui.mode.elements) {
+      if (radio.value === recall("speech.mode")) radio.checked = true;
+    }
+    this.#showMode();
+    ui.mode.addEventListener("change", () => {
+      remember("speech.mode", this.#mode);
+      this.#showMode();
+      if (this.#current) this.#current.hint = "";
+      if (this.#mode === "typing") this.#focusEnd();
+      if (this.#status.isCountingDown) return;
+      const hints = {
+        ask: `${this.#languageModel} answers. Enter asks.`,
+        typing: "New words are spoken as you type. Enter ends the text.",
+      };
+      this.say(hints[this.#mode] ?? "");
+    });
+  }
+
+  #showMode() {
+    const mode = this.#mode;
+    this.#ui.rate.disabled = mode !== "tokens";
+    this.#typing.turn(mode === "typing");
+    this.#drafts.show(mode === "ask" ? "question" : "text");
+    this.#chat.show(mode === "ask");
+  }
+
+  #focusEnd() {
+    const { text } = this.#ui;
+    text.focus();
+    text.setSelectionRange(text.value.length, text.value.length);
+  }
+
+  #wireActions() {
+    const ui = this.#ui;
+    ui.speak.addEventListener("click", () => this.speak());
+    ui.stop.addEventListener("click", () => this.#stop("Stopped."));
+    document.addEventListener("play", () => this.#current && this.#stop(), true);
+    ui.text.addEventListener("keydown", (event) => {
+      if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+      if (this.#mode === "ask" || (this.#mode !== "typing" && (event.ctrlKey || event.metaKey))) {
+        event.preventDefault();
+        ui.speak.click();
+      }
+    });
+    // An error is about what the box held, so it goes with any change. Capturing runs this first.
+    const box = ui.text.closest("section");
+    const clear = () => this.#status.isCountingDown || this.#status.clearError();
+    box.addEventListener("input", clear, true);
+    ui.offerDownload.addEventListener("click", clear, true);
+    ui.undoOpen.addEventListener("click", () => this.#status.isCountingDown || this.say(""));
+  }
+
+  #wireReplies() {
     const on = (type, handle) =>
-      connection.on(type, (message) => {
+      this.#connection.on(type, (message) => {
         if (this.#current && message.utterance === this.#count) handle(message, this.#current);
       });
     on("started", ({ serial, sample_rate }, current) => {
       this.serial = current.serial = serial;
       this.#player.prepare(sample_rate);
-      if (current.downloading) picker.refresh();
-      this.say(current.hint);
+      if (!this.#status.error) this.say(current.hint);
     });
     on("answering", ({ serial }) => {
       this.answerSerial = serial;
     });
-    on("written", ({ text }, current) => {
-      current.answer += text;
+    on("written", ({ text }) => {
+      this.#chat.addToAnswer(text);
       this.#strip.add(text);
     });
     on("answered", ({ reason }, current) => {
-      current.isCutShort = reason === "length";
-      this.#remember(current);
+      current.isAnswerCut = reason === "length";
     });
     on("audio", ({ samples }) => this.#player.add(samples));
     on("progress", ({ received, committed }, current) => {
@@ -62,20 +245,31 @@ export class Speaker {
     on("words", ({ words }, current) => current.words.push(...words));
     on("ended", ({ reason, warnings, subtitles }, current) => {
       current.ended = true;
-      if (current.isCutShort) warnings.push("The answer reached its limit of tokens.");
+      if (current.isAnswerCut) warnings.push("The answer reached its limit of tokens.");
       if (reason === "length") warnings.push("The voice ran on past its text, and was cut off.");
-      this.say(warnings.join(" "));
-      this.#offerClip(subtitles);
+      if (!this.#status.error) this.say(warnings.join(" "));
+      this.#offerClip({ subtitles, isWhole: !current.isTextCut });
     });
-    on("error", ({ message }) => this.#fail(message));
+    on("error", ({ message, is_text_cut }, current) => {
+      if (!is_text_cut) return this.#fail(message);
+      current.isTextCut = true; // what the server already has is still spoken
+      current.stopText?.();
+      this.say(message, true);
+    });
+  }
+
+  #wireConnection() {
+    const [ui, connection] = [this.#ui, this.#connection];
     connection.on("error", ({ utterance, message }) => utterance ?? this.say(message, true));
+    connection.on("lifted", ({ message }) => this.#status.error === message && this.say(""));
     connection.on("hello", ({ max_chars, language_model }) => {
       this.#maxChars = max_chars;
       this.#languageModel = language_model;
       this.serial = this.answerSerial = null;
+      this.#status.clearError();
     });
-    hardware.onChange((problem) => {
-      this.#finish();
+    this.#hardware.onChange((problem) => {
+      this.#stop();
       this.serial = this.answerSerial = null;
       this.say(problem, Boolean(problem));
     });
@@ -88,119 +282,6 @@ export class Speaker {
     });
   }
 
-  /** The serial number of the request that is being listened to, if any. */
-  get hearing() {
-    return this.#current?.serial;
-  }
-
-  get bufferedS() {
-    return this.#player.bufferedS;
-  }
-
-  /** With `onError`, a failure is also shown where the speech was asked for. */
-  speak({ rush = false, voice = null, onError = null } = {}) {
-    const ui = this.#ui;
-    const refusal = this.#hardware.refusal(Boolean(voice));
-    if (refusal) {
-      onError?.(refusal);
-      return this.say(refusal, true);
-    }
-    const mode = rush || voice ? "whole" : this.#mode;
-    const isAsked = mode === "ask";
-    const text = (ui.text.value || (mode === this.#mode ? "" : SAMPLE)).toWellFormed();
-    this.#finish();
-    if ([...text].length > this.#maxChars) {
-      const limit = this.#maxChars.toLocaleString("en");
-      this.say(`The page speaks at most ${limit} characters. Use \`workbench say --file\`.`, true);
-      return;
-    }
-    this.#player.prepare();
-    this.#strip.reset();
-    ui.clip.hidden = true;
-    ui.clip.querySelector("audio").pause();
-    ui.stop.disabled = false;
-
-    const downloading = voice ? "" : this.#picker.download;
-    const hint = mode === "typing" ? "Type on. Enter ends the text." : "";
-    const timer = setInterval(() => this.#follow(), REDRAW_MS);
-    this.#current = { received: 0, committed: 0, heard: 0, words: [], downloading, hint, timer };
-    this.#current.onError = onError;
-    this.say(downloading ? `Downloading the voice (${downloading})…` : "Preparing the voice…");
-    if (isAsked) {
-      Object.assign(this.#current, { question: text, answer: "" });
-      this.say(`Loading ${this.#languageModel}. Its first use downloads it…`);
-    }
-    this.#connection.send({
-      type: "speak",
-      utterance: ++this.#count,
-      ...this.#picker.choice,
-      ...(voice && { voice: voice.toWellFormed() }),
-      text: mode === "whole" || isAsked ? text : null,
-      chat: isAsked ? this.#chat.context : null,
-      normalize: ui.normalize.checked,
-      pronunciations: ui.pronunciations.value.toWellFormed(),
-      rush,
-    });
-
-    const send = (piece, last) => {
-      this.#strip.add(piece);
-      this.#connection.send({ type: "text", text: piece.toWellFormed(), last });
-    };
-    if (mode === "whole") this.#strip.add(text);
-    else if (mode === "typing") this.#current.stopText = sendTyping(ui.text, send);
-    else if (!isAsked) this.#current.stopText = sendTokens(text, () => Number(ui.rate.value), send);
-  }
-
-  /** Adds the answer to the chat's history once, whether it ended or was stopped. */
-  #remember(current) {
-    if (current.answer) this.#chat.remember(current.question, current.answer);
-    current.answer = "";
-  }
-
-  get #mode() {
-    return this.#ui.mode.querySelector(":checked").value;
-  }
-
-  #wireControls() {
-    const ui = this.#ui;
-    ui.speak.addEventListener("click", () => this.speak());
-    ui.stop.addEventListener("click", () => {
-      this.#finish();
-      this.say("Stopped.");
-    });
-    ui.model.addEventListener("change", () => this.#current || this.say(""));
-    ui.clip.querySelector("audio").addEventListener("play", () => this.#finish());
-    for (const name of ["rate", "speed"]) {
-      ui[name].addEventListener("input", () => {
-        ui[`${name}Value`].textContent = ui[name].value;
-      });
-    }
-    ui.showWords.addEventListener("click", () => {
-      ui.pronunciations.hidden = !ui.pronunciations.hidden;
-      ui.showWords.ariaExpanded = String(!ui.pronunciations.hidden);
-    });
-    ui.mode.addEventListener("change", () => {
-      ui.rate.disabled = this.#mode !== "tokens";
-      this.#chat.show(this.#mode === "ask");
-      if (this.#mode === "ask") this.say(`${this.#languageModel} answers. Enter asks.`);
-      if (this.#mode === "typing") {
-        ui.text.select();
-        this.say("Start typing. Enter ends the text.");
-      }
-    });
-    ui.text.addEventListener("input", () => {
-      const idle = !this.#current || this.#current.ended;
-      if (this.#mode === "typing" && idle && !ui.speak.disabled) this.speak();
-    });
-    ui.text.addEventListener("keydown", (event) => {
-      if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-      if (event.ctrlKey || event.metaKey || this.#mode === "ask") {
-        event.preventDefault();
-        ui.speak.click();
-      }
-    });
-  }
-
   /** Moves the read-along to where the player is. */
   #follow() {
     const current = this.#current;
@@ -210,6 +291,7 @@ export class Speaker {
     if (current.ended && bufferedS === 0) {
       current.heard = current.received;
       this.#finish();
+      this.#speakTyped();
     } else {
       this.#strip.show({ ...current, word });
     }
@@ -219,7 +301,7 @@ export class Speaker {
     const current = this.#current;
     if (!current) return;
     if (!current.ended) this.#connection.send({ type: "stop" });
-    this.#remember(current);
+    if (current.isAsked) this.#chat.endTurn();
     clearInterval(current.timer);
     current.stopText?.();
     this.#strip.show({ ...current, word: null });
@@ -228,33 +310,23 @@ export class Speaker {
     this.#current = null;
   }
 
-  #fail(message) {
-    this.#current.onError?.(message);
-    this.#offerClip(); // whatever was made before the fault
+  #stop(message = this.#current?.ended ? null : "") {
     this.#finish();
-    this.say(message, true);
+    this.#typing.dropWords();
+    if (message !== null && !this.#status.isCountingDown) this.say(message);
   }
 
-  #offerClip(subtitles = {}) {
+  #fail(message) {
+    const { onError, isTextCut } = this.#current;
+    onError?.(message);
+    this.#offerClip({ isWhole: false }); // whatever was made before the fault
+    this.#stop(null);
+    if (!(isTextCut && this.#status.error)) this.say(message, true); // the first error is the cause
+  }
+
+  #offerClip(about) {
     const clip = this.#player.clip();
-    if (!clip) {
-      if (this.#player.positionS) this.say("That was too long for the page to keep as a clip.");
-      return;
-    }
-    const [audio, link, ...subtitleLinks] = this.#ui.clip.children;
-    URL.revokeObjectURL(audio.src);
-    audio.src = link.href = URL.createObjectURL(clip);
-    for (const each of subtitleLinks) {
-      const text = subtitles[each.download.slice(-4)];
-      URL.revokeObjectURL(each.href);
-      each.hidden = !text;
-      if (text) each.href = URL.createObjectURL(new Blob([text], { type: "text/plain" }));
-    }
-    this.#ui.clip.hidden = false;
-  }
-
-  say(message, isError = false) {
-    this.#ui.status.textContent = message;
-    this.#ui.status.classList.toggle("error", isError);
+    if (clip) showClip(this.#ui.clip, clip, about);
+    else if (this.#player.positionS) this.say("That was too long for the page to keep as a clip.");
   }
 }

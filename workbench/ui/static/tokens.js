@@ -1,4 +1,5 @@
-// The token strip: each token as the server receives it, commits it, and as it is heard.
+// Text as tokens, and the strip that shows each as the server receives it, commits it, and as it is
+// heard.
 import { make } from "./dom.js";
 
 const SHOWN = 600;
@@ -6,6 +7,24 @@ const SHOWN = 600;
 /** Cuts text about as a language model would: a space goes with the piece that follows it. */
 export function tokenize(text) {
   return text.match(/\s*(?:[\p{L}\p{M}]{1,6}|\p{N}{1,3}|\S)|\s+/gu) ?? [];
+}
+
+/** Calls `send(token, last)` at `rate()` tokens a second. Returns a function that stops it. */
+export function sendTokens(text, rate, send) {
+  const tokens = tokenize(text);
+  let sent = 0;
+  let dueMs = performance.now();
+  let timer;
+  const next = () => {
+    // A hidden tab's timers run once a second, so it catches up on all that is due.
+    do {
+      send(tokens[sent++] ?? "", sent >= tokens.length);
+      dueMs += 1000 / rate();
+    } while (sent < tokens.length && dueMs <= performance.now());
+    if (sent < tokens.length) timer = setTimeout(next, dueMs - performance.now());
+  };
+  next();
+  return () => clearTimeout(timer);
 }
 
 export class TokenStrip {

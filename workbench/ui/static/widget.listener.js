@@ -2,7 +2,6 @@
 import { Player } from "./player.js";
 
 const REDRAW_MS = 50;
-const START_MS = 400; // if sound has not started by then, the browser is blocking it
 
 export class Listener {
   #player = new Player();
@@ -32,13 +31,8 @@ export class Listener {
     return this.#player.bufferedS;
   }
 
-  /** Browsers give a page no sound until someone has clicked or typed in it. */
-  get isBlocked() {
-    const isLate = this.hearing && performance.now() - this.utterance.startedAt > START_MS;
-    return Boolean(isLate) && !this.#player.isRunning;
-  }
-
-  allow() {
+  /** Call during a click that will lead to speech, since browsers start audio only then. */
+  prepare() {
     this.#player.prepare();
   }
 
@@ -70,8 +64,7 @@ export class Listener {
     this.#finish();
     this.#player.prepare(sample_rate);
     const offsets = { received: 0, committed: 0, heard: 0, word: null };
-    const startedAt = performance.now();
-    this.utterance = { serial, note, startedAt, pieces: [], words: [], ...offsets };
+    this.utterance = { serial, note, pieces: [], words: [], ...offsets };
     this.#timer = setInterval(() => this.#follow(), REDRAW_MS);
   }
 
