@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.helpers import TEXT
+from tests.ui.test_layout import GRAPHS, expect_size
 from tests.ui.test_page import speak, traces
 from workbench.lab.assets import PLOTLY, STATIC, read_styles
 
@@ -19,7 +20,8 @@ STAGE = """async () => {
     explain: async () =>
       ({ summary: `About ${serial}.`, causes: [], waits: [], basis: "measured" }),
   });
-  window.view = new LiveView(document.getElementById("view"), Plotly, { bufferedS: 0 }, about);
+  window.own = { bufferedS: 0 };
+  window.view = new LiveView(document.getElementById("view"), Plotly, own, about);
   let tick = 0;
   window.run = (seconds, listeners, planted = {}) => {
     for (const end = tick + 10 * seconds; tick < end; tick++) {
@@ -55,7 +57,7 @@ def static_url():
 
 @pytest.fixture
 def stage(browser, static_url):
-    page, faults = browser.new_page(viewport={"width": 1000, "height": 900}), []
+    page, faults = browser.new_page(viewport={"width": 1000, "height": 900}, has_touch=True), []
     page.on("pageerror", lambda error: faults.append(error))
     page.goto(static_url)
     page.set_content(
@@ -166,6 +168,63 @@ def test_new_events_are_drawn_unknown_ones_ignored_and_lanes_chosen(stage):
     expect(card).to_be_hidden()
     timeline(stage).click(position={"x": 400, "y": 62})
     expect(card.get_by_role("status")).to_have_text("About 2.")
+
+
+def test_a_steps_reason_is_read_by_tap_and_by_keyboard_and_each_graph_in_words(stage):
+    step = {"kind": "step", "phase": "conditioning", "rows": [[1, 7, 0, 0, 0]]}
+    first = {**step, "reason": "it came first", "start_s": 0.1, "end_s": 0.2}
+    stage.evaluate("p => run(9, 2, p)", {"2": [first]})
+    tip = stage.locator(".wb-tip")
+    timeline(stage).tap(position={"x": 400, "y": 62})
+    expect(stage.get_by_role("region", name="Explanation")).to_contain_text("About 2.")
+    expect(tip.get_by_text("Why: its turn")).to_be_in_viewport(ratio=1)
+    stage.get_by_text("Queue depth").tap()
+    expect(tip).to_be_hidden()
+
+    timeline(stage).press("ArrowUp")
+    for key, reason in [
+        ("Right", "it came first"),
+        ("Right", "its turn"),
+        ("Left", "it came first"),
+    ]:
+        timeline(stage).press(f"Shift+Arrow{key}")
+        expect(tip.get_by_text(f"Why: {reason}")).to_be_visible()
+    expect(tip).to_contain_text("Request 1 · conditioning")
+    expect_axis(stage, "-12 s", "paused")
+    mark = stage.locator(".wb-step-mark").bounding_box()
+    bar = timeline(stage).locator("path.js-line[style*='rgb(229, 154, 18)']").bounding_box()
+    assert mark["x"] < bar["x"] + bar["width"] / 2 < mark["x"] + mark["width"] + 5
+
+    for words in [
+        "Queue depth, over 12 s. conditioning: none. generation: none. vocoder: latest 1, peak 1.",
+        "Batch size, over 12 s. conditioning: none. generation: none. vocoder: latest 0, peak 2.",
+        "Process RAM, GiB, over 12 s. process RAM: latest 0.93, peak 0.93. Budget: 3.73.",
+    ]:
+        expect(stage.get_by_role("img", name=words, exact=True)).to_be_visible()
+    expect(timeline(stage)).to_have_accessible_description(
+        "Requests in view: 2. Waiting to start: 0. With an underrun: 0. "
+        "Longest wait to start: 0.5 s."
+    )
+
+
+def test_first_audio_is_a_time_only_for_the_latest_request_once_it_has_had_audio(stage):
+    figure = stage.locator("[data-tile=first] b")
+    planted = {
+        "20": [{"kind": "arrival", "serial": 9, "at_s": 2}],
+        "30": [{"kind": "departure", "serial": 9, "at_s": 3, "reason": "aborted"}],
+    }
+    for serial, shown in [(1, "500 ms"), (9, "–"), (9, "waiting"), (9, "none"), (None, "–")]:
+        stage.evaluate("([s, p]) => (own.serial = s, run(1, 1, p))", [serial, planted])
+        expect(figure).to_have_text(shown)
+
+
+def test_it_takes_its_form_from_its_container_and_not_from_the_window(stage):
+    stage.evaluate("run(1, 2)")
+    for width in (900, 500, 280):
+        stage.locator("#workbench").evaluate("(box, w) => box.style.width = `${w}px`", width)
+        for name in GRAPHS:
+            expect_size(stage, name, 200, 200)
+        assert stage.locator(".wb-view").evaluate("(view) => view.scrollWidth") == width
 
 
 @pytest.mark.slow

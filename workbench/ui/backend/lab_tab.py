@@ -20,6 +20,7 @@ from workbench.lab.prompts import parse_prompts
 from workbench.lab.results import Result, read_result
 from workbench.text.files import decode_text
 from workbench.ui.backend import messages
+from workbench.ui.backend.kept_results import KeptResults
 from workbench.ui.backend.page_results import as_base64_file, page_view
 from workbench.ui.backend.shared_state import SharedPageState
 from workbench.ui.owner import owners_only
@@ -36,6 +37,7 @@ class LabTab:
         self._is_owner = is_owner
         self._cancel, self._progress = threading.Event(), (0.0, "")
         self._result: Result | None = None
+        self._kept = KeptResults(shared.service.access.is_public)
         self._upload = io.BytesIO()
 
     def cancel(self) -> None:
@@ -53,16 +55,23 @@ class LabTab:
                 await self._receive_part(message)
             case messages.LabExport():
                 await self._socket.send_json(await asyncio.to_thread(self._export, message.suffix))
+            case messages.LabRecall():
+                result = await asyncio.to_thread(self._kept.read, message.key)
+                await self._socket.send_text(
+                    await asyncio.to_thread(self._show, result, message.key)
+                )
 
     async def _receive_part(self, part: messages.LabOpen) -> None:
         file, name = io.BytesIO() if part.first else self._upload, repr(part.name)
         self._upload = io.BytesIO()
         if file.tell() + len(part.data) > (limit := self._service.limits.run_bytes):
-            raise WorkbenchError(f"{name} is too large for the page. Use `workbench replay`.")
+            raise WorkbenchError(
+                f"{name} is over {limit >> 20} MiB, the most that this page opens."
+            )
         file.write(part.data)
         if part.last:
             result = await asyncio.to_thread(read_result, file, name, 2 * limit)
-            await self._socket.send_text(await asyncio.to_thread(self._store_result, result))
+            await self._socket.send_text(await asyncio.to_thread(self._keep_and_show, result))
         else:
             self._upload = file
 
@@ -118,7 +127,7 @@ class LabTab:
 
         def run() -> str:
             try:
-                return self._store_result(work(progress=on_progress, cancel=self._cancel))
+                return self._conclude(work(progress=on_progress, cancel=self._cancel))
             except Exception as error:
                 if not isinstance(error, WorkbenchError):
                     _log.exception("A job of the lab failed")
@@ -140,9 +149,20 @@ class LabTab:
         with suppress(WebSocketDisconnect):
             await self._socket.send_text(text)
 
-    def _store_result(self, result: Result) -> str:
-        has_profile = bool(result.figures.get("profile"))
-        reply = json.dumps({"type": "lab result", "has_profile": has_profile, **page_view(result)})
+    def _conclude(self, result: Result) -> str:
+        """A cancelled job does not replace a result. What it measured is kept to be asked for."""
+        if not result.is_cancelled or self._result is None or self._result is result:
+            return self._keep_and_show(result)
+        has_figures = any(run.requests for run in result.runs)
+        key = self._kept.keep(result) if has_figures else None
+        return json.dumps({"type": "lab cancelled", "key": key})
+
+    def _keep_and_show(self, result: Result) -> str:
+        return self._show(result, self._kept.keep(result))
+
+    def _show(self, result: Result, key: str | None) -> str:
+        about = {"key": key, "has_profile": bool(result.figures.get("profile"))}
+        reply = json.dumps({"type": "lab result", **about, **page_view(result)})
         self._result = result
         return reply
 
@@ -163,6 +183,6 @@ class LabTab:
         if max(count, load.burst) > limit or count / (load.rate or count) > _MAX_ARRIVALS_S:
             raise WorkbenchError(
                 f"The page makes at most {limit:,} requests, arriving over at most "
-                f"{_MAX_ARRIVALS_S} s. Use `workbench bench` for more."
+                f"{_MAX_ARRIVALS_S} s. Lower the number, or raise the rate."
             )
         return load

@@ -1,4 +1,4 @@
-// Queue depth, batch size and KV cache over time.
+// Queue depth, batch size and KV cache over time. Each function that draws returns its graph in words.
 import { WINDOW_S } from "./lanes.js";
 import { baseLayout, draw, SERIES } from "./plots.js";
 import { timeAxis } from "./viewport.js";
@@ -9,13 +9,14 @@ const POOLS = { generation: "speech", language: "LM" };
 
 /** `key` is "queue" or "batch". A phase that ran no step during a frame has no batch size in it. */
 export function drawPhases(plotly, element, frames, key, names, range, look, size) {
-  drawCounts(plotly, element, frames, (frame, name) => frame[key][name], names, range, look, size);
+  const count = (frame, name) => frame[key][name];
+  return drawCounts(plotly, element, frames, count, names, range, look, size);
 }
 
 /** Tokens in use. A frame leaves out a pool that has no requests. */
 export function drawKv(plotly, element, frames, range, look, size) {
   const used = ({ kv }, name) => kv[name]?.used ?? 0;
-  drawCounts(plotly, element, frames, used, Object.keys(POOLS), range, look, size);
+  return drawCounts(plotly, element, frames, used, Object.keys(POOLS), range, look, size);
 }
 
 /** The share of each pool that is reserved. New requests wait once it is 100%. */
@@ -49,6 +50,13 @@ function drawCounts(plotly, element, frames, count, names, range, look, size) {
   Object.assign(layout.yaxis, { range: [-0.03 * top, 1.04 * top], dtick: top / 4 });
   if (top > 1024) layout.yaxis.tickformat = ".2~s"; // or the labels would not fit the margin
   draw(plotly, element, traces, layout);
+  return traces.map(describeLine).join(" ");
+}
+
+function describeLine({ name, y }) {
+  const counts = y.filter((count) => count !== null);
+  if (!counts.length) return `${name}: none.`;
+  return `${name}: latest ${counts.at(-1)}, peak ${Math.max(...counts)}.`;
 }
 
 /** The frames of each point. A point of several frames shows their peak. */
@@ -59,7 +67,8 @@ export function grouped(frames, { spanS }) {
 
 export function timeLayout(range, look, size) {
   const layout = baseLayout(look, size, MARGIN);
+  const most = Math.max(3, Math.min(7, size.width / 100));
   const zero = range.zero === "now" ? "now" : "0 s"; // the margin has no room for more
-  Object.assign(layout.xaxis, { ...timeAxis({ ...range, zero }, 3), showgrid: false });
+  Object.assign(layout.xaxis, { ...timeAxis({ ...range, zero }, most), showgrid: false });
   return layout;
 }

@@ -3,6 +3,7 @@ import { make, showBytes } from "./dom.js";
 
 const MIB = 2 ** 20;
 const SETTLE_MS = 700; // frames already on their way must not undo what the user has just set
+const CONFIRM_MS = 5000; // how long the server may take to show it, as after a backlog of frames
 const POLICY_HINTS = new Map([
   ["deadline", "Listeners about to run dry, then those with no audio yet, then the rest"],
   ["round-robin", "Every request in turn"],
@@ -25,14 +26,20 @@ export function wireCrowd(ui, connection, onSize) {
     ui.crowd.max = memory.simulated ? limits.max_simulated_listeners : limits.max_listeners;
   });
   connection.on("closed", show);
-  follow(connection, ui.crowd, ({ crowd }) => {
-    ui.crowd.value = crowd;
-    show();
+  const touch = follow(connection, {
+    message: () => ({ type: "crowd", size: Number(ui.crowd.value) }),
+    isApplied: ({ crowd }) => crowd === Number(ui.crowd.value),
+    show: ({ crowd }) => {
+      ui.crowd.value = crowd;
+      show();
+    },
   });
-  ui.crowd.addEventListener("input", () => {
-    connection.send({ type: "crowd", size: Number(ui.crowd.value) });
+  const onMoved = () => {
+    touch();
     show();
-  });
+  };
+  ui.crowd.addEventListener("input", onMoved);
+  if (ui.crowd.value !== ui.crowd.defaultValue) onMoved(); // before this module had loaded
 }
 
 export function wirePolicy(ui, connection) {
@@ -40,14 +47,17 @@ export function wirePolicy(ui, connection) {
     const input = make("input", { type: "radio", name: "wb-policy", value });
     return make("label", { title: POLICY_HINTS.get(value) ?? value }, input, value);
   };
-  follow(connection, ui.policy, ({ policy, policies }) => {
-    const shown = [...ui.policy.elements].map(({ value }) => value);
-    if (String(shown) !== String(policies)) ui.policy.replaceChildren(...policies.map(choice));
-    for (const input of ui.policy.elements) input.checked = input.value === policy;
+  const chosen = () => ui.policy.querySelector(":checked")?.value;
+  const touch = follow(connection, {
+    message: () => ({ type: "policy", name: chosen() }),
+    isApplied: ({ policy }) => policy === chosen(),
+    show: ({ policy, policies }) => {
+      const shown = [...ui.policy.elements].map(({ value }) => value);
+      if (String(shown) !== String(policies)) ui.policy.replaceChildren(...policies.map(choice));
+      for (const input of ui.policy.elements) input.checked = input.value === policy;
+    },
   });
-  ui.policy.addEventListener("change", ({ target }) => {
-    connection.send({ type: "policy", name: target.value });
-  });
+  ui.policy.addEventListener("change", touch);
 }
 
 /** The slider runs from the least that serves one request, up to the engine's own budget. */
@@ -73,13 +83,17 @@ export function wireBudget(ui, connection) {
     total = budgets[0].total_bytes;
     ui.budgetValue.textContent = showBytes(total) + (each.length ? " each" : "");
   });
-  follow(connection, slider, () => {
-    slider.value = (100 * Math.log1p(Math.max(0, total - least) / MIB)) / span();
+  const touch = follow(connection, {
+    message: () => {
+      const bytes = Math.round(least + MIB * Math.expm1((slider.value / 100) * span()));
+      return { type: "budget", bytes: slider.value === slider.max ? null : bytes };
+    },
+    isApplied: () => true, // the server may round it, or raise it
+    show: () => {
+      slider.value = (100 * Math.log1p(Math.max(0, total - least) / MIB)) / span();
+    },
   });
-  slider.addEventListener("input", () => {
-    const bytes = Math.round(least + MIB * Math.expm1((slider.value / 100) * span()));
-    connection.send({ type: "budget", bytes: slider.value === slider.max ? null : bytes });
-  });
+  slider.addEventListener("input", touch);
 }
 
 /** Tells a visitor what the owner's page has, and how to get it. */
@@ -101,13 +115,26 @@ export function wireOwnerNote(ui, connection) {
   });
 }
 
-/** Keeps a control at the server's value, except just after the user has moved it. */
-function follow(connection, control, show) {
-  let touchedAt = -Infinity;
-  control.addEventListener("input", () => {
-    touchedAt = performance.now();
+/** Keeps a control at the server's value, and returns the function to call when the user moves it.
+ * A move is sent as soon as there is a connection, and stays until the server applies or refuses it. */
+function follow(connection, { message, isApplied, show }) {
+  let isUnsent = false;
+  let isAnswered = true;
+  let sentAt = -Infinity;
+  const touch = () => {
+    isUnsent = !connection.isOpen;
+    if (isUnsent) return;
+    [isAnswered, sentAt] = [false, performance.now()];
+    connection.send(message());
+  };
+  connection.on("error", () => {
+    isAnswered = true;
   });
   connection.on("frame", (frame) => {
-    if (performance.now() - touchedAt >= SETTLE_MS) show(frame);
+    if (isUnsent) return touch();
+    const ageMs = performance.now() - sentAt;
+    isAnswered ||= isApplied(frame) || ageMs >= CONFIRM_MS;
+    if (isAnswered && ageMs >= SETTLE_MS) show(frame);
   });
+  return touch;
 }

@@ -11,9 +11,12 @@ export function download(name, content, type = "text/plain") {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
+export function fromBase64(data) {
+  return Uint8Array.from(atob(data), (char) => char.charCodeAt(0));
+}
+
 export function downloadBase64(name, data) {
-  const bytes = Uint8Array.from(atob(data), (char) => char.charCodeAt(0));
-  download(name, bytes, "application/octet-stream");
+  download(name, fromBase64(data), "application/octet-stream");
 }
 
 export function duration(seconds) {
@@ -30,7 +33,17 @@ export function showBytes(bytes) {
 }
 
 export function makeTable({ columns, rows }) {
-  const row = (tag, cells) => make("tr", {}, ...cells.map((cell) => make(tag, {}, cell)));
-  const body = make("tbody", {}, ...rows.map((cells) => row("td", cells)));
-  return make("table", {}, make("thead", {}, row("th", columns)), body);
+  const cell = (text, at) => {
+    const element = make("td", {}, text);
+    if (columns.length > 2 && columns[at]) element.dataset.column = columns[at]; // for a phone
+    return element;
+  };
+  const head = make("tr", {}, ...columns.map((name) => make("th", {}, name)));
+  const body = make("tbody", {}, ...rows.map((cells) => make("tr", {}, ...cells.map(cell))));
+  return make("table", {}, make("thead", {}, head), body);
+}
+
+/** Pauses the page's clips, so that two sounds never play at once. */
+export function pauseClips(except) {
+  for (const clip of document.querySelectorAll("audio")) if (clip !== except) clip.pause();
 }

@@ -22,12 +22,19 @@ export function wireGestures(element, timeline, viewport, choose) {
     viewport.scroll(-movedPx / timeline.spanPx);
   });
   element.addEventListener("pointerup", () => {
+    element.focus({ preventScroll: true });
     if (press?.lane && !press.isDrag) choose(press.lane);
   });
   element.addEventListener("lostpointercapture", () => {
     press = null;
   });
-  element.addEventListener("pointerleave", () => timeline.hideTip());
+  // A finger leaves as soon as it is lifted, so its label stays until the next touch elsewhere.
+  element.addEventListener("pointerleave", ({ pointerType }) => {
+    if (pointerType === "mouse") timeline.hideTip();
+  });
+  for (const type of ["pointercancel", "blur"]) {
+    element.addEventListener(type, () => timeline.hideTip());
+  }
 
   // The plain wheel is left to scroll the page. A pinch on a touchpad comes as Ctrl and the wheel.
   let turnedPx = 0;
@@ -48,6 +55,11 @@ export function wireGestures(element, timeline, viewport, choose) {
   element.addEventListener("wheel", onWheel, { passive: false });
 
   const pick = (lane) => lane && choose(lane);
+  const markStep = (offset) => {
+    if (!viewport.isPaused) viewport.toggle();
+    if (!timeline.isChosenInView) pick(timeline.neighbour(1));
+    timeline.markStep(offset);
+  };
   const keys = new Map([
     [" ", () => viewport.toggle()],
     ["ArrowLeft", () => viewport.scroll(-0.25)],
@@ -66,6 +78,8 @@ export function wireGestures(element, timeline, viewport, choose) {
     if (!keys.has(event.key) || event.altKey || event.ctrlKey || event.metaKey) return;
     event.preventDefault();
     event.stopPropagation();
+    const offset = event.shiftKey && { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+    if (offset) return markStep(offset);
     timeline.hideTip();
     keys.get(event.key)();
   });

@@ -55,6 +55,7 @@ export class HistoryChart {
     this.#readout.textContent = isEmpty
       ? "No request was recorded in this time."
       : "Click or drag on the graphs to choose a window.";
+    this.#root.ariaDescription = summarise(overview);
     this.#draw();
   }
 
@@ -162,6 +163,14 @@ export class HistoryChart {
     });
     this.#place(this.#window);
   }
+}
+
+/** The graphs in words, for a screen reader. */
+function summarise({ buckets }) {
+  const total = (name) => `${name}: ${buckets.reduce((sum, bucket) => sum + bucket[name], 0)}.`;
+  const worstS = Math.max(0, ...buckets.map(({ first_audio_p95_s }) => first_audio_p95_s));
+  const totals = ["requests", ...Object.keys(TROUBLES)].map(total).join(" ");
+  return worstS ? `${totals} Highest p95 first audio: ${duration(worstS)}.` : totals;
 }
 
 function roundUp(value) {

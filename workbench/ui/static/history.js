@@ -44,6 +44,7 @@ export class HistoryTab {
       this.#openMinute.hidden = !is_owner;
       for (const part of ui.historyTab.querySelectorAll("[data-owner]")) part.hidden = !is_owner;
       ui.historyNote.hidden = is_owner;
+      ui.historyStatus.textContent = "";
       this.#explain(null); // the server has forgotten the list that it was in
       this.refresh();
     });
@@ -85,7 +86,7 @@ export class HistoryTab {
   #ask(work, question, show, status) {
     const fail = (textContent) => Object.assign(status, { textContent, className: "error" });
     const ask = (signal) => this.#questions.ask(question, signal);
-    status.className = "";
+    if (status.className) Object.assign(status, { textContent: "", className: "" });
     this.#work[work].run(ask, show, fail);
   }
 
@@ -219,8 +220,8 @@ export class HistoryTab {
       const replay = result.focus && historyResult.querySelector(".wb-scrubber");
       (replay ?? historyResult).scrollIntoView();
     };
-    historyStatus.textContent = "Opening…";
     this.#ask("window", { type: "history open", ...subject }, show, historyStatus);
+    historyStatus.textContent = "Opening…";
   }
 
   #save(suffix) {
@@ -230,7 +231,7 @@ export class HistoryTab {
       historyStatus.textContent = `Saved ${name}.`;
       downloadBase64(name, data);
     };
-    historyStatus.textContent = "Saving…";
     this.#ask("window", { type: "history save", ...this.#window, suffix }, show, historyStatus);
+    historyStatus.textContent = "Saving…";
   }
 }

@@ -1,81 +1,142 @@
-// The Lab tab: its form, the job's progress, and the files of the result.
-import { downloadBase64, make, showBytes } from "./dom.js";
-import { onChosen, upload, uploadText } from "./files.js";
+// The Lab tab: the job's progress, its result, and the files of that result.
+import { downloadBase64, showBytes } from "./dom.js";
+import { onChosen, upload } from "./files.js";
+import { LabForm } from "./lab-form.js";
 import { ResultView } from "./result.js";
+import { recall, remember } from "./stored.js";
 
-const HINTS = {
-  capacity: "How many listeners can the chosen model hold? It takes a few minutes.",
-  compare: "Each gets the same traffic. Then hear its worst request.",
-  bench: "One load, and every figure.",
-};
 const PART_BYTES = 4_000_000;
-const PRESETS = ["latency", "throughput", "elastic"];
 
 export class LabTab {
   #ui;
-  #fields;
   #connection;
-  #picker;
-  #hello = { is_owner: false };
-  #policies = [];
+  #view;
+  #maxRunBytes = Infinity;
+  #key = recall("lab.result"); // by which the server keeps the result that is shown
+  #cancelledKey = null;
+  #isRecalling = false; // whether a new connection is being given that result
+  #wanted = new Set(); // the suffixes of downloads that wait for the connection
+  #opening = null; // the file that is being sent
+  #afterReconnecting = null; // the status to show in place of one about the connection
 
   constructor(ui, connection, picker, plotly) {
     this.#ui = ui;
-    this.#fields = ui.labForm.elements;
     this.#connection = connection;
-    this.#picker = picker;
-    const view = new ResultView(ui.labResult, plotly);
-    connection.on("hello", (hello) => {
-      this.#hello = hello;
-      this.#showContenders();
-    });
-    connection.on("frame", ({ policies }) => {
-      if (String(policies) === String(this.#policies)) return;
-      this.#policies = policies;
-      this.#showContenders();
-    });
-    connection.on("closed", () => {
-      ui.labExports.hidden = true; // the server has forgotten the result
-      if (!ui.labCancel.disabled)
-        this.#showIdle("The connection was lost, which ends the job.", true);
-    });
-    connection.on("lab progress", ({ share, note }) => this.#showProgress(share, note));
-    connection.on("lab failed", ({ message }) => this.#showIdle(message, true));
-    connection.on("lab result", (result) => {
-      this.#showIdle("");
-      ui.labExports.hidden = false;
-      ui.labExports.querySelector("[value='.yaml']").hidden = !result.has_profile;
-      // A simulated run has no audio, and neither has a history.
-      ui.labListen.hidden = result.basis !== "measured" || result.kind === "history";
-      view.show(result);
-    });
-    connection.on("lab file", ({ name, data }) => downloadBase64(name, data));
+    this.#view = new ResultView(ui.labResult, plotly);
+    const form = new LabForm(ui, connection, picker);
+    this.#wireConnection();
 
-    ui.labForm.addEventListener("change", ({ target }) => {
-      if (target.name === "loop") this.#fields.pace.value = target.value === "rate" ? 2 : 32;
-      this.#showFields();
-    });
+    ui.labForm.addEventListener("input", () => this.#clearError());
     ui.labForm.addEventListener("submit", (event) => {
       event.preventDefault();
-      this.#start().catch(() =>
-        this.#showIdle("Cannot read the prompts. Choose them again.", true),
+      form.job().then(
+        (job) => this.#send(job),
+        () => this.#showIdle("Cannot read the prompts. Choose them again.", true),
       );
     });
     ui.labCancel.addEventListener("click", () => connection.send({ type: "lab cancel" }));
-    ui.labListen.addEventListener("click", () => connection.send({ type: "lab listen" }));
-    ui.labExports.addEventListener("click", ({ target: { value: suffix } }) => {
-      if (suffix) connection.send({ type: "lab export", suffix });
+    ui.labListen.addEventListener("click", () => this.#send({ type: "lab listen" }));
+    ui.labCancelled.addEventListener("click", () => {
+      if (this.#send({ type: "lab recall", key: this.#cancelledKey })) this.#showBusy("Opening…");
     });
+    ui.labExports.addEventListener(
+      "click",
+      ({ target: { value } }) => value && this.#export(value),
+    );
     onChosen(ui.labOpen, ui.labFile, (file) => this.takeFile(file));
+  }
+
+  #wireConnection() {
+    const [ui, connection] = [this.#ui, this.#connection];
+    connection.on("hello", ({ max_run_bytes }) => {
+      this.#maxRunBytes = max_run_bytes;
+      this.#isRecalling = Boolean(this.#key);
+      if (this.#afterReconnecting !== null) this.#showIdle(this.#afterReconnecting);
+      if (!this.#key) return this.#sendWanted();
+      connection.send({ type: "lab recall", key: this.#key });
+      if (ui.labExports.hidden) this.#showBusy("Opening the last result…");
+    });
+    connection.on("closed", () => {
+      this.#opening = null;
+      if (!ui.labRun.disabled) return;
+      const wasJob = !ui.labCancel.disabled;
+      this.#showOffline(
+        `The connection was lost${wasJob ? ", which ends the job" : ""}.`,
+        wasJob ? "The last job ended when the connection was lost." : "",
+      );
+    });
+    // A refusal may have been of the model or the hardware, which are chosen outside the form.
+    for (const choice of [ui.model, ui.hardware]) {
+      choice.addEventListener("change", () => this.#clearError());
+    }
+    connection.on("lab progress", ({ share, note }) => {
+      this.#showBusy(note, share);
+      ui.labCancel.disabled = false;
+    });
+    connection.on("lab failed", ({ message }) => {
+      if (this.#isRecalling) this.#forget();
+      this.#opening = null;
+      this.#showIdle(message, true);
+    });
+    connection.on("lab cancelled", ({ key }) => {
+      this.#showIdle("Cancelled. The last result is still below.");
+      this.#cancelledKey = key;
+      ui.labCancelled.hidden = !key;
+    });
+    connection.on("lab result", (result) => {
+      const isShown = this.#isRecalling && !ui.labExports.hidden;
+      this.#isRecalling = false;
+      if (!isShown) this.#showResult(result);
+      this.#sendWanted();
+    });
+    connection.on("lab file", ({ name, data }) => downloadBase64(name, data));
+  }
+
+  #showResult(result) {
+    const ui = this.#ui;
+    this.#key = result.key;
+    remember("lab.result", result.key);
+    this.#showIdle(result.key ? "" : "The server cannot store this result. Keep the run now.");
+    [ui.labExports.hidden, ui.labCancelled.hidden] = [false, true];
+    ui.labExports.querySelector("[value='.yaml']").hidden = !result.has_profile;
+    // A simulated run has no audio, and neither has a history.
+    ui.labListen.hidden = result.basis !== "measured" || result.kind === "history";
+    this.#view.show(result);
+  }
+
+  /** The server no longer has the result, so none of its files can be made. */
+  #forget() {
+    [this.#key, this.#isRecalling, this.#ui.labExports.hidden] = [null, false, true];
+    remember("lab.result", undefined);
+    this.#wanted.clear();
+  }
+
+  #export(suffix) {
+    this.#wanted.add(suffix);
+    if (this.#connection.isOpen) this.#clearError();
+    else this.#showOffline("The download will start once the page has reconnected.");
+    if (this.#connection.isOpen && !this.#isRecalling) this.#sendWanted();
+  }
+
+  #sendWanted() {
+    for (const suffix of this.#wanted) this.#connection.send({ type: "lab export", suffix });
+    this.#wanted.clear();
+  }
+
+  /** Returns whether there was a connection to send it on. */
+  #send(message) {
+    if (this.#connection.isOpen) this.#connection.send(message);
+    else this.#showOffline("The page is not connected. Try again once it is.");
+    return this.#connection.isOpen;
   }
 
   /** Takes a dropped file if the tab is in view, and returns whether it did. */
   takeFile(file) {
     if (!this.#ui.labForm.checkVisibility()) return false;
-    const most = this.#hello.max_run_bytes;
     if (this.#ui.labOpen.disabled) return true;
-    if (file.size > most) {
-      this.#showIdle(`${file.name} is over ${showBytes(most)}. Use \`workbench replay\`.`, true);
+    if (file.size > this.#maxRunBytes) {
+      const most = showBytes(this.#maxRunBytes);
+      this.#showIdle(`${file.name} is over ${most}, the most that this page opens.`, true);
     } else {
       this.#open(file).catch(() =>
         this.#showIdle(`Cannot read ${file.name}. Give a .wbrun file.`, true),
@@ -85,96 +146,44 @@ export class LabTab {
   }
 
   async #open(file) {
+    this.#opening = file;
+    this.#showBusy(`Opening ${file.name}…`);
     for (let at = 0, last = false; !last; at += PART_BYTES) {
       last = at + PART_BYTES >= file.size;
       const part = await upload(file, at, PART_BYTES);
-      this.#connection.send({ type: "lab open", ...part, first: at === 0, last });
+      if (this.#opening !== file) return;
+      if (!this.#send({ type: "lab open", ...part, first: at === 0, last })) return;
     }
   }
 
-  /** Boxes that were shown before keep their state. New policies are checked, if there is room. */
-  #showContenders() {
-    const { contenders } = this.#ui;
-    const { models, is_owner, max_contenders } = this.#hello;
-    const row = (title, names, numChecked = 0) => {
-      const boxes = [...contenders.querySelectorAll(`[name=${title}]`)];
-      const choice = (value, index) => {
-        const checked = boxes.find((box) => box.value === value)?.checked ?? index < numChecked;
-        const box = make("input", { type: "checkbox", name: title, value, checked });
-        return make("label", {}, box, value);
-      };
-      return names.length ? [make("h2", {}, title), make("div", {}, ...names.map(choice))] : [];
-    };
-    const modelNames = models.map(({ name }) => name);
-    contenders.replaceChildren(
-      ...row("Policies", this.#policies, max_contenders),
-      ...row("Profiles", is_owner ? PRESETS : []),
-      ...row("Models", modelNames),
-    );
-    this.#showFields();
-  }
-
-  #showFields() {
-    const task = this.#fields.task.value;
-    this.#ui.labHint.textContent = HINTS[task];
-    for (const part of this.#ui.labForm.querySelectorAll("[data-for], [data-owner]")) {
-      const isForTask = (part.dataset.for ?? task).includes(task);
-      part.hidden = !isForTask || ("owner" in part.dataset && !this.#hello.is_owner);
-      for (const input of part.querySelectorAll("input")) input.disabled = part.hidden;
-    }
-    const isOpen = this.#fields.loop.value === "rate";
-    this.#fields.burst.disabled = task !== "capacity" && !isOpen;
-    this.#ui.paceName.textContent = isOpen ? "Arrivals a second" : "At a time";
-    Object.assign(this.#fields.pace, isOpen ? { min: 0.01, step: "any" } : { min: 1, step: 1 });
-  }
-
-  async #start() {
-    const fields = this.#fields;
-    const text = (name) => (fields[name].disabled ? "" : fields[name].value.trim().toWellFormed());
-    const number = (name) => (text(name) ? Number(text(name)) : undefined);
-    const checked = [...this.#ui.contenders.querySelectorAll(":checked:enabled")];
-    const contenders = [...checked.map(({ value }) => value), text("other")].filter(Boolean);
-    const { model, voice } = this.#picker.choice;
-    // The chosen voice belongs to one model, so it is used only if no other model speaks.
-    const others = contenders.filter((name) => ![...this.#policies, ...PRESETS].includes(name));
-    const usual = text("url") || others.length ? "" : voice;
-    const voices = (text("voices") || usual).split(",").map((name) => name.trim());
-    const [prompts] = fields.prompts.files;
-    this.#connection.send({
-      type: "lab start",
-      task: fields.task.value,
-      model,
-      load: {
-        [fields.loop.value]: number("pace"),
-        ...Object.fromEntries(
-          ["requests", "burst", "tokens_per_s", "seed"].map((name) => [name, number(name)]),
-        ),
-        hang_up: (number("hang_up") ?? 0) / 100,
-        voices: voices.filter(Boolean),
-      },
-      prompts: prompts && (await uploadText(prompts, this.#hello.max_chars)),
-      contenders,
-      server: text("url")
-        ? { url: text("url"), model: text("server_model"), api_key: text("api_key") }
-        : null,
-      target_s: text("target_ms") ? number("target_ms") / 1000 : undefined,
-      tune: fields.tune.checked && !fields.tune.disabled,
-    });
-  }
-
-  #showProgress(share, note) {
+  /** With no `share`, the bar only shows that work goes on. */
+  #showBusy(note, share) {
     this.#show(true, note, false);
-    this.#ui.labProgress.value = share;
+    if (share === undefined) this.#ui.labProgress.removeAttribute("value");
+    else this.#ui.labProgress.value = share;
   }
 
   #showIdle(message, isError = false) {
     this.#show(false, message, isError);
   }
 
+  #showOffline(message, afterReconnecting = "") {
+    this.#showIdle(message, true);
+    this.#afterReconnecting = afterReconnecting;
+  }
+
+  #clearError() {
+    if (this.#ui.labStatus.className) this.#showIdle("");
+  }
+
   #show(isWorking, message, isError) {
     const ui = this.#ui;
-    for (const button of [ui.labRun, ui.labOpen, ui.labListen]) button.disabled = isWorking;
-    ui.labCancel.disabled = ui.labProgress.hidden = !isWorking;
+    this.#afterReconnecting = null;
+    for (const button of [ui.labRun, ui.labOpen, ui.labListen, ui.labCancelled]) {
+      button.disabled = isWorking;
+    }
+    ui.labProgress.hidden = !isWorking;
+    if (!isWorking) ui.labCancel.disabled = true;
     Object.assign(ui.labStatus, { textContent: message, className: isError ? "error" : "" });
   }
 }

@@ -1,48 +1,25 @@
 // The live view: tiles and graphs, fed with the server's frames.
 import { basisOf, describeSimulation } from "./basis.js";
 import { describeKv, drawKv, drawPhases } from "./charts.js";
-import { duration, multiple } from "./dom.js";
 import { ExplanationCard } from "./explanation.js";
 import { wireGestures } from "./gestures.js";
 import { Lanes, silence, WINDOW_S } from "./lanes.js";
-import { BANDS, describeMemory, drawMemory } from "./memory-chart.js";
-import { PHASES, readLook, SERIES } from "./plots.js";
+import { describeMemory, drawMemory } from "./memory-chart.js";
+import { INTERRUPTIONS, PHASES, readLook, SERIES } from "./plots.js";
 import { Replicas } from "./replicas.js";
-import { INTERRUPTIONS, Timeline } from "./timeline.js";
-import { Viewport } from "./viewport.js";
+import { Tiles } from "./tiles.js";
+import { Timeline } from "./timeline.js";
+import { markup } from "./view-markup.js";
+import { lengthOfTime, Viewport } from "./viewport.js";
 
 const TRIM_EVERY_S = 5;
 const MOVES_A_SPAN = 150; // when zoomed out, the graphs move in steps of this part of their width
 const HINT = "click a lane to explain it";
+const CHARTS = ["timeline", "queue", "batch", "kv", "memory"];
 const KEYS =
-  "Lanes. Up and Down explain a request, and Enter the worst. Space pauses, Left and Right " +
-  "scroll, plus and minus zoom, and End goes back to the present.";
-
-const heading = (title) => `<h2><span>${title}</span><em class="wb-basis"></em></h2>`;
-const tile = (name, label) => `
-  <div class="wb-card wb-tile" data-tile="${name}">${heading(label)}<b>–</b><small></small></div>`;
-// An entry is a name and its colour, or one word for both.
-const keyItem = ([name, colour = name]) =>
-  `<li data-key="${name}"><i style="background: var(--wb-${colour})"></i>${name}</li>`;
-const key = (entries) =>
-  `<ul class="wb-key">${entries.map((entry) => keyItem([entry].flat())).join("")}</ul>`;
-const chart = (name, title, aside) => `
-  <div class="wb-card wb-chart" data-chart="${name}">
-    <div class="wb-heading">${heading(title)}${aside}</div>
-    <div class="wb-plot"><div></div></div>
-  </div>`;
-const MEMORY_KEY = [
-  ...BANDS.map((band) => band.slice(1)),
-  ["measured", "text"],
-  ["predicted", "text"],
-  ["budget", "underrun"],
-];
-const LANE_KEY = [
-  ...["waiting", ["waits for text", "text-wait"], ["waits for memory", "memory"]],
-  ...[...SERIES, "playback", "underrun"],
-  ...Object.entries(INTERRUPTIONS).map(([cause, name]) => [name, `${cause}-band`]),
-];
-const VIEWPORT = '<div class="wb-viewport" role="group" aria-label="Time shown"></div>';
+  "Lanes. Up and Down explain a request, and Enter the worst. Shift with Left and Right reads " +
+  "its steps. Space pauses, Left and Right scroll, plus and minus zoom, and End goes back to the " +
+  "present.";
 // The labels of the viewer's own request.
 const YOURS = {
   lane: "you",
@@ -52,20 +29,6 @@ const YOURS = {
   pause: "Pause",
   follow: "Back to live",
 };
-const markup = (words) => `
-  <p class="wb-card wb-alert" role="alert" hidden></p>
-  <p class="wb-simulated" hidden></p>
-  <div class="wb-tiles">
-    ${tile("first", words.first)}${tile("speed", "× real time")}
-    ${tile("smooth", "Smooth streams")}${tile("buffered", "Audio buffered")}
-  </div>
-  <div class="wb-replicas" role="group" aria-label="Replicas" hidden></div>
-  ${chart("timeline", "Requests", `${VIEWPORT}<small></small>${key(LANE_KEY)}`)}
-  <div data-explanation hidden></div>
-  <div class="wb-charts">
-    ${chart("queue", "Queue depth", key(SERIES))}${chart("batch", "Batch size", key(SERIES))}
-    ${chart("kv", "KV cache, tokens", "<small></small>")}${chart("memory", "Memory", `<small></small>${key(MEMORY_KEY)}`)}
-  </div>`;
 
 export function loadPlotly(src) {
   return new Promise((resolve, onerror) => {
@@ -80,6 +43,7 @@ export class LiveView {
   #own;
   #words;
   #about;
+  #tiles;
   #timeline;
   #replicas;
   #viewport;
@@ -95,7 +59,8 @@ export class LiveView {
   #drawPending = false;
 
   /** `own` has the viewer's latest `serial` and `answerSerial`, the one that they are `hearing`,
-   * and their `bufferedS`. `about(serial)` gives the source of a lane's explanation. */
+   * their `bufferedS`, and whether that request `isRush`. `about(serial)` gives the source of a
+   * lane's explanation. */
   constructor(root, plotly, own, about, words = YOURS) {
     this.#words = words;
     this.#root = root;
@@ -105,11 +70,9 @@ export class LiveView {
     root.className = "wb-view";
     root.innerHTML = markup(words);
     const [plot, find] = [this.#plot("timeline"), (selector) => root.querySelector(selector)];
-    const tip = Object.assign(document.createElement("div"), { className: "wb-tip", hidden: true });
-    tip.innerHTML = "<b></b><span></span><small></small>";
-    plot.after(tip);
     Object.assign(plot, { tabIndex: 0, role: "application", ariaLabel: KEYS });
-    this.#timeline = new Timeline(plot, tip, plotly, words);
+    this.#timeline = new Timeline(plot, plotly, words);
+    this.#tiles = new Tiles(find(".wb-tiles"), own, words);
     this.#replicas = new Replicas(find(".wb-replicas"), () => this.redraw());
     this.#viewport = new Viewport(find(".wb-viewport"), words, () => this.redraw());
     this.#explanation = new ExplanationCard(find("[data-explanation]"), () => {
@@ -119,7 +82,27 @@ export class LiveView {
     wireGestures(plot, this.#timeline, this.#viewport, (lane) =>
       this.explain(lane?.serial ?? null),
     );
-    new ResizeObserver(() => this.redraw()).observe(plot.parentElement);
+    const resizing = new ResizeObserver(() => this.redraw());
+    for (const card of root.querySelectorAll(".wb-chart")) {
+      resizing.observe(card.querySelector(".wb-plot"));
+      card.querySelector(".wb-expand").addEventListener("click", () => {
+        this.#expand(card.matches(".is-expanded") ? null : card);
+        card.scrollIntoView({ block: "nearest" });
+      });
+      card.addEventListener("keydown", ({ key }) => key === "Escape" && this.#expand(null));
+    }
+  }
+
+  /** Lets one graph fill the view, with the buttons that move time. With null, shows them all. */
+  #expand(chosen) {
+    const cards = [...this.#root.querySelectorAll(".wb-chart")];
+    for (const card of cards) {
+      card.classList.toggle("is-expanded", card === chosen);
+      card.querySelector(".wb-expand").ariaPressed = String(card === chosen);
+    }
+    const title = (chosen ?? cards[0]).querySelector("h2");
+    const buttons = this.#root.querySelector(".wb-viewport");
+    if (title.nextElementSibling !== buttons) title.after(buttons);
   }
 
   reset({ smooth_underrun_s }) {
@@ -133,7 +116,8 @@ export class LiveView {
     this.#lanes = new Lanes();
     this.#ownSerials.clear();
     [this.#frames, this.#latest, this.#trimmedS] = [[], null, -Infinity];
-    for (const figure of this.#root.querySelectorAll(".wb-tile b")) figure.textContent = "–";
+    this.#tiles.clear();
+    this.#timeline.hideTip();
     this.follow();
   }
 
@@ -142,6 +126,7 @@ export class LiveView {
     this.reset({ smooth_underrun_s: this.#smoothUnderrunS });
     const marks = [...this.#root.classList].filter((name) => name.startsWith("has-"));
     this.#root.classList.remove(...marks);
+    if (this.#root.querySelector("[data-chart=kv].is-expanded")) this.#expand(null);
   }
 
   /** Ends a pause. */
@@ -181,6 +166,7 @@ export class LiveView {
     const { now_s, queue, batch, kv, memory, budget, replicas } = frame;
     this.#latest = frame;
     this.#lanes.add(frame);
+    this.#tiles.follow(this.#lanes.get(this.#own.serial), frame);
     this.#frames.push({ now_s, queue, batch, kv, memory, budget, replicas });
     this.#viewport.advance(this.#frames[0].now_s, now_s);
     for (const serial of this.#latestOwn) this.#ownSerials.add(serial);
@@ -244,29 +230,22 @@ export class LiveView {
     if (this.#drawnS === null || hasMoved || look.text !== this.#drawnText)
       this.#drawGraphs(range, look);
     const recent = this.#lanesBetween(latest.now_s - WINDOW_S, Infinity);
-    this.#fillTiles(
-      recent.filter(({ writes }) => !writes),
-      this.#replicas.narrow(latest),
-    );
+    const spoken = recent.filter(({ writes }) => !writes);
+    this.#tiles.draw(spoken, this.#replicas.narrow(latest), this.#smoothUnderrunS);
   }
 
   #drawGraphs(range, look) {
     const [plotly, { fromS, toS }] = [this.#plotly, range];
     // Everything is measured before any graph is changed, so that the browser lays out once.
-    const [timeline, queue, batch, kv, memory] = ["timeline", "queue", "batch", "kv", "memory"].map(
-      (name) => {
+    const sizes = Object.fromEntries(
+      CHARTS.map((name) => {
         const { clientWidth: width, clientHeight: height } = this.#plot(name).parentElement;
-        return { width, height };
-      },
+        return [name, { width, height }];
+      }),
     );
-    if (!timeline.width) return;
+    if (!CHARTS.some((name) => sizes[name].width)) return;
     [this.#drawnS, this.#drawnText] = [toS, look.text];
-    const lanes = this.#lanesBetween(fromS, this.#viewport.isPaused ? toS : Infinity);
-    const interruptions = this.#lanes.interruptions.filter(
-      (each) => each.replica === undefined || this.#replicas.shows(each),
-    );
-    this.#root.querySelector("[data-chart=timeline] small").textContent =
-      this.#timeline.draw(lanes, interruptions, this.#ownSerials, range, look, timeline) || HINT;
+    if (sizes.timeline.width) this.#drawTimeline(range, look, sizes.timeline);
 
     // An idle engine sends a notebook no frames, so there may be none in the range.
     const end = this.#frames.findLastIndex(({ now_s }) => now_s <= toS) + 1 || 1;
@@ -275,13 +254,31 @@ export class LiveView {
       .slice(Math.min(start, end - 1), end)
       .map((frame) => this.#replicas.narrow(frame));
     const names = this.#root.classList.contains("has-language") ? SERIES : PHASES;
-    drawPhases(plotly, this.#plot("queue"), frames, "queue", names, range, look, queue);
-    drawPhases(plotly, this.#plot("batch"), frames, "batch", names, range, look, batch);
-    if (kv.width) drawKv(plotly, this.#plot("kv"), frames, range, look, kv);
-    this.#root.querySelector("[data-chart=kv] small").textContent = describeKv(frames.at(-1).kv);
-    drawMemory(plotly, this.#plot("memory"), frames, range, look, memory);
     const [title, figures] = this.#root.querySelectorAll("[data-chart=memory] :is(h2 span, small)");
     [title.textContent, figures.textContent] = describeMemory(frames.at(-1));
+    this.#root.querySelector("[data-chart=kv] small").textContent = describeKv(frames.at(-1).kv);
+    const drawers = {
+      queue: (plot, size) => drawPhases(plotly, plot, frames, "queue", names, range, look, size),
+      batch: (plot, size) => drawPhases(plotly, plot, frames, "batch", names, range, look, size),
+      kv: (plot, size) => drawKv(plotly, plot, frames, range, look, size),
+      memory: (plot, size) => drawMemory(plotly, plot, frames, range, look, size),
+    };
+    for (const [name, drawIn] of Object.entries(drawers)) {
+      if (!sizes[name].width) continue;
+      const [plot, basis] = [this.#plot(name), basisOf(this.#latest)];
+      const subject = this.#root.querySelector(`[data-chart=${name}] h2 span`).textContent;
+      const about = [subject, basis, `over ${lengthOfTime(range.spanS)}`].filter(Boolean);
+      plot.ariaLabel = `${about.join(", ")}. ${drawIn(plot, sizes[name])}`;
+    }
+  }
+
+  #drawTimeline(range, look, size) {
+    const lanes = this.#lanesBetween(range.fromS, this.#viewport.isPaused ? range.toS : Infinity);
+    const interruptions = this.#lanes.interruptions.filter(
+      (each) => each.replica === undefined || this.#replicas.shows(each),
+    );
+    this.#root.querySelector("[data-chart=timeline] small").textContent =
+      this.#timeline.draw(lanes, interruptions, this.#ownSerials, range, look, size) || HINT;
   }
 
   #showBasis(frame) {
@@ -297,40 +294,5 @@ export class LiveView {
     if (alert.textContent === message) return; // a screen reader would announce it again
     alert.textContent = message;
     alert.hidden = !message;
-  }
-
-  #fillTiles(lanes, { now_s, x_realtime, busy_share, active, waiting_for_memory }) {
-    const waitS = (lane) => (lane.firstAudioS ?? now_s) - lane.arrivedS;
-    const timed = (lane) => lane?.sawArrival && (lane.firstAudioS || !lane.endedS);
-    const own = this.#lanes.get(this.#own.serial);
-    const waits = lanes.filter((lane) => timed(lane) && lane !== own).map(waitS);
-    const worst = waits.length ? `others wait up to ${duration(Math.max(...waits))}` : "";
-    this.#fill("first", timed(own) && duration(waitS(own)), worst || "from request to first chunk");
-
-    const busy = `while working · busy ${Math.round(100 * busy_share)}%`;
-    this.#fill("speed", x_realtime && multiple(x_realtime), busy);
-
-    const heard = lanes.filter(({ firstAudioS }) => firstAudioS);
-    const smooth = heard.filter((l) => l.underrunS + l.dryS <= this.#smoothUnderrunS).length;
-    const unheard = lanes.filter((lane) => !lane.firstAudioS && !lane.endedS).length;
-    const cause = waiting_for_memory
-      ? `${waiting_for_memory} wait for memory`
-      : `${unheard} not started`;
-    const queued = `${active} unfinished · ${cause}`;
-    this.#fill("smooth", heard.length ? `${smooth} of ${heard.length}` : "–", queued);
-    this.#root.querySelector("[data-tile=smooth]").classList.toggle("bad", smooth < heard.length);
-
-    this.#fill(
-      "buffered",
-      `${this.#own.bufferedS.toFixed(1)} s`,
-      `in ${this.#words.player} player`,
-    );
-  }
-
-  /** With no value, the tile keeps its last one. */
-  #fill(name, value, note) {
-    const [, figure, small] = this.#root.querySelector(`[data-tile=${name}]`).children;
-    if (value) figure.textContent = value;
-    small.textContent = note;
   }
 }

@@ -14,6 +14,7 @@ export const BANDS = [
   [["kv_free"], "KV free", "kv-free"],
 ];
 
+/** Returns the graph in words. */
 export function drawMemory(plotly, element, all, range, look, size) {
   const fuller = (a, b) => (b.memory.allocated_bytes > a.memory.allocated_bytes ? b : a);
   const groups = grouped(all, range);
@@ -49,6 +50,11 @@ export function drawMemory(plotly, element, all, range, look, size) {
   const layout = timeLayout(range, look, size);
   Object.assign(layout.yaxis, { range: [0, 1.04 * top], nticks: 5 });
   draw(plotly, element, [...bands, ...lines, limit], layout);
+  const [{ name, y }] = lines;
+  const [latest, peak, budget] = [y.at(-1), Math.max(...y), limit.y.at(-1)].map((n) =>
+    n.toFixed(2),
+  );
+  return `${name}: latest ${latest}, peak ${peak}. Budget: ${budget}.`;
 }
 
 /** The graph's title, and its current figures. */

@@ -1,6 +1,7 @@
 // What the graphs share: colours from the style sheet, and one way to draw.
 export const PHASES = ["conditioning", "generation", "vocoder"];
 export const SERIES = [...PHASES, "language"]; // the language model's steps, of either phase
+export const INTERRUPTIONS = { loading: "load or bake", not_running: "not running" };
 
 const COLOURS = [
   ...SERIES,

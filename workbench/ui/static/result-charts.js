@@ -3,19 +3,49 @@ import { duration } from "./dom.js";
 import { baseLayout } from "./plots.js";
 
 const MARGIN = { l: 56, r: 12, t: 24, b: 40 };
-const TICKS_S = [0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100];
+const MAX_TICKS = 8;
 const RUN_COLOURS = ["accent", "conditioning", "generation", "vocoder", "language", "memory"];
 const CARD_COLOURS = [...RUN_COLOURS, "text", "waiting"];
 
 // Plotly treats tags in a name as markup, so they are escaped.
 const asText = (name) => name.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
 
-function drawTimes(plotly, element, traces, across, look, size) {
+/** Round times for a logarithmic axis, from one below all of the values to one above them. */
+function timeTicks(values) {
+  const times = values.filter((seconds) => seconds > 0);
+  const [least, most] = times.length
+    ? [times.reduce((a, b) => Math.min(a, b)) / 1.1, times.reduce((a, b) => Math.max(a, b)) * 1.1]
+    : [0.1, 1];
+  const ladders = [[1, 2, 5], [1, 3], [1]].map((steps) => {
+    const all = [];
+    for (let power = Math.floor(Math.log10(least)); !(all.at(-1) >= most); power++) {
+      all.push(...steps.map((step) => Number(`${step}e${power}`)));
+    }
+    const first = all.findLastIndex((seconds) => seconds <= least);
+    return all.slice(Math.max(0, first), all.findIndex((seconds) => seconds >= most) + 1);
+  });
+  return ladders.find(({ length }) => length <= MAX_TICKS) ?? ladders.at(-1);
+}
+
+const showTick = (seconds) =>
+  seconds < 1 ? `${+(1000 * seconds).toPrecision(1)} ms` : `${seconds} s`;
+
+function describeTrace({ name, y }) {
+  const times = y.filter((seconds) => seconds !== null).sort((a, b) => a - b);
+  const ends = new Set(times.length ? [times[0], times.at(-1)].map(duration) : ["none"]);
+  return `${name}: ${[...ends].join(" to ")}.`;
+}
+
+/** `inWords` is the graph for a screen reader. */
+function drawTimes(plotly, element, traces, across, inWords, look, size) {
   const layout = baseLayout(look, size, MARGIN);
+  const tickvals = timeTicks(traces.flatMap(({ y }) => y));
+  const range = [Math.log10(tickvals[0]) - 0.02, Math.log10(tickvals.at(-1)) + 0.02];
   Object.assign(layout.xaxis, { title: { text: across, standoff: 6 }, rangemode: "tozero" });
-  Object.assign(layout.yaxis, { type: "log", tickvals: TICKS_S, ticktext: TICKS_S.map(duration) });
+  Object.assign(layout.yaxis, { type: "log", range, tickvals, ticktext: tickvals.map(showTick) });
   const legend = { orientation: "h", x: 0, y: 1, yanchor: "bottom" };
   plotly.react(element, traces, { ...layout, showlegend: true, legend }, { staticPlot: true });
+  Object.assign(element, { role: "img", ariaLabel: inWords.join(" ") });
 }
 
 export function drawCurve(plotly, element, { points, target_s }, look, size) {
@@ -37,7 +67,12 @@ export function drawCurve(plotly, element, { points, target_s }, look, size) {
     { ...line("p50", look.waiting), mode: "lines+markers" },
     { ...target, mode: "lines", line: { color: look.underrun, dash: "dash", width: 1 } },
   ];
-  drawTimes(plotly, element, traces, "requests a second (at 0, a request is alone)", look, size);
+  const inWords = points.map(({ rate, p95, passes }) => {
+    const load = rate ? `At ${+rate.toPrecision(3)} a second` : "Alone";
+    return `${load}: ${p95 === null ? "never" : duration(p95)}, ${passes ? "passes" : "misses"}.`;
+  });
+  const across = "requests a second (0: alone)";
+  drawTimes(plotly, element, traces, across, ["p95 first audio by load.", ...inWords], look, size);
 }
 
 export function drawWaits(plotly, element, runs, look, size) {
@@ -48,7 +83,8 @@ export function drawWaits(plotly, element, runs, look, size) {
     mode: "markers",
     marker: { color: look[RUN_COLOURS[index % RUN_COLOURS.length]], size: 6, opacity: 0.8 },
   }));
-  drawTimes(plotly, element, traces, "requests, in order of arrival", look, size);
+  const inWords = ["Waits.", ...runs.map(({ name, waits }) => describeTrace({ name, y: waits }))];
+  drawTimes(plotly, element, traces, "requests, in order of arrival", inWords, look, size);
 }
 
 /** A bar on the target's line spans the listeners that a card holds, from cautious to hopeful. */
@@ -66,5 +102,8 @@ export function drawSizing(plotly, element, { cards, target_s }, look, size) {
   const most = Math.max(1, ...traces.flatMap(({ x }) => x));
   const line = { color: look.underrun, dash: "dash", width: 1 };
   traces.push({ name: "target", x: [0, most], y: [target_s, target_s], mode: "lines", line });
-  drawTimes(plotly, element, traces, "listeners on one card (a bar is its range)", look, size);
+  const lines = traces.filter(({ showlegend }) => showlegend !== false);
+  const inWords = ["Simulated p95 first audio, as a card fills.", ...lines.map(describeTrace)];
+  const across = "listeners a card (bar: range)";
+  drawTimes(plotly, element, traces, across, inWords, look, size);
 }

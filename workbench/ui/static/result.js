@@ -1,6 +1,6 @@
 // A result of the lab, on the page or in a report: its figures, its worst requests, and a replay.
 import { badge } from "./basis.js";
-import { make, makeTable } from "./dom.js";
+import { make, makeTable, pauseClips } from "./dom.js";
 import { readLook } from "./plots.js";
 import { Replay } from "./replay.js";
 import { drawCurve, drawWaits } from "./result-charts.js";
@@ -18,6 +18,7 @@ export class ResultView {
     this.#root = root;
     this.#plotly = plotly;
     root.className = "wb-outcome";
+    document.addEventListener("play", ({ target }) => pauseClips(target), true);
   }
 
   show(result) {

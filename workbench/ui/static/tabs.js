@@ -1,4 +1,7 @@
 // The row of tabs. It is one stop for the Tab key, and the arrow keys move along it.
+import { recall, remember } from "./stored.js";
+
+/** It starts on the tab that was chosen before a reload, with no call of `onShown`. */
 export function wireTabs(root, list, onShown) {
   const tabs = [...list.children];
   const mark = (chosen) => {
@@ -11,6 +14,7 @@ export function wireTabs(root, list, onShown) {
   for (const [at, tab] of tabs.entries()) {
     tab.addEventListener("click", () => {
       mark(tab);
+      remember("tab", tab.getAttribute("aria-controls"));
       onShown();
     });
     tab.addEventListener("keydown", (event) => {
@@ -22,5 +26,5 @@ export function wireTabs(root, list, onShown) {
       next.click();
     });
   }
-  mark(tabs[0]);
+  mark(tabs.find((tab) => tab.getAttribute("aria-controls") === recall("tab")) ?? tabs[0]);
 }

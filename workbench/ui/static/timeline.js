@@ -1,22 +1,12 @@
-// The timeline: a row of bars for each request, and the step's reason on hover.
+// The timeline: a row of bars for each request, and the choice of a step whose reason is shown.
 import { lastMoment, MAX_ROWS, WINDOW_S } from "./lanes.js";
-import { baseLayout, draw, SERIES } from "./plots.js";
+import { baseLayout, draw, INTERRUPTIONS, SERIES } from "./plots.js";
+import { StepTip } from "./step-tip.js";
 import { timeAxis } from "./viewport.js";
 
 const FUTURE = 1 / 6; // of the span, for audio that is made but not yet played
 const MAX_STEP_BARS = 1500; // when zoomed out. Plotly makes an element for each bar
 const NEAR_PX = 24; // a click this far from a lane still picks it
-const UNITS = {
-  conditioning: "characters or tokens",
-  generation: "frames",
-  vocoder: "frames",
-  language: "tokens",
-};
-const WAITS = {
-  memory: ["waiting for memory", "its next segment does not fit beside the others"],
-  text: ["waiting for text", "it has used all the text that has come"],
-};
-export const INTERRUPTIONS = { loading: "load or bake", not_running: "not running" };
 const MARGIN = { l: 46, r: 8, t: 2, b: 22 };
 
 export class Timeline {
@@ -25,14 +15,15 @@ export class Timeline {
   #plotly;
   #words;
   #shown = null;
+  #marked = null; // the step or the wait that the keyboard has chosen, in the chosen lane
 
   /** The serial number of the lane that is marked as chosen. */
   chosen = null;
 
-  constructor(plot, tip, plotly, words) {
+  constructor(plot, plotly, words) {
     this.#words = words;
     this.#plot = plot;
-    this.#tip = tip;
+    this.#tip = new StepTip(plot);
     this.#plotly = plotly;
   }
 
@@ -116,7 +107,9 @@ export class Timeline {
       },
     ];
     draw(this.#plotly, this.#plot, traces, layout);
-    this.#shown = { placed, fromS, spanS, nowS, pixelS, top, rowPx, size, ownRows };
+    this.#shown = { placed, fromS, toS, spanS, nowS, pixelS, top, rowPx, ownRows };
+    this.#plot.ariaDescription = describeLanes(lanes, nowS);
+    if (this.#marked) this.#showMarked();
     const notes = [
       placed.length < lanes.length && `${placed.length} of ${lanes.length} drawn`,
       lacksSteps && "zoom in for steps",
@@ -157,8 +150,42 @@ export class Timeline {
     return lanes.reduce((a, b) => (waitS(b) > waitS(a) ? b : a), lanes[0]);
   }
 
+  /** Marks the next step or wait in view of the chosen lane, or the one before. */
+  markStep(offset) {
+    if (!this.#chosenPlace) return;
+    const [{ lane }, { fromS, toS }] = [this.#chosenPlace, this.#shown];
+    const steps = [...lane.memoryWaits, ...lane.textWaits, ...lane.steps]
+      .filter(({ startS, endS }) => endS >= fromS && startS <= toS)
+      .sort((a, b) => a.startS - b.startS);
+    const at = steps.indexOf(this.#marked);
+    this.#marked = at < 0 ? steps.at(offset > 0 ? 0 : -1) : (steps[at + offset] ?? steps[at]);
+    this.#showMarked();
+  }
+
+  get isChosenInView() {
+    return Boolean(this.#chosenPlace);
+  }
+
+  get #chosenPlace() {
+    return this.#shown?.placed.find(({ lane }) => lane.serial === this.chosen);
+  }
+
+  #showMarked() {
+    const [place, { fromS, nowS, pixelS, top, rowPx }] = [this.#chosenPlace, this.#shown];
+    if (!place || !this.#marked || this.#marked.endS < fromS) return this.hideTip();
+    const [step] = until([this.#marked], nowS);
+    const left = MARGIN.l + (Math.max(fromS, step.startS) - fromS) / pixelS;
+    const down = MARGIN.t + (place.y - top) * rowPx;
+    this.#tip.show(this.#name(place), step, place.lane, { left, down }, true);
+  }
+
+  #name({ lane, own }) {
+    return own ? this.#words.request : `Request ${lane.serial}`;
+  }
+
   hideTip() {
-    this.#tip.hidden = true;
+    this.#marked = null;
+    this.#tip.hide();
   }
 
   // Plotly's own hover label vanishes at each redraw, and a step two pixels wide is hard to hit. This
@@ -167,19 +194,8 @@ export class Timeline {
     const found = this.#locate(event);
     this.#plot.classList.toggle("is-on-lane", found?.distancePx <= NEAR_PX);
     const step = found && nearestStep(found.lane, found.atS, this.#shown.nowS);
-    this.#tip.hidden = !step;
-    if (!step) return;
-    const [title, reason, figures] = this.#tip.children;
-    const { lane, own, left, down } = found;
-    const [what, why, work] = describe(step, lane);
-    const where = step.replica === undefined ? "" : ` · replica ${step.replica + 1}`;
-    title.textContent = `${own ? this.#words.request : `Request ${lane.serial}`} · ${what}${where}`;
-    reason.textContent = `Why: ${why}`;
-    figures.textContent =
-      work + (lane.underrunS ? `. Underruns so far: ${ms(lane.underrunS)}` : "");
-    const mostPx = this.#shown.size.width - this.#tip.offsetWidth;
-    this.#tip.style.left = `${Math.max(0, Math.min(left + 12, mostPx))}px`;
-    this.#tip.style.top = `${down + 16}px`;
+    this.hideTip();
+    if (step) this.#tip.show(this.#name(found), step, found.lane, found, false);
   }
 
   /** The nearest lane in the pointer's row. */
@@ -241,17 +257,17 @@ function nearestStep(lane, atS, nowS) {
   );
 }
 
-/** The tooltip's three lines, for a step or a wait. */
-function describe({ kind, phase, reason, units, batch, isMerged, startS, endS }, { writes }) {
-  const took = ms(endS - startS);
-  if (kind) return [...WAITS[kind], took];
-  const how = isMerged ? `batches of up to ${batch} over` : `a batch of ${batch} that took`;
-  const size = `${units} ${UNITS[writes ? "language" : phase]}, in ${how} ${took}`;
-  return [writes ? `language model, ${phase}` : phase, reason, size];
-}
-
-function ms(seconds) {
-  return `${Math.round(seconds * 1000)} ms`;
+/** The graph in words, for a screen reader. */
+function describeLanes(lanes, nowS) {
+  const count = (has) => lanes.filter(has).length;
+  const waitS = (lane) => Math.min(waiting(lane).endS, nowS) - lane.arrivedS;
+  const longestS = lanes.reduce((most, lane) => Math.max(most, waitS(lane)), 0);
+  return (
+    `Requests in view: ${lanes.length}. ` +
+    `Waiting to start: ${count((lane) => waiting(lane).endS === Infinity)}. ` +
+    `With an underrun: ${count((lane) => lane.underrunS || lane.dryS)}. ` +
+    `Longest wait to start: ${longestS.toFixed(1)} s.`
+  );
 }
 
 function underruns({ underruns, dryS }, nowS) {

@@ -131,6 +131,6 @@ export function timeAxis({ fromS, toS, spanS, zeroS, zero }, most, futureS = 0) 
   return { range: [from, to + futureS], tickvals, ticktext, tickangle: 0 };
 }
 
-function lengthOfTime(seconds) {
+export function lengthOfTime(seconds) {
   return seconds >= 60 && seconds % 60 === 0 ? `${seconds / 60} min` : `${seconds} s`;
 }

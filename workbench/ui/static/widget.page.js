@@ -1,7 +1,7 @@
 // What a view shares with the notebook's page: one private plotly.js, and the theme.
 const PLOTLY = Symbol.for("tts-workbench.plotly");
-// JupyterLab and Notebook, VS Code, and Colab.
-const DARK = 'body[data-jp-theme-light="false"], body.vscode-dark, html[theme="dark"]';
+// JupyterLab and Notebook, VS Code, Colab, and Gradio.
+const DARK = 'body[data-jp-theme-light="false"], body.vscode-dark, html[theme="dark"], body.dark';
 
 /** `ready` gives the library, once any view on the page has been sent it. */
 export function sharedPlotly() {
