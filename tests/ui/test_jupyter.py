@@ -223,7 +223,7 @@ display(view)
     check = "playing.join(10) or speech.finish_reason"
     notebook = open_notebook(START + play, check, script=NO_AUTOPLAY)
     view = notebook.run(0).locator(VIEW)
-    allow = view.get_by_role("button", name="Turn the sound on")
+    allow = notebook.page.get_by_role("button", name="Turn the sound on")
     expect(allow).to_be_visible(timeout=90_000)
     expect(view.locator(".wb-strip .heard")).to_have_count(0)
     allow.click()

@@ -144,6 +144,13 @@ def test_opening_a_run_shows_progress_and_errors_go_with_their_cause(open_page, 
     lab.get_by_role("checkbox", name="fcfs").check()
     expect(status).to_be_empty()
 
+    start_bench(other := show_lab(open_page()), 1000)
+    expect(other.get_by_role("button", name="Cancel")).to_be_enabled()
+    lab.get_by_role("button", name="Run", exact=True).click()
+    expect(status).to_contain_text("The lab is running")
+    other.page.close()
+    expect(status).to_be_empty()
+
     page.evaluate("() => { sockets.at(-1).send = () => {} }")  # an upload that never arrives
     lab.get_by_label("Recorded run").set_input_files(FORMAT_1)
     expect(status).to_have_text(f"Opening {FORMAT_1.name}…")

@@ -49,7 +49,7 @@ def resize(page, width, height):
     page.set_viewport_size({"width": width, "height": height})
 
 
-def test_the_graphs_have_room_and_each_can_fill_the_view(open_page):
+def test_the_graphs_have_room_here_and_in_a_replay_and_each_can_fill_the_view(open_page):
     page = open_page(1280, 800)
     for name in GRAPHS:
         expect_size(page, name, 170 if name == "timeline" else 200, 220)
@@ -62,6 +62,11 @@ def test_the_graphs_have_room_and_each_can_fill_the_view(open_page):
         expect(page.get_by_role("button", name="Zoom out")).to_be_in_viewport()
         button.press("Escape") if name == "batch" else button.click()
         expect(page.locator(".wb-chart:visible")).to_have_count(4)
+
+    (lab := show_lab(page)).get_by_label("Recorded run").set_input_files(FORMAT_1)
+    for size in SIZES[:3]:
+        resize(page, *size)
+        expect_size(lab, "timeline", 250, 700)
 
 
 @pytest.mark.slow
@@ -107,14 +112,6 @@ def test_a_result_can_be_read_at_every_size_and_its_clips_play_in_turn(open_page
             assert lab.locator(".wb-figures").evaluate(cut) == 0
             named = "(cell) => getComputedStyle(cell, '::before').content"
             assert lab.locator(".wb-figures td").last.evaluate(named) == '"fcfs"'
-
-
-def test_the_replays_graphs_have_height_on_a_desktop(open_page):
-    lab = show_lab(page := open_page())
-    lab.get_by_label("Recorded run").set_input_files(FORMAT_1)
-    for width, height in SIZES[:3]:
-        resize(page, width, height)
-        expect_size(lab, "timeline", 250, 700)
 
 
 @pytest.mark.slow

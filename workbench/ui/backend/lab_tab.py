@@ -65,9 +65,7 @@ class LabTab:
         file, name = io.BytesIO() if part.first else self._upload, repr(part.name)
         self._upload = io.BytesIO()
         if file.tell() + len(part.data) > (limit := self._service.limits.run_bytes):
-            raise WorkbenchError(
-                f"{name} is over {limit >> 20} MiB, the most that this page opens."
-            )
+            raise WorkbenchError(f"{name} is too large for the page. Use `workbench replay`.")
         file.write(part.data)
         if part.last:
             result = await asyncio.to_thread(read_result, file, name, 2 * limit)
@@ -183,6 +181,6 @@ class LabTab:
         if max(count, load.burst) > limit or count / (load.rate or count) > _MAX_ARRIVALS_S:
             raise WorkbenchError(
                 f"The page makes at most {limit:,} requests, arriving over at most "
-                f"{_MAX_ARRIVALS_S} s. Lower the number, or raise the rate."
+                f"{_MAX_ARRIVALS_S} s. Use `workbench bench` for more."
             )
         return load

@@ -3,6 +3,7 @@ import { downloadBase64, showBytes } from "./dom.js";
 import { onChosen, upload } from "./files.js";
 import { LabForm } from "./lab-form.js";
 import { ResultView } from "./result.js";
+import { Status } from "./status.js";
 import { recall, remember } from "./stored.js";
 
 const PART_BYTES = 4_000_000;
@@ -11,6 +12,7 @@ export class LabTab {
   #ui;
   #connection;
   #view;
+  #status;
   #maxRunBytes = Infinity;
   #key = recall("lab.result"); // by which the server keeps the result that is shown
   #cancelledKey = null;
@@ -23,6 +25,7 @@ export class LabTab {
     this.#ui = ui;
     this.#connection = connection;
     this.#view = new ResultView(ui.labResult, plotly);
+    this.#status = new Status(ui.labStatus);
     const form = new LabForm(ui, connection, picker);
     this.#wireConnection();
 
@@ -69,6 +72,7 @@ export class LabTab {
     for (const choice of [ui.model, ui.hardware]) {
       choice.addEventListener("change", () => this.#clearError());
     }
+    connection.on("lifted", ({ message }) => message === this.#status.error && this.#clearError());
     connection.on("lab progress", ({ share, note }) => {
       this.#showBusy(note, share);
       ui.labCancel.disabled = false;
@@ -173,7 +177,7 @@ export class LabTab {
   }
 
   #clearError() {
-    if (this.#ui.labStatus.className) this.#showIdle("");
+    if (this.#status.error) this.#showIdle("");
   }
 
   #show(isWorking, message, isError) {
@@ -184,6 +188,6 @@ export class LabTab {
     }
     ui.labProgress.hidden = !isWorking;
     if (!isWorking) ui.labCancel.disabled = true;
-    Object.assign(ui.labStatus, { textContent: message, className: isError ? "error" : "" });
+    this.#status.say(message, isError);
   }
 }

@@ -19,7 +19,6 @@ const MARKUP = `
           <li class="wb-token committed">committed</li>
           <li class="wb-token heard">heard</li>
         </ul>
-        <button type="button" data-ref="allow" hidden>Turn the sound on</button>
         <button type="button" data-ref="stop" disabled>Stop</button>
       </div>
       <div class="wb-strip" data-ref="strip" dir="auto"></div>
@@ -52,7 +51,6 @@ class Panel {
     const parts = [...frame.querySelectorAll("[data-ref]")];
     this.#ui = Object.fromEntries(parts.map((part) => [part.dataset.ref, part]));
     this.#strip = new TokenStrip(this.#ui.strip);
-    this.#ui.allow.addEventListener("click", () => listener.allow());
     this.#ui.stop.addEventListener("click", () => listener.stop());
 
     // An idle engine sends no frames, so nothing else would draw it again.
@@ -78,10 +76,9 @@ class Panel {
   }
 
   update() {
-    const [ui, { utterance, isBlocked, hearing }] = [this.#ui, this.#listener];
+    const [ui, { utterance, hearing }] = [this.#ui, this.#listener];
     ui.title.textContent = this.#model.get("_title");
     ui.status.textContent = utterance?.note ?? "";
-    ui.allow.hidden = !isBlocked;
     ui.stop.disabled = !hearing;
     if (!utterance) return;
     if (utterance !== this.#shown.utterance) {
