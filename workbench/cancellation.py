@@ -6,7 +6,7 @@ work in a context variable, and slow code calls `check_cancelled` wherever it ca
 
 import threading
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
@@ -25,6 +25,12 @@ def cancelled_when(is_cancelled: Callable[[], bool]) -> Iterator[None]:
         yield
     finally:
         _is_cancelled.reset(token)
+
+
+def also_cancelled_when(is_cancelled: Callable[[], bool]) -> AbstractContextManager[None]:
+    """Add a check to the one that already applies."""
+    outer = _is_cancelled.get()
+    return cancelled_when(lambda: outer() or is_cancelled())
 
 
 def check_cancelled() -> None:

@@ -1,3 +1,7 @@
+import wave
+from unittest.mock import patch
+
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
@@ -5,6 +9,7 @@ import workbench
 from tests.models.drawn import write_clip
 from tests.models.qwen3_tts import tiny
 from tests.ui.test_chat import highest
+from workbench.models.families.qwen3_tts.model import Qwen3Tts
 from workbench.voicebank import store
 from workbench.voicebank.files import read_voice
 
@@ -51,7 +56,6 @@ def test_a_voice_is_cloned_from_a_file_and_from_the_microphone(open_page, tmp_pa
     upload.set_input_files({"name": "big.wav", "mimeType": "", "buffer": bytes(12_000_001)})
     expect(status).to_contain_text("big.wav has over 12 MB")
     upload.set_input_files({"name": "big.wav", "mimeType": "", "buffer": bytes(12_000_000)})
-    save("me")
     expect(status).to_contain_text("'big.wav' is not audio")
     upload.set_input_files(write_clip(tmp_path / "clip.wav"))
     page.get_by_label("Transcript").fill("The tide.")
@@ -162,6 +166,42 @@ def test_a_change_of_model_drops_the_clip_and_ends_the_recording(open_page, tmp_
 
     form.transcript.fill("Typed first.")
     form.click("Record")
-    form.click("End recording")
+    expect(form.status).to_have_text("Recording…")
+    page.wait_for_timeout(2500)
+    page.get_by_role("tab", name="Live").click()  # which hides "End recording"
+    page.wait_for_function("!recorder.stream.active")
+    page.get_by_role("tab", name="Voices").click()
     expect(form.status).to_contain_text("to clone a recording")
     expect(form.transcript).to_have_value("Typed first.")
+
+    form.click("Record")
+    expect(form.status).to_have_text("Recording…")
+    page.locator(".wb-chips button").first.dispatch_event(
+        "click"
+    )  # an experiment sets the model
+    page.wait_for_function("!recorder.stream.active")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("address", ["0.6B-Base"], indirect=True)
+def test_a_bad_clip_is_refused_at_once_and_a_good_one_is_heard_unsaved(open_page, tmp_path):
+    form = Form(page := open_page(), good := write_clip(tmp_path / "good.wav"))
+    preview = page.get_by_role("button", name="Preview clone")
+    for name, samples, problem in [
+        ("short.wav", np.sin(np.arange(4000)), "is too short"),
+        ("silent.wav", np.zeros(32_000), "is silent"),
+    ]:
+        with wave.open(str(tmp_path / name), "wb") as file:
+            file.setparams((1, 2, 16_000, 0, "NONE", ""))
+            file.writeframes((samples * 9000).astype("<i2").tobytes())
+        form.choose(tmp_path / name)
+        expect(form.status).to_contain_text(f"'{name}' {problem}")
+        expect(preview).to_be_disabled()
+        form.assert_nothing_to_save()
+
+    form.give(good)
+    with patch.object(Qwen3Tts, "bake", autospec=True, side_effect=Qwen3Tts.bake) as bake:
+        preview.click()
+        page.wait_for_function("played.length")
+    assert bytes(bake.call_args.args[1].tensors["transcript"].astype("u1")) == b"The tide."
+    assert not store.saved_files()

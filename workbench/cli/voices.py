@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from workbench.models.contract import Voice
 
 app = typer.Typer(
-    help="List, bake, remove, restore, export and import voices.", no_args_is_help=True
+    help="List, bake, edit, remove, restore, export and import voices.", no_args_is_help=True
 )
 
 _FILE_SUFFIXES = (".bin", ".pt", ".npy")
@@ -108,6 +108,21 @@ def bake(
         overwrite=force,
     )
     print(f"Saved {voice.name}, for the model {model}.")
+
+
+@app.command()
+def edit(
+    name: Annotated[str, Argument(help="A saved voice.")],
+    new_name: Annotated[str | None, Option("--name", help="Rename it.")] = None,
+    description: Annotated[str | None, Option(help="Shown in lists of voices.")] = None,
+    model: _WhichModel = None,
+    load_format: options.LoadFormat = None,
+) -> None:
+    """Rename a saved voice, or change its description."""
+    if new_name is None and description is None:
+        raise workbench.WorkbenchError("Say what to change: --name, --description or both.")
+    bank = _open_bank(model, load_format)
+    print(f"Saved {bank.edit(name, new_name=new_name, description=description, model=model).name}.")
 
 
 @app.command()

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from workbench.cancellation import cancelled_when
+from workbench.downloads import watched
 from workbench.engine.answer import Answer
 from workbench.engine.engine import Engine
 from workbench.engine.speech import Speech
@@ -58,6 +59,7 @@ async def in_thread(
 
     Cancelling stops the call at its next `check_cancelled`. A late result goes to `discard`.
     Every download, load and bake begins with that check, so `on_slow` is called there.
+    A call that stops to ask about a large download is made again.
     """
     future: Future[_T] = Future()
     future.set_running_or_notify_cancel()
@@ -70,7 +72,7 @@ async def in_thread(
     def run() -> None:
         try:
             with cancelled_when(is_cancelled):
-                future.set_result(work())
+                future.set_result(watched(work))
         except BaseException as error:
             future.set_exception(error)
 

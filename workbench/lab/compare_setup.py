@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import PurePath
 from typing import Any
 
+from workbench.downloads import watched
 from workbench.engine.engine import Engine
 from workbench.engine.loaded_models import sharing_runtimes
 from workbench.errors import WorkbenchError, unknown_name
@@ -157,7 +158,7 @@ class CompareSetup:
     @contextmanager
     def _new_engine(self, arguments: dict[str, Any]) -> Iterator[Target]:
         with sharing_runtimes(self._runtimes):
-            engine = Engine(**arguments)
+            engine = watched(lambda: Engine(**arguments))
         with engine:
             yield as_target(engine, engine.model if self._has_chosen_model else None)
 

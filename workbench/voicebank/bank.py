@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from workbench.audio import clips
 from workbench.audio.clips import Clip
 from workbench.defaults import SIMULATED
-from workbench.errors import WorkbenchError, unknown_name
+from workbench.errors import VoiceExistsError, WorkbenchError, unknown_name
 from workbench.files import as_name, as_path
 from workbench.models.catalog import (
     CATALOG,
@@ -155,6 +155,42 @@ class VoiceBank:
         baker.folder.save(name, voice := files.BakedVoice(details, data), overwrite)
         return _as_voice(name, voice)
 
+    def edit(
+        self,
+        name: str,
+        *,
+        new_name: str | None = None,
+        description: str | None = None,
+        recipe: str | None = None,
+        model: ModelName | None = None,
+    ) -> Voice:
+        """Rename a saved voice, describe it anew, or bake it from another `recipe`. Returns it.
+
+        What is left out stays as it is. A `new_name` that is taken is an error. With a `recipe`,
+        the voice as it was is kept as an earlier version.
+        """
+        name = store.normalize_name(as_name(name, "The name"))
+        new_name = name if new_name is None else store.check_name(new_name)
+        folder = self._folder_for(name, model, store.saved_files())
+        folder.check_may_change(name)
+        if not folder.find_own(name):
+            hint = "Only saved voices can be edited, each in its own model."
+            raise unknown_name("saved voice", name, filter(folder.is_callers, folder.saved()), hint)
+        if not (baker := self._baker_of(folder, model)):
+            raise WorkbenchError(f"Say which model the voice {name!r} is for, with model=.")
+        try:
+            if new_name != name:
+                _check_may_save(new_name, folder, baker.is_built_in(new_name), False, renamed=name)
+            given = {"description": description, "source": recipe}
+            changes = {key: value for key, value in given.items() if value is not None}
+            _details(name=new_name, model=baker.family, **changes)
+            data = None if recipe is None else baker.bake(recipe)
+            return _as_voice(new_name, folder.edit(name, new_name, changes, data))
+        except VoiceExistsError:
+            raise VoiceExistsError(
+                f"There is already a voice named {new_name!r}. Choose another name."
+            ) from None
+
     def remove(self, name: str, *, model: ModelName | None = None, forever: bool = False) -> None:
         """Remove a saved voice. `restore` brings it back, unless it was removed `forever`.
 
@@ -165,7 +201,7 @@ class VoiceBank:
             model = self._default  # never delete another model's voice for good by accident
         candidates = store.saved_files() + (store.earlier_files() if forever else [])
         folder = self._folder_for(name, model, candidates)
-        path = folder.find_own(name) or unreadable().get(name)
+        path = folder.find_own(name) or (None if store.guest.get() else unreadable().get(name))
         if not path and not (forever and any(each.name == name for each in folder.history())):
             hint = "Only saved voices can be removed, each from its own model."
             raise unknown_name("saved voice", name, folder.saved(), hint)
@@ -209,7 +245,8 @@ class VoiceBank:
         name, target = as_name(name, "The name"), as_path(path, "The path")
         folder = self._folder_for(store.normalize_name(name), model, store.saved_files())
         if saved := folder.find(name):
-            voice = files.read_voice(saved)
+            voice = files.read_voice(saved)  # a restored one may hold the name that it once had
+            voice = replace(voice, details=voice.details.model_copy(update={"name": name}))
         else:
             card = read_cards().get(name)
             baker = self.baker(model or (card.model if card else None))
@@ -273,11 +310,13 @@ def _details(**fields: str) -> files.VoiceDetails:
         raise WorkbenchError(f"Bad {first['loc'][0]}: {first['msg'].lower()}.") from None
 
 
-def _check_may_save(name: str, folder: VoiceFolder, is_built_in: bool, overwrite: bool) -> None:
+def _check_may_save(
+    name: str, folder: VoiceFolder, is_built_in: bool, overwrite: bool, renamed: str = ""
+) -> None:
     """Raise before a bake if its voice could not be saved. The folder checks again later."""
     if is_built_in and store.guest.get():
         raise cannot_replace(f"The voice {name!r} comes with the model")
-    folder.check_save(name, overwrite)
+    folder.check_save(name, overwrite, renamed)
     if is_built_in and not overwrite:
         raise name_taken(name)
 

@@ -7,7 +7,7 @@ two steps leaves a copy of the current voice there, which is not counted as a ve
 import shutil
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -16,11 +16,12 @@ from pathlib import Path
 from workbench.cancellation import check_cancelled
 from workbench.errors import VoiceExistsError, WorkbenchError
 from workbench.files import reading, replacing
+from workbench.models.contract import VoiceData
 from workbench.voicebank import files, store
 
 VERSIONS_KEPT = 5  # for each name
 VISITOR_VERSIONS_KEPT = 1
-REMOVED_KEPT = 100  # names, for each model
+REMOVED_KEPT = 100  # names, for each model and each person who saved them
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,12 +69,19 @@ class VoiceFolder:
         if (path := self.find(name)) and not _caller_may_change(files.read_header(path)):
             raise cannot_replace(f"Someone else saved the voice {name!r}")
 
-    def check_save(self, name: str, overwrite: bool) -> None:
+    def is_callers(self, name: str) -> bool:
+        """Whether there is a saved voice of that name which the caller may edit and remove."""
+        path = self.find_own(name)
+        return path is not None and _caller_may_change(files.read_header(path))
+
+    def check_save(self, name: str, overwrite: bool, renamed: str = "") -> None:
+        """`renamed` is a voice that is giving up its name."""
         self.check_may_change(name)
+        others = (each for each in self.saved() if each != renamed)
         if self.find(name):
             if not overwrite:
                 raise name_taken(name)
-        elif twin := next((n for n in self.saved() if n.casefold() == name.casefold()), None):
+        elif twin := next((n for n in others if n.casefold() == name.casefold()), None):
             raise WorkbenchError(
                 f"There is already a voice named {twin!r}, and macOS and Windows would keep "
                 f"{name!r} in the same file. Use that spelling to replace it, or another name."
@@ -86,6 +94,37 @@ class VoiceFolder:
             path, exists = self._prepare_write(name)
             files.write_voice(path, voice, overwrite=exists, saved_by=store.guest.get())
             self._prune(name)
+
+    def edit(
+        self, name: str, new_name: str, changes: Mapping[str, str], data: VoiceData | None
+    ) -> files.BakedVoice:
+        """Change a voice's details, and with `data` its sound. Its earlier versions follow it.
+
+        Only a new sound makes a new version, so no other edit pushes an old one out.
+        """
+        check_cancelled()
+        with store.write_lock():
+            self.check_may_change(name)
+            if not (path := self.find_own(name)):
+                raise WorkbenchError(f"The voice {name!r} has just been removed or renamed.")
+            if new_name != name:
+                self.check_save(new_name, overwrite=False, renamed=name)
+            old, header = files.read_voice(path), files.read_header(path)
+            details = old.details.model_copy(update={**changes, "name": new_name})
+            voice = files.BakedVoice(details, data or old.data)
+            if data:
+                self._back_up(name, path)
+            saved_by = header.saved_by if header and not data else store.guest.get()
+            files.write_voice(path, voice, overwrite=True, saved_by=saved_by)
+            if data:
+                self._prune(name)
+            if new_name != name:
+                self.path.mkdir(exist_ok=True)
+                target = self.path / f"{new_name}{files.SUFFIX}"
+                _move(path, target)
+                for earlier in _callers(self._earlier_files()[name]):
+                    earlier.rename(earlier.with_name(target.name))
+        return voice
 
     def restore(self, name: str, version: int) -> None:
         """Make an earlier version current. The current voice becomes version 1."""
@@ -108,15 +147,13 @@ class VoiceFolder:
         with store.write_lock():
             self.check_may_change(name)
             if forever:
-                _delete(self._earlier_files()[name])
+                _delete(_callers(self._earlier_files()[name]))
             elif path:
                 self._back_up(name, path)
             if path:
                 path.unlink(missing_ok=True)
             self._prune(name)
-            saved, earlier = self.saved(), self._earlier_files()
-            for removed in [each for each in earlier if each not in saved][REMOVED_KEPT:]:
-                _delete(earlier[removed])
+            self._prune_removed()
 
     def history(self) -> list[EarlierVoice]:
         """The earlier versions that the caller may restore."""
@@ -172,7 +209,15 @@ class VoiceFolder:
         paths = self._earlier_files()[name]
         most = VISITOR_VERSIONS_KEPT if store.visitor_folder.get() else VERSIONS_KEPT
         kept = [path for path, _ in self._versions(name, paths)[:most]]
-        _delete(p for p in paths if p not in kept and _caller_may_change(files.read_header(p)))
+        _delete(path for path in _callers(paths) if path not in kept)
+
+    def _prune_removed(self) -> None:
+        """Each person's removed voices are counted apart, so that nobody pushes out another's."""
+        saved, guest = self.saved(), store.guest.get()
+        removed = (paths for name, paths in self._earlier_files().items() if name not in saved)
+        own = ([path for path in paths if _saved_by(path) == guest] for paths in removed)
+        for paths in list(filter(None, own))[REMOVED_KEPT:]:
+            _delete(paths)
 
 
 def unreadable() -> dict[str, Path]:
@@ -199,6 +244,22 @@ def _caller_may_change(header: files.VoiceHeader | None) -> bool:
     """The owner may change any voice, and a guest those that they saved."""
     guest = store.guest.get()
     return not guest or (header is not None and header.saved_by == guest)
+
+
+def _callers(paths: Iterable[Path]) -> list[Path]:
+    return [path for path in paths if _caller_may_change(files.read_header(path))]
+
+
+def _saved_by(path: Path) -> str:
+    return header.saved_by if (header := files.read_header(path)) else ""
+
+
+def _move(source: Path, target: Path) -> None:
+    if source.is_symlink() and source.parent != target.parent:  # a relative link would break
+        target.symlink_to(source.resolve())
+        source.unlink()
+    else:
+        source.rename(target)
 
 
 def _time_ns(earlier: Path) -> int:

@@ -10,7 +10,8 @@ import queue
 import subprocess
 import sys
 import threading
-from collections.abc import Generator, Iterable, Sequence
+from collections import Counter
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from huggingface_hub import constants, errors, get_token
 from huggingface_hub.utils import WeakFileLock, tqdm  # type: ignore[attr-defined]
 
 from workbench.cancellation import KeyedLock, acquired, check_cancelled
+from workbench.downloads import NeedsConsent, Transfer, transferring
 from workbench.errors import FaultError, one_line
 from workbench.models.loading.hub_errors import HubAccessError, MissingFileError, explain
 
@@ -50,8 +52,11 @@ def download(repo: str, filenames: Sequence[str], revision: str) -> str | None:
     with _same_files.holding((repo, *filenames)), acquired(_workers):  # type: ignore[arg-type]
         remove_partial_files(repo)
         try:
-            with closing(_run_worker(repo, filenames, revision)) as messages:
-                result = _show_progress(messages)
+            with (
+                transferring(repo) as transfer,
+                closing(_run_worker(repo, filenames, revision, transfer)) as messages,
+            ):
+                result = _show_progress(_report(messages, repo, transfer) if transfer else messages)
         except OSError as error:
             raise FaultError(f"Could not start a download: {one_line(error)}.") from error
         finally:
@@ -95,7 +100,7 @@ def _environment(repo: str) -> dict[str, str]:
 
 
 def _run_worker(
-    repo: str, filenames: Sequence[str], revision: str
+    repo: str, filenames: Sequence[str], revision: str, transfer: Transfer | None
 ) -> Generator[dict[str, Any], None, None]:
     """Yield the worker's messages. Closing this, or a cancellation, kills the worker."""
     lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
@@ -107,6 +112,7 @@ def _run_worker(
             "workbench.models.loading.hub_worker",
             repo,
             revision,
+            str(transfer.most_bytes) if transfer else "",
             *filenames,
         ],
         stdin=subprocess.PIPE,
@@ -132,6 +138,23 @@ def _run_worker(
                     yield json.loads(line)
         finally:
             worker.kill()
+
+
+def _report(
+    messages: Iterable[dict[str, Any]], repo: str, transfer: Transfer
+) -> Iterator[dict[str, Any]]:
+    """Pass the messages on, and report the progress of all the files together."""
+    total, done = 0, Counter[str]()
+    for message in messages:
+        if "missing_bytes" in message:
+            if (total := message["missing_bytes"]) > transfer.most_bytes:
+                raise NeedsConsent(repo, total)
+            transfer.report(0, total)
+            continue
+        if name := message.get("file"):
+            done[name] = max(done[name], message["bytes"])
+            transfer.report(min(done.total(), total), total)
+        yield message
 
 
 def _show_progress(messages: Iterable[dict[str, Any]]) -> dict[str, Any] | None:

@@ -1,6 +1,7 @@
-"""The child process of `hub_download`. Its arguments are a repo, a revision and file names.
+"""The child process of `hub_download`. Its arguments are a repo, a revision, a limit and files.
 
-It writes JSON lines: progress, and then a commit or an error. It ends when its input closes,
+It writes JSON lines: progress, and then a commit or an error. With a limit, it first writes how
+many bytes are missing, and fetches nothing if they exceed it. It ends when its input closes,
 however its parent ends.
 """
 
@@ -8,8 +9,8 @@ import json
 import os
 import sys
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -22,20 +23,38 @@ from workbench.models.loading.hub_errors import explain, is_missing_file
 Report = Callable[[dict[str, Any]], object]
 
 
-def _download(repo: str, revision: str, filenames: list[str], report: Report) -> dict[str, Any]:
+class _FailedError(Exception):
+    """Its argument is the message for the parent."""
+
+
+@contextmanager
+def _passing_over_missing(repo: str, name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # the hub raises its HTTP client's errors as well as its own
+        if not is_missing_file(error):
+            problem = explain(error, repo, name)
+            raise _FailedError({"error": type(problem).__name__, "message": str(problem)}) from None
+
+
+def _missing_bytes(repo: str, revision: str, filenames: list[str]) -> int:
+    total = 0
+    for name in filenames:
+        with _passing_over_missing(repo, name):
+            found = hf_hub_download(repo, name, revision=revision, dry_run=True)
+            total += found.file_size if found.will_download else 0
+    return total
+
+
+def _download(repo: str, revision: str, filenames: list[str], report: Report) -> str | None:
     commit = None
     for name in filenames:
-        try:
+        with _passing_over_missing(repo, name):
             path = hf_hub_download(
                 repo, name, revision=commit or revision, tqdm_class=_reporting_bar(name, report)
             )
-        except Exception as error:  # the hub raises its HTTP client's errors as well as its own
-            if not is_missing_file(error):
-                problem = explain(error, repo, name)
-                return {"error": type(problem).__name__, "message": str(problem)}
-        else:
             commit = Path(path).parents[len(PurePosixPath(name).parts) - 1].name
-    return {"commit": commit}
+    return commit
 
 
 def _reporting_bar(name: str, report: Report) -> type[tqdm]:
@@ -68,8 +87,15 @@ def main() -> None:
             os.write(output, json.dumps(message).encode() + b"\n")
 
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    repo, revision, *filenames = sys.argv[1:]
-    report(_download(repo, revision, filenames, report))
+    repo, revision, most_bytes, *filenames = sys.argv[1:]
+    try:
+        if most_bytes:
+            report({"missing_bytes": (missing := _missing_bytes(repo, revision, filenames))})
+            if missing > float(most_bytes):
+                return
+        report({"commit": _download(repo, revision, filenames, report)})
+    except _FailedError as failed:
+        report(failed.args[0])
 
 
 if __name__ == "__main__":

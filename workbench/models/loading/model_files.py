@@ -65,8 +65,11 @@ class ModelFiles:
         for name in self._files.settings:
             repo.in_cache(name)
         check(repo.in_cache)
-        for name in self._files.weights:
-            shards(repo.locate, name)
+        # The weights are fetched together, so that their size and progress are one figure.
+        repo.fetch(self._files.weights)
+        absent = [n for n in self._files.weights if not hub.cached(repo.name, n, repo.revision)]
+        repo.fetch([shard for name in absent for shard in _shard_names(repo.locate, name)])
+        self._locate_all(repo.in_cache)
 
     def _locate_all(self, locate: Locate) -> None:
         for name in self._files.settings:
@@ -125,15 +128,20 @@ def shards(locate: Locate, filename: str) -> list[Path]:
     """The file itself, or for safetensors the shards that its index names."""
     try:
         return [locate(filename)]
-    except MissingFileError as missing:
-        if not filename.endswith(".safetensors"):
-            raise
-        try:
-            index = locate(f"{filename}.index.json")
-        except MissingFileError:
-            raise missing from None
+    except MissingFileError:
+        return [locate(name) for name in _shard_names(locate, filename)]
+
+
+def _shard_names(locate: Locate, filename: str) -> list[str]:
+    """The files that take the place of a missing one. With no index, that is the file itself."""
+    if not filename.endswith(".safetensors"):
+        return [filename]
+    try:
+        index = locate(f"{filename}.index.json")
+    except MissingFileError:
+        return [filename]
     places = read_json(index).get("weight_map")
     if not places or not isinstance(places, dict):
         raise WorkbenchError(f"{str(index)!r} names no files. Fetch it again.")
     names = {PurePosixPath(str(name)).name for name in places.values()}
-    return [locate(str(PurePosixPath(filename).parent / name)) for name in sorted(names)]
+    return [str(PurePosixPath(filename).parent / name) for name in sorted(names)]

@@ -38,7 +38,10 @@ class VisitorVoices:
             for each, path in store.saved_files() + store.earlier_files()
         }
         if len(held - {(folder.name, name)}) >= MAX_VOICES:
-            raise WorkbenchError(f"A visitor keeps {MAX_VOICES} voices. Save over one of yours.")
+            raise WorkbenchError(
+                f"A visitor keeps {MAX_VOICES} voices, removed ones included. "
+                "Save over one of yours, or remove one and delete it."
+            )
         yield
         with self._lock:
             self._in_use.pop(root, None)

@@ -1,48 +1,81 @@
-// The Voices tab: the chosen model's voices, and a blend or a clone that can be saved.
+// The Voices tab: the list of voices, and a blend or a clone that can be heard and saved.
+import { Blend } from "./blend.js";
 import { ClipPicker } from "./clone.js";
 import { make } from "./dom.js";
-import { languageName } from "./picker.js";
+import { chooseVoice } from "./picker.js";
+import { keep, recall, remember } from "./stored.js";
+import { VoiceList } from "./voice-list.js";
+
+const DOING = { save: "Baking…", edit: "Saving…", remove: "Removing…", restore: "Restoring…" };
 
 export class BankTab {
   #ui;
   #connection;
   #speak;
   #clips;
+  #blend;
+  #list;
   #model;
-  #voices = [];
-  #restorable = [];
-  #weights = new Map();
-  #request; // the save or the restore that awaits an answer
+  #takesClips = true;
+  #cloners = null; // the names of the models that clone, once they are known
+  #request; // the change that awaits an answer
 
   constructor(ui, connection, speak) {
     this.#ui = ui;
     this.#connection = connection;
     this.#speak = speak;
-    const say = (...news) => this.#say(...news);
+    // A voice is made from the clip or from the recipe, whichever was given last.
+    const say = (...news) => show(ui.saveStatus, ...news);
     this.#clips = new ClipPicker(ui, connection, say, (isOffered) => {
-      // A voice is made from the clip or from the recipe, whichever was given last.
       ui.recipe.required = !this.#clips.source;
-      if (isOffered) this.#clearRecipe();
+      if (!isOffered) return;
+      this.#blend.show("");
+      this.#keepRecipe();
     });
+    this.#blend = new Blend(ui, () => {
+      this.#clips.clear();
+      this.#keepRecipe();
+      clearError(ui.saveStatus);
+    });
+    this.#list = new VoiceList(ui, {
+      use: (model, name) => this.#use(model, name),
+      preview: (name) => this.#preview(name, ui.listStatus),
+      add: (name, speakers) => this.#blend.add(name, speakers),
+      change: (request) => this.#send({ model: this.#model, ...request }),
+    });
+    this.#wireForm();
+    this.#wireConnection();
     ui.model.addEventListener("change", () => this.#followModel());
+    ui.hardware.addEventListener("change", () => this.#clearErrors());
+    ui.listStatus.parentElement.addEventListener("input", () => clearError(ui.listStatus));
+  }
+
+  /** A dropped file is a clip while the cloning controls are in view. */
+  takeClip(file) {
+    const isInView = this.#ui.clone.checkVisibility();
+    if (isInView) this.#clips.take(file);
+    return isInView;
+  }
+
+  #wireForm() {
+    const ui = this.#ui;
+    keep("voices.name", ui.newName);
+    keep("voices.description", ui.newDescription);
+    for (const field of [ui.newName, ui.newDescription, ui.transcript]) {
+      field.addEventListener("input", () => clearError(ui.saveStatus));
+    }
     ui.blend.closest("#workbench").addEventListener("drop", ({ dataTransfer }) => {
       const isRefused = dataTransfer.files.length > 1 && ui.clone.checkVisibility();
       if (isRefused) this.#clips.refuse("Drop one clip at a time.");
     });
-    connection.on("voices", (message) => this.#take(message));
-    connection.on("not saved", (message) => this.#refused(message));
-    connection.on("closed", () => this.#request && this.#finish("The connection was lost.", true));
-    for (const filter of [ui.search, ui.language]) {
-      filter.addEventListener("input", () => this.#list());
-    }
-    ui.recipe.addEventListener("input", () => this.#clearParts());
+    ui.hearClone.addEventListener("click", () => this.#preview(this.#clips.source, ui.saveStatus));
     ui.hearBlend.addEventListener("click", () => {
-      if (ui.recipe.reportValidity() && ui.recipe.value) this.#previewRecipe();
+      const { recipe } = ui;
+      if (recipe.reportValidity() && recipe.value) this.#preview(recipe.value, ui.saveStatus);
     });
     ui.draw.addEventListener("click", () => {
-      this.#clearParts();
-      ui.recipe.value = `seed:${Math.floor(Math.random() * 1e6)}`;
-      this.#previewRecipe();
+      this.#blend.write(`seed:${Math.floor(Math.random() * 1e6)}`);
+      this.#preview(ui.recipe.value, ui.saveStatus);
     });
     ui.blend.addEventListener("submit", (event) => {
       event.preventDefault();
@@ -54,156 +87,109 @@ export class BankTab {
     });
   }
 
-  /** A dropped file is a clip while the cloning controls are in view. */
-  takeClip(file) {
-    const isInView = this.#ui.clone.checkVisibility();
-    if (isInView) this.#clips.take(file);
-    return isInView;
+  #wireConnection() {
+    const [ui, connection] = [this.#ui, this.#connection];
+    connection.on("voices", (message) => this.#take(message));
+    connection.on("not saved", (message) => this.#refused(message));
+    connection.on("closed", () => this.#request && this.#finish("The connection was lost.", true));
+    connection.on("hello", () => this.#clearErrors());
+    connection.on("all voices", ({ models }) => {
+      this.#list.showOthers(models);
+      this.#cloners = models.filter((each) => each.takes_clips).map(({ name }) => name);
+      this.#showCloners();
+    });
+    // Listing every model takes the server a moment, so it is asked only as the tab comes into view.
+    let [isAsked, isWaiting] = [false, false];
+    const askForAll = () => {
+      const isInView = ui.blend.checkVisibility() && connection.isOpen;
+      if (isInView && !isAsked && !isWaiting) {
+        isWaiting = true;
+        connection.send({ type: "all voices" });
+      }
+      isAsked = isInView;
+    };
+    for (const type of ["all voices", "error", "closed"]) {
+      connection.on(type, () => {
+        isWaiting = false;
+      });
+    }
+    for (const type of ["voices", "closed"]) connection.on(type, askForAll);
+    ui.model.addEventListener("change", () => {
+      isAsked = false; // a voice may have been saved for the model that is left
+    });
   }
 
-  #preview(voice) {
-    this.#showFailure("");
-    this.#speak(voice, (message) => this.#showFailure(message));
+  #use(model, name) {
+    chooseVoice(this.#ui, model, name);
+    show(this.#ui.listStatus, `${name} is now the voice in the picker.`);
   }
 
-  #showFailure(message) {
-    const status = this.#ui.previewStatus;
-    Object.assign(status, { textContent: message, hidden: !message });
-    status.classList.toggle("error", Boolean(message));
+  #preview(voice, status) {
+    const isFree = () => !this.#request || this.#statusOf(this.#request) !== status;
+    if (isFree()) show(status, "");
+    this.#speak(voice, (message) => isFree() && show(status, message, true));
   }
 
-  #previewRecipe() {
-    const say = (...args) => this.#request || this.#say(...args); // a save's status comes first
-    say("");
-    this.#speak(this.#ui.recipe.value, (message) => say(message, true));
+  #keepRecipe() {
+    remember(`voices.recipe.${this.#model}`, this.#ui.recipe.value || undefined);
   }
 
-  /** Clears the form at once, so that one model's recipe is never saved for another. */
+  /** Each model has its own recipe, so that one model's is never saved for another. */
   #followModel() {
     const ui = this.#ui;
     if (ui.model.value === this.#model) return;
-    [this.#model, this.#voices, this.#restorable] = [ui.model.value, [], []];
+    this.#model = ui.model.value;
     this.#clips.reset();
-    this.#clearRecipe();
-    this.#showFailure("");
-    if (!this.#request) this.#say("");
-    ui.search.placeholder = `Filter the voices of ${this.#model}`;
-    ui.clone.hidden = true;
-    this.#list();
+    this.#blend.show(recall(`voices.recipe.${this.#model}`) ?? "");
+    if (!this.#request) for (const status of [ui.saveStatus, ui.listStatus]) show(status, "");
+    ui.clone.hidden = ui.cloners.hidden = this.#takesClips = true;
+    this.#list.show();
   }
 
-  #take({ model, voices, saved, restored, restorable, takes_clips }) {
-    const ui = this.#ui;
+  #take(message) {
+    const { model, voices, restorable, editable, blends, takes_clips } = message;
     this.#followModel();
-    const isChosen = model === this.#model;
+    if (model === this.#model) {
+      this.#takesClips = takes_clips;
+      this.#ui.clone.hidden = !takes_clips;
+      this.#showCloners();
+      this.#list.show({ model, voices, restorable, editable, blends });
+    }
+    this.#report(message);
+  }
+
+  #report({ model, saved, edited, was, removed, restored, deleted }) {
+    if (saved && model !== this.#model) this.#finish(`Saved ${saved}, for ${model}.`);
+    else if (saved) this.#finish(`Saved ${saved}. It is now the voice in the picker.`);
     if (restored) this.#finish(`Restored ${restored}.`);
-    if (saved && isChosen) this.#finish(`Saved ${saved}. It is now the voice in the picker.`);
-    else if (saved) this.#finish(`Saved ${saved}, for ${model}.`);
-    if (!isChosen) return;
-    ui.clone.hidden = !takes_clips;
-    [this.#voices, this.#restorable] = [voices, restorable];
-    const chosen = ui.language.value;
-    const names = [...new Set(voices.map(({ language }) => languageName(language)))].sort();
-    ui.language.replaceChildren(
-      new Option("All languages", ""),
-      ...names.map((n) => new Option(n)),
-    );
-    ui.language.value = names.includes(chosen) ? chosen : "";
-    this.#list();
-  }
-
-  #list() {
-    const { search, language, voiceList } = this.#ui;
-    const words = search.value.toLowerCase().split(/\s+/);
-    const removed = this.#restorable
-      .filter((name) => !this.#voices.some((voice) => voice.name === name))
-      .map((name) => ({ name, language: "", kind: "removed", speakers: [] }));
-    const shown = [...this.#voices, ...removed].filter((voice) => {
-      const tongue = languageName(voice.language);
-      const text = [voice.name, voice.description, voice.kind, tongue].join(" ").toLowerCase();
-      return [tongue, ""].includes(language.value) && words.every((word) => text.includes(word));
-    });
-    voiceList.replaceChildren(...shown.map((voice) => this.#row(voice)));
-  }
-
-  #row({ name, language, kind, description, source, licence, problem, speakers }) {
-    const button = (label, onclick, disabled = !!problem) =>
-      make("button", { type: "button", ariaLabel: `${label} ${name}`, onclick, disabled }, label);
-    const buttons = [];
-    if (this.#restorable.includes(name)) {
-      const restore = () => this.#send({ type: "restore", model: this.#model, name });
-      const title = "Bring back the voice that had this name before";
-      buttons.push(Object.assign(button("Restore", restore, false), { title }));
+    if (deleted) this.#finish(`Deleted ${deleted}.`);
+    if (edited) {
+      this.#list.endEditing(was);
+      this.#finish(edited === was ? `Changed ${was}.` : `Renamed ${was} to ${edited}.`);
     }
-    if (kind !== "removed") {
-      buttons.push(
-        button("Preview", () => this.#preview(name)),
-        button("Add", () => this.#add(name, speakers)),
-      );
+    if (removed) {
+      this.#finish(`Removed ${removed}. `);
+      const onclick = () => this.#send({ type: "restore", model, name: removed });
+      const undo = make("button", { type: "button", onclick }, "Undo");
+      this.#ui.listStatus.append(undo);
+      undo.focus();
     }
-    const tongue = kind !== "removed" && languageName(language);
-    const facts = [tongue, kind, speakers.length && `${speakers.length} speakers`];
-    const about = problem || description || "";
-    return make(
-      "li",
-      {},
-      make("b", {}, name),
-      make(
-        "div",
-        {},
-        make("span", { className: problem ? "error" : "" }, about),
-        make("small", {}, [...facts, source, licence].filter(Boolean).join(" · ")),
-      ),
-      ...buttons,
-    );
   }
 
-  /** Adding a voice with several speakers again adds its next speaker. */
-  #add(voice, speakers) {
-    const names = speakers.length ? speakers.map((_, number) => `${voice}:${number}`) : [voice];
-    const name = names.find((each) => !this.#weights.has(each));
-    if (!name) return;
-    const slider = make("input", {
-      type: "range",
-      max: 10,
-      value: 5,
-      ariaLabel: `Weight of ${name}`,
-    });
-    const drop = make("button", { type: "button", ariaLabel: `Drop ${name}` }, "×");
-    const row = make("div", { className: "wb-part" }, make("span", {}, name), slider, drop);
-    slider.oninput = () => this.#writeRecipe();
-    drop.onclick = () => {
-      row.remove();
-      this.#weights.delete(name);
-      this.#writeRecipe();
-    };
-    this.#weights.set(name, slider);
-    this.#ui.parts.append(row);
-    this.#writeRecipe();
-  }
-
-  #writeRecipe() {
-    this.#clips.clear();
-    const parts = [...this.#weights].map(([name, slider]) => `${name}(${slider.value})`);
-    this.#ui.recipe.value = parts.join("+");
-  }
-
-  #clearParts() {
-    this.#clips.clear();
-    this.#weights.clear();
-    this.#ui.parts.replaceChildren();
-  }
-
-  #clearRecipe() {
-    this.#weights.clear();
-    this.#ui.parts.replaceChildren();
-    this.#ui.recipe.value = "";
+  #showCloners() {
+    const ui = this.#ui;
+    ui.cloners.hidden = this.#takesClips || !this.#cloners?.length;
+    const offer = (name) =>
+      make("button", { type: "button", onclick: () => chooseVoice(ui, name) }, name);
+    ui.clonersNote.textContent = `${this.#model} cannot clone a voice from a clip. These models can:`;
+    ui.clonerButtons.replaceChildren(...(this.#cloners ?? []).map(offer));
   }
 
   #send(request) {
+    const status = this.#statusOf(request);
     if (this.#request) return;
-    if (!this.#connection.isOpen) return this.#say("There is no connection.", true);
-    this.#say(request.type === "save" ? "Baking…" : "Restoring…");
+    if (!this.#connection.isOpen) return show(status, "There is no connection.", true);
+    show(status, DOING[request.type]);
     this.#request = request;
     this.#ui.save.disabled = true;
     this.#connection.send(request);
@@ -211,23 +197,34 @@ export class BankTab {
 
   #refused({ message, exists }) {
     const request = this.#request;
-    this.#finish(
-      exists ? `Not saved: there is already a voice named ${request.name}.` : message,
-      true,
-    );
-    if (exists && confirm(`Replace the voice ${request.name}? Restore brings it back.`)) {
+    if (!exists || request.type !== "save") return this.#finish(message, true);
+    this.#finish(`Not saved: there is already a voice named ${request.name}.`, true);
+    if (confirm(`Replace the voice ${request.name}? Restore brings it back.`)) {
       this.#send({ ...request, overwrite: true });
     }
   }
 
   #finish(...news) {
+    show(this.#statusOf(this.#request), ...news);
     this.#request = null;
     this.#ui.save.disabled = false;
-    this.#say(...news);
   }
 
-  #say(message, isError = false) {
-    this.#ui.saveStatus.textContent = message;
-    this.#ui.saveStatus.classList.toggle("error", isError);
+  #statusOf(request) {
+    return request?.type === "save" ? this.#ui.saveStatus : this.#ui.listStatus;
   }
+
+  #clearErrors() {
+    for (const status of [this.#ui.saveStatus, this.#ui.listStatus]) clearError(status);
+  }
+}
+
+function show(status, message, isError = false) {
+  status.textContent = message;
+  status.classList.toggle("error", isError);
+  if (isError) status.scrollIntoView({ block: "nearest" });
+}
+
+function clearError(status) {
+  if (status.classList.contains("error")) show(status, "");
 }

@@ -6,6 +6,9 @@ export class ClipPicker {
   #say;
   #onChange;
   #limits;
+  #connection;
+  #serial = 0; // of the latest clip that the server was asked to check
+  #onChecked = null;
   #clip = null;
   #recorder = null;
   #attempt = null; // the latest upload or recording. An earlier one's result is dropped
@@ -18,6 +21,15 @@ export class ClipPicker {
     connection.on("hello", (hello) => {
       this.#limits = hello;
     });
+    this.#connection = connection;
+    connection.on("clip checked", ({ serial, problem }) => {
+      if (serial === this.#serial) this.#onChecked?.(problem);
+    });
+    connection.on("closed", () => this.#onChecked?.("The connection was lost."));
+    // Another tab hides the button that ends a recording, so it ends there, and is kept.
+    new ResizeObserver(() => ui.record.checkVisibility() || this.#recorder?.stop()).observe(
+      ui.clone,
+    );
     onChosen(ui.chooseClip, ui.clipFile, (file) => this.take(file));
     ui.record.addEventListener("click", () => {
       if (this.#recorder) this.#recorder.stop();
@@ -32,14 +44,14 @@ export class ClipPicker {
 
   /** Drops the clip, even one that is still loading, and the transcript that was typed for it. */
   clear() {
-    const { clipPlayer, transcript, record } = this.#ui;
+    const { clipPlayer, transcript, record, hearClone } = this.#ui;
     if (this.#clip) transcript.value = "";
     if (this.#attempt) this.#say("");
     this.#recorder?.stop();
     this.#clip = this.#recorder = this.#attempt = null;
     record.textContent = "Record";
     clipPlayer.pause();
-    clipPlayer.hidden = true;
+    clipPlayer.hidden = hearClone.disabled = true;
     this.#onChange(false);
   }
 
@@ -59,18 +71,31 @@ export class ClipPicker {
   async take(file) {
     const [player, most] = [this.#ui.clipPlayer, this.#limits.max_clip_bytes];
     if (file.size > most) {
-      const advice = "Shorten it, or use `workbench voices bake`.";
-      return this.refuse(`${file.name} has over ${most / 1e6} MB. ${advice}`);
+      return this.refuse(`${file.name} has over ${most / 1e6} MB. Shorten it, or save it as MP3.`);
     }
     const attempt = this.#begin();
     const clip = await upload(file).catch(() => null);
     if (attempt !== this.#attempt) return;
     if (!clip) return this.refuse(`Cannot read ${file.name}. Give an audio file.`);
+    this.#say(`Checking ${file.name}…`);
+    const problem = await this.#check(clip);
+    if (attempt !== this.#attempt) return;
+    if (problem) return this.refuse(problem);
     this.#clip = clip;
+    this.#ui.hearClone.disabled = false;
     URL.revokeObjectURL(player.src);
     Object.assign(player, { src: URL.createObjectURL(file), hidden: false });
     this.#onChange(true);
     this.#say(`Name the voice and save it, to clone ${file.name}.`);
+  }
+
+  /** Resolves to what the server finds wrong with the clip, or "". */
+  #check(clip) {
+    const model = this.#ui.model.value;
+    this.#connection.send({ type: "check clip", serial: ++this.#serial, model, clip });
+    return new Promise((resolve) => {
+      this.#onChecked = resolve;
+    });
   }
 
   #begin() {

@@ -1,5 +1,6 @@
 // The Hardware picker: the server's own device, or a simulated card that is this page's alone.
 import { make } from "./dom.js";
+import { recall, remember } from "./stored.js";
 
 const OFFERED = { card: "H100", listeners: 200 };
 
@@ -11,7 +12,7 @@ export class Hardware {
   #serial = 0; // of the latest simulation that was asked for
   #isStarting = false;
   #experiment = null; // its name and its setup, as the server takes them
-  #accepted = new Set(); // large models that the visitor has chosen to run on a CPU
+  #accepted = new Set(recall("hardware.accepted")); // large models, to be run on a CPU
 
   constructor(ui, connection) {
     this.#ui = ui;
@@ -30,7 +31,7 @@ export class Hardware {
     ui.outlook.addEventListener("change", () => this.#apply());
     ui.offerSimulation.addEventListener("click", () => this.choose(OFFERED));
     ui.offerDownload.addEventListener("click", () => {
-      this.#accepted.add(ui.model.value);
+      remember("hardware.accepted", [...this.#accepted.add(ui.model.value)]);
       this.#showOffer();
     });
   }
@@ -101,7 +102,8 @@ export class Hardware {
   }
 
   #list(hello) {
-    const [select, chosen] = [this.#ui.hardware, this.card];
+    const select = this.#ui.hardware;
+    const chosen = select.length ? this.card : this.#restore(hello);
     this.#hello = hello;
     const own = new Option(hello.simulated ? "Shared simulation" : "This machine", "");
     const cards = hello.cards.map((card) => new Option(card));
@@ -111,7 +113,18 @@ export class Hardware {
     queueMicrotask(() => (chosen ? this.#apply() : this.#showOffer()));
   }
 
+  /** Takes up the choice from before a reload, and gives its card. */
+  #restore({ cards }) {
+    const { card, outlook } = recall("hardware") ?? {};
+    for (const radio of this.#ui.outlook.querySelectorAll("input")) {
+      if (radio.value === outlook) radio.checked = true;
+    }
+    return cards.includes(card) ? card : "";
+  }
+
   #changed(problem = "") {
+    const outlook = this.#ui.outlook.querySelector(":checked").value;
+    remember("hardware", { card: this.card, outlook });
     this.#ui.outlook.hidden = !this.card;
     this.#showOffer();
     for (const listener of this.#listeners) listener(problem);

@@ -1,8 +1,14 @@
 // The model, voice and speaker pickers, and the options that only some models have.
 import { make } from "./dom.js";
+import { downloadSize, wireDownloads } from "./downloads.js";
 import { FamilyOptions } from "./family-options.js";
+import { recall, remember } from "./stored.js";
+import { languageName } from "./voice-filter.js";
 
-const languageNames = new Intl.DisplayNames(["en"], { type: "language" });
+/** Sets the pickers as the visitor would. With no `voice`, the model's last one is kept. */
+export function chooseVoice(ui, model, voice) {
+  ui.voice.dispatchEvent(new CustomEvent("choose", { detail: { model, voice } }));
+}
 
 export class VoicePicker {
   #ui;
@@ -13,6 +19,8 @@ export class VoicePicker {
   #dummyNote = "";
   #verifiedHere = "";
   #hardware;
+  #defaultModel;
+  #chosen = new Map(recall("picker.voices")); // for each model, a voice and its speaker
 
   constructor(ui, connection, hardware) {
     this.#hardware = hardware;
@@ -23,23 +31,36 @@ export class VoicePicker {
     connection.on("hello", ({ models, model }) => {
       this.#models = models;
       const names = models.map(({ name }) => name);
-      const chosen = names.includes(ui.model.value) ? ui.model.value : model;
+      const chosen = [ui.model.value, recall("picker.model"), model].find((n) => names.includes(n));
+      this.#defaultModel = model;
       ui.model.replaceChildren(...names.map((name) => new Option(name)));
       ui.model.value = chosen;
       this.refresh();
     });
     connection.on("voices", (message) => {
+      this.#followChange(message);
       if (message.model !== ui.model.value) return;
       this.#familyOptions.show(hardware.isSimulated ? [] : message.family_options);
       this.#verifiedHere = message.verified_here;
       this.#list(message);
     });
     ui.model.addEventListener("change", () => this.refresh());
-    ui.voice.addEventListener("change", () => this.#describe());
+    ui.voice.addEventListener("change", () => {
+      this.#describe();
+      this.#note(ui.model.value, ui.voice.value);
+    });
+    ui.speaker.addEventListener("change", () => {
+      this.#note(ui.model.value, ui.voice.value, ui.speaker.value);
+    });
+    ui.voice.addEventListener("choose", ({ detail }) => this.#choose(detail));
+    wireDownloads(ui.downloads, connection, () => this.refresh());
   }
 
   refresh() {
-    this.#connection.send({ type: "voices", model: this.#ui.model.value });
+    const model = this.#ui.model.value;
+    if (!model) return;
+    remember("picker.model", model === this.#defaultModel ? undefined : model);
+    this.#connection.send({ type: "voices", model });
   }
 
   /** The chosen model and voice, with only the options that the model has. */
@@ -54,9 +75,22 @@ export class VoicePicker {
     };
   }
 
-  /** What is left to download for the chosen voice, such as "63 MB". */
-  get download() {
-    return this.#hasStandIn ? "" : megabytes(this.#voice);
+  #choose({ model, voice }) {
+    const ui = this.#ui;
+    const [select, value] = model === ui.model.value ? [ui.voice, voice] : [ui.model, model];
+    if (voice) this.#note(model, voice);
+    select.value = value;
+    select.dispatchEvent(new Event("change", { bubbles: true }));
+  }
+
+  #note(model, ...voiceAndSpeaker) {
+    remember("picker.voices", [...this.#chosen.set(model, voiceAndSpeaker)]);
+  }
+
+  /** A voice that is saved becomes the choice, and the choice follows a rename. */
+  #followChange({ model, saved, edited, was }) {
+    if (saved) this.#note(model, saved);
+    if (edited && this.#chosen.get(model)?.[0] === was) this.#note(model, edited);
   }
 
   /** Whether Piper's default voice is heard in place of the model's. */
@@ -68,7 +102,7 @@ export class VoicePicker {
     return this.#voices.find(({ name }) => name === this.#ui.voice.value);
   }
 
-  #list({ voices: listed, default: fallback, saved, options, is_noise, dummy_caveat }) {
+  #list({ voices: listed, default: fallback, model, options, is_noise, dummy_caveat }) {
     const { voice: select, speaker, speed, instructions } = this.#ui;
     speed.disabled = !options.includes("speed");
     instructions.hidden = !options.includes("instructions") || this.#hardware.isSimulated;
@@ -80,12 +114,11 @@ export class VoicePicker {
     const isRecipe = /[+(]/.test(fallback) || !has(fallback.split(":")[0]);
     if (isRecipe) voices.unshift({ name: fallback });
     let [name, chosenSpeaker] = isRecipe ? [fallback] : fallback.split(":");
-    if (saved) [name, chosenSpeaker] = [saved];
-    else if (has(select.value)) [name, chosenSpeaker] = [select.value, speaker.value];
+    if (has(this.#chosen.get(model)?.[0])) [name, chosenSpeaker] = this.#chosen.get(model);
     this.#voices = voices;
     const groups = new Map([["On this machine", []]]);
     for (const voice of voices) {
-      const size = megabytes(voice);
+      const size = voice.download_bytes && downloadSize(voice.download_bytes);
       const label = size ? languageName(voice.language) : "On this machine";
       if (!groups.has(label)) groups.set(label, []);
       groups.get(label).push(new Option(size ? `${voice.name} (${size})` : voice.name, voice.name));
@@ -96,7 +129,7 @@ export class VoicePicker {
     }
     select.value = name;
     this.#describe();
-    if (chosenSpeaker) speaker.value = chosenSpeaker;
+    if (chosenSpeaker && speaker.length) speaker.value = chosenSpeaker;
   }
 
   #describe() {
@@ -124,17 +157,5 @@ export class VoicePicker {
     if (this.#dummyNote) verified.textContent = this.#dummyNote;
     else verified.replaceChildren(make("span", {}, tested), licence);
     verified.classList.toggle("warning", Boolean(this.#dummyNote) || !entry.is_commercial);
-  }
-}
-
-function megabytes(voice) {
-  return voice?.download_bytes ? `${Math.round(voice.download_bytes / 1e6)} MB` : "";
-}
-
-export function languageName(code) {
-  try {
-    return languageNames.of(code.replace("_", "-"));
-  } catch {
-    return code || "Other";
   }
 }

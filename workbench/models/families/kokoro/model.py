@@ -70,6 +70,7 @@ class Kokoro(Model):
                 voices.language_of(name),
                 download_bytes=weights_bytes + (0 if self._is_here(name) else _VOICE_BYTES),
                 verified=name in voices.PUBLISHED,
+                description=voices.describe(name),
             )
             for name in sorted({*voices.PUBLISHED, *self._local})
             if _espeak_voice(voices.language_of(name))

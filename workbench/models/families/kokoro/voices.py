@@ -57,6 +57,10 @@ def language_of(name: str) -> str:
     return LANGUAGES.get(name[0], "en_US") if re.match("[a-z][fm]_", name) else "en_US"
 
 
+def describe(name: str) -> str:
+    return {"f": "A woman", "m": "A man"}[name[1]] if re.match("[a-z][fm]_", name) else ""
+
+
 def local_voices(folder: Path) -> dict[str, Path]:
     """Find voice files in the folder or in its `voices` subfolder."""
     files = sorted([*folder.glob("voices/*"), *folder.glob("*")])

@@ -26,6 +26,7 @@ from workbench.models.loading.model_files import FileList
 from workbench.models.own_thread import in_own_thread
 from workbench.models.runtime.devices import check_finite, inference
 
+_WHO = {"serena": "A woman", "uncle_fu": "A man", "dylan": "A man", "eric": "A man"}  # with no card
 _NO_SPEAKER = "default"
 _MAX_TRANSCRIPT_CHARS = 1500
 
@@ -65,7 +66,7 @@ class Qwen3Tts(AutoregressiveModel[QwenConfig, QwenRunner]):
     def voices(self) -> list[Voice]:
         size = self.bytes_to_download(download_bytes(self.source))
         return [
-            Voice(name, native_language(name), download_bytes=size)
+            Voice(name, native_language(name), download_bytes=size, description=_WHO.get(name, ""))
             for name in self._speakers or [_NO_SPEAKER]
         ]
 
