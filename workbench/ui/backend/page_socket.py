@@ -12,7 +12,7 @@ _ERROR_REPLY = re.compile(
 )
 _QUOTED = re.compile(r"""(?<!\w)(?:'[^']*'|"[^"]*")(?!\w)""")  # the visitor's own words
 _SENTENCE_END = re.compile(r"(?<=[.?!]) (?=[A-Z`-])")
-_CLAUSE_START = re.compile(r"(?=, (?:or|which|such as|then|with) | or (?:give|set|use|run) )")
+_CLAUSE_START = re.compile(r"(?=, (?:or|which|such as|then|with) |(?<!,) or (?:give|set|use|run) )")
 # A flag, a keyword argument, a call or a header. The page has no place to give any of them.
 _FOR_CODE = (
     r"(?<![\w-])--[a-z]|\b[a-z_]+=(?:True|False|None)|\w\(\w*\)|\braise [a-z]+_\w+|`Authorization"
