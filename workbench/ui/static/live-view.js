@@ -15,6 +15,7 @@ import { lengthOfTime, Viewport } from "./viewport.js";
 const TRIM_EVERY_S = 5;
 const MOVES_A_SPAN = 150; // when zoomed out, the graphs move in steps of this part of their width
 const HINT = "click a lane to explain it";
+const KEY_HINT = "↑ ↓ requests · Shift ← → steps";
 const CHARTS = ["timeline", "queue", "batch", "kv", "memory"];
 const KEYS =
   "Lanes. Up and Down explain a request, and Enter the worst. Shift with Left and Right reads " +
@@ -82,6 +83,7 @@ export class LiveView {
     wireGestures(plot, this.#timeline, this.#viewport, (lane) =>
       this.explain(lane?.serial ?? null),
     );
+    for (const type of ["focus", "blur"]) plot.addEventListener(type, () => this.redraw());
     const resizing = new ResizeObserver(() => this.redraw());
     for (const card of root.querySelectorAll(".wb-chart")) {
       resizing.observe(card.querySelector(".wb-plot"));
@@ -277,8 +279,9 @@ export class LiveView {
     const interruptions = this.#lanes.interruptions.filter(
       (each) => each.replica === undefined || this.#replicas.shows(each),
     );
+    const hint = this.#plot("timeline").matches(":focus-visible") ? KEY_HINT : HINT;
     this.#root.querySelector("[data-chart=timeline] small").textContent =
-      this.#timeline.draw(lanes, interruptions, this.#ownSerials, range, look, size) || HINT;
+      this.#timeline.draw(lanes, interruptions, this.#ownSerials, range, look, size) || hint;
   }
 
   #showBasis(frame) {

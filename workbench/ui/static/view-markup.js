@@ -32,8 +32,8 @@ const LANE_KEY = [
   ...[...SERIES, "playback", "underrun"],
   ...Object.entries(INTERRUPTIONS).map(([cause, name]) => [name, `${cause}-band`]),
 ];
-const LANE_TOOLS = `<div class="wb-viewport" role="group" aria-label="Time shown"></div>
-  <small></small><small class="wb-key-hint">↑ ↓ requests · Shift ← → steps</small>`;
+const LANE_TOOLS =
+  '<div class="wb-viewport" role="group" aria-label="Time shown"></div><small></small>';
 
 export const markup = (words) => `
   <p class="wb-card wb-alert" role="alert" hidden></p>
