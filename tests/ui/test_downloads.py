@@ -128,3 +128,15 @@ def test_a_failed_download_unloads_nothing_in_python_or_over_http(engine, addres
     fake_hub.before_sending = lambda _: None
     engine.speak("Hello.", voice="big").result()
     assert loaded(engine) == ["big"]
+
+
+def test_the_lab_asks_too_and_its_cancel_stops_the_download(open_page, fake_hub):
+    page = open_page()
+    page.get_by_label("Voice", exact=True).select_option("big")
+    page.get_by_role("tab", name="Lab").click()
+    press(page, "Run")
+    press(page, "Download 64 MB")
+    expect(panel := page.locator(".wb-downloads")).to_contain_text(re.compile(r": [23]\d MB of"))
+    press(page, "Cancel")
+    expect(panel).to_be_hidden()
+    wait_until(lambda: not fake_hub.sending[BIG])

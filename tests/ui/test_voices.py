@@ -116,7 +116,7 @@ def test_the_filter_knows_men_from_women_and_finds_other_models_voices(open_page
     rows, search = page.locator(".wb-catalog li b"), page.get_by_label("Filter")
     search.fill("british man")
     men = ["bm_fable", "bm_george", "mid_atlantic", "bm_daniel", "bm_lewis"]
-    expect(rows).to_have_text(men)
+    expect(rows).to_have_text([*men, "en_GB-northern_english_male-medium"])  # one is Piper's
     for word, letter in [("male", "m"), ("Female", "f")]:
         search.fill(f"{word} italian kokoro")
         expect(rows).to_have_text([re.compile(f"^i{letter}_")])
@@ -181,7 +181,7 @@ def test_add_keeps_what_is_typed_and_a_reload_keeps_the_form_and_the_choices(ope
 @pytest.mark.slow
 @pytest.mark.parametrize("size", [(1366, 650), (320, 640)])
 def test_an_error_is_clear_of_the_list_and_goes_with_its_cause(open_page, size):
-    page = open_voices(open_page, width=size[0], height=size[1])
+    page = open_voices(open_page, width=size[0], height=size[1], is_owner=False)
     page.get_by_label("Hardware").select_option("L4")
     error, listed = page.locator(".wb-catalog .error"), page.locator(".wb-catalog ul")
     press(page, "Preview af_heart")

@@ -98,7 +98,7 @@ class VoicesTab:
         if isinstance(message, CheckClip):
             self._quota.charge(_CHECK_CHARS)
             await in_thread(partial(self._check_clip, message))
-            return {"type": "clip checked", "serial": message.serial, "problem": ""}
+            return {"type": "cloneable", "serial": message.serial}
         done = {} if isinstance(message, ListVoices) else await self._change(message)
         async with self._listing:
             return await in_thread(partial(self._describe, message.model)) | done
@@ -218,7 +218,7 @@ def _describe_family_options(model: Model) -> list[dict[str, object]]:
 
 def _error_reply(message: VoiceRequest, error: WorkbenchError) -> dict[str, Any]:
     if isinstance(message, CheckClip):
-        return {"type": "clip checked", "serial": message.serial, "problem": str(error)}
+        return {"type": "not cloneable", "serial": message.serial, "message": str(error)}
     if isinstance(message, ListVoices | ListAllVoices):
         return {"type": "error", "message": str(error)}
     exists = isinstance(error, VoiceExistsError)

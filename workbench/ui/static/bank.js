@@ -3,10 +3,26 @@ import { Blend } from "./blend.js";
 import { ClipPicker } from "./clone.js";
 import { make } from "./dom.js";
 import { chooseVoice } from "./picker.js";
+import { Status } from "./status.js";
 import { keep, recall, remember } from "./stored.js";
 import { VoiceList } from "./voice-list.js";
 
 const DOING = { save: "Baking…", edit: "Saving…", remove: "Removing…", restore: "Restoring…" };
+
+/** The form and the list both scroll, so an error could appear out of sight. */
+class StatusInView extends Status {
+  #element;
+
+  constructor(element) {
+    super(element);
+    this.#element = element;
+  }
+
+  say(message, isError) {
+    super.say(message, isError);
+    if (isError) this.#element.scrollIntoView({ block: "nearest" });
+  }
+}
 
 export class BankTab {
   #ui;
@@ -15,6 +31,8 @@ export class BankTab {
   #clips;
   #blend;
   #list;
+  #formStatus;
+  #listStatus;
   #model;
   #takesClips = true;
   #cloners = null; // the names of the models that clone, once they are known
@@ -24,8 +42,10 @@ export class BankTab {
     this.#ui = ui;
     this.#connection = connection;
     this.#speak = speak;
+    this.#formStatus = new StatusInView(ui.saveStatus);
+    this.#listStatus = new StatusInView(ui.listStatus);
     // A voice is made from the clip or from the recipe, whichever was given last.
-    const say = (...news) => show(ui.saveStatus, ...news);
+    const say = (...news) => this.#formStatus.say(...news);
     this.#clips = new ClipPicker(ui, connection, say, (isOffered) => {
       ui.recipe.required = !this.#clips.source;
       if (!isOffered) return;
@@ -35,11 +55,11 @@ export class BankTab {
     this.#blend = new Blend(ui, () => {
       this.#clips.clear();
       this.#keepRecipe();
-      clearError(ui.saveStatus);
+      this.#formStatus.clearError();
     });
     this.#list = new VoiceList(ui, {
       use: (model, name) => this.#use(model, name),
-      preview: (name) => this.#preview(name, ui.listStatus),
+      preview: (name) => this.#preview(name, this.#listStatus),
       add: (name, speakers) => this.#blend.add(name, speakers),
       change: (request) => this.#send({ model: this.#model, ...request }),
     });
@@ -47,7 +67,7 @@ export class BankTab {
     this.#wireConnection();
     ui.model.addEventListener("change", () => this.#followModel());
     ui.hardware.addEventListener("change", () => this.#clearErrors());
-    ui.listStatus.parentElement.addEventListener("input", () => clearError(ui.listStatus));
+    ui.listStatus.parentElement.addEventListener("input", () => this.#listStatus.clearError());
   }
 
   /** A dropped file is a clip while the cloning controls are in view. */
@@ -62,20 +82,22 @@ export class BankTab {
     keep("voices.name", ui.newName);
     keep("voices.description", ui.newDescription);
     for (const field of [ui.newName, ui.newDescription, ui.transcript]) {
-      field.addEventListener("input", () => clearError(ui.saveStatus));
+      field.addEventListener("input", () => this.#formStatus.clearError());
     }
     ui.blend.closest("#workbench").addEventListener("drop", ({ dataTransfer }) => {
       const isRefused = dataTransfer.files.length > 1 && ui.clone.checkVisibility();
       if (isRefused) this.#clips.refuse("Drop one clip at a time.");
     });
-    ui.hearClone.addEventListener("click", () => this.#preview(this.#clips.source, ui.saveStatus));
+    ui.hearClone.addEventListener("click", () =>
+      this.#preview(this.#clips.source, this.#formStatus),
+    );
     ui.hearBlend.addEventListener("click", () => {
       const { recipe } = ui;
-      if (recipe.reportValidity() && recipe.value) this.#preview(recipe.value, ui.saveStatus);
+      if (recipe.reportValidity() && recipe.value) this.#preview(recipe.value, this.#formStatus);
     });
     ui.draw.addEventListener("click", () => {
       this.#blend.write(`seed:${Math.floor(Math.random() * 1e6)}`);
-      this.#preview(ui.recipe.value, ui.saveStatus);
+      this.#preview(ui.recipe.value, this.#formStatus);
     });
     ui.blend.addEventListener("submit", (event) => {
       event.preventDefault();
@@ -121,13 +143,13 @@ export class BankTab {
 
   #use(model, name) {
     chooseVoice(this.#ui, model, name);
-    show(this.#ui.listStatus, `${name} is now the voice in the picker.`);
+    this.#listStatus.say(`${name} is now the voice in the picker.`);
   }
 
   #preview(voice, status) {
     const isFree = () => !this.#request || this.#statusOf(this.#request) !== status;
-    if (isFree()) show(status, "");
-    this.#speak(voice, (message) => isFree() && show(status, message, true));
+    if (isFree()) status.say("");
+    this.#speak(voice, (message) => isFree() && status.say(message, true));
   }
 
   #keepRecipe() {
@@ -141,7 +163,7 @@ export class BankTab {
     this.#model = ui.model.value;
     this.#clips.reset();
     this.#blend.show(recall(`voices.recipe.${this.#model}`) ?? "");
-    if (!this.#request) for (const status of [ui.saveStatus, ui.listStatus]) show(status, "");
+    if (!this.#request) for (const status of [this.#formStatus, this.#listStatus]) status.say("");
     ui.clone.hidden = ui.cloners.hidden = this.#takesClips = true;
     this.#list.show();
   }
@@ -188,8 +210,8 @@ export class BankTab {
   #send(request) {
     const status = this.#statusOf(request);
     if (this.#request) return;
-    if (!this.#connection.isOpen) return show(status, "There is no connection.", true);
-    show(status, DOING[request.type]);
+    if (!this.#connection.isOpen) return status.say("There is no connection.", true);
+    status.say(DOING[request.type]);
     this.#request = request;
     this.#ui.save.disabled = true;
     this.#connection.send(request);
@@ -205,26 +227,16 @@ export class BankTab {
   }
 
   #finish(...news) {
-    show(this.#statusOf(this.#request), ...news);
+    this.#statusOf(this.#request).say(...news);
     this.#request = null;
     this.#ui.save.disabled = false;
   }
 
   #statusOf(request) {
-    return request?.type === "save" ? this.#ui.saveStatus : this.#ui.listStatus;
+    return request?.type === "save" ? this.#formStatus : this.#listStatus;
   }
 
   #clearErrors() {
-    for (const status of [this.#ui.saveStatus, this.#ui.listStatus]) clearError(status);
+    for (const status of [this.#formStatus, this.#listStatus]) status.clearError();
   }
-}
-
-function show(status, message, isError = false) {
-  status.textContent = message;
-  status.classList.toggle("error", isError);
-  if (isError) status.scrollIntoView({ block: "nearest" });
-}
-
-function clearError(status) {
-  if (status.classList.contains("error")) show(status, "");
 }

@@ -22,9 +22,11 @@ export class ClipPicker {
       this.#limits = hello;
     });
     this.#connection = connection;
-    connection.on("clip checked", ({ serial, problem }) => {
-      if (serial === this.#serial) this.#onChecked?.(problem);
-    });
+    for (const type of ["cloneable", "not cloneable"]) {
+      connection.on(type, ({ serial, message = "" }) => {
+        if (serial === this.#serial) this.#onChecked?.(message);
+      });
+    }
     connection.on("closed", () => this.#onChecked?.("The connection was lost."));
     // Another tab hides the button that ends a recording, so it ends there, and is kept.
     new ResizeObserver(() => ui.record.checkVisibility() || this.#recorder?.stop()).observe(
@@ -110,11 +112,13 @@ export class ClipPicker {
     let stream;
     const release = () => {
       for (const track of stream?.getTracks() ?? []) track.stop();
+      setAudioSession("auto");
     };
     button.disabled = true;
     try {
       // The browser's filters for voice calls would change the voice.
       const audio = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
+      setAudioSession("play-and-record");
       stream = await navigator.mediaDevices.getUserMedia({ audio });
       if (attempt !== this.#attempt) return release();
       const recorder = new MediaRecorder(stream);
@@ -144,4 +148,9 @@ export class ClipPicker {
     this.#ui.record.textContent = "End recording";
     this.#say("Recording…");
   }
+}
+
+/** Safari gives no microphone while the player has its session set to "playback". */
+function setAudioSession(type) {
+  if (navigator.audioSession) navigator.audioSession.type = type;
 }
