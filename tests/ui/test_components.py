@@ -81,6 +81,7 @@ def open_socket(web, component, **options):
     return connect(url, additional_headers={"cookie": cookies}, **options)
 
 
+@pytest.mark.slow
 def test_a_generator_is_heard_before_it_ends_and_its_lane_is_marked(piper, launch, visit):
     may_end = threading.Event()
 
@@ -123,9 +124,10 @@ def test_several_players_and_views_share_a_page_with_the_apps_own_events(piper, 
         LiveView(piper), LiveView(piper)
     other = gr.Interface(str.upper, "text", "text", flagging_mode="never", analytics_enabled=False)
     page = visit(launch(gr.TabbedInterface([inner, other], analytics_enabled=False)))
+    expect(page.locator(".wb-listen")).to_have_count(2)
     page.get_by_role("button", name="Both").click()
     expect(page.get_by_label("Count")).to_have_value("1")
-    expect(page.locator("#a .wb-token.heard")).to_have_text(["First", "."], use_inner_text=False)
+    expect(page.locator("#a .wb-token.heard")).to_have_text(["Fir", "st", "."])
     expect(page.locator("#b .wb-strip")).to_have_text("Second.")
     expect(page.locator("[data-tile=first] b").filter(has_text="s")).to_have_count(2)
     page.get_by_role("button", name="Bad").click()

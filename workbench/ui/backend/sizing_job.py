@@ -1,4 +1,4 @@
-"""Sizing, for the Memory tab and the Gradio API. A server runs one at a time, in its own process."""
+"""Sizing, for the Memory tab and the Gradio API. A server runs one at a time, in a process."""
 
 import asyncio
 import json
@@ -72,7 +72,10 @@ def start_sizing(
     check_names(asked.model, asked.gpu)
     shared.check_lab_idle()
     if shared.sizing and not shared.sizing.done():
-        raise QueueFullError("This server runs one sizing at a time. Try again in a minute.")
+        raise QueueFullError(
+            "This server runs one sizing at a time. Try again when it has ended, in at most "
+            f"{shared.service.limits.sizing_s:.0f} s."
+        )
     seconds.check(min(_LEAST_S, seconds.size))
     shared.sizing = asyncio.create_task(run())
     return shared.sizing

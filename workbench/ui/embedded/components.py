@@ -24,7 +24,7 @@ connect()
 """
 
 
-class _WithoutStub(type(gr.HTML), ComponentMeta):  # type: ignore[misc]
+class _WithoutStub(ComponentMeta):
     """Gradio's own metaclass writes a .pyi file into the package that defines a component."""
 
     def __new__(cls, name: str, bases: tuple[type, ...], members: dict[str, Any]) -> Any:

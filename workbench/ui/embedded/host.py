@@ -20,6 +20,7 @@ from workbench.server.limits import PUBLIC, ServerLimits
 from workbench.server.origin import is_same_origin
 from workbench.server.service import Service
 from workbench.server.sockets import accepted
+from workbench.ui.backend.page_socket import PageSocket
 from workbench.ui.backend.routes import live_router
 from workbench.ui.backend.shared_state import SharedPageState
 from workbench.ui.embedded.session import ComponentSession
@@ -81,7 +82,9 @@ class Host:
 
     async def _serve(self, request: WebSocket) -> None:
         async with accepted(request) as socket:
-            session = ComponentSession(self._shared, socket, lambda: self.has_view)
+            session = ComponentSession(
+                self._shared, PageSocket(socket, is_owner=False), lambda: self.has_view
+            )
             await session.serve(lambda: self._is_signed_in(request.scope))
 
 

@@ -131,9 +131,11 @@ class ComponentSession:
                     await utterance.report_progress()
             except WebSocketDisconnect:
                 raise
+            except WorkbenchError as error:  # such as the limit on a text's length
+                await send("text failed", message=str(error))
             except Exception:  # it is the app's own, and may hold what a visitor must not see
                 _log.exception("The text of a SpeechPlayer failed")
-                await send("text failed")
+                await send("text failed", message="The app failed before the end of this text.")
             utterance.add_text("", last=True)
 
     def _stop(self, player: int) -> None:

@@ -7,7 +7,6 @@ const MARKUP = `
   <div class="wb-heading">
     <h2>Speech</h2>
     <span class="wb-status" data-ref="status" role="status"></span>
-    <button type="button" data-ref="allow" hidden>Turn the sound on</button>
     <button type="button" data-ref="stop" disabled>Stop</button>
   </div>
   <div class="wb-strip" data-ref="strip" dir="auto"></div>`;
@@ -33,9 +32,8 @@ export class ComponentPlayer {
     [this.#ui, this.#connection, this.#strip] = [ui, connection, new TokenStrip(ui.strip)];
     ui.stop.addEventListener("click", () => this.#stop(""));
     // Browsers start sound only after a gesture, and the one that counts is on the app's controls.
-    ui.allow.addEventListener("click", () => listener.allow());
     for (const type of ["click", "keydown"]) {
-      document.addEventListener(type, () => listener.allow(), { capture: true, once: true });
+      document.addEventListener(type, () => listener.prepare(), { capture: true, once: true });
     }
 
     const on = (type, handle) =>
@@ -48,13 +46,17 @@ export class ComponentPlayer {
     on("started", (message, current) => {
       current.serial = message.serial;
       pass({ ...message, note: "" });
+      if (current.progress) pass(current.progress);
       onStart(listener);
     });
     on("written", ({ text }) => this.#strip.add(text));
-    on("progress", (message) => pass({ ...message, type: "text", text: "" }));
+    on("progress", (message, current) => {
+      current.progress = { ...message, type: "text", text: "" };
+      if (current.serial !== null) pass(current.progress);
+    });
     on("audio", ({ samples }) => pass({ type: "audio", words: [] }, samples));
     on("words", ({ words }) => listener.utterance.words.push(...words));
-    on("text failed", () => this.#say("The app failed before the end of this text."));
+    on("text failed", ({ message }) => this.#say(message));
     on("ended", ({ warnings }) => {
       pass({ type: "ended", note: "" });
       this.#current = null;
@@ -97,8 +99,7 @@ export class ComponentPlayer {
   }
 
   #show() {
-    const { utterance, isBlocked, hearing } = this.#listener;
-    this.#ui.allow.hidden = !isBlocked;
+    const { utterance, hearing } = this.#listener;
     this.#ui.stop.disabled = !(hearing || this.#current);
     const isStarting = this.#current?.serial === null;
     if (utterance && !isStarting) this.#strip.show(utterance);

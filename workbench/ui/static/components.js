@@ -4,6 +4,7 @@ import { ComponentPlayer } from "./component-player.js";
 import { Connection } from "./connection.js";
 import { wireConnectionNotice } from "./connection-notice.js";
 import { make } from "./dom.js";
+import { WINDOW_S } from "./lanes.js";
 import { LiveView, loadPlotly } from "./live-view.js";
 import { Questions } from "./questions.js";
 import { followTheme } from "./widget.page.js";
@@ -16,11 +17,16 @@ const questions = new Questions((message) => connection.send(message));
 connection.on("answer", (reply) => questions.receive(reply));
 connection.on("closed", () => questions.failAll("The connection was lost."));
 
+const frames = []; // the latest, for a view that is shown later
 let greeting = null;
 let speaker = null; // the listener of the player that started last
 let plotly = null;
 connection.on("hello", (hello) => {
-  [greeting, speaker] = [hello, null];
+  [greeting, speaker, frames.length] = [hello, null, 0];
+});
+connection.on("frame", (frame) => {
+  frames.push(frame);
+  while (frames[0].now_s < frame.now_s - 2 * WINDOW_S) frames.shift();
 });
 const own = {
   get serial() {
@@ -35,17 +41,20 @@ const own = {
 };
 
 export async function startView(element, { connect }) {
-  plotly ??= loadPlotly(new URL("../plotly.min.js", import.meta.url));
+  // The frames are asked for first, so that speech which starts as the page loads has its lane.
+  if (!plotly) {
+    plotly = loadPlotly(new URL("../plotly.min.js", import.meta.url));
+    const watch = () => connection.send({ type: "watch" });
+    if (connection.isOpen) watch();
+    connection.on("hello", watch);
+  }
   let view = null;
   const root = await attach(element, connect, () => view?.redraw());
   const box = root.appendChild(make("div", {}));
   view = new LiveView(box, await plotly, own, (serial) => questions.about({ serial }));
-  const watch = (hello) => {
-    view.reset(hello);
-    connection.send({ type: "watch" });
-  };
-  if (connection.isOpen) watch(greeting);
-  connection.on("hello", watch);
+  if (greeting) view.reset(greeting);
+  view.catchUp(frames);
+  connection.on("hello", (hello) => view.reset(hello));
   connection.on("frame", (frame) => element.isConnected && view.add(frame));
 }
 
