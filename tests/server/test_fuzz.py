@@ -44,7 +44,7 @@ SAVE = {"type": "save", "model": "piper", "name": "mine", "description": "", "ov
 RUN = Path(__file__).parents[1] / "lab" / "format-1.wbrun"
 PAGE = [
     SPEAK | {"text": "Hi.", "speed": 2, "pronunciations": "hi = ho", "normalize": True},
-    SPEAK | {"instructions": "", "rush": True},
+    SPEAK | {"instructions": "", "rush": True, "num_chars": 20},
     SPEAK | {"text": "Hi.", "family_options": {"seed": 1}},
     SPEAK | {"text": "Why?", "chat": {"system": "Be brief.", "history": HISTORY}},
     {"type": "text", "text": "Hi there. And ", "last": False},
@@ -64,6 +64,7 @@ PAGE = [
     {"type": "lab open", **upload(RUN.read_bytes()), "first": True, "last": True},
     {"type": "lab export", "suffix": ".csv"},
     {"type": "lab cancel"},
+    {"type": "lab recall", "key": "0" * 32},
 ]
 LOAD = {"requests": 1, "seed": 0, "tokens_per_s": 50, "hang_up": 0, "warm_up": 0, "timeout_s": 9}
 LOAD |= {"prompts": ["Hi."], "voices": [SPEAK["voice"]], "language": "en"}
@@ -83,6 +84,7 @@ ANSWERS = {
     "plan": {"plan", "not planned"},
     "export": {"profile"},
     "lab export": {"lab file", "lab failed"},
+    "lab recall": {"lab result", "lab failed"},
     "lab start": {"lab progress", "lab failed"},
 }
 

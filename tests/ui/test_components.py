@@ -104,7 +104,6 @@ def test_a_generator_is_heard_before_it_ends_and_its_lane_is_marked(piper, launc
     expect(page.locator(".wb-strip")).to_have_text("Hello there. Here is <b>more. And the end")
     expect(page.get_by_role("button", name="Stop")).to_be_disabled()
     assert len(piper.history().to_dataframe()) == before + 1
-    page.screenshot(path="/tmp/gradio-comp.png", full_page=True)
 
 
 @pytest.mark.slow
@@ -120,7 +119,7 @@ def test_several_players_and_views_share_a_page_with_the_apps_own_events(piper, 
             lambda n: (n + 1, iter(["Fir", "st."]), pieces()), count, [count, first, second]
         )
         gr.Button("Bad").click(lambda: gr.update(value="Hi.", voice="nobody"), None, first)
-        gr.Button("Good").click(lambda: gr.update(value="Again.", voice=None), None, first)
+        gr.Button("Good").click(lambda: gr.update(value="Again.", voice=""), None, first)
         LiveView(piper), LiveView(piper)
     other = gr.Interface(str.upper, "text", "text", flagging_mode="never", analytics_enabled=False)
     page = visit(launch(gr.TabbedInterface([inner, other], analytics_enabled=False)))
@@ -259,5 +258,4 @@ def test_the_talking_chatbot_answers_aloud_and_remembers(launch, visit):
             expect(page.locator(".wb-strip")).to_contain_text(answer)
             page.wait_for_function(HEARD)
         expect(page.locator("[data-chart=timeline]").get_by_text("you").first).to_be_visible()
-        page.screenshot(path="/tmp/gradio-chat.png", full_page=True)
         page.close()

@@ -90,7 +90,7 @@ class SpeechPlayer(_EngineComponent, StreamingOutput):
         **options: Any,
     ) -> None:
         # Gradio sends the browser every attribute that is named after a parameter.
-        self._choice = {"voice": voice, "model": model, "speed": speed}
+        self._choice = {"voice": voice or None, "model": model, "speed": speed}
         self.streaming = True
         super().__init__(engine, "startPlayer", **options)
 

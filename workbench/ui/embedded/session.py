@@ -39,6 +39,8 @@ class _Play(PageModel):
 
 
 class _Watch(PageModel):
+    """A view has appeared, which may be the app's first."""
+
     type: Literal["watch"]
 
 
@@ -58,6 +60,7 @@ class ComponentSession:
 
     async def serve(self, is_signed_in: Callable[[], Awaitable[bool]]) -> None:
         await self._socket.send_json({"type": "hello", "smooth_underrun_s": SMOOTH_UNDERRUN_S})
+        self._watch()  # at once, so that speech which starts as the page loads has its lane
         reader = asyncio.create_task(self._read_messages())
         try:
             while not (await asyncio.wait([reader], timeout=SIGN_IN_CHECK_S))[0]:
@@ -93,8 +96,8 @@ class ComponentSession:
                 self._stop(message.player)
                 if message.ticket is not None:
                     self._play(message.player, message.utterance, message.ticket)
-            case _Watch() if self._has_view() and not self._watching:
-                self._watching = asyncio.create_task(self._send_frames())
+            case _Watch():
+                self._watch()
             case messages.AboutRequest():
                 self._questions.start(message, None)
             case messages.CancelQuestion():
@@ -143,6 +146,10 @@ class ComponentSession:
             utterance, feeding = playing
             utterance.stop()
             feeding.cancel()
+
+    def _watch(self) -> None:
+        if self._has_view() and not self._watching:
+            self._watching = asyncio.create_task(self._send_frames())
 
     async def _send_frames(self) -> None:
         with suppress(WebSocketDisconnect), self._shared.watching() as frames:

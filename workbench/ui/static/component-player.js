@@ -20,6 +20,7 @@ export class ComponentPlayer {
   #strip;
   #listener = new Listener(() => this.#show());
   #ticket = null;
+  #hasStarted = false; // until it has, the listener's offsets are those of an earlier text
   #current = null; // the speech that is being asked for or received
 
   /** `onStart` is given the listener whenever a speech starts. */
@@ -45,6 +46,7 @@ export class ComponentPlayer {
       listener.receive({ ...message, serial: this.#current.serial }, buffer);
     on("started", (message, current) => {
       current.serial = message.serial;
+      this.#hasStarted = true;
       pass({ ...message, note: "" });
       if (current.progress) pass(current.progress);
       onStart(listener);
@@ -74,6 +76,7 @@ export class ComponentPlayer {
     this.#stop("");
     if (!ticket) return;
     this.#strip.reset();
+    this.#hasStarted = false;
     this.#current = { ticket, utterance: ++utterances, serial: null, isSent: false };
     if (this.#connection.isOpen) this.#ask();
     this.#show();
@@ -101,7 +104,6 @@ export class ComponentPlayer {
   #show() {
     const { utterance, hearing } = this.#listener;
     this.#ui.stop.disabled = !(hearing || this.#current);
-    const isStarting = this.#current?.serial === null;
-    if (utterance && !isStarting) this.#strip.show(utterance);
+    if (this.#hasStarted) this.#strip.show(utterance);
   }
 }

@@ -30,7 +30,7 @@ connection.on("frame", (frame) => {
 });
 const own = {
   get serial() {
-    return speaker?.serial;
+    return speaker?.serial ?? null;
   },
   get hearing() {
     return speaker?.hearing;
@@ -41,13 +41,8 @@ const own = {
 };
 
 export async function startView(element, { connect }) {
-  // The frames are asked for first, so that speech which starts as the page loads has its lane.
-  if (!plotly) {
-    plotly = loadPlotly(new URL("../plotly.min.js", import.meta.url));
-    const watch = () => connection.send({ type: "watch" });
-    if (connection.isOpen) watch();
-    connection.on("hello", watch);
-  }
+  plotly ??= loadPlotly(new URL("../plotly.min.js", import.meta.url));
+  if (connection.isOpen) connection.send({ type: "watch" });
   let view = null;
   const root = await attach(element, connect, () => view?.redraw());
   const box = root.appendChild(make("div", {}));
@@ -74,8 +69,13 @@ async function attach(element, connect, onTheme = () => {}) {
   connects.add(connect);
   const root = make("div", { className: "wb" });
   const frame = make("div", {}, make("div", { id: "workbench" }, root));
-  const styles = make("link", { rel: "stylesheet", href: new URL("../styles.css", import.meta.url) });
-  const loaded = new Promise((resolve) => Object.assign(styles, { onload: resolve, onerror: resolve }));
+  const styles = make("link", {
+    rel: "stylesheet",
+    href: new URL("../styles.css", import.meta.url),
+  });
+  const loaded = new Promise((resolve) =>
+    Object.assign(styles, { onload: resolve, onerror: resolve }),
+  );
   element.attachShadow({ mode: "open" }).append(styles, frame);
   followTheme(frame, onTheme);
   wireConnectionNotice(root, connection);

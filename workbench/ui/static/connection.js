@@ -50,7 +50,8 @@ export class Connection {
       this.#send = null;
       this.#emit({ type: "closed" });
       // Trying again cannot help, unless the visitor has been away to sign in from another tab.
-      if (this.isSignedOut) await new Promise((resolve) => addEventListener("focus", resolve, ONCE));
+      if (this.isSignedOut)
+        await new Promise((resolve) => addEventListener("focus", resolve, ONCE));
       // Poll /health, not the socket: browsers delay a WebSocket more after each failure.
       do await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
       while (!(await isServed(new URL("../health", url))));
