@@ -176,9 +176,7 @@ def test_a_change_of_model_drops_the_clip_and_ends_the_recording(open_page, tmp_
 
     form.click("Record")
     expect(form.status).to_have_text("Recording…")
-    page.locator(".wb-chips button").first.dispatch_event(
-        "click"
-    )  # an experiment sets the model
+    page.locator(".wb-chips button").first.dispatch_event("click")  # an experiment sets the model
     page.wait_for_function("!recorder.stream.active")
 
 

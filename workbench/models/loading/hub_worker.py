@@ -42,7 +42,7 @@ def _missing_bytes(repo: str, revision: str, filenames: list[str]) -> int:
     for name in filenames:
         with _passing_over_missing(repo, name):
             found = hf_hub_download(repo, name, revision=revision, dry_run=True)
-            total += found.file_size if found.will_download else 0
+            total += (found.file_size or 0) if found.will_download else 0
     return total
 
 

@@ -160,6 +160,6 @@ function row(name, about, facts, buttons) {
     {},
     make("b", {}, name),
     make("div", {}, make("span", {}, about), details),
-    make("span", { className: "wb-actions" }, ...buttons),
+    make("span", { className: "wb-voice-buttons" }, ...buttons),
   );
 }
