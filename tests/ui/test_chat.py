@@ -1,3 +1,5 @@
+import threading
+
 import pytest
 from playwright.sync_api import expect
 
@@ -51,3 +53,47 @@ def test_a_question_is_answered_aloud_and_remembered(open_page, piper, monkeypat
     expect(page.locator(".wb-speak .error")).to_contain_text("question is empty")
     page.get_by_label("At once").check()
     expect(box).to_have_value(text)
+
+
+@pytest.mark.slow
+def test_a_question_leaves_the_box_and_returns_if_it_gets_no_answer(open_page, piper, monkeypatch):
+    asked, ask, may_answer = [], piper.ask, threading.Event()
+
+    def held(question, **how):
+        asked.append((question, how["history"]))
+        may_answer.wait(120)
+        return ask(question, **how)
+
+    monkeypatch.setattr(piper, "ask", held)
+    page = open_page()
+    box, turns = page.get_by_label("Text", exact=True), page.locator(".wb-chat li")
+    stop, story = page.get_by_role("button", name="Stop"), "Tell a very long story."
+    page.get_by_label("Ask", exact=True).check()
+    box.fill(story)
+    box.press("Enter")
+    expect(box).to_be_empty()
+    expect(turns).to_have_text([story])
+    stop.click()
+    expect(box).to_have_value(story)
+    expect(turns).to_have_count(0)
+
+    may_answer.set()
+    box.press("Enter")
+    expect(turns).to_have_count(2, timeout=120_000)
+    page.keyboard.type("And then?")
+    stop.click()
+    expect(box).to_have_value("And then?")
+    shown = turns.all_text_contents()
+    page.reload()
+    expect(turns).to_have_text(shown)
+    page.get_by_role("button", name="Speak").click()
+    expect(turns).to_have_count(4, timeout=120_000)
+    assert asked[-1][0] == "And then?"
+    assert [turn["content"] for turn in asked[-1][1]] == shown
+
+    page.get_by_role("button", name="New chat").click()
+    expect(stop).to_be_disabled()
+    wait_until(lambda: piper.snapshot().active == 0)
+    expect(turns).to_have_count(0)
+    page.get_by_role("button", name="Speak").click()
+    expect(page.locator(".wb-speak .error")).to_have_text("The question is empty. Type one first.")

@@ -101,7 +101,8 @@ def test_token_by_token_is_refused_whole_with_the_true_wait_which_runs_out(
     speak(page, "Word. " * 100, "Token by token")
     error = page.locator(ERROR)
     expect(error).to_contain_text("900 characters in 15 minutes")
-    assert 400 < (said_s := wait_s(error.text_content())) <= 500
+    said_s = wait_s(error.text_content())
+    assert 400 < said_s <= 500
     page.get_by_label("Text", exact=True).press("a")
     expect(error).not_to_contain_text(f"in {said_s} s")
     expect(error).to_contain_text("Try again in")

@@ -135,6 +135,10 @@ def test_a_registered_family_gets_a_control_for_each_option(open_page, serve, ma
         page.get_by_label("Model", exact=True).select_option("toy")
         expect(breaths).to_have_count(0)
         speak_and_wait(page)
+        page.reload()
+        page.get_by_label("Model", exact=True).select_option("tuned")
+        expect(breaths).not_to_be_checked()
+        expect(page.get_by_label("Mood")).to_have_value("glad")
 
 
 @pytest.mark.slow

@@ -15,13 +15,14 @@ _SENTENCE_END = re.compile(r"(?<=[.?!]) (?=[A-Z`-])")
 _CLAUSE_START = re.compile(r"(?=, (?:or|which|such as|then|with) |(?<!,) or (?:give|set|use|run) )")
 # A flag, a keyword argument, a call or a header. The page has no place to give any of them.
 _FOR_CODE = (
-    r"(?<![\w-])--[a-z]|\b[a-z_]+=(?:True|False|None)|\w\(\w*\)|\braise [a-z]+_\w+|`Authorization"
+    r"(?<![\w-])--[a-z]|\b[a-z_]+=(?:True|False|None|\.)|\w\(\w*\)|\braise [a-z]+_\w+"
+    r"|`Authorization|the extra body"
 )
 # A command or an environment variable, which only whoever runs the server can use.
 _FOR_OWNER = r"`(?:workbench|hf|ray|ulimit)\b|\bpip install|\b(?:HF|WORKBENCH|CUDA)_[A-Z_]+"
 _REWORDINGS = [
     (r", or is not a str\b", ""),
-    (r" \(HTTP \d+\)", ""),
+    (r" \((HTTP \d+|--[a-z-]+)\)", ""),
     (r"answered HTTP \d+", "answered with an error"),
     (r"(answered \d+): \s*(?:<|HTTP/).*", r"\1, with a web page in place of audio."),
     (r'(answered \d+): \{.*?"(?:message|detail|error)": ?"((?:[^"\\]|\\.)*).*', r"\1: \2"),

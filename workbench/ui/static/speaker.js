@@ -76,9 +76,10 @@ export class Speaker {
     this.#status.say(message, isError);
   }
 
-  /** Typed words wait for the speech before them to be heard. */
+  /** Typed words wait for the connection, and for the speech before them to be heard. */
   #speakTyped() {
-    if (!this.#current && this.#typing.hasWords) this.#start("typing", "");
+    const isFree = !this.#current && !this.#ui.speak.disabled;
+    if (isFree && this.#typing.hasWords) this.#start("typing", "");
   }
 
   #start(mode, text, { rush = false, voice = null, onError = null, rewinds = false } = {}) {
@@ -202,7 +203,8 @@ export class Speaker {
     const ui = this.#ui;
     ui.speak.addEventListener("click", () => this.speak());
     ui.stop.addEventListener("click", () => this.#stop("Stopped."));
-    document.addEventListener("play", () => this.#current && this.#stop(), true);
+    const giveWay = () => this.#current && this.#stop(this.#current.ended ? null : "Stopped.");
+    document.addEventListener("play", giveWay, true); // to any clip on the page
     ui.text.addEventListener("keydown", (event) => {
       if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
       if (this.#mode === "ask" || (this.#mode !== "typing" && (event.ctrlKey || event.metaKey))) {
@@ -275,6 +277,7 @@ export class Speaker {
     });
     connection.on("voices", () => {
       ui.speak.disabled = false;
+      this.#speakTyped();
     });
     connection.on("closed", () => {
       ui.speak.disabled = true;
@@ -310,7 +313,8 @@ export class Speaker {
     this.#current = null;
   }
 
-  #stop(message = this.#current?.ended ? null : "") {
+  /** With no `message`, the status stays as it is. */
+  #stop(message = null) {
     this.#finish();
     this.#typing.dropWords();
     if (message !== null && !this.#status.isCountingDown) this.say(message);
@@ -320,7 +324,7 @@ export class Speaker {
     const { onError, isTextCut } = this.#current;
     onError?.(message);
     this.#offerClip({ isWhole: false }); // whatever was made before the fault
-    this.#stop(null);
+    this.#stop();
     if (!(isTextCut && this.#status.error)) this.say(message, true); // the first error is the cause
   }
 

@@ -30,7 +30,9 @@ export function keep(name, control) {
   const offered = !control.options || [...control.options].some((option) => option.value === kept);
   if (kept !== undefined && offered && kept !== control[field]) {
     control[field] = kept;
-    for (const type of ["input", "change"]) control.dispatchEvent(new Event(type, { bubbles: true }));
+    for (const type of ["input", "change"])
+      control.dispatchEvent(new Event(type, { bubbles: true }));
   }
-  for (const type of ["input", "change"]) control.addEventListener(type, () => remember(name, control[field]));
+  for (const type of ["input", "change"])
+    control.addEventListener(type, () => remember(name, control[field]));
 }
