@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import random
+import threading
 import time
 from itertools import count
 
@@ -91,8 +92,11 @@ def test_a_visitor_asks_of_their_own_and_the_crowds_and_the_owner_of_all(serve, 
 def test_a_visitor_who_waited_behind_a_tagged_request_is_not_told_the_tag(serve, make_toy):
     address = serve(engine := make_toy(policy="fcfs"))
     with visit(address) as owner, visit(address, additional_headers=STRANGER) as visitor:
-        engine.speak("A long text. " * 2000, tags={"customer": "secret"}, realtime=False)
+        ahead = engine.speak("A long text. " * 2000, tags={"customer": "secret"}, realtime=False)
+        (reader := threading.Thread(target=ahead.result)).start()  # unread, it would soon pause
+        wait_until(lambda: ahead.metrics.audio_s)
         serial = speak(visitor)
+        reader.join()
         told, full = (json.dumps(ask(each, "explain", serial=serial)) for each in (visitor, owner))
     assert "Behind others" in told
     assert ("secret" in told, "secret" in full) == (False, True)
