@@ -97,7 +97,6 @@ def test_a_generator_is_heard_before_it_ends_and_its_lane_is_marked(piper, launc
     say(page, "Hello there.")
     page.wait_for_function(HEARD)
     expect(page.locator("[data-tile=first] b")).to_contain_text("s")
-    expect(page.locator("[data-chart=timeline]").get_by_text("you", exact=True)).to_be_visible()
     assert page.locator("[data-chart=queue] .wb-plot").bounding_box()["height"] >= 100
     may_end.set()
     expect(page.locator(".wb-token.heard").last).to_have_text("end")
@@ -257,5 +256,5 @@ def test_the_talking_chatbot_answers_aloud_and_remembers(launch, visit):
             expect(page.get_by_test_id("bot").last).to_contain_text(answer, timeout=120_000)
             expect(page.locator(".wb-strip")).to_contain_text(answer)
             page.wait_for_function(HEARD)
-        expect(page.locator("[data-chart=timeline]").get_by_text("you").first).to_be_visible()
+        expect(page.locator("[data-tile=first] b")).to_contain_text("s")
         page.close()

@@ -35,7 +35,6 @@ def test_after_a_change_of_key_the_page_asks_for_it_and_can_sign_out(open_page, 
         expect(page.get_by_role("button", name="Speak")).to_be_enabled()
         expect(page.locator(".wb-offline")).to_be_hidden()
         expect(page.get_by_label("Text", exact=True)).to_have_value("My draft.")
-        page.screenshot(path="/tmp/gradio-page.png")
 
         assert page.request.get(f"{url}v1/models").ok
         page.get_by_role("button", name="Sign out").click()
@@ -72,19 +71,22 @@ def test_the_memory_tab_keeps_its_choices_and_its_profile(open_page):
         "Price an hour of H100": "2.5",
     }
     fields = {name: page.locator("#wb-memory").get_by_label(name) for name in typed}
+    page.locator("#wb-memory").get_by_role("checkbox", name="L4", exact=True).uncheck()
+    page.locator("#wb-memory").get_by_role("checkbox", name="H100", exact=True).check()
     for name, value in typed.items():
         fields[name].fill(value)
     page.get_by_label("To serve").select_option("piper")
     page.get_by_role("button", name="Estimate", exact=True).click()
     conclusion = page.locator(".wb-sizing .wb-conclusion")
-    expect(conclusion).to_be_visible(timeout=120_000)
+    expect(conclusion).to_be_visible(timeout=60_000)
     sized = conclusion.text_content()
-    page.locator("#wb-memory").get_by_role("checkbox", name="H100").check()
     page.reload()
     expect(page.locator("[data-ref=verdict]")).to_contain_text("kokoro")
     for name, value in (typed | {"To serve": "piper"}).items():
         expect(page.locator("#wb-memory").get_by_label(name)).to_have_value(value)
-    expect(page.locator("#wb-memory").get_by_role("checkbox", name="H100")).to_be_checked()
+    expect(
+        page.locator("#wb-memory").get_by_role("checkbox", name="H100", exact=True)
+    ).to_be_checked()
     expect(conclusion).to_have_text(sized)
 
     profile = {

@@ -50,7 +50,7 @@ def make_blocks(has_key: bool) -> gr.Blocks:
 
 def add_routes(app: FastAPI, blocks: gr.Blocks, has_mcp: bool) -> FastAPI:
     """Return Gradio's app. Its lifespan starts Gradio's queue, which the page does not use."""
-    gradio = gr.mount_gradio_app(
+    gradio: FastAPI = gr.mount_gradio_app(
         FastAPI(),
         blocks,
         "/",

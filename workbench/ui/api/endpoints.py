@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeVar
 
 import gradio as gr
 from fastapi import Request
+from gradio.events import api
 from pydantic import BaseModel, ValidationError
 
 from workbench.defaults import TARGET_S
@@ -44,7 +45,7 @@ def add_endpoints(blocks: gr.Blocks, shared: SharedPageState, files: AudioFiles)
         for function in (endpoints.speak, endpoints.voices, endpoints.plan, endpoints.size):
             # For a queued function, Gradio's MCP server would make a request of its own to the
             # host that the caller names, and we would lose the caller's address.
-            added = gr.api(function, queue=False, concurrency_limit=None)
+            added = api(function, queue=False, concurrency_limit=None)
             numbers[function.__name__] = added["id"]
     blocks.max_threads, blocks.state_session_capacity = _MAX_CALLS, _SESSIONS_KEPT
     blocks.queue(max_size=_MAX_CALLS)
