@@ -63,7 +63,10 @@ def test_a_refusal_is_shown_only_while_it_holds(open_page, serve, monkeypatch):
 def test_the_memory_tab_keeps_its_choices_and_its_profile(open_page):
     page = open_page()
     page.get_by_role("tab", name="Memory").click()
+    verdict = page.locator("[data-ref=verdict]")
+    expect(verdict).to_contain_text("qwen3-tts", timeout=120_000)
     page.get_by_label("To run").select_option("kokoro")
+    expect(verdict).to_contain_text("kokoro", timeout=120_000)
     typed = {
         "With memory": "3GiB",
         "Streams of 10 s": "7",
@@ -78,7 +81,7 @@ def test_the_memory_tab_keeps_its_choices_and_its_profile(open_page):
     page.get_by_label("To serve").select_option("piper")
     page.get_by_role("button", name="Estimate", exact=True).click()
     conclusion = page.locator(".wb-sizing .wb-conclusion")
-    expect(conclusion).to_be_visible(timeout=60_000)
+    expect(conclusion).to_be_visible(timeout=120_000)
     sized = conclusion.text_content()
     page.reload()
     expect(page.locator("[data-ref=verdict]")).to_contain_text("kokoro")

@@ -3,7 +3,7 @@
 import asyncio
 import contextvars
 import json
-from importlib.util import find_spec
+from importlib.metadata import distributions
 from typing import Any
 
 from fastapi import FastAPI, Request
@@ -16,7 +16,8 @@ from workbench.server.errors import HttpError
 from workbench.server.parsing import read_body
 from workbench.ui.api.audio_files import AudioFiles
 
-HAS_MCP = find_spec("mcp") is not None
+# vLLM installs mcp 2, which Gradio cannot use.
+HAS_MCP = any(each.version.startswith("1.") for each in distributions(name="mcp"))
 _MCP = "/gradio_api/mcp"
 
 
