@@ -38,7 +38,8 @@ def expect_size(scope, name, height, width=0):
         drawn = plot(scope, name).bounding_box()
         room = scope.locator(f"[data-chart={name}] .wb-plot").bounding_box()
         fits = drawn and all(abs(drawn[side] - room[side]) < 2 for side in ("width", "height"))
-        return fits and drawn
+        clip = scope.locator(f"[data-chart={name}] .plotclip rect")
+        return fits and 0 < drawn["height"] - float(clip.get_attribute("height")) < 32 and drawn
 
     drawn = wait_until(is_drawn)
     assert drawn["height"] >= height, name

@@ -70,7 +70,9 @@ def test_one_click_runs_both_setups_and_shows_their_figures(open_page):
     expect(panel.locator("th").first).to_contain_text("estimated")
     expect(panel.get_by_role("button", name="B:")).to_have_attribute("aria-pressed", "true")
     firsts = panel.locator("td:nth-child(3)")
-    expect(firsts).to_have_text([re.compile(r"\d{3} ms"), re.compile(r"^\d\d ms")])
+    expect(firsts).to_have_text([re.compile(r"^\d+ ms")] * 2)
+    large, small = (int(text.split()[0]) for text in firsts.all_inner_texts())
+    assert large > 2 * small
     page.get_by_role("button", name="First chunk").click()
     expect(panel).to_be_hidden()
 

@@ -30,7 +30,7 @@ export function baseLayout(look, size, margin) {
   };
 }
 
-const drawn = new WeakMap(); // element -> its figure, without the points
+const drawn = new WeakMap(); // element -> its size, and its figure without the points
 
 const IN_PLACE = {
   mode: "immediate",
@@ -41,11 +41,15 @@ const IN_PLACE = {
 /** Draws the figure once, and from then on sends Plotly only the points, until its look changes. */
 export function draw(plotly, element, traces, layout) {
   const look = JSON.stringify([layout, traces.map(({ x, y, ...style }) => style)]);
-  if (drawn.get(element) === look) {
+  const [last, size] = [drawn.get(element), `${layout.width}x${layout.height}`];
+  drawn.set(element, { look, size });
+  if (last?.look === look) {
     const data = traces.map(({ x, y }) => ({ x, y }));
     plotly.animate(element, { data }, IN_PLACE).catch(() => {}); // rejected if the next overtakes it
   } else {
-    drawn.set(element, look);
-    plotly.react(element, traces, layout, { staticPlot: true });
+    // On a moving graph, `react` can leave the clip and the labels at the old size.
+    plotly[last?.size === size ? "react" : "newPlot"](element, traces, layout, {
+      staticPlot: true,
+    });
   }
 }
