@@ -22,6 +22,15 @@ BARE_BOX = """async () => {
   const send = (text, last) => { said += text + (last ? "|" : ""); };
   const typing = new Typing(box, () => typing.sendTo(send));
 }"""
+# From now on, notes the most audio that was stopped before it was heard.
+NOTE_UNHEARD = """() => {
+  played.length = window.unheardS = 0;
+  const { stop } = AudioBufferSourceNode.prototype;
+  AudioBufferSourceNode.prototype.stop = function () {
+    unheardS = Math.max(unheardS, this.note.endS - this.context.currentTime);
+    stop.call(this);
+  };
+}"""
 BACK, ENTER, ALL = ("Backspace",), ("Enter",), ("Control+a",)
 # The old text, the edits, and what is said. A str is typed, a tuple pressed, and a list pasted.
 CASES = [
@@ -93,13 +102,13 @@ def test_after_stop_or_enter_only_new_words_are_spoken(open_page, piper):
     expect(strip).to_have_text("First words here.")
     page.get_by_role("button", name="Stop").click()
     wait_until(lambda: piper.snapshot().active == 0)
-    page.evaluate("played.length = 0")
+    page.evaluate(NOTE_UNHEARD)
     page.get_by_label("Text", exact=True).focus()
     page.keyboard.type("The second line is heard to its end.\nThird.\n")
     expect(strip).to_have_text("Third.")
     expect(page.get_by_role("button", name="Stop")).to_be_disabled()
     assert page.evaluate("played.reduce((sum, n) => sum + n.endS - n.startS, 0)") > 1.5
-    assert not page.evaluate("played.some((note) => note.stopped && note.leadS > 0.3)")
+    assert page.evaluate("unheardS") < 1e-3
 
     page.get_by_label("Text", exact=True).fill("All of this. ")
     expect(strip).to_have_text("All of this.")
