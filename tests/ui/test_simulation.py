@@ -69,6 +69,7 @@ def test_one_click_runs_both_setups_and_shows_their_figures(open_page):
     expect(panel).to_contain_text("Watch first audio")
     expect(panel.locator("th").first).to_contain_text("estimated")
     expect(panel.get_by_role("button", name="B:")).to_have_attribute("aria-pressed", "true")
+    expect(panel.locator("progress").last).to_have_js_property("value", 1, timeout=90_000)
     firsts = panel.locator("td:nth-child(3)")
     expect(firsts).to_have_text([re.compile(r"^\d+ ms")] * 2)
     large, small = (int(text.split()[0]) for text in firsts.all_inner_texts())
