@@ -6,6 +6,9 @@ export class ClipPicker {
   #say;
   #onChange;
   #limits;
+  #connection;
+  #serial = 0; // of the latest clip that the server was asked to check
+  #onChecked = null;
   #clip = null;
   #recorder = null;
   #attempt = null; // the latest upload or recording. An earlier one's result is dropped
@@ -18,6 +21,17 @@ export class ClipPicker {
     connection.on("hello", (hello) => {
       this.#limits = hello;
     });
+    this.#connection = connection;
+    for (const type of ["cloneable", "not cloneable"]) {
+      connection.on(type, ({ serial, message = "" }) => {
+        if (serial === this.#serial) this.#onChecked?.(message);
+      });
+    }
+    connection.on("closed", () => this.#onChecked?.("The connection was lost."));
+    // Another tab hides the button that ends a recording, so it ends there, and is kept.
+    new ResizeObserver(() => ui.record.checkVisibility() || this.#recorder?.stop()).observe(
+      ui.clone,
+    );
     onChosen(ui.chooseClip, ui.clipFile, (file) => this.take(file));
     ui.record.addEventListener("click", () => {
       if (this.#recorder) this.#recorder.stop();
@@ -32,14 +46,14 @@ export class ClipPicker {
 
   /** Drops the clip, even one that is still loading, and the transcript that was typed for it. */
   clear() {
-    const { clipPlayer, transcript, record } = this.#ui;
+    const { clipPlayer, transcript, record, hearClone } = this.#ui;
     if (this.#clip) transcript.value = "";
     if (this.#attempt) this.#say("");
     this.#recorder?.stop();
     this.#clip = this.#recorder = this.#attempt = null;
     record.textContent = "Record";
     clipPlayer.pause();
-    clipPlayer.hidden = true;
+    clipPlayer.hidden = hearClone.disabled = true;
     this.#onChange(false);
   }
 
@@ -59,18 +73,31 @@ export class ClipPicker {
   async take(file) {
     const [player, most] = [this.#ui.clipPlayer, this.#limits.max_clip_bytes];
     if (file.size > most) {
-      const advice = "Shorten it, or use `workbench voices bake`.";
-      return this.refuse(`${file.name} has over ${most / 1e6} MB. ${advice}`);
+      return this.refuse(`${file.name} has over ${most / 1e6} MB. Shorten it, or save it as MP3.`);
     }
     const attempt = this.#begin();
     const clip = await upload(file).catch(() => null);
     if (attempt !== this.#attempt) return;
     if (!clip) return this.refuse(`Cannot read ${file.name}. Give an audio file.`);
+    this.#say(`Checking ${file.name}…`);
+    const problem = await this.#check(clip);
+    if (attempt !== this.#attempt) return;
+    if (problem) return this.refuse(problem);
     this.#clip = clip;
+    this.#ui.hearClone.disabled = false;
     URL.revokeObjectURL(player.src);
     Object.assign(player, { src: URL.createObjectURL(file), hidden: false });
     this.#onChange(true);
     this.#say(`Name the voice and save it, to clone ${file.name}.`);
+  }
+
+  /** Resolves to what the server finds wrong with the clip, or "". */
+  #check(clip) {
+    const model = this.#ui.model.value;
+    this.#connection.send({ type: "check clip", serial: ++this.#serial, model, clip });
+    return new Promise((resolve) => {
+      this.#onChecked = resolve;
+    });
   }
 
   #begin() {
@@ -85,11 +112,13 @@ export class ClipPicker {
     let stream;
     const release = () => {
       for (const track of stream?.getTracks() ?? []) track.stop();
+      setAudioSession("auto");
     };
     button.disabled = true;
     try {
       // The browser's filters for voice calls would change the voice.
       const audio = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
+      setAudioSession("play-and-record");
       stream = await navigator.mediaDevices.getUserMedia({ audio });
       if (attempt !== this.#attempt) return release();
       const recorder = new MediaRecorder(stream);
@@ -119,4 +148,9 @@ export class ClipPicker {
     this.#ui.record.textContent = "End recording";
     this.#say("Recording…");
   }
+}
+
+/** Safari gives no microphone while the player has its session set to "playback". */
+function setAudioSession(type) {
+  if (navigator.audioSession) navigator.audioSession.type = type;
 }
