@@ -165,7 +165,7 @@ def test_opening_a_run_shows_progress_and_errors_go_with_their_cause(open_page, 
 
 @pytest.mark.parametrize("limit", ["MAX_RESULTS", "MAX_BYTES", "MAX_AGE_S"])
 def test_only_the_latest_results_are_kept(home, monkeypatch, limit):
-    kept, result = KeptResults(is_public=False), Result.open(FORMAT_1)
+    kept, result = KeptResults(is_temporary=False), Result.open(FORMAT_1)
     keys = [kept.keep(result) for _ in range(2)]
     paths = [home / "lab" / f"{key}.wbrun" for key in keys]
     result.save(mine := home / "lab" / "mine.wbrun")
@@ -181,8 +181,17 @@ def test_only_the_latest_results_are_kept(home, monkeypatch, limit):
 
 
 def test_a_public_server_keeps_nothing_at_home_and_a_bad_folder_loses_no_job(home):
-    public, result = KeptResults(is_public=True), Result.open(FORMAT_1)
+    public, result = KeptResults(is_temporary=True), Result.open(FORMAT_1)
     assert public.read(public.keep(result)).verdict == result.verdict
     assert not list(home.iterdir())
     (home / "lab").write_text("a file in the folder's place")
-    assert KeptResults(is_public=False).keep(result) is None
+    assert KeptResults(is_temporary=False).keep(result) is None
+
+
+def test_a_server_with_no_history_keeps_no_result_at_home(open_page, serve, make_toy, home):
+    page = open_page(url=f"http://{serve(make_toy(), history=False)}/")
+    start_bench(lab := show_lab(page), 2)
+    expect(lab.locator(".wb-conclusion")).to_be_visible()
+    page.reload()
+    assert requests_in(lab) == 2
+    assert not list(home.rglob("*.wbrun"))

@@ -62,6 +62,7 @@ class Service:
     ) -> None:
         self.engine, self.access = engine, access
         self.limits = PUBLIC if access.is_public else ServerLimits()
+        self.keeps_history = history is not None and history.is_on
         self.voice_aliases = VoiceAliases(engine)
         self.simulated: str | None = None  # the device's label
         self.speech_headers: dict[str, str] = {}

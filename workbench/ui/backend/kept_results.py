@@ -26,15 +26,15 @@ def _temporary_folder() -> tempfile.TemporaryDirectory[str]:
 class KeptResults:
     """A result's key is a secret that only its page is told. Both methods block.
 
-    A public server's results hold its visitors' text, so they are deleted when the process ends.
+    Results hold their prompts. Temporary ones are deleted when the process ends.
     """
 
-    def __init__(self, is_public: bool) -> None:
-        self._is_public = is_public
+    def __init__(self, is_temporary: bool) -> None:
+        self._is_temporary = is_temporary
 
     @property
     def _folder(self) -> Path:
-        return Path(_temporary_folder().name) if self._is_public else home() / "lab"
+        return Path(_temporary_folder().name) if self._is_temporary else home() / "lab"
 
     def keep(self, result: Result) -> str | None:
         """Return its key, or None if it could not be written."""

@@ -37,7 +37,7 @@ class LabTab:
         self._is_owner = is_owner
         self._cancel, self._progress = threading.Event(), (0.0, "")
         self._result: Result | None = None
-        self._kept = KeptResults(shared.service.access.is_public)
+        self._kept = KeptResults(self._service.access.is_public or not self._service.keeps_history)
         self._upload = io.BytesIO()
 
     def cancel(self) -> None:
