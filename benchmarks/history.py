@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import workbench
 from workbench.engine.history.writer import recording_to_disk
@@ -48,7 +49,7 @@ def _own_time(engine: workbench.Engine, folder: Path) -> None:
     """The ratio above is noisier than what it measures, so this times the recorder's own calls."""
     spent_s = []
 
-    def timed(call: Callable[..., object]) -> Callable[..., object]:
+    def timed(call: Callable[..., Any]) -> Callable[..., Any]:
         def run(*given: object, **named: object) -> object:
             start_s = time.thread_time()
             found = call(*given, **named)
@@ -60,7 +61,8 @@ def _own_time(engine: workbench.Engine, folder: Path) -> None:
     journal = engine.core.table.journal
     journal.listeners = [*map(timed, journal.listeners)]
     with recording_to_disk(engine.recorder, folder):
-        engine.recorder.writer.flush = timed(engine.recorder.writer.flush)
+        writer: Any = engine.recorder.writer
+        writer.flush = timed(writer.flush)
         busy_s = sum(_burst_s(engine) for _ in range(_ROUNDS // 3))
     print(f"  Its CPU time over the engine's busy time: {sum(spent_s) / busy_s:.2%}")
 

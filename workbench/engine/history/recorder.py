@@ -82,8 +82,10 @@ class Recorder:
                 return
             ended = (t for t in self._ended.values() if t.until_s(0.0) > self._written_s)
             blocks = (block for block in self._blocks if block.end_s > self._written_s)
-            for each in (*ended, *self._running.values(), *blocks):
-                writer.add(each)
+            for timeline in (*ended, *self._running.values()):
+                writer.add(timeline)
+            for block in blocks:
+                writer.add(block)
 
     # What the journal says.
 

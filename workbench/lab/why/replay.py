@@ -16,7 +16,7 @@ from workbench.models.catalog import CATALOG
 from workbench.simulation.cards import find_card
 from workbench.simulation.device import SimulatedDevice, find_simulated
 
-LIMITS = {"stages": {}, "continuous_batch_sizes": (), "models": {}}  # with their defaults
+LIMITS: dict[str, Any] = {"stages": {}, "continuous_batch_sizes": (), "models": {}}  # as defaults
 # The other settings name files, or say nothing to a simulation.
 _SETTINGS = ("model", "dtype", "policy", "memory", "max_requests", "chunks", *LIMITS)
 _TIMEOUT_S = 600
