@@ -219,3 +219,27 @@ def test_a_million_rows_load_in_seconds_and_a_late_accent_survives(read):
     load = read(f"time,text,priority\n{rows}1800000000,Un café à côté.,0\n")
     assert (load.requests, time.process_time() - began < 20) == (1_000_000, True)
     assert load.trace.rows.row(999_999).text == "Un café à côté."
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "time,request_time,chars\n2025-01-31T14:00:00,0.1,5\n2025-01-31T15:00:00,0.2,5",
+        "time_ms,ts,chars\n\n120,1738332000,5\n95,1738335600,5",
+        "time,date,chars\n0.1,2025-01-31 14:00:00,5\n0.2,2025-01-31 15:00:00,5",
+        "request_time,time,chars\n0.1,0,5\n0.2,3600,5",
+        "date,time,chars\n2025-01-31 00:00:00,0,5\n2025-01-31 00:00:00,3600,5",
+        '{"request_time": 0.1, "time_iso8601": "2025-01-31T14:00:00Z", "chars": 5}\n'
+        '{"request_time": 0.2, "time_iso8601": "2025-01-31T15:00:00Z", "chars": 5}',
+        '{"time_ms": 9, "ts": 1738332000, "chars": 5}{"time_ms": 8, "ts": 1738335600, "chars": 5}',
+    ],
+)
+def test_a_column_of_latencies_is_not_taken_for_the_arrivals(read, text):
+    assert read(text).arrivals_s() == [0, 3600]
+
+
+def test_a_logs_message_is_the_text_only_if_it_gives_no_length(read):
+    load = read('{"time": 0, "message": "tts request", "chars": 900}')
+    assert [len(spec.text) for spec in load.request_specs()] == [900]
+    assert load.trace.notes == ("These columns are not used: message.",)
+    assert [spec.text for spec in read("time,message\n0,Hi.").request_specs()] == ["Hi."]

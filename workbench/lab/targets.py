@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import secrets
 import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -22,6 +23,7 @@ from workbench.errors import WorkbenchError
 from workbench.lab.frame_types import Frame
 from workbench.lab.load import RequestSpec
 from workbench.lab.run import SimulatedOn
+from workbench.lab.traces.rows import LAB_ID_PREFIX
 
 if TYPE_CHECKING:
     from workbench.engine.engine import Engine
@@ -186,6 +188,8 @@ class EngineTarget(Target):
         options |= {"seed": spec.seed} if "seed" in baker.model.options else {}
         if self._has_virtual_clock:  # a random id would make two runs of one seed differ
             options["request_id"] = f"request-{next(self._numbers)}"
+        else:
+            options["request_id"] = LAB_ID_PREFIX + secrets.token_hex(8)
         async with speaking(self.engine, text, model=baker.name, **options) as speech:
             yield AudioResponse(whole(), speech.serial, speech.language, speech.id)
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from workbench.errors import WorkbenchError
 from workbench.lab.traces.numbers import MISSING, read_numbers
-from workbench.lab.traces.rows import Rows, Seconds, note_left_out
+from workbench.lab.traces.rows import Rows, Seconds, find_callers, note_left_out, stand_in_chars
 from workbench.lab.traces.table import TAG_PREFIX, Column, read_table
 from workbench.lab.traces.times import DateOrder, in_seconds, read_times
 from workbench.labels import MAX_PRIORITY, check_tags
@@ -56,7 +56,14 @@ def read_log(text: str, source: str, date_order: DateOrder | None) -> tuple[Rows
         notes.append(f"These columns are not used: {', '.join(table.ignored)[:200]}.")
     if column := given.get("speaks"):
         is_spoken &= _each(column, _is_true)
-    if left_out := note_left_out(len(at_s), int(is_spoken.sum()), source):
+    if "chars" in columns and {"audio_s", "outcome"} <= given.keys():
+        timed = columns["chars"], np.nan_to_num(_seconds(given["audio_s"])), given["outcome"].cells
+        columns["chars"] = [*map(stand_in_chars, *timed)]
+    left_out, count = list[str](), len(at_s)
+    if column := given.get("id"):
+        is_callers, left_out = find_callers(column.cells)
+        is_spoken, count = is_spoken & is_callers, int(is_callers.sum())
+    if left_out := left_out + note_left_out(count, int(is_spoken.sum()), source):
         at_s = at_s[is_spoken]
         columns = {name: np.asarray(cells, object)[is_spoken] for name, cells in columns.items()}
     return Rows.in_order(at_s, columns), notes + left_out

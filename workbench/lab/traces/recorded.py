@@ -3,13 +3,14 @@
 import zipfile
 import zlib
 from datetime import datetime
+from itertools import compress
 from typing import BinaryIO
 
 from pydantic import BaseModel, Field
 
 from workbench.errors import WorkbenchError
 from workbench.lab.request_result import RequestResult
-from workbench.lab.traces.rows import Rows, note_left_out
+from workbench.lab.traces.rows import Rows, find_callers, note_left_out
 
 _MAX_JSON_BYTES = 1 << 30
 
@@ -40,8 +41,10 @@ def read_recorded(file: BinaryIO, source: str) -> tuple[Rows, list[str]]:
         for run in runs
         for each in sorted([*run.requests, *run.unscored], key=lambda each: each.planned_s)
     ]
+    is_callers, left_out = find_callers([each.id for each, _ in placed])
+    placed = [*compress(placed, is_callers)]
     spoken = [(each, at_s) for each, at_s in placed if each.speaks and each.num_chars]
-    notes += note_left_out(len(placed), len(spoken), source)
+    notes += left_out + note_left_out(len(placed), len(spoken), source)
     return Rows.of_requests(*zip(*spoken, strict=True)), notes
 
 

@@ -13,6 +13,8 @@ from workbench.lab.formatting import counted
 from workbench.lab.request_result import RequestResult
 
 Seconds = NDArray[np.float64]
+LAB_ID_PREFIX = "workbench-lab-"  # of the requests that the lab and the page's crowd make
+_CHARS_PER_S, _USUAL_CHARS_PER_S, _LEAST_TIMED_S = 15, (10, 22), 2.0
 
 
 class Row(NamedTuple):
@@ -46,7 +48,7 @@ class Rows:
     def of_requests(cls, requests: Sequence[RequestResult], at_s: Sequence[float]) -> Self:
         columns = {
             "text": [each.text for each in requests],
-            "chars": [each.chars or 0 for each in requests],
+            "chars": [stand_in_chars(r.chars or 0, r.audio_s, r.outcome) for r in requests],
             "voice": [each.voice or None for each in requests],
             "model": [each.model or None for each in requests],
             "priority": [each.priority for each in requests],
@@ -74,6 +76,22 @@ def note_left_out(count: int, spoken: int, source: str) -> list[str]:
         raise WorkbenchError(f"{source} has no requests for speech.")
     left_out = counted(count - spoken, "request")
     return [f"It leaves out {left_out} with nothing to speak."] if spoken < count else []
+
+
+def stand_in_chars(chars: int, audio_s: float, outcome: str) -> int:
+    """The length of English that takes about as long as a text that was not kept. At another speed,
+    or in a script such as Chinese, that is far from the text's own length."""
+    low, high = _USUAL_CHARS_PER_S
+    is_timed = chars and outcome == "finished" and audio_s >= _LEAST_TIMED_S
+    return round(_CHARS_PER_S * audio_s) if is_timed and not low < chars / audio_s < high else chars
+
+
+def find_callers(ids: Sequence[str]) -> tuple[NDArray[np.bool_], list[str]]:
+    """Which requests to replay, and a note. The lab's own are left out, unless it has no others."""
+    is_lab = np.array([each.startswith(LAB_ID_PREFIX) for each in ids], bool)
+    if not (count := int(is_lab.sum())) or count == sum(map(bool, ids)):
+        return np.ones(len(ids), bool), []
+    return ~is_lab, [f"It leaves out {counted(count, 'request')} of the lab or the page's crowd."]
 
 
 def hangs_up_s(request: RequestResult) -> float | None:

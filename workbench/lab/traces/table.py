@@ -6,20 +6,20 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice, product
+from itertools import islice, product, tee
 from operator import itemgetter
 from typing import Any
 
 from workbench.errors import WorkbenchError
 
 MAX_ROWS = 5_000_000
-_TITLE_ROWS = 30
+_TITLE_ROWS, _LINE_CHARS = 30, 20_000
 _SEPARATORS = ",;\t|"
 # For each field, the names that it may have, in order of preference. Case and spacing are ignored.
 _NAMES = {
     "time": "timestamp datetime arrival arrivaltime arrivedat starttime startedat "
-    "createdat requesttime time planned at ts start started created epoch unixtime offset when t "
-    "seconds second elapsed date",
+    "createdat time timelocal timeiso8601 planned at ts start started created epoch unixtime "
+    "offset when t seconds second requesttime elapsed date",
     "date": "date day",
     "text": "text input inputtext prompt sentence utterance content message",
     "chars": "chars characters textlength textlen textchars inputlength inputchars numchars "
@@ -36,10 +36,16 @@ _NAMES = {
     "outcome": "outcome",
     "planned": "planneds",
     "run": "run",
+    "id": "id",
+    "audio_s": "audios",
 }
+_IN_EXPORTS_ONLY = ("id", "audio_s")
+_LOG_MESSAGES = ("content", "message")  # beside a length, these are a log's own words
+_MOMENT = re.compile(r"(?!.*\b00:00:00\b).*\d:\d\d|\d{9}")  # a time of day, or an epoch
 _UNIT = re.compile(r"(s|secs?|seconds|ms|millis|milliseconds|us|ns|utc|iso)?")
 _TAG_COLUMN = re.compile(r"tags?[._: ]+(.+)", re.IGNORECASE)
 TAG_PREFIX = "tag "
+_Fields = dict[str, tuple[int, str]]  # each one's position among the titles, and its unit
 _JSON_GAP = re.compile(r"(?:[\s,\[\]\ufeff]|(?:#|//|```).*)*+")  # comment lines too
 
 
@@ -75,25 +81,31 @@ def read_table(text: str, source: str) -> Table:
     return table
 
 
-def _find_fields(titles: Sequence[str]) -> dict[str, tuple[int, str]]:
-    """Each field's position among the titles, and its unit."""
+def _find_fields(titles: Sequence[str], first_row: Sequence[str] = ()) -> _Fields:
+    """A column named for a time may hold latencies, so one that holds moments is preferred."""
     plain = [re.sub(r"[\W_]", "", title.lower()) for title in titles]
-    found: dict[str, tuple[int, str]] = {}
+    moments = {position for position, cell in enumerate(first_row) if _MOMENT.match(cell)}
+    found: _Fields = {}
     for field, names in _NAMES.items():
-        taken = {position for position, _ in found.values()}
+        if field in _IN_EXPORTS_ONLY and "planned" not in found:
+            continue
+        taken, matches = {position for position, _ in found.values()}, []
         for name, (position, title) in product(names.split(), enumerate(plain)):
             unit = title.removeprefix(name)
             has_unit = field in ("time", "hangs_up_s") and _UNIT.fullmatch(unit)
             if title.startswith(name) and (has_unit or not unit) and position not in taken:
-                found[field] = position, unit
-                break
+                matches.append((position, unit))
+        if matches:
+            found[field] = max(matches, key=lambda match: field == "time" and match[0] in moments)
+    if "chars" in found and "text" in found and plain[found["text"][0]] in _LOG_MESSAGES:
+        del found["text"]
     for position, title in enumerate(titles):
         if match := _TAG_COLUMN.fullmatch(title.strip()):
             found[TAG_PREFIX + match[1]] = position, ""
     return found
 
 
-def _is_enough(fields: dict[str, tuple[int, str]]) -> bool:
+def _is_enough(fields: _Fields) -> bool:
     return "time" in fields and ("text" in fields or "chars" in fields)
 
 
@@ -108,11 +120,11 @@ def _lacks_columns(source: str, titles: Sequence[str]) -> WorkbenchError:
 def _table(
     source: str,
     titles: Sequence[str],
+    fields: _Fields,
     cells: Iterable[Sequence[str]],
     row_numbers: Sequence[int],
     separator: str,
 ) -> Table:
-    fields = _find_fields(titles)
     columns = {
         field: Column(source, titles[position].strip(), unit, own, row_numbers, separator)
         for (field, (position, unit)), own in zip(fields.items(), cells, strict=True)
@@ -126,11 +138,15 @@ def _check_count(count: int, source: str) -> None:
         raise WorkbenchError(f"{source} has over {MAX_ROWS:,} rows. Give a part of it.")
 
 
+def _split(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+
+
 def _find_header(text: str, source: str) -> tuple[int, str, list[str]]:
     """The number of lines up to and with the header, its separator, and its titles."""
-    lines = [line[:20_000] for line in text.split("\n", _TITLE_ROWS)[:_TITLE_ROWS]]
+    lines = [line[:_LINE_CHARS] for line in text.split("\n", _TITLE_ROWS)[:_TITLE_ROWS]]
     tried = [
-        (number, separator, next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
+        (number, separator, _split(line, separator))
         for (number, line), separator in product(enumerate(lines, start=1), _SEPARATORS)
         if line.strip()
     ]
@@ -145,9 +161,12 @@ def _find_header(text: str, source: str) -> tuple[int, str, list[str]]:
 
 def _read_csv(text: str, source: str) -> Table:
     number, separator, titles = _find_header(text, source)
-    lines = islice(io.StringIO(text), number, None)
+    ahead, lines = tee(islice(io.StringIO(text), number, None))
+    first = next(filter(str.strip, ahead), "")[:_LINE_CHARS]
+    del ahead  # or it would hold on to every line
+    fields = _find_fields(titles, _split(first, separator))
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    positions = [position for position, _ in _find_fields(titles).values()]
+    positions = [position for position, _ in fields.values()]
     pick, width, rows, row_numbers = itemgetter(*positions), len(titles), [], []
     try:
         for row in islice(reader, MAX_ROWS + 1):
@@ -168,7 +187,7 @@ def _read_csv(text: str, source: str) -> Table:
         ) from None
     _check_count(number, source)
     cells = ([row[n].strip() for row in rows] for n in range(len(positions)))
-    return _table(source, titles, cells, row_numbers, separator)
+    return _table(source, titles, fields, cells, row_numbers, separator)
 
 
 def _read_json(text: str, source: str) -> Table:
@@ -179,10 +198,12 @@ def _read_json(text: str, source: str) -> Table:
         records.append(record)
         row_numbers.append(number)
     titles = list(dict.fromkeys(key for record in records for key in record))
-    if not _is_enough(fields := _find_fields(titles)):
+    firsts = {key: value for record in reversed(records[:100]) for key, value in record.items()}
+    first_row = [str(firsts.get(title)) for title in titles]
+    if not _is_enough(fields := _find_fields(titles, first_row)):
         raise _lacks_columns(source, titles)
     cells = (_json_cells(records, titles[position]) for position, _ in fields.values())
-    return _table(source, titles, cells, row_numbers, ",")
+    return _table(source, titles, fields, cells, row_numbers, ",")
 
 
 def _json_records(text: str, source: str) -> Iterator[tuple[int, object]]:
