@@ -16,6 +16,9 @@ class WorkbenchError(Exception):
         return self
 
 
+QUEUE_IS_FULL = "The queue is full"  # a history tells overload from other refusals by these words
+
+
 class QueueFullError(WorkbenchError):
     """The engine holds as many requests as it may. The same request can succeed later."""
 

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from types import SimpleNamespace
 
@@ -263,3 +264,40 @@ def test_each_moment_goes_to_the_first_cause_that_holds(drawn):
     parts = list(_first_ranked(spans, 0, 10))
     ranks = [part.rank for part in parts for _ in range(part.start_s, part.end_s)]
     assert ranks == [min(s.rank for s in spans if s.start_s <= at < s.end_s) for at in range(10)]
+
+
+def test_a_refusal_that_is_not_for_load_is_not_blamed_on_capacity(make_toy):
+    error = workbench.QueueFullError("A visitor has 2 requests at once.")
+    (engine := make_toy()).recorder.refused("limited", model="toy", chars=5, error=error)
+    assert engine.history().explain("limited").main_cause == "refused"
+    assert engine.history().what_if("limited").summary.startswith("It was not refused for load")
+
+
+def test_a_step_that_has_not_ended_is_not_blamed_on_the_host(make_toy, monkeypatch):
+    real, started, may_end = ToyRunner.condition, threading.Event(), threading.Event()
+
+    def held(self, batch):
+        started.set()
+        may_end.wait(30)
+        return real(self, batch)
+
+    (engine := make_toy()).speak(SHORT).result()
+    monkeypatch.setattr(ToyRunner, "condition", held)
+    speech = engine.speak(SHORT)
+    assert started.wait(30)
+    time.sleep(0.7)
+    meanwhile = engine.history()
+    may_end.set()
+    assert meanwhile.explain(speech.id).main_cause == "not_known_yet"
+    assert meanwhile.what_if(speech.id).summary.startswith("It is still waiting")
+    speech.result()
+    assert engine.history().explain(speech.id).main_cause == "own_steps"
+
+
+def test_a_run_from_before_format_3_does_not_claim_that_the_machine_had_room(toy_engine):
+    with toy_engine(policy="fcfs") as engine:
+        listen(engine, [engine.speak(TEXT), engine.speak(SHORT)])
+        [run] = engine.history().runs
+    behind = run.requests[-1]
+    assert "too old" not in explain(run, behind).summary
+    assert "too old to say" in explain(run, behind.model_copy(update={"id": ""})).summary

@@ -19,6 +19,7 @@ from workbench import WorkbenchError
 from workbench.engine.history import pruning, writer
 from workbench.engine.history.store import FILE_NAME, Store
 from workbench.engine.history.writer import recording_to_disk
+from workbench.lab.history import query
 from workbench.lab.history.query import History
 from workbench.sizes import MIB
 
@@ -260,3 +261,46 @@ def test_a_history_of_format_1_opens(tmp_path):
     assert [*table.audio_s] == pytest.approx([7.12, 1.6], abs=0.1)
     assert "steps of toy tagged plan=free)" in result.explain("late").summary
     assert len(result.to_dataframe("memory")) > 10
+
+
+def test_what_a_failed_write_held_is_written_by_the_next(make_toy, tmp_path, monkeypatch):
+    def fail(*_):
+        raise sqlite3.OperationalError("database is locked")
+
+    monkeypatch.setattr(writer, "RETRY_S", 0)
+    with recording_to_disk((engine := make_toy()).recorder, tmp_path):
+        with monkeypatch.context() as locked:
+            locked.setattr(Store, "add_block", fail)
+            engine.speak(SHORT, request_id="meanwhile").result()
+            assert not engine.recorder.writer.flush()
+        assert engine.recorder.writer.flush()
+    on_disk = History.open(tmp_path).result()
+    assert [*on_disk.to_dataframe().outcome] == ["finished"]
+    assert len(on_disk.to_dataframe("steps")) == len(engine.history().to_dataframe("steps"))
+
+
+def test_a_server_that_overlapped_this_one_shows_once_it_has_ended(make_toy, tmp_path):
+    old, new = make_toy(), make_toy()
+    with recording_to_disk(new.recorder, tmp_path):
+        with recording_to_disk(old.recorder, tmp_path):
+            old.speak(SHORT, request_id="old").result()
+        with closing(sqlite3.connect(tmp_path / FILE_NAME)) as db, db:
+            db.execute(
+                "UPDATE sessions SET process_began = 0 WHERE name = ?", [old.recorder.session]
+            )
+        assert [*new.history("1h").to_dataframe().id] == ["old"]
+
+
+def test_the_steps_that_are_asked_about_are_the_last_to_be_left_out(
+    toy_engine, tmp_path, monkeypatch
+):
+    with toy_engine() as engine, recording_to_disk(engine.recorder, tmp_path):
+        for number in range(20):
+            listen(engine, [engine.speak(TEXT, request_id=str(number))])
+            pass_time(engine, 2)
+        total = sum(block.num_bytes for block in engine.recorder.blocks())
+    monkeypatch.setattr(query, "_MOST_STEP_BYTES", total / 4)
+    [first] = (history := History.open(tmp_path)).find("0")
+    assert history.result().explain("0").main_cause == "unrecorded"
+    for result in (history.around(first, 600), history.near(first.at, first.until, 600)):
+        assert result.explain("0").main_cause == "own_steps"

@@ -17,7 +17,7 @@ from workbench import WorkbenchError
 from workbench.engine.history import recorder
 from workbench.engine.history.blocks import Block
 from workbench.lab.history.query import History
-from workbench.lab.history.times import to_epoch, to_span
+from workbench.lab.history.times import to_epoch, to_span, to_window
 from workbench.scheduler.records import StepRecord
 
 
@@ -198,3 +198,10 @@ def test_a_moment_is_its_minute_or_the_seconds_around_it():
     assert to_span("11:03:00", NOW.timestamp()) == (at - 5, at + 5)
     zoned = datetime.fromisoformat("2025-06-01T12:03Z").timestamp()
     assert to_span("2025-06-01T14:03+02:00", NOW.timestamp()) == (zoned, zoned + 60)
+
+
+def test_a_window_may_end_later_today():
+    start, end = datetime(2025, 6, 30, 11, 0), datetime(2025, 6, 30, 13, 0)
+    assert to_window("11:00", "13:00", NOW.timestamp()) == (start.timestamp(), end.timestamp())
+    with pytest.raises(WorkbenchError, match="ends before it starts"):
+        to_window("11:00", "10:00", NOW.timestamp())

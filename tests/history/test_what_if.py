@@ -122,6 +122,7 @@ def test_why_explains_an_id_or_a_moment_from_the_disk_or_a_saved_window(toy_engi
         moment = datetime.fromtimestamp(engine.recorder.now - 1)
 
     assert "It could not be replayed" in ask("why", "late")[1]
+    assert ask("why", "%6Cate", "--no-what-if")[1].startswith("late, ")  # as a header has it
     toy_machine().save(machine := tmp_path / "machine.yaml")
     code, printed = ask("why", "late", "--device", f"sim:{machine}")
     assert code == 0

@@ -1,8 +1,10 @@
 """`workbench why` and `workbench history`: questions about what a server has recorded."""
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
+from urllib.parse import unquote
 
 from typer import Argument, Option
 
@@ -92,9 +94,12 @@ def _find(
     else:
         history = History.open(folder)
         since, until = to_span(at, history.now)
+        latest_with = partial(history.find, since=at and since, until=at and until, limit=1)
         if request_id is None:
-            runs = history.result(since - _MINUTE_S, until + _MINUTE_S).runs
-        elif summaries := history.find(request_id, since=at and since, until=at and until, limit=1):
+            runs = history.near(since, until, _MINUTE_S).runs
+        # The header has the id percent-encoded.
+        elif summaries := latest_with(request_id) or latest_with(unquote(request_id)):
+            request_id = summaries[0].id
             runs = history.around(summaries[0], _MINUTE_S).runs
         else:
             runs = []

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import count
 from typing import Generic, TypeVar
 
-from workbench.errors import QueueFullError, one_line
+from workbench.errors import QUEUE_IS_FULL, QueueFullError, one_line
 from workbench.scheduler import chunks
 from workbench.scheduler.admission import UTILISATION, OvertakingBudget
 from workbench.scheduler.batching import BadChoiceError, check_choice, fill_batch
@@ -101,7 +101,7 @@ class Scheduler(Generic[RequestT]):
     def check_not_full(self) -> None:
         if len(self.requests) >= self.max_requests:
             raise QueueFullError(
-                f"The queue is full ({self.max_requests:,} unfinished requests). "
+                f"{QUEUE_IS_FULL} ({self.max_requests:,} unfinished requests). "
                 "Try again when some have finished, or raise max_requests."
             )
 

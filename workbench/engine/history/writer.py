@@ -6,7 +6,7 @@ import os
 import sqlite3
 import threading
 import time
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -86,6 +86,7 @@ class _Writer:
         self._session, self._setup = 0, recorder.setup() or {}
         self._retry_s = self._tidy_s = self._keep_until_s = -math.inf
         self._watched: dict[int, _Watched] = {}
+        self._unwritten: OrderedDict[int, tuple[Summary, Timeline]] = OrderedDict()
         self._blocks: deque[Block] = deque()
         self._new: deque[Timeline] = deque(maxlen=4 * KEPT_REQUESTS)
         recorder.set_writer(self)
@@ -116,13 +117,15 @@ class _Writer:
     def flush(self, is_urgent: bool = True) -> bool:
         """Write what has changed. False if the disk does not have it."""
         with self._lock:
-            requests = self._take_changes(is_urgent)
+            self._unwritten.update((s.serial, (s, t)) for s, t in self._take_changes(is_urgent))
+            while self.problem and len(self._unwritten) > KEPT_REQUESTS:
+                self._unwritten.popitem(last=False)
             while self.problem and len(self._blocks) > _WAITING_BLOCKS:
                 self._blocks.popleft()
             if time.monotonic() < self._retry_s:
                 return False
             try:
-                self._write(requests)
+                self._write([*self._unwritten.values()])
             except (sqlite3.Error, OSError, WorkbenchError) as error:
                 self._stop_for_now(error)
                 return False
@@ -169,9 +172,11 @@ class _Writer:
                 until_s = max(each.until_s(now_s) for each in troubled)
                 store.keep_blocks(self._session, min(t.submitted_s for t in troubled), until_s)
                 self._keep_until_s = max(self._keep_until_s, until_s + AROUND_S)
-            while self._blocks:
-                block = self._blocks.popleft()
+            for block in (blocks := self._blocks.copy()):
                 store.add_block(self._session, block, now, block.end_s <= self._keep_until_s)
+        self._unwritten.clear()  # only now, since a failed write is rolled back
+        for _ in blocks:
+            self._blocks.popleft()
         pruning.shrink(store.connection, self._max_bytes)
 
     def _tidy(self, store: Store, now: float) -> None:

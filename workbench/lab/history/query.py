@@ -1,7 +1,6 @@
 """Finds requests and windows in a history, whether that is in an engine's memory or on disk."""
 
 import json
-import math
 import os
 import sqlite3
 import time
@@ -28,7 +27,7 @@ from workbench.files import as_path
 from workbench.lab.archive import MAX_RUNS
 from workbench.lab.history.overview import OVERVIEW_COLUMNS, to_buckets
 from workbench.lab.history.runs import to_run
-from workbench.lab.history.times import When, to_epoch
+from workbench.lab.history.times import When, to_window
 from workbench.lab.results import HistoryResult
 from workbench.lab.why.explanation import Explanation, explain
 
@@ -96,10 +95,7 @@ class History:
     def _reading(
         self, since: When, until: When, *, in_memory: bool = False, has_steps: bool = False
     ) -> Iterator[_Window]:
-        start, end = to_epoch(since, self.now), to_epoch(until, self.now)
-        start, end = -math.inf if start is None else start, math.inf if end is None else end
-        if start > end:
-            raise WorkbenchError("That window ends before it starts. Give the earlier time first.")
+        start, end = to_window(since, until, self.now)
         source = self._source
         writer = source.writer if isinstance(source, Recorder) and not in_memory else None
         place = writer.path if writer and writer.flush() else source
@@ -117,13 +113,13 @@ class History:
             ) from None
 
     def _own(self, sessions: dict[int, Session]) -> dict[int, Session]:
-        """Without other servers that have run in the same folder beside this engine."""
+        """Without other servers that are running in the same folder beside this engine."""
         if not isinstance(recorder := self._source, Recorder):
             return sessions
         return {
             number: each
             for number, each in sessions.items()
-            if each.name == recorder.session or each.seen <= recorder.began
+            if each.name == recorder.session or each.seen <= recorder.began or not each.is_alive
         }
 
     def find(
@@ -176,6 +172,11 @@ class History:
         with self._reading(since, until, in_memory=since is None, has_steps=True) as window:
             return _to_result(window)
 
+    def near(self, since: float, until: float, margin_s: float) -> HistoryResult:
+        """A window with a margin on each side, whose steps are the first to be left out."""
+        with self._reading(since - margin_s, until + margin_s, has_steps=True) as window:
+            return _to_result(window, margin_s)
+
     def around(self, summary: Summary, margin_s: float = AROUND_S) -> HistoryResult:
         """The request's own server, from half a minute before it until half a minute after."""
         since, until = summary.at - margin_s, summary.until + margin_s
@@ -185,7 +186,7 @@ class History:
         )
         with self._reading(since, until, in_memory=is_recent, has_steps=True) as window:
             own = {n: each for n, each in window.sessions.items() if each.name == summary.session}
-            return _to_result(_Window(window.store, own, since, until))
+            return _to_result(_Window(window.store, own, since, until), margin_s)
 
     def explain(self, summary: Summary, names_others: bool = True) -> Explanation:
         """Without `names_others`, it does not say whose steps the request waited for."""
@@ -216,7 +217,7 @@ def _copy_to_store(recorder: Recorder, since: float, until: float, has_steps: bo
     return store
 
 
-def _to_result(window: _Window) -> HistoryResult:
+def _to_result(window: _Window, margin_s: float = 0.0) -> HistoryResult:
     """A run for each start of an engine, and for each time that the machine's clock jumped."""
     store, (where, values) = window.store, window.where()
     where += f" ORDER BY at DESC, abs(serial) DESC LIMIT {MOST_REQUESTS + 1}"
@@ -228,14 +229,15 @@ def _to_result(window: _Window) -> HistoryResult:
     runs, room_bytes = [], _MOST_STEP_BYTES
     for (name, epoch_s), timelines in list(groups.items())[: -MAX_RUNS - 1 : -1]:
         since_s, until_s = timelines[0].submitted_s, max(t.until_s(0.0) for t in timelines)
+        first_s, last_s = window.since + margin_s - epoch_s, window.until - margin_s - epoch_s
         ranked = sorted(
-            (a + epoch_s <= window.until and b + epoch_s >= window.since, is_kept, b, row, size)
+            (-max(0.0, a - last_s, first_s - b), is_kept, b, row, size)
             for row, a, b, is_kept, size in store.block_sizes(
                 sessions[name].number, since_s, until_s
             )
         )
         rows = []
-        for *_, row, size in reversed(ranked):  # in the window, near trouble, and then the newest
+        for *_, row, size in reversed(ranked):  # the nearest, those near trouble, the newest
             if (room_bytes := room_bytes - size) >= 0:
                 rows.append(row)
         runs.append(to_run(sessions[name].setup, timelines, store.blocks(rows)))

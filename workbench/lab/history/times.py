@@ -2,7 +2,7 @@
 
 import math
 import re
-from datetime import datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
 
 from workbench.errors import WorkbenchError
 
@@ -27,6 +27,18 @@ def to_epoch(given: When, now: float) -> float | None:
             "such as '2025-06-30 14:03', an age such as 10m or 2h, or seconds since 1970."
         )
     return found
+
+
+def to_window(since: When, until: When, now: float) -> tuple[float, float]:
+    """Its start and end. It may end at a clock time that is still to come today."""
+    start, end = to_epoch(since, now), to_epoch(until, now)
+    start, end = -math.inf if start is None else start, math.inf if end is None else end
+    if start > end and isinstance(until, str) and _CLOCK.fullmatch(until.strip()):
+        coming = datetime.fromtimestamp(end) + timedelta(days=1)
+        end = coming.timestamp() if coming.date() == date.fromtimestamp(now) else end
+    if start > end:
+        raise WorkbenchError("That window ends before it starts. Give the earlier time first.")
+    return start, end
 
 
 def _read(given: object, now: float) -> float:

@@ -19,7 +19,7 @@ _SLOWED = 1.25  # a step that takes this much longer than usual, during a load, 
 
 # Where several hold at one moment, the first of these is the cause.
 _STOPPED, _UNREAD, _OWN_SLOWED, _OWN, _OPENING, _TEXT, _MEMORY = range(7)
-_OTHERS_SLOWED, _OTHERS, _LOAD, _IDLE, _UNKNOWN = range(7, 12)
+_OTHERS_SLOWED, _OTHERS, _LOAD, _UNFINISHED, _IDLE, _UNKNOWN = range(7, 13)
 
 
 class Span(NamedTuple):
@@ -99,6 +99,10 @@ class RunEvents:
         queued_s = self._queued_s.get(request.serial or 0, request.planned_s)
         spans = [Span(*each, _IDLE, "host") for each in self.recorded]
         spans += self._waits.get(request.serial, ())
+        if request.outcome == "running":  # a step is recorded when it ends
+            ended = (s for _, s in reversed(self._steps) if not homes or s.get("replica") in homes)
+            known_s = next((step["end_s"] for step in ended), queued_s)
+            spans.append(Span(known_s, math.inf, _UNFINISHED, "not_known_yet"))
         for each in self._interruptions:
             start_s, end_s = each["start_s"], each["end_s"]
             if homes and each.get("replica") not in {None, *homes}:

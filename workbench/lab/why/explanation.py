@@ -9,7 +9,7 @@ from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from workbench.defaults import TARGET_S
-from workbench.errors import WorkbenchError
+from workbench.errors import QUEUE_IS_FULL, WorkbenchError
 from workbench.lab.formatting import counted, duration
 from workbench.lab.request_result import RequestResult
 from workbench.lab.run import Run
@@ -17,7 +17,7 @@ from workbench.lab.why.causes import RunEvents, Span
 from workbench.labels import describe_tags
 from workbench.scheduler.playback import SMOOTH_UNDERRUN_S
 
-_AT_ONCE_S = 0.1  # a request that is refused this soon was turned away for load
+_AT_ONCE_S = 0.1  # a request that is refused this soon has not waited for anything
 _SHOWN_REQUESTS, _SHOWN_STEPS = 200, 200_000  # for a replay, which has no engine to ask
 
 
@@ -36,6 +36,7 @@ CAUSES = {
     "slow_reader": _Words("A slow reader", "its reader was slow to take audio that was ready"),
     "not_running": _Words("The process was not running", "the process was not running"),
     "host": _Words("Work outside steps", "of the host's work outside the engine's steps"),
+    "not_known_yet": _Words("Not known yet", "of a step or other work that has not ended yet"),
     "unrecorded": _Words("Not recorded", "of something that the history no longer holds"),
 }
 
@@ -126,6 +127,8 @@ def explain(
         for cause in causes.keys() & {"own_steps", "other_requests", "capacity"}
     }
     main_cause, summary = _summarize(request, waits, details)
+    if main_cause == "other_requests" and not request.id:  # as in formats 1 and 2
+        summary += " This run is too old to say whether the machine was at capacity."
     if run.simulated:
         summary = f"In simulation ({run.simulated.label}), {summary[0].lower()}{summary[1:]}"
     name = request.id or str(request.serial)
@@ -188,7 +191,9 @@ def _summarize(
     cause = max(seconds, key=seconds.__getitem__, default="host")
     if (request.serial or 0) < 0:
         what = f"It was refused after {duration(first.seconds)}: {request.error}"
-        return "capacity" if first.seconds < _AT_ONCE_S else cause, what
+        if request.error.startswith(QUEUE_IS_FULL):
+            return "capacity", what
+        return "refused" if first.seconds < _AT_ONCE_S else cause, what
     what = _what_happened(request, first, gaps)
     if cause == "unrecorded":
         return cause, f"{what}; the steps of that time are no longer kept."

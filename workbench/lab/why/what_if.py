@@ -88,6 +88,10 @@ def what_if(
         raise WorkbenchError(
             "Only speech is replayed. Ask about the request that spoke the answer."
         )
+    if found.main_cause == "refused":
+        return WhatIf("It was not refused for load, so no replay would show more.", run.basis)
+    if found.main_cause == "not_known_yet":
+        return WhatIf("It is still waiting. Ask again when it has ended.", run.basis)
     if request.outcome == "failed" and found.main_cause != "capacity":
         return WhatIf("It failed, and a simulation cannot replay a failure.", run.basis)
     is_late = found.waits[0].seconds > TARGET_S
