@@ -120,3 +120,14 @@ def test_the_command_renames_and_describes(bank):
     save(bank, "first")
     result = CliRunner().invoke(app, ["edit", "mine", "--name", "new", "--description", "second"])
     assert (result.output, current(bank, "new")) == ("Saved new.\n", "second")
+
+
+def test_a_removed_voices_name_is_not_taken_over_by_a_rename(bank):
+    save(bank, "precious", "old")
+    bank.remove("old")
+    save(bank, "draft")
+    with pytest.raises(WorkbenchError, match="A removed voice has the name 'old'"):
+        bank.edit("mine", new_name="old")
+    assert [(voice.name, voice.description) for voice in bank.history()] == [("old", "precious")]
+    bank.remove("old", forever=True)
+    assert bank.edit("mine", new_name="old").description == "draft"

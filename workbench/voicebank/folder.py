@@ -109,6 +109,11 @@ class VoiceFolder:
                 raise WorkbenchError(f"The voice {name!r} has just been removed or renamed.")
             if new_name != name:
                 self.check_save(new_name, overwrite=False, renamed=name)
+                if _callers(self._earlier_files()[new_name]):  # the two histories would merge
+                    raise WorkbenchError(
+                        f"A removed voice has the name {new_name!r}. "
+                        "Choose another, or delete that voice for good."
+                    )
             old, header = files.read_voice(path), files.read_header(path)
             details = old.details.model_copy(update={**changes, "name": new_name})
             voice = files.BakedVoice(details, data or old.data)
