@@ -30,7 +30,7 @@ def with_options(**fields):
         ("mine", toy.ToyRunner, "subclass of workbench.plugins.Model"),
         ("mine", type("Empty", (Model,), {}), "lacks these methods: estimate, open, voices"),
         ("mine", with_options(voice=(str, "")), "cannot be called 'voice'"),
-        ("mine", with_options(tags=(list[str], [])), "bool, int, float or str"),
+        ("mine", with_options(moods=(list[str], [])), "bool, int, float or str"),
         ("mine", with_options(pitch=(float, ...)), "with a default"),
     ],
 )

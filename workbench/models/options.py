@@ -12,7 +12,7 @@ _RESERVED = frozenset(
     """text model voice realtime request_id normalize pronunciations input response_format stream
     stream_format type speaker stream_audio word_timestamps split_granularity max_new_tokens
     task_type initial_codec_chunk_frames file output subtitles dry_run dictionary json help profile
-    memory voices_dir device dtype load_format backend""".split()
+    memory voices_dir device dtype load_format backend priority tags""".split()
 )
 
 
