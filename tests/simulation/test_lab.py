@@ -9,8 +9,13 @@ import pytest
 import yaml
 
 import workbench
+from tests.helpers import TEXT
 from tests.simulation.machines import toy_machine
 from workbench import Load, WorkbenchError
+from workbench.lab.sizing import best_engine
+from workbench.planning.profiles import choose_profile
+from workbench.scheduler import policies
+from workbench.simulation.device import find_simulated
 
 NOISY = toy_machine(spread=(0.5, 1, 1.5))
 SHORT = ("Twenty-five letters here.", "This one has rather more letters in it.")
@@ -119,6 +124,16 @@ def test_a_new_request_does_not_wait_for_a_listeners_whole_chunk():
     assert result.figures["first_audio_s"]["p95"] < 0.5
 
 
+def test_a_new_request_joins_the_steps_of_anothers_first_chunk(monkeypatch):
+    def p95_s():
+        engine = workbench.Engine(QWEN, device="sim:L4", threaded=False)
+        return workbench.bench(engine, Load(rate=1.5, requests=24)).figures["first_audio_s"]["p95"]
+
+    joining_s = p95_s()
+    monkeypatch.setattr(policies, "_JOINING_SHARE", 0)
+    assert joining_s < 0.9 * p95_s()
+
+
 def size_toy(listeners, gpu, **options):
     options = {
         "load": Load(prompts=["Hi."]),
@@ -129,9 +144,9 @@ def size_toy(listeners, gpu, **options):
 
 
 def test_size_counts_devices_from_what_one_holds(toy_engine):
-    found = size_toy(500, toy_machine(slower=6))
+    found = size_toy(500, toy_machine(slower=4))
     [card] = found.cards
-    assert (found.devices - 1) * card.listeners_each < 500 <= found.devices * card.listeners_each
+    assert 500 <= found.devices * card.listeners_each < 650
     assert found.devices_range == (found.devices, found.devices)
     assert card.first_audio_s["p95"] <= 2
     assert (card.binds, found.figures["is_simulated"]) == ("time", True)
@@ -140,7 +155,7 @@ def test_size_counts_devices_from_what_one_holds(toy_engine):
 
 @pytest.mark.slow
 def test_size_takes_the_share_of_speech_and_prices(toy_engine):
-    fast, slow = toy_machine(slower=4), toy_machine(slower=6)
+    fast, slow = toy_machine(slower=2), toy_machine(slower=4)
     priced = size_toy(500, [fast, slow], price=[10, 1])
     assert priced.best is priced.cards[1]
     assert priced.best.cost == priced.devices > priced.cards[0].devices
@@ -161,6 +176,38 @@ def test_size_gives_a_range_a_profile_that_starts_and_what_binds():
     tight = workbench.size(QWEN, "L40S", 500, profile={"memory": "7GiB"}, load=Load(prompts=SHORT))
     assert tight.best.binds == "memory"
     assert tight.devices > found.devices
+
+
+@pytest.mark.slow
+def test_the_advised_count_holds_for_minutes_on_other_seeds_and_a_switch_is_named():
+    found = workbench.size(QWEN, ["L4", "L4,hopeful"], 500)
+    card, hopeful = found.cards
+    assert card.first_audio_s["p95"] <= found.target_s
+    assert (hopeful.name, found.table.rows[0][2]) == ("L4, hopeful", str(hopeful.devices))
+    engine = workbench.Engine(profile=yaml.safe_load(card.profile), device="sim:L4", threaded=False)
+    heard_s = workbench.bench(engine, Load(requests=20)).figures["mean_heard_s"]
+    for seed in (1, 2):
+        load = Load(rate=500 / card.devices / heard_s, requests=300, seed=seed)
+        assert workbench.bench(engine, load).figures["first_audio_s"]["p95"] < 1.1 * found.target_s
+
+
+@pytest.mark.slow
+def test_no_more_devices_are_advised_than_there_are_calls():
+    found = workbench.size("qwen3-tts", "T4", 100, load=Load(prompts=SHORT), target_s=0.25)
+    assert (found.devices, found.best.listeners_each) == (100, 1)
+    assert found.devices_range[0] <= 100
+
+
+def test_sequences_are_not_doubled_on_a_card_that_is_behind_with_the_fewest():
+    profile = choose_profile("easymagpie", None)
+    engine, _ = best_engine(profile, find_simulated("sim:L4"))
+    assert engine.snapshot().models["easymagpie"].max_batch["generation"] == 32
+
+
+def test_speed_shortens_an_autoregressive_models_speech():
+    with workbench.Engine("xtts-v2", device="sim:H100", threaded=False) as engine:
+        usual, fast = (engine.speak(TEXT, speed=n).result().duration_s for n in (1, 2))
+    assert fast == pytest.approx(usual / 2, rel=0.1)
 
 
 def test_a_model_that_does_not_fit_has_no_count():

@@ -17,6 +17,8 @@ from workbench.lab.targets import Target
 
 _ALONE_REQUESTS = 5
 _LEAST_REQUESTS = 20  # with fewer, the 95th percentile would be the maximum
+# A few requests from a short trial miss the rare bursts that decide p95, and can double the rate.
+_LEAST_SIMULATED_REQUESTS, _LEAST_REQUESTS_FOR_AN_END = 200, 100
 _WARM_UP_SHARE = 0.4  # of the requests that count
 _SATURATING_REQUESTS = 64
 _CLOSE_ENOUGH_FOR_AN_ESTIMATE, _CLOSE_ENOUGH_FOR_AN_END = 1.08, 1.2
@@ -33,6 +35,7 @@ class CapacitySearch:
     trials: int
     close_enough: float = 1.04  # the lightest miss over the heaviest pass, at which it stops
     first_step: float = 1.3  # from its first rate to its second
+    least_requests: int = _LEAST_REQUESTS  # that a trial scores, unless it replays a trace
 
     def __post_init__(self) -> None:
         for name, low, high in (("target_s", 0.001, 600), ("trial_s", 1, 3600), ("trials", 1, 30)):
@@ -52,6 +55,8 @@ class CapacitySearch:
     ) -> Self:
         """An estimate's range is far wider than a search's error, so it gets a rougher search."""
         search = cls(target, load, target_s, TRIAL_S if trial_s is None else trial_s, trials)
+        if trial_s is None and target.simulated:
+            search = replace(search, least_requests=_LEAST_SIMULATED_REQUESTS)
         if trial_s is None and target.simulated and target.simulated.basis == "estimated":
             shorter_s = min(TRIAL_S, max(_ESTIMATE_TRIAL_S, _TARGETS_IN_A_TRIAL * target_s))
             search = replace(search, trial_s=shorter_s, close_enough=_CLOSE_ENOUGH_FOR_AN_ESTIMATE)
@@ -73,20 +78,24 @@ class CapacitySearch:
         """If the target is an estimate, search more roughly at each end of its range."""
         ends, rates = self.target.range_ends(), [found.rate]
         for done, (outlook, end) in enumerate(ends.items()):
-            search = replace(self, target=end, close_enough=_CLOSE_ENOUGH_FOR_AN_END)
+            search = self.at_end(end)
             subtask = tracker.subtask(done / 2, (done + 1) / 2, outlook)
             rates.append(search.run(subtask, keeps_details=False).rate)
         if not ends or tracker.is_cancelled:
             return replace(found, is_cancelled=found.is_cancelled or bool(ends))
         return replace(found, rate_range=(min(rates), max(rates)))
 
+    def at_end(self, end: Target) -> Self:
+        least = min(self.least_requests, _LEAST_REQUESTS_FOR_AN_END)
+        return replace(
+            self, target=end, close_enough=_CLOSE_ENOUGH_FOR_AN_END, least_requests=least
+        )
+
     def run(
         self, tracker: ProgressTracker, first_rate: float | None = None, keeps_details: bool = True
     ) -> CapacityResult:
         """Move the rate in growing steps until one passes and one misses, and then bisect."""
-        load = self.load.changed(requests=_ALONE_REQUESTS, concurrency=1, warm_up=0, burst=1)
-        subtask = tracker.subtask(0, 0.03, "alone")
-        alone = run_load(self.target, load, subtask, "alone", keeps_frames=keeps_details)
+        alone = self.alone(tracker.subtask(0, 0.03, "alone"), keeps_details)
         found = CapacityResult([] if alone.is_cancelled else [alone], target_s=self.target_s)
         if alone.is_cancelled or self._is_hopeless(alone):
             return replace(found, is_cancelled=alone.is_cancelled)
@@ -121,6 +130,10 @@ class CapacitySearch:
                 rate, step = rate * step if passed else rate / step, min(4.0, step**growth)
         return found
 
+    def alone(self, tracker: ProgressTracker, keeps_details: bool) -> Run:
+        load = self.load.changed(requests=_ALONE_REQUESTS, concurrency=1, warm_up=0, burst=1)
+        return run_load(self.target, load, tracker, "alone", keeps_frames=keeps_details)
+
     def trial(self, rate: float, tracker: ProgressTracker, keeps_details: bool = True) -> Run:
         """One run at `rate`. It has a warm-up, since an idle machine would score too well."""
         load = self._at_rate(rate)
@@ -137,7 +150,7 @@ class CapacitySearch:
             speed = min(trace.span_s / self._scored_s, requests / _LEAST_REQUESTS)
             speed = max(1.0, speed, multiple * (trace.lead_in + trace.count) / most)
             return self.load.changed(speed=speed, copies=multiple / speed)
-        requests = max(_LEAST_REQUESTS, 3 * self.load.burst, round(rate * self._scored_s))
+        requests = max(self.least_requests, 3 * self.load.burst, round(rate * self._scored_s))
         requests = min(most, requests)
         warm_up = round(_WARM_UP_SHARE * requests)
         return self.load.changed(rate=rate, requests=requests, warm_up=warm_up)

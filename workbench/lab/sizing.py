@@ -31,6 +31,7 @@ from workbench.simulation.device import SimulatedDevice, SimulatedModel, find_si
 MAX_DEVICE_KINDS, MAX_LISTENERS = 8, 10_000_000
 _SEQUENCES = (32, 64, 128, 256)
 _SEQUENCES_KEY = ("engine", "max_running_requests")
+_MOST_RAISES = 8  # of the count, while its own run misses the target
 _LEAST_GAIN = 1.1  # in frames a second, for which twice the sequences are worth their memory
 _CHUNK_FRAMES, _CONTEXT_TOKENS, _STREAM_S = 8, 100, 10  # of a usual request
 
@@ -135,10 +136,11 @@ def _device(given: object) -> SimulatedDevice:
 def _size_one(
     question: _Question, device: SimulatedDevice, tracker: ProgressTracker
 ) -> DeviceSizing:
+    name = ", ".join([device.name, *device.switches])
     try:
         engine, lacks_memory = best_engine(question.profile, device)
     except DoesNotFitError as error:
-        return DeviceSizing(device.name, device.basis, binds="memory", problem=str(error))
+        return DeviceSizing(name, device.basis, binds="memory", problem=str(error))
     target = EngineTarget(engine, engine.model if question.has_chosen_model else None)
     load = question.load.changed(speed=1, copies=1)
     search = CapacitySearch.of(target, load, question.target_s, None, TRIALS)
@@ -148,46 +150,73 @@ def _size_one(
     peak_rate = (search.load.offered_rate or 0) * question.load.multiple
     speaking = question.speaking or peak_rate * found.heard_s
 
-    def count(rate: float) -> int | None:
-        return math.ceil(speaking / (rate * found.heard_s)) if rate else None
+    # A trace's requests belong to no call, so no count gives each a device to itself.
+    calls = round(question.speaking / question.speech_share) if question.speaking else None
 
-    def at_its_share(on: CapacitySearch, rate: float, start: float) -> Run | None:
-        """One device's run, when there are as many as that capacity calls for."""
-        if not (devices := count(rate)):
-            return None
-        share = max(MIN_RATE, speaking / devices / found.heard_s)
-        return on.trial(share, tracker.subtask(start, start + 0.06), keeps_details=False)
+    def count(on: CapacitySearch, rate: float, start: float) -> tuple[int | None, Run | None]:
+        subtask = tracker.subtask(start, start + 0.06)
+        return _count_devices(on, found, rate, speaking / (found.heard_s or 1), calls, subtask)
 
     low, high = found.rate_range or (found.rate, found.rate)
-    expected = at_its_share(search, found.rate, 0.75)
+    devices, expected = count(search, found.rate, 0.75)
     ends = [
-        at_its_share(replace(search, target=end), rate, start)
+        count(search.at_end(end), rate, start)
         for end, rate, start in zip(
             target.range_ends().values(), (high, low), (0.81, 0.87), strict=False
         )
     ]
-    waits_s = [run.figures["first_audio_s"]["p95"] for run in (expected, *ends) if run]
+    counts = sorted([devices, *(own for own, _ in ends)], key=lambda own: own or math.inf)
+    waits_s = [run.figures["first_audio_s"]["p95"] for _, run in [(0, expected), *ends] if run]
     half = search.trial(found.rate / 2, tracker.subtask(0.93, 1), False) if found.rate else None
     traced = (expected or found.runs[-1]).load.trace if found.runs else None
     per_rate = found.heard_s / question.speech_share
+
+    def held(rate: float, own: int | None) -> float:
+        return max(1.0, rate * per_rate) if own else 0.0
+
     return DeviceSizing(
-        name=device.name,
+        name=name,
         basis=device.basis,
-        devices=count(found.rate),
-        devices_range=(count(high), count(low)),
-        listeners_each=found.rate * per_rate,
-        listeners_each_range=(low * per_rate, high * per_rate),
+        devices=devices,
+        devices_range=(counts[0], counts[-1]),
+        has_range=device.has_range,
+        listeners_each=held(found.rate, devices),
+        listeners_each_range=(held(low, counts[-1]), held(high, counts[0])),
         first_audio_s=expected.figures["first_audio_s"] if expected else None,
         p95_range_s=(min(waits_s), max(waits_s)) if expected and None not in waits_s else None,
         binds="memory" if lacks_memory and found.bottleneck == "memory" else "time",
         profile=startable_profile(engine, target.profile())[0],
-        curve=_curve(found, [half, expected], per_rate),
-        problem="" if found.rate else _why_none(found),
+        curve=_curve(found, [half, expected] if devices != calls else [half], per_rate),
+        problem="" if devices else _why_none(found),
         caveat=str(target.settings().get("dummy_caveat", "")),
         listeners=speaking / question.speech_share,
         classes=expected.figures["classes"] if expected else {},
         notes=[f"It was tried on {traced.describe()}.", *traced.notes] if traced else [],
     )
+
+
+def _count_devices(
+    search: CapacitySearch,
+    found: CapacityResult,
+    capacity: float,
+    demand: float,
+    calls: int | None,
+    tracker: ProgressTracker,
+) -> tuple[int | None, Run | None]:
+    """The count for a `demand` in requests a second, and one device's run at its share."""
+    if capacity:
+        devices = math.ceil(demand / capacity)
+        for raises in range(_MOST_RAISES + 1):
+            if calls and devices >= calls:
+                break
+            run = search.trial(max(MIN_RATE, demand / devices), tracker, keeps_details=False)
+            # A lighter load is a new draw of arrivals, so it can still miss.
+            if raises == _MOST_RAISES or run.is_cancelled or found.passes(run):
+                return devices, run
+            devices = math.ceil(devices * search.close_enough)
+    if calls and found.passes(alone := search.alone(tracker, keeps_details=False)):
+        return calls, alone
+    return None, None
 
 
 def _why_none(found: CapacityResult) -> str:
@@ -217,7 +246,7 @@ def best_engine(profile: Profile, device: SimulatedDevice) -> tuple[Engine, bool
     is_chosen = own.pool.max_running_requests or own.continuous_batch_sizes
     best = _SEQUENCES[0]
     for sequences in _SEQUENCES if model.footprint.kv and not is_chosen else ():
-        if sequences > best and _frame_s(model, best) < _LEAST_GAIN * _frame_s(model, sequences):
+        if sequences > best and _frame_s(model, best) <= _LEAST_GAIN * _frame_s(model, sequences):
             break
         changed = profile.changed(engine.model, [(Phase.GENERATION, _SEQUENCES_KEY, sequences)])
         try:

@@ -27,6 +27,7 @@ class DeviceSizing:
     basis: Literal["calibrated", "estimated"]
     devices: int | None = None
     devices_range: tuple[int | None, int | None] = (None, None)  # hopeful, and cautious
+    has_range: bool = False  # false for a calibration, and for one end of an estimate's range
     listeners_each: float = 0.0  # the most that one device holds
     listeners_each_range: tuple[float, float] = (0.0, 0.0)
     first_audio_s: dict[str, float | None] | None = None  # with the listeners spread over `devices`
@@ -52,7 +53,7 @@ class DeviceSizing:
         def shown(value: Any) -> str:
             return "no number" if value is None else show(value)
 
-        if self.basis == "calibrated" or ends is None:
+        if not self.has_range or ends is None or ends == (None, None):
             return shown(middle)
         return f"{shown(middle)} ({shown(ends[0])} to {shown(ends[1])})"
 
@@ -113,7 +114,9 @@ class Sizing:
         opening = f"Simulated ({best.basis})."
         if best.devices is None or best.first_audio_s is None:
             names = " or ".join(card.name for card in self.cards)
-            return f"{opening} No number of {names} serves {crowd} within the target."
+            hopes = [f"{n:,} × {c.name}" for c in self.cards if (n := c.devices_range[0])]
+            hope = f" At the hopeful end, {' or '.join(hopes)} would." if hopes else ""
+            return f"{opening} No number of {names} serves {crowd} within the target.{hope}"
         count = best.with_range(best.devices, best.devices_range, "{:,}".format)
         return (
             f"{opening} For {crowd}, take {count} × {best.name}. "
@@ -156,7 +159,7 @@ class Sizing:
                 "call. The counts allow for no peak and no spare."
             )
         lines += [SIMULATED_NOTES[basis] for basis in dict.fromkeys(c.basis for c in self.cards)]
-        if "estimated" in self.basis:
+        if any(card.has_range for card in self.cards):
             lines.append("Each range spans the hopeful and the cautious assumptions.")
         return lines
 

@@ -19,6 +19,7 @@ DEFAULT_POLICY = "deadline"
 BACKGROUND_PATIENCE_S = 1.0
 SHORT_TEXT_PATIENCE_S = 3.0
 _QUICK_START_LOAD = 0.5  # of the machine
+_JOINING_SHARE = 0.25  # of a first chunk's time, by which a newer request's prefill may delay it
 _QUEUE_CAUTION = 1.2  # less than for one step, since errors cancel over many
 
 
@@ -71,6 +72,8 @@ def deadline(state: PolicyInput) -> Choice:
     ):
         return Choice(Reason.OVERDUE, background[0], optional=[*background[1:], *outranked])
     if starting:
+        if quick := _quick_start(_joining(new, starting[0]), playing, state):
+            return Choice(Reason.FIRST_AUDIO, quick)
         return Choice(Reason.FIRST_AUDIO, starting[0], starting[1:], playing)
     if new:
         demands = [each for request in _listeners(state) for each in request.demand]
@@ -141,6 +144,12 @@ def _quick_start(
         return request
     demands = [each for other in (request, *_listeners(state)) for each in other.demand]
     return request if fits(demands, _QUICK_START_LOAD) else None
+
+
+def _joining(new: Sequence[RequestView], first: RequestView) -> list[RequestView]:
+    """Those whose prefill is short beside the chunk of `first`, whose steps they would share."""
+    most_s = _JOINING_SHARE * first.chunk_cost_s if first.phase is Phase.GENERATION else 0.0
+    return [r for r in new if r.phase is Phase.CONDITIONING and r.step_cost_s < most_s]
 
 
 def _count_at_risk(playing: Sequence[RequestView], step_s: float) -> int:

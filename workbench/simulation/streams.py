@@ -88,7 +88,7 @@ class PassageCounter(PassageStream):
         self.max_kv_tokens, self.delay_steps = self._rules.max_kv_tokens, self._rules.delay_steps
         self.max_passage_frames = self._rules.max_passage_frames
         self.lookahead_frames = self._rules.lookahead_frames
-        self._char_frames = 1 / (model.chars_per_s * runner.spec.frame_s)
+        self._char_frames = 1 / (model.chars_per_s * runner.spec.frame_s * (options.speed or 1))
         self._lead_tokens = self._rules.lead_tokens  # None while its text goes in its prompts
 
     def expect_whole_text(self) -> None:
