@@ -183,6 +183,8 @@ def test_the_apps_login_guards_everything(piper, launch, monkeypatch):
             send(visitor, type="watch")
             read_until(visitor, "frame")
             assert web.get(f"{routes}/static/components.js").is_success
+            for _ in range(2):  # Gradio's compression changes a response in place
+                assert "#workbench" in web.get(f"{routes}/styles.css").text
             assert httpx.get(f"{routes}/static/components.js").status_code == 401
             assert httpx.post(f"{routes}/live").status_code == 401
             with pytest.raises(InvalidStatus, match="403"):
@@ -229,6 +231,11 @@ def test_bad_arguments_name_their_cause(piper):
         LiveView("piper")
     with pytest.raises(workbench.WorkbenchError, match=r"demo\.load"):
         SpeechPlayer(piper, value="Hello.")
+    with (
+        workbench.Engine("qwen3-tts", device="sim:L4", threaded=False) as simulated,
+        pytest.raises(workbench.WorkbenchError, match="simulated device has no speech"),
+    ):
+        SpeechPlayer(simulated)
     for value in (5, b"Hello.", {"text": "Hello."}):
         with pytest.raises(workbench.WorkbenchError, match=type(value).__name__):
             SpeechPlayer(piper).postprocess(value)
@@ -258,3 +265,42 @@ def test_the_talking_chatbot_answers_aloud_and_remembers(launch, visit):
             page.wait_for_function(HEARD)
         expect(page.locator("[data-tile=first] b")).to_contain_text("s")
         page.close()
+
+
+@pytest.mark.slow
+def test_a_hidden_player_speaks_a_generator_once_in_a_chosen_voice(piper, launch, visit):
+    def reply(text):
+        yield gr.update(voice="en_US-ljspeech-medium")
+        yield from (text, f"{text} More.", f"{text} More. The end.")
+
+    with gr.Blocks(analytics_enabled=False) as demo:
+        box = gr.Textbox(label="Say")
+        box.submit(reply, box, SpeechPlayer(piper, voice="nobody", visible=False))
+    page = visit(launch(demo))
+    before = len(piper.history().runs and piper.history().to_dataframe())
+    say(page, "Hello there.")
+    page.wait_for_function(HEARD)
+    expect(page.locator(".wb-token.heard").last).to_have_text(".")
+    expect(page.locator(".wb-strip")).to_have_text("Hello there. More. The end.")
+    expect(page.locator(".wb-strip")).to_be_hidden()
+    assert len(piper.history().to_dataframe()) == before + 1
+    page.close()
+    wait_until(lambda: not any(demo.pending_streams.values()))
+
+
+@pytest.mark.slow
+def test_a_player_that_is_shown_again_does_not_ask_for_its_last_speech(piper, launch, visit):
+    with gr.Blocks(analytics_enabled=False) as demo:
+        box, shown = gr.Textbox(label="Say"), gr.Checkbox(True, label="Shown")
+        with gr.Column() as column:
+            box.submit(lambda text: text, box, SpeechPlayer(piper))
+        shown.change(lambda is_on: gr.update(visible=is_on), shown, column)
+    page = visit(launch(demo))
+    say(page, "Hello.")
+    page.wait_for_function(HEARD)
+    page.get_by_label("Shown").uncheck()
+    expect(page.locator(".wb-listen")).to_be_hidden()
+    page.get_by_label("Shown").check()
+    expect(page.locator(".wb-listen")).to_be_visible()
+    page.wait_for_timeout(1000)
+    expect(page.locator(".wb-status")).to_be_empty()

@@ -23,7 +23,7 @@ import workbench
 from tests.helpers import wait_until
 from tests.ui.hosts import nginx
 from workbench.server import service
-from workbench.ui.api import audio_files
+from workbench.ui.api import audio_files, queued_calls
 
 BEARER = {"authorization": "Bearer key"}
 
@@ -116,6 +116,7 @@ def test_bad_calls_are_refused(address):
     with httpx.Client(base_url=f"http://{address}/gradio_api/") as web:
         call = {"data": ["Hi.", "", ""], "session_hash": "a"}
         assert web.post("queue/join", json=call | {"fn_index": 4}).status_code == 404
+        assert "session_hash" in web.post("queue/join", json={"session_hash": "a" * 101}).text
         assert "not JSON" in web.post("queue/join", content="[" * 10**5).text
         assert web.post("queue/join", content=" " * (3 << 20)).status_code == 413
         elsewhere = {"origin": "http://other.example"}
@@ -185,11 +186,28 @@ def test_both_clients_plan_and_size(address, connect):
 @pytest.mark.slow
 def test_calls_run_together_and_a_cancelled_one_is_aborted(address, piper, connect):
     with connect(address) as client:
-        jobs = [client.submit("Hello there. " * 2000, api_name="/speak") for _ in range(2)]
+        long, short = (client.submit("Hello there. " * n, api_name="/speak") for n in (2000, 100))
         wait_until(lambda: piper.snapshot().active == 2)
-        for job in jobs:
-            job.cancel()
+        long.cancel()
+        assert Path(short.result(120)).stat().st_size > 1 << 20
         wait_until(lambda: piper.snapshot().active == 0, timeout_s=10)
+
+
+def test_old_results_are_forgotten_and_plans_are_limited(serve, monkeypatch):
+    monkeypatch.setattr(queued_calls, "MAX_KEPT", 2)
+    monkeypatch.setattr(service, "PUBLIC", replace(service.PUBLIC, sockets=0))
+    with httpx.Client(base_url=f"http://{serve(public=True)}/gradio_api/") as web:
+
+        def call(name, *data):
+            return (
+                f"call/{name}/" + web.post(f"call/{name}", json={"data": data}).json()["event_id"]
+            )
+
+        unfetched = call("voices", "")
+        for _ in range(4):
+            assert "ljspeech" in web.get(call("voices", "")).text
+        assert "ljspeech" not in web.get(unfetched).text
+        assert "0 plans at once" in web.get(call("plan", "piper", "2GiB", "cpu", 0)).text
 
 
 @pytest.mark.slow

@@ -103,3 +103,17 @@ def test_the_memory_tab_keeps_its_choices_and_its_profile(open_page):
     expect(page.get_by_label("To run").locator(":checked")).to_have_text("mine.yaml")
     expect(page.locator("[data-ref=verdict]")).to_contain_text("piper")
     expect(fields["With memory"]).to_have_value("2GiB")
+
+
+@pytest.mark.slow
+def test_on_a_public_server_the_next_person_to_sign_in_is_another_visitor(open_page, serve):
+    url, token = f"http://{serve(api_key='key', public=True)}/", "localStorage['workbench-visitor']"
+    page = open_page(url=url, before=lambda page: (page.goto(url), log_in(page, "key")))
+    before = page.evaluate(token)
+    page.get_by_role("button", name="Sign out").click()  # its question is dismissed
+    assert page.evaluate(token) == before
+    page.once("dialog", lambda dialog: dialog.accept())
+    page.get_by_role("button", name="Sign out").click()
+    log_in(page, "key")
+    expect(page.get_by_role("button", name="Speak")).to_be_enabled()
+    assert page.evaluate(token) not in (None, before)

@@ -207,3 +207,10 @@ def test_two_hundred_listeners_make_large_batches(address):
         start_s = simulate(visitor, listeners=200)["now_s"]
         frames = read_until(visitor, "frame", lambda frame: frame["now_s"] > start_s + 14)
     assert max(frame["batch"]["generation"] or 0 for frame in frames) > 32
+
+
+def test_a_script_that_the_stand_in_cannot_read_is_not_blamed_on_the_model(address):
+    with visit(address) as visitor:
+        simulate(visitor)
+        said = refusal(visitor, "error", **SAY | {"text": "今天天气很好，我们去公园散步吧。"})
+    assert said.startswith("In a simulation you hear Piper's English voice")

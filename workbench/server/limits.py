@@ -111,6 +111,7 @@ class ClientQuota:
         self._limits = limits
         self.streams = ConcurrencyLimit(limits.streams, "streams")
         self.sockets = ConcurrencyLimit(limits.sockets, "pages or sockets")
+        self.plans = ConcurrencyLimit(limits.sockets, "plans")  # a page makes one at a time
         self.simulations = ConcurrencyLimit(limits.own_simulations, "simulations")
         self.explanations = ConcurrencyLimit(limits.explanations, "explanation")
         self.explaining_s = TokenBucket(limits.period_explaining_s, "seconds for explanations")

@@ -11,6 +11,7 @@ from workbench.errors import WorkbenchError
 from workbench.text.segments import primary_language
 from workbench.text.tokens import Token
 
+CHOOSE_A_VOICE = "Choose a voice that reads it, or take it out."
 _FEW_LETTERS = 20
 _FEW_SHARE = 0.05
 _MAX_EARLY_LETTERS = 200  # before the text ends, since a book may open with a foreign motto
@@ -80,7 +81,7 @@ class ScriptFilter:
         if self._skipped.total() > allowed:
             raise WorkbenchError(
                 f"The text is in {self._skipped.most_common(1)[0][0]} script, and the voice's "
-                f"language is {self._language}. Choose a voice that reads it, or take it out."
+                f"language is {self._language}. {CHOOSE_A_VOICE}"
             )
 
     def report(self) -> None:

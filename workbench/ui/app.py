@@ -119,7 +119,8 @@ def launch(
         api.add_middleware(OwnerLink, owner, access.key)
         files = cleanup.enter_context(closing(AudioFiles()))
         endpoints = add_endpoints(blocks, shared, files)
-        api.routes.extend(api_routes(page.add_routes(api, blocks, HAS_MCP), endpoints, files))
+        gradio = page.add_routes(api, blocks, HAS_MCP)
+        api.routes.extend(api_routes(gradio, blocks._queue, endpoints, files))
         server = BackgroundServer(api, host, listener)
         cleanup.callback(server.close)
         # ZeroGPU reads our port from here, to close the sockets that its forked worker inherits.

@@ -118,7 +118,7 @@ class _Endpoints:
             device: The kind of device. With auto, a large model is planned for a GPU.
             streams: It fits only if this many streams of 10 s can run at once. 0 means any.
         """
-        with self._serving(request):
+        with self._serving(request) as caller, self._service.quota(caller).plans.holding():
             source = self._service.resolve_model(_parse(SpeechFields, model=model).model)
             fields = {"memory": memory, "device": device, "streams": streams or None}
             asked = _parse(PlanMemory, type="plan", source=source, **fields)

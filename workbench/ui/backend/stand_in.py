@@ -5,7 +5,7 @@ import queue
 import threading
 import time
 from collections.abc import AsyncIterator, Iterable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from typing import Any
 
 import numpy as np
@@ -14,12 +14,14 @@ from workbench.audio.chunk import AudioChunk, Samples, WordTime
 from workbench.engine.aio import speaking
 from workbench.engine.engine import Engine
 from workbench.engine.speech import Speech
+from workbench.errors import WorkbenchError
 from workbench.lab.formatting import duration
 from workbench.models.contract import Usage
 from workbench.scheduler.playback import SMOOTH_UNDERRUN_S
 from workbench.scheduler.records import FinishReason
 from workbench.server.limits import ClientQuota
 from workbench.server.socket_text import SocketText
+from workbench.text.script_filter import CHOOSE_A_VOICE
 
 VOICE_MODEL = "piper"
 _HEAD_START_S = 1.0  # of Piper's audio, before a whole text goes to the simulated server
@@ -152,6 +154,8 @@ async def speaking_for(
         text = text.text
     async with AsyncExitStack() as stack:
         stack.enter_context(quota.streams.holding())
+        if asked["model"] != VOICE_MODEL:
+            stack.enter_context(_without_a_choice_of_voice())
         copy = text
         if not isinstance(text, str):
             pieces: queue.SimpleQueue[str | None] = queue.SimpleQueue()
@@ -165,8 +169,21 @@ async def speaking_for(
         stack.callback(held.reading.cancel)
         if isinstance(text, str):
             await held.wait_for(_HEAD_START_S)
-        timed = speaking(simulated, copy, model=asked["model"], **shared)
+        timed = speaking(simulated, copy, model=asked["model"], voice=voice_name, **shared)
         yield StandInSpeech(await stack.enter_async_context(timed), voice, held)
+
+
+@contextmanager
+def _without_a_choice_of_voice() -> Iterator[None]:
+    try:
+        yield
+    except WorkbenchError as error:
+        if not str(error).endswith(CHOOSE_A_VOICE):
+            raise
+        raise WorkbenchError(
+            "In a simulation you hear Piper's English voice, which cannot read this script, "
+            "even if the simulated model can. Give a text in English."
+        ) from None
 
 
 def _copied_to(copy: queue.SimpleQueue[str | None], text: Iterable[str]) -> Iterator[str]:

@@ -92,7 +92,12 @@ class SpeechPlayer(_EngineComponent, StreamingOutput):
         # Gradio sends the browser every attribute that is named after a parameter.
         self._choice = {"voice": voice or None, "model": model, "speed": speed}
         self.streaming = True
+        if options.get("visible") is False:  # Gradio would not mount it, so it could not speak
+            options["visible"] = "hidden"
+        gr.State()  # only in an app with state does Gradio free a closed page's streams
         super().__init__(engine, "startPlayer", **options)
+        if engine.simulated:
+            raise WorkbenchError("A simulated device has no speech. Give the player a real engine.")
 
     def preprocess(self, payload: object) -> None:
         return None

@@ -48,8 +48,8 @@ class Host:
         self._routes = FastAPI(routes=file_routes(""), openapi_url=None)
         self._routes.include_router(live_router(self._serve))
         self._routes.add_exception_handler(WorkbenchError, _refuse)
-        styles = Response(read_styles(*_STYLES), media_type="text/css")
-        self._routes.add_route("/styles.css", lambda _: styles)
+        styles = read_styles(*_STYLES)
+        self._routes.add_route("/styles.css", lambda _: Response(styles, media_type="text/css"))
 
     @classmethod
     def of(cls, app: App, engine: Engine) -> Self:

@@ -10,6 +10,7 @@ const MARKUP = `
     <button type="button" data-ref="stop" disabled>Stop</button>
   </div>
   <div class="wb-strip" data-ref="strip" dir="auto"></div>`;
+const spentTickets = new Set(); // a player that is shown again is mounted with its last value
 let players = 0;
 let utterances = 0;
 
@@ -74,7 +75,8 @@ export class ComponentPlayer {
     if (ticket === this.#ticket) return;
     this.#ticket = ticket;
     this.#stop("");
-    if (!ticket) return;
+    if (!ticket || spentTickets.has(ticket)) return;
+    spentTickets.add(ticket);
     this.#strip.reset();
     this.#hasStarted = false;
     this.#current = { ticket, utterance: ++utterances, serial: null, isSent: false };

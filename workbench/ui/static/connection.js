@@ -82,6 +82,10 @@ export class Connection {
   }
 }
 
+export function forgetVisitor() {
+  localStorage.removeItem(TOKEN);
+}
+
 function visitorToken() {
   const bytes = [...crypto.getRandomValues(new Uint8Array(16))];
   const fresh = bytes.map((byte) => byte.toString(16).padStart(2, "0")).join("");

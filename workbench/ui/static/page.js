@@ -1,6 +1,6 @@
 // The page: connects the controls, the socket, the player and the live view.
 import { BankTab } from "./bank.js";
-import { Connection } from "./connection.js";
+import { Connection, forgetVisitor } from "./connection.js";
 import { wireConnectionNotice } from "./connection-notice.js";
 import { wireBudget, wireCrowd, wireOwnerNote, wirePolicy } from "./controls.js";
 import { make } from "./dom.js";
@@ -25,7 +25,7 @@ export async function start(root, { hasKey }) {
   const plotly = await loadPlotly(new URL("../plotly.min.js", import.meta.url));
   const connection = new Connection(liveUrl());
   wireConnectionNotice(root.querySelector(".wb"), connection);
-  addLinks(root.querySelector(".wb-running"), hasKey);
+  addLinks(root.querySelector(".wb-running"), hasKey, () => !ui.publicNote.hidden);
   const questions = new Questions((message) => connection.send(message));
   connection.on("answer", (reply) => questions.receive(reply));
   connection.on("closed", () => questions.failAll("The connection was lost."));
@@ -90,16 +90,20 @@ export async function start(root, { hasKey }) {
   });
 }
 
-function addLinks(parent, hasKey) {
+function addLinks(parent, hasKey, isPublic) {
   const link = (name, onclick) => make("button", { type: "button", onclick }, name);
   // Gradio's footer is hidden, so that the page fits the window.
   const links = [link("Use via API", () => document.querySelector("footer .show-api").click())];
-  if (hasKey) links.push(link("Sign out", signOut));
+  if (hasKey) links.push(link("Sign out", () => signOut(isPublic())));
   parent.append(make("nav", { className: "wb-links" }, ...links));
 }
 
 /** What the visitor typed goes too, since the next person at this tab must not find it. */
-function signOut() {
+function signOut(isPublic) {
+  if (isPublic) {
+    if (!confirm("Signing out also forgets any voices that you saved here.")) return;
+    forgetVisitor();
+  }
   const action = new URL("../../sign-out", import.meta.url);
   addEventListener("pagehide", () => sessionStorage.clear());
   document.body.appendChild(make("form", { method: "post", action, hidden: true })).submit();

@@ -3,6 +3,7 @@
 const LETTER = "(?:(?![\\p{sc=Han}\\p{scx=Hira}\\p{scx=Kana}\\p{sc=Thai}])[\\p{L}\\p{M}\\p{N}'’])";
 const FIRST_WORD = new RegExp(`^${LETTER}*`, "u");
 const LAST_WORD = new RegExp(`${LETTER}*$`, "u");
+const WORDS = new RegExp(`${LETTER}+`, "gu");
 const LONGEST_WORD = 60;
 const WHOLE_WORDS = /^[\s\S]*[\s。！？]/;
 
@@ -16,6 +17,8 @@ export class Typing {
   #start = 0;
   #end = 0;
   #corrected = ""; // the old word that the new part starts by correcting
+  #isErased = false; // whether all of that word was deleted first
+  #lastWord = ""; // of the text that has not ended
   #ready = ""; // taken from the box, and waiting for a request
   #isLast = false;
   #send = null;
@@ -54,7 +57,7 @@ export class Typing {
   skipAll() {
     this.#seen = this.#box.value;
     this.#start = this.#end = this.#seen.length;
-    this.#corrected = "";
+    this.#corrected = this.#lastWord = "";
   }
 
   /** Counts all that the box holds as new. */
@@ -95,6 +98,11 @@ export class Typing {
     if (from < this.#start || isInOldWord) {
       this.#start = from - stem.length;
       this.#corrected = stem || !added ? stem + rest : "";
+      this.#isErased = false;
+    }
+    if (from === this.#start && to > from && !before.slice(to).match(FIRST_WORD)[0]) {
+      this.#isErased = true;
+      if (this.#corrected !== this.#lastWord) this.#corrected = "";
     }
     this.#end = Math.max(this.#end, to) + added - (to - from);
   }
@@ -105,7 +113,10 @@ export class Typing {
     if (whole || isLast) {
       // What was said cannot be taken back. A word is said again only if it has become another.
       const word = whole.match(FIRST_WORD)[0];
-      this.#add(this.#corrected.startsWith(word) ? whole.slice(word.length) : whole);
+      const isSaid = this.#isErased ? this.#corrected === word : this.#corrected.startsWith(word);
+      this.#add(isSaid ? whole.slice(word.length) : whole);
+      const last = whole.slice(-LONGEST_WORD).match(WORDS)?.at(-1) ?? this.#lastWord;
+      this.#lastWord = isLast ? "" : last;
       this.#start += whole.length;
       this.#corrected = "";
     }
