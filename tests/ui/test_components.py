@@ -232,7 +232,7 @@ def test_bad_arguments_name_their_cause(piper):
     with pytest.raises(workbench.WorkbenchError, match=r"demo\.load"):
         SpeechPlayer(piper, value="Hello.")
     with (
-        workbench.Engine("qwen3-tts", device="sim:L4", threaded=False) as simulated,
+        workbench.Engine("qwen3-tts", device="sim:L4") as simulated,
         pytest.raises(workbench.WorkbenchError, match="simulated device has no speech"),
     ):
         SpeechPlayer(simulated)

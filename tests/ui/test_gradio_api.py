@@ -206,7 +206,8 @@ def test_old_results_are_forgotten_and_plans_are_limited(serve, monkeypatch):
         unfetched = call("voices", "")
         for _ in range(4):
             assert "ljspeech" in web.get(call("voices", "")).text
-        assert "ljspeech" not in web.get(unfetched).text
+        with pytest.raises(httpx.RemoteProtocolError):  # as for any id that Gradio does not know
+            web.get(unfetched)
         assert "0 plans at once" in web.get(call("plan", "piper", "2GiB", "cpu", 0)).text
 
 

@@ -197,7 +197,7 @@ def test_one_sizing_runs_at_a_time_and_stops_when_its_page_goes_or_its_time_is_u
             [worker] = wait_until(workers)
             assert "one sizing at a time" in refusal(other, "not sized", **SIZE)
         wait_until(lambda: not worker.is_running())
-        assert "stopped after 1 s" in refusal(other, "not sized", **SIZE)
+        wait_until(lambda: "stopped after 1 s" in refusal(other, "not sized", **SIZE))
         assert not workers()
 
 
