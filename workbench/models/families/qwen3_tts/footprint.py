@@ -35,6 +35,7 @@ def estimate(config: QwenConfig, placement: Placement) -> Footprint:
     window = codec.decoder_config.backbone()
     ring = decoder.ring_tokens(window, MAX_CHUNK_FRAMES) * decoder.token_bytes(window, placement)
     slot = ring + round(2 * _TAIL_VALUES * size * width)
+    vocoder_frame = 1.33e6 * size * max(width, 0.25)  # a narrow codec's falls no further
     usual = PASSAGE_TOKENS + _PLAIN_PREFIX_ROWS
     return Footprint(
         weights=by_phase(
@@ -43,7 +44,7 @@ def estimate(config: QwenConfig, placement: Placement) -> Footprint:
             # The CPU's kernels keep larger, transformed weights.
             _CODEC_PARAMETERS * size * width**2 * (1.35 if placement.is_cpu else 1),
         ),
-        unit_bytes=by_phase(decoder.row_bytes(shape, placement), 760e3, 1.33e6 * size * width),
+        unit_bytes=by_phase(decoder.row_bytes(shape, placement), 760e3, vocoder_frame),
         limits=batch_limits(placement, MAX_CHUNK_FRAMES),
         frame_s=frame_s,
         segment_chars=MAX_PASSAGE_LENGTH,
