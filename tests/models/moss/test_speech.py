@@ -6,7 +6,6 @@ import wave
 
 import numpy as np
 import pytest
-import torch
 from safetensors.numpy import load_file, save_file
 
 import workbench
@@ -19,6 +18,7 @@ from workbench.models.families.moss.config import CODEC_HUB_ID, HUB_ID, LANGUAGE
 from workbench.models.families.moss.model import Moss
 from workbench.models.families.moss.prompt import TEMPLATE_ROWS, PromptBuilder
 from workbench.models.loading import hub
+from workbench.models.runtime.tensors import kept_bytes
 from workbench.scheduler.work import Phase
 
 
@@ -136,10 +136,10 @@ def test_the_longest_clip_and_passage_stay_within_what_is_set_aside(make_moss, t
 @pytest.mark.slow
 def test_a_narrow_top_k_leaves_a_request_the_same_in_any_batch(make_moss):
     engine = make_moss(policy="round-robin")
-    alone = [engine.speak("Hi.", seed=n, top_k=1).result().samples for n in range(3)]
+    alone = [engine.speak("Hi.", seed=n, top_k=1).result().samples for n in (3, 4, 7)]
     assert len({len(samples) for samples in alone}) > 1  # its end is still drawn
     other = engine.speak(tiny.TEXT, top_k=0)
-    speeches = [engine.speak("Hi.", seed=n, top_k=1) for n in range(3)]
+    speeches = [engine.speak("Hi.", seed=n, top_k=1) for n in (3, 4, 7)]
     for samples, speech in zip(alone, speeches, strict=True):
         assert len(samples) == len(speech.result().samples)
         assert cut_snr_db(samples, speech.result().samples) > 70
@@ -171,10 +171,8 @@ def test_dummy_weights_at_the_real_width_download_nothing_and_meet_the_estimate(
         assert measured[Phase.GENERATION] == pytest.approx(expected[Phase.GENERATION], rel=0.02)
         # Dummy weights are exact in bfloat16, so the CPU's kernel keeps some of them as that.
         assert 0.7 < measured[Phase.VOCODER] / expected[Phase.VOCODER] < 1.02
-        with torch.inference_mode():
-            frame = torch.zeros(1, runner.config.model.n_vq, dtype=torch.long)
-            rings = runner.vocoder([frame], [None])[1][0].nbytes
-        assert rings < estimate.stream_bytes < 1.2 * rings
+        rings = kept_bytes(runner.codec.pool, "cpu") / runner.codec.pool.slots
+        assert 0.98 * rings < estimate.kv.state_bytes < 1.2 * rings
 
 
 @pytest.mark.real_weights

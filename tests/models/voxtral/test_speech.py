@@ -73,7 +73,7 @@ def test_refusals(make_voxtral, tmp_path):
 @pytest.mark.slow
 def test_ends_at_once_or_never(make_voxtral):
     engine = make_voxtral()
-    barred = loaded_runner(engine).heads._is_barred
+    barred = loaded_runner(engine).backend.heads._is_barred
     with torch.inference_mode():
         barred[END] = True
     runaway = engine.speak("The tide")
@@ -96,6 +96,8 @@ def test_the_heaviest_text_stays_within_what_is_set_aside(make_voxtral, text):
     while engine.step():
         stream = stream_of(speech)
         assert stream.kv_tokens <= scheduled(speech).kv_reserved <= stream.kv_most
+        while speech._request.read():  # or it would pause for its reader
+            pass
     assert speech.finish_reason == "finished"
 
 
