@@ -169,6 +169,7 @@ def _size_one(
     waits_s = [run.figures["first_audio_s"]["p95"] for _, run in [(0, expected), *ends] if run]
     half = search.trial(found.rate / 2, tracker.subtask(0.93, 1), False) if found.rate else None
     traced = (expected or found.runs[-1]).load.trace if found.runs else None
+    is_full = _core(engine).streams_at_once(_STREAM_S).limit in ("kv_pool", "memory")
     per_rate = found.heard_s / question.speech_share
 
     def held(rate: float, own: int | None) -> float:
@@ -184,7 +185,7 @@ def _size_one(
         listeners_each_range=(held(low, counts[-1]), held(high, counts[0])),
         first_audio_s=expected.figures["first_audio_s"] if expected else None,
         p95_range_s=(min(waits_s), max(waits_s)) if expected and None not in waits_s else None,
-        binds="memory" if lacks_memory and found.bottleneck == "memory" else "time",
+        binds="memory" if lacks_memory or (is_full and found.bottleneck == "memory") else "time",
         profile=startable_profile(engine, target.profile())[0],
         curve=_curve(found, [half, expected] if devices != calls else [half], per_rate),
         problem="" if devices else _why_none(found),
@@ -240,7 +241,7 @@ def _curve(found: CapacityResult, more: list[Run | None], per_rate: float) -> li
 
 
 def best_engine(profile: Profile, device: SimulatedDevice) -> tuple[Engine, bool]:
-    """An engine with as many sequences as pay and fit, and whether memory limits its streams."""
+    """An engine with as many sequences as pay and fit, and whether more would pay but not fit."""
     engine = Engine(profile=profile, device=device, threaded=False)
     model, own = _core(engine).model(engine.model), settings_for(profile.settings, engine.model)
     is_chosen = own.pool.max_running_requests or own.continuous_batch_sizes
@@ -256,7 +257,7 @@ def best_engine(profile: Profile, device: SimulatedDevice) -> tuple[Engine, bool
         if _core(larger).streams_at_once(_STREAM_S).count <= sequences / 2:
             return engine, True
         engine, best = larger, sequences
-    return engine, _core(engine).streams_at_once(_STREAM_S).limit in ("kv_pool", "memory")
+    return engine, False
 
 
 def _core(engine: Engine) -> SimulatedDevices:
