@@ -41,6 +41,20 @@ def test_under_overload_playing_streams_stay_smooth_and_new_ones_wait(make, slow
     assert smooth_share(burst(make(slowness), 100, "round-robin")[0]) < 0.5
 
 
+@pytest.mark.parametrize("slowness", [3, 4])
+def test_a_late_listener_does_not_shrink_an_autoregressive_models_batches(slowness):
+    """A frame's step takes about half of the frame, so small batches never catch up."""
+    callers, _ = burst(autoregressive(slowness), 60)
+    assert smooth_share(callers) >= 0.9
+    assert max(caller.underrun_s for caller in callers) < 0.3
+
+
+def test_requests_that_join_a_first_chunk_are_prefilled_together():
+    steps = burst(autoregressive(2), 16)[1].steps
+    before = itertools.takewhile(lambda step: step.phase is CONDITIONING, steps)
+    assert [len(step.rows) for step in before] == [8, 8]
+
+
 def test_deadline_starts_a_burst_far_sooner_than_fcfs():
     worst = {
         policy: max(caller.first_audio_s for caller in burst(windowed(), 20, policy)[0])

@@ -2,8 +2,10 @@
 
 import inspect
 import weakref
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
+from itertools import chain
 from functools import partial
 from typing import Any
 
@@ -20,6 +22,7 @@ BACKGROUND_PATIENCE_S = 1.0
 SHORT_TEXT_PATIENCE_S = 3.0
 _QUICK_START_LOAD = 0.5  # of the machine
 _JOINING_SHARE = 0.25  # of a first chunk's time, by which a newer request's prefill may delay it
+_LATE_STEP_GROWTH = 4  # how many times its own step a late listener waits for a shared one
 _QUEUE_CAUTION = 1.2  # less than for one step, since errors cancel over many
 
 
@@ -57,12 +60,11 @@ def deadline(state: PolicyInput) -> Choice:
         return Choice(Reason.SHORT_TEXT, starved, is_overtaking=True)
     if count := _count_at_risk(playing, state.longest_step_s):
         if quick := _quick_start(new, playing, state):
-            return Choice(Reason.FIRST_AUDIO, quick)
-        first = playing[0]
+            return quick
+        first, urgent, rest = playing[0], playing[1:count], playing[count:]
         slack_s = (first.buffered_s - JITTER_S) / CAUTION
-        urgent, rest = playing[1:count], playing[count:]
-        if first.is_autoregressive:  # a small step costs nearly as much as a full one
-            urgent, rest = [*urgent, *starting, *rest], []
+        if first.is_autoregressive:
+            return _in_full_steps(first, urgent, [*starting, *rest], slack_s)
         return Choice(Reason.DEADLINE, first, urgent, rest, slack_s)
     background, outranked = _split_by_priority(background, state)
     if (
@@ -73,7 +75,7 @@ def deadline(state: PolicyInput) -> Choice:
         return Choice(Reason.OVERDUE, background[0], optional=[*background[1:], *outranked])
     if starting:
         if quick := _quick_start(_joining(new, starting[0]), playing, state):
-            return Choice(Reason.FIRST_AUDIO, quick)
+            return quick
         return Choice(Reason.FIRST_AUDIO, starting[0], starting[1:], playing)
     if new:
         demands = [each for request in _listeners(state) for each in request.demand]
@@ -93,6 +95,24 @@ def deadline(state: PolicyInput) -> Choice:
         return Choice(Reason.BACKGROUND, background[0], background[1:], outranked)
     # Admitted listeners fill the machine, but none has a step to take. Start a new one, not idle.
     return Choice(Reason.FIRST_AUDIO, new[0])
+
+
+def _in_full_steps(
+    first: RequestView, urgent: list[RequestView], rest: list[RequestView], slack_s: float
+) -> Choice:
+    """For an autoregressive model, whose small steps cost nearly as much as full ones.
+
+    Batches stay large for a listener who is late, since all would otherwise fall further behind.
+    Those at risk who wait for another phase go first if they can, and so share its frames' steps.
+    """
+    if first.phase is not Phase.GENERATION:
+        budget_s = max(slack_s, _LATE_STEP_GROWTH * first.step_cost_s)
+        return Choice(Reason.DEADLINE, first, [*urgent, *rest], budget_s=budget_s)
+    apart = [r for r in urgent if r.model == first.model and r.phase is not Phase.GENERATION]
+    spare_s = first.buffered_s - first.chunk_cost_s
+    if apart and apart[0].step_cost_s < spare_s:
+        return Choice(Reason.DEADLINE, apart[0], apart[1:], budget_s=spare_s)
+    return Choice(Reason.DEADLINE, first, [*urgent, *rest])
 
 
 def _in_starting_order(requests: list[RequestView], state: PolicyInput) -> list[RequestView]:
@@ -129,21 +149,33 @@ def _split_by_priority(
 
 def _quick_start(
     new: Sequence[RequestView], playing: Sequence[RequestView], state: PolicyInput
-) -> RequestView | None:
-    """A new request whose prefill or first chunk is so short that every listener can wait for it.
+) -> Choice | None:
+    """New requests whose prefill or first chunk is so short that every listener can wait for it.
 
-    Its frames then come almost free, in the steps that others need anyway. On a busy machine it
-    must wait, since the admission test alone would let in too many.
+    Their frames then come almost free, in the steps that others need anyway. On a busy machine
+    they must wait, since the admission test alone would let in too many.
     """
     waiting = (r for r in new if r.is_autoregressive and r.phase is not Phase.GENERATION)
-    if (request := next(waiting, None)) is None:
+    if (first := next(waiting, None)) is None:
         return None
-    if _count_at_risk(playing, request.step_cost_s):
+    budget_s = min(_spare_s(playing), default=math.inf)
+    if first.step_cost_s > budget_s:
         return None
-    if request.is_admitted:
-        return request
-    demands = [each for other in (request, *_listeners(state)) for each in other.demand]
-    return request if fits(demands, _QUICK_START_LOAD) else None
+    starting = _within_quick_load(chain([first], waiting), state)
+    if next(starting, None) is None:
+        return None
+    return Choice(Reason.FIRST_AUDIO, first, starting, budget_s=budget_s)
+
+
+def _within_quick_load(new: Iterable[RequestView], state: PolicyInput) -> Iterator[RequestView]:
+    demands: list[Demand] = []
+    for request in new:
+        if not request.is_admitted:
+            demands = demands or [each for other in _listeners(state) for each in other.demand]
+            demands += request.demand
+            if not fits(demands, _QUICK_START_LOAD):
+                return
+        yield request
 
 
 def _joining(new: Sequence[RequestView], first: RequestView) -> list[RequestView]:
@@ -154,15 +186,18 @@ def _joining(new: Sequence[RequestView], first: RequestView) -> list[RequestView
 
 def _count_at_risk(playing: Sequence[RequestView], step_s: float) -> int:
     """How many of the earliest deadlines cannot wait for other work that takes `step_s`."""
-    count, queued_s = 0, 0.0
-    busy_s = CAUTION * step_s + JITTER_S
-    for position, request in enumerate(playing, start=1):
+    spare = enumerate(_spare_s(playing), start=1)
+    return max((position for position, spare_s in spare if step_s > spare_s), default=0)
+
+
+def _spare_s(playing: Sequence[RequestView]) -> Iterator[float]:
+    """For each in turn, the longest step of other work that it can wait for."""
+    queued_s = 0.0
+    for request in playing:
         # A request may share its batches with those ahead of it, so the two times do not add up.
         needed_s = max(CAUTION * request.chunk_cost_s, queued_s + CAUTION * request.chunk_load_s)
-        if busy_s + needed_s > request.buffered_s:
-            count = position
+        yield (request.buffered_s - needed_s - JITTER_S) / CAUTION
         queued_s += _QUEUE_CAUTION * request.chunk_load_s
-    return count
 
 
 def _listeners(state: PolicyInput) -> Iterator[RequestView]:
