@@ -97,7 +97,7 @@ def test_tuning_finds_a_better_policy_and_leaves_the_engine_as_it_was(toy_engine
     load = Load(prompts=["Ten chars."])
     result = workbench.capacity(engine, load, tune=True, trial_s=2, trials=2)
     profile = yaml.safe_load(result.profile)
-    assert result.rate > 1.5 * result.untuned_rate
+    assert result.rate > 1.5 * result.untuned_rate > 0
     assert profile.get("policy", "deadline") != "fcfs"
     assert profile["device"] == "cpu"
     assert "simulation (a toy machine, calibrated)" in result.profile

@@ -105,8 +105,8 @@ class CapacitySearch:
             rate = first_rate or self._saturated_rate(tracker.subtask(0.03, 0.03))
             step, growth = 0.99 * self.close_enough, 2.5
         passed, missed, done = 0.0, math.inf, 0
-        while done < self.trials:
-            span = (0.03 + 0.97 * n / self.trials for n in (done, done + 1))
+        while done < self.trials or (self.target.simulated and not passed):
+            span = (0.03 + 0.97 * min(1, n / self.trials) for n in (done, done + 1))
             try:
                 subtask = tracker.subtask(next(span), next(span))
                 run = self.trial(rate := _round_rate(rate), subtask, keeps_details)
