@@ -249,6 +249,7 @@ def test_the_pages_socket(fuzz, open_line, is_owner):
             seen = [] if kinds is None else read_any(line, kinds | {"error"})
             send(line, type="lab cancel")
             send(line, type="crowd", size=0)
+            send(line, type="budget", bytes=None)
             send(line, **SPEAK | {"utterance": 99}, text="Hi.")
             seen += read_any(line, {"ended"})
             while not (endings := [m for m in seen if m.get("utterance") == 99 and "reason" in m]):

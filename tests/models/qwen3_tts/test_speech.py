@@ -30,7 +30,7 @@ def test_late_text_is_waited_for_a_token_a_frame(make_qwen, clip, monkeypatch):
     wait_until(lambda: speech.committed_chars == 11)
     run_dry(engine)
     assert speech.usage.output_tokens == 2  # "The" and " tide": " is" could still grow
-    assert engine.speak("Others go on.", max_frames=5).result().duration_s == 0.4
+    assert engine.speak("Others go on.", max_frames=5, seed=1).result().duration_s == 0.4
     assert (speech.usage.output_tokens, speech.metrics.audio_s) == (2, 0.16)
     pieces.put(tiny.TEXT.removeprefix("The tide is "))
     pieces.put(None)
