@@ -26,6 +26,10 @@ ENGLISH = TextRules("en", 80, (40,))
 DICTIONARY = {"nginx": "engine ex", "New York": "Noo Yawk", "東京": "7" * 300, "St.": "Saint"}
 FRAGMENTS = sorted({word for _, text, _ in CASES for word in text.split(" ")})
 GLUE = [" "] * 12 + ["", "", "\n", "\r\n", "\n\n", ". ", ", ", "-", "/", "\t"]
+LATEX = (
+    r"$ $ $$ \( \) \[ \] \frac \sqrt \text \pi \hat \$ { } ( ) [ ] ^ _ | / - x 2 0.5 , .".split()
+)
+LATEX += [" ", "\n", "²", "word"]
 
 RANDOMS = st.randoms(use_true_random=True)
 TEXTS = st.one_of(
@@ -34,6 +38,7 @@ TEXTS = st.one_of(
         lambda pairs: "".join(itertools.chain(*pairs))
     ),
     st.text("019.,:-/$%'\"<>[]()*_&#|\\ \n\raAI½²。", max_size=30),
+    st.lists(st.sampled_from(LATEX), max_size=20).map("".join),
     st.text(st.characters(exclude_categories=()), max_size=30),  # with lone surrogates
 )
 LANGUAGES = st.sampled_from(["en", "en-GB"]) | st.sampled_from(SPELLED + OTHERS)
@@ -147,7 +152,23 @@ def work(text):
 
 @pytest.mark.parametrize(
     "unit",
-    ["1", "000 ", "$1-", "Dr. ", "a b ", "<a b='", "](", "*", " ,", "\ni. a", "www.", "\u0301"],
+    [
+        *(
+            "1",
+            "000 ",
+            "$1-",
+            "Dr. ",
+            "a b ",
+            "<a b='",
+            "](",
+            "*",
+            " ,",
+            "\ni. a",
+            "www.",
+            "\u0301",
+        ),
+        *("$a ", "\\(", "\\frac{", "$x^2$ ", "a²"),
+    ],
 )
 def test_work_grows_linearly(unit):
     short, long = (work("Go " + unit * (size // len(unit))) for size in (2100, 6300))

@@ -5,7 +5,8 @@ from workbench import WorkbenchError, spoken
 from workbench.text.dictionary_files import parse_pronunciations
 from workbench.text.phonemes import phonemize
 from workbench.text.preview import preview
-from workbench.text.segmenter import MAX_TEXT_CHARS
+from workbench.text.segmenter import MAX_TEXT_CHARS, Segmenter
+from workbench.text.segments import TextRules
 
 
 @pytest.mark.parametrize(("language", "text", "reading"), CASES, ids=[c[1][:30] for c in CASES])
@@ -84,15 +85,40 @@ def test_refusals(text, options, complaint):
     [
         ("?! 🎉", [], "no words"),
         ("Say 你好 to them all.", ["Say to them all."], "Skipped some Han"),
-        ("Go [pause 5] on.", ["Go pause five on."], "[pause 500ms]"),
+        ("Go [pause 5 min] on.", ["Go pause five minutes on."], "[pause 500ms]"),
+        ("Go [4] on.", ["Go on."], "citation"),
+        ("It held.³", ["It held."], "footnote"),
+        ("<think>Why?</think>Go.", ["Go."], "reasoning"),
+        ("Go.<style>a {}</style>", ["Go."], "style"),
+        ("---\ntitle: Mine\n---\nGo.", ["Go."], "front matter"),
         ("Go [pause 99s]", ["Go"], "30 s"),
-        ("Go <!-- on", ["Go"], "not closed"),
     ],
 )
 def test_warnings(text, reading, warning, caplog):
     assert spoken(text) == reading
     [message] = caplog.messages
     assert warning in message
+
+
+@pytest.mark.parametrize("opener", ["<!--", "<think>"])
+def test_a_block_that_is_not_closed_says_that_it_hid_the_rest(opener, caplog):
+    assert spoken(f"Go. {opener} on") == ["Go."]
+    assert "not closed" in caplog.messages[-1]
+
+
+def test_a_pause_with_no_unit_is_in_seconds():
+    assert [each.pause_s for each in preview("In [pause 3] out", "en", True, None)] == [0, 3, 0]
+
+
+@pytest.mark.parametrize("text", ["It is $5. I", "It will cost $5, and", "It is $5 a night. I"])
+def test_money_does_not_wait_for_a_formula_to_close(text):
+    segmenter = Segmenter(TextRules("en", 300, (60,)))
+    assert "five dollars" in segmenter.feed(text)[0].text
+
+
+def test_a_formula_is_one_word_of_the_subtitles():
+    [segment] = preview("So $x + 1$.", "en", True, None)
+    assert [(word.typed, word.start, word.end) for word in segment.words][1] == ("$x + 1$.", 3, 11)
 
 
 def test_a_long_text_may_open_with_a_foreign_motto():

@@ -6,6 +6,8 @@ These patterns need a few characters and no closing mark, since speech ignores e
 
 import regex
 
+from workbench.text import latex, unsaid
+
 Rules = list[tuple[str, regex.Pattern[str]]]
 
 MAX_ADDRESS_CHARS, MAX_MARKUP_CHARS = 2000, 8000
@@ -26,11 +28,10 @@ _BLOCK_TAGS = """address article aside blockquote body br caption dd details div
     figure footer form h1 h2 h3 h4 h5 h6 head header hr html li main nav ol option p pre section
     summary table tbody tfoot thead title tr ul""".split()
 _INLINE_TAGS = """a abbr b big button center cite code del em font i img ins kbd label mark q s samp
-    small span speak strike strong sub sup think time tt u var wbr""".split()
-_HIDDEN_TAGS = ["script", "style"]
+    small span speak strike strong sub sup time tt u var wbr""".split()
+_HIDDEN_TAGS = ["script", "style", *unsaid.MODELS_TAGS]
 _KNOWN_TAG = "|".join([*_BLOCK_TAGS, *_INLINE_TAGS, *_HIDDEN_TAGS, "td", "th"])
-_LATEX = {"times": "×", "cdot": "×", "div": "÷", "pm": "±", "approx": "≈", "leq": "≤", "geq": "≥"}
-_LATEX |= {"neq": "≠", "pi": "π", "sqrt": "√", "infty": "∞"}
+_RAISED = str.maketrans("0123456789-−", f"{unsaid.SUPERSCRIPTS}⁻⁻")
 _RATING = regex.compile(r"""[("'“‘]*(?:[1-6][-–])?[0-7](?:\.[0-9])?""")
 _COMPOUND_STARTS = frozenset(
     """well self half twenty thirty forty fifty sixty seventy eighty ninety two three four five
@@ -73,18 +74,19 @@ INLINE: dict[str, Rules] = {
     "~": _rules(("drop", "~~")),
     "!": _rules(("space", r"(?<!\p{L})!\[")),
     "[": _rules(
-        ("drop", r"\[\^\w{1,20}\]"),
-        ("drop", r"(?<=[.,;:!?\]])\[[0-9]{1,3}\]"),
+        ("citation", r"\[(?:\^\w{1,20}|citation needed)(?=\])"),
+        ("citation", rf"(?<=[.,;:!?\]]){unsaid.REFERENCES}"),
+        ("references", rf"(?<=\s){unsaid.REFERENCES}"),
         ("space", r"(?<=\w)\[(?=[0-9])"),
         ("drop", r"\["),
     ),
     "]": _rules(
         ("drop", rf"""\]\({_ADDRESS}(?: "[^"]{{0,200}}"| '[^']{{0,200}}')?\)"""),
-        ("drop", r"\]\[[\w -]{0,40}\]"),
+        ("drop", r"\]\[(?=[^0-9])[\w -]{0,40}\]"),
         ("drop", r"\]"),
     ),
     "<": _rules(
-        ("keep", "(?<=[0-9])<sup>(?=-?[0-9])"),
+        ("raised", r"<sup>\[?([-−]?[0-9][-–0-9, ]{0,20})\]?</sup>"),
         ("drop", "(?<=[0-9])<sup>(?=st|nd|rd|th)"),
         ("hide", "<!--"),
         ("space", r"<(?i:!doctype|\?xml)[^<>]{0,400}>"),
@@ -95,9 +97,14 @@ INLINE: dict[str, Rules] = {
     "&": _rules(("entity", r"&(?:[A-Za-z][A-Za-z0-9]{1,31}|#[0-9]{1,7}|#[xX][0-9A-Fa-f]{1,6});")),
     "|": _rules(("cell", r"\|")),
     "\\": _rules(
-        ("keep", r"\\frac\{(\w{1,9})\}\{(\w{1,9})\}"),
-        ("keep", rf"\\({'|'.join(_LATEX)})(?!\p{{L}})"),
+        ("sign", latex.BARE_SIGN),
         ("drop", r"\\(?=[^\w\s])"),
+    ),
+    "【": _rules(("citation", "【[^【】†]{0,40}†[^【】]{0,200}】")),
+    "\ue200": _rules(("citation", "\ue200cite[^\ue201]{0,400}\ue201")),
+    **dict.fromkeys(unsaid.SUPERSCRIPTS, _rules(("raised", "(.)"))),
+    **dict.fromkeys(
+        "✅✓✔☑❌✗✘✖", _rules(("check", r".\uFE0F?(?= {0,40}\|)"), ("space", EMOJI.pattern))
     ),
     "-": _rules(("wrap", rf"(?<=\p{{L}})-{_WRAP}")),
     "‐": _rules(("wrap", rf"(?<=\p{{L}})‐{_WRAP}")),
@@ -122,11 +129,11 @@ def closer_of(opener: regex.Match[str]) -> regex.Pattern[str]:
 
 
 def plain_form(match: regex.Match[str]) -> str:
-    if len(match.groups()) == 2:
-        return f"{match[1]}/{match[2]}"
-    if match.groups():
-        return _LATEX[match[1]]
-    return {"**": "^", "<sup>": "^", "`": "'"}.get(match[0], match[0])
+    return {"**": "^", "`": "'"}.get(match[0], match[0])
+
+
+def raised(number: str) -> str:
+    return number.translate(_RAISED)
 
 
 def is_rating(word: str) -> bool:

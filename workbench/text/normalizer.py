@@ -37,6 +37,7 @@ class Normalizer:
         self._past: deque[Token] = deque(maxlen=3)
         self._coming: deque[Token | Break] = deque()
         self._awaited = ""  # the marks that would close the open quotations
+        self._has_asked = False  # the latest word ended a question
 
     def feed(self, items: list[Token | Break]) -> list[Word | Break]:
         """The words that are settled. One that is only punctuation belongs to the word before."""
@@ -55,7 +56,7 @@ class Normalizer:
         return done
 
     def _next_word(self) -> Word:
-        context = Context(self._past, self._coming, self._language, self._awaited)
+        context = Context(self._past, self._coming, self._language, self._awaited, self._has_asked)
         form = self._dictionary.read(context)
         if form is None:
             context.core = self._dictionary.respell_parts(context.core)
@@ -79,7 +80,7 @@ class Normalizer:
             trail = ""
         elif _DASH.search(spoken):
             spoken, trail = spoken.rstrip("-"), trail or "—"
-        boundary = _boundary_of(trail)
+        boundary, self._has_asked = _boundary_of(trail), "?" in trail
         if boundary is Boundary.SENTENCE:
             self._past.clear()
         else:

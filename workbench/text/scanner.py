@@ -13,7 +13,7 @@ from typing import Literal
 
 import regex
 
-from workbench.text import markup
+from workbench.text import latex, markup, unsaid
 from workbench.text.list_labels import LETTERED, RomanLabels
 from workbench.text.tokens import OPENERS, Break, NeedMoreText, Token, make_token
 
@@ -22,12 +22,12 @@ MAX_PAUSE_S = 30.0
 _DEFAULT_PAUSE_S = 0.5
 _MAX_TITLE_WORDS = 8
 
-_LETTERS = regex.compile(r"[\p{L}\p{N}\p{M}--[\uFE00-\uFE0F\u20E3ℹ]]+", regex.V1)
+_LETTERS = regex.compile(r"[\p{L}\p{N}\p{M}--[\uFE00-\uFE0F\u20E3ℹ⁰¹²³⁴-⁹]]+", regex.V1)
 _SPACES = regex.compile(rf"[[\s\p{{Cc}}\p{{Cs}}]--[{markup.LINE_ENDS}\x1b]]+", regex.V1)
 _INVISIBLE = regex.compile(r"[\p{Cf}\p{Co}\uFFFC\uFFFD\x1b]")
 _NEWLINE = regex.compile(markup.NEWLINE)
 _PAUSE = regex.compile(
-    r"\[ ?pause(?:[ :=]{1,3}(\d{0,9}\.?\d{1,9}) ?(ms|s|secs?|seconds?))? ?\]", regex.I
+    r"\[ ?pause(?:[ :=]{1,3}(\d{0,9}\.?\d{1,9}) ?(ms|s|secs?|seconds?)?)? ?\]", regex.I
 )
 _BAD_PAUSE = regex.compile(r"\[(?= ?pause[ :=]{0,3}[-+]?\d)", regex.I)
 _GLUED_LETTER = regex.compile(r"[,;]\p{L}")
@@ -36,14 +36,21 @@ _MINOR_WORDS = frozenset("a an and at by for in of on or the to with".split())
 
 
 class Scanner:
-    def __init__(self, reads_markup: bool, warn: Callable[[str], None]) -> None:
-        self._reads_markup, self._warn = reads_markup, warn
+    def __init__(
+        self,
+        reads_markup: bool,
+        say_formula: Callable[[latex.Group], str],
+        warn: Callable[[str], None],
+    ) -> None:
+        self._reads_markup, self._say_formula, self._warn = reads_markup, say_formula, warn
         self._text, self._at = "\n", 1  # one character is kept behind, for patterns to look at
         self._offset = -1  # of `_text`, in the whole text
         self._is_last = False
         self._found: list[Token | Break] = []
 
         self._word, self._word_start, self._word_end = "", 0, 0
+        self._formula = ("", "")  # the one in this word, as it was typed and as it is said
+        self._is_cell_start = False
         self._last_word = ""  # since the last break
         self._title_words = 0  # in this block so far; too many if it does not look like a title
         self._in_quote = False
@@ -63,7 +70,7 @@ class Scanner:
                 self._step()
         if last:
             if self._hidden_until:
-                self._warn("An HTML comment, script or style is not closed, and hid the rest.")
+                self._warn(unsaid.NOT_CLOSED)
             self._break()
         found, self._found = self._found, []
         return found
@@ -101,11 +108,15 @@ class Scanner:
             self._pause(*pause.groups())
         elif text[at] == "[" and self._take(_BAD_PAUSE):
             self._warn("A pause was read aloud. Write it as [pause 500ms] or [pause 1.5s].")
-        elif not (self._reads_markup and self._inline_markup()):
+        elif not (self._reads_markup and (self._read_formula() or self._inline_markup())):
             self._punctuation()
 
     def _start_line(self) -> None:
         kind, match, numeral = "", None, None
+        is_opening = self._reads_markup and self._offset + self._at <= 1  # after a byte order mark
+        if is_opening and self._take(unsaid.FRONT_MATTER_BLOCK):
+            self._warn(unsaid.FRONT_MATTER)
+            return
         if self._reads_markup and not self._text[self._at].isalpha():
             rules = markup.IN_FENCE if self._in_fence else markup.LINE_STARTS
             kind, match = next(((k, m) for k, p in rules if (m := self._take(p))), ("", None))
@@ -119,6 +130,7 @@ class Scanner:
         if kind or (self._may_break and self._text[self._at].isupper()):
             self._break()
         self._in_fence ^= kind == "fence"
+        self._is_cell_start = kind == "row"
         if match and (label := match.groupdict().get("label")):
             start = self._offset + match.start("label")
             self._emit(make_token(label, start, start + len(label), is_label=True))
@@ -152,6 +164,27 @@ class Scanner:
         self._may_break = self._line == "item" or (is_title and last not in _MINOR_WORDS)
         self._line, self._in_code = "start", False
 
+    def _read_formula(self) -> bool:
+        at = self._at
+        if self._in_fence or self._in_code or self._is_in_a_path:
+            return False
+        patterns = latex.FORMULAS.get(self._text[at], ())
+        if not (match := next(filter(None, map(self._take, patterns)), None)):
+            return False
+        if self._word.strip(OPENERS):
+            self._end_word()
+        source, ending = latex.split_ending(match["said"])
+        self._formula = " ".join(match[0].split()), self._say_formula(latex.parse(source)) + ending
+        self._add(self._formula[0], at)
+        if match[0].startswith(("$$", "\\[")) and self._text[at - 1] in "\r\n":
+            self._line = "whole"
+        return True
+
+    @property
+    def _is_in_a_path(self) -> bool:
+        is_drive = len(self._word) == 2 and self._word[1] == ":"
+        return not self._formula[0] and (is_drive or "\\" in self._word or "://" in self._word)
+
     def _inline_markup(self) -> bool:
         at = self._at
         if self._text[at] == "<" and (self._in_fence or self._in_code):
@@ -165,6 +198,16 @@ class Scanner:
             kind = markup.tag_effect(match)
             if kind == "hide" and self._last_word[-1:].isalpha() and self._text[at - 1] == " ":
                 kind = "name"  # a sentence that speaks of the tag
+        elif kind in ("citation", "references"):
+            word_before = "" if self._is_cell_start else self._last_word
+            is_cited = kind == "citation" or unsaid.is_citation(match[0], word_before)
+            if self._in_fence or self._in_code or not is_cited:
+                self._at, kind = at + 1, "space" if self._word[-1:] == "," else "drop"
+        elif kind == "raised" and ("[" in match[0] or unsaid.marks_a_footnote(self._word)):
+            kind = "citation"
+        elif kind == "sign" and self._is_in_a_path:
+            self._at = at
+            return False
         elif kind == "star":
             is_mark = match[0] == "*"
             is_said = markup.is_rating(self._word) and not (is_mark and self._in_emphasis)
@@ -181,7 +224,18 @@ class Scanner:
             case "cell":
                 self._end_word()
                 self._found.append(replace(make_token(","), typed=""))
+                self._is_cell_start = True
+            case "check" if self._is_cell_start and not self._word:
+                self._add("✓" if match[0][0] in "✅✓✔☑" else "✗", at)
+            case "citation" | "references":
+                self._warn(unsaid.CITATION)
+            case "raised":
+                self._add(markup.raised(match[1]), at)
+            case "sign":
+                self._add(latex.sign_of(match[1]) or "", at)
             case "hide":
+                is_models = match[0] != "<!--" and match[1].lower() in unsaid.MODELS_TAGS
+                self._warn(unsaid.MODELS_BLOCK if is_models else unsaid.HIDDEN)
                 self._hidden_until = markup.closer_of(match)
             case "name":
                 self._add(match[1], at)
@@ -233,7 +287,8 @@ class Scanner:
         """Add to the current word. `text` stands for the source from `at` to the position."""
         while text:
             is_address = "://" in self._word or "www." in self._word
-            room = (markup.MAX_ADDRESS_CHARS if is_address else MAX_WORD_CHARS) - len(self._word)
+            most = markup.MAX_ADDRESS_CHARS if is_address else MAX_WORD_CHARS
+            room = most + len(self._formula[0]) - len(self._word)
             if room <= 0:
                 self._end_word()
                 continue
@@ -245,12 +300,14 @@ class Scanner:
 
     def _end_word(self) -> None:
         if self._word:
-            self._emit(make_token(self._word, self._word_start, self._word_end))
-            self._word = ""
+            said = self._word.replace(*self._formula, 1)
+            token = make_token(said, self._word_start, self._word_end)
+            self._emit(replace(token, typed=self._word) if self._formula[0] else token)
+            self._word, self._formula = "", ("", "")
 
     def _emit(self, token: Token) -> None:
         self._found.append(token)
-        self._last_word = token.typed
+        self._last_word, self._is_cell_start = token.typed, False
         is_prose = token.core[:1].islower() and token.core not in _MINOR_WORDS
         self._title_words += _MAX_TITLE_WORDS + 1 if is_prose else 1
 

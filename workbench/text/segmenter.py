@@ -10,6 +10,8 @@ import regex
 
 from workbench.errors import WorkbenchError
 from workbench.text.dictionary import Dictionary
+from workbench.text.english.formulas import say_formula
+from workbench.text.latex import in_signs
 from workbench.text.normalizer import Normalizer, is_sayable
 from workbench.text.scanner import Scanner
 from workbench.text.script_filter import ScriptFilter
@@ -49,7 +51,8 @@ class Segmenter:
         self._rules = rules
         self.warnings: list[str] = []  # each kind once
         self._dictionary = Dictionary({} if pronunciations is None else pronunciations)
-        self._scanner = Scanner(normalize, self._warn)
+        is_english = primary_language(rules.language) == "en"
+        self._scanner = Scanner(normalize, say_formula if is_english else in_signs, self._warn)
         self._script_filter = ScriptFilter(rules.language, rules.also_reads, self._warn)
         self._normalizer = Normalizer(
             rules.language, normalize and rules.spells_out, self._dictionary

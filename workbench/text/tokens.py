@@ -84,12 +84,18 @@ class Context:
     """One token among its neighbours. A break hides whatever lies beyond it."""
 
     def __init__(
-        self, past: Sequence[Token], coming: Sequence[Token | Break], language: str, awaited: str
+        self,
+        past: Sequence[Token],
+        coming: Sequence[Token | Break],
+        language: str,
+        awaited: str,
+        follows_a_question: bool,
     ) -> None:
         token = coming[0]
         assert isinstance(token, Token)
         self.token, self.core, self.language = token, token.core, language
         self._past, self._coming = past, coming
+        self.follows_a_question = follows_a_question
         # The marks that would close a quotation that is open here.
         self.awaited = awaited + token.lead.translate(CLOSING_QUOTES)
 

@@ -96,7 +96,8 @@ def _with_period(context: Context) -> SpokenForm | None:
         return abbreviation(context, core, before_a_starter)
     if core == "v" and before.is_capitalised and context.beyond().is_capitalised:
         return abbreviation(context, "versus", never)
-    if low in _BEFORE_NUMBERS and not (low == "no" and before.low in _NO_IS_A_WORD_AFTER):
+    is_answer = low == "no" and (context.follows_a_question or before.low in _NO_IS_A_WORD_AFTER)
+    if low in _BEFORE_NUMBERS and not is_answer:
         is_word = core in ("art", "fig", "figs", "apt") and before.low in ("of", "a", "the")
         if context.token.trail == "." and not is_word and context.beyond().core[:1].isdecimal():
             return abbreviation(context, _in_case_of(core, _BEFORE_NUMBERS[low]), never)

@@ -2,6 +2,7 @@
 
 import re
 
+from workbench.text.english.names import BOOKS
 from workbench.text.english.numbers import cardinal, digits, is_number, ordinal, pair, plural, year
 from workbench.text.english.periods import abbreviation, before_any_capital
 from workbench.text.tokens import Context, SpokenForm, Token
@@ -20,6 +21,11 @@ _DECADE = re.compile(r"((?:early|mid|late)-)?'?([12][0-9]{2}0|[1-9]0)'?s", re.I)
 _BEFORE_DECADES = frozenset("the his her their my your our early mid late and or to".split())
 _MERIDIEM = re.compile(r"([ap])\.?m", re.I)
 _CLOCK = re.compile(r"([0-2]?[0-9])(?:[:.]([0-5][0-9])(?::([0-5][0-9]))?)?(?:([ap])\.?m)?", re.I)
+_ZONE = "[A-Z]{1,3}T|UTC|Z"
+_ZONED = re.compile(rf"([0-9]{{1,2}}(?::[0-9:]{{2,5}}(?:[ap]m)?|[ap]m))({_ZONE})")
+_DURATION = re.compile("([0-9]{1,3}):([0-5][0-9]):([0-5][0-9])")
+_BEFORE_TIMES = frozenset("at until till by since from to between and before after now".split())
+_VERSES = re.compile("([0-9]{1,3}):([0-9]{1,3})(?:[-–]([0-9]{1,3}))?")
 
 
 def month_of(token: Token) -> str | None:
@@ -113,6 +119,11 @@ def read_decade(context: Context) -> SpokenForm | None:
 
 def read_time(context: Context) -> SpokenForm | str | None:
     core = context.core
+    if match := _ZONED.fullmatch(core):
+        clock = _clock(match[1], has_meridiem=match[1][-1] in "mM")
+        return clock and f"{clock} {' '.join(match[2])}"
+    if (match := _DURATION.fullmatch(core)) and not _is_time_of_day(context):
+        return _duration(*map(int, match.groups()))
     parts = re.split(r"\.?[-–]", core)
     if len(parts) > 2 or not all(map(_CLOCK.fullmatch, parts)):
         return None
@@ -127,6 +138,32 @@ def read_time(context: Context) -> SpokenForm | str | None:
     if ends_in_meridiem and core[-2] == ".":
         return abbreviation(context, spoken, before_any_capital)
     return spoken
+
+
+def read_verses(context: Context) -> str | None:
+    match = _VERSES.fullmatch(context.core)
+    if match is None or not (match[3] or context.before().core in BOOKS):
+        return None
+    if _MERIDIEM.fullmatch(context.after().core):
+        return None
+    verses = " to ".join(cardinal(int(verse)) for verse in match.groups()[1:] if verse)
+    return f"{cardinal(int(match[1]))}, {verses}"
+
+
+def _is_time_of_day(context: Context) -> bool:
+    before, after = context.before(), context.after().core
+    is_dated = is_number(before.core) and len(before.core) > 3
+    is_cued = before.low in _BEFORE_TIMES or is_dated
+    return is_cued or bool(_MERIDIEM.fullmatch(after) or re.fullmatch(_ZONE, after))
+
+
+def _duration(*counts: int) -> str:
+    parts = [
+        f"{cardinal(count)} {unit}{'s' * (count != 1)}"
+        for count, unit in zip(counts, ("hour", "minute", "second"), strict=True)
+        if count or (unit == "second" and not any(counts))
+    ]
+    return " and ".join(filter(None, [" ".join(parts[:-1]), parts[-1]]))
 
 
 def _clock(text: str, has_meridiem: bool) -> str | None:

@@ -6,10 +6,11 @@ from workbench.text.english.numbers import cardinal, digits
 from workbench.text.tokens import Context, SpokenForm
 
 _PHONE = re.compile(
-    r"(?:\+?[0-9]{1,3}[-.])?(?:[0-9]{3}[-.]|\(?[0-9]{3}\) ?-?)[0-9]{3}[-.][0-9]{4}"
+    r"(?:\+?[0-9]{1,3}(?:[-.]|(?=\()))?(?:[0-9]{3}[-.]|\(?[0-9]{3}\) ?-?)[0-9]{3}[-.][0-9]{4}"
     r"|[0-9]{3}-[0-9]{4}|[0-9]{3}-[0-9]{2}-[0-9]{4}|\+[0-9][-.0-9]{7,}"
     r"|[0-9]+(?:-[0-9]+){3,}"
 )
+_WITH_AREA = re.compile(r"\+?[0-9]{1,3}[-.]?\([0-9]{3}")
 _LETTERED = re.compile("1-(8[0-9]{2})-([A-Z][A-Z-]+)")
 _ROUND_RANGE = re.compile("[1-9][05]0-[1-9][0-9][05]0")
 _GROUP = re.compile(r"\+?[0-9][-0-9]*")
@@ -27,6 +28,9 @@ _VERSIONED = frozenset(
 
 def read_phone(context: Context) -> SpokenForm | None:
     core = context.core
+    has_area = _WITH_AREA.fullmatch(core) and context.token.trail == ")"
+    if has_area and re.fullmatch("[0-9]{3}[-.][0-9]{4}", rest := context.beyond().core):
+        return SpokenForm(_by_digit(f"{core} {rest}"), 2)
     if not context.token.is_label and _GROUP.fullmatch(core):
         groups = [core]
         while len(groups) < _MAX_GROUPS and context.beyond(len(groups) - 1).trail in ("", ")"):

@@ -27,3 +27,10 @@ AFTER_STREETS = frozenset(
     """Bakery Bank Band Bridge Cafe Center Church Clinic Exit Fair Ferry Gallery Garage Hotel
     Journal Library Mall Market Park Pier School Station Theater Theatre Tunnel""".split()
 )
+BOOKS = frozenset(
+    """Acts Amos Chronicles Colossians Corinthians Daniel Deuteronomy Ecclesiastes Ephesians Esther
+    Exodus Ezekiel Ezra Galatians Genesis Habakkuk Haggai Hebrews Hosea Isaiah James Jeremiah Job
+    Joel John Jonah Joshua Judges Kings Lamentations Leviticus Luke Malachi Mark Matthew Micah Nahum
+    Nehemiah Numbers Peter Philippians Proverbs Psalm Psalms Quran Revelation Romans Ruth Samuel
+    Surah Thessalonians Timothy Titus Zechariah Zephaniah""".split()
+)

@@ -26,6 +26,7 @@ _ORDINAL = re.compile(r"([0-9][0-9,]*)(?:st|nd|rd|th)", re.I)
 _ORDINALS = re.compile(r"([0-9]+)(?:st|nd|rd|th)[-–]([0-9]+)(?:st|nd|rd|th)")
 _NAMED = re.compile("([0-9]+)('?)s")
 _FRACTION = re.compile(rf"[{VULGAR}]|[1-9]/[0-9]{{1,2}}")
+_FRACTION_WITH_SUFFIX = re.compile("([0-9]+/[0-9]+)(?:(?:st|nd|rd|th)s?|s)")
 _MIXED = re.compile(r"([0-9]+)-([1-9]/[0-9]{1,2})")
 _SCORE = re.compile(rf"({DECIMAL})/(5|10|20|100)")
 _IDIOMS = {"24/7": "twenty four seven", "50/50": "fifty fifty", "9/11": "nine eleven"}
@@ -47,6 +48,8 @@ def read_number(context: Context) -> SpokenForm | str | None:
         return f"{cardinal(match[1])}'s" if match[2] else plural(cardinal(match[1]))
     if core.isdecimal():
         return _read_whole(context)
+    if match := _FRACTION_WITH_SUFFIX.fullmatch(core):
+        return quantity(match[1])
     if "/" in core or _FRACTION.fullmatch(core):
         return _read_fraction(context)
     if match := _RANGE.fullmatch(core):
