@@ -1,12 +1,12 @@
 """The built-in policies, and the registry of all policies."""
 
 import inspect
-import weakref
 import math
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
-from itertools import chain
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from workbench.errors import WorkbenchError, unknown_name
