@@ -16,12 +16,13 @@ from workbench import WorkbenchError
 from workbench.text.chinese import spell_in_chinese
 from workbench.text.dictionary import Dictionary
 from workbench.text.dictionary_files import parse_pronunciations
+from workbench.text.other_languages.words import WORDS
 from workbench.text.phonemes import phonemize
 from workbench.text.segmenter import Segmenter
 from workbench.text.segments import TextRules
 
-SPELLED = "ca cs da de es fi fr id it nl no pl pt ro ru sv tr uk vi".split()
-OTHERS = "ar bn cmn el fa he hi hu ja ka ko ml mr ne pa ta te th".split()
+SPELLED = [*WORDS, "es-MX", "de_CH", "pt-PT", "fr-BE", "es-419"]
+OTHERS = "ar bn cmn fa he ja ka ko ml mr ne pa ta te th".split()
 ENGLISH = TextRules("en", 80, (40,))
 DICTIONARY = {"nginx": "engine ex", "New York": "Noo Yawk", "東京": "7" * 300, "St.": "Saint"}
 FRAGMENTS = sorted({word for _, text, _ in CASES for word in text.split(" ")})
@@ -106,6 +107,12 @@ def test_every_digit_and_letter_counts(rng, language):
         for match in re.finditer("[0-9a-z]", text):
             other = next(c for c in ("76" if match[0].isdigit() else "qz") if c != match[0])
             assert said(text[: match.start()] + other + text[match.end() :], rules) != reading
+
+
+@examples(200)
+@given(st.integers(0, 10**12), st.sampled_from(SPELLED))
+def test_a_whole_number_has_no_digit_left_in_a_spelled_language(number, language):
+    assert not set(said(f"{number} km", TextRules(language, 300))) & set("0123456789{}")
 
 
 @examples(200)
