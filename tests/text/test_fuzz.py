@@ -16,6 +16,7 @@ from workbench import WorkbenchError
 from workbench.text.chinese import spell_in_chinese
 from workbench.text.dictionary import Dictionary
 from workbench.text.dictionary_files import parse_pronunciations
+from workbench.text.other_languages.cldr import find_language
 from workbench.text.other_languages.words import WORDS
 from workbench.text.phonemes import phonemize
 from workbench.text.segmenter import Segmenter
@@ -69,6 +70,7 @@ def said(text, rules=ENGLISH):
 
 @examples(500)
 @example("$5*about", [], ENGLISH, True, None)
+@example("+-½ -$-5", [], TextRules("fr", 80), True, None)
 @example(f"1/{'東京' * 20}", [], ENGLISH, True, DICTIONARY)  # more digits than `int` takes
 @given(
     TEXTS,
@@ -107,6 +109,13 @@ def test_every_digit_and_letter_counts(rng, language):
         for match in re.finditer("[0-9a-z]", text):
             other = next(c for c in ("76" if match[0].isdigit() else "qz") if c != match[0])
             assert said(text[: match.start()] + other + text[match.end() :], rules) != reading
+
+
+@pytest.mark.parametrize("language", WORDS)
+def test_no_two_numbers_have_the_same_words(language):
+    """CLDR's rules for Slovene fail this, and so are not used."""
+    numbers = range(5, 30_000, 20)
+    assert len({find_language(language).spell(number) for number in numbers}) == len(numbers)
 
 
 @examples(200)

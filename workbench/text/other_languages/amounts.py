@@ -35,7 +35,7 @@ _CODES = frozenset(
 )
 _ALSO_WORDS = frozenset("ARS BOB CAD COP NIO NOK PEN RON RUB SEK TRY VES".split())  # in lower case
 _AMOUNT = regex.compile(
-    rf"(?P<sign>[-+](?=\D))?(?P<before>[^-+0-9¼-¾⅐-⅞]{{1,3}})?"
+    rf"(?:(?P<sign>[-+])?(?P<before>[^-+0-9¼-¾⅐-⅞]{{1,3}})(?(sign)(?![-+])))?"
     rf"(?:(?P<low>{FIGURE})[-–](?![-+]))?(?P<figure>{FIGURE})(?:,[-–]{{1,2}})?(?P<after>[^0-9.,].*)?"
 )
 

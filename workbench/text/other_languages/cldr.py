@@ -34,8 +34,13 @@ class Language:
         """In the first of CLDR's forms that the language has, or else as in counting."""
         for form in forms:
             with suppress(NoRuleForNumberError):
-                return self._rules.format_number(number, ruleset_names=[f"spellout-{form}"]).text
-        return self._rules.format_number(number, ruleset_names=["spellout-numbering"]).text
+                return self._in_form(number, form)
+        return self._in_form(number, "numbering")
+
+    def _in_form(self, number: int, form: str) -> str:
+        said = self._rules.format_number(number, ruleset_names=[f"spellout-{form}"]).text
+        # CLDR leaves the plural off Catalan hundreds that another number follows.
+        return said.replace("-cent ", "-cents ") if self.code == "ca" else said
 
     def unit(self, key: str, value: Decimal, per: str | None = None) -> str:
         """Its name, with {} for the number."""

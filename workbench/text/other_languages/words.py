@@ -122,7 +122,6 @@ WORDS = {
     "fi": Words("pilkku"),
     "hu": Words("egész", plus="plusz"),
     "id": Words("koma", to="sampai"),
-    "is": Words("komma", plus="plús", to="til"),
     "lv": Words("komats", to="līdz"),
     "nl": Words(
         "komma",
@@ -137,7 +136,6 @@ WORDS = {
     "ro": Words("virgulă"),
     "ru": Words("запятая", plus="плюс"),
     "sk": Words("celá", to="až"),
-    "sl": Words("cela", to="do"),
     "sv": Words("komma", to="till"),
     "tr": Words("virgül", plus="artı"),
     "uk": Words("кома", plus="плюс"),
