@@ -147,7 +147,7 @@ def test_a_file_has_a_secret_address_and_then_goes(serve, connect, monkeypatch, 
 @pytest.mark.slow
 def test_a_public_server_hides_saved_voices_from_both_clients(serve, connect):
     with workbench.Engine("piper", device="cpu") as engine:
-        engine.bank.save("secret", "en_US-ljspeech-medium")
+        engine.bank.bake("secret", "en_US-ljspeech-medium")
         for is_public in (False, True):
             address = serve(engine, public=is_public)
             _, listed, spoken = use_mcp(
