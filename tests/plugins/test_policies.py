@@ -236,7 +236,8 @@ def test_any_choice_among_ready_requests_serves_them_all_within_the_limits(rng, 
 @pytest.mark.slow
 def test_the_docs_example_runs_and_they_name_all_of_the_interface(capsys):
     page = (Path(__file__).parents[2] / "docs" / "policies.md").read_text()
-    exec(page.split("```python")[1].split("```")[0], {})
+    for example in page.split("```python")[1:]:
+        exec(example.split("```")[0], {})
     assert "shortest_first" in capsys.readouterr().out
     names = [field.name for kind in (PolicyInput, Choice) for field in dataclasses.fields(kind)]
     names += [name for name in dir(RequestView) if not name.startswith("_")]

@@ -87,7 +87,8 @@ def assert_told_to_wait(reply):
 
 def assert_recovers(server):
     wait_until(lambda: post(server.address).is_success)
-    assert len(server.log.read_text().splitlines()) <= 2  # one warning a minute
+    others = [line for line in server.log.read_text().splitlines() if " id=" not in line]
+    assert len(others) <= 2  # one warning a minute, besides each request's line
 
 
 @pytest.mark.slow

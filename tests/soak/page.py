@@ -16,8 +16,9 @@ window.WebSocket = class extends WebSocket {
     super(...given);
     this.addEventListener("message", ({ data }) => {
       if (typeof data !== "string") return;
-      if (data.startsWith('{"type":"ended"')) endings.push("audio");
-      if (data.startsWith('{"type":"error"')) endings.push("error");
+      const { type } = JSON.parse(data);
+      if (type === "ended") endings.push("audio");
+      if (type === "error") endings.push("error");
     });
   }
 };

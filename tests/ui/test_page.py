@@ -149,7 +149,7 @@ def test_the_tabs_are_one_stop_and_follow_the_arrow_keys(open_page):
         expect(page.get_by_role("tab", name=tab, selected=True)).to_be_focused()
     expect(page.get_by_role("region", name="Lab")).to_be_visible()
     page.keyboard.press("Tab")
-    expect(page.get_by_label("Model", exact=True)).to_be_focused()
+    expect(page.get_by_role("button", name="Use via API")).to_be_focused()
 
 
 def test_a_blend_that_fails_says_so_beside_its_button(open_page):

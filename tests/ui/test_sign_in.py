@@ -71,11 +71,11 @@ def test_the_memory_tab_keeps_its_choices_and_its_profile(open_page):
         "With memory": "3GiB",
         "Streams of 10 s": "7",
         "Listeners": "20",
-        "Price an hour of H100": "2.5",
+        "Price an hour of T4": "2.5",
     }
     fields = {name: page.locator("#wb-memory").get_by_label(name) for name in typed}
     page.locator("#wb-memory").get_by_role("checkbox", name="L4", exact=True).uncheck()
-    page.locator("#wb-memory").get_by_role("checkbox", name="H100", exact=True).check()
+    page.locator("#wb-memory").get_by_role("checkbox", name="T4", exact=True).check()
     for name, value in typed.items():
         fields[name].fill(value)
     page.get_by_label("To serve").select_option("piper")
@@ -88,7 +88,7 @@ def test_the_memory_tab_keeps_its_choices_and_its_profile(open_page):
     for name, value in (typed | {"To serve": "piper"}).items():
         expect(page.locator("#wb-memory").get_by_label(name)).to_have_value(value)
     expect(
-        page.locator("#wb-memory").get_by_role("checkbox", name="H100", exact=True)
+        page.locator("#wb-memory").get_by_role("checkbox", name="T4", exact=True)
     ).to_be_checked()
     expect(conclusion).to_have_text(sized)
 
