@@ -50,8 +50,10 @@ def resize(page, width, height):
     page.set_viewport_size({"width": width, "height": height})
 
 
-def test_the_graphs_have_room_here_and_in_a_replay_and_each_can_fill_the_view(open_page):
+def test_the_graphs_have_room_here_and_in_a_replay_and_each_can_fill_the_view(open_page, piper):
+    piper.ask("Why?", max_tokens=1).result()  # so that the header names two models
     page = open_page(1280, 800)
+    expect(page.locator("[data-ref=modes]")).to_contain_text("SmolLM2")
     for name in GRAPHS:
         expect_size(page, name, 170 if name == "timeline" else 200, 220)
         expect(plot(page, name)).to_be_in_viewport(ratio=1)

@@ -190,7 +190,9 @@ export class MemoryTab {
     if (this.#loaded === JSON.stringify([models, basis])) return;
     this.#loaded = JSON.stringify([models, basis]);
     this.#ui.loadedTitle.replaceChildren("Loaded now", badge(basis));
-    this.#ui.modes.textContent = models.map(({ name, mode }) => `${name}: ${mode}`).join(" · ");
+    const modes = models.map(({ name, mode }) => `${name}: ${mode}`).join(" · ");
+    this.#ui.modes.textContent = modes;
+    this.#ui.modes.title = `How each loaded model runs. ${modes}`;
     this.#ui.loaded.replaceChildren(
       ...models.map(({ name, mode, loaded_bytes, max_batch }) =>
         row(name, mode, showBytes(loaded_bytes), Object.values(max_batch).join(" / ")),
