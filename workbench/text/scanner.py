@@ -166,9 +166,9 @@ class Scanner:
 
     def _read_formula(self) -> bool:
         at = self._at
-        if self._in_fence or self._in_code or self._is_in_a_path:
+        patterns = latex.FORMULAS.get(self._text[at])
+        if not patterns or self._is_in_code or self._is_in_a_path:
             return False
-        patterns = latex.FORMULAS.get(self._text[at], ())
         if not (match := next(filter(None, map(self._take, patterns)), None)):
             return False
         if self._word.strip(OPENERS):
@@ -181,13 +181,17 @@ class Scanner:
         return True
 
     @property
+    def _is_in_code(self) -> bool:
+        return self._in_fence or self._in_code
+
+    @property
     def _is_in_a_path(self) -> bool:
         is_drive = len(self._word) == 2 and self._word[1] == ":"
         return not self._formula[0] and (is_drive or "\\" in self._word or "://" in self._word)
 
     def _inline_markup(self) -> bool:
         at = self._at
-        if self._text[at] == "<" and (self._in_fence or self._in_code):
+        if self._text[at] == "<" and self._is_in_code:
             return False
         rules = markup.INLINE.get(self._text[at], markup.OTHER_INLINE)
         kind, match = next(((k, m) for k, p in rules if (m := self._take(p))), ("", None))
@@ -201,7 +205,7 @@ class Scanner:
         elif kind in ("citation", "references"):
             word_before = "" if self._is_cell_start else self._last_word
             is_cited = kind == "citation" or unsaid.is_citation(match[0], word_before)
-            if self._in_fence or self._in_code or not is_cited:
+            if self._is_in_code or not is_cited:
                 self._at, kind = at + 1, "space" if self._word[-1:] == "," else "drop"
         elif kind == "raised" and ("[" in match[0] or unsaid.marks_a_footnote(self._word)):
             kind = "citation"

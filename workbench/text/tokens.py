@@ -1,7 +1,7 @@
 """Words as typed, and the context in which a normalization rule sees them."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -17,6 +17,7 @@ _COMPATIBLE = regex.compile(r"[[\p{L}\p{M}\p{Nd}\p{Nl}℃℉％＄＋＝＆＠�
 _OTHER_DIGIT = regex.compile(r"[\d--[0-9]]", regex.V1)
 _INNER_APOSTROPHE = regex.compile(r"(?<=\w)[’ʼ´‘](?=\w)")
 _PLAIN_SIGNS = str.maketrans("−‐‑‒⁄∕", "---–//")
+_MAX_PHONE_GROUPS = 6
 
 
 class NeedMoreText(Exception):
@@ -123,3 +124,12 @@ class Context:
         if any(self.beyond(index).trail for index in range(distance)):
             return NOTHING
         return self.beyond(distance)
+
+    def phone_groups(self, is_group: Callable[[str], object]) -> list[str]:
+        """This token, and the groups of digits that follow it after a space or an area code."""
+        groups = [self.core]
+        while len(groups) < _MAX_PHONE_GROUPS and self.beyond(len(groups) - 1).trail in ("", ")"):
+            if not is_group(following := self.beyond(len(groups)).core):
+                break
+            groups.append(following)
+        return groups

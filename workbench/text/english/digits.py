@@ -18,7 +18,6 @@ _SPACED = re.compile(
     r"\+[0-9]{1,3}(?: [-0-9]+)+|0[0-9]{1,4}(?: [0-9]{2,7})+"
     r"|(?:1 )?[0-9]{3} [0-9]{3}[ -][0-9]{4}|[0-9]{4}(?: [0-9]{4}){3}"
 )
-_MAX_GROUPS = 6
 _VERSION = re.compile(r"([vV])?([0-9]+(?:\.(?:[0-9]+|x))*)(?::([0-9]+))?")
 _VERSIONED = frozenset(
     """version versions ver v release python ruby node java php go rust ubuntu debian macos ios
@@ -32,12 +31,7 @@ def read_phone(context: Context) -> SpokenForm | None:
     if has_area and re.fullmatch("[0-9]{3}[-.][0-9]{4}", rest := context.beyond().core):
         return SpokenForm(_by_digit(f"{core} {rest}"), 2)
     if not context.token.is_label and _GROUP.fullmatch(core):
-        groups = [core]
-        while len(groups) < _MAX_GROUPS and context.beyond(len(groups) - 1).trail in ("", ")"):
-            following = context.beyond(len(groups)).core
-            if not _GROUP.fullmatch(following):
-                break
-            groups.append(following)
+        groups = context.phone_groups(_GROUP.fullmatch)
         whole = " ".join(groups)
         if _SPACED.fullmatch(whole) and sum(map(str.isdecimal, whole)) >= 8:
             bracket = "(" if context.token.trail == ")" else ""

@@ -10,7 +10,7 @@ _UNSAID = regex.compile(r"^https?://(?:www\.)?|(?<=[0-9])\*$")
 _DIALLED = regex.compile(r"\+?[0-9]+(?:[-/][0-9]+){2,}|\+[0-9]{7,}|0[0-9]{2,}[-/][0-9]{3,}")
 _COUNTRY = regex.compile(r"\+[0-9]{1,3}")
 _AREA = regex.compile("0[0-9]{2,4}")
-_MAX_GROUPS = 6
+_GROUP = regex.compile("[-0-9]+")
 
 
 def read_as_typed(context: Context) -> SpokenForm:
@@ -36,13 +36,11 @@ def read(context: Context) -> SpokenForm:
 
 
 def _read_phone(context: Context, language: Language) -> SpokenForm | None:
-    groups = [context.core]
     if _COUNTRY.fullmatch(context.core) or _AREA.fullmatch(context.core):
-        while len(groups) < _MAX_GROUPS and context.beyond(len(groups) - 1).trail in ("", ")"):
-            if not regex.fullmatch("[-0-9]+", group := context.beyond(len(groups)).core):
-                break
-            groups.append(group)
-    elif not _DIALLED.fullmatch(context.core):
+        groups = context.phone_groups(_GROUP.fullmatch)
+    elif _DIALLED.fullmatch(context.core):
+        groups = [context.core]
+    else:
         return None
     numbers = regex.findall("[0-9]+", " ".join(groups))
     if len("".join(numbers)) < 7:

@@ -33,7 +33,8 @@ _CODES = frozenset(
     """AUD BRL CHF CLP CNY CRC CZK DKK DOP EUR GBP GTQ HKD HNL HUF INR JPY KRW MXN NZD PLN PYG SGD
     TTD UAH USD UYU ZAR""".split()
 )
-_ALSO_WORDS = frozenset("ARS BOB CAD COP NIO NOK PEN RON RUB SEK TRY VES".split())  # in lower case
+# In lower case these are also words.
+_CAPITALS_ONLY = frozenset("ARS BOB CAD COP NIO NOK PEN RON RUB SEK TRY VES".split())
 _AMOUNT = regex.compile(
     rf"(?:(?P<sign>[-+])?(?P<before>[^-+0-9¼-¾⅐-⅞]{{1,3}})(?(sign)(?![-+])))?"
     rf"(?:(?P<low>{FIGURE})[-–](?![-+]))?(?P<figure>{FIGURE})(?:,[-–]{{1,2}})?(?P<after>[^0-9.,].*)?"
@@ -84,7 +85,7 @@ def read(context: Context, language: Language) -> SpokenForm | None:
 
 
 def _currency(text: str, language: Language) -> str | None:
-    if text.upper() in _CODES or text in _ALSO_WORDS:
+    if text.upper() in _CODES or text in _CAPITALS_ONLY:
         return text.upper()
     return language.currency_signs.get(text)
 
@@ -132,11 +133,8 @@ def _day(figure: Figure, language: Language) -> str | None:
     """Before its month. A slash is then between two days."""
     if figure.fraction and not figure.whole:
         return ", ".join(map(language.spell, figure.fraction))
-    if figure == Figure("", "1") and language.words.has_ordinal_first:
-        said: str | None = language.spell(1, "ordinal-masculine")
-    else:
-        said = figures.say(figure, language)
-    return f"{said} de" if said and language.code in ("es", "pt") else said
+    said = language.day(1) if figure == Figure("", "1") else figures.say(figure, language)
+    return said and f"{said} {language.words.in_dates}"
 
 
 def read_dash(context: Context, language: Language) -> SpokenForm | None:
@@ -184,11 +182,10 @@ def _with_name(
             number = figures.half(noun, language)
     if number and (scale or is_millions) and language.words.of:
         number += f" {language.words.of}"
-    return number and regex.sub(r"\bde (?=[aeéo])", _of(language), pattern.replace("{}", number))
-
-
-def _of(language: Language) -> str:
-    return "d'" if language.code == "fr" else "de "
+    if not number:
+        return None
+    said = pattern.replace("{}", number)
+    return regex.sub(r"\bde (?=[aeéo])", "d'", said) if language.code == "fr" else said
 
 
 def _is_sign(written: str) -> bool:

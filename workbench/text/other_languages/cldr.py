@@ -78,6 +78,10 @@ class Language:
         ]
         return {name.lower().rstrip("."): month for form in forms for month, name in form.items()}
 
+    def day(self, number: int) -> str:
+        is_ordinal = number == 1 and self.words.has_ordinal_first
+        return self.spell(1, "ordinal-masculine") if is_ordinal else self.spell(number)
+
     def month(self, number: int) -> str:
         return str(self.locale.months["format"]["wide"][number])
 

@@ -46,8 +46,7 @@ def read_date(context: Context, language: Language) -> SpokenForm | None:
             case "d" if language.code in ("ru", "uk"):
                 return language.spell(day, "ordinal-neuter")
             case "d":
-                is_ordinal = day == 1 and language.words.has_ordinal_first
-                return language.spell(day, *["ordinal-masculine"] * is_ordinal)
+                return language.day(day)
             case "M":
                 return language.month(month)
             case "y" if len(year) == 4:
@@ -63,9 +62,8 @@ def read_date(context: Context, language: Language) -> SpokenForm | None:
 def _month_of_a_year(text: str, language: Language) -> SpokenForm | None:
     if not (match := _DAYLESS.fullmatch(text)):
         return None
-    link = "de" if language.code in ("es", "pt") else ""
     year = language.spell(int(match["y"]), "numbering-year")
-    return SpokenForm(f"{language.month(int(match['m']))} {link} {year}")
+    return SpokenForm(f"{language.month(int(match['m']))} {language.words.in_dates} {year}")
 
 
 def read_month(context: Context, language: Language) -> SpokenForm | None:
@@ -130,7 +128,7 @@ def _say_time(text: str, language: Language) -> str:
     hour, minute = (*parts, 0)[:2]
     gender = {"de": "cardinal-masculine", "es": "cardinal-feminine", "pt": "cardinal-feminine"}
     said = language.spell(hour, gender.get(language.code, "numbering"))
-    minutes = language.spell(minute, *["cardinal-feminine"] * (language.code == "fr"))
+    minutes = language.spell(minute, "cardinal-feminine" if language.code == "fr" else "numbering")
     if language.words.clock == "{h} {m}" and minute < 10:
         return f"{said} {figures.by_digit(f'{minute:02}', language)}"
     form = language.words.clock if minute else language.words.hour

@@ -46,7 +46,7 @@ def read(context: Context, language: Language) -> SpokenForm | None:
     ending = unicodedata.normalize("NFKC", match[2]) if match else ""
     if not (match and (form := _ENDINGS.get(language.code, {}).get(ending))):
         return None
-    if ending == "°" and not _counts_a_noun(context):
+    if ending == "°" and not _follows_an_italian_article(context):
         return None  # degrees
     return SpokenForm(language.spell(int(match[1].replace(".", "")), form))
 
@@ -59,7 +59,7 @@ def _form_after(word: str) -> str | None:
     return next((form for form, p in _GERMAN_FORMS.items() if regex.fullmatch(p, word)), None)
 
 
-def _counts_a_noun(context: Context) -> bool:
+def _follows_an_italian_article(context: Context) -> bool:
     return context.before().low in ("il", "al", "del", "nel", "dal", "sul", "un", "suo")
 
 

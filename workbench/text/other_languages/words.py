@@ -14,6 +14,7 @@ class Words:
     hour: str = "{h}"
     clock: str = "{h} {m}"
     after_clock: tuple[str, ...] = ()  # written after a time, and said as a part of it
+    in_dates: str = ""  # between a day and its month, and a month and its year
     has_ordinal_first: bool = False  # the first of a month
     cents: dict[str, tuple[str, str]] = field(default_factory=dict)  # "" is for any dollar or peso
     with_cents: str = ""
@@ -42,6 +43,7 @@ WORDS = {
         "coma",
         period="punto",
         plus="más",
+        in_dates="de",
         over="sobre",
         to="a",
         of="de",
@@ -90,6 +92,7 @@ WORDS = {
     "pt": Words(
         "vírgula",
         plus="mais",
+        in_dates="de",
         over="sobre",
         to="a",
         of="de",
