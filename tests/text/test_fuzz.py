@@ -22,7 +22,9 @@ from workbench.text.phonemes import phonemize
 from workbench.text.segmenter import Segmenter
 from workbench.text.segments import TextRules
 
-SPELLED = [*WORDS, "es-MX", "de_CH", "pt-PT", "fr-BE", "es-419"]
+# Each region with the espeak-ng voice that a model's voice for it would name.
+REGIONS = {"es-MX": "es-419", "de_CH": "de", "pt-PT": "pt", "fr-BE": "fr-be", "es-419": "es-419"}
+SPELLED = [*WORDS, *REGIONS]
 OTHERS = "ar bn cmn fa he ja ka ko ml mr ne pa ta te th".split()
 ENGLISH = TextRules("en", 80, (40,))
 DICTIONARY = {"nginx": "engine ex", "New York": "Noo Yawk", "東京": "7" * 300, "St.": "Saint"}
@@ -129,7 +131,7 @@ def test_a_whole_number_has_no_digit_left_in_a_spelled_language(number, language
 def test_any_text_has_phonemes_or_a_named_error(text, language, normalize):
     for segment in cut([text], TextRules(language, 300), normalize):
         try:
-            phonemes = phonemize(segment, language.lower())
+            phonemes = phonemize(segment, REGIONS.get(language, language.lower()))
         except WorkbenchError as error:
             assert "espeak-ng crashed or hung on" in str(error)  # noqa: PT017
             continue
