@@ -11,10 +11,11 @@ from workbench.defaults import TARGET_S
 from workbench.errors import WorkbenchError
 from workbench.lab.formatting import counted
 from workbench.lab.request_result import RequestResult
+from workbench.scheduler.work import CHARS_PER_S
 
 Seconds = NDArray[np.float64]
 LAB_ID_PREFIX = "workbench-lab-"  # of the requests that the lab and the page's crowd make
-_CHARS_PER_S, _USUAL_CHARS_PER_S, _LEAST_TIMED_S = 15, (10, 22), 2.0
+_USUAL_CHARS_PER_S, _LEAST_TIMED_S = (10, 22), 2.0
 
 
 class Row(NamedTuple):
@@ -83,7 +84,7 @@ def stand_in_chars(chars: int, audio_s: float, outcome: str) -> int:
     or in a script such as Chinese, that is far from the text's own length."""
     low, high = _USUAL_CHARS_PER_S
     is_timed = chars and outcome == "finished" and audio_s >= _LEAST_TIMED_S
-    return round(_CHARS_PER_S * audio_s) if is_timed and not low < chars / audio_s < high else chars
+    return round(CHARS_PER_S * audio_s) if is_timed and not low < chars / audio_s < high else chars
 
 
 def find_callers(ids: Sequence[str]) -> tuple[NDArray[np.bool_], list[str]]:
