@@ -8,10 +8,12 @@ import subprocess
 import sys
 import time
 import zlib
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 from tests.helpers import TEXT, wait_until
 from tests.history.helpers import SHORT, listen
@@ -277,6 +279,17 @@ def test_what_a_failed_write_held_is_written_by_the_next(make_toy, tmp_path, mon
     on_disk = History.open(tmp_path).result()
     assert [*on_disk.to_dataframe().outcome] == ["finished"]
     assert len(on_disk.to_dataframe("steps")) == len(engine.history().to_dataframe("steps"))
+
+
+def test_a_server_waits_for_another_that_is_creating_the_file(tmp_path):
+    path = tmp_path / FILE_NAME
+    with ThreadPoolExecutor(1) as pool:
+        with FileLock(path.with_suffix(".lock")), closing(sqlite3.connect(path)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            opening = pool.submit(Store.for_writing, path)
+            assert not wait([opening], timeout=0.3).done
+        with closing(opening.result()) as opened:
+            assert opened.connection.execute("PRAGMA journal_mode").fetchone() == ("wal",)
 
 
 def test_a_server_that_overlapped_this_one_shows_once_it_has_ended(make_toy, tmp_path):

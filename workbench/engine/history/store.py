@@ -12,6 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 import psutil
+from filelock import FileLock
 
 from workbench.engine.history.blocks import Block
 from workbench.engine.timeline import Summary, Timeline
@@ -23,6 +24,7 @@ FORMAT = 1
 FILE_NAME = "history.sqlite"
 AROUND_S = 30.0  # steps this near a request that had trouble are kept with it
 _CUT_OFF = "The server's process ended while it ran."
+_LOCK_S = 5.0  # as long as SQLite waits for its own locks
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS sessions (
@@ -84,7 +86,11 @@ class Store:
     def for_writing(cls, path: Path) -> Self:
         path.parent.mkdir(0o700, parents=True, exist_ok=True)
         path.touch(0o600)
-        with _checked(sqlite3.connect(path, check_same_thread=False), path) as connection:
+        # SQLite fails at once, and does not wait, if two connections switch to WAL together.
+        with (
+            FileLock(path.with_suffix(".lock"), _LOCK_S, mode=0o600),
+            _checked(sqlite3.connect(path, check_same_thread=False), path) as connection,
+        ):
             connection.executescript(
                 "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;"
                 "PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 128;"
