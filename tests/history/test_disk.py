@@ -284,8 +284,7 @@ def test_what_a_failed_write_held_is_written_by_the_next(make_toy, tmp_path, mon
 def test_a_server_waits_for_another_that_is_creating_the_file(tmp_path):
     path = tmp_path / FILE_NAME
     with ThreadPoolExecutor(1) as pool:
-        with FileLock(path.with_suffix(".lock")), closing(sqlite3.connect(path)) as other:
-            other.execute("BEGIN IMMEDIATE")
+        with FileLock(path.with_suffix(".lock")):
             opening = pool.submit(Store.for_writing, path)
             assert not wait([opening], timeout=0.3).done
         with closing(opening.result()) as opened:
