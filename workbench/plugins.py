@@ -14,7 +14,6 @@ from workbench.models.contract import (
     Model,
     Placement,
     Runner,
-    SpeechOptions,
     Stream,
     Usage,
     Voice,
@@ -22,6 +21,7 @@ from workbench.models.contract import (
     choose_seed,
 )
 from workbench.models.footprint import Footprint, KvShape, by_phase
+from workbench.models.options import SpeechOptions
 from workbench.scheduler.admission import Demand, fits
 from workbench.scheduler.policies import deadline, fcfs, round_robin
 from workbench.scheduler.policy import Choice, Policy, PolicyInput, RequestView

@@ -19,10 +19,11 @@ from workbench.lab.calibrate import fit_target
 from workbench.lab.prompts import PROMPTS
 from workbench.lab.targets import EngineTarget
 from workbench.models.catalog import CATALOG
-from workbench.models.contract import Placement, SpeechOptions
+from workbench.models.contract import Placement
 from workbench.models.families.piper.model import DEFAULT_VOICE
 from workbench.models.llm.runner import loadable
 from workbench.models.non_autoregressive import warm_up
+from workbench.models.options import SpeechOptions
 from workbench.scheduler.work import Phase
 from workbench.simulation.costs import StepSize, fit_cost, step_size
 from workbench.simulation.counts import (

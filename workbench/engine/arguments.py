@@ -7,7 +7,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from workbench.errors import WorkbenchError
-from workbench.models.contract import Model, SpeechOptions
+from workbench.models.contract import Model
+from workbench.models.options import SpeechOptions
 
 _MAX_ID_CHARS, _MAX_REPLICAS = 256, 64
 _MAX_STOPS, _MAX_STOP_CHARS = 16, 200

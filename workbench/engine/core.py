@@ -15,8 +15,9 @@ from workbench.engine.snapshot import Snapshot, take_snapshot
 from workbench.engine.speech import Speech
 from workbench.engine.text_queue import TextQueue
 from workbench.models.catalog import DEFAULT_MODEL
-from workbench.models.contract import SpeechOptions, Stream
+from workbench.models.contract import Stream
 from workbench.models.llm.runner import loadable
+from workbench.models.options import SpeechOptions
 from workbench.models.runtime.devices import check_dtype, choose_placement
 from workbench.models.runtime.memory import Memory, give_back_memory, read_memory
 from workbench.planning.profiles import Profile
@@ -151,6 +152,8 @@ class EngineCore:
         with self.loaded_models.pinning():
             stream = self._open(baker, voice, options)
             try:
+                if not realtime:
+                    stream.expect_no_listener()
                 queue = TextQueue(Segmenter(stream.text_rules, normalize, pronunciations))
                 if text is not None:
                     stream.expect_whole_text()

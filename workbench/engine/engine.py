@@ -26,7 +26,8 @@ from workbench.errors import FaultError, QueueFullError, WorkbenchError
 from workbench.files import as_name
 from workbench.labels import check_priority, check_tags
 from workbench.models.catalog import ModelName
-from workbench.models.contract import SpeechOptions, Voice
+from workbench.models.contract import Voice
+from workbench.models.options import SpeechOptions
 from workbench.planning.profiles import Profile, choose_profile
 from workbench.planning.settings import Settings
 from workbench.scheduler.policies import POLICIES, find_policy

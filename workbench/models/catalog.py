@@ -13,8 +13,8 @@ from typing import Any
 
 from workbench.errors import FaultError, WorkbenchError, one_line, unknown_name
 from workbench.files import as_name
-from workbench.models.contract import Model, Placement, RunnerCache, SpeechOptions
-from workbench.models.options import FamilyOption
+from workbench.models.contract import Model, Placement, RunnerCache
+from workbench.models.options import FamilyOption, SpeechOptions
 from workbench.registry import Registry
 
 _log = logging.getLogger(__name__)

@@ -11,18 +11,17 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
+from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field
 
 from workbench.audio.chunk import AudioChunk
 from workbench.cancellation import KeyedLock
 from workbench.errors import WorkbenchError
 from workbench.models.footprint import CapturedGraphs, Footprint
 from workbench.models.languages import language_code, wrong_language
-from workbench.models.options import FamilyOption, describe
+from workbench.models.options import FamilyOption, SpeechOptions, describe
 from workbench.models.own_thread import in_own_thread
 from workbench.scheduler.costs import RunnerCosts
 from workbench.scheduler.work import BatchLimits, KvPoolSpec, Phase, RunnerSpec
@@ -30,25 +29,6 @@ from workbench.sizes import MIB
 from workbench.text.segments import Segment, TextRules, primary_language
 
 MAX_SEQUENCES = 32  # in a KV pool, unless a profile says otherwise
-
-
-class SpeechOptions(BaseModel):
-    """What one request asks of a model. `None` leaves the choice to the model.
-
-    A family adds options of its own in a subclass, which it names as `Model.options_type`.
-    """
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-    language: str | None = None
-    speed: Annotated[float, Field(ge=0.25, le=4)] | None = None
-    seed: int | None = None
-    instructions: str | None = None
-    temperature: Annotated[float, Field(ge=0)] | None = None
-    top_k: Annotated[int, Field(ge=0)] | None = None
-    top_p: Annotated[float, Field(gt=0, le=1)] | None = None
-    repetition_penalty: Annotated[float, Field(gt=0)] | None = None
-    max_frames: Annotated[int, Field(ge=1)] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,6 +95,7 @@ class Stream(ABC):
     text_rules: TextRules
     has_run_on = False  # some of its text met the cap on runaway generation
     is_cut_short = False  # a limit has ended it, so the rest of its text is not wanted
+    gain = 1.0  # the engine multiplies its samples by this, to give all voices one loudness
 
     @property
     @abstractmethod
@@ -165,6 +146,9 @@ class Stream(ABC):
 
     def expect_whole_text(self) -> None:  # noqa: B027
         """Prepare for a text that is one string and not an iterator. It is called first."""
+
+    def expect_no_listener(self) -> None:  # noqa: B027
+        """Prefer the best audio to the earliest, since `realtime` is false. It is called first."""
 
     def flush(self) -> None:  # noqa: B027
         """Stop waiting for more text, since a pause or the end is next. It may be called again."""

@@ -1,7 +1,9 @@
-"""Options that one family declares for itself, as the command line and the page need them."""
+"""A request's options: those of all models, and those that one family declares for itself."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
+from pydantic import BaseModel, ConfigDict, Field
 from pydantic.fields import FieldInfo
 
 from workbench.errors import WorkbenchError
@@ -14,6 +16,25 @@ _RESERVED = frozenset(
     task_type initial_codec_chunk_frames file output subtitles dry_run dictionary json help profile
     memory voices_dir device dtype load_format backend priority tags""".split()
 )
+
+
+class SpeechOptions(BaseModel):
+    """What one request asks of a model. `None` leaves the choice to the model.
+
+    A family adds options of its own in a subclass, which it names as `Model.options_type`.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    language: str | None = None
+    speed: Annotated[float, Field(ge=0.25, le=4)] | None = None
+    seed: int | None = None
+    instructions: str | None = None
+    temperature: Annotated[float, Field(ge=0)] | None = None
+    top_k: Annotated[int, Field(ge=0)] | None = None
+    top_p: Annotated[float, Field(gt=0, le=1)] | None = None
+    repetition_penalty: Annotated[float, Field(gt=0)] | None = None
+    max_frames: Annotated[int, Field(ge=1)] | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,9 +7,10 @@ import numpy as np
 from workbench.audio.chunk import AudioChunk, Samples
 from workbench.models.autoregressive.passage import Passage, StepOutput, text_length
 from workbench.models.autoregressive.passage_stream import PassageStream
-from workbench.models.contract import Runner, SpeechOptions, Stream, Usage
+from workbench.models.contract import Runner, Stream, Usage
 from workbench.models.kernels.attention import PAGE
 from workbench.models.layers.packing import round_up
+from workbench.models.options import SpeechOptions
 from workbench.scheduler.work import Phase
 from workbench.simulation.description import ModelDescription
 from workbench.text.segments import Segment, TextRules

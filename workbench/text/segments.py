@@ -25,17 +25,29 @@ class Word:
     start: int  # in code points, from the start of the request's text
     end: int
     boundary: Boundary = Boundary.NONE
+    ipa: str = ""  # the user's own, for a model that reads phonemes; others read `spoken`
+
+
+@dataclass(frozen=True, slots=True)
+class Delivery:
+    """The voice and the speaking rate that markup asks for."""
+
+    voice: str | None = None  # None for the request's own
+    rate: float = 1.0  # multiplies the request's speed
 
 
 @dataclass(frozen=True, slots=True)
 class Segment:
     """A clause or a sentence: what a model conditions on at once.
 
-    One with no words is a pause, which the engine fills with silence. No model sees it.
+    One with no words is a pause or a change of delivery. The engine acts on it, and no model
+    sees it.
     """
 
     words: tuple[Word, ...] = ()
     pause_s: float = 0.0
+    follows_speed: bool = False  # true for a pause that the text's layout implies
+    delivery: Delivery | None = None  # of the segments after it
 
     @property
     def text(self) -> str:

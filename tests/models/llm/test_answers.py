@@ -13,7 +13,7 @@ from tests.helpers import assert_empty, run_dry, stream_of, wait_until
 from tests.models.llm import tiny
 from workbench import WorkbenchError
 from workbench.defaults import DEFAULT_LANGUAGE_MODEL
-from workbench.models.contract import Placement, SpeechOptions
+from workbench.models.contract import Placement
 from workbench.models.decoder import sampling
 from workbench.models.decoder.sampling import Sampling
 from workbench.models.kernels.noise import make_key
@@ -21,6 +21,7 @@ from workbench.models.llm.chat import ChatTemplate
 from workbench.models.llm.detokenizer import Detokenizer
 from workbench.models.llm.runner import LanguageModelRunner
 from workbench.models.loading import hub
+from workbench.models.options import SpeechOptions
 from workbench.scheduler.work import Phase
 
 

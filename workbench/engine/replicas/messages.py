@@ -8,7 +8,8 @@ from workbench.audio.chunk import AudioChunk
 from workbench.engine.request import TextStatus
 from workbench.engine.snapshot import Snapshot
 from workbench.errors import FaultError, WorkbenchError
-from workbench.models.contract import Placement, SpeechOptions
+from workbench.models.contract import Placement
+from workbench.models.options import SpeechOptions
 from workbench.scheduler.records import FinishReason, Record
 
 

@@ -23,7 +23,8 @@ from workbench.engine.totals import add_up
 from workbench.errors import FaultError, WorkbenchError
 from workbench.files import as_name
 from workbench.models.catalog import CATALOG
-from workbench.models.contract import SpeechOptions, VoiceData
+from workbench.models.contract import VoiceData
+from workbench.models.options import SpeechOptions
 from workbench.planning.profiles import Profile
 from workbench.planning.settings import Settings
 from workbench.scheduler.policies import POLICIES

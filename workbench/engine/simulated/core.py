@@ -12,10 +12,11 @@ from workbench.engine.loop import Loop
 from workbench.engine.simulated.simulator import Simulator
 from workbench.errors import WorkbenchError
 from workbench.models.catalog import calling_plugin
-from workbench.models.contract import Loadable, Placement, Runner, SpeechOptions, Stream
+from workbench.models.contract import Loadable, Placement, Runner, Stream
 from workbench.models.footprint import Footprint
 from workbench.models.llm.chat import conversation
 from workbench.models.llm.runner import check_prompt_length, loadable
+from workbench.models.options import SpeechOptions
 from workbench.models.runtime.memory import Memory
 from workbench.planning.model_plan import ModelMemoryPlan
 from workbench.planning.profiles import Profile

@@ -13,13 +13,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from workbench.errors import WorkbenchError
 from workbench.models.catalog import CATALOG
-from workbench.models.contract import Loadable, Model, Placement, SpeechOptions, Stream, VoiceData
+from workbench.models.contract import Loadable, Model, Placement, Stream, VoiceData
 from workbench.models.footprint import Footprint
 from workbench.models.languages import language_code
 from workbench.models.loading import hub
 from workbench.models.loading.configs import parse_config, peek
 from workbench.models.loading.embeddings import to_array
 from workbench.models.loading.model_files import FileList, ModelFiles
+from workbench.models.options import SpeechOptions
 from workbench.text.segments import primary_language
 
 if TYPE_CHECKING:  # it imports torch

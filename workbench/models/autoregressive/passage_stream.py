@@ -15,9 +15,10 @@ from workbench.models.autoregressive.passage import (
     frame_cap,
     text_length,
 )
-from workbench.models.contract import Runner, SpeechOptions, Stream, Usage
+from workbench.models.contract import Runner, Stream, Usage
 from workbench.models.kernels.attention import PAGE
 from workbench.models.layers.packing import round_up
+from workbench.models.options import SpeechOptions
 from workbench.text.segments import Boundary, Segment, TextRules, Word
 
 

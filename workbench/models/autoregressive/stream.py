@@ -10,7 +10,7 @@ from workbench.models.autoregressive.passage import (
     StepOutput,
 )
 from workbench.models.autoregressive.passage_stream import PassageStream
-from workbench.models.contract import SpeechOptions, choose_seed
+from workbench.models.contract import choose_seed
 from workbench.models.decoder.prompt import Prompt
 from workbench.models.decoder.runner import (
     AnyDecoderRunner,
@@ -21,6 +21,7 @@ from workbench.models.decoder.runner import (
 )
 from workbench.models.kernels.noise import make_key
 from workbench.models.layers.state_pool import Primer
+from workbench.models.options import SpeechOptions
 from workbench.text.segments import TextRules
 
 

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 from torch import Tensor
 
-from workbench.models.contract import SpeechOptions
 from workbench.models.kernels.plain import Kernels
 from workbench.models.kernels.selection import choose_kernels
+from workbench.models.options import SpeechOptions
 
 _ALL_TOKENS = 1 << 24  # more than any vocabulary, and exact in float32
 

@@ -10,7 +10,6 @@ from workbench.models.contract import (
     Loadable,
     Model,
     Placement,
-    SpeechOptions,
     Stream,
     Voice,
     VoiceData,
@@ -18,6 +17,7 @@ from workbench.models.contract import (
 )
 from workbench.models.footprint import Footprint, by_phase
 from workbench.models.function.runner import FunctionRunner, FunctionStream, frame_samples, limits
+from workbench.models.options import SpeechOptions
 from workbench.scheduler.work import BatchLimits, Phase
 from workbench.text.segments import TextRules
 

@@ -8,7 +8,7 @@ from tokenizers import Tokenizer
 
 from workbench.audio.chunk import AudioChunk
 from workbench.errors import WorkbenchError
-from workbench.models.contract import Loadable, Placement, SpeechOptions, Stream, Usage, choose_seed
+from workbench.models.contract import Loadable, Placement, Stream, Usage, choose_seed
 from workbench.models.decoder.backend import DecoderSequence
 from workbench.models.decoder.prompt import Prompt, id_rows
 from workbench.models.decoder.runner import AnyDecoderRunner, DecoderRunner, Row
@@ -29,6 +29,7 @@ from workbench.models.loading.hub import Locate
 from workbench.models.loading.hub_errors import MissingFileError
 from workbench.models.loading.model_files import FileList, ModelFiles
 from workbench.models.loading.weight_reader import WeightReader
+from workbench.models.options import SpeechOptions
 from workbench.scheduler.work import Phase
 from workbench.text.segments import Segment
 

@@ -7,8 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from workbench.audio.chunk import WordTime
-from workbench.models.contract import Runner, SpeechOptions, Stream, choose_seed
+from workbench.models.contract import Runner, Stream, choose_seed
 from workbench.models.kernels.noise import make_key
+from workbench.models.options import SpeechOptions
 from workbench.text.segments import TextRules
 
 _MIN_WORD_S = 0.025

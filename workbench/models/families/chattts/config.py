@@ -4,9 +4,9 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from workbench.models.contract import SpeechOptions
 from workbench.models.decoder.shape import DecoderConfig
 from workbench.models.loading.configs import Size
+from workbench.models.options import SpeechOptions
 
 HUB_ID = "2Noise/ChatTTS"
 CONFIG_FILE = "asset/gpt/config.json"

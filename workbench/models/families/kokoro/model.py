@@ -10,20 +10,13 @@ from typing import TYPE_CHECKING
 
 from workbench.errors import WorkbenchError, one_line
 from workbench.models.catalog import CATALOG
-from workbench.models.contract import (
-    Loadable,
-    Model,
-    Placement,
-    SpeechOptions,
-    Stream,
-    Voice,
-    VoiceData,
-)
+from workbench.models.contract import Loadable, Model, Placement, Stream, Voice, VoiceData
 from workbench.models.families.kokoro import voices
 from workbench.models.footprint import Footprint
 from workbench.models.languages import language_code
 from workbench.models.loading import hub
 from workbench.models.loading.model_files import FileList, ModelFiles
+from workbench.models.options import SpeechOptions
 from workbench.models.own_thread import in_own_thread
 from workbench.text.segments import primary_language
 

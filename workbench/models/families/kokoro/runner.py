@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from workbench.audio.chunk import AudioChunk, WordTime, time_word
-from workbench.models.contract import Placement, Runner, SpeechOptions
+from workbench.models.contract import Placement, Runner
 from workbench.models.families.kokoro.decoder import FrameLayout, LatentDecoder, Prosody
 from workbench.models.families.kokoro.encoder import TextEncoder
 from workbench.models.families.kokoro.footprint import MAX_SEGMENT_CHARS, limits
@@ -38,6 +38,7 @@ from workbench.models.layers.staging import Staging
 from workbench.models.layers.windows import FRAME_MULTIPLE, Window
 from workbench.models.loading.onnx_file import loading
 from workbench.models.non_autoregressive.stream import SegmentStream
+from workbench.models.options import SpeechOptions
 from workbench.models.runtime.devices import check_finite, inference, to_samples
 from workbench.models.runtime.transfers import Array, Download
 from workbench.scheduler.work import Phase

@@ -5,7 +5,6 @@ import numpy as np
 from workbench.models.autoregressive.passage import MAX_WORD_CHARS, Passage, StepOutput
 from workbench.models.autoregressive.runner import AutoregressiveRunner
 from workbench.models.autoregressive.stream import AutoregressiveStream
-from workbench.models.contract import SpeechOptions
 from workbench.models.decoder.prompt import Prompt
 from workbench.models.decoder.runner import AnyDecoderRunner, Row
 from workbench.models.decoder.sampling import (
@@ -26,6 +25,7 @@ from workbench.models.loading.checkpoint import Checkpoint, open_checkpoint
 from workbench.models.loading.hub import Locate
 from workbench.models.loading.tokenizer import qwen_encoder
 from workbench.models.loading.weight_reader import WeightReader
+from workbench.models.options import SpeechOptions
 from workbench.models.runtime.transfers import Array
 from workbench.text.segments import TextRules
 

@@ -9,15 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from workbench.errors import WorkbenchError, unknown_name
-from workbench.models.contract import (
-    Loadable,
-    Model,
-    Placement,
-    SpeechOptions,
-    Stream,
-    Voice,
-    VoiceData,
-)
+from workbench.models.contract import Loadable, Model, Placement, Stream, Voice, VoiceData
 from workbench.models.families.piper import voices
 from workbench.models.families.piper.config import VoiceConfig, read_config
 from workbench.models.families.piper.footprint import estimate
@@ -25,6 +17,7 @@ from workbench.models.footprint import Footprint
 from workbench.models.languages import language_code, wrong_language
 from workbench.models.loading import hub
 from workbench.models.loading.embeddings import to_array
+from workbench.models.options import SpeechOptions
 from workbench.text.segments import primary_language
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from workbench.audio.chunk import AudioChunk, WordTime, time_word
 from workbench.errors import WorkbenchError
-from workbench.models.contract import Placement, Runner, SpeechOptions
+from workbench.models.contract import Placement, Runner
 from workbench.models.families.piper.config import VoiceConfig
 from workbench.models.families.piper.durations import DurationPredictor
 from workbench.models.families.piper.encoder import TextEncoder
@@ -25,6 +25,7 @@ from workbench.models.layers.windows import FRAME_MULTIPLE, Window
 from workbench.models.loading.onnx_file import loading
 from workbench.models.non_autoregressive.stream import SegmentStream
 from workbench.models.non_autoregressive.warm_up import Shapes, warm_up
+from workbench.models.options import SpeechOptions
 from workbench.models.runtime.devices import check_finite, inference, to_samples
 from workbench.models.runtime.transfers import Array, Download, upload
 from workbench.scheduler.work import Phase

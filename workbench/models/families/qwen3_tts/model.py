@@ -10,7 +10,7 @@ import torch
 from workbench.audio.clips import Clip
 from workbench.errors import WorkbenchError
 from workbench.models.autoregressive.model import SAMPLING, AutoregressiveModel, Signature
-from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, VoiceData
+from workbench.models.contract import Placement, Stream, Voice, VoiceData
 from workbench.models.families.qwen3_tts.config import (
     LANGUAGES,
     QwenConfig,
@@ -23,6 +23,7 @@ from workbench.models.families.qwen3_tts.prompt import ClipReference, PromptPref
 from workbench.models.families.qwen3_tts.runner import QwenRunner, QwenStream
 from workbench.models.families.qwen3_tts.speaker import CLIP_RATE
 from workbench.models.loading.model_files import FileList
+from workbench.models.options import SpeechOptions
 from workbench.models.own_thread import in_own_thread
 from workbench.models.runtime.devices import check_finite, inference
 

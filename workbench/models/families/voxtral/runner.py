@@ -6,7 +6,6 @@ from torch import Tensor
 from workbench.models.autoregressive.passage import Passage, StepOutput
 from workbench.models.autoregressive.runner import AutoregressiveRunner
 from workbench.models.autoregressive.stream import AutoregressiveStream
-from workbench.models.contract import SpeechOptions
 from workbench.models.decoder.prompt import NO_ID, Prompt, id_rows
 from workbench.models.decoder.runner import AnyDecoderRunner, Row
 from workbench.models.families.voxtral.codec import Codec
@@ -24,6 +23,7 @@ from workbench.models.families.voxtral.tokenizer import MARKER_ROWS, TextTokeniz
 from workbench.models.loading.checkpoint import Checkpoint, DummyCheckpoint
 from workbench.models.loading.hub import Locate
 from workbench.models.loading.weight_reader import WeightReader
+from workbench.models.options import SpeechOptions
 from workbench.models.runtime.transfers import Array
 from workbench.text.segments import TextRules
 

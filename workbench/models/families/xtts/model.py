@@ -12,7 +12,7 @@ import torch
 from workbench.audio.clips import Clip
 from workbench.errors import WorkbenchError
 from workbench.models.autoregressive.model import SAMPLING, AutoregressiveModel, Signature
-from workbench.models.contract import Placement, SpeechOptions, Stream, Voice, VoiceData
+from workbench.models.contract import Placement, Stream, Voice, VoiceData
 from workbench.models.families.xtts.cleaning import Cleaner
 from workbench.models.families.xtts.config import (
     CLIP_RATE,
@@ -32,6 +32,7 @@ from workbench.models.families.xtts.weights import read_speakers
 from workbench.models.loading.embeddings import to_array
 from workbench.models.loading.hub_errors import MissingFileError
 from workbench.models.loading.model_files import FileList
+from workbench.models.options import SpeechOptions
 from workbench.models.own_thread import in_own_thread
 from workbench.models.runtime.devices import check_finite, inference
 from workbench.text.segments import primary_language

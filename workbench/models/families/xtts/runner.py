@@ -11,7 +11,6 @@ from workbench.audio.chunk import Samples
 from workbench.models.autoregressive.passage import Passage, StepOutput
 from workbench.models.autoregressive.runner import AutoregressiveRunner
 from workbench.models.autoregressive.stream import AutoregressiveStream
-from workbench.models.contract import SpeechOptions
 from workbench.models.decoder.prompt import NO_ID, Prompt, id_rows
 from workbench.models.decoder.runner import AnyDecoderRunner, Row
 from workbench.models.decoder.sampling import (
@@ -45,6 +44,7 @@ from workbench.models.loading.checkpoint import Checkpoint
 from workbench.models.loading.hub import Locate
 from workbench.models.loading.weight_reader import WeightReader
 from workbench.models.non_autoregressive.warm_up import Shapes, warm_up
+from workbench.models.options import SpeechOptions
 from workbench.models.runtime.devices import to_samples
 from workbench.models.runtime.transfers import Array
 from workbench.scheduler.work import Phase
