@@ -29,6 +29,8 @@ _LONE_A = re.compile(r"(?<![\w'-])A(?![\w'-])")
 class Phonemes:
     symbols: str  # IPA in decomposed form, with spaces and the marks , . ; : ! ?
     spans: Sequence[range]  # one for each word of the segment
+    # The words, by index, whose sounds a rule or the user chose. No lexicon should replace them.
+    fixed: frozenset[int] = frozenset()
 
 
 def phonemize(segment: Segment, voice: str, tied: bool = False) -> Phonemes:
@@ -43,7 +45,8 @@ def phonemize(segment: Segment, voice: str, tied: bool = False) -> Phonemes:
         places = _align(list(islice(alone, len(words))), ipa)
         spans += [range(len(symbols) + start, len(symbols) + end) for start, end in places]
         symbols += ipa + ending
-    return Phonemes(symbols, spans)
+    named = (at for at, word in enumerate(segment.words) if _name_letters(word) != word.spoken)
+    return Phonemes(symbols, spans, frozenset(named if voice.startswith("en") else ()))
 
 
 def _clauses(segment: Segment, is_english: bool) -> Iterator[tuple[list[str], str]]:
