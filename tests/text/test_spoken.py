@@ -134,3 +134,21 @@ def test_the_letter_a_is_not_the_article_and_an_abbreviation_ends_no_clause():
     assert "ˈeɪ ˈɛm" in symbols("Come at 6 a.m. or later.")
     assert symbols("A dog.").startswith("ɐ ")
     assert "." not in symbols("Dr. Li came", normalize=False)
+
+
+@pytest.mark.parametrize("normalize", [True, False])
+@pytest.mark.parametrize(
+    "code",
+    [
+        "```python\nx = 1\n```",
+        '  ~~~ sh title="a b"\r\n  ls\r\n  ~~~',
+        "````\n```\ninner\n```\n````",
+        "```\n```",
+        '<pre class="a"><code>x\n\ny</code></PRE>',
+    ],
+)
+def test_code_blocks_can_be_skipped(code, normalize, caplog):
+    text = f"Run this\n{code}\nand wait."
+    for source in (text, iter(text)):
+        assert spoken(source, normalize=normalize, skip_code=True) == ["Run this", "and wait."]
+    assert set(caplog.messages) == {"Skipped a code block."}

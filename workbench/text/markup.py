@@ -43,7 +43,9 @@ def _rules(*pairs: tuple[str, str]) -> Rules:
     return [(kind, regex.compile(pattern, regex.V1)) for kind, pattern in pairs]
 
 
-IN_FENCE = _rules(("fence", rf"(?:`{{3,9}}|~{{3,9}}) ?[\w+#.-]{{0,40}} {{0,9}}{_AT_LINE_END}"))
+FENCE = regex.compile(rf"(`{{3,9}}|~{{3,9}})[^`~{LINE_ENDS}]{{0,200}}{_AT_LINE_END}")
+PRE = regex.compile(rf"<(?i:(pre))(?:{_ATTRIBUTES})?\s{{0,40}}>")
+IN_FENCE: Rules = [("fence", FENCE)]
 LINE_STARTS = IN_FENCE + _rules(
     ("rule", rf"[-=*_|:+][-=*_|:+ \t]{{2,400}}{_AT_LINE_END}"),
     ("heading", rf"#{{1,6}} {_LABEL}"),
@@ -126,6 +128,10 @@ def tag_effect(tag: regex.Match[str]) -> str:
 
 def closer_of(opener: regex.Match[str]) -> regex.Pattern[str]:
     return regex.compile("-->" if opener[0] == "<!--" else f"(?i)</{opener[1]} ?>")
+
+
+def closer_of_fence(marks: str) -> regex.Pattern[str]:
+    return regex.compile(rf"{NEWLINE}[ \t>]{{0,40}}{marks}{marks[0]}{{0,9}} {{0,9}}{_AT_LINE_END}")
 
 
 def plain_form(match: regex.Match[str]) -> str:

@@ -13,6 +13,7 @@ from workbench.text.segments import Boundary, Word, primary_language
 from workbench.text.tokens import (
     CLAUSE_MARKS,
     CLOSING_QUOTES,
+    SAYABLE,
     SENTENCE_MARKS,
     Break,
     Context,
@@ -21,23 +22,26 @@ from workbench.text.tokens import (
     Token,
 )
 
-_SAYABLE = regex.compile(r"[\p{L}\p{N}\p{Sc}%&+=@°§×÷]")
 _GLUED_QUOTE = regex.compile(r"""(?<=[=:(,])["'“‘]""")
 _DASH = regex.compile("(?:^|-)-$")
 
 
 class Normalizer:
     def __init__(self, language: str, spells_out: bool, dictionary: Dictionary) -> None:
-        self._language, self._dictionary = language, dictionary
+        self._dictionary = dictionary
+        self.set_language(language, spells_out)
+        self._past: deque[Token] = deque(maxlen=3)
+        self._coming: deque[Token | Break] = deque()
+        self._awaited = ""  # the marks that would close the open quotations
+        self._has_asked = False  # the latest word ended a question
+
+    def set_language(self, language: str, spells_out: bool) -> None:
+        self._language = language
         self._read: Callable[[Context], SpokenForm] = other_languages.read_as_typed
         if spells_out:
             self._read = (
                 english.read if primary_language(language) == "en" else other_languages.read
             )
-        self._past: deque[Token] = deque(maxlen=3)
-        self._coming: deque[Token | Break] = deque()
-        self._awaited = ""  # the marks that would close the open quotations
-        self._has_asked = False  # the latest word ended a question
 
     def feed(self, items: list[Token | Break]) -> list[Word | Break]:
         """The words that are settled. One that is only punctuation belongs to the word before."""
@@ -47,8 +51,9 @@ class Normalizer:
             while self._coming:
                 if isinstance(item := self._coming[0], Break):
                     self._coming.popleft()
-                    self._past.clear()
-                    if not item.pause_s:  # a single quote may have been an apostrophe, as in 'em
+                    if item.block or item.pause_s:
+                        self._past.clear()
+                    if item.block:  # a single quote may have been an apostrophe, as in 'em
                         self._awaited = self._awaited.lstrip("'’")
                     done.append(item)
                 else:
@@ -85,9 +90,9 @@ class Normalizer:
             self._past.clear()
         else:
             self._past += tokens
-        spoken = lead + spoken if _SAYABLE.search(spoken) else ""
+        spoken = lead + spoken if SAYABLE.search(spoken) else ""
         typed = " ".join(token.typed for token in tokens)
-        return Word(spoken + trail, typed, first.start, last.end, boundary)
+        return Word(spoken + trail, typed, first.start, last.end, boundary, form.ipa)
 
     def _follow_quotes(self, lead: str, core: str, trail: str) -> None:
         openers = lead + "".join(_GLUED_QUOTE.findall(core))
@@ -96,7 +101,7 @@ class Normalizer:
 
 
 def is_sayable(word: Word) -> bool:
-    return bool(_SAYABLE.search(word.spoken))
+    return bool(SAYABLE.search(word.spoken))
 
 
 def _boundary_of(trail: str) -> Boundary:

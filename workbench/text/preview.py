@@ -17,13 +17,15 @@ def spoken(
     language: str = "en",
     normalize: bool = True,
     pronunciations: Mapping[str, str] | None = None,
+    skip_code: bool = False,
 ) -> list[str]:
     """Return the sentences that `text` will be spoken as. One over 300 characters comes in parts.
 
     The arguments are as for `Engine.speak`. Raises `WorkbenchError` for an empty or overlong text,
     an unknown language, a script that the language does not use, or a bad pronunciation.
     """
-    return [s.text for s in preview(text, language, normalize, pronunciations) if s.words]
+    segments = preview(text, language, normalize, pronunciations, skip_code)
+    return [segment.text for segment in segments if segment.words]
 
 
 def preview(
@@ -31,9 +33,17 @@ def preview(
     language: str,
     normalize: bool,
     pronunciations: Mapping[str, str] | None,
+    skip_code: bool = False,
 ) -> Iterator[Segment]:
     _check_language(language)
-    segmenter = Segmenter(TextRules(language, _MAX_CHARS), normalize, pronunciations)
+    rules = TextRules(language, _MAX_CHARS)
+    segmenter = Segmenter(rules, normalize, pronunciations, skip_code)
+
+    def feed(piece: str, last: bool = False) -> Iterator[Segment]:
+        yield from segmenter.feed(piece, last=last)
+        while segmenter.is_waiting:
+            yield from segmenter.resume(rules)
+
     num_chars, has_text = 0, False
     is_streamed = isinstance(text, Iterable) and not isinstance(text, str | bytes)
     for piece in text if is_streamed else [text]:
@@ -42,10 +52,10 @@ def preview(
         check_length(num_chars := num_chars + len(piece))
         has_text = has_text or not is_blank(piece)
         for start in range(0, len(piece), _SLICE_CHARS):
-            yield from segmenter.feed(piece[start : start + _SLICE_CHARS])
+            yield from feed(piece[start : start + _SLICE_CHARS])
     if not has_text:
         raise empty_text()
-    yield from segmenter.feed("", last=True)
+    yield from feed("", last=True)
 
 
 def _check_language(language: object) -> None:

@@ -15,7 +15,8 @@ import regex
 
 from workbench.text import latex, markup, unsaid
 from workbench.text.list_labels import LETTERED, RomanLabels
-from workbench.text.tokens import OPENERS, Break, NeedMoreText, Token, make_token
+from workbench.text.segments import Delivery
+from workbench.text.tokens import OPENERS, SAYABLE, Block, Break, NeedMoreText, Token, make_token
 
 MAX_WORD_CHARS = 100
 MAX_PAUSE_S = 30.0
@@ -30,6 +31,7 @@ _PAUSE = regex.compile(
     r"\[ ?pause(?:[ :=]{1,3}(\d{0,9}\.?\d{1,9}) ?(ms|s|secs?|seconds?)?)? ?\]", regex.I
 )
 _BAD_PAUSE = regex.compile(r"\[(?= ?pause[ :=]{0,3}[-+]?\d)", regex.I)
+_VOICE = regex.compile(r"\[ ?voice(?: ?[:=]([^\[\]\p{Cc}\p{Cs}]{0,200}))? ?\](?=[^(])", regex.I)
 _GLUED_LETTER = regex.compile(r"[,;]\p{L}")
 _GLUED_DASH = regex.compile(r"(?:—|…|--|\.\.\.)(?=[\p{L}\p{N}\"“])")
 _MINOR_WORDS = frozenset("a an and at by for in of on or the to with".split())
@@ -39,17 +41,18 @@ class Scanner:
     def __init__(
         self,
         reads_markup: bool,
-        say_formula: Callable[[latex.Group], str],
+        skips_code: bool,
         warn: Callable[[str], None],
     ) -> None:
-        self._reads_markup, self._say_formula, self._warn = reads_markup, say_formula, warn
+        self._reads_markup, self._skips_code, self._warn = reads_markup, skips_code, warn
         self._text, self._at = "\n", 1  # one character is kept behind, for patterns to look at
         self._offset = -1  # of `_text`, in the whole text
         self._is_last = False
         self._found: list[Token | Break] = []
 
         self._word, self._word_start, self._word_end = "", 0, 0
-        self._formula = ("", "")  # the one in this word, as it was typed and as it is said
+        self._formula = ("", "")  # the one in this word, with its marks and without them
+        self._delivery = self._latest_delivery = Delivery()  # as asked for, and as last given out
         self._is_cell_start = False
         self._last_word = ""  # since the last break
         self._title_words = 0  # in this block so far; too many if it does not look like a title
@@ -75,6 +78,16 @@ class Scanner:
         found, self._found = self._found, []
         return found
 
+    def flush(self) -> list[Token | Break]:
+        """Settle the text so far, as if it ended here. A block that is skipped stays open."""
+        text = self._text
+        self._text, self._is_last = text + "\n", True
+        while self._at < len(text) and not self._hidden_until:
+            self._step()
+        self._text, self._at = text, min(self._at, len(text))
+        self._end_word()
+        return [*self.feed("", last=False), Break()]
+
     def _take(self, pattern: regex.Pattern[str]) -> regex.Match[str] | None:
         end = self._at + markup.MAX_MARKUP_CHARS
         may_go_on = not self._is_last and len(self._text) <= end
@@ -97,6 +110,8 @@ class Scanner:
             self._end_word()
             self._may_break = False
             self._at = spaces.end()
+        elif text[at - 1 : at + 1] == "\r\n":
+            self._at += 1
         elif _NEWLINE.match(text, at):
             self._end_line()
         elif self._line == "start" and not _INVISIBLE.match(text, at):
@@ -108,6 +123,12 @@ class Scanner:
             self._pause(*pause.groups())
         elif text[at] == "[" and self._take(_BAD_PAUSE):
             self._warn("A pause was read aloud. Write it as [pause 500ms] or [pause 1.5s].")
+        elif text[at] == "[" and not self._is_in_code and (voice := self._take(_VOICE)):
+            self._end_word()
+            name = (voice[1] or "").strip()
+            self._delivery = Delivery(None if name.lower() in ("", "default") else name)
+        elif self._skips_code and not self._is_in_code and (pre := self._take(markup.PRE)):
+            self._skip_code(markup.closer_of(pre))
         elif not (self._reads_markup and (self._read_formula() or self._inline_markup())):
             self._punctuation()
 
@@ -116,6 +137,9 @@ class Scanner:
         is_opening = self._reads_markup and self._offset + self._at <= 1  # after a byte order mark
         if is_opening and self._take(unsaid.FRONT_MATTER_BLOCK):
             self._warn(unsaid.FRONT_MATTER)
+            return
+        if self._skips_code and (fence := self._take(markup.FENCE)):
+            self._skip_code(markup.closer_of_fence(fence[1]))
             return
         if self._reads_markup and not self._text[self._at].isalpha():
             rules = markup.IN_FENCE if self._in_fence else markup.LINE_STARTS
@@ -142,6 +166,11 @@ class Scanner:
         else:
             self._line = "whole" if kind or self._in_fence else "plain"
 
+    def _skip_code(self, closer: regex.Pattern[str]) -> None:
+        self._warn(unsaid.CODE)
+        self._break()
+        self._hidden_until = closer
+
     def _roman_label(self) -> Token | None:
         """A list's Roman numeral, as a token in digits, which every language can read."""
         at = self._at
@@ -158,7 +187,7 @@ class Scanner:
         self._end_word()
         if self._line in ("start", "whole"):
             self._break()
-        self._take(_NEWLINE)
+        self._at += 1
         last = self._last_word
         is_title = self._title_words <= _MAX_TITLE_WORDS and last[-1:].isalnum()
         self._may_break = self._line == "item" or (is_title and last not in _MINOR_WORDS)
@@ -173,8 +202,7 @@ class Scanner:
             return False
         if self._word.strip(OPENERS):
             self._end_word()
-        source, ending = latex.split_ending(match["said"])
-        self._formula = " ".join(match[0].split()), self._say_formula(latex.parse(source)) + ending
+        self._formula = " ".join(match[0].split()), match["said"]
         self._add(self._formula[0], at)
         if match[0].startswith(("$$", "\\[")) and self._text[at - 1] in "\r\n":
             self._line = "whole"
@@ -285,7 +313,7 @@ class Scanner:
         if seconds > MAX_PAUSE_S:
             self._warn(f"A pause was cut to the longest that is allowed, {MAX_PAUSE_S:.0f} s.")
         self._end_word()
-        self._found.append(Break(min(seconds, MAX_PAUSE_S)))
+        self._found.append(Break(pause_s=min(seconds, MAX_PAUSE_S)))
 
     def _add(self, text: str, at: int) -> None:
         """Add to the current word. `text` stands for the source from `at` to the position."""
@@ -304,12 +332,14 @@ class Scanner:
 
     def _end_word(self) -> None:
         if self._word:
-            said = self._word.replace(*self._formula, 1)
-            token = make_token(said, self._word_start, self._word_end)
-            self._emit(replace(token, typed=self._word) if self._formula[0] else token)
+            token = make_token(self._word, self._word_start, self._word_end)
+            self._emit(replace(token, formula=self._formula) if self._formula[0] else token)
             self._word, self._formula = "", ("", "")
 
     def _emit(self, token: Token) -> None:
+        if self._delivery != self._latest_delivery and SAYABLE.search(token.core):
+            self._latest_delivery = self._delivery
+            self._found.append(Break(delivery=self._delivery))
         self._found.append(token)
         self._last_word, self._is_cell_start = token.typed, False
         is_prose = token.core[:1].islower() and token.core not in _MINOR_WORDS
@@ -318,6 +348,6 @@ class Scanner:
     def _break(self) -> None:
         self._end_word()
         if self._last_word:
-            self._found.append(Break())
+            self._found.append(Break(Block.PARAGRAPH))
         self._last_word, self._title_words, self._in_quote = "", 0, False
         self._in_emphasis = False

@@ -2,6 +2,7 @@
 
 import logging
 import textwrap
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import accumulate
@@ -9,14 +10,14 @@ from itertools import accumulate
 import regex
 
 from workbench.errors import WorkbenchError
+from workbench.text import latex
 from workbench.text.dictionary import Dictionary
 from workbench.text.english.formulas import say_formula
-from workbench.text.latex import in_signs
 from workbench.text.normalizer import Normalizer, is_sayable
 from workbench.text.scanner import Scanner
 from workbench.text.script_filter import ScriptFilter
 from workbench.text.segments import Boundary, Segment, TextRules, Word, primary_language
-from workbench.text.tokens import Break, Token
+from workbench.text.tokens import Break, Token, make_token
 
 MAX_TEXT_CHARS = 2_000_000
 _FIRST_CLAUSE_CHARS = 12  # a shorter first clause would end before the next is ready
@@ -45,15 +46,25 @@ def empty_text() -> WorkbenchError:
 
 
 class Segmenter:
+    """After a segment with a `delivery` it gives no more until `resume`, since the new voice may
+    have other rules. Text that comes meanwhile is kept.
+    """
+
     def __init__(
-        self, rules: TextRules, normalize: bool = True, pronunciations: object = None
+        self,
+        rules: TextRules,
+        normalize: bool = True,
+        pronunciations: object = None,
+        skip_code: bool = False,
     ) -> None:
-        self._rules = rules
+        self._rules, self._normalize = rules, normalize
+        self.is_waiting = False  # for `resume`
         self.warnings: list[str] = []  # each kind once
         self._dictionary = Dictionary({} if pronunciations is None else pronunciations)
-        is_english = primary_language(rules.language) == "en"
-        self._scanner = Scanner(normalize, say_formula if is_english else in_signs, self._warn)
-        self._script_filter = ScriptFilter(rules.language, rules.also_reads, self._warn)
+        self._scanner = Scanner(normalize, skip_code, self._warn)
+        self._scanned: deque[Token | Break] = deque()
+        self._is_ending = False  # the end of the text is in `_scanned`
+        self._script_filters: dict[tuple[str, ...], ScriptFilter] = {}  # by the languages read
         self._normalizer = Normalizer(
             rules.language, normalize and rules.spells_out, self._dictionary
         )
@@ -65,23 +76,54 @@ class Segmenter:
         self._is_after_block = False
 
     def feed(self, text: str, *, last: bool = False) -> list[Segment]:
-        items = [self._readable(item) for item in self._scanner.feed(text, last)]
-        if last:
-            self._script_filter.finish()
+        self._scanned += self._scanner.feed(text, last)
+        self._is_ending = self._is_ending or last
+        return self._read()
+
+    def flush(self) -> list[Segment]:
+        """Settle and give out all of the text so far. More may follow, in the same sentence."""
+        self._scanned += self._scanner.flush()
+        return self._read()
+
+    def resume(self, rules: TextRules) -> list[Segment]:
+        """Go on after a change of delivery, with the rules of the voice that now speaks."""
+        self._rules, self.is_waiting = rules, False
+        self._normalizer.set_language(rules.language, self._normalize and rules.spells_out)
+        return self._read()
+
+    def _read(self) -> list[Segment]:
+        items, delivery = [], None
+        while self._scanned and not self.is_waiting:
+            items.append(item := self._readable(self._scanned.popleft()))
+            if isinstance(item, Break) and item.delivery:
+                delivery, self.is_waiting = item.delivery, True
+        if last := self._is_ending and not self.is_waiting:
+            for script_filter in self._script_filters.values():
+                script_filter.finish()
         add = self._add_by_word if self._rules.by_word else self._add
         segments = [segment for item in self._normalizer.feed(items) for segment in add(item)]
         self._has_sound = self._has_sound or bool(segments)
         if segments or last:
-            self._script_filter.report()
+            for script_filter in self._script_filters.values():
+                script_filter.report()
+        if delivery:
+            self._latest = None
+            segments.append(Segment(delivery=delivery))
         if last and not self._has_sound:
             self._warn("The text has no words, only punctuation, markup or emoji. It is silent.")
             segments.append(Segment(pause_s=_SILENCE_S))
         return segments
 
     def _readable(self, item: Token | Break) -> Token | Break:
-        if isinstance(item, Break) or self._dictionary.covers(item):
+        if isinstance(item, Break):
             return item
-        return self._script_filter.clean(item)
+        language, others = self._rules.language, self._rules.also_reads
+        token = _with_formula_said(item, language)
+        if self._dictionary.covers(token):
+            return token
+        if (key := (language, *others)) not in self._script_filters:
+            self._script_filters[key] = ScriptFilter(language, others, self._warn)
+        return self._script_filters[key].clean(token)
 
     def _warn(self, message: str) -> None:
         if message not in self.warnings:
@@ -91,7 +133,7 @@ class Segmenter:
     def _add(self, item: Word | Break) -> Iterator[Segment]:
         if isinstance(item, Break):
             if self._words:
-                if not item.pause_s:
+                if item.block:
                     self._words[-1] = replace(self._words[-1], boundary=Boundary.SENTENCE)
                 yield self._cut(len(self._words))
             if item.pause_s:
@@ -116,7 +158,7 @@ class Segmenter:
     def _add_by_word(self, item: Word | Break) -> Iterator[Segment]:
         latest = self._latest
         if isinstance(item, Break):
-            self._is_after_block = not item.pause_s
+            self._is_after_block = self._is_after_block or bool(item.block)
             if item.pause_s:
                 self._latest = None
                 yield Segment(pause_s=item.pause_s)
@@ -160,6 +202,16 @@ class Segmenter:
 
     def _recount_chars(self) -> None:
         self._chars = sum(len(word.spoken) + 1 for word in self._words) - 1
+
+
+def _with_formula_said(token: Token, language: str) -> Token:
+    if not token.formula:
+        return token
+    typed, inside = token.formula
+    source, ending = latex.split_ending(inside)
+    say = say_formula if primary_language(language) == "en" else latex.in_signs
+    said = token.typed.replace(typed, say(latex.parse(source)) + ending, 1)
+    return replace(make_token(said, token.start, token.end), typed=token.typed)
 
 
 def _english_boundary(last: Word, following: Word) -> int:

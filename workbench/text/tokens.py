@@ -3,15 +3,20 @@
 import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import cache
 
 import regex
+
+from workbench.text.segments import Delivery
 
 CLAUSE_MARKS = ",;:—–，、；：،؛"
 SENTENCE_MARKS = ".!?…。！？．｡।॥۔؟։።"
 OPENERS = "\"'“‘„«‹({¿¡「『（《"
 CLOSERS = "\"'”’“»›)}」』）》"
 CLOSING_QUOTES = str.maketrans("“‘", "”’")
+
+SAYABLE = regex.compile(r"[\p{L}\p{N}\p{Sc}%&+=@°§×÷]")
 
 _COMPATIBLE = regex.compile(r"[[\p{L}\p{M}\p{Nd}\p{Nl}℃℉％＄＋＝＆＠／Ⓐ-ⓩ㎀-㏟]--[ºª]]+", regex.V1)
 _OTHER_DIGIT = regex.compile(r"[\d--[0-9]]", regex.V1)
@@ -36,6 +41,7 @@ class Token:
     core: str  # in one Unicode form
     trail: str  # punctuation, closing quotes and brackets
     is_label: bool = False  # the number of a list item
+    formula: tuple[str, str] | None = None  # one in `typed`: with its marks, and without them
 
     @property
     def low(self) -> str:
@@ -46,11 +52,20 @@ class Token:
         return self.core[:1].isupper()
 
 
+class Block(IntEnum):
+    """The unit of layout that a break ends. Each but `NONE` also ends a sentence."""
+
+    NONE = 0
+    PARAGRAPH = 1
+
+
 @dataclass(frozen=True, slots=True)
 class Break:
-    """The end of a paragraph, a heading or an item; or a pause."""
+    """A place that no reading looks past, and where a segment ends."""
 
-    pause_s: float = 0.0
+    block: Block = Block.NONE
+    pause_s: float | None = None  # one that the text asks for
+    delivery: Delivery | None = None  # of the tokens after it
 
 
 NOTHING = Token("", 0, 0, "", "", "")
@@ -79,6 +94,7 @@ class SpokenForm:
     count: int = 1  # how many tokens it replaces
     takes_period: bool = False  # the period after it is an abbreviation's, and ends nothing
     takes_mark: str = ""  # a quote or bracket beside it that is part of it, as in '80s or 5'11"
+    ipa: str = ""  # the user's own
 
 
 class Context:

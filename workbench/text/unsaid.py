@@ -5,10 +5,11 @@ import regex
 from workbench.text.tokens import CLOSERS
 
 CITATION = "Skipped citation or footnote marks."
+CODE = "Skipped a code block."
 FRONT_MATTER = "Skipped the front matter."
 HIDDEN = "Skipped an HTML comment, script or style."
 MODELS_BLOCK = "Skipped a language model's reasoning or tool block."
-NOT_CLOSED = "A comment, script, style, reasoning or tool block is not closed, and hid the rest."
+NOT_CLOSED = "A block that is skipped, such as a comment, is not closed, and hid the rest."
 
 MODELS_TAGS = """think thinking thought reasoning scratchpad tool_call tool_calls tool_use
     tool_response tool_result function_call function_calls function_results""".split()
