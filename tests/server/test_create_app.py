@@ -164,7 +164,7 @@ def test_the_schema_describes_requests_responses_and_errors(piper):
     assert speech["responses"].keys() == {"200", "4XX", "5XX"}
     assert {"audio/mpeg", "text/event-stream"} < speech["responses"]["200"]["content"].keys()
     assert speech["security"] == [{"HTTPBearer": []}]
-    assert set(models["SpeechRequest"]["required"]) == {"model", "voice", "input"}
+    assert set(models["SpeechRequest"]["required"]) == {"input"}
     assert models["SpeechRequest"]["properties"]["speed"]["maximum"] == 4
     assert models["SpeechRequest"]["properties"]["refine"]["type"] == "boolean"
     assert models["ErrorDetail"]["properties"].keys() == {"message", "type", "param", "code"}

@@ -148,11 +148,11 @@ def test_models_and_voices_are_listed(client, address):
         ({"seed": True}, 400, "seed", "integer"),
         ({"response_format": "ogg"}, 400, "response_format", "'opus'"),
         ({"stream_format": "json"}, 400, "stream_format", "'sse'"),
-        ({"instructions": "Whisper."}, 400, "instructions", "no instructions"),
+        ({"instructions": "Whisper.", "model": "piper"}, 400, "instructions", "no instructions"),
         ({"refine": True}, 400, "refine", "no refine"),
         ({"language": "de"}, 400, None, "not German"),
         ({"ref_audio": "clip.wav"}, 400, "ref_audio", "no such option"),
-        ({"a\nb": 1}, 400, "a\nb", "Bad a b: "),
+        ({"spe\ned": 1}, 400, "spe\ned", "Bad spe ed: "),
         ({"request_id": "a\r\nX: y"}, 400, "request_id", "characters"),
         ({"request_id": "x" * 257}, 400, "request_id", "256"),
     ],
@@ -208,7 +208,8 @@ def test_any_body_is_a_request_or_a_refusal_that_names_its_field(change):
         assert error.subject in change  # noqa: PT017
     else:
         assert 0.25 <= ask.speed <= 4
-        assert all(isinstance(name, str) for name in (ask.model, ask.voice, ask.input))
+        assert all(isinstance(name, str | None) for name in (ask.model, ask.voice))
+        assert ask.input.strip()
 
 
 def test_the_longest_input_starts_at_once_shows_in_the_live_view_and_a_disconnect_aborts(

@@ -48,8 +48,8 @@ def test_a_familys_options_reach_it_over_http_and_are_in_the_schema(served):
         ("tuned", "refine", True, "tuned has no refine"),
         ("toy", "takes", 0, "toy has no takes"),
         ("toy", "refin", False, "no such option"),
-        ("toy", "realtime", False, "no such option"),
-        ("tuned", "temperature", 1, "no such option"),
+        ("toy", "realtme", False, "no such option"),
+        ("tuned", "temperature", 1, "tuned has no temperature"),
     ],
 )
 def test_a_bad_option_is_refused_by_name(served, model, name, value, words):

@@ -14,7 +14,8 @@ _RESERVED = frozenset(
     """text model voice realtime request_id normalize pronunciations input response_format stream
     stream_format type speaker stream_audio word_timestamps split_granularity max_new_tokens
     task_type initial_codec_chunk_frames file output subtitles dry_run dictionary json help profile
-    memory voices_dir device dtype load_format backend priority tags""".split()
+    memory voices_dir device dtype load_format backend priority tags sample_rate lang_code
+    normalization_options volume_multiplier""".split()
 )
 
 

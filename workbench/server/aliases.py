@@ -7,11 +7,16 @@ from workbench.text.segments import primary_language
 
 MODEL_ALIASES = ("tts-1", "tts-1-hd", "gpt-4o-mini-tts")
 VOICE_ALIASES = "alloy ash ballad cedar coral echo fable marin nova onyx sage shimmer verse".split()
+_DEFAULT_VOICE = "default"  # as clients of vLLM-Omni and SGLang-Omni send it
 _DATE = re.compile(r"-(\d{4}-\d\d-\d\d|\d{4})$")
 
 
 def is_model_alias(name: str) -> bool:
     return _DATE.sub("", name) in MODEL_ALIASES
+
+
+def is_voice_alias(name: str) -> bool:
+    return name in VOICE_ALIASES or name.lower() == _DEFAULT_VOICE
 
 
 class VoiceAliases:
@@ -21,9 +26,10 @@ class VoiceAliases:
 
     def resolve(self, model: str, name: str | None) -> str | None:
         """For one of OpenAI's names: a saved voice, else one like `af_alloy`, else the default."""
-        if name not in VOICE_ALIASES or self._engine.bank.baker(model).folder.find(name):
+        if not (name and is_voice_alias(name)) or self._engine.bank.baker(model).folder.find(name):
             return name
-        if self._engine.settings.voice and model == self._engine.model:
+        has_own_default = self._engine.settings.voice and model == self._engine.model
+        if has_own_default or name not in VOICE_ALIASES:
             return None
         if (found := self._engine.bank.baker(model).model).takes_any_name:
             return name

@@ -55,7 +55,6 @@ class _Api(FastAPI):
         """The schema, with the families' own options among the fields of a speech request."""
         schema = super().openapi()
         request = schema["components"]["schemas"]["SpeechRequest"]
-        request["additionalProperties"] = False
         for name, option in family_options(self.state.service.models.values()).items():
             about = {"title": option.label, "description": option.description}
             request["properties"][name] = TypeAdapter(option.type).json_schema() | about

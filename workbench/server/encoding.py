@@ -6,24 +6,36 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import BinaryIO, cast
 
-from workbench.audio.chunk import AudioChunk
+from workbench.audio.chunk import AudioChunk, WordTime
 from workbench.audio.encoder import StreamEncoder, StreamFormat, client_encoder
 from workbench.container import usable_cores
 from workbench.errors import FaultError, WorkbenchError
 from workbench.server.service import SpeechLike
 
 _PART_BYTES = 1 << 20  # the largest message that the usual WebSocket clients take
+_UNCOMPRESSED = ("pcm", "wav", "ulaw", "alaw")  # these take less time than a call to a thread
 # Not the default pool, whose threads may all be waiting for a download.
 _codecs = ThreadPoolExecutor(usable_cores(), "workbench-codec")
 
 
+def encode_word(word: WordTime) -> dict[str, object]:
+    """A word as JSON. Its offsets count code points in the text as it was sent."""
+    return {
+        "word": word.text,
+        "start_ms": round(1000 * word.start_s),
+        "end_ms": round(1000 * word.end_s),
+        "start_char": word.start_char,
+        "end_char": word.end_char,
+    }
+
+
 async def encode_stream(
-    speech: SpeechLike, name: StreamFormat
+    speech: SpeechLike, name: StreamFormat, sample_rate: int | None = None
 ) -> AsyncGenerator[tuple[bytes, AudioChunk | None], None]:
     """Yield each chunk's bytes with the chunk, and then the encoder's last bytes with None."""
-    encoder, loop = StreamEncoder(name, speech.sample_rate), asyncio.get_running_loop()
+    encoder, loop = StreamEncoder(name, speech.sample_rate, sample_rate), asyncio.get_running_loop()
     async for chunk in speech:
-        if name in ("pcm", "wav"):
+        if name in _UNCOMPRESSED:
             yield encoder.add(chunk.samples), chunk
         else:
             yield await loop.run_in_executor(_codecs, encoder.add, chunk.samples), chunk
@@ -32,11 +44,15 @@ async def encode_stream(
 
 
 async def encode_file(
-    speech: SpeechLike, name: StreamFormat, max_s: float, how_to_stream: str = "Set stream_audio"
+    speech: SpeechLike,
+    name: StreamFormat,
+    max_s: float,
+    how_to_stream: str = "Set stream_audio",
+    sample_rate: int | None = None,
 ) -> AsyncIterator[bytes]:
     """Yield a complete file in parts. Unlike a stream's, its header has the length."""
     with tempfile.SpooledTemporaryFile(_PART_BYTES) as file:
-        encoder = client_encoder(cast(BinaryIO, file), name, speech.sample_rate)
+        encoder = client_encoder(cast(BinaryIO, file), name, speech.sample_rate, sample_rate)
         audio_s = 0.0
         async for chunk in speech:
             if (audio_s := audio_s + chunk.duration_s) > max_s:

@@ -1,6 +1,6 @@
 """Checks the options that a model's family declares for itself, as a client sends them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import partial
 
 from pydantic import ValidationError
@@ -10,6 +10,7 @@ from workbench.errors import WorkbenchError
 from workbench.models.catalog import family_options
 from workbench.server.parsing import bad_input
 from workbench.server.service import Service
+from workbench.server.unknown_fields import check_can_ignore
 
 MAX_OPTION_CHARS = 4096
 
@@ -18,6 +19,23 @@ async def check_option_names(service: Service, model: str, given: Mapping[str, o
     """Refuse a name that no family declares. Others could be arguments of `engine.speak`."""
     if given:
         await in_thread(partial(_check_names, service, model, given))
+
+
+async def unknown_names(
+    service: Service, model: str, given: Collection[str], own_fields: Collection[str]
+) -> list[str]:
+    """The names that no family declares. It raises for one that must not be ignored."""
+
+    def find() -> list[str]:
+        declared = service.models[model].family().family_options()
+        if not declared.keys() >= set(given):  # only then are all families imported
+            declared = family_options(service.models.values())
+        unknown = [name for name in given if name not in declared]
+        for name in unknown:
+            check_can_ignore(name, [*own_fields, *declared])
+        return unknown
+
+    return await in_thread(find) if given else []
 
 
 async def check_family_options(

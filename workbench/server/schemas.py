@@ -4,36 +4,70 @@ from functools import partial
 from typing import Annotated, Any, Literal, Self
 
 from fastapi.requests import HTTPConnection
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, field_validator, model_validator
 
-from workbench.audio.encoder import StreamFormat
+from workbench.audio.encoder import StreamFormat, check_rate, client_rate
 from workbench.engine.aio import in_thread
+from workbench.errors import WorkbenchError
 from workbench.labels import MAX_PRIORITY, MAX_TAG_CHARS, MAX_TAGS, check_tags
+from workbench.models.families.kokoro.voices import LANGUAGES as KOKORO_LANGUAGES
+from workbench.server.aliases import is_model_alias
 from workbench.server.errors import HttpError
-from workbench.server.family_options import check_family_options, no_such_option
+from workbench.server.family_options import check_family_options, no_such_option, unknown_names
 from workbench.server.request_log import ServedRequest
 from workbench.server.service import Service
+from workbench.server.unknown_fields import MAX_UNKNOWN_FIELDS, printable
 
+MAX_PRONUNCIATIONS = 1000
 Name = Annotated[str, Field(min_length=1, max_length=1000)]
+_SAMPLING = "For an autoregressive model."
 _Simulated = Annotated[
     str | None,
     Field(description="Only on a simulated device: its name, and `calibrated` or `estimated`."),
 ]
 
 
+class NormalizationOptions(BaseModel):
+    """Kokoro-FastAPI's. Its switches for single kinds of text are ignored."""
+
+    model_config = ConfigDict(extra="allow", strict=True)
+
+    normalize: bool | None = None
+
+
 class SpeechFields(BaseModel):
     """The fields that the speech route and the Omni socket have in common.
 
-    Any other field must be a family's option, which `speak_options` checks.
+    Any other field is a family's option, or is ignored. `speak_options` checks which.
     """
 
     model_config = ConfigDict(extra="allow", strict=True, allow_inf_nan=False)
 
-    model: Name | None = None
-    voice: Name | None = None
+    model: Name | None = Field(
+        None, description="A name from `/v1/models`. By default, or as `tts-1`, the server's own."
+    )
+    voice: Name | None = Field(
+        None, description="A name from `/v1/audio/voices`, a blend, `seed:N` or `default`."
+    )
+    response_format: StreamFormat = Field("mp3", description="All are mono.")
+    sample_rate: int | None = Field(
+        None, ge=8000, le=48_000, description="By default 24,000, or 8,000 for `ulaw` and `alaw`."
+    )
     instructions: str = Field("", max_length=4096, description="How to speak, for some models.")
     speed: float = Field(1, ge=0.25, le=4)
-    language: str = Field("", max_length=40, description="An ISO code. By default, the voice's.")
+    language: str = Field(
+        "", max_length=40, description="An ISO code or an English name. By default, the voice's."
+    )
+    normalize: bool = Field(True, description="Spell out numbers, and take markup out.")
+    pronunciations: dict[str, str] = Field(
+        {}, max_length=MAX_PRONUNCIATIONS, description="Words or phrases, with their respellings."
+    )
+    realtime: bool = Field(True, description="False for work that yields to listeners.")
+    temperature: float | None = Field(None, ge=0, description=_SAMPLING)
+    top_k: int | None = Field(None, ge=0, description=_SAMPLING)
+    top_p: float | None = Field(None, gt=0, le=1, description=_SAMPLING)
+    repetition_penalty: float | None = Field(None, gt=0, description=_SAMPLING)
+    max_frames: int | None = Field(None, ge=1, description=_SAMPLING)
     seed: int | None = Field(None, description="In float32, the same seed gives the same audio.")
     priority: int = Field(
         0,
@@ -47,6 +81,13 @@ class SpeechFields(BaseModel):
         description="Labels for the log, the history and policies. Each name and value is a "
         f"line of at most {MAX_TAG_CHARS} characters.",
     )
+    # Other servers' names. Ours goes first if a request has both.
+    speaker: Name | None = Field(None, description="vLLM-Omni's name for `voice`.")
+    max_new_tokens: int | None = Field(None, ge=1, description="vLLM-Omni's for `max_frames`.")
+    lang_code: str = Field("", max_length=40, description="Kokoro-FastAPI's, such as `a` or `b`.")
+    normalization_options: NormalizationOptions = NormalizationOptions()
+
+    _ignored: list[str] = PrivateAttr([])
 
     @model_validator(mode="before")
     @classmethod
@@ -60,14 +101,42 @@ class SpeechFields(BaseModel):
     def _unwrap_id(cls, given: object) -> object:
         return given["id"] if isinstance(given, dict) and given.keys() == {"id"} else given
 
+    @model_validator(mode="after")
+    def _take_other_names(self) -> Self:
+        self.voice = self.voice or self.speaker
+        if "normalize" not in self.model_fields_set:
+            self.normalize = self.normalization_options.normalize is not False
+        return self
+
+    @property
+    def output_rate(self) -> int:
+        """The sample rate of the audio that the client gets."""
+        return client_rate(self.response_format, self.sample_rate)
+
+    @property
+    def ignored(self) -> list[str]:
+        """The fields that `check_names` or `speak_options` left out, safe for a header."""
+        return self._ignored
+
     def _options_by_field(self) -> dict[str, tuple[str, object]]:
-        """The engine's name and value for each field. Clients send defaults, which mean None."""
-        is_auto = self.language.lower() in ("", "auto")
+        """The model's option and its value for each field. Clients send defaults, which mean None.
+
+        Of two fields for one option, the later goes first.
+        """
+        instructions, letter = self.instructions.strip(), self.lang_code.lower()
+        sampling = ("temperature", "top_k", "top_p", "repetition_penalty", "max_frames")
         return {
-            "instructions": ("instructions", self.instructions.strip() or None),
+            # Home Assistant sends the word None when it has no instructions.
+            "instructions": (
+                "instructions",
+                None if instructions in ("", "None") else instructions,
+            ),
             "speed": ("speed", None if self.speed == 1 else self.speed),
-            "language": ("language", None if is_auto else self.language),
+            "lang_code": ("language", _unless_auto(KOKORO_LANGUAGES.get(letter, self.lang_code))),
+            "language": ("language", _unless_auto(self.language)),
             "seed": ("seed", self.seed),
+            "max_new_tokens": ("max_frames", self.max_new_tokens),
+            **{name: (name, getattr(self, name)) for name in sampling},
         }
 
     def labels(self, service: Service) -> dict[str, Any]:
@@ -82,20 +151,49 @@ class SpeechFields(BaseModel):
         asked = {"model": self.model or "", "priority": self.priority}
         return ServedRequest.of(connection, request_id, chars, asked)
 
+    async def check_names(self, service: Service) -> dict[str, object]:
+        """Refuse a near miss of a field, and set `ignored`. Return the families' options."""
+        given, nested = self.model_extra or {}, self.normalization_options.model_extra or {}
+        if len(given) + len(nested) > MAX_UNKNOWN_FIELDS:
+            raise WorkbenchError(
+                f"Over {MAX_UNKNOWN_FIELDS} fields are not this server's. Leave them out."
+            )
+        model = service.resolve_model(self.model)
+        unknown = await unknown_names(service, model, given, type(self).model_fields)
+        self._ignored = []
+        self._ignore(service, [*unknown, *(f"normalization_options.{name}" for name in nested)])
+        return {name: value for name, value in given.items() if name not in unknown}
+
     async def speak_options(self, service: Service) -> dict[str, Any]:
         """The keyword arguments of `engine.speak`."""
-        labels = self.labels(service)
-        name, bank = service.resolve_model(self.model), service.engine.bank
-        family_options = await check_family_options(service, name, self.model_extra or {})
+        labels, bank = self.labels(service), service.engine.bank
+        if self.sample_rate:
+            check_rate(self.response_format, self.sample_rate)
+        declared, name = await self.check_names(service), service.resolve_model(self.model)
+        name = await service.voice_lookup.find_model(name, self.voice, service.models)
+        options = await check_family_options(service, name, declared)
         if name not in service.engine.entries:  # a model's first use imports its family
             await in_thread(partial(bank.baker, name))
-        # The engine would refuse these too, but its error would not name the client's field.
-        by_field = self._options_by_field()
-        for field, (option, value) in by_field.items():
-            if value is not None and option not in bank.baker(name).model.options:
+        for field, (option, value) in self._options_by_field().items():
+            if value is None:
+                continue
+            if option in bank.baker(name).model.options:
+                options[option] = value
+            elif field == "instructions" and is_model_alias(self.model or ""):
+                self._ignore(service, [field])  # some of OpenAI's clients always send them
+            else:  # the engine would refuse it too, but its error would not name the client's field
                 raise no_such_option(name, field)
+        options |= self.model_dump(include={"normalize", "pronunciations", "realtime"})
         voice = service.voice_aliases.resolve(name, self.voice)
-        return {"model": name, "voice": voice, **dict(by_field.values()), **family_options} | labels
+        return {"model": name, "voice": voice, **options, **labels}
+
+    def _ignore(self, service: Service, names: list[str]) -> None:
+        self._ignored += map(printable, names)
+        service.ignored_fields.add(self._ignored)
+
+
+def _unless_auto(language: str) -> str | None:
+    return None if language.strip().lower() in ("", "auto") else language
 
 
 class SpeechRequest(SpeechFields):
@@ -105,10 +203,7 @@ class SpeechRequest(SpeechFields):
         json_schema_extra={"examples": [{"model": "tts-1", "voice": "alloy", "input": "Hello."}]}
     )
 
-    model: Name = Field(description="A name from `/v1/models`. `tts-1` is the server's own model.")
     input: str = Field(pattern=r"\S", description="Up to 100,000 characters, or 2,000 in public.")
-    voice: Name = Field(description="A name from `/v1/audio/voices`, a blend, or `seed:N`.")
-    response_format: StreamFormat = Field("mp3", description="All are mono, at 24 kHz.")
     stream_format: Literal["audio", "sse"] = "audio"
     stream: bool = Field(True, description="Ignored: every response is streamed.")
     request_id: Annotated[str, Field(max_length=256, pattern=r"^[^\x00-\x1f]+$")] | None = Field(

@@ -34,6 +34,8 @@ from workbench.server.metrics import PrometheusMetrics
 from workbench.server.origin import client_address
 from workbench.server.request_log import RequestLog, ServedRequest
 from workbench.server.socket_text import SocketText
+from workbench.server.unknown_fields import IgnoredFieldLog
+from workbench.server.voice_lookup import VoiceLookup
 from workbench.voicebank import store
 
 _QUOTAS_KEPT = 10_000
@@ -63,7 +65,8 @@ class Service:
         self.engine, self.access = engine, access
         self.limits = PUBLIC if access.is_public else ServerLimits()
         self.keeps_history = history is not None and history.is_on
-        self.voice_aliases = VoiceAliases(engine)
+        self.voice_aliases, self.voice_lookup = VoiceAliases(engine), VoiceLookup(engine)
+        self.ignored_fields = IgnoredFieldLog()
         self.simulated: str | None = None  # the device's label
         self.speech_headers: dict[str, str] = {}
         if device := engine.simulated:

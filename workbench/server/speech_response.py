@@ -21,6 +21,7 @@ from workbench.server.errors import HttpError, describe, error_response, try_lat
 from workbench.server.origin import caller_of
 from workbench.server.schemas import SpeechRequest
 from workbench.server.service import Service
+from workbench.server.unknown_fields import IGNORED_HEADER
 
 OVERLOADED_S = 5.0
 _FRAME_S = 0.08  # counted as one token, for a model that has no tokens
@@ -67,7 +68,7 @@ class SpeechResponse(Response):
             running_responses(self._request).check_load(self)
         async with (
             self._service.speaking(self._request, body.input, options, self._id) as speech,
-            aclosing(encode_stream(speech, body.response_format)) as parts,
+            aclosing(encode_stream(speech, body.response_format, body.sample_rate)) as parts,
         ):
             self.waiting_since_s = time.monotonic()
             async for data, chunk in parts:
@@ -119,6 +120,8 @@ class SpeechResponse(Response):
             audio_type = FORMATS[self._body.response_format].media_type
             media_type = "text/event-stream" if self._is_sse else audio_type
             headers = self._id_header | self._service.speech_headers
+            if ignored := self._body.ignored:
+                headers[IGNORED_HEADER] = ", ".join(ignored)
             await self._send(stream_start(media_type, headers))
         await self._send({"type": "http.response.body", "body": data, "more_body": not is_last})
 
