@@ -25,12 +25,14 @@ if TYPE_CHECKING:
     from workbench.models.function.model import from_function
     from workbench.scheduler.policies import register_policy
     from workbench.server.app import create_app
+    from workbench.text.flush import FLUSH
     from workbench.text.preview import spoken
     from workbench.ui.app import App, launch
     from workbench.voicebank.bank import VoiceBank
 
 __version__ = VERSION
 __all__ = [
+    "FLUSH",
     "AbortResult",
     "Answer",
     "App",
@@ -61,6 +63,7 @@ __all__ = [
 
 # Loaded on first use, so that importing the package does not import torch.
 _HOMES = {
+    "FLUSH": "text.flush",
     "AbortResult": "engine.request_table",
     "Answer": "engine.answer",
     "App": "ui.app",

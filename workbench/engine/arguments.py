@@ -1,10 +1,12 @@
 """What a caller asks for, checked once at the edge."""
 
+import math
 import uuid
 from collections.abc import Mapping
-from typing import Any
+from numbers import Real
+from typing import Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from workbench.errors import WorkbenchError
 from workbench.models.contract import Model
@@ -12,9 +14,10 @@ from workbench.models.options import SpeechOptions
 
 _MAX_ID_CHARS, _MAX_REPLICAS = 256, 64
 _MAX_STOPS, _MAX_STOP_CHARS = 16, 200
+_Options = TypeVar("_Options", bound=BaseModel)
 
 
-def check_options(kind: type[SpeechOptions], given: Mapping[str, object]) -> SpeechOptions:
+def check_options(kind: type[_Options], given: Mapping[str, object]) -> _Options:
     try:
         return kind.model_validate(given)
     except ValidationError as error:
@@ -30,9 +33,16 @@ def check_model_options(name: str, model: Model, given: Mapping[str, object]) ->
     given = {key: value for key, value in given.items() if value is not None}
     fields = model.options_type.model_fields
     options = check_options(model.options_type, {k: v for k, v in given.items() if k in fields})
-    if refused := sorted(given.keys() - model.options - model.family_options().keys()):
+    honoured = {"speed", *model.options, *model.family_options()}  # any audio can be stretched
+    if refused := sorted(given.keys() - honoured):
         raise WorkbenchError(f"The model {name} has no {' or '.join(refused)}. Leave it out.")
     return options
+
+
+def check_played(played_s: object) -> float:
+    if not (isinstance(played_s, Real) and 0 <= float(played_s) < math.inf):
+        raise WorkbenchError(f"played_s is {repr(played_s)[:40]}. Give seconds, from 0.")
+    return float(played_s)
 
 
 def check_count(given: object, name: str) -> int:

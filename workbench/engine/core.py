@@ -7,10 +7,12 @@ from contextlib import nullcontext
 from functools import partial
 from typing import NamedTuple
 
+from workbench.engine.delivery import DeliveryChanger, StreamOpener
 from workbench.engine.history.stalls import StallWatcher
 from workbench.engine.loaded_models import LoadedModels
 from workbench.engine.loop import Loop
-from workbench.engine.request import Request, worst_bytes
+from workbench.engine.output import AudioOptions
+from workbench.engine.request import Request, Turn, worst_bytes
 from workbench.engine.snapshot import Snapshot, take_snapshot
 from workbench.engine.speech import Speech
 from workbench.engine.text_queue import TextQueue
@@ -28,6 +30,7 @@ from workbench.scheduler.records import StepRecord
 from workbench.scheduler.scheduler import MAX_REQUESTS
 from workbench.scheduler.work import Phase, RunnerSpec
 from workbench.text.segmenter import Segmenter
+from workbench.text.segments import Delivery
 from workbench.voicebank.baker import Baker
 from workbench.voicebank.bank import VoiceBank
 
@@ -143,26 +146,41 @@ class EngineCore:
         realtime: bool = True,
         normalize: bool = True,
         pronunciations: Mapping[str, str] | None = None,
+        skip_code: bool = False,
+        audio: AudioOptions | None = None,
+        find_voice: Callable[[str], object] | None = None,
         priority: int = 0,
         tags: Mapping[str, str] | None = None,
         serial: int = 0,
     ) -> Request:
-        """With no `text`, the caller pushes it in pieces. With no `serial`, it takes the next."""
+        """With no `text`, the caller pushes it in pieces. With no `serial`, it takes the next.
+
+        `find_voice` stands in for this core's bank when the text names a voice.
+        """
         baker = self.bank.baker(model)
+        opener = StreamOpener(
+            baker.model,
+            partial(self._open, baker),
+            find_voice or baker.check_named,
+            voice,
+            options,
+            is_whole_text=text is not None,
+            realtime=realtime,
+        )
         with self.loaded_models.pinning():
-            stream = self._open(baker, voice, options)
+            turn = opener.open(Delivery())
             try:
-                if not realtime:
-                    stream.expect_no_listener()
-                queue = TextQueue(Segmenter(stream.text_rules, normalize, pronunciations))
+                rules = turn.stream.text_rules
+                queue = TextQueue(Segmenter(rules, normalize, pronunciations, skip_code))
                 if text is not None:
-                    stream.expect_whole_text()
                     queue.push(text, last=True)
                 request = Request(self.table, request_id, serial, realtime, submitted_s)
                 request.priority, request.tags = priority, tags or {}
-                return self._add(request, options, stream, queue)
+                has_threads = self._stepper() is None
+                request.change_delivery = DeliveryChanger(opener, self.loaded_models, has_threads)
+                return self._add(request, turn, queue, audio or AudioOptions())
             except BaseException:
-                stream.close()
+                turn.stream.close()
                 raise
 
     def _open(self, baker: Baker, voice: object, options: SpeechOptions) -> Stream:
@@ -185,7 +203,7 @@ class EngineCore:
         with self.loaded_models.pinning():
             answer = self._open_answer(model, options, question, system, history, max_tokens, stops)
             request = Request(self.table, request_id, serial, True, submitted_s)
-            self._add(request, options, answer.stream, TextQueue.ended())
+            self._add(request, Turn(answer.stream), TextQueue.ended(), AudioOptions())
         request.pieces, request.tokens = answer.pieces, answer.tokens
         return request
 
@@ -203,16 +221,13 @@ class EngineCore:
         stream = llm.open(llm.chat.encode(question, system, history), options, max_tokens, stops)
         return AnswerStream(stream, stream.text.pieces, stream.tokens)
 
-    def _add(
-        self, request: Request, options: SpeechOptions, stream: Stream, text: TextQueue
-    ) -> Request:
-        speed = options.speed or 1.0
+    def _add(self, request: Request, turn: Turn, text: TextQueue, audio: AudioOptions) -> Request:
         with self.table.lock:  # so that the budget cannot fall between the check and the rest
-            self.loaded_models.check_request(stream, worst_bytes(stream, text, speed))
+            self.loaded_models.check_request(turn.stream, worst_bytes(turn, text))
             self.check_can_add(request.id)
             request.serial = request.serial or self.table.journal.next_serial()
             request.wait_until = self._stepper() or request.wait_until
-            request.schedule(self.scheduler, stream, text, speed)
+            request.schedule(self.scheduler, turn, text, audio)
             return request
 
     def _stepper(self) -> Callable[[Callable[[], object]], None] | None:

@@ -17,6 +17,7 @@ from workbench.engine.arguments import (
 )
 from workbench.engine.core import EngineCore
 from workbench.engine.history.recorder import Recorder
+from workbench.engine.output import AudioOptions
 from workbench.engine.request_table import AbortResult
 from workbench.engine.simulated.devices import SimulatedDevices
 from workbench.engine.snapshot import Snapshot
@@ -212,12 +213,16 @@ class Engine:
         voice: object = None,
         language: str | None = None,
         speed: float | None = None,
+        volume: float = 1.0,
+        level: bool = True,
+        sample_rate: int | None = None,
         seed: int | None = None,
         realtime: bool = True,
         priority: int = 0,
         tags: Mapping[str, str] | None = None,
         request_id: str | None = None,
         normalize: bool = True,
+        skip_code: bool = False,
         pronunciations: Mapping[str, str] | None = None,
         instructions: str | None = None,
         temperature: float | None = None,
@@ -230,6 +235,7 @@ class Engine:
         """Start speaking, and return at once. Only a voice's first use waits, to load or bake it.
 
         `voice` is a name, a blend, `seed:N` or a raw embedding.
+        `volume` multiplies the voice's loudness, which is the model's own with `level=False`.
         `realtime=False` is for work that nobody is listening to, which yields to listeners.
         A higher `priority` starts first. `tags` are labels, for policies and for `history`.
         `normalize=False` leaves numbers, abbreviations and markup as they were typed.
@@ -256,6 +262,7 @@ class Engine:
             "repetition_penalty": repetition_penalty,
             "max_frames": max_frames,
         }
+        audio = {"sample_rate": sample_rate, "volume": volume, "level": level}
         whole, name = text if isinstance(text, str) else None, self.model
         labels: dict[str, Any] = {"priority": priority, "tags": tags}
         try:
@@ -269,7 +276,9 @@ class Engine:
                 text=whole,
                 voice=baker.model.default_voice if voice is None else voice,
                 realtime=realtime,
+                audio=check_options(AudioOptions, audio),
                 normalize=normalize,
+                skip_code=skip_code,
                 pronunciations=pronunciations,
                 **labels,
             )
@@ -283,7 +292,9 @@ class Engine:
             text.stop_with(request)
         source = text if isinstance(text, str) else TextInput(request, text)
         simulated = self.simulated.label if self.simulated else ""
-        return Speech(self, request, source, baker.name in self.bank.models.dummies, simulated)
+        return Speech(
+            self, request, source, name in self.bank.models.dummies, simulated, speed or 1
+        )
 
     def ask(
         self,

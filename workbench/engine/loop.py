@@ -87,6 +87,8 @@ class Loop:
 
     def begin_step(self, elastic: bool | None) -> ModelStep | None:
         """Plan a step, which the caller must then run and finish."""
+        while self.table.deferred:
+            self.table.deferred.pop(0)()
         with self.table.lock:
             while self.table.orphans:
                 self.table.orphans.pop().finish_if_done()
@@ -149,9 +151,8 @@ class Loop:
         while not is_done():
             if self.step(elastic) is None:
                 with table.lock:
-                    if not (
-                        is_done() or table.orphans or scheduler.has_work(self._clock(), elastic)
-                    ):
+                    has_chores = table.orphans or table.deferred
+                    if not (is_done() or has_chores or scheduler.has_work(self._clock(), elastic)):
                         # A KV pool is freed once its holders' text has been idle, so check again.
                         table.lock.wait(IDLE_TEXT_S / 4 if scheduler.waiting else None)
 

@@ -49,7 +49,7 @@ class ModelStep:
             prefills = [r for r in batch if r.stream.to_prefill]
             pauses = [r for r in batch if r not in prefills and not r.text.segments[0].words]
         else:
-            prefills, pauses = [], [r for r in batch if r.pauses.frames_left]
+            prefills, pauses = [], [r for r in batch if r.output.frames_left]
         others = [r for r in batch if r not in prefills and r not in pauses]
         only_notes_text = is_conditioning and any(r.stream.wants_text for r in others)
         self.is_typical = not (pauses or only_notes_text)
@@ -61,6 +61,8 @@ class ModelStep:
             try:
                 if is_conditioning and request not in prefills:
                     request.text.take()
+                elif request not in pauses and isinstance(made := outputs[request], AudioChunk):
+                    outputs[request] = request.output.convert(made)
                 _pass_on_text(request)
             except Exception as error:
                 self._check_gpu(error)
@@ -70,9 +72,9 @@ class ModelStep:
 
     def _pause(self, request: Request) -> _Output:
         if self.plan.phase is Phase.CONDITIONING:
-            request.pauses.begin(request.text.segments[0].pause_s)
+            request.act_on(request.text.segments[0])
             return None
-        return request.pauses.take(self.plan.batch[request])
+        return request.output.take(self.plan.batch[request])
 
     def _run_in_parts(self, batch: _Batch, retries: int = _RETRIES) -> Sequence[_Output]:
         """Halve a batch that fails. When one request runs out of memory, halve its units."""
@@ -101,7 +103,7 @@ def _pass_on_text(request: Request) -> None:
     while (
         text.segments
         and text.segments[0].words
-        and not request.pauses.frames_left
+        and not request.output.frames_left
         and stream.wants_text
     ):
         stream.runner.condition([(stream, text.segments[0])])
@@ -132,9 +134,9 @@ def _checked(chunk: object, request: Request) -> _Output:
         and isinstance(chunk.samples, np.ndarray)
         and chunk.samples.ndim == 1
         and chunk.samples.dtype == np.float32
-        and chunk.sample_rate == request.sample_rate
+        and chunk.sample_rate == request.stream.runner.sample_rate
     ):
-        return request.pauses.delay_words(chunk)
+        return chunk
     return FaultError(
         "The request failed in vocoder: `vocode` must give a list of AudioChunks, one for each "
         "stream, of mono float32 at the runner's sample rate."

@@ -9,10 +9,10 @@ from typing import Any
 from workbench.audio.chunk import AudioChunk
 from workbench.engine.failures import as_failure, log_failure
 from workbench.engine.notifier import Notifier
-from workbench.engine.pauses import Pauses
+from workbench.engine.output import AudioOptions, AudioOutput
 from workbench.engine.request_table import RequestTable
 from workbench.engine.scope import add_to_scope
-from workbench.engine.text_queue import TextQueue
+from workbench.engine.text_queue import FLUSHED, TextQueue
 from workbench.engine.timeline import Timeline
 from workbench.errors import WorkbenchError
 from workbench.models.contract import Stream, Usage
@@ -21,7 +21,7 @@ from workbench.scheduler.records import FinishReason
 from workbench.scheduler.request import RequestState
 from workbench.scheduler.scheduler import Scheduler
 from workbench.scheduler.work import CHARS_PER_S, Backlog, Phase
-from workbench.text.segments import Segment
+from workbench.text.segments import Delivery, Segment
 
 MAX_WAITING_CHARS = 16_384  # above this, an iterator is not asked for more
 
@@ -46,6 +46,15 @@ class TextStatus:
     usage: Usage | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """A stretch of a request in one voice and at one speed. Most requests have one."""
+
+    stream: Stream
+    speed: float = 1.0  # what the model was asked for
+    stretch: float = 1.0  # the rest of the request's speed
+
+
 @dataclass(eq=False)
 class EngineRef:
     """Keeps an engine open while a `Speech` or an `Answer` runs, even if nothing else does."""
@@ -58,6 +67,7 @@ class Request(RequestState):
 
     sample_rate: int
     language: str
+    times_words_late: bool  # its words come after their audio, as an autoregressive model's do
 
     def __init__(
         self, table: RequestTable[Any], id: str, serial: int, realtime: bool, submitted_s: float
@@ -78,30 +88,53 @@ class Request(RequestState):
         self.stop_text: Callable[[], object] | None = None  # cancels the reading of its text
         self.answer: Request | None = None  # the language model's request that writes its text
         self.timeline: Timeline | None = None  # its entry in the engine's history
+        self.change_delivery: Callable[[Request, Delivery], None] | None = None
         self._engine_ref: weakref.ref[EngineRef] | None = None
 
     def schedule(
-        self, scheduler: Scheduler["Request"], stream: Stream, text: TextQueue, speed: float
+        self, scheduler: Scheduler["Request"], turn: Turn, text: TextQueue, audio: AudioOptions
     ) -> None:
         """Give it the model's state and its text, and queue it."""
-        runner = stream.runner
-        self._scheduler, self.stream, self.text, self._speed = scheduler, stream, text, speed
-        self.sample_rate, self.text_wanted = runner.sample_rate, text.taken
-        self.language = stream.text_rules.language if runner.spec.speaks else ""
-        self.pauses = Pauses(runner.sample_rate, runner.spec.frame_s)
-        self.worst_bytes = worst_bytes(stream, text, speed)
+        runner = turn.stream.runner
+        self._scheduler, self.text, self.text_wanted = scheduler, text, text.taken
+        self.output = AudioOutput(audio, turn.stream, turn.stretch)
+        self.sample_rate = self.output.sample_rate
+        self.times_words_late = runner.spec.is_autoregressive
+        self.language = turn.stream.text_rules.language if runner.spec.speaks else ""
         self.must_flush = False  # it must end its passage without waiting for more text
         self._last_reason: FinishReason | None = None  # set once it has no more text to take
+        self._earlier_usage, self._has_run_on = Usage(0, 0), False  # of the turns that are over
+        self._set_turn(turn)
         self.queued_s = self.table.clock()
         self.table.add(self)
         scheduler.add(self, runner.spec, runner.costs)
+        self.refresh()
+
+    def _set_turn(self, turn: Turn) -> None:
+        self.stream, self._speed, self.stretch = turn.stream, turn.speed, turn.stretch
+        self.rate_ratio = self.sample_rate / turn.stream.runner.sample_rate
+        self.worst_bytes = worst_bytes(turn, self.text)
+        self._next_delivery: Delivery | None = None
+        self._is_changing = False
+
+    def begin_turn(self, turn: Turn) -> None:
+        """Go on with another stream. The last one has no work left, and no step in flight."""
+        self._earlier_usage = self.status.usage or self._earlier_usage
+        self._has_run_on |= self.stream.has_run_on
+        self.close_stream()
+        self._set_turn(turn)
+        self.output.follow(turn.stream, turn.stretch)
+        self._scheduler.move(self, turn.stream.runner.spec, turn.stream.runner.costs)
         self.refresh()
 
     # What its caller does.
 
     @property
     def status(self) -> TextStatus:
-        text, usage = self.text, self.stream.usage
+        text, usage, earlier = self.text, self.stream.usage, self._earlier_usage
+        usage = usage and Usage(
+            earlier.input_tokens + usage.input_tokens, earlier.output_tokens + usage.output_tokens
+        )
         return TextStatus(text.segmented_chars, text.committed_chars, tuple(text.warnings), usage)
 
     @property
@@ -135,6 +168,12 @@ class Request(RequestState):
             if self.timeline:
                 self.timeline.reads.append(now_s)
             return chunk
+
+    def report_played(self, played_s: float) -> None:
+        with self.table.lock:
+            if not self.finish_reason:
+                self._scheduler.report_played(self, played_s, self.table.clock())
+                self.table.lock.notify_all()
 
     def wait(self, until: Callable[[], bool]) -> None:
         """Block the calling thread. Ctrl-C aborts the request."""
@@ -172,11 +211,20 @@ class Request(RequestState):
     def refresh(self) -> None:
         """Tell the scheduler what work it has, after a change in its text."""
         with self.table.lock:
-            if not self.in_flight and (backlog := self.measure_backlog()):
+            if not (self.in_flight or self._is_changing) and (backlog := self.measure_backlog()):
                 self._scheduler.update(self, backlog, self.table.clock())
                 self.finish_if_done()
                 if self.phase:
                     self.table.lock.notify_all()
+
+    def act_on(self, segment: Segment) -> None:
+        """Take a segment with no words: a pause, a flush or a change of delivery."""
+        if segment.delivery or segment is FLUSHED:
+            self._next_delivery = segment.delivery
+            self.output.begin_drain()
+        else:
+            speed = self._speed * self.stretch if segment.follows_speed else 1
+            self.output.begin_pause(segment.pause_s / speed)
 
     def add_chunk(self, chunk: AudioChunk) -> None:
         if len(chunk.samples) and not self.finish_reason:
@@ -195,26 +243,34 @@ class Request(RequestState):
         stream, text = self.stream, self.text
         has_ended = text.is_exhausted or stream.is_cut_short
         following = None if has_ended or not text.segments else text.segments[0]
-        if has_ended or (following and following.pause_s) or self.must_flush:
+        if has_ended or self.must_flush or (following and _interrupts_speech(following)):
             self.must_flush = False
             stream.flush()
+        to_prefill, to_generate, to_vocode = stream.to_prefill, stream.to_generate, stream.to_vocode
         if has_ended:
-            self._last_reason = "length" if stream.is_cut_short or stream.has_run_on else "finished"
-        to_generate, to_vocode = stream.to_generate, stream.to_vocode + self.pauses.frames_left
-        remaining_s = (to_generate + to_vocode) * self.spec.frame_s
-        remaining_s += (text.received_chars - text.taken_chars) / (CHARS_PER_S * self._speed)
-        if to_prefill := stream.to_prefill:
+            is_capped = stream.is_cut_short or stream.has_run_on or self._has_run_on
+            self._last_reason = "length" if is_capped else "finished"
+            if not (to_prefill or to_generate or to_vocode):
+                self.output.begin_drain()
+        to_vocode += self.output.frames_left
+        if self._next_delivery and self.change_delivery and not to_vocode:
+            delivery, self._next_delivery, self._is_changing = self._next_delivery, None, True
+            self.change_delivery(self, delivery)
+        model_s = (to_generate + to_vocode) * self.spec.frame_s
+        model_s += (text.received_chars - text.taken_chars) / (CHARS_PER_S * self._speed)
+        if to_prefill:
             to_prefill = min(to_prefill, self.spec.limits[Phase.CONDITIONING].max_units_each)
         return Backlog(
             to_condition=to_prefill or (max(1, len(following.text)) if following else 0),
             to_generate=to_generate,
             to_vocode=to_vocode,
-            remaining_s=remaining_s,
+            remaining_s=model_s / self.stretch,
             held_bytes=(held_bytes := stream.held_bytes),
             kv_needed=(kv_needed := stream.kv_needed),
             needed_bytes=self._needed_bytes(held_bytes, kv_needed, following),
             kv_tokens=stream.kv_tokens,
             is_text_open=text.is_open,
+            is_changing_voice=self._is_changing,
         )
 
     def _needed_bytes(self, held_bytes: int, kv_needed: int, following: Segment | None) -> int:
@@ -224,7 +280,7 @@ class Request(RequestState):
             return self.worst_bytes if kv_needed else 0
         if held_bytes:
             return held_bytes + footprint.passing_bytes(stream.to_generate, stream.to_vocode)
-        if following is None or not following.words or self.pauses.frames_left:
+        if following is None or not following.words or self.output.frames_left:
             return 0
         return min(self.worst_bytes, footprint.worst_bytes(self._speed, len(following.text)))
 
@@ -268,6 +324,7 @@ class Request(RequestState):
         self.error, self.finish_reason = error, reason
         if error and self.timeline:
             self.timeline.set_error(error)
+        self.change_delivery = None  # it holds the model, and a notebook keeps requests for good
         if self.stop_text:
             self.stop_text()
         self.text_wanted.notify()
@@ -283,8 +340,12 @@ class Request(RequestState):
         self.wait_until, self.stop_text, self.answer = self.output_ready.wait, None, None
 
 
-def worst_bytes(stream: Stream, text: TextQueue, speed: float) -> int:
+def _interrupts_speech(segment: Segment) -> bool:
+    return bool(segment.pause_s or segment.delivery or segment is FLUSHED)
+
+
+def worst_bytes(turn: Turn, text: TextQueue) -> int:
     """The most memory that any one of a request's segments could need."""
-    footprint = stream.runner.footprint
+    footprint = turn.stream.runner.footprint
     longest = None if footprint.kv else text.longest_segment_chars  # a passage joins segments
-    return footprint.worst_bytes(speed, longest)
+    return footprint.worst_bytes(turn.speed, longest)

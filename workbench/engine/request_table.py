@@ -42,6 +42,7 @@ class RequestTable(Generic[_R]):
         self.journal, self.clock = journal, clock
         self.requests: dict[str, _R] = {}
         self.orphans: list[_R] = []  # requests whose readers have just been garbage collected
+        self.deferred: list[Callable[[], None]] = []  # for whoever steps an engine with no thread
         self.is_running = True
         self.failure: str | None = None  # why it stopped, if nobody closed it
         self._recent: OrderedDict[str, None] = OrderedDict()

@@ -14,7 +14,9 @@ import numpy as np
 from workbench.audio.chunk import AudioChunk
 from workbench.audio.display import SHOWN_S, caption, player, simulated_note
 from workbench.audio.files import write_speech
+from workbench.engine.arguments import check_played
 from workbench.engine.chunk_log import KEPT_S, ChunkLog, Cursor
+from workbench.engine.heard import HeardText
 from workbench.engine.request import Request, SpeechMetrics
 from workbench.engine.scope import add_to_scope
 from workbench.engine.text_input import TextInput, Transcript
@@ -22,6 +24,7 @@ from workbench.errors import WorkbenchError
 from workbench.files import as_path
 from workbench.models.contract import Usage
 from workbench.scheduler.records import FinishReason
+from workbench.scheduler.work import CHARS_PER_S
 
 
 class Speech:
@@ -38,6 +41,7 @@ class Speech:
         text: str | TextInput,
         is_noise: bool,
         simulated: str = "",
+        speed: float = 1.0,
     ) -> None:
         self._engine_ref = request.attach_reader(self, owner)
         self._request = request
@@ -45,7 +49,8 @@ class Speech:
         self.transcript = Transcript(text) if isinstance(text, str) else text.transcript
         self.is_noise = is_noise
         self.simulated = simulated  # the device's label, if this is silence with predicted times
-        self._log = ChunkLog(request, is_noise, simulated)
+        heard = HeardText(self.transcript, CHARS_PER_S * speed if request.times_words_late else 0)
+        self._log = ChunkLog(request, heard, is_noise, simulated)
         self._lock = threading.RLock()
         self._cursor: Cursor | None = None
         self._looping: weakref.ref[_ChunkIterator] | None = None  # the loop that has that cursor
@@ -156,8 +161,18 @@ class Speech:
         """A new reader, which gets all of the audio whatever others have read."""
         return _ChunkIterator(self, self._log.new_cursor())
 
-    def abort(self) -> None:
+    def report_played(self, played_s: float) -> None:
+        """Give the player's true position, which the scheduler otherwise assumes."""
+        self._request.report_played(check_played(played_s))
+
+    def heard(self, played_s: float) -> str:
+        """The text as it was typed, up to the last word of which half has been played."""
+        return self._log.heard.at(check_played(played_s))
+
+    def abort(self, played_s: float | None = None) -> str | None:
+        """End it. With `played_s`, return the text that was `heard`, even if it had finished."""
         self._request.end()
+        return None if played_s is None else self.heard(played_s)
 
     def runs_on(self, table: object) -> bool:
         return table is self._request.table

@@ -4,12 +4,14 @@ import threading
 from collections import deque
 
 from workbench.engine.notifier import Notifier
+from workbench.text.flush import Flush
 from workbench.text.segmenter import Segmenter, check_length, empty_text, is_blank
 from workbench.text.segments import Segment, TextRules
 
 _SLICE_CHARS = 128  # text is segmented lazily, so a book starts as soon as a sentence does
 _SEGMENTS_AHEAD = 16
 _CHARS_A_CALL = 1024  # so that a long stretch with nothing to say delays no other request
+FLUSHED = Segment()  # it stands where the caller flushed, and is told apart by its identity
 
 
 class TextQueue:
@@ -21,7 +23,8 @@ class TextQueue:
         self._pieces: deque[str] = deque()
         self._position = 0  # in the first piece
         self._has_text = False
-        self._is_all_segmented = False
+        self._is_all_fed = False
+        self._owes_flush = False
         self.segments: deque[Segment] = deque()
         self.is_open = True
         self.received_chars = 0
@@ -35,8 +38,12 @@ class TextQueue:
     def ended(cls) -> "TextQueue":
         """For a request that is given no text to speak."""
         queue = cls(Segmenter(TextRules("en", 1)))
-        queue.is_open, queue._is_all_segmented = False, True
+        queue.is_open, queue._is_all_fed = False, True
         return queue
+
+    @property
+    def _is_all_segmented(self) -> bool:
+        return self._is_all_fed and not self._segmenter.is_waiting
 
     @property
     def is_exhausted(self) -> bool:
@@ -57,7 +64,7 @@ class TextQueue:
             self._has_text = self._has_text or not is_blank(piece)
             if last and not self._has_text:
                 raise empty_text()
-            if piece:
+            if piece or isinstance(piece, Flush):
                 self._pieces.append(piece)
             self.received_chars += len(piece)
             self.is_open = not last
@@ -72,22 +79,44 @@ class TextQueue:
             self._segment(1)
         self.taken.notify()
 
+    def resume(self, rules: TextRules) -> None:
+        """Go on after a change of delivery, with the rules of the new voice."""
+        with self._lock:
+            self._commit(self._segmenter.resume(rules))
+            self._segment(1)
+        self.taken.notify()
+
     def _segment(self, wanted: int) -> None:
         until_chars = self.segmented_chars + _CHARS_A_CALL
-        while self._pieces and len(self.segments) < wanted and self.segmented_chars < until_chars:
-            text = self._pieces[0][self._position : self._position + _SLICE_CHARS]
-            self._position += len(text)
-            if self._position == len(self._pieces[0]):
-                self._pieces.popleft()
-                self._position = 0
-            self.segmented_chars += len(text)
-            self._commit(self._segmenter.feed(text))
-        if self._pieces and not self.segments:
-            self.segments.append(Segment())  # an empty one: taking it segments some more
-        if not (self._pieces or self.is_open or self._is_all_segmented):
-            self._commit(self._segmenter.feed("", last=True))
+        while not self._segmenter.is_waiting:
+            if self._owes_flush:
+                self._owes_flush = False
+                self.committed_chars = self.segmented_chars
+                self.segments.append(FLUSHED)
+            elif not self._pieces and not (self.is_open or self._is_all_fed):
+                self._commit(self._segmenter.feed("", last=True))
+                self._is_all_fed = True
+            elif not self._pieces or len(self.segments) >= wanted:
+                break
+            elif self.segmented_chars < until_chars:
+                self._feed_slice()
+            else:
+                if not self.segments:
+                    self.segments.append(Segment())  # an empty one: taking it segments some more
+                break
+        if self._is_all_segmented:
             self.committed_chars = self.received_chars
-            self._is_all_segmented = True
+
+    def _feed_slice(self) -> None:
+        piece = self._pieces[0]
+        text = piece[self._position : self._position + _SLICE_CHARS]
+        self._position += len(text)
+        if self._position == len(piece):
+            self._pieces.popleft()
+            self._position = 0
+        self.segmented_chars += len(text)
+        self._owes_flush = isinstance(piece, Flush)
+        self._commit(self._segmenter.flush() if self._owes_flush else self._segmenter.feed(text))
 
     def _commit(self, segments: list[Segment]) -> None:
         self.segments.extend(segments)

@@ -21,7 +21,7 @@ from workbench.cancellation import KeyedLock
 from workbench.errors import WorkbenchError
 from workbench.models.footprint import CapturedGraphs, Footprint
 from workbench.models.languages import language_code, wrong_language
-from workbench.models.options import FamilyOption, SpeechOptions, describe
+from workbench.models.options import FASTEST, SLOWEST, FamilyOption, SpeechOptions, describe
 from workbench.models.own_thread import in_own_thread
 from workbench.scheduler.costs import RunnerCosts
 from workbench.scheduler.work import BatchLimits, KvPoolSpec, Phase, RunnerSpec
@@ -289,6 +289,7 @@ class Model(ABC):
 
     options: frozenset[str] = frozenset()  # the fields of `SpeechOptions` that it honours
     options_type: ClassVar[type[SpeechOptions]] = SpeechOptions  # a subclass adds its own
+    speed_range: ClassVar[tuple[float, float]] = SLOWEST, FASTEST  # the engine stretches beyond it
     default_voice: str  # the first of `voices` if it is not set
     licence: ClassVar[str] = "not stated"  # of a plugin's weights
     runners: RunnerCache  # set after `__init__`. Ask it for the runner each time, and keep none

@@ -8,6 +8,7 @@ from pydantic.fields import FieldInfo
 
 from workbench.errors import WorkbenchError
 
+SLOWEST, FASTEST = 0.25, 4.0
 _TYPES = (bool, int, float, str)
 # `Engine.speak`, the HTTP route, the speech socket or `workbench say` has these names already.
 _RESERVED = frozenset(
@@ -15,7 +16,7 @@ _RESERVED = frozenset(
     stream_format type speaker stream_audio word_timestamps split_granularity max_new_tokens
     task_type initial_codec_chunk_frames file output subtitles dry_run dictionary json help profile
     memory voices_dir device dtype load_format backend priority tags sample_rate lang_code
-    normalization_options volume_multiplier""".split()
+    normalization_options volume_multiplier volume level skip_code""".split()
 )
 
 
@@ -28,7 +29,7 @@ class SpeechOptions(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     language: str | None = None
-    speed: Annotated[float, Field(ge=0.25, le=4)] | None = None
+    speed: Annotated[float, Field(ge=SLOWEST, le=FASTEST)] | None = None
     seed: int | None = None
     instructions: str | None = None
     temperature: Annotated[float, Field(ge=0)] | None = None

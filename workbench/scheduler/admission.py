@@ -33,13 +33,11 @@ def demand(request: RequestState, costs: RunnerCosts, now_s: float) -> list[Dema
         return []
     remaining_s = math.inf if backlog.is_text_open else backlog.remaining_s
     chunk_s = request.chunk_load_s if request.is_playing else 0.0
-    demands = [
-        Demand(buffered_s, costs.listener_share, chunk_s),
-        Demand(buffered_s + remaining_s, -costs.listener_share),
-    ]
+    share = costs.listener_share * request.stretch
+    demands = [Demand(buffered_s, share, chunk_s), Demand(buffered_s + remaining_s, -share)]
     if backlog.to_condition and (frames := backlog.to_generate + backlog.to_vocode):
         segment_s = costs.segment_s(backlog.to_condition) * costs.machine_share
-        demands.append(Demand(buffered_s + frames * request.spec.frame_s, once_s=segment_s))
+        demands.append(Demand(buffered_s + frames * request.frame_s, once_s=segment_s))
     return demands
 
 
@@ -71,6 +69,6 @@ class OvertakingBudget:
         return self._spent_until_s <= now_s
 
     def charge(self, request: RequestState, costs: RunnerCosts, now_s: float) -> None:
-        work_s = request.backlog.remaining_s * costs.listener_share
+        work_s = request.backlog.remaining_s * costs.listener_share * request.stretch
         start_s = max(self._spent_until_s, now_s - self._BURST_S)
         self._spent_until_s = start_s + work_s / SHORT_TEXT_SHARE

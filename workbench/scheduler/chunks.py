@@ -9,6 +9,7 @@ from workbench.scheduler.work import Phase, RunnerSpec
 
 JITTER_S = 0.03  # allowed for threads and the operating system on every deadline
 CAUTION = 1.5  # a step may take this many times its predicted time
+STRETCH_DELAY_S = 0.07  # of the model's audio, that time-stretching holds back
 _CHUNKS_AHEAD = 4  # generation works ahead of the vocoder, to recompute its context less often
 _SHARED_CHUNK_S = 0.4  # the largest chunk while other requests wait to start
 _UNMEASURED_FIRST_CHUNK_S = 0.5  # for weights whose vocoder has not run yet
@@ -24,19 +25,23 @@ class ChunkRamp:
         return min(steps * spec.frame_multiple, spec.limits[Phase.VOCODER].max_units_each)
 
 
-def first_chunk_frames(spec: RunnerSpec, costs: RunnerCosts, cohort: int, delay_s: float) -> int:
+def first_chunk_frames(
+    request: RequestState, costs: RunnerCosts, cohort: int, delay_s: float
+) -> int:
     """The smallest chunk that is still playing when the second one is ready.
 
     `cohort` requests start together, and other work may hold them up for `delay_s`.
     """
-    if spec.first_frames and cohort == 1 and not delay_s:
+    spec = request.spec
+    held_s = 0.0 if request.stretch == 1 else STRETCH_DELAY_S / request.stretch
+    if spec.first_frames and cohort == 1 and not (delay_s or held_s):
         return spec.first_frames
     largest = spec.limits[Phase.VOCODER].max_units_each
     for frames in range(spec.frame_multiple, largest, spec.frame_multiple):
         needed_s = _UNMEASURED_FIRST_CHUNK_S
         if costs.phases[Phase.VOCODER].known:
             needed_s = CAUTION * _chunk_cost_s(spec, costs, frames, cohort) + delay_s + JITTER_S
-        if frames * spec.frame_s >= needed_s:
+        if frames * request.frame_s - held_s >= needed_s:
             return frames
     return largest
 
@@ -55,7 +60,7 @@ def grown_chunk_frames(
     if costs.is_too_slow:
         return largest
     for frames in range(largest, last, -spec.frame_multiple):
-        if others_wait and frames * spec.frame_s > _SHARED_CHUNK_S:
+        if others_wait and frames * request.frame_s > _SHARED_CHUNK_S:
             continue
         if CAUTION * _chunk_cost_s(spec, costs, frames) <= spare_s:
             return frames

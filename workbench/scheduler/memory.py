@@ -125,4 +125,6 @@ def _needs_segment_soon(request: RequestState, now_s: float) -> bool:
 
 
 def unread_bytes(requests: Iterable[RequestState]) -> int:
-    return round(sum(r.playback.unread_s * r.spec.audio_bytes_per_s for r in requests))
+    return round(
+        sum(r.playback.unread_s * r.rate_ratio * r.spec.audio_bytes_per_s for r in requests)
+    )

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 SMOOTH_UNDERRUN_S = 0.1
 _READER_GRACE_S = 1.0
+_ROUNDING_S = 0.001  # clients report whole milliseconds
+_FASTEST_PLAYER = 2  # times real time. A client that claimed more could take the whole machine
 
 
 @dataclass(slots=True)
@@ -38,6 +40,16 @@ class Playback:
         if self.reader_stalled(now_s):  # it is back, and plays on from where it stopped
             self.dry_at_s = now_s + self.unread_s
         self.unread_s = max(0.0, self.unread_s - audio_s)
+
+    def report(self, played_s: float, now_s: float) -> None:
+        """Take the player's true position. It is assumed to play on from there."""
+        if self.started_s is None:
+            return
+        possible_s = min(
+            self.produced_s - self.unread_s, _FASTEST_PLAYER * (now_s - self.started_s)
+        )
+        left_s = self.produced_s - min(played_s, possible_s)
+        self.dry_at_s = now_s + left_s if left_s > _ROUNDING_S else min(self.dry_at_s, now_s)
 
     def forgive_silence(self, now_s: float) -> None:
         """The request was waiting for text until now, so that silence is not an underrun."""

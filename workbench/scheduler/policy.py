@@ -121,7 +121,7 @@ class RequestView:
     @property
     def machine_share(self) -> float:
         """The fraction of the machine that keeps its listener supplied, with full batches."""
-        return self._costs.listener_share
+        return self._costs.listener_share * self._state.stretch
 
     @property
     def demand(self) -> list[Demand]:

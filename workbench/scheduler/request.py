@@ -26,6 +26,8 @@ class RequestState:
     spec: RunnerSpec = field(init=False)  # from `Scheduler.add`
     backlog: Backlog = field(default_factory=Backlog)
     playback: Playback = field(default_factory=Playback)
+    stretch: float = 1.0  # how many seconds of the model's audio make one of its own
+    rate_ratio: float = 1.0  # its sample rate over the model's
 
     # Its next step. With no phase it waits for text.
     phase: Phase | None = None
@@ -41,6 +43,11 @@ class RequestState:
     is_admitted: bool = False  # it has taken a step
     worked_s: float = 0.0  # when the model last ran for it
     turn: int = 0  # grows each time that it goes to the back of the line
+
+    @property
+    def frame_s(self) -> float:
+        """How long one of its model's frames plays."""
+        return self.spec.frame_s / self.stretch
 
     @property
     def is_playing(self) -> bool:

@@ -113,14 +113,34 @@ class Scheduler(Generic[RequestT]):
         self.check_not_full()
         request.spec, request.turn = spec, next(self._turns)
         self.requests[request.serial] = request
-        self._costs[spec] = costs
-        self._users[spec] += 1
+        self._join(spec, costs)
         at_s, queued_s = request.submitted_s, request.queued_s
         self.journal.append(Arrival(request.serial, at_s, spec.model, request.realtime, queued_s))
 
+    def move(self, request: RequestT, spec: RunnerSpec, costs: RunnerCosts) -> None:
+        """A request that has no work left with its weights goes on with these."""
+        self.memory.release(request)
+        self._join(spec, costs)
+        self._leave(request.spec)
+        request.spec, request.chunk_frames = spec, 0
+
+    def _join(self, spec: RunnerSpec, costs: RunnerCosts) -> None:
+        self._costs[spec] = costs
+        self._users[spec] += 1
+
+    def _leave(self, spec: RunnerSpec) -> None:
+        self._users[spec] -= 1
+        if not self._users[spec]:
+            del self._users[spec], self._costs[spec]
+            for phase in Phase:
+                self._ceilings.pop((spec, phase), None)
+
+    def report_played(self, request: RequestT, played_s: float, now_s: float) -> None:
+        request.playback.report(played_s, now_s)
+
     def update(self, request: RequestT, backlog: Backlog, now_s: float) -> None:
         """Text has arrived for a request that is not in flight."""
-        if request.phase is None:
+        if request.phase is None and not request.backlog.is_changing_voice:
             request.playback.forgive_silence(now_s)
         self._set_backlog(request, backlog, now_s)
 
@@ -132,11 +152,7 @@ class Scheduler(Generic[RequestT]):
             self.memory.release(request)
         self.waiting.discard(request)
         self._promotions.remove(request)
-        self._users[request.spec] -= 1
-        if not self._users[request.spec]:
-            del self._users[request.spec], self._costs[request.spec]
-            for phase in Phase:
-                self._ceilings.pop((request.spec, phase), None)
+        self._leave(request.spec)
         self.journal.append(Departure(request.serial, now_s, reason))
 
     def has_work(self, now_s: float, elastic: bool | None = None) -> bool:
@@ -218,9 +234,8 @@ class Scheduler(Generic[RequestT]):
 
     def _is_overloaded(self, ready: list[RequestT]) -> bool:
         """Whether no order of steps could keep all of those listeners supplied."""
-        specs = [request.spec for request in ready if request.realtime]
-        shares = (c.listener_share * specs.count(s) for s, c in self._costs.items() if s.speaks)
-        return sum(shares) > 1
+        listeners = (r for r in ready if r.realtime and r.spec.speaks)
+        return sum(self._costs[r.spec].listener_share * r.stretch for r in listeners) > 1
 
     def _ask_policy(
         self, ready: list[RequestT], now_s: float
@@ -320,8 +335,9 @@ class Scheduler(Generic[RequestT]):
             least = self.ramp.least_frames(request.spec)
             request.chunk_frames = max(least, self._first_chunk_frames(request))
         chunks.set_next_step(request, self._costs[request.spec])
-        if request.waits_for_text != (request.phase is None and backlog.is_text_open):
-            request.waits_for_text = not request.waits_for_text
+        waits = request.phase is None and backlog.is_text_open and not backlog.is_changing_voice
+        if request.waits_for_text != waits:
+            request.waits_for_text = waits
             self.journal.append(TextWait(request.serial, now_s, request.waits_for_text))
 
     def _first_chunk_frames(self, request: RequestT) -> int:
@@ -332,7 +348,7 @@ class Scheduler(Generic[RequestT]):
         others = [other for other in self._admitted.values() if other is not request]
         cohort = 1 + sum(1 for other in others if other.phase and not other.is_playing)
         delay_s = self._longest_step_s() if others else 0.0
-        return chunks.first_chunk_frames(request.spec, self._costs[request.spec], cohort, delay_s)
+        return chunks.first_chunk_frames(request, self._costs[request.spec], cohort, delay_s)
 
     def _others_wait(self) -> bool:
         """Whether requests wait to start, and the machine can serve all with small chunks."""
@@ -346,7 +362,7 @@ class Scheduler(Generic[RequestT]):
 def _frames_made(plan: StepPlan[RequestT], progress: Mapping[RequestT, Progress]) -> int:
     """A step may make more than it was asked for, and its cost is learned from that."""
     if plan.phase is Phase.VOCODER:
-        return sum(round(done.audio_s / plan.spec.frame_s) for done in progress.values())
+        return sum(round(done.audio_s / r.frame_s) for r, done in progress.items())
     if plan.phase is Phase.CONDITIONING or plan.spec.is_autoregressive:
         return 0
     made = (done.backlog.to_vocode - r.backlog.to_vocode for r, done in progress.items())

@@ -86,6 +86,17 @@ class Baker:
             return store.check_name(voice), ""
         raise self._unknown(voice)
 
+    def check_named(self, voice: str) -> str:
+        """A text may name a listed voice, but no blend or seed: each of those would cost a bake."""
+        if self.folder.find(voice) or self.is_built_in(voice) or self.model.takes_any_name:
+            return voice
+        if recipes.is_blend(voice) or voice.startswith("seed:"):
+            raise WorkbenchError(
+                f"The text asks for the voice {voice[:60]!r}, and a text can name no blend or "
+                "seed. Bake it, and give its name."
+            )
+        raise self._unknown(voice)
+
     def load(self, voice: object) -> object:
         """The voice on the device, in the form that the model's `open` takes."""
         if isinstance(voice, PackedVoice):

@@ -61,7 +61,7 @@ def test_the_comparison_can_fail(make_chat, codes):
     engine = make_chat()
     for name, change in [
         ("plain", {"voice": "seed:2"}),
-        ("plain", {"speed": 1.2}),
+        ("plain", {"pace": 6}),
         ("plain", {"top_p": 0.9}),
         ("hot", {"repetition_penalty": 1}),
         ("refined", {"refine": False}),

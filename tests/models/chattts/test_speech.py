@@ -18,7 +18,6 @@ from workbench import WorkbenchError
 from workbench.lab.prompts import PROMPTS
 from workbench.models.contract import Placement
 from workbench.models.families.chattts.model import ChatTts
-from workbench.models.families.chattts.runner import speed_level
 from workbench.models.families.chattts.text import simplify
 from workbench.models.families.chattts.vocoder import LOOKAHEAD_FRAMES
 from workbench.models.loading import hub
@@ -38,8 +37,6 @@ def test_text_is_reduced_to_what_the_model_reads(text, language, expected):
     assert simplify(text, language) == expected
 
 
-def test_speeds_span_the_models_levels():
-    assert [speed_level(speed) for speed in (0.5, 0.8, 1, 1.25, 2)] == [0, 3, 5, 7, 9]
 
 
 def test_refinement_shares_steps_with_speech_and_keeps_its_room(make_chat):

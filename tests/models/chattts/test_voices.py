@@ -64,7 +64,7 @@ def test_a_refusal_names_its_cause(make_chat):
         ({"voice": ""}, "cannot be a voice's name"),
         ({"voice": np.ones(5)}, r"needs \(32,\)"),
         ({"voice": np.zeros(32)}, "all zeros"),
-        ({"speed": 3}, "from 0.5 to 2"),
+        ({"pace": 10}, "Bad pace"),
         ({"language": "fi"}, "cannot speak 'fi'.*en, zh"),
         ({"instructions": "Be calm."}, "has no instructions"),
     ]:

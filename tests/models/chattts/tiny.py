@@ -23,8 +23,8 @@ TEXT = "The tide is in, at last."
 # With the speed token that ChatTTS is given. The voice's seed is the request's too.
 CASES = {
     "plain": (TEXT, 5, {"seed": 1}),
-    "fast": ("Don't wait; go on!", 8, {"seed": 2, "speed": 1.5}),
-    "chinese": ("你好, 世界!", 2, {"seed": 14, "speed": 0.66, "language": "zh"}),
+    "fast": ("Don't wait; go on!", 8, {"seed": 2, "pace": 8}),
+    "chinese": ("你好, 世界!", 2, {"seed": 14, "pace": 2, "language": "zh"}),
     "tags": ("Oh [laugh] no [uv_break] not that.", 5, {"seed": 4, "normalize": False}),
     "hot": (TEXT, 5, {"seed": 5, "temperature": 1.5, "top_k": 90, "repetition_penalty": 1.6}),
     "narrow": (TEXT, 5, {"seed": 9, "temperature": 1.0, "top_p": 0.05}),

@@ -11,6 +11,7 @@ from workbench.errors import FaultError, WorkbenchError
 from workbench.models.contract import Placement
 from workbench.models.options import SpeechOptions
 from workbench.scheduler.records import FinishReason, Record
+from workbench.voicebank.baker import PackedVoice
 
 
 class ReplicaLostError(FaultError):
@@ -44,6 +45,7 @@ class Call:
 class Opened:
     sample_rate: int
     language: str
+    times_words_late: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +57,8 @@ class Command:
     chunks_read: int = 0
     has_reader: bool = True
     has_ended: bool = False
+    played_s: float | None = None
+    voice: PackedVoice | None = None  # the answer to `Update.wanted_voice`
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +73,7 @@ class Update:
     underrun_s: float
     finish_reason: FinishReason | None
     error: WorkbenchError | None
+    wanted_voice: str | None = None  # its text names this, and the voices are at the front
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,15 +1,21 @@
 """The front's side of a request that runs on a replica."""
 
+from contextvars import copy_context
 from dataclasses import replace
+from threading import Thread
 from typing import Any
 
 from workbench.audio.chunk import AudioChunk
 from workbench.clock import clock
+from workbench.downloads import watched
+from workbench.engine.delivery import ending_on_failure
 from workbench.engine.replicas.client import ReplicaClient
 from workbench.engine.replicas.messages import Call, Command, Update
 from workbench.engine.request import MAX_WAITING_CHARS, Request, TextStatus
 from workbench.engine.request_table import RequestTable
 from workbench.scheduler.records import Arrival, Departure, FinishReason
+from workbench.text.flush import Flush
+from workbench.voicebank.baker import Baker, PackedVoice
 
 
 class RemoteRequest(Request):
@@ -19,7 +25,13 @@ class RemoteRequest(Request):
     """
 
     def __init__(
-        self, table: RequestTable[Any], id: str, serial: int, submitted_s: float, call: Call
+        self,
+        table: RequestTable[Any],
+        id: str,
+        serial: int,
+        submitted_s: float,
+        call: Call,
+        baker: Baker | None,
     ) -> None:
         super().__init__(table, id, serial, call.arguments.get("realtime", True), submitted_s)
         self.call = call
@@ -32,6 +44,9 @@ class RemoteRequest(Request):
         self._pieces_of_text: list[tuple[str, bool]] = []
         self._pieces_sent = self._chars = self._chunks_read = 0
         self._status = TextStatus()
+        self._played_s: float | None = None
+        self._baker, self._context = baker, copy_context()
+        self._voice: PackedVoice | None = None  # to be sent
 
     @property
     def status(self) -> TextStatus:
@@ -43,7 +58,7 @@ class RemoteRequest(Request):
 
     def push(self, piece: str, *, last: bool = False) -> None:
         with self.table.lock:
-            if (piece or last) and not self.finish_reason:
+            if (piece or last or isinstance(piece, Flush)) and not self.finish_reason:
                 self._pieces_of_text.append((piece, last))
                 self._chars += len(piece)
                 self.notify_replica()
@@ -59,6 +74,19 @@ class RemoteRequest(Request):
                 self.timeline.reads.append(clock())
             return self.chunks.popleft()
 
+    def report_played(self, played_s: float) -> None:
+        with self.table.lock:
+            if not self.finish_reason:
+                self._played_s = played_s
+                self.notify_replica()
+
+    def _send_voice(self, baker: Baker, name: str) -> None:
+        with ending_on_failure(self):
+            voice = watched(lambda: baker.pack(baker.check_named(name)))
+            with self.table.lock:
+                self._voice = voice
+                self.notify_replica()
+
     def lose_reader(self) -> None:
         self.has_reader = False
         if not self.finish_reason:
@@ -71,12 +99,21 @@ class RemoteRequest(Request):
 
     def mark_open(self) -> None:
         self.is_open = True
-        if self._pieces_of_text or self._chunks_read or self.finish_reason or not self.has_reader:
+        has_news = self._pieces_of_text or self._chunks_read or self._voice
+        if has_news or self.finish_reason or not self.has_reader:
             self.notify_replica()
 
     def take_command(self) -> Command:
         text = self._pieces_of_text[self._pieces_sent :]
-        command = Command(self.serial, text, self._chunks_read, self.has_reader)
+        command = Command(
+            self.serial,
+            text,
+            self._chunks_read,
+            self.has_reader,
+            played_s=self._played_s,
+            voice=self._voice,
+        )
+        self._played_s = self._voice = None
         if self.has_output:
             self._pieces_of_text.clear()
         self._pieces_sent, self._chunks_read = len(self._pieces_of_text), 0
@@ -96,6 +133,9 @@ class RemoteRequest(Request):
             self.is_open = False
             self.finish(update.finish_reason, update.error)
         else:
+            if update.wanted_voice is not None and self._baker:
+                work = [self._send_voice, self._baker, update.wanted_voice]
+                Thread(None, self._context.copy().run, "workbench-voice", work, daemon=True).start()
             self.text_wanted.notify()
             self.output_ready.notify()
 
@@ -116,6 +156,7 @@ class RemoteRequest(Request):
         if self.replica:
             self.replica.serials.discard(self.serial)
         self._pieces_of_text.clear()
+        self._baker = None
         self.notify_replica()
         if self.has_arrived:
             self.table.journal.append(Departure(self.serial, now_s, reason))

@@ -2,15 +2,18 @@
 
 import os
 import pickle
+import queue
 import socket
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 import torch
 
-from workbench.cancellation import WorkCancelled, cancelled_when
+from workbench.cancellation import POLL_S, WorkCancelled, cancelled_when, check_cancelled
 from workbench.clock import clock
 from workbench.engine.core import EngineCore
 from workbench.engine.failures import as_failure
@@ -34,6 +37,7 @@ from workbench.scheduler.policies import POLICIES
 from workbench.scheduler.policy import Choice, Policy, PolicyInput
 from workbench.scheduler.records import Departure, Record, StepRecord
 from workbench.version import VERSION
+from workbench.voicebank.baker import PackedVoice
 
 _BUSY_S, _IDLE_S = 0.1, 1.0  # between two messages, at most
 STUCK_S = 300.0
@@ -77,6 +81,8 @@ class Replica:
         self._table, self._memory = core.table, profile.settings.memory
         self._sent: dict[int, _Sent] = {}
         self._opening: set[int] = set()  # the serials whose callers still wait
+        self._wanted_voices: dict[int, str] = {}  # that the front has not been asked for yet
+        self._voice_answers: dict[int, queue.SimpleQueue[PackedVoice]] = {}
         self._records: list[Record] = []
         self._changed: set[int] = set()
         self._policy_version = 0
@@ -107,12 +113,15 @@ class Replica:
         with self._table.lock:
             self._sent[request.serial] = _Sent(request)
             self._changed.add(request.serial)
-            if request.chunks or request.pieces or request.finish_reason or len(self._sent) == 1:
+            has_news = request.chunks or request.pieces or serial in self._wanted_voices
+            if has_news or request.finish_reason or len(self._sent) == 1:
                 self._is_urgent.set()
-        return Opened(request.sample_rate, request.language)
+        return Opened(request.sample_rate, request.language, request.times_words_late)
 
     def _start_request(self, call: Call, serial: int, submitted_s: float) -> Request:
-        start = self._core.ask if call.method == "ask" else self._core.speak
+        start: Callable[..., Request] = self._core.ask
+        if call.method == "speak":
+            start = partial(self._core.speak, find_voice=partial(self._ask_for_voice, serial))
         request_id = str(serial)  # the caller's may be reused before its last abort has come
         self._opening.add(serial)
         try:
@@ -132,6 +141,22 @@ class Replica:
             raise
         finally:
             self._opening.discard(serial)
+
+    def _ask_for_voice(self, serial: int, name: str) -> PackedVoice:
+        answer = queue.SimpleQueue[PackedVoice]()
+        with self._table.lock:
+            self._wanted_voices[serial], self._voice_answers[serial] = name, answer
+            self._changed.add(serial)
+        self._is_urgent.set()
+        try:
+            while True:
+                check_cancelled()
+                with suppress(queue.Empty):
+                    return answer.get(timeout=POLL_S)
+        finally:
+            with self._table.lock:
+                self._wanted_voices.pop(serial, None)
+                del self._voice_answers[serial]
 
     def _use_policy(self, policy: PickledPolicy | None) -> None:
         if policy is None:
@@ -159,6 +184,10 @@ class Replica:
             for _ in range(command.chunks_read):
                 request.read()
             sent.chunks -= command.chunks_read
+            if command.played_s is not None:
+                request.report_played(command.played_s)
+            if command.voice and (answer := self._voice_answers.get(command.serial)):
+                answer.put(command.voice)
         try:
             for piece, last in command.text:
                 request.push(piece, last=last)
@@ -227,6 +256,7 @@ class Replica:
             request.playback.underrun_s,
             request.finish_reason,
             request.error,
+            self._wanted_voices.pop(request.serial, None),
         )
         sent.chunks += len(update.chunks)
         sent.pieces += len(update.pieces)

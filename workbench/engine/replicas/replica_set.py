@@ -253,8 +253,11 @@ class ReplicaSet:
         self, request_id: str, submitted_s: float, model: str, options: SpeechOptions, **rest: Any
     ) -> RemoteRequest:
         """Voices are found here, since the user's saved ones and files are on this machine."""
-        rest["voice"] = self.bank.baker(model).pack(rest["voice"])
-        return self.router.submit(request_id, submitted_s, Call("speak", model, options, rest))
+        baker = self.bank.baker(model)
+        rest["voice"] = baker.pack(rest["voice"])
+        return self.router.submit(
+            request_id, submitted_s, Call("speak", model, options, rest), baker
+        )
 
     def ask(
         self, request_id: str, submitted_s: float, model: str, options: SpeechOptions, **rest: Any

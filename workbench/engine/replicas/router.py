@@ -33,7 +33,7 @@ from workbench.scheduler.records import (
     StepRecord,
     TextWait,
 )
-from workbench.voicebank.baker import PackedVoice, VoiceNotCachedError
+from workbench.voicebank.baker import Baker, PackedVoice, VoiceNotCachedError
 
 _log = logging.getLogger(__name__)
 _MOST_MOVES = 2  # the request itself may be what kills the replicas
@@ -71,12 +71,14 @@ class Router:
         with self.table.lock:
             return min(set(self.replicas.values()) - without, key=load, default=None)
 
-    def submit(self, request_id: str, submitted_s: float, call: Call) -> RemoteRequest:
+    def submit(
+        self, request_id: str, submitted_s: float, call: Call, baker: Baker | None = None
+    ) -> RemoteRequest:
         table = self.table
         with table.lock:
             table.check_can_add(request_id)
             request = RemoteRequest(
-                table, request_id, table.journal.next_serial(), submitted_s, call
+                table, request_id, table.journal.next_serial(), submitted_s, call, baker
             )
             table.add(request)
             self._by_serial[request.serial] = request
@@ -113,6 +115,7 @@ class Router:
                 continue
             with self.table.lock:
                 request.sample_rate, request.language = opened.sample_rate, opened.language
+                request.times_words_late = opened.times_words_late
                 if not request.finish_reason:
                     request.record_arrival()
                 if self.replicas.get(replica.index) is replica or request.finish_reason:

@@ -113,7 +113,8 @@ class Simulator:
     def _has_work(self) -> bool:
         now_s = self.clock()
         idle = (device.loop for device in self._devices if device.due_s <= now_s)
-        return bool(self.table.orphans) or any(loop.scheduler.has_work(now_s) for loop in idle)
+        has_chores = bool(self.table.orphans or self.table.deferred)
+        return has_chores or any(loop.scheduler.has_work(now_s) for loop in idle)
 
     def run_until(self, is_done: Callable[[], object]) -> None:
         """Step in the calling thread, and sleep whenever there is no work."""

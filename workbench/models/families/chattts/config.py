@@ -19,6 +19,12 @@ class ChatTtsOptions(SpeechOptions):
         title="Add pauses and fillers first",
         description="Let ChatTTS add pauses and fillers to the text first.",
     )
+    pace: int = Field(
+        default=5,
+        ge=0,
+        le=9,
+        description="ChatTTS's speed token, from 0 to 9. It is a hint, where speed is a ratio.",
+    )
 
 
 class ChatTtsConfig(DecoderConfig):

@@ -37,7 +37,7 @@ _OWN_FILES = (CONFIG_FILE, "asset/Embed.safetensors", "asset/GPT.pt")  # the las
 
 
 class ChatTts(AutoregressiveModel[ChatTtsConfig, ChatTtsRunner]):
-    options = frozenset({"language", "speed", "seed", *SAMPLING})
+    options = frozenset({"language", "seed", *SAMPLING})
     options_type = ChatTtsOptions
     default_voice = _EXAMPLES[0]
     languages = LANGUAGES

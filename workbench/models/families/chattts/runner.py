@@ -63,12 +63,6 @@ class Refinement:
     written: tuple[int, ...] = ()
 
 
-def speed_level(speed: float) -> int:
-    if not 0.5 <= speed <= 2:
-        raise WorkbenchError(f"ChatTTS has no speed {speed:g}. Give one from 0.5 to 2.")
-    return min(SPEED_LEVELS - 1, round(_USUAL_LEVEL * (1 + math.log2(speed))))
-
-
 class ChatTtsStream(AutoregressiveStream[ChatTtsConfig, PromptBuilder]):
     """With refinement, a passage is two sequences: one rewrites it, and one speaks it."""
 
@@ -83,7 +77,7 @@ class ChatTtsStream(AutoregressiveStream[ChatTtsConfig, PromptBuilder]):
             language or "en", MAX_PASSAGE_LENGTH // 3, by_word=True, also_reads=LANGUAGES
         )
         super().__init__(runner, rules, options)
-        self.speaker, self._level = speaker, speed_level(options.speed or 1)
+        self.speaker, self._level = speaker, options.pace
         self._refines = bool(options.refine)
         self._settings = [s.overridden(options).settings() for s in (_SPEAKING, _REFINING)]
 

@@ -32,6 +32,7 @@ _ESPEAK = {"en": "en-us", "es": "es", "fr": "fr-fr", "hi": "hi", "it": "it", "pt
 
 class Kokoro(Model):
     options = frozenset({"language", "speed", "seed"})
+    speed_range = 0.5, 1.25  # faster than this, it drops sounds
     bake_version = 1
     voices_bytes = voices.LOADED_BYTES
 

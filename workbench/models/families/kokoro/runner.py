@@ -37,6 +37,7 @@ from workbench.models.layers.packing import separate
 from workbench.models.layers.staging import Staging
 from workbench.models.layers.windows import FRAME_MULTIPLE, Window
 from workbench.models.loading.onnx_file import loading
+from workbench.models.non_autoregressive.durations import frames_at_speed
 from workbench.models.non_autoregressive.stream import SegmentStream
 from workbench.models.options import SpeechOptions
 from workbench.models.runtime.devices import check_finite, inference, to_samples
@@ -195,7 +196,7 @@ class KokoroRunner(Runner[KokoroStream]):
         for n, (index, phonemes, (timbre, manner)) in enumerate(members):
             (segment, _, _, speed), span = batch[index], packing.spans[n]
             check_finite(exact := durations[span.start : span.stop])
-            frames = (exact / speed).round().clip(min=1).astype(np.int64)
+            frames = frames_at_speed(exact, speed, lambda x: x.round().clip(min=1))
             rows = (prosody[n], content[n], frames)
             results[index].append(
                 EncodedSegment(segment, phonemes, timbre, manner, *rows, int(frames.sum()))

@@ -30,6 +30,7 @@ _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(?<!\.onnx)")
 
 class Piper(Model):
     options = frozenset({"language", "speed", "seed"})
+    speed_range = 0.5, 1.25  # faster than this, it drops sounds
 
     def __init__(self, name: str, source: str | None, voices_dir: Path | None) -> None:
         self.name = name

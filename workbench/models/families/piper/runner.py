@@ -23,6 +23,7 @@ from workbench.models.layers.packing import Packing, separate
 from workbench.models.layers.staging import Staging
 from workbench.models.layers.windows import FRAME_MULTIPLE, Window
 from workbench.models.loading.onnx_file import loading
+from workbench.models.non_autoregressive.durations import frames_at_speed
 from workbench.models.non_autoregressive.stream import SegmentStream
 from workbench.models.non_autoregressive.warm_up import Shapes, warm_up
 from workbench.models.options import SpeechOptions
@@ -163,8 +164,8 @@ class PiperRunner(Runner[PiperStream]):
 
     def _whole_frames(self, durations: Array, speed: float) -> Array:
         check_finite(durations)
-        frames = durations * (self.config.inference.length_scale / speed)
-        return np.clip(np.ceil(frames), 1, _MAX_SYMBOL_FRAMES).astype(np.int64)
+        exact = durations * self.config.inference.length_scale
+        return frames_at_speed(exact, speed, lambda x: np.ceil(x).clip(1, _MAX_SYMBOL_FRAMES))
 
     def _sample_priors(
         self, streams: list[PiperStream], rows: list[Array], mean: Tensor, log_deviation: Tensor

@@ -45,6 +45,7 @@ _NORMED_PEAK = 0.75
 
 class Xtts(AutoregressiveModel[XttsConfig, XttsRunner]):
     options = frozenset({"language", "seed", "speed", *SAMPLING})
+    speed_range = SLOWEST, FASTEST
     voices_bytes = VOICES_BYTES
     signature = Signature(
         "config.json", "model", "xtts", r"[\w.-]+/(?:[\w.-]*[-_.])?xtts[\w.-]*", _SPEAKERS_FILE
@@ -158,8 +159,6 @@ class Xtts(AutoregressiveModel[XttsConfig, XttsRunner]):
     def open_stream(
         self, voice: XttsVoice, language: str, options: SpeechOptions, placement: Placement
     ) -> Stream:
-        if not SLOWEST <= (options.speed or 1) <= FASTEST:
-            raise WorkbenchError(f"{self.name} takes a speed from {SLOWEST:g} to {FASTEST:g}.")
         cleaner, runner = Cleaner(language), self.runner(placement)
         return XttsStream(runner, voice, cleaner, options, runner.vocoder.context)
 
