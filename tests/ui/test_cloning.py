@@ -26,7 +26,7 @@ def address(tmp_path, request, serve):
 def test_the_page_offers_what_the_model_has_and_says_that_it_is_noise(open_page):
     page = open_page()
     expect(page.locator(".wb-speak .wb-note")).to_contain_text("the sound is noise")
-    expect(page.get_by_role("slider", name="Speed")).to_be_disabled()
+    expect(page.get_by_role("slider", name="Speed")).to_be_enabled()
     page.get_by_label("Instructions").fill("x " * 3000)
     page.get_by_role("button", name="Speak").click()
     expect(page.locator(".wb-speak .error")).to_contain_text("The instructions")
@@ -37,7 +37,6 @@ def test_the_page_offers_what_the_model_has_and_says_that_it_is_noise(open_page)
 
     page.get_by_label("Model", exact=True).select_option("piper")
     expect(page.locator(".wb-speak .wb-note")).to_contain_text("Tested on real weights")
-    expect(page.get_by_role("slider", name="Speed")).to_be_enabled()
     expect(page.get_by_label("Instructions")).to_be_hidden()
 
 

@@ -20,7 +20,7 @@ def soft_limit(samples: Samples) -> Samples:
     if size.max(initial=0) <= _KNEE:
         return samples
     bent = _KNEE + (1 - _KNEE) * np.tanh((size - _KNEE) / (1 - _KNEE))
-    return np.copysign(np.minimum(size, np.maximum(bent, _KNEE)), samples).astype(np.float32)
+    return np.where(size > _KNEE, np.copysign(bent, samples), samples)
 
 
 class StreamFilter:

@@ -53,9 +53,15 @@ def say(
     normalize: Annotated[
         bool, Option(help="Spell out numbers and abbreviations, and take markup out.")
     ] = True,
+    skip_code: Annotated[bool, Option("--skip-code", help="Leave code blocks out.")] = False,
     voice: options.Voice = None,
     language: options.Language = None,
     speed: Annotated[float | None, Option(help="From 0.25 to 4.")] = None,
+    volume: Annotated[float, Option(help="Multiplies the loudness, by 0 to 4.")] = 1.0,
+    level: Annotated[bool, Option(help="Bring the voice to the loudness of all others.")] = True,
+    sample_rate: Annotated[
+        int | None, Option(help="From 8000 to 48000. By default, the model's own.")
+    ] = None,
     seed: Annotated[int | None, Option(help="The same seed gives the same audio.")] = None,
     instructions: Annotated[
         str | None, Option(help="How to speak, for a model that takes instructions.")
@@ -85,17 +91,21 @@ def say(
         raise empty_text()
     if output is None or dry_run:
         language = language or _language_of(voice or chosen.model or "", chosen.model)
-        _print_words(preview(source, language, normalize, entries), as_json)
+        _print_words(preview(source, language, normalize, entries, skip_code), as_json)
         return
     with workbench.Engine(voice=voice, **chosen.given()) as engine:
         speech = engine.speak(
             source,
             language=language,
             speed=speed,
+            volume=volume,
+            level=level,
+            sample_rate=sample_rate,
             seed=seed,
             instructions=instructions,
             realtime=False,
             normalize=normalize,
+            skip_code=skip_code,
             pronunciations=entries,
             **context.meta["family_options"],
         )

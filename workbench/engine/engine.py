@@ -15,11 +15,10 @@ from workbench.engine.arguments import (
     check_options,
     check_stops,
 )
-from workbench.engine.core import EngineCore
+from workbench.engine.cores import open_core
 from workbench.engine.history.recorder import Recorder
 from workbench.engine.output import AudioOptions
 from workbench.engine.request_table import AbortResult
-from workbench.engine.simulated.devices import SimulatedDevices
 from workbench.engine.snapshot import Snapshot
 from workbench.engine.speech import Speech
 from workbench.engine.text_input import TextInput
@@ -40,7 +39,7 @@ from workbench.text.segmenter import check_length
 from workbench.voicebank.bank import PathName
 
 if TYPE_CHECKING:
-    from workbench.engine.replicas.replica_set import ReplicaSet
+    from workbench.engine.cores import Core
     from workbench.lab.history.times import When
     from workbench.lab.results import HistoryResult
     from workbench.notebook.widget import View
@@ -112,19 +111,7 @@ class Engine:
         )
         self._own_policies = {policy_name: function}  # an unlisted name lasts while it is held
         self.simulated = simulated or find_simulated(given.device)
-        self._core: EngineCore | ReplicaSet | SimulatedDevices
-        if self.simulated:
-            if ray_address is not None:
-                raise WorkbenchError("Simulated replicas need no Ray. Leave out its address.")
-            self._core = SimulatedDevices(chosen, self.simulated, replicas, threaded)
-        elif replicas is None and ray_address is None:
-            self._core = EngineCore(chosen, threaded)
-        elif threaded:
-            from workbench.engine.replicas import replica_set
-
-            self._core = replica_set.ReplicaSet(chosen, replicas, ray_address)
-        else:
-            raise WorkbenchError("Replicas run by themselves. Leave out threaded=False.")
+        self._core = open_core(chosen, self.simulated, replicas, ray_address, threaded)
         self.is_threaded = threaded
         self.replication: dict[str, Any] = {"replicas": replicas, "ray_address": ray_address}
         self._table, self.bank = self._core.table, self._core.bank
@@ -377,7 +364,7 @@ class Engine:
         return self._view
 
     @property
-    def core(self) -> "EngineCore | ReplicaSet | SimulatedDevices":
+    def core(self) -> "Core":
         """For the lab, which calibrates a real core and moves a simulated one's clock."""
         return self._core
 

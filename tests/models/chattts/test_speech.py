@@ -37,8 +37,6 @@ def test_text_is_reduced_to_what_the_model_reads(text, language, expected):
     assert simplify(text, language) == expected
 
 
-
-
 def test_refinement_shares_steps_with_speech_and_keeps_its_room(make_chat):
     engine = make_chat(policy="round-robin")
     plain = engine.speak(tiny.TEXT, seed=1, max_frames=20)

@@ -42,7 +42,6 @@ def test_what_it_cannot_do_is_refused(make_moss, clip):
         ({"voice": np.zeros(64)}, "no speaker embeddings"),
         ({"language": "cy"}, "cannot speak 'cy'"),
         ({"instructions": "Be calm."}, "instructions"),
-        ({"speed": 2}, "speed"),
     ]:
         with pytest.raises(WorkbenchError, match=complaint):
             engine.speak("Hi.", **options).result()

@@ -39,8 +39,8 @@ def test_torch_kernels_alone_equal_onnxruntime(voice_files, tmp_path, monkeypatc
     monkeypatch.setattr("workbench.models.kernels.conv._onednn_runs", lambda _: False)
     path = silence_noise(*voice_files, tmp_path)
     with workbench.Engine(path, device="cpu", dtype="float32") as engine:
-        audio = engine.speak(SENTENCE, speed=1.6).result().samples
-    assert snr_db(reference_audio(path, length_scale=1 / 1.6), audio) > 60
+        audio = engine.speak(SENTENCE).result().samples
+    assert snr_db(reference_audio(path), audio) > 60
 
 
 def test_too_little_context_would_show(piper, monkeypatch):

@@ -146,7 +146,6 @@ def test_sampling_defaults_are_the_reference(make_qwen):
     ("variant", "options", "complaint"),
     [
         ("0.6B-CustomVoice", {"instructions": "Be calm."}, "has no instructions"),
-        ("0.6B-CustomVoice", {"speed": 2}, "has no speed"),
         ("0.6B-CustomVoice", {"language": "fi"}, "cannot speak 'fi'.*zh, en"),
         ("0.6B-CustomVoice", {"voice": "rian"}, "Unknown voice 'rian'.*ryan"),
         ("0.6B-Base", {"voice": np.ones(64)}, r"needs \(32,\)"),

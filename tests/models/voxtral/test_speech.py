@@ -64,7 +64,6 @@ def test_refusals(make_voxtral, tmp_path):
         ({"voice": tmp_path / "object.pt"}, "more than tensors"),
         ({"language": "fi"}, "cannot speak 'fi'.*en, fr"),
         ({"temperature": 0.5}, "has no temperature"),
-        ({"speed": 2}, "has no speed"),
     ]:
         with pytest.raises(WorkbenchError, match=complaint):
             engine.speak("Hi.", **options)

@@ -100,7 +100,6 @@ def test_refusals(make_xtts, clip, monkeypatch):
     monkeypatch.setitem(sys.modules, "pypinyin", None)
     for options, complaint in [
         ({"instructions": "Be calm."}, "has no instructions"),
-        ({"speed": 3}, "speed from 0.5 to 2"),
         ({"language": "fi"}, "cannot speak 'fi'.*en, ar"),
         ({"language": "zh-cn"}, "pip install pypinyin"),
         ({"voice": "Anna Florence"}, "Unknown voice.*Ana Florence"),

@@ -69,7 +69,7 @@ export class VoicePicker {
     return {
       model: model.value,
       voice: voice.value + (speaker.value && `:${speaker.value}`),
-      speed: speed.disabled ? null : Number(speed.value),
+      speed: Number(speed.value),
       instructions: (!instructions.hidden && instructions.value.toWellFormed()) || null,
       family_options: this.#familyOptions.values,
     };
@@ -103,8 +103,7 @@ export class VoicePicker {
   }
 
   #list({ voices: listed, default: fallback, model, options, is_noise, dummy_caveat }) {
-    const { voice: select, speaker, speed, instructions } = this.#ui;
-    speed.disabled = !options.includes("speed");
+    const { voice: select, speaker, instructions } = this.#ui;
     instructions.hidden = !options.includes("instructions") || this.#hardware.isSimulated;
     select.parentElement.hidden = this.#hasStandIn;
     const size = dummy_caveat || "Its cost and memory are the real model's.";

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field, field_validator
 
 from workbench.models.decoder.shape import DecoderConfig
+from workbench.models.families.chattts.text import SPEED_LEVELS
 from workbench.models.loading.configs import Size
 from workbench.models.options import SpeechOptions
 
@@ -22,7 +23,7 @@ class ChatTtsOptions(SpeechOptions):
     pace: int = Field(
         default=5,
         ge=0,
-        le=9,
+        lt=SPEED_LEVELS,
         description="ChatTTS's speed token, from 0 to 9. It is a hint, where speed is a ratio.",
     )
 

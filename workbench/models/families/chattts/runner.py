@@ -1,6 +1,5 @@
 """ChatTTS's stream and runner. A frame is a hidden state: codes only feed back."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -9,7 +8,6 @@ import torch
 from torch import Tensor
 
 from workbench.audio.chunk import Samples
-from workbench.errors import WorkbenchError
 from workbench.models.autoregressive.passage import Passage, StepOutput
 from workbench.models.autoregressive.runner import AutoregressiveRunner
 from workbench.models.autoregressive.stream import AutoregressiveStream
@@ -30,7 +28,6 @@ from workbench.models.families.chattts.heads import Heads
 from workbench.models.families.chattts.text import (
     FRAMING_TOKENS,
     SPEAKER_ROW,
-    SPEED_LEVELS,
     PromptBuilder,
     simplify,
 )
@@ -49,7 +46,6 @@ from workbench.text.segments import TextRules
 
 LANGUAGES = ("en", "zh")
 _SPEAKING, _REFINING = Sampling(0.3, 20, 0.7, 1.05), Sampling(0.7, 20, 0.7)
-_USUAL_LEVEL = 5
 _SPARE_TOKENS = 16
 _PENALISED_STEPS = 16
 _TEXT_END = "[Ebreak]"
