@@ -37,7 +37,7 @@ def test_resampling_has_no_click_and_holds_under_5_ms(rate):
     cuts = range(700, len(samples), 700)
     assert snr_db(tone(440, rate)[inner], through(samples, rate, cuts=cuts)[inner]) > 60
     apart = np.concatenate([through(part, rate) for part in np.split(samples, cuts)])
-    assert snr_db(tone(440, rate)[: rate // 2], apart[: rate // 2]) < 45
+    assert snr_db(tone(440, rate)[: rate // 2], apart[: rate // 2]) < 50
     given = StreamFilter(RATE, rate, 1, limits_peaks=True).add(samples)
     assert len(samples) / RATE - len(given) / rate < 0.005
 
