@@ -11,6 +11,7 @@ import workbench
 from tests.helpers import assert_empty, request_of, run_dry, wait_until
 from tests.toy import Toy
 from workbench import FLUSH, WorkbenchError
+from workbench.lab.frames import FrameMaker
 
 RATE, SIZES = 16_000, {"ann": 0.1, "bo": 0.2, "cy": 0.3}
 TEXT = "One two three. Four five six seven."
@@ -185,7 +186,7 @@ def test_what_was_heard_is_estimated_while_a_passage_has_no_word_times():
         assert [speech.heard(s) for s in (0.1, 1.1, 99)] == ["", "The quick brown", text]
 
 
-def test_the_scheduler_uses_the_reported_position():
+def test_the_scheduler_and_the_live_view_use_the_reported_position():
     with hummer(threaded=False) as engine:
         now = [100.0]
         speech = engine.speak(iter(queue.SimpleQueue().get, None))
@@ -203,3 +204,11 @@ def test_the_scheduler_uses_the_reported_position():
         now[0] = playback.started_s + 0.1
         speech.report_played(made_s)  # which cannot be true yet
         assert playback.buffered_s(now[0]) == pytest.approx(made_s - 0.2)
+        request.push("", last=True)
+        speech.result()
+        now[0] += 60  # it has finished, and its player was paused
+        speech.report_played(1)
+        [(serial, dry_at_s)] = FrameMaker(engine, now[0])()["reported"]
+        assert (serial, dry_at_s) == (speech.serial, pytest.approx(speech.metrics.audio_s - 1))
+        now[0] += 2
+        assert "reported" not in FrameMaker(engine)()

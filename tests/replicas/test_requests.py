@@ -203,3 +203,28 @@ def test_ray_listens_on_loopback_and_reports_no_usage(pair):
     assert all(ip_address(ip.removeprefix("::ffff:")).is_loopback for ip in listening)
     for each in pair.snapshot().replicas:
         assert psutil.Process(each.pid).parent().environ()["RAY_USAGE_STATS_ENABLED"] == "0"
+
+
+def test_a_dialogue_takes_a_saved_voice_from_the_front(pair, piper):
+    pair.bank.bake("captain", "en_US-john-medium")
+    text, options = "Good morning. [voice:captain] All aboard.", {"speed": 2, "sample_rate": 8000}
+    expected = piper.speak(iter([text]), seed=1, **options).result()
+    for audio in on_each(pair, text, **options):
+        assert audio.samples == pytest.approx(expected.samples, abs=0.01)
+    with pytest.raises(WorkbenchError, match="Unknown voice 'nobody'"):
+        pair.speak("[voice:nobody] Hello.").result()
+
+
+def test_a_flush_and_a_reported_position_reach_the_replica(pair):
+    typist = Typist("It is far too early", workbench.FLUSH)
+    speech = pair.speak(typist)
+    words = []
+    while "early" not in words:
+        words += [word.text for word in next(speech).words]
+    time.sleep(speech.metrics.audio_s + 0.5)
+    speech.report_played(0)  # it has not started, so it has all of its audio still to play
+    _, cursor = pair.records()
+    typist.type(" to say.", None)
+    assert speech.heard(speech.result().duration_s) == "It is far too early to say."
+    steps = [r for r in pair.records(cursor)[0] if isinstance(r, StepRecord) and r.rows[0].audio_s]
+    assert steps[0].rows[0].dry_at_s - steps[0].rows[0].audio_s - steps[0].end_s > 0.4

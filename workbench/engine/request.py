@@ -170,10 +170,11 @@ class Request(RequestState):
             return chunk
 
     def report_played(self, played_s: float) -> None:
+        """It counts after the request has finished too, since its player goes on."""
         with self.table.lock:
-            if not self.finish_reason:
-                self._scheduler.report_played(self, played_s, self.table.clock())
-                self.table.lock.notify_all()
+            if self.is_playing and self.finish_reason != "aborted":
+                self.playback.report(played_s, self.table.clock())
+                self.table.note_report(self.serial, self.playback)
 
     def wait(self, until: Callable[[], bool]) -> None:
         """Block the calling thread. Ctrl-C aborts the request."""

@@ -12,9 +12,11 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from workbench.clock import Clock, clock
 from workbench.errors import FaultError, WorkbenchError, one_line
+from workbench.scheduler.playback import Playback
 from workbench.scheduler.records import FinishReason, Interruption, Journal, Record
 
 _log = logging.getLogger(__name__)
+_REPORT_S = 1.0  # long enough for every live view to have taken a frame
 _RECENT_IDS = 4096
 _LEAST_LOAD_S = 0.005
 
@@ -46,6 +48,7 @@ class RequestTable(Generic[_R]):
         self.is_running = True
         self.failure: str | None = None  # why it stopped, if nobody closed it
         self._recent: OrderedDict[str, None] = OrderedDict()
+        self._reported: OrderedDict[int, tuple[float, Playback]] = OrderedDict()  # oldest first
         self._on_close: list[Callable[[], None]] = []
         self._logged_errors: set[type[Exception]] = set()
         _tables.add(self)
@@ -72,6 +75,19 @@ class RequestTable(Generic[_R]):
         self._recent[request.id] = None
         if len(self._recent) > _RECENT_IDS:
             self._recent.popitem(last=False)
+
+    def note_report(self, serial: int, playback: Playback) -> None:
+        """That request's player has just given its position."""
+        self._reported.pop(serial, None)
+        self._reported[serial] = (now_s := self.clock()), playback
+        while next(iter(self._reported.values()))[0] < now_s - _REPORT_S:
+            self._reported.popitem(last=False)
+
+    def reported_dry_at_s(self) -> dict[int, float]:
+        """When each player that has lately given its position will run dry, by serial."""
+        with self.lock:
+            since_s, reports = self.clock() - _REPORT_S, self._reported.items()
+            return {serial: own.dry_at_s for serial, (at_s, own) in reports if at_s >= since_s}
 
     def abort(self, request_id: str) -> AbortResult:
         with self.lock:

@@ -106,6 +106,7 @@ class Frame(EngineStats):
     models: list[ModelStats]
     events: list[FrameEvent]
     dry: NotRequired[list[tuple[int, float]]]  # ongoing underruns: serial, and seconds so far
+    reported: NotRequired[list[tuple[int, float]]]  # serial, and when its player will run dry
     replicas: NotRequired[list[ReplicaStats]]
 
 

@@ -191,7 +191,10 @@ class FrameMaker(FrameBuilder):
     def __call__(self) -> Frame:
         """A frame with the present state, and the events since the last call."""
         records, self._cursor = self._engine.records(self._cursor)
-        return self.frame(self._engine.snapshot(), records, self._engine.clock())
+        frame = self.frame(self._engine.snapshot(), records, self._engine.clock())
+        if reported := self._engine.core.table.reported_dry_at_s():
+            frame["reported"] = [(serial, self._time(at_s)) for serial, at_s in reported.items()]
+        return frame
 
 
 def _add_up(total: EngineStats, each: list[EngineStats]) -> None:

@@ -43,8 +43,7 @@ class Playback:
 
     def report(self, played_s: float, now_s: float) -> None:
         """Take the player's true position. It is assumed to play on from there."""
-        if self.started_s is None:
-            return
+        assert self.started_s is not None
         possible_s = min(
             self.produced_s - self.unread_s, _FASTEST_PLAYER * (now_s - self.started_s)
         )

@@ -135,9 +135,6 @@ class Scheduler(Generic[RequestT]):
             for phase in Phase:
                 self._ceilings.pop((spec, phase), None)
 
-    def report_played(self, request: RequestT, played_s: float, now_s: float) -> None:
-        request.playback.report(played_s, now_s)
-
     def update(self, request: RequestT, backlog: Backlog, now_s: float) -> None:
         """Text has arrived for a request that is not in flight."""
         if request.phase is None and not request.backlog.is_changing_voice:

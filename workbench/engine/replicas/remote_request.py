@@ -72,10 +72,12 @@ class RemoteRequest(Request):
                 self.notify_replica()
             if self.timeline:
                 self.timeline.reads.append(clock())
+            self.playback.read(self.chunks[0].duration_s, clock())
             return self.chunks.popleft()
 
     def report_played(self, played_s: float) -> None:
         with self.table.lock:
+            super().report_played(played_s)
             if not self.finish_reason:
                 self._played_s = played_s
                 self.notify_replica()
@@ -125,9 +127,8 @@ class RemoteRequest(Request):
         self.pieces.extend(update.pieces)
         self.tokens.extend(update.tokens)
         self.has_output |= bool(update.chunks or update.tokens)
-        if update.chunks and not self.is_playing:
-            self.playback.started_s = clock()
-        self.playback.produced_s += sum(chunk.duration_s for chunk in update.chunks)
+        for chunk in update.chunks:
+            self.playback.add(chunk.duration_s, clock())
         self.playback.underrun_s, self._status = update.underrun_s, update.status
         if update.finish_reason:
             self.is_open = False

@@ -27,7 +27,7 @@ export class Lanes {
   }
 
   /** It ignores kinds of event that it does not know. */
-  add({ events, dry = [] }) {
+  add({ events, dry = [], reported = [] }) {
     for (const event of events) {
       if (event.kind === "arrival") this.#open(event.serial, event.at_s, event).sawArrival = true;
       else if (event.kind === "step") this.#addStep(event);
@@ -37,6 +37,11 @@ export class Lanes {
         const { cause, start_s: startS, end_s: endS, replica } = event;
         this.interruptions.push({ cause, startS, endS, replica });
       }
+    }
+    for (const [serial, dryAtS] of reported) {
+      const lane = this.get(serial);
+      const last = lane?.playback.at(-1);
+      if (last && !lane.isSilenced) last.endS = Math.max(last.startS, dryAtS);
     }
     for (const lane of this.#dry) lane.dryS = 0;
     this.#dry = dry.flatMap(([serial, dryS]) => {
@@ -128,6 +133,7 @@ export class Lanes {
 /** Its listener has gone, so audio beyond this moment is never played. */
 export function silence(lane, atS) {
   if (!lane) return;
+  lane.isSilenced = true;
   lane.playback = lane.playback.filter(({ startS }) => startS < atS);
   for (const span of lane.playback) span.endS = Math.min(span.endS, atS);
 }
