@@ -31,13 +31,15 @@ _NAME_OR_ROAD = {"St": ("Saint", "Street"), "Dr": ("Doctor", "Drive")}
 _AFTER_NAMES = _table(
     """Jr Junior, Sr Senior, Inc Incorporated, Ltd Limited, Corp Corporation, Co Company,
     Bros Brothers, Ave Avenue, Rd Road, Blvd Boulevard, Ln Lane, Hwy Highway, Pkwy Parkway,
-    Ct Court, Sq Square, Pl Place, Esq Esquire, Univ University, Assn Association"""
+    Expy Expressway, Fwy Freeway, Ct Court, Sq Square, Pl Place, Esq Esquire,
+    Univ University, Assn Association"""
 )
 _LINKS = _table("e.g for example, i.e that is, vs versus, cf compare, viz namely, a.k.a A K A")
 _ANYWHERE = _table(
     """etc et cetera, approx approximately, dept department, govt government,
     misc miscellaneous, asst assistant, mgr manager, avg average, incl including,
-    excl excluding, esp especially, appt appointment, qty quantity, attn attention"""
+    excl excluding, esp especially, appt appointment, qty quantity, attn attention, hwy highway,
+    blvd boulevard, pkwy parkway"""
 )
 _BEFORE_NUMBERS = _table(
     """no number, nos numbers, fig figure, figs figures, vol volume, vols volumes, p page,
@@ -55,6 +57,7 @@ _FIXED = _table(
 )
 _DOTTED = re.compile(r"(?:[A-Za-z]\.)+[A-Za-z]|(?:Ph|Ed)\.D|[BM]\.Sc|(?:[A-Z]\.-)[A-Z]")
 _ORDINAL = re.compile("[0-9]+(?:st|nd|rd|th)")
+_DAY = re.compile("[0-3]?[0-9](?:st|nd|rd|th)?")
 _NO_IS_A_WORD_AFTER = frozenset("said say says was is or answered replied oh".split())
 
 NEVER_LAST = frozenset({*_TITLES, *_BEFORE_NAMES, *_NAME_OR_ROAD, *_LINKS})
@@ -69,6 +72,9 @@ def read(context: Context) -> SpokenForm | str | None:
         return "A D"
     if title in _TITLES and (core != "MS" or _is_before_a_name(context)):
         return abbreviation(context, _TITLES[title], never)
+    if core in ("st", "ave", "rd") and _ORDINAL.fullmatch(context.before().core):
+        road = _AFTER_NAMES.get(core.title(), "Street")
+        return abbreviation(context, road, before_any_capital)
     if title in _NAME_OR_ROAD:
         return _name_or_road(context, *_NAME_OR_ROAD[title])
     if low in _LINKS and (core != "VS" or context.has_period):
@@ -106,6 +112,10 @@ def _with_period(context: Context) -> SpokenForm | None:
 
 def _calendar(context: Context) -> SpokenForm | str | None:
     core = context.core
+    if core not in SHORT_MONTHS and core.title() in SHORT_MONTHS:  # in one case, beside its day
+        is_dated = context.token.trail in ("", ".") and _DAY.fullmatch(context.beyond().core)
+        if month_of(context.token) and (is_dated or _DAY.fullmatch(context.before().core)):
+            return abbreviation(context, SHORT_MONTHS[core.title()], before_a_starter)
     if core in SHORT_MONTHS or core in _DAYS:
         following = context.beyond() if context.token.trail in ("", ".", ",", ".,") else None
         is_dated = following and (following.core[:1].isdecimal() or month_of(following))

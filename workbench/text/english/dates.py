@@ -11,10 +11,13 @@ MONTHS = """January February March April May June July August September October 
     December""".split()
 SHORT_MONTHS = {name[:3]: name for name in MONTHS if len(name) > 4 or name[0] == "J"}
 SHORT_MONTHS["Sept"] = "September"
+_ALSO_WORDS = ("mar", "march", "may", "dec", "sep", "oct")  # or names in code, in lower case
 
 _ISO = re.compile(r"([12][0-9]{3})([-/.])([0-9]{1,2})\2([0-9]{1,2})(?:T([0-9:]+)(?:\.\d+)?(Z)?)?")
 _NUMERIC = re.compile(r"([0-9]{1,2})([-/.])([0-9]{1,2})\2([12][0-9]{3}|(?<=/)[0-9]{2})")
-_NAMED = re.compile(r"([0-9]{1,2})-([A-Z][a-z]{2})-([12][0-9]{3})")
+_NAMED = re.compile(r"([0-9]{1,2})-([A-Za-z]{3})-([12][0-9]{3}|[0-9]{2})")
+_MONTH_FIRST = re.compile(r"([A-Z][a-z]{2})-([0-9]{1,2})(?:-([12][0-9]{3}))?")
+_YEAR = re.compile("[12][0-9]{3}")
 _YEARLESS = re.compile(r"([0-9]{1,2})/([0-9]{1,2})")
 _DAYS = re.compile(r"([0-3]?[0-9])(?:st|nd|rd|th)?(?:[-–]([0-3]?[0-9])(?:st|nd|rd|th)?)?")
 _DECADE = re.compile(r"((?:early|mid|late)-)?'?([12][0-9]{2}0|[1-9]0)'?s", re.I)
@@ -30,7 +33,7 @@ _VERSES = re.compile("([0-9]{1,3}):([0-9]{1,3})(?:[-–]([0-9]{1,3}))?")
 
 def month_of(token: Token) -> str | None:
     name = re.sub("^[0-9]+[-–]", "", token.core)  # as in "June 2-July 5"
-    name = name.title() if name[:1].isupper() else ""
+    name = name.title() if name[:1].isupper() or name not in _ALSO_WORDS else ""
     return name if name in MONTHS else SHORT_MONTHS.get(name)
 
 
@@ -43,8 +46,11 @@ def read_date(context: Context) -> str | None:
         return None if match[5] else date
     if match := _NUMERIC.fullmatch(core):
         return _either_order(context, int(match[1]), int(match[3]), match[4], match[2] == ".")
-    if (match := _NAMED.fullmatch(core)) and match[2] in (names := [m[:3] for m in MONTHS]):
-        return _date(names.index(match[2]) + 1, int(match[1]), match[3])
+    names = [month[:3] for month in MONTHS]
+    if (match := _NAMED.fullmatch(core)) and match[2].title() in names:
+        return _date(names.index(match[2].title()) + 1, int(match[1]), match[3])
+    if (match := _MONTH_FIRST.fullmatch(core)) and match[1] in names:
+        return _date(names.index(match[1]) + 1, int(match[2]), match[3] or "")
     if (match := _YEARLESS.fullmatch(core)) and context.before().low in ("on", "due", "until"):
         is_fraction = core == "9/11" or context.after().low == "of"
         return None if is_fraction else _either_order(context, int(match[1]), int(match[2]))
@@ -59,7 +65,10 @@ def _day_by_a_month(context: Context, days: list[int]) -> str | None:
     spoken, before = " to ".join(map(ordinal, days)), context.before()
     if month_of(before) and before.trail in ("", "."):
         return None if _MERIDIEM.fullmatch(context.after().core) else spoken
-    if month_of(context.after()):
+    if before.low in ("march", "may") and _YEAR.fullmatch(context.beyond().core):
+        return spoken
+    is_a_word = context.after().low in _ALSO_WORDS
+    if month_of(context.after()) or (is_a_word and _YEAR.fullmatch(context.after(2).core)):
         return f"{spoken} of" if before.low == "the" else f"the {spoken} of"
     return None
 

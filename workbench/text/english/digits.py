@@ -11,7 +11,7 @@ _PHONE = re.compile(
     r"|[0-9]+(?:-[0-9]+){3,}"
 )
 _WITH_AREA = re.compile(r"\+?[0-9]{1,3}[-.]?\([0-9]{3}")
-_LETTERED = re.compile("1-(8[0-9]{2})-([A-Z][A-Z-]+)")
+_LETTERED = re.compile("1-(8[0-9]{2})-([0-9-]*[A-Z][A-Z0-9-]+)")
 _ROUND_RANGE = re.compile("[1-9][05]0-[1-9][0-9][05]0")
 _GROUP = re.compile(r"\+?[0-9][-0-9]*")
 _SPACED = re.compile(
@@ -37,7 +37,8 @@ def read_phone(context: Context) -> SpokenForm | None:
             bracket = "(" if context.token.trail == ")" else ""
             return SpokenForm(_by_digit(whole), len(groups), takes_mark=bracket)
     if match := _LETTERED.fullmatch(core):
-        return SpokenForm(f"one, {cardinal(match[1])}, {match[2]}")
+        rest = re.sub("-?([0-9]+)-?", lambda number: f" {digits(number[1])} ", match[2])
+        return SpokenForm(f"one, {cardinal(match[1])}, {rest}")
     is_range = _ROUND_RANGE.fullmatch(core) and not core.startswith("555")
     if is_range or not _PHONE.fullmatch(core):
         return None

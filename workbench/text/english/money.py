@@ -73,7 +73,7 @@ def read_amount(context: Context) -> SpokenForm | None:
         sign = before.core
     if not sign and context.after().core not in _CURRENCIES:
         return None
-    if (word := context.after().low) in (*SCALES, "bn", "mn"):
+    if (word := context.after().low) in (*SCALES, "bn", "mn", "tn", "b"):
         scale, count = word, 2
     if context.after(count).core in _CURRENCIES and not match["after"]:
         sign, count = context.after(count).core, count + 1
@@ -87,7 +87,9 @@ def read_amount(context: Context) -> SpokenForm | None:
     words = [_SIGN_WORDS.get(match["sign"] or match["minus"], "")]
     if match["high"]:
         link = "and" if before.low == "between" else "to"
-        words += [quantity(_plain(match["low"])), _scale(match["low_scale"]), link]
+        low, low_scale = _plain(match["low"]), _scale(match["low_scale"])
+        has_cents = low[-3:-2] == "." and not (low_scale or match["high_scale"] or scale)
+        words += [_say_sum(low, "", currency) if has_cents else quantity(low), low_scale, link]
     words.append(_say_sum(_plain(match[last]), _scale(match[f"{last}_scale"] or scale), currency))
     words += ["plus" if match["plus"] else "", per(match["per"]) if match["per"] else ""]
     return SpokenForm(" ".join(words), count)

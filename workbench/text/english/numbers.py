@@ -12,6 +12,7 @@ QUANTITY = rf"(?:[-+–±~≈]?(?:[0-9]*[{VULGAR}]|[0-9]+/[0-9]+|{DECIMAL}(?:[eE
 SCALES = ("hundred", "thousand", "million", "billion", "trillion")
 
 _MAX_DIGITS = 18
+_MAX_GROUPED_DIGITS = 36  # commas show that it is an amount
 _DIGITS = "zero one two three four five six seven eight nine".split()
 _SIGNS = {"-": "minus", "–": "minus", "+": "plus", "±": "plus or minus", "~": "about", "≈": "about"}
 _ENDS_IN_NUMBER = re.compile(rf"[0-9{VULGAR}]$")
@@ -28,7 +29,8 @@ def digits(text: str) -> str:
 
 def cardinal(number: str | int) -> str:
     text = str(number).replace(",", "")
-    if len(text) > _MAX_DIGITS or (text.startswith("0") and len(text) > 1):
+    limit = _MAX_GROUPED_DIGITS if "," in str(number) else _MAX_DIGITS
+    if len(text) > limit or (text.startswith("0") and len(text) > 1):
         return digits(text)
     return _words(int(text), "cardinal")
 

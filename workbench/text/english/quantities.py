@@ -26,13 +26,14 @@ _ORDINAL = re.compile(r"([0-9][0-9,]*)(?:st|nd|rd|th)", re.I)
 _ORDINALS = re.compile(r"([0-9]+)(?:st|nd|rd|th)[-–]([0-9]+)(?:st|nd|rd|th)")
 _NAMED = re.compile("([0-9]+)('?)s")
 _FRACTION = re.compile(rf"[{VULGAR}]|[1-9]/[0-9]{{1,2}}")
-_FRACTION_WITH_SUFFIX = re.compile("([0-9]+/[0-9]+)(?:(?:st|nd|rd|th)s?|s)")
+_FRACTION_WITH_SUFFIX = re.compile("([0-9]+/[0-9]+)(?:(?:st|nd|rd|th)s?|s)", re.I)
 _MIXED = re.compile(r"([0-9]+)-([1-9]/[0-9]{1,2})")
 _SCORE = re.compile(rf"({DECIMAL})/(5|10|20|100)")
 _IDIOMS = {"24/7": "twenty four seven", "50/50": "fifty fifty", "9/11": "nine eleven"}
 _BEFORE_YEARS = frozenset("in since until till year circa during early late mid ad ©".split())
 _BEFORE_COUNTS = frozenset("page pages all total only exactly costs cost equals plus times".split())
 _BEFORE_CODES = frozenset("call dial zip pin code ext extension otp postcode".split())
+_NUMBERED_THINGS = ("account", "card", "number", "visa", "mastercard")
 _BEFORE_SCORES = frozenset("rated rating score scored scores it".split())
 
 
@@ -74,6 +75,7 @@ def _read_whole(context: Context) -> SpokenForm | str:
         return SpokenForm(cardinal("".join(groups)), count)
     cue = context.before(2) if before.low in ("is", "number") else before
     is_code = cue.low in _BEFORE_CODES and len(core) >= 3 and not is_counted(context)
+    is_code |= context.before(2).low == "ending" and context.before(3).low in _NUMBERED_THINGS
     is_zip = len(core) == 5 and re.fullmatch("[A-Z]{2}", before.core) and context.before(2).trail
     if is_code or is_zip or (len(core) >= 10 and not core.endswith("000")):
         return digits(core)

@@ -42,10 +42,10 @@ def read(context: Context) -> str | None:
         return None
     is_bracketed = context.token.lead == "(" and context.token.trail == ")"
     if is_bracketed and re.fullmatch("i|[ivx]{2,}", text):
-        return cardinal(_value(text.upper()))
+        return cardinal(value_of(text.upper()))
     if not text.isupper() and not (text.islower() and re.fullmatch("[ivx]{2,}", text)):
         return None
-    number = _value(text.upper())
+    number = value_of(text.upper())
     is_ruler = before.core in RULERS and not before.trail and number < 40
     if text == "I" and not (context.token.trail or suffix):  # most often the pronoun
         is_numbered = is_numbered and before.is_capitalised
@@ -85,6 +85,9 @@ def _is_middle_initial(context: Context) -> bool:
     return context.has_period and context.beyond().is_capitalised
 
 
-def _value(numeral: str) -> int:
+def value_of(numeral: str) -> int:
+    """Zero if it is no numeral."""
+    if not _NUMERAL.fullmatch(numeral):
+        return 0
     values = [_VALUES[letter] for letter in numeral]
     return sum(-a if a < b else a for a, b in zip(values, [*values[1:], 0], strict=True))

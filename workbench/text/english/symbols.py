@@ -38,6 +38,7 @@ _SIGNS = {
     "√": "the square root of",
     "∞": "infinity",
     "°": "degrees",
+    "º": "degrees",
     "§": "section",
     "¶": "paragraph",
     "№": "number",
@@ -89,6 +90,8 @@ def read_operator(context: Context) -> str | None:
         return _COMPARISONS[sign] if _is_operand(after) else None
     if sign in ("-", "–") and _spans(context, after):
         return "to"
+    if sign == "/" and before.core.isalpha() and after.core.isalpha() and not before.trail:
+        return "divided by" if _is_operand(before) and _is_operand(after) else "slash"
     if before.trail.strip(")") or not (_is_operand(before) and _is_operand(after)):
         return None
     is_named = before.is_capitalised or is_numbering(context.before(2))
@@ -189,6 +192,7 @@ _STEPS: list[tuple[str, _Say]] = [
     (r"(?<=^[a-z])-(?=[0-9]+$)", "minus"),
     (r"^#(?=[0-9])", "number"),
     (r"^#(?=\p{L})", "hashtag"),
+    (r"(?<=\p{L})#(?=\p{L})", "hash"),
     (r"^[~≈](?=[0-9$€£])", "about"),
     (rf"([$€£])({DECIMAL})(?![\w$])", _money),
     (r"(?<=[\w)])\^(-?[0-9]+)(?![.,][0-9])", _power),
@@ -200,6 +204,8 @@ _STEPS: list[tuple[str, _Say]] = [
     (r"(?<=^[0-9.x×]*[1-9][0-9]*)[x×](?=[0-9][^=]*$)", "by"),
     (r"(?<=[\w)])-(?=[\w(].*=)|(?<=[=+].*[\w)])-(?=[\w(])|(?<![\w)])-(?=\.?[0-9])", "minus"),
     (r"(?<=[0-9)])/(?=[0-9(].*=)", "divided by"),
+    # Three numbers make a serial number, and no range.
+    (r"(?<=[0-9]-[-\p{L}]*[0-9]+)-(?=[0-9])|(?<=[0-9])-(?=[0-9]+-[-\p{L}]*[0-9])", ""),
     (r"(?<!^\p{L}.*)(?<=[0-9%])[-–](?=[0-9])|(?<=[0-9]):(?=[0-9])|(?<=\p{L})–(?=\p{L})", "to"),
     ("|".join(map(regex.escape, sorted(_SIGNS, key=len, reverse=True))), lambda m: _SIGNS[m[0]]),
     (r"[\u2200-\u22FF]", lambda match: unicodedata.name(match[0]).lower()),  # such as "union"

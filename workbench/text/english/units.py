@@ -16,9 +16,11 @@ from workbench.text.tokens import Context, SpokenForm
 
 # An `s` in brackets is where the plural goes. A bar separates an irregular singular and plural.
 _ENTRIES = """
-    km: kilometer(s); m: meter(s); cm: centimeter(s); mm: millimeter(s); μm: micrometer(s);
-    nm: nanometer(s); mi: mile(s); yd yds: yard(s); ft ′: foot|feet; in ″: inch|inches;
-    kg kgs: kilogram(s); g: gram(s); mg: milligram(s); μg mcg: microgram(s); lb lbs: pound(s);
+    km Km KM: kilometer(s); m: meter(s); cm: centimeter(s); mm: millimeter(s);
+    μm: micrometer(s); nm: nanometer(s);
+    mi: mile(s); yd yds: yard(s); ft ′: foot|feet; in ″: inch|inches;
+    kg kgs Kg KG: kilogram(s); g: gram(s); mg: milligram(s); μg mcg: microgram(s);
+    lb lbs: pound(s);
     oz: ounce(s); l L: liter(s); ml mL: milliliter(s); dL dl: deciliter(s); gal: gallon(s);
     qt: quart(s); tsp: teaspoon(s); tbsp Tbsp: tablespoon(s); ha: hectare(s);
     s sec secs: second(s); ms: millisecond(s); μs: microsecond(s); ns: nanosecond(s);
@@ -30,7 +32,8 @@ _ENTRIES = """
     Hz: hertz; kHz: kilohertz; MHz: megahertz; GHz: gigahertz; dB: decibel(s); px: pixel(s);
     KB kB kb: kilobyte(s); MB: megabyte(s); GB gb: gigabyte(s); TB: terabyte(s); PB: petabyte(s);
     KiB: kibibyte(s); MiB: mebibyte(s); GiB: gibibyte(s); Mb: megabit(s); Gb: gigabit(s);
-    kbps Kbps: kilobit(s) per second; Mbps: megabit(s) per second; Gbps: gigabit(s) per second;
+    kbps Kbps: kilobit(s) per second; Mbps mbps: megabit(s) per second;
+    Gbps gbps: gigabit(s) per second; cc: C C;
     W: watt(s); kW: kilowatt(s); MW: megawatt(s); GW: gigawatt(s); Wh: watt hour(s);
     kWh: kilowatt hour(s); MWh: megawatt hour(s); V: volt(s); kV: kilovolt(s); mV: millivolt(s);
     mA: milliamp(s); mAh: milliamp hour(s); Ω: ohm(s); kΩ: kilohm(s); hp: horsepower;
@@ -55,6 +58,7 @@ _TAKE_PERIODS = frozenset(
 )
 _JOINED_ONLY = {"k": "thousand", "M": "million", "bn": "billion", "x": "times", "×": "times"}
 _JOINED_ONLY |= {"+": "plus", "%+": "percent plus"}
+_PER_ONLY = {"d": "day", "y": "year"}
 _POWERS = {"²": "square", "2": "square", "^2": "square", "³": "cubic", "3": "cubic", "^3": "cubic"}
 _MODIFIERS = {"sq": "square", "cu": "cubic", "fl": "fluid"}
 _POWER = re.compile(r"([kcm]?m|ft|in|mi|yd|s)([²³]|\^?[23])")
@@ -81,7 +85,8 @@ def unit_name(text: str, singular: bool) -> str | None:
 
 def per(text: str) -> str:
     parts = filter(None, text.split("/"))
-    return " ".join(f"per {unit_name(part, singular=True) or part}" for part in parts)
+    names = (unit_name(part, singular=True) or _PER_ONLY.get(part, part) for part in parts)
+    return " ".join(f"per {name}" for name in names)
 
 
 def is_unit(text: str) -> bool:

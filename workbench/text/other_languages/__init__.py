@@ -1,16 +1,47 @@
 """How languages other than English are read. espeak-ng reads what no rule here does."""
 
+from dataclasses import replace
+
 import regex
 
-from workbench.text.other_languages import abbreviations, amounts, dates, figures, ordinals
+from workbench.text.other_languages import (
+    abbreviations,
+    amounts,
+    dates,
+    german,
+    measures,
+    ordinals,
+    phones,
+    roman,
+    symbols,
+    times,
+)
 from workbench.text.other_languages.cldr import Language, find_language
 from workbench.text.tokens import Context, SpokenForm
 
 _UNSAID = regex.compile(r"^https?://(?:www\.)?|(?<=[0-9])\*$")
-_DIALLED = regex.compile(r"\+?[0-9]+(?:[-/][0-9]+){2,}|\+[0-9]{7,}|0[0-9]{2,}[-/][0-9]{3,}")
-_COUNTRY = regex.compile(r"\+[0-9]{1,3}")
-_AREA = regex.compile("0[0-9]{2,4}")
-_GROUP = regex.compile("[-0-9]+")
+_ELIDED = regex.compile(r"\p{L}{1,6}'(?=[0-9]|[IVX]{2})")  # as in l'11 maggio
+_NUMBER_SIGN = regex.compile(r"([Nn]\.?[°º]|Nr\.)(?=[0-9])")
+_MAX_TERMS = 8
+_WORD_RULES = (
+    dates.read_weekday,
+    roman.read,
+    dates.read_month,
+    symbols.read_operator,
+    symbols.read_address,
+    amounts.read,
+)
+_NUMBER_RULES = (
+    ordinals.read,
+    dates.read_date,
+    dates.read_days,
+    dates.read_year,
+    dates.read_decade,
+    times.read,
+    times.read_offset,
+    phones.read,
+    symbols.read_address,
+)
 
 
 def read_as_typed(context: Context) -> SpokenForm:
@@ -20,32 +51,58 @@ def read_as_typed(context: Context) -> SpokenForm:
 
 
 def read(context: Context) -> SpokenForm:
+    language = find_language(context.language)
+    if language and "://" in context.core and (form := symbols.read_address(context, language)):
+        return form
     context.core = _UNSAID.sub("", context.core)
-    if not (language := find_language(context.language)):
+    if language is None:
         return read_as_typed(context)
-    if not any(map(str.isnumeric, context.core)):
-        form = abbreviations.read(context) or dates.read_month(context, language)
-        form = form or amounts.read_dash(context, language) or amounts.read(context, language)
-        return form or read_as_typed(context)
-    for rule in (ordinals.read, dates.read_date, dates.read_time, _read_phone):
+    start = _take_start(context, language)
+    has_number = any(map(str.isnumeric, context.core))
+    form = _read_number(context, language) if has_number else _read_word(context, language)
+    return replace(form, spoken=start + form.spoken) if start else form
+
+
+def _take_start(context: Context, language: Language) -> str:
+    """Take from the token what is joined to the front of its last number, and give its words."""
+    if match := _ELIDED.match(context.core):
+        context.core = context.core[match.end() :]
+        return match[0]
+    if (match := _NUMBER_SIGN.match(context.core)) and (
+        said := abbreviations.expand(match[0], language.code)
+    ):
+        context.core = context.core[match.end() :]
+        return f"{said} "
+    name, _, rest = context.core.replace("–", "-").partition("-")
+    is_range = rest[:1].isdecimal() and context.before().core[-1:].isdecimal() and language.words.to
+    if is_range and measures.find(name, language) and context.after().core == name:  # 5 €-9 €
+        context.core = rest
+        return f"{language.words.to} "
+    start = ""
+    for _ in range(_MAX_TERMS):
+        said, context.core = symbols.split_first(context.core, language)
+        if not said:
+            break
+        start += f"{said} "
+    return start
+
+
+def _read_word(context: Context, language: Language) -> SpokenForm:
+    for rule in _WORD_RULES:
         if form := rule(context, language):
             return form
+    return abbreviations.read(context) or read_as_typed(context)
+
+
+def _read_number(context: Context, language: Language) -> SpokenForm:
+    if language.code == "de" and (form := german.read(context, language)):
+        return form
+    for rule in _NUMBER_RULES:
+        if form := rule(context, language):
+            return form
+    if said := abbreviations.expand(context.core, language.code):
+        return SpokenForm(said)
     if abbreviations.keeps_period(context):
         return read_as_typed(context)
-    return amounts.read(context, language) or SpokenForm(context.core)
-
-
-def _read_phone(context: Context, language: Language) -> SpokenForm | None:
-    if _COUNTRY.fullmatch(context.core) or _AREA.fullmatch(context.core):
-        groups = context.phone_groups(_GROUP.fullmatch)
-    elif _DIALLED.fullmatch(context.core):
-        groups = [context.core]
-    else:
-        return None
-    numbers = regex.findall("[0-9]+", " ".join(groups))
-    if len("".join(numbers)) < 7:
-        return None
-    spoken = ", ".join(figures.by_digit(digits, language) for digits in numbers)
-    plus = language.words.plus if groups[0][0] == "+" else ""
-    bracket = "(" if context.token.trail == ")" else ""
-    return SpokenForm(f"{plus} {spoken}", len(groups), takes_mark=bracket)
+    form = amounts.read(context, language) or symbols.read_joined(context, language)
+    return form or SpokenForm(context.core)

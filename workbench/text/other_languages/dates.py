@@ -1,39 +1,34 @@
-"""Dates and times of day."""
-
-from datetime import time
-from decimal import Decimal
+"""Dates, weekdays and decades."""
 
 import regex
-from babel.dates import get_period_id, get_period_names
 
-from workbench.text.other_languages import figures
+from workbench.text.other_languages import figures, german
 from workbench.text.other_languages.cldr import Language
-from workbench.text.other_languages.ordinals import german_form
-from workbench.text.tokens import Context, SpokenForm
+from workbench.text.tokens import Context, SpokenForm, Token
 
 _ISO = regex.compile(r"(?P<y>[12][0-9]{3})([-/.])(?P<m>[0-9]{1,2})\2(?P<d>[0-9]{1,2})")
 _DAY_FIRST = regex.compile(
-    r"(?P<d>[0-9]{1,2})([-/.])(?P<m>[0-9]{1,2})\2(?P<y>[12][0-9]{3}|(?<=/|[0-9]{2}\.[0-9]{2}\.)[0-9]{2})"
+    r"(?P<d>[0-9]{1,2})([-/.])(?P<m>[0-9]{1,2}|\p{L}{3,10})\2"
+    r"(?P<y>[12][0-9]{3}|(?<=/|[0-9]{2}\.[0-9]{2}\.)[0-9]{2})"
 )
-_YEARLESS = regex.compile(r"(?P<d>[0-9]{1,2})\.(?P<m>[0-9]{1,2})(?P<y>)")
+_YEARLESS = regex.compile(r"(?P<d>[0-9]{1,2})(?P<mark>[./])(?P<m>[0-9]{1,2})(?P<y>)")
 _YEAR = "(?P<y>(?:19|20)[0-9]{2})"
-_DAYLESS = regex.compile(f"{_YEAR}-(?P<m>0[1-9])|(?P<m>0[1-9]|1[0-2])/{_YEAR}")
-_BEFORE_DAYS = ("am", "vom", "zum", "den", "dem", "der", "ab", "bis", "seit")
+_DAYLESS = regex.compile(f"{_YEAR}-(?P<m>0[1-9])|(?P<m>0[1-9]|1[0-2](?=/))[-/]{_YEAR}")
+_DAY = "(?:0?[1-9]|[12][0-9]|3[01])"
+_DAYS = regex.compile(f"{_DAY}(?:[-–/]{_DAY})*")
+_DECADE = regex.compile("((?:19|20)[0-9]0|[2-9]0)'?s")
 _FIELD = regex.compile(r"'[^']*'\.|'([^']*)'|(d+\.?|M+|y+\.?)")
-_CLOCK = r"([01]?[0-9]|2[0-4])(?:[:.h]([0-5][0-9])(?::([0-5][0-9]))?)?"
-_TIMES = regex.compile(rf"(?:(?P<first>{_CLOCK})h?[-–])?(?P<last>{_CLOCK})(?P<h>h|min)?")
-_MERIDIEM = regex.compile(r"[ap]\.?m", regex.I)
-_DURATIONS = ("duration-hour", "duration-minute", "duration-second")
 
 
 def read_date(context: Context, language: Language) -> SpokenForm | None:
     core = context.core
-    match = _ISO.fullmatch(core) or _DAY_FIRST.fullmatch(core)
-    if language.code == "de" and context.has_period and context.before().low in _BEFORE_DAYS:
-        match = match or _YEARLESS.fullmatch(core)
+    match = _ISO.fullmatch(core) or _DAY_FIRST.fullmatch(core) or _yearless(context, language)
     if match is None:
         return _month_of_a_year(core, language)
-    day, month, year = int(match["d"]), int(match["m"]), match["y"]
+    day, year = int(match["d"]), match["y"]
+    month = (
+        int(match["m"]) if match["m"].isdecimal() else language.months.get(match["m"].lower(), 0)
+    )
     if month > 12 and match.re is _DAY_FIRST:
         day, month = month, day
     if not (1 <= month <= 12 and 1 <= day <= 31):
@@ -42,94 +37,131 @@ def read_date(context: Context, language: Language) -> SpokenForm | None:
     def field(found: regex.Match[str]) -> str:
         match (found[2] or "")[:1]:
             case "d" if found[2].endswith("."):
-                return language.spell(day, german_form(context.before().low), "ordinal-masculine")
-            case "d" if language.code in ("ru", "uk"):
-                return language.spell(day, "ordinal-neuter")
+                form = german.ordinal_form(context) or "ordinal-r"
+                return language.spell(day, form, "ordinal-masculine")
             case "d":
                 return language.day(day)
             case "M":
                 return language.month(month)
             case "y" if len(year) == 4:
-                return language.spell(int(year), "numbering-year")
+                return language.year(int(year))
             case "y":
                 return year and figures.whole(year, language)
         return found[1] or ""
 
-    spoken = _FIELD.sub(field, language.locale.date_formats["long"].pattern)
-    return SpokenForm(spoken, takes_period=not year and context.beyond().core[:1].islower())
+    pattern = language.locale.date_formats["long"].pattern
+    if year:
+        return SpokenForm(_FIELD.sub(field, pattern))
+    spoken = _FIELD.sub(field, regex.sub("(?<=MMMM).*y.*", "", pattern))
+    return SpokenForm(spoken, takes_period="d." in pattern and _goes_on(context))
+
+
+def _goes_on(context: Context) -> bool:
+    """Whether the token has a period that ends no sentence."""
+    if not context.has_period or context.token.trail[1:2] in (",", ";", ":"):
+        return context.has_period
+    return bool(context.beyond().core) and not context.beyond().is_capitalised
+
+
+def _yearless(context: Context, language: Language) -> regex.Match[str] | None:
+    """A day and a month, where they are unlikely to be a fraction or a decimal."""
+    if not (match := _YEARLESS.fullmatch(context.core)):
+        return None
+    before = context.before()
+    is_cued = before.core in language.cues.before_days or _is_weekday(before, language)
+    if match["mark"] == "." and "d." in language.locale.date_formats["long"].pattern:
+        is_ordinal = context.has_period and (is_cued or context.beyond().core[:1].islower())
+        return match if is_ordinal else None
+    if match["mark"] == "." and language.decimal_mark == ".":
+        return None
+    is_padded = match["m"][0] == "0" or match["d"][0] == "0"
+    is_improper = match["mark"] == "/" and int(match["d"]) > int(match["m"]) > 9
+    is_measured = context.after().core in ("%", "€") if is_cued else True
+    return match if (is_padded or is_improper) and not is_measured else None
+
+
+def _is_weekday(token: Token, language: Language) -> bool:
+    name = language.weekdays.get(token.low[:3]) or language.weekdays.get(token.low[:2], "")
+    return bool(name) and name.lower().startswith(token.low)
 
 
 def _month_of_a_year(text: str, language: Language) -> SpokenForm | None:
     if not (match := _DAYLESS.fullmatch(text)):
         return None
-    year = language.spell(int(match["y"]), "numbering-year")
+    year = language.year(int(match["y"]))
     return SpokenForm(f"{language.month(int(match['m']))} {language.words.in_dates} {year}")
 
 
+def read_days(context: Context, language: Language) -> SpokenForm | None:
+    """One or several, before their month."""
+    if not _DAYS.fullmatch(context.core) or context.token.is_label:
+        return None
+    link = language.words.in_dates
+    is_linked = bool(link) and context.after().low == link
+    if context.after(1 + is_linked).low not in language.months:
+        return None
+    days = [language.day(int(day)) for day in regex.findall("[0-9]+", context.core)]
+    is_range = len(days) == 2 and "/" not in context.core and language.words.to
+    said = (f" {language.words.to} " if is_range else ", ").join(days)
+    return SpokenForm(said if is_linked else f"{said} {link}")
+
+
+def read_year(context: Context, language: Language) -> SpokenForm | None:
+    """After a day and its month, in either order, where a word links them to it."""
+    if not (language.words.in_dates and regex.fullmatch("[12][0-9]{3}", context.core)):
+        return None
+    nearest = context.before(), context.before(2)
+    for month, day in (nearest, nearest[::-1]):
+        if month.low in language.months and _DAYS.fullmatch(day.core):
+            return SpokenForm(f"{language.words.in_dates} {language.year(int(context.core))}")
+    return None
+
+
+def read_decade(context: Context, language: Language) -> SpokenForm | None:
+    """With the English s, which is otherwise for seconds."""
+    match, before = _DECADE.fullmatch(context.core), context.before().low
+    if not match or before not in language.cues.before_decades:
+        return None
+    if len(match[1]) == 2 and int(match[1]) < 50 and "'" not in context.core:
+        return None
+    said, decade = figures.whole_or_year(match[1], language), language.words.decade
+    return SpokenForm(said if decade.startswith(before) else decade.format(said))
+
+
 def read_month(context: Context, language: Language) -> SpokenForm | None:
-    """An abbreviated one, with its period, after its day or before its year."""
+    """An abbreviated one: after its day, or with its period before a day or a year."""
     month = language.months.get(context.token.low)
-    if not (month and context.has_period) or language.month(month).lower() == context.token.low:
+    if not month or language.month(month).lower() == context.token.low:
         return None
-    if not (context.before().core[:1].isdecimal() or context.beyond().core[:1].isdecimal()):
+    before = context.before(1 + (context.before().low == language.words.in_dates))
+    has_day = bool(_DAYS.fullmatch(before.core.removesuffix("er")))
+    if not context.has_period:
+        is_dated = has_day and regex.fullmatch("[12][0-9]{3}", context.after().core)
+        return SpokenForm(language.month(month)) if is_dated else None
+    following = context.beyond()
+    is_a_noun = context.before().core in language.cues.before_masculine  # as "mar" is
+    if not (has_day or (following.core[:1].isdecimal() and not is_a_noun)):
         return None
-    goes_on = context.beyond().core and not context.beyond().is_capitalised
-    return SpokenForm(language.month(month), takes_period=bool(goes_on))
+    return SpokenForm(language.month(month), takes_period=_goes_on(context))
 
 
-def read_time(context: Context, language: Language) -> SpokenForm | None:
-    core, count = context.core, 1
-    if language.code == "fr" and core.isdecimal() and context.after().core == "h":
-        is_timed = regex.fullmatch("[0-5][0-9]", context.after(2).core)
-        core, count = (f"{core}h{context.after(2).core}", 3) if is_timed else (core, 1)
-    match = _TIMES.fullmatch(core)
-    if match is None or not regex.search("[:.h]", core):
+def read_weekday(context: Context, language: Language) -> SpokenForm | None:
+    """An abbreviated one before its date, or a range of two."""
+    names = [language.weekdays.get(each) for each in regex.split(r"\.?[-–]", context.token.low)]
+    if not all(names) or len(names) > 2:
         return None
-    if match["h"] and match["last"].isdecimal() and not match["first"]:
-        return None  # so many hours
-    following = context.after(count).core
-    has_word = following in language.words.after_clock and count == 1
-    is_spaced = following in ("a", "p") and context.after(count).trail == "."
-    if is_spaced := is_spaced and context.beyond(count + 1).core == "m":
-        following += ".m"
-    meridiem = _MERIDIEM.fullmatch(following)
-    is_hours = following == "h" and not regex.match("0[0-9]", core)
-    if "." in core and not (meridiem or (has_word and not is_hours)):
+    if len(names) == 2:
+        if not language.words.to or names[0] == names[1]:
+            return None
+        said = f"{names[0]} {language.words.to} {names[1]}"
+        return SpokenForm(said, takes_period=_goes_on(context))
+    is_counted = context.before().core[:1].isdecimal() and not context.before().trail
+    if is_counted or context.token.trail not in ("", ".", ",", ".,"):
         return None
-    if match["first"] and not language.words.to:
-        return None
-    times = (_say_time(text, language) for text in (match["first"], match["last"]) if text)
-    spoken = f" {language.words.to} ".join(times)
-    if not meridiem:
-        return SpokenForm(spoken, count + has_word)
-    hour = int(regex.split("[:.h]", match["last"])[0]) % 12 + 12 * (following[0] in "pP")
-    period = get_period_id(time(hour, 1), locale=language.locale)
-    widths = (
-        get_period_names(width, "format", language.locale) for width in ("wide", "abbreviated")
-    )
-    name = next((names[period] for names in widths if period in names), following)
-    count += 1 + is_spaced
-    trail = context.beyond(count - 1).trail
-    goes_on = context.beyond(count).core[:1].islower() if trail == "." else trail.startswith(".")
-    return SpokenForm(f"{spoken} {name}", count, takes_period=goes_on and "." in following)
-
-
-def _say_time(text: str, language: Language) -> str:
-    parts = [*map(int, regex.findall("[0-9]+", text))]
-    lengths = []
-    for number, key in zip(parts, _DURATIONS, strict=False):
-        pattern = language.unit(key, Decimal(number))
-        noun = pattern.replace("{}", "").strip()
-        lengths.append(pattern.replace("{}", figures.whole(str(number), language, noun)))
-    if len(parts) == 3:
-        if language.code == "de":
-            lengths[0] = _say_time(str(parts[0]), language)
-        return f"{lengths[0]} {lengths[1]} {language.conjunction} {lengths[2]}"
-    hour, minute = (*parts, 0)[:2]
-    gender = {"de": "cardinal-masculine", "es": "cardinal-feminine", "pt": "cardinal-feminine"}
-    said = language.spell(hour, gender.get(language.code, "numbering"))
-    minutes = language.spell(minute, "cardinal-feminine" if language.code == "fr" else "numbering")
-    if language.words.clock == "{h} {m}" and minute < 10:
-        return f"{said} {figures.by_digit(f'{minute:02}', language)}"
-    form = language.words.clock if minute else language.words.hour
-    return form.format(h=said, hours=lengths[0], m=minutes)
+    date = context.beyond()
+    is_dated = bool(_DAY_FIRST.fullmatch(date.core) or _ISO.fullmatch(date.core))
+    is_dated |= bool(_YEARLESS.fullmatch(date.core)) and date.trail[:1] == "."
+    if not is_dated and _DAYS.fullmatch(date.core.removesuffix("er")) and date.trail in ("", "."):
+        is_linked = language.words.in_dates and context.beyond(2).low == language.words.in_dates
+        is_dated = context.beyond(3 if is_linked else 2).low in language.months
+    return SpokenForm(str(names[0]), takes_period=True) if is_dated else None

@@ -7,12 +7,17 @@ from decimal import Decimal
 import regex
 
 from workbench.text.other_languages.cldr import Language
-from workbench.text.other_languages.words import DATIVE
-from workbench.text.tokens import Context
+from workbench.text.other_languages.cues import DATIVE
+from workbench.text.other_languages.words import FEMININE, MASCULINE
+from workbench.text.tokens import Context, Token
 
-FIGURE = r"[-+]?(?:[0-9]*[¼-¾⅐-⅞]|[0-9]+/[0-9]+|[0-9]+(?:[.,'][0-9]+)*)"
+FIGURE = r"[-+]?(?:[0-9]*[¼-¾⅐-⅞]|[0-9]+/[0-9]+(?:[.,][0-9]{3})*|[0-9]+(?:[.,'][0-9]+)*)"
 _MAX_DIGITS = 17  # a longer number is read digit by digit
-_FRACTION = regex.compile("([1-9][0-9]{0,2})/([2-9]|[1-9][0-9]{1,8})")
+# Not with a year below, as in the number of a law.
+_FRACTION = regex.compile(
+    "([1-9][0-9]{0,2})/(?!19..$|20(?!00)..$)"
+    "([2-9]|[1-9][0-9]{1,8}|[1-9][0-9]{0,2}(?:[.,][0-9]{3}){1,4})"
+)
 _PART = regex.compile("[¼-¾⅐-⅞]|[1-9]/[0-9]{1,4}")
 _GROUPED = regex.compile(r"[1-9][0-9]{0,2}(?:([.,'])[0-9]{2,3}(?=\1))*+(?:(?(1)\1|[.,'])[0-9]{3})")
 
@@ -23,6 +28,7 @@ class Figure:
     whole: str  # empty for a fraction alone
     decimals: str = ""
     fraction: tuple[int, int] | None = None
+    mark: str = ""  # before the decimals
 
     @property
     def value(self) -> Decimal:
@@ -43,15 +49,16 @@ def parse(text: str, language: Language) -> Figure | None:
         top, bottom = unicodedata.normalize("NFKC", text[-1]).split("⁄")
         return Figure(sign, text[:-1], fraction=(int(top), int(bottom)))
     if "/" in text:
-        match = _FRACTION.fullmatch(text)
-        return Figure(sign, "", fraction=(int(match[1]), int(match[2]))) if match else None
+        if not (match := _FRACTION.fullmatch(text)):
+            return None
+        return Figure(sign, "", fraction=(int(match[1]), int(regex.sub("[.,]", "", match[2]))))
     marks = regex.findall("[.,']", text)
     if not marks or (marks != [language.decimal_mark] and _GROUPED.fullmatch(text)):
         return Figure(sign, regex.sub("[.,']", "", text))
     whole, mark, decimals = text.rpartition(marks[-1])
     if mark == "'" or mark in whole or not (whole.isdecimal() or _GROUPED.fullmatch(whole)):
         return None
-    return Figure(sign, regex.sub("[.,']", "", whole), decimals)
+    return Figure(sign, regex.sub("[.,']", "", whole), decimals, mark=mark)
 
 
 def with_neighbours(
@@ -75,31 +82,39 @@ def with_neighbours(
 
 def say(figure: Figure, language: Language, noun: str = "", before: str = "") -> str | None:
     """None for a fraction that the language has no words for here."""
-    words = [{"-": language.minus, "+": language.words.plus}.get(figure.sign, "")]
-    if figure.fraction:
+    words = language.words
+    said = [{"-": language.minus, "+": words.plus}.get(figure.sign, "")]
+    if figure.fraction == (1, 2) and not figure.whole and noun and words.half_a:
+        said.append(_agreeing(words.half_a, noun, language))
+    elif figure.fraction:
         if not (part := _fraction(*figure.fraction, language)):
             return None
         if figure.whole and language.code == "de":
-            words.append(whole(figure.whole, language, noun="Teil"))  # "ein", and not "eins"
+            said.append(whole(figure.whole, language, noun="Teil"))  # "ein", and not "eins"
         elif figure.whole:
-            words += [whole(figure.whole, language), language.conjunction]
-            part = half(noun, language) if figure.fraction == (1, 2) and language.words.of else part
-        words.append(part)
+            said.append(whole(figure.whole, language, noun if is_feminine(noun, language) else ""))
+            part = last_part(figure.fraction, noun, language)
+        said.append(part)
     elif figure.decimals:
-        has_period = language.decimal_mark == "." and language.words.period
-        point = language.words.period if has_period else language.words.point
-        is_number = language.words.of and len(figure.decimals) <= 3  # as Romance languages say it
+        point = words.period if figure.mark == "." and words.period else words.point
+        is_number = words.has_whole_decimals and len(figure.decimals) <= 3
         decimals = (whole if is_number else by_digit)(figure.decimals, language)
-        words += [whole(figure.whole, language), point, decimals]
+        said += [whole(figure.whole, language), point, decimals]
     else:
-        words.append(whole(figure.whole, language, noun, before))
-    return " ".join(filter(None, words))
+        said.append(whole(figure.whole, language, noun, before))
+    return " ".join(filter(None, said))
 
 
-def half(noun: str, language: Language) -> str:
-    """As a Romance language says it after a whole number."""
-    word = language.words.parts[2][0]
-    return regex.sub("o$", "a", word) if is_feminine(noun, language) else word
+def last_part(fraction: tuple[int, int], noun: str, language: Language) -> str | None:
+    """A fraction after a whole number, as in "and a half"."""
+    if fraction == (1, 2) and language.words.and_a_half:
+        return f"{language.conjunction} {_agreeing(language.words.and_a_half, noun, language)}"
+    part = _fraction(*fraction, language)
+    return part and f"{language.conjunction} {part}"
+
+
+def _agreeing(forms: tuple[str, ...], noun: str, language: Language) -> str:
+    return forms[2 if noun in language.cues.neuter else is_feminine(noun, language)]
 
 
 def whole(digits: str, language: Language, noun: str = "", before: str = "") -> str:
@@ -108,30 +123,40 @@ def whole(digits: str, language: Language, noun: str = "", before: str = "") -> 
     if not noun:
         return language.spell(int(digits))
     is_female = is_feminine(noun, language)
-    if language.code == "de" and digits == "1" and before in DATIVE:
+    if language.code == "de" and digits != "1":  # a plural's ending shows no gender
+        is_female = False
+    elif language.code == "de" and before in DATIVE:
         return language.spell(1, "cardinal-r" if is_female else "cardinal-m")
-    return language.spell(int(digits), "cardinal-feminine" if is_female else "cardinal-masculine")
+    return language.spell(int(digits), FEMININE if is_female else MASCULINE)
+
+
+def whole_or_year(digits: str, language: Language) -> str:
+    is_year = regex.fullmatch("1[1-9]..", digits) and language.words.has_years_in_hundreds
+    return language.year(int(digits)) if is_year else whole(digits, language)
 
 
 def by_digit(digits: str, language: Language) -> str:
     return " ".join(language.spell(int(digit)) for digit in digits)
 
 
+def is_noun(token: Token, language: Language) -> bool:
+    return token.core in language.cues.nouns and token.core not in language.cues.not_nouns
+
+
 def is_feminine(noun: str, language: Language) -> bool:
     """By its ending, which is right for most nouns."""
-    words, noun = language.words, noun.lower()
-    if not (words.feminine and regex.search(f"(?:{words.feminine})$", noun)):
-        return False
-    return not regex.search(f"(?:{words.masculine})$", noun)
+    return noun in language.cues.feminine and noun not in language.cues.masculine
 
 
 def _fraction(top: int, bottom: int, language: Language) -> str | None:
-    above, is_one = language.spell(top, "cardinal-masculine"), top == 1
+    above, is_one = language.spell(top, MASCULINE), top == 1
     if bottom in language.words.parts:
         return f"{above} {language.words.parts[bottom][not is_one]}"
-    ordinal = language.spell(bottom, "ordinal-masculine", "ordinal")
     has_name = bottom <= 10 or bottom in (100, 1000)
-    match language.code if bottom <= 100 or has_name else "":
+    is_score = top == bottom or (bottom == 20 and top > 3)
+    is_named = (bottom <= 100 or has_name) and not is_score
+    ordinal = language.spell(bottom, "ordinal-masculine", "ordinal") if is_named else ""
+    match language.code if is_named else "":
         case "de":
             name = regex.sub("^ein(?=hundertste$|tausendste$)", "", ordinal)
             return f"{above} {name.capitalize()}l"
