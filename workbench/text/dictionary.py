@@ -1,4 +1,4 @@
-"""A user's own pronunciations: words or phrases, each with a respelling."""
+"""A user's own pronunciations: words or phrases, each with a respelling or with IPA."""
 
 import math
 from collections import defaultdict
@@ -7,19 +7,22 @@ from collections.abc import Mapping
 import regex
 
 from workbench.errors import WorkbenchError
+from workbench.text.sounds import ipa
 from workbench.text.tokens import Context, SpokenForm, Token, make_token
 
 MAX_ENTRIES = 10_000
 _MAX_WORDS, _MAX_CHARS = 6, 400
 _PART = regex.compile(r"[^-–/.]+?(?=[-–/.]|'s$|$)")
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}ー]+")
+_IPA = regex.compile(r"/(.+)/|\[\[(.+)\]\]")
 _UNREADABLE = regex.compile(r"[[\p{Cc}\p{Cs}]--\s]", regex.V1)
 
 
 class Dictionary:
     """An entry in lower case matches any case. One with a capital matches only itself.
 
-    An entry with a blank respelling is left out, so its word is read as usual.
+    An entry with a blank respelling is left out, so its word is read as usual. A respelling
+    between slashes is IPA.
     """
 
     def __init__(self, entries: object) -> None:
@@ -27,16 +30,16 @@ class Dictionary:
             raise WorkbenchError(
                 f"Pronunciations must map at most {MAX_ENTRIES:,} words to their respellings."
             )
-        self._by_first: dict[str, list[tuple[list[Token], str]]] = defaultdict(list)
+        self._by_first: dict[str, list[tuple[list[Token], SpokenForm]]] = defaultdict(list)
         self._unspaced: dict[str, str] = {}
         for key, value in entries.items():
             if _is_blank(value):
                 continue
             words = _checked(key, value)
-            spoken = " ".join(value.split())
-            self._by_first[words[0].low].append((words, spoken))
+            form = _form(words, " ".join(value.split()))
+            self._by_first[words[0].low].append((words, form))
             if _UNSPACED.fullmatch(key.strip()):
-                self._unspaced[key.strip()] = spoken
+                self._unspaced[key.strip()] = form.spoken
         for choices in self._by_first.values():  # longest first, and exact case before any case
             choices.sort(key=lambda choice: (-len(choice[0]), choice[0][0].core.islower()))
         self._inside = regex.compile(r"\L<keys>", keys=self._unspaced) if self._unspaced else None
@@ -45,9 +48,12 @@ class Dictionary:
         return token.low in self._by_first
 
     def read(self, context: Context) -> SpokenForm | None:
-        for words, spoken in self._by_first.get(context.token.low, []):
+        for words, form in self._by_first.get(context.token.low, []):
             if all(_is_next(context, words, index) for index in range(len(words))):
-                return SpokenForm(spoken, len(words), takes_period=words[-1].trail == ".")
+                return form
+        core = context.token.core
+        if core.endswith("'s") and (owner := self._single(core[:-2])) and owner.ipa:
+            return SpokenForm(core, ipa=ipa.possessive(owner.ipa))
         return None
 
     def respell_parts(self, core: str) -> str:
@@ -57,10 +63,24 @@ class Dictionary:
         return _PART.sub(self._respell, core) if self._by_first else core
 
     def _respell(self, part: regex.Match[str]) -> str:
-        for words, spoken in self._by_first.get(part[0].lower(), []):
-            if len(words) == 1 and not words[0].trail and _same(words[0].core, part[0]):
-                return spoken
-        return part[0]
+        form = self._single(part[0])
+        return form.spoken if form and not form.ipa else part[0]
+
+    def _single(self, word: str) -> SpokenForm | None:
+        for words, form in self._by_first.get(word.lower(), []):
+            if len(words) == 1 and not words[0].trail and _same(words[0].core, word):
+                return form
+        return None
+
+
+def _form(words: list[Token], respelling: str) -> SpokenForm:
+    """With IPA, the spoken form is the entry's own words, for a model that reads no phonemes."""
+    sounds = ""
+    if match := _IPA.fullmatch(respelling):
+        sounds, respelling = match[1] or match[2], " ".join(word.core for word in words)
+        if problem := ipa.problem_with(sounds):
+            raise WorkbenchError(f"Bad pronunciation of {respelling[:60]!r}. {problem}")
+    return SpokenForm(respelling, len(words), takes_period=words[-1].trail == ".", ipa=sounds)
 
 
 def _is_blank(value: object) -> bool:

@@ -97,7 +97,8 @@ def has_language(code: str) -> bool:
 def to_ipa(text: str, voice: str, tied: bool = False) -> str:
     """Phonemes, with a space between words and no punctuation. `voice` is such as `en-us`.
 
-    With `tied`, `TIE` joins the letters of one phoneme.
+    With `tied`, `TIE` joins the letters of one phoneme. `[[kl'oUz]]` in a text is taken as
+    phonemes, in espeak-ng's names for them.
     """
     return each_to_ipa([text], voice, tied)[0]
 

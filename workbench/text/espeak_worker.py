@@ -9,6 +9,7 @@ import os
 import sys
 
 _SYNCHRONOUS, _DO_NOT_EXIT, _UTF8, _IPA, _TIED = 2, 0x8000, 1, 2, 0x80
+_PHONEME_INPUT = 0x100
 
 
 def _select(api: ctypes.CDLL, voice: bytes) -> bool:
@@ -35,6 +36,8 @@ def _serve(library: str) -> None:
     # The data is in the working folder, since espeak-ng cuts a long path short.
     if api.espeak_Initialize(_SYNCHRONOUS, 0, b".", _DO_NOT_EXIT) <= 0:
         return
+    # Only a synthesis can switch on [[phonemes]] in a text. It stays on afterwards.
+    api.espeak_Synth(b"", ctypes.c_size_t(1), 0, 1, 0, _UTF8 | _PHONEME_INPUT, None, None)
     selected = None
     for voice, tie, texts in map(json.loads, sys.stdin):
         if voice != selected:

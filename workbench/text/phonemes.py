@@ -3,14 +3,14 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import accumulate, islice
+from dataclasses import dataclass, replace
+from itertools import accumulate
 
 from rapidfuzz.distance import Levenshtein
 
 from workbench.text import espeak
-from workbench.text.segments import Segment, Word
-from workbench.text.tokens import OPENERS
+from workbench.text.segments import Segment, primary_language
+from workbench.text.sounds import english, ipa
 
 _MARKS = {
     **{mark: mark for mark in ",.;:!?"},
@@ -22,7 +22,8 @@ _MARKS = {
     "！": "!",
 }
 _ENDING = re.compile(f"([{''.join(_MARKS)}])[{''.join(_MARKS)}]*[\"'”’»)\\]」』）]*$")
-_LONE_A = re.compile(r"(?<![\w'-])A(?![\w'-])")
+_MAX_CLAUSE_CHARS = 500  # espeak-ng cuts a much longer clause, even inside [[phonemes]]
+_ROUND_BRACKETS = str.maketrans("[]", "()")  # or espeak-ng would read [[text]] as its phonemes
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,38 +34,55 @@ class Phonemes:
     fixed: frozenset[int] = frozenset()
 
 
-def phonemize(segment: Segment, voice: str, tied: bool = False) -> Phonemes:
-    """espeak-ng reads a clause at a time, since a word's sound depends on its neighbours."""
-    clauses = list(_clauses(segment, voice.startswith("en")))
-    texts = [" ".join(words) for words, _ in clauses]
-    texts += [word for words, _ in clauses for word in words]
-    said = [unicodedata.normalize("NFD", ipa) for ipa in espeak.each_to_ipa(texts, voice, tied)]
-    symbols, alone = "", iter(said[len(clauses) :])
-    spans: list[range] = []
-    for (words, ending), ipa in zip(clauses, said, strict=False):
-        places = _align(list(islice(alone, len(words))), ipa)
-        spans += [range(len(symbols) + start, len(symbols) + end) for start, end in places]
-        symbols += ipa + ending
-    named = (at for at, word in enumerate(segment.words) if _name_letters(word) != word.spoken)
-    return Phonemes(symbols, spans, frozenset(named if voice.startswith("en") else ()))
+def phonemize(
+    segment: Segment, voice: str, tied: bool = False, *, use_rules: bool = True
+) -> Phonemes:
+    """espeak-ng reads a clause at a time, since a word's sound depends on its neighbours.
+
+    Without `use_rules`, it also chooses the sounds of English heteronyms, letters and the like.
+    """
+    is_english = primary_language(voice) == "en"
+    words = [replace(word, spoken=word.spoken.translate(_ROUND_BRACKETS)) for word in segment.words]
+    is_american = voice.lower().startswith("en-us")
+    rewritten = english.rewrite(words, is_american) if is_english and use_rules else {}
+    given = {
+        index: ipa.to_espeak_notation(word.ipa, is_english, tied)
+        for index, word in enumerate(words)
+        if word.ipa
+    }
+    rewritten |= {index: _stand_in(sounds) for index, sounds in given.items()}
+    alone = [rewritten.get(index, word.spoken) for index, word in enumerate(words)]
+    clauses = list(_clauses(segment, alone))
+    texts = [*alone, *(" ".join(alone[index] for index in clause) for clause, _ in clauses)]
+    said = [unicodedata.normalize("NFD", each) for each in espeak.each_to_ipa(texts, voice, tied)]
+    symbols, spans = "", []
+    for (clause, ending), together in zip(clauses, said[len(words) :], strict=True):
+        places, done = _align(said[clause.start : clause.stop], together), 0
+        for index, (start, end) in zip(clause, places, strict=True):
+            symbols += together[done:start]
+            sounds, done = given.get(index, together[start:end]), end
+            spans.append(range(len(symbols), len(symbols) + len(sounds)))
+            symbols += sounds
+        symbols += together[done:] + ending
+    return Phonemes(symbols, spans, frozenset(rewritten))
 
 
-def _clauses(segment: Segment, is_english: bool) -> Iterator[tuple[list[str], str]]:
-    """Each clause's words, with the punctuation and the space that follow the clause."""
-    words = []
+def _stand_in(sounds: str) -> str:
+    """A word that holds the place of the user's IPA, so that "the" before a vowel is right."""
+    return "[['ap]]" if ipa.starts_with_a_vowel(sounds) else "[[p'ap]]"
+
+
+def _clauses(segment: Segment, texts: list[str]) -> Iterator[tuple[range, str]]:
+    """The indexes of each clause's words, with the punctuation and the space that follow it."""
+    first = 0
     for count, word in enumerate(segment.words, start=1):
-        words.append(_name_letters(word) if is_english else word.spoken)
         ending = _ENDING.search(word.spoken) if word.boundary else None
-        if ending or count == len(segment.words):
+        is_full = sum(map(len, texts[first : count + 1])) > _MAX_CLAUSE_CHARS
+        if ending or is_full or count == len(segment.words):
             mark = _MARKS[ending[1]] if ending else ""
             has_space = mark in (",", ";", ":") or count < len(segment.words)
-            yield words, f"{mark} " if has_space else mark
-            words = []
-
-
-def _name_letters(word: Word) -> str:
-    """espeak-ng takes a lone "A" for the article, even in "six A M" or "A. A. Milne"."""
-    return word.spoken if word.typed.strip(OPENERS) == "A" else _LONE_A.sub("eigh", word.spoken)
+            yield range(first, count), f"{mark} " if has_space else mark
+            first = count
 
 
 def _align(alone: list[str], together: str) -> list[tuple[int, int]]:

@@ -11,6 +11,7 @@ from workbench.models.families.piper.config import VoiceConfig
 from workbench.text import espeak
 from workbench.text.phonemes import Phonemes, phonemize
 from workbench.text.segments import Segment
+from workbench.text.sounds import ipa
 
 _START, _BLANK, _END = "^", "_", "$"
 _PIPER_EXTRAS = {"pinyin": "[zh]", "japanese": "[ja]", "thai": "[th]", "hebrew": ""}
@@ -49,6 +50,9 @@ class _BuiltInPhonemizer:
     def __call__(self, segment: Segment) -> PhonemeIds:
         table = self._config.phoneme_id_map
         phonemes = self._phonemize(segment)
+        for word, span in zip(segment.words, phonemes.spans, strict=True):
+            if word.ipa and self._config.phoneme_type == "espeak":
+                ipa.check_known(word.ipa, phonemes.symbols[span.start : span.stop], table)
         ids = [*table[_START], *table[_BLANK]]
         positions = []  # of each character's first id
         for symbol in self._symbol.findall(phonemes.symbols):
