@@ -140,9 +140,8 @@ def test_whisper_hears_kokoros_opening_i(kokoro, first_word):
 @pytest.mark.slow
 @pytest.mark.timeout(1800)
 def test_without_its_stress_mark_whisper_misses_the_i(kokoro, first_word, monkeypatch):
-    monkeypatch.setattr(
-        "workbench.models.families.kokoro.phonemes._vowels_to_stress", lambda *_: ()
-    )
+    english = "workbench.models.families.kokoro.english"
+    monkeypatch.setattr(f"{english}._stress_capital", lambda _, sounds: sounds.replace("ˌI", "I"))
     heard = [first_word(kokoro.speak(text, seed=0).result()) for text in WITH_I]
     assert heard.count("i") <= len(WITH_I) / 2
 

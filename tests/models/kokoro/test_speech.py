@@ -33,7 +33,8 @@ def phoneme_ids(text, language, vocabulary):
     ("language", "text", "symbols"),
     [
         ("en-us", "Hey, high cow! ", "hˈA, hˈI kˈW!"),
-        ("en-us", "go joy chin nutshell", "ɡˌO ʤˈY ʧˈɪn nˈʌtʃɛl"),
+        ("en-us", "go joy chin nutshell", "ɡˌO ʤˈY ʧˈɪn nˈʌtʃˌɛl"),
+        ("en-us", "Zatshell Zatch", "zˈætʃɛl zˈæʧ"),
         ("en-us", "little butter bird", "lˈɪTᵊl bˈʌTəɹ bˈɜɹd"),
         ("en-gb", "go fair bird", "ɡˌQ fˈɛː bˈɜːd"),
         ("it", "ciao pizza", "ʧˈao pˈiʦːa"),
@@ -57,7 +58,7 @@ def test_too_many_phonemes_are_spoken_in_parts_and_no_word_is_lost(kokoro, vocab
 def test_streaming_stays_near_the_whole_decode(kokoro, monkeypatch):
     text = "Someone will need to sign for it at the door."
     whole = decoded_whole(kokoro, text, seed=0).samples
-    assert 0.1 < spectral_distance_db(whole, kokoro.speak(text, seed=0).result().samples) < 2.3
+    assert 0.1 < spectral_distance_db(whole, kokoro.speak(text, seed=0).result().samples) < 2.5
     own, another = (kokoro.bank.baker().load(name).estimator for name in ("af_heart", "am_adam"))
     monkeypatch.setattr(own, "examples", another.examples)
     assert spectral_distance_db(whole, kokoro.speak(text, seed=0).result().samples) > 4

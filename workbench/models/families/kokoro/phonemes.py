@@ -1,14 +1,17 @@
-"""Converts espeak-ng's phonemes to the ids that Kokoro was trained on.
+"""Converts a segment to the phonemes that Kokoro was trained on, and to their ids.
 
 Kokoro writes each diphthong and affricate as one symbol, and has about fifty for English.
 """
 
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
+from itertools import accumulate, pairwise
 
-from workbench.text.espeak import TIE
+from workbench.models.families.kokoro.english import Reading, look_up, unlisted
+from workbench.text.espeak import TIE, each_to_ipa
 from workbench.text.phonemes import Phonemes, phonemize
 from workbench.text.segments import Segment
 
@@ -19,17 +22,11 @@ _SHARED = "a^ɪ>I a^ʊ>W e^ɪ>A ɔ^ɪ>Y d^ʒ>ʤ t^ʃ>ʧ"
 _ENGLISH = f"""{_SHARED} e>A ɐ>ə ɚ>əɹ ɚɹ>əɹ ə^l>ᵊl r>ɹ x>k c\u0327>k ɬ>l ɾ>T ʔ>t ʲ> \u0303>
     n\u0329>ᵊn ˌn\u0329>ᵊn l\u0329>ᵊl m\u0329>ᵊm o>ɔ"""
 _CHANGES = {
-    "en-us": f"{_ENGLISH} o^ʊ>O ɜː>ɜɹ ɜːɹ>ɜɹ ɪ^ə>iə ː>",
-    "en-gb": f"{_ENGLISH} ə^ʊ>Q e^ə>ɛː i^ə>ɪə",
+    "en-us": f"{_ENGLISH} o^ʊ>O ɜː>ɜɹ ɜːɹ>ɜɹ ɪ^ə>iə ɪə>iə ː>",
+    "en-gb": f"{_ENGLISH} ə^ʊ>Q e^ə>ɛː i^ə>ɪə iə>ɪə",
 }
 _OTHERS = f"{_SHARED} o^ʊ>O ə^ʊ>Q d^z>ʣ t^s>ʦ s^s>S c\u0327>ç"
-
-_SECONDARY_STRESS = "ˌ"
-_STRESS = re.compile("[ˈˌ]")
-_VOWEL = re.compile("[aeiouæɐɑɒɔəɚɛɜɪʊʌᵻ]")
-# The pronoun I, and any capitalised word except five that Kokoro's own phonemizer leaves
-# unstressed.
-_TAKES_STRESS = re.compile(r"\W*(?:i\b|(?!(?i:a|an|the|to|in)\b)[A-Z])")
+_MARKS = " ,.;:!?"
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,21 +44,54 @@ def _changes(language: str) -> tuple[dict[str, str], re.Pattern[str]]:
     return table, re.compile("|".join([*sorted(table, key=len, reverse=True), "."]))
 
 
+def transcribe(segment: Segment, language: str) -> Phonemes:
+    """A segment's phonemes in Kokoro's symbols. `language` is espeak-ng's, such as `en-gb`."""
+    phonemes = _convert(phonemize(segment, language, tied=True), language)
+    return _with_lexicon(segment, phonemes, language) if language in _CHANGES else phonemes
+
+
+def _convert(phonemes: Phonemes, language: str) -> Phonemes:
+    table, pattern = _changes(language)
+    symbols, positions = "", []  # where each of espeak-ng's characters went
+    for found in pattern.finditer(phonemes.symbols.rstrip()):
+        positions += [len(symbols)] * len(found[0])
+        symbols += table.get(found[0], found[0]).replace(TIE, "")
+    positions += [len(symbols)] * (len(phonemes.symbols) + 1 - len(positions))
+    spans = [range(positions[span.start], positions[span.stop]) for span in phonemes.spans]
+    return Phonemes(symbols, spans, phonemes.fixed)
+
+
+def _with_lexicon(segment: Segment, phonemes: Phonemes, language: str) -> Phonemes:
+    edges = [0, *(span.start for span in phonemes.spans[1:]), len(phonemes.symbols)]
+    readings, marks = [], []
+    for at, (word, (start, stop)) in enumerate(zip(segment.words, pairwise(edges), strict=True)):
+        sounds = phonemes.symbols[start:stop].rstrip(_MARKS)
+        marks.append(phonemes.symbols[start + len(sounds) : stop].replace(" ", ""))
+        spoken, is_fixed = ("", True) if word.ipa else (word.spoken, at in phonemes.fixed)
+        readings.append(Reading(spoken, sounds.strip(), bool(marks[-1]), is_fixed))
+    texts = [*unlisted(readings, language)]
+    alone = _each_alone(texts, language) if texts else {}
+    symbols, spans = "", []
+    for sounds, mark in zip(look_up(readings, alone, language), marks, strict=True):
+        symbols += " " if symbols and sounds else ""
+        spans.append(range(len(symbols), len(symbols) + len(sounds)))
+        symbols += sounds + mark
+    return Phonemes(symbols, spans, phonemes.fixed)
+
+
+def _each_alone(texts: list[str], language: str) -> dict[str, str]:
+    """A word in lower case goes first. Without it, espeak-ng takes "AP" for a shouted "ap"."""
+    said = each_to_ipa([f"understandably {text}" for text in texts], language, tied=True)
+    own = (Phonemes(unicodedata.normalize("NFD", ipa).partition(" ")[2], ()) for ipa in said)
+    return {text: _convert(each, language).symbols for text, each in zip(texts, own, strict=True)}
+
+
 def to_phoneme_ids(
     segment: Segment, language: str, vocabulary: Mapping[str, int]
 ) -> list[PhonemeIds]:
-    phonemes = phonemize(segment, language, tied=True)
-    table, pattern = _changes(language)
-    stressed = set(_vowels_to_stress(segment, phonemes)) if language in _CHANGES else set()
-    ids: list[int] = []
-    positions = []  # of each character's first id
-    for found in pattern.finditer(phonemes.symbols.rstrip()):
-        positions += [len(ids)] * len(found[0])
-        symbols = table.get(found[0], found[0])
-        if found.start() in stressed:
-            symbols = _SECONDARY_STRESS + symbols
-        ids += [vocabulary[symbol] for symbol in symbols if symbol in vocabulary]
-    positions += [len(ids)] * (len(phonemes.symbols) + 1 - len(positions))
+    phonemes = transcribe(segment, language)
+    ids = [vocabulary[symbol] for symbol in phonemes.symbols if symbol in vocabulary]
+    positions = [0, *accumulate(symbol in vocabulary for symbol in phonemes.symbols)]
     spans = [(positions[span.start], positions[span.stop]) for span in phonemes.spans]
     return [
         PhonemeIds(
@@ -74,19 +104,6 @@ def to_phoneme_ids(
         )
         for first, last in _parts(ids, vocabulary[" "])
     ]
-
-
-def _vowels_to_stress(segment: Segment, phonemes: Phonemes) -> Iterator[int]:
-    """Where English words need a stress mark that espeak-ng leaves out.
-
-    Kokoro was trained with a mark on "I" and on most words that open a sentence. Without one, it
-    gives the word so few frames that "I have sent it" is heard as "Have sent it".
-    """
-    for word, span in zip(segment.words, phonemes.spans, strict=True):
-        within = phonemes.symbols, span.start, span.stop
-        vowel = _VOWEL.search(*within)
-        if vowel and _TAKES_STRESS.match(word.spoken) and not _STRESS.search(*within):
-            yield vowel.start()
 
 
 def _parts(ids: list[int], space: int) -> Iterator[tuple[int, int]]:
