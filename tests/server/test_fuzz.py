@@ -35,6 +35,9 @@ OMNI = [
     CONFIG | {"response_format": "pcm", "word_timestamps": True, "split_granularity": "clause"},
     CONFIG | {"response_format": "mp3", "stream_audio": True, "initial_codec_chunk_frames": 1},
     {"type": "session.config", "speaker": "alloy", "max_new_tokens": None, "task_type": "Base"},
+    {"type": "session.config", "session": {"response_format": "ulaw", "sample_rate": 16_000}},
+    *({"type": kind, "played_ms": 300} for kind in ("input.played", "input.cancel")),
+    *({"type": kind} for kind in ("input.flush", "input.commit")),
     *[{"type": "input.text", "text": "Hi there. And "}] * 3,
     *({"type": kind} for kind in ("input.done", "input.done", "input.cancel", "session.close")),
 ]
@@ -192,7 +195,7 @@ def test_the_omni_socket(fuzz):
 
     # Every text is heard to its end, and thousands of digits are half an hour of speech.
     each = sound_or_spoiled(OMNI).filter(lambda raw: not re.search(r'"text": "9{99}', str(raw)))
-    fuzz(attempt, 25, sound_or_spoiled(OMNI[:3]), st.lists(each, max_size=8))
+    fuzz(attempt, 25, sound_or_spoiled(OMNI[:4]), st.lists(each, max_size=8))
 
 
 class HttpSocketClient:

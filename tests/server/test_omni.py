@@ -117,6 +117,12 @@ def test_a_disconnect_aborts(address, piper, is_whole):
         ({"type": "session.config", "model": "./tests"}, "Unknown model"),
         ({"type": "session.config", "ref_audio": "clip.wav"}, "Bad ref_audio"),
         ({"type": "session.config", "word_timestamps": True}, "response_format pcm"),
+        ({"type": "session.config", "model": "fishaudio/s2-pro"}, "Unknown model"),
+        ({"type": "session.config", "session": {"model": "pipre"}}, "Unknown model"),
+        ({"type": "session.config", "session": {"speed": 9}}, "Bad speed"),
+        ({"type": "session.config", "session": {"session": {}, "type": "x"}}, "Bad type"),
+        ({"type": "session.config", "session": "pcm"}, "must be an object"),
+        ({"type": "session.config", "response_format": "mp3", "sample_rate": 9000}, "Give one of"),
         (None, "No message came"),
     ],
 )
@@ -195,3 +201,65 @@ def test_a_full_disk_under_the_spool_is_an_error_and_not_a_silence(address, monk
         say(socket, "Hi. [pause 30s] There.")
         assert "No space left" in read_until(socket, "error")[-1]["message"]
         read_until(socket, "session.done")
+
+
+SGLANG_EXAMPLE = {
+    "model": "fishaudio/s2-pro",
+    "voice": "default",
+    "response_format": "pcm",
+    "stream_audio": True,
+    "split_granularity": "sentence",
+}
+
+
+def test_sglang_omnis_documented_exchange_is_answered_and_then_closed(address):
+    with session(address, session=SGLANG_EXAMPLE) as socket:
+        configured = json.loads(socket.recv(30))
+        send(socket, type="input.text", text="Hello from the socket. And then")
+        send(socket, type="input.commit")
+        first = read_until(socket, "input.committed")
+        send(socket, type="input.commit")
+        (empty,) = read_until(socket, "input.committed")
+        say(socket, "More.")
+        second = read_until(socket, "session.done")
+        with pytest.raises(ConnectionClosedOK):
+            socket.recv(30)
+    echoed = {"response_format": "pcm", "stream_audio": True, "split_granularity": "sentence"}
+    assert configured.items() >= {"type": "session.configured", **echoed}.items()
+    assert kinds(first) == ["audio.start", "audio", "audio.done", "input.committed"]
+    assert kinds(second) == ["audio.start", "audio", "audio.done", "session.done"]
+    assert first[0]["id"] == first[-2]["id"] != second[0]["id"]
+    assert [each[0]["sentence_index"] for each in (first, second)] == [0, 1]
+    counts = ("segment_index", "segment_sentences", "total_sentences")
+    assert [[end[name] for name in counts] for end in (first[-1], empty)] == [[0, 1, 1], [1, 0, 1]]
+    assert (second[-1]["total_sentences"], second[-1]["utterance_index"]) == (2, 0)
+    assert first[-1]["session_id"] == second[-1]["session_id"] == configured["session_id"]
+
+
+def test_sglang_omnis_defaults_stream_pcm_before_the_text_ends(address):
+    with session(address, session={"response_format": None, "token_count": 9}) as socket:
+        send(socket, type="input.text", text="Hello there. And")
+        configured, start, _ = read_until(socket, "audio")
+    assert (start["format"], configured["ignored"]) == ("pcm", ["token_count"])
+
+
+def test_sglang_omnis_clients_get_a_whole_file_for_each_commit(address):
+    config = {"response_format": "wav", "split_granularity": "clause"}
+    with session(address, session=config) as socket:
+        send(socket, type="input.text", text="One, two")
+        send(socket, type="input.flush")
+        assert "input.commit" in read_until(socket, "error")[-1]["message"]
+        send(socket, type="input.commit")
+        _, audio, _, _ = read_until(socket, "input.committed")
+    with wave.open(io.BytesIO(audio["data"])) as file:
+        assert 2 * file.getnframes() == len(audio["data"]) - 44
+
+
+def test_vllm_omnis_example_config_is_answered_with_nothing_that_it_does_not_know(address):
+    config = {"speaker": "default", "task_type": "CustomVoice", "language": "Auto", "speed": 1.0}
+    with session(address, response_format="pcm", text_input_mode="commitment", **config) as socket:
+        say(socket, "Hello ", "world.")
+        seen = read_until(socket, "session.done")
+    assert kinds(seen) == ["audio.start", "audio", "audio.done", "session.done"]
+    assert (seen[0]["channels"], seen[0]["sample_rate"]) == (1, 24_000)
+    assert sorted(seen[0]["ignored"]) == ["task_type", "text_input_mode"]

@@ -18,14 +18,14 @@ class HeardText:
         """`chars_per_s` is above 0 for a model that times its words only after their audio."""
         self._transcript, self._chars_per_s = transcript, chars_per_s
         self._middles_s, self._end_chars = array("d"), array("q")
-        self._audio_s = 0.0
+        self.audio_s = 0.0
         self._untimed_from_s = 0.0  # where the speech starts whose words have not come yet
 
     def add(self, chunk: AudioChunk) -> None:
         for word in chunk.words:
             self._end_chars.append(word.end_char)
             self._middles_s.append((word.start_s + word.end_s) / 2)
-        self._audio_s += chunk.duration_s
+        self.audio_s += chunk.duration_s
         if self._chars_per_s and chunk.words:
             self._untimed_from_s = chunk.words[-1].end_s
         elif self._chars_per_s and not chunk.samples.any():  # a pause
@@ -35,7 +35,7 @@ class HeardText:
         count = bisect_right(self._middles_s, played_s)
         end = self._end_chars[count - 1] if count else 0
         text = self._transcript.between(0, end)
-        untimed_s = min(played_s, self._audio_s) - self._untimed_from_s
+        untimed_s = min(played_s, self.audio_s) - self._untimed_from_s
         if (chars := int(untimed_s * self._chars_per_s)) <= 0:
             return text
         more = self._transcript.between(end, end + chars + 1)

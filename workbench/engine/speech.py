@@ -50,6 +50,7 @@ class Speech:
         self.is_noise = is_noise
         self.simulated = simulated  # the device's label, if this is silence with predicted times
         heard = HeardText(self.transcript, CHARS_PER_S * speed if request.times_words_late else 0)
+        self.heard_text = heard  # it can be kept without the audio
         self._log = ChunkLog(request, heard, is_noise, simulated)
         self._lock = threading.RLock()
         self._cursor: Cursor | None = None

@@ -20,6 +20,7 @@ from fastapi.requests import HTTPConnection
 from workbench.audio.chunk import AudioChunk
 from workbench.engine.aio import speaking
 from workbench.engine.engine import Engine
+from workbench.engine.heard import HeardText
 from workbench.errors import FaultError, WorkbenchError, unknown_name
 from workbench.lab.simulated_header import SIMULATED_HEADER, write_header
 from workbench.models.catalog import CATALOG, Entry, canonical_name
@@ -46,6 +47,7 @@ class SpeechLike(Protocol):
 
     serial: int
     sample_rate: int
+    heard_text: HeardText
 
     @property
     def finish_reason(self) -> FinishReason | None: ...
@@ -56,6 +58,7 @@ class SpeechLike(Protocol):
     @property
     def warnings(self) -> tuple[str, ...]: ...
     def __aiter__(self) -> AsyncIterator[AudioChunk]: ...
+    def report_played(self, played_s: float) -> None: ...
 
 
 class Service:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from workbench.errors import WorkbenchError
 from workbench.server.limits import ClientQuota
+from workbench.text.flush import FLUSH
 
 TEXT_IDLE_S = 300.0
 
@@ -16,7 +17,8 @@ class SocketText:
         self._quota = quota
         self._unread: queue.SimpleQueue[str | None] = queue.SimpleQueue()
         self._received: list[str] = []
-        self.is_open, self.num_chars = True, 0
+        self.is_open, self.has_words, self.num_chars = True, False, 0
+        self._flushed_chars = 0
 
     @property
     def text(self) -> str:
@@ -27,8 +29,15 @@ class SocketText:
             self._quota.check_length(self.num_chars + len(text))
             self._quota.charge(len(text))
             self.num_chars += len(text)
+            self.has_words |= not text.isspace()
             self._received.append(text)
             self._unread.put(text)
+
+    def flush(self) -> None:
+        """Have all text so far spoken. With no new text it does nothing, so none can pile up."""
+        if self.is_open and self._flushed_chars < self.num_chars:
+            self._flushed_chars = self.num_chars
+            self._unread.put(FLUSH)
 
     def close(self) -> None:
         if self.is_open:

@@ -104,6 +104,7 @@ class StandInSpeech:
     def __init__(self, simulated: Speech, voice: Speech, held: _HeldAudio) -> None:
         self._simulated, self._voice, self._held = simulated, voice, held
         self.serial, self.sample_rate = simulated.serial, voice.sample_rate
+        self.heard_text = voice.heard_text
         self._added_s = 0.0  # silence that the listener had only because Piper was late
 
     @property
@@ -124,6 +125,9 @@ class StandInSpeech:
             return self._voice.warnings
         late = f"Piper itself added {duration(self._added_s)} to the simulated waits."
         return (*self._voice.warnings, late)
+
+    def report_played(self, played_s: float) -> None:
+        self._simulated.report_played(played_s)
 
     async def __aiter__(self) -> AsyncIterator[AudioChunk]:
         dry_at_s = 0.0

@@ -15,11 +15,14 @@ from workbench.audio.chunk import AudioChunk
 from workbench.clock import clock
 from workbench.engine.aio import in_thread
 from workbench.engine.engine import Engine
+from workbench.engine.heard import HeardText
+from workbench.engine.text_input import Transcript
 from workbench.errors import FaultError, WorkbenchError, one_line
 from workbench.models.catalog import CATALOG
 from workbench.models.contract import Usage
 from workbench.models.loading import hub
 from workbench.scheduler.records import Arrival, Departure, FinishReason
+from workbench.scheduler.work import CHARS_PER_S
 from workbench.server.access import Access
 from workbench.server.history_options import HistoryOptions
 from workbench.server.request_log import ServedRequest
@@ -77,6 +80,9 @@ class ZeroGpuService(Service):
                 raise speech.fail(_as_failure(error)) from None
             if not isinstance(text, str):
                 describe(text=call.text)
+            # The large models are autoregressive, so their words are timed after their audio.
+            chars_per_s = CHARS_PER_S * (options.get("speed") or 1)
+            speech.heard_text = HeardText(Transcript(call.text), chars_per_s)
             # Get the token last, since typing the text or downloading can outlast a token.
             await speech.start(self._run(call, await self.tokens.fetch(connection)))
             yield speech
@@ -96,6 +102,7 @@ class _GpuSpeech:
     """Speech from the worker. Its steps are added to the engine's records, for the live view."""
 
     sample_rate: int
+    heard_text: HeardText
     committed_chars = 0
     warnings: tuple[str, ...] = ()
     usage: Usage | None = None
@@ -122,9 +129,13 @@ class _GpuSpeech:
         self._is_closed = True
         self._engine.adopt([Departure(0, clock(), self.finish_reason or "aborted")], self.serial)
 
+    def report_played(self, played_s: float) -> None:
+        """The worker makes all of the audio at once, wherever the player is."""
+
     async def __aiter__(self) -> AsyncIterator[AudioChunk]:
         while update := await self._next():
             if update.chunk:
+                self.heard_text.add(update.chunk)
                 yield update.chunk
 
     async def _next(self) -> GpuUpdate | None:
