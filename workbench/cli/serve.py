@@ -66,6 +66,13 @@ def serve(
         list[str] | None,
         Option(help="The IP address or network of a proxy whose X-Forwarded-For is believed."),
     ] = None,
+    allow_origin: Annotated[
+        list[str] | None,
+        Option(help="Let this origin call the API from a browser, such as http://localhost:3000."),
+    ] = None,
+    dictionary: Annotated[
+        Path | None, Option(help="A file of pronunciations for every request, as for `say`.")
+    ] = None,
     page: Annotated[
         bool, Option(help="Serve the page. Without it, only the API is served.")
     ] = True,
@@ -99,10 +106,14 @@ def serve(
     if share and not page:
         raise workbench.WorkbenchError("--share uses Gradio's tunnel, so leave out --no-page.")
     from workbench.server.address import check_address
+    from workbench.server.cors import AllowedOrigins
     from workbench.server.origin import parse_proxies
+    from workbench.server.pronunciations import load_dictionary
 
     check_address(host, port)
     parse_proxies(trusted_proxy or ())
+    AllowedOrigins(allow_origin or ())
+    words = load_dictionary(dictionary)
     # The server's imports come before the engine, so that the memory budget counts them.
     from workbench.audio.display import simulated_note
     from workbench.planning.runtime import record_server_baseline
@@ -128,6 +139,8 @@ def serve(
         "metrics": metrics,
         "trusted_network": trusted_network,
         "trusted_proxies": trusted_proxy or (),
+        "allow_origins": allow_origin or (),
+        "dictionary": None if words is None else words.entries,
     }
     record_server_baseline()
     with workbench.Engine(**engine_options.given() | overrides) as engine, ExitStack() as stack:

@@ -10,6 +10,7 @@ from fastapi import Response
 from fastapi.requests import HTTPConnection
 
 from workbench.errors import WorkbenchError
+from workbench.server.cors import AllowedOrigins
 from workbench.server.origin import EVERY_ADDRESS, LOOPBACK, is_loopback, parse_proxies
 
 _log = logging.getLogger(__name__)
@@ -27,12 +28,19 @@ class Access:
         trusted_network: bool = False,
         trusted_proxies: str | Iterable[str] = (),
         share: bool = False,
+        allow_origins: str | Iterable[str] = (),
     ) -> None:
         self.key = None if api_key is None else ApiKey(api_key)
         self.is_public = public or share or is_space()
         self.is_loopback_only = not (self.is_public or self.key or trusted_network)
         self.proxies = parse_proxies(trusted_proxies)
         self.gateways = parse_proxies(EVERY_ADDRESS if is_space() else LOOPBACK if share else ())
+        self.origins = AllowedOrigins(allow_origins)
+        if self.origins.is_everyone and not (self.is_public or self.key):
+            _log.warning(
+                "Every origin is allowed and there is no key, so any web site that you open can "
+                "speak with your saved voices. Name the origins, or add --api-key."
+            )
 
     def listen_on(self, host: str) -> None:
         """Turn public mode on if other machines could otherwise use the server without limits."""

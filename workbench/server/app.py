@@ -28,11 +28,13 @@ from workbench.server import explanations, omni, openai
 from workbench.server.access import Access
 from workbench.server.address import listen
 from workbench.server.background import BackgroundServer
+from workbench.server.cors import ApiCors
 from workbench.server.errors import ErrorResponse, HttpError, error_response
 from workbench.server.guard import Guard, HandleShortage
 from workbench.server.history_options import HistoryOptions
 from workbench.server.origin import ForwardedFor
 from workbench.server.parsing import bad_input
+from workbench.server.pronunciations import DictionarySource, load_dictionary
 from workbench.server.request_log import ServedRequest
 from workbench.server.schemas import HealthResponse
 from workbench.server.service import Service, ServiceDep, check_engine
@@ -69,6 +71,8 @@ def create_app(
     metrics: bool = True,
     trusted_network: bool = False,
     trusted_proxies: str | Iterable[str] = (),
+    allow_origins: str | Iterable[str] = (),
+    dictionary: DictionarySource | None = None,
     history: bool = True,
     history_dir: str | os.PathLike[str] | None = None,
     history_size: int | str | None = None,
@@ -84,9 +88,10 @@ def create_app(
     events, and never closes the engine. Raises `WorkbenchError` for a bad option.
     """
     check_engine(engine)
-    access = Access(api_key, public, trusted_network, trusted_proxies)
+    access = Access(api_key, public, trusted_network, trusted_proxies, allow_origins=allow_origins)
     recording = HistoryOptions(history, history_dir, history_size, history_text)
-    app = build_app(service := Service(engine, access, metrics, recording))
+    service = Service(engine, access, metrics, recording, load_dictionary(dictionary))
+    app = build_app(service)
     atexit.register(service.close)
     weakref.finalize(app, _close_soon, service).atexit = False
     return app
@@ -106,13 +111,14 @@ def serve_api(
     *,
     metrics: bool,
     history: HistoryOptions,
+    dictionary: DictionarySource | None = None,
     **access_options: Any,
 ) -> Iterator[str]:
     """`workbench --no-page`: serve from a background thread, and yield the address."""
     access = Access(**access_options)
     access.listen_on(host)
     with (
-        closing(Service(engine, access, metrics, history)) as service,
+        closing(Service(engine, access, metrics, history, load_dictionary(dictionary))) as service,
         closing(BackgroundServer(build_app(service), host, listen(host, port))) as server,
     ):
         yield server.url
@@ -153,6 +159,8 @@ def build_app(service: Service, page_files: re.Pattern[str] | None = None) -> Fa
     app.add_middleware(Guard, service, page_files)
     app.add_middleware(ForwardedFor, service.access.proxies, service.access.gateways)
     app.add_middleware(HandleShortage)
+    if service.access.origins.pattern:
+        app.add_middleware(ApiCors, service.access.origins)
     return app
 
 

@@ -2,8 +2,9 @@
 
 import asyncio
 import tempfile
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
 from typing import BinaryIO, cast
 
 from workbench.audio.chunk import AudioChunk, WordTime
@@ -12,7 +13,7 @@ from workbench.container import usable_cores
 from workbench.errors import FaultError, WorkbenchError
 from workbench.server.service import SpeechLike
 
-_PART_BYTES = 1 << 20  # the largest message that the usual WebSocket clients take
+PART_BYTES = 1 << 20  # the largest message that the usual WebSocket clients take
 _UNCOMPRESSED = ("pcm", "wav", "ulaw", "alaw")  # these take less time than a call to a thread
 # Not the default pool, whose threads may all be waiting for a download.
 _codecs = ThreadPoolExecutor(usable_cores(), "workbench-codec")
@@ -50,11 +51,28 @@ async def encode_file(
     how_to_stream: str = "Set stream_audio",
     sample_rate: int | None = None,
 ) -> AsyncIterator[bytes]:
-    """Yield a complete file in parts. Unlike a stream's, its header has the length."""
-    with tempfile.SpooledTemporaryFile(_PART_BYTES) as file:
-        encoder = client_encoder(cast(BinaryIO, file), name, speech.sample_rate, sample_rate)
-        audio_s = 0.0
+    """Yield a complete file in parts."""
+    async with whole_file(speech, name, max_s, how_to_stream, sample_rate) as file:
+        file.seek(0)
+        while part := file.read(PART_BYTES):
+            yield part
+
+
+@asynccontextmanager
+async def whole_file(
+    speech: SpeechLike,
+    name: StreamFormat,
+    max_s: float,
+    how_to_stream: str,
+    sample_rate: int | None,
+    on_audio: Callable[[], None] = lambda: None,
+) -> AsyncIterator[BinaryIO]:
+    """A temporary file of all the speech. Unlike a stream's, its header has the length."""
+    with tempfile.SpooledTemporaryFile(PART_BYTES) as spooled:
+        file, audio_s = cast(BinaryIO, spooled), 0.0
+        encoder = client_encoder(file, name, speech.sample_rate, sample_rate)
         async for chunk in speech:
+            on_audio()
             if (audio_s := audio_s + chunk.duration_s) > max_s:
                 raise WorkbenchError(
                     f"An utterance that is not streamed has at most {max_s / 60:.0f} minutes of "
@@ -63,9 +81,7 @@ async def encode_file(
             await asyncio.get_running_loop().run_in_executor(_codecs, encoder.add, chunk.samples)
         _check_not_aborted(speech)
         encoder.close()
-        file.seek(0)
-        while part := file.read(_PART_BYTES):
-            yield part
+        yield file
 
 
 def _check_not_aborted(speech: SpeechLike) -> None:

@@ -64,13 +64,16 @@ class Guard:
         if key and path in _PAGES and scope.get("method") == "POST":
             return await _log_in(Request(scope, receive), key, path)
         is_static = self._static_paths and self._static_paths.fullmatch(path)
-        if not (is_static or is_same_origin(connection)):
+        is_own = is_static or is_same_origin(connection)
+        if not (is_own or access.origins.admits(connection)):
             raise HttpError(
-                "The request comes from a page of another origin. A proxy must pass the Host "
-                "header on or set X-Forwarded-Host, and be named with --trusted-proxy.",
+                "The request comes from a page of another origin. --allow-origin opens the API to "
+                "one. A proxy must pass the Host header on or set X-Forwarded-Host, and be named "
+                "with --trusted-proxy.",
                 403,
             )
-        if not key or key.admits(connection):
+        # Another origin must know the key. A browser would add the cookie for it unasked.
+        if not key or (is_own and key.admits(connection)):
             return None
         if path in _PAGES:
             return _login_form("")

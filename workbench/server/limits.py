@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -11,11 +11,13 @@ from workbench.lab.crowd import MAX_LISTENERS, MAX_SIMULATED_LISTENERS
 from workbench.server.errors import try_later
 
 PERIOD_S = 900.0  # an empty token bucket refills in this time
+_SHORT_RESPELLING_CHARS = 30  # allowed for any word
 
 
 @dataclass(frozen=True, slots=True)
 class ServerLimits:
     text_chars: int = 100_000
+    respelling_ratio: float = math.inf  # of a respelling's length to its word's
     listeners: int = MAX_LISTENERS
     lab_requests: int = 1000
     run_bytes: int = 64 << 20
@@ -35,9 +37,20 @@ class ServerLimits:
     period_chars: float = math.inf
     period_control_s: float = math.inf  # of control over the page's crowd, policy and lab
 
+    def check_respellings(self, entries: Mapping[str, object]) -> None:
+        """Quotas count the text as typed, and long respellings would multiply its speech."""
+        for word, respelling in entries.items():
+            most = max(_SHORT_RESPELLING_CHARS, self.respelling_ratio * len(word.strip() or " "))
+            if isinstance(respelling, str) and len(respelling) > most:
+                raise WorkbenchError(
+                    f"On a public server, a respelling of {word[:60]!r} has at most {most:.0f} "
+                    "characters. Shorten it."
+                ).about("pronunciations")
+
 
 PUBLIC = ServerLimits(
     text_chars=2000,
+    respelling_ratio=10,
     listeners=32,
     lab_requests=32,
     run_bytes=8 << 20,

@@ -21,18 +21,23 @@ from workbench.server.schemas import (
 )
 from workbench.server.service import ServiceDep
 from workbench.server.speech_response import SpeechResponse, running_responses
+from workbench.server.unknown_fields import IGNORED_HEADER
 
 router = APIRouter(prefix="/v1", route_class=JsonRoute)
 _BINARY = {"schema": {"type": "string", "format": "binary"}}
 _SPEECH_RESPONSE = {
     "description": "The audio as it is made. With `sse`, `speech.audio.delta` events that hold it "
-    "in base64, and then `speech.audio.done`.",
+    "in base64, and then `speech.audio.done`. With `stream` false, a whole file.",
     "content": {
         **{FORMATS[name].media_type: _BINARY for name in get_args(StreamFormat)},
         "text/event-stream": {"schema": {"type": "string"}},
     },
     "headers": {
         "X-Request-Id": {"description": "Percent-encoded.", "schema": {"type": "string"}},
+        IGNORED_HEADER: {
+            "description": "The request's fields that had no effect, percent-encoded.",
+            "schema": {"type": "string"},
+        },
         SIMULATED_HEADER: {
             "description": "Only from a simulated device, whose audio is silence. "
             "Such as `estimated; device=H100`.",

@@ -4,7 +4,15 @@ from functools import partial
 from typing import Annotated, Any, Literal, Self
 
 from fastapi.requests import HTTPConnection
-from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from workbench.audio.encoder import StreamFormat, check_rate, client_rate
 from workbench.engine.aio import in_thread
@@ -205,10 +213,18 @@ class SpeechRequest(SpeechFields):
 
     input: str = Field(pattern=r"\S", description="Up to 100,000 characters, or 2,000 in public.")
     stream_format: Literal["audio", "sse"] = "audio"
-    stream: bool = Field(True, description="Ignored: every response is streamed.")
+    stream: bool = Field(True, description="False waits for a whole file, whose header is true.")
+    word_timestamps: bool = Field(False, description="With `sse`, deltas also have `words`.")
     request_id: Annotated[str, Field(max_length=256, pattern=r"^[^\x00-\x1f]+$")] | None = Field(
         None, description="A name by which to abort the request, or have it explained."
     )
+
+    @field_validator("word_timestamps")
+    @classmethod
+    def _check_has_events(cls, wanted: bool, info: ValidationInfo) -> bool:
+        if wanted and info.data.get("stream_format") != "sse":
+            raise ValueError("it needs the stream_format sse")
+        return wanted
 
 
 class AbortResponse(BaseModel):

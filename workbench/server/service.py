@@ -37,6 +37,7 @@ from workbench.server.request_log import RequestLog, ServedRequest
 from workbench.server.socket_text import SocketText
 from workbench.server.unknown_fields import IgnoredFieldLog
 from workbench.server.voice_lookup import VoiceLookup
+from workbench.text.dictionary import LayeredEntries, SharedDictionary
 from workbench.voicebank import store
 
 _QUOTAS_KEPT = 10_000
@@ -63,9 +64,14 @@ class SpeechLike(Protocol):
 
 class Service:
     def __init__(
-        self, engine: Engine, access: Access, metrics: bool, history: HistoryOptions | None = None
+        self,
+        engine: Engine,
+        access: Access,
+        metrics: bool,
+        history: HistoryOptions | None = None,
+        dictionary: SharedDictionary | None = None,
     ) -> None:
-        self.engine, self.access = engine, access
+        self.engine, self.access, self._dictionary = engine, access, dictionary
         self.limits = PUBLIC if access.is_public else ServerLimits()
         self.keeps_history = history is not None and history.is_on
         self.voice_aliases, self.voice_lookup = VoiceAliases(engine), VoiceLookup(engine)
@@ -124,6 +130,14 @@ class Service:
             self._quotas.popitem(last=False)
         return quota
 
+    def with_dictionary(self, options: dict[str, Any]) -> dict[str, Any]:
+        """Options of `speak`, with the server's pronunciations under the request's own."""
+        own = options.get("pronunciations") or {}
+        self.limits.check_respellings(own)
+        if self._dictionary is None:
+            return options
+        return options | {"pronunciations": LayeredEntries(own, self._dictionary)}
+
     @asynccontextmanager
     async def speaking(
         self,
@@ -146,6 +160,7 @@ class Service:
         with self.requests.serving(request), refusing_if_out_of_handles(), quota.streams.holding():
             self._check_running()
             quota.check_length(num_chars)
+            options = self.with_dictionary(options)
             async with AsyncExitStack() as stack:
                 with quota.charging(num_chars):
                     starting = self._start(connection, request, text, options)

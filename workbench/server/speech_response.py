@@ -1,9 +1,10 @@
-"""The streamed response of `POST /v1/audio/speech`."""
+"""The response of `POST /v1/audio/speech`."""
 
 import asyncio
 import base64
 import json
 import math
+import os
 import time
 from contextlib import aclosing
 from dataclasses import asdict
@@ -16,15 +17,16 @@ from starlette.types import Message, Receive, Scope, Send
 from workbench.audio.encoder import FORMATS
 from workbench.errors import WorkbenchError
 from workbench.scheduler.work import CHARS_PER_S, SHORT_TEXT_S
-from workbench.server.encoding import encode_stream
+from workbench.server.encoding import PART_BYTES, encode_stream, encode_word, whole_file
 from workbench.server.errors import HttpError, describe, error_response, try_later
 from workbench.server.origin import caller_of
 from workbench.server.schemas import SpeechRequest
-from workbench.server.service import Service
+from workbench.server.service import Service, SpeechLike
 from workbench.server.unknown_fields import IGNORED_HEADER
 
 OVERLOADED_S = 5.0
 _FRAME_S = 0.08  # counted as one token, for a model that has no tokens
+_OPENAI_MAX_CHARS = 4096
 _Key = tuple[str, str, str]  # the client's address and Authorization header, and the request's id
 
 
@@ -40,6 +42,8 @@ class SpeechResponse(Response):
         super().__init__()
         self._service, self._request, self._body, self._id = service, request, body, request_id
         self._is_sse, self._has_started = body.stream_format == "sse", False
+        self._is_whole = not self._is_sse and _wants_whole_file(body, request.headers)
+        self._length_header: dict[str, str] = {}
         self._id_header = {"x-request-id": quote(request_id, safe="")}
         self._served = body.unchecked(request, request_id, len(body.input))
         self.is_long, self.priority = _is_long(body), body.priority
@@ -61,32 +65,59 @@ class SpeechResponse(Response):
                 raise ConnectionAbortedError(str(error)) from None
 
     async def _stream(self) -> None:
-        body, audio_s = self._body, 0.0
-        with self._service.requests.checking(served := self._served):
-            options = await body.speak_options(self._service)
+        service, body = self._service, self._body
+        with service.requests.checking(served := self._served):
+            options = await body.speak_options(service)
             served.model, served.tags = options["model"], options["tags"]
             running_responses(self._request).check_load(self)
-        async with (
-            self._service.speaking(self._request, body.input, options, self._id) as speech,
-            aclosing(encode_stream(speech, body.response_format, body.sample_rate)) as parts,
-        ):
-            self.waiting_since_s = time.monotonic()
-            async for data, chunk in parts:
-                audio_s += chunk.duration_s if chunk else 0
-                if data and self._is_sse:
-                    audio = base64.b64encode(data).decode()
-                    await self._write_event(type="speech.audio.delta", audio=audio)
-                elif data:
-                    await self._write(data)
-        if self._is_sse:
-            counted = {
-                "input_tokens": len(body.input),
-                "output_tokens": math.ceil(audio_s / _FRAME_S),
-            }
-            usage = asdict(speech.usage) if speech.usage else counted
-            usage["total_tokens"] = sum(usage.values())
-            await self._write_event(type="speech.audio.done", usage=usage)
+        async with service.speaking(self._request, body.input, options, self._id) as speech:
+            if body.realtime:  # other work waits by design, which is no sign of overload
+                self.waiting_since_s = time.monotonic()
+            if self._is_sse:
+                await self._send_events(speech)
+            elif self._is_whole:
+                await self._send_file(speech)
+            else:
+                await self._send_audio(speech)
         await self._write(b"", is_last=True)
+
+    async def _send_audio(self, speech: SpeechLike) -> None:
+        body = self._body
+        async with aclosing(encode_stream(speech, body.response_format, body.sample_rate)) as parts:
+            async for data, _ in parts:
+                if data:
+                    await self._write(data)
+
+    async def _send_events(self, speech: SpeechLike) -> None:
+        body, audio_s = self._body, 0.0
+        words: list[dict[str, object]] = []  # whose audio is still in the codec
+        async with aclosing(encode_stream(speech, body.response_format, body.sample_rate)) as parts:
+            async for data, chunk in parts:
+                if chunk:
+                    audio_s += chunk.duration_s
+                    words += map(encode_word, chunk.words if body.word_timestamps else ())
+                if data or (words and not chunk):
+                    audio = base64.b64encode(data).decode()
+                    timed = {"words": words} if body.word_timestamps else {}
+                    await self._write_event(type="speech.audio.delta", audio=audio, **timed)
+                    words = []
+        counted = {"input_tokens": len(body.input), "output_tokens": math.ceil(audio_s / _FRAME_S)}
+        usage = asdict(speech.usage) if speech.usage else counted
+        usage["total_tokens"] = sum(usage.values())
+        await self._write_event(type="speech.audio.done", usage=usage)
+
+    async def _send_file(self, speech: SpeechLike) -> None:
+        body, max_s = self._body, self._service.limits.spooled_s
+        async with whole_file(
+            speech, body.response_format, max_s, "Set stream", body.sample_rate, self._end_wait
+        ) as file:
+            self._length_header = {"content-length": str(file.seek(0, os.SEEK_END))}
+            file.seek(0)
+            while part := file.read(PART_BYTES):
+                await self._write(part)
+
+    def _end_wait(self) -> None:
+        self.waiting_since_s = math.inf
 
     async def _stream_until_disconnect(self, receive: Receive) -> None:
         running, key = running_responses(self._request), _key(self._request, self._id)
@@ -101,14 +132,15 @@ class SpeechResponse(Response):
             await asyncio.wait([task, disconnect], return_when=asyncio.FIRST_COMPLETED)
         finally:
             del running[key]
+            has_left = disconnect.done()
             disconnect.cancel()
             task.cancel()
         await asyncio.wait([task])
         if not task.cancelled():
             task.result()
-        elif self._has_started and not self._is_sse:
+        elif self._has_started and not (self._is_sse or self._is_whole):
             await self._write(b"", is_last=True)
-        else:
+        elif not (self._has_started and has_left):
             raise HttpError("The request was aborted.", 499, "request_aborted")
 
     async def _write_event(self, **fields: object) -> None:
@@ -116,10 +148,11 @@ class SpeechResponse(Response):
 
     async def _write(self, data: bytes, is_last: bool = False) -> None:
         if not self._has_started:
-            self._has_started, self.waiting_since_s = True, math.inf
+            self._has_started = True
+            self._end_wait()
             audio_type = FORMATS[self._body.response_format].media_type
             media_type = "text/event-stream" if self._is_sse else audio_type
-            headers = self._id_header | self._service.speech_headers
+            headers = self._id_header | self._length_header | self._service.speech_headers
             if ignored := self._body.ignored:
                 headers[IGNORED_HEADER] = ", ".join(ignored)
             await self._send(stream_start(media_type, headers))
@@ -164,6 +197,19 @@ def stream_start(media_type: str, extra_headers: dict[str, str]) -> Message:
 
 def _key(request: Request, request_id: str) -> _Key:
     return *caller_of(request), request_id
+
+
+def _wants_whole_file(body: SpeechRequest, headers: Headers) -> bool:
+    """OpenAI's Python SDK has no `stream`, but says whether it will read the reply as it comes.
+
+    If it will not, a WAV or a FLAC gains a true header, and its caller waits no longer.
+    """
+    if "stream" in body.model_fields_set:
+        return not body.stream
+    is_sdk = headers.get("x-stainless-lang") == "python"
+    reads_whole = is_sdk and headers.get("x-stainless-raw-response") != "stream"
+    is_short = len(body.input) <= _OPENAI_MAX_CHARS  # a longer one could outlast its timeout
+    return reads_whole and is_short and body.response_format in ("wav", "flac")
 
 
 def _is_long(body: SpeechRequest) -> bool:

@@ -1,8 +1,11 @@
 """A user's own pronunciations: words or phrases, each with a respelling or with IPA."""
 
+import json
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
 
 import regex
 
@@ -26,6 +29,9 @@ class Dictionary:
     """
 
     def __init__(self, entries: object) -> None:
+        self._under: Dictionary | None = None
+        if isinstance(entries, LayeredEntries):
+            entries, self._under = entries.own, entries.shared.parsed
         if not isinstance(entries, Mapping) or len(entries) > MAX_ENTRIES:
             raise WorkbenchError(
                 f"Pronunciations must map at most {MAX_ENTRIES:,} words to their respellings."
@@ -42,13 +48,13 @@ class Dictionary:
                 self._unspaced[key.strip()] = form.spoken
         for choices in self._by_first.values():  # longest first, and exact case before any case
             choices.sort(key=lambda choice: (-len(choice[0]), choice[0][0].core.islower()))
-        self._inside = regex.compile(r"\L<keys>", keys=self._unspaced) if self._unspaced else None
+        self._inside = regex.compile(r"(\L<keys>)", keys=self._unspaced) if self._unspaced else None
 
     def covers(self, token: Token) -> bool:
-        return token.low in self._by_first
+        return bool(self._choices(token.low))
 
     def read(self, context: Context) -> SpokenForm | None:
-        for words, form in self._by_first.get(context.token.low, []):
+        for words, form in self._choices(context.token.low):
             if all(_is_next(context, words, index) for index in range(len(words))):
                 return form
         core = context.token.core
@@ -58,16 +64,28 @@ class Dictionary:
 
     def respell_parts(self, core: str) -> str:
         """Apply entries inside a compound, a file name, a possessive, or text with no spaces."""
-        if self._inside:
-            core = self._inside.sub(lambda match: self._unspaced[match[0]], core)
-        return _PART.sub(self._respell, core) if self._by_first else core
+        core = self._respell_unspaced(core)
+        return _PART.sub(self._respell, core) if self._by_first or self._under else core
+
+    def _choices(self, first: str) -> list[tuple[list[Token], SpokenForm]]:
+        """The entries that start with that word. Of two of one length, a shared one goes last."""
+        own = self._by_first.get(first, [])
+        shared = self._under._choices(first) if self._under else []
+        return sorted(own + shared, key=lambda c: -len(c[0])) if own and shared else own or shared
+
+    def _respell_unspaced(self, text: str) -> str:
+        parts = self._inside.split(text) if self._inside else [text]
+        parts[1::2] = [self._unspaced[key] for key in parts[1::2]]
+        if self._under:
+            parts[::2] = map(self._under._respell_unspaced, parts[::2])
+        return "".join(parts)
 
     def _respell(self, part: regex.Match[str]) -> str:
         form = self._single(part[0])
         return form.spoken if form and not form.ipa else part[0]
 
     def _single(self, word: str) -> SpokenForm | None:
-        for words, form in self._by_first.get(word.lower(), []):
+        for words, form in self._choices(word.lower()):
             if len(words) == 1 and not words[0].trail and _same(words[0].core, word):
                 return form
         return None
@@ -81,6 +99,31 @@ def _form(words: list[Token], respelling: str) -> SpokenForm:
         if problem := ipa.problem_with(sounds):
             raise WorkbenchError(f"Bad pronunciation of {respelling[:60]!r}. {problem}")
     return SpokenForm(respelling, len(words), takes_period=words[-1].trail == ".", ipa=sounds)
+
+
+class SharedDictionary:
+    """Entries for many requests. They are parsed once, and once in each replica."""
+
+    def __init__(self, entries: Mapping[str, str]) -> None:
+        self.parsed = Dictionary(entries)
+        self.entries = {key: value for key, value in entries.items() if not _is_blank(value)}
+        self._json = json.dumps(self.entries)
+
+    def __reduce__(self) -> tuple[Callable[[str], "SharedDictionary"], tuple[str]]:
+        return _from_json, (self._json,)
+
+
+@lru_cache(maxsize=4)
+def _from_json(entries: str) -> SharedDictionary:
+    return SharedDictionary(json.loads(entries))
+
+
+@dataclass(frozen=True, slots=True)
+class LayeredEntries:
+    """A request's own pronunciations, over those that all requests share."""
+
+    own: Mapping[str, str]
+    shared: SharedDictionary
 
 
 def _is_blank(value: object) -> bool:

@@ -18,6 +18,7 @@ from workbench.server.address import listen
 from workbench.server.app import build_app
 from workbench.server.background import BackgroundServer
 from workbench.server.history_options import HistoryOptions
+from workbench.server.pronunciations import DictionarySource, load_dictionary
 from workbench.server.service import Service, check_engine
 from workbench.ui import page
 from workbench.ui.api.audio_files import AudioFiles
@@ -83,6 +84,8 @@ def launch(
     metrics: bool = True,
     trusted_network: bool = False,
     trusted_proxies: str | Iterable[str] = (),
+    allow_origins: str | Iterable[str] = (),
+    dictionary: DictionarySource | None = None,
     history: bool = True,
     history_dir: str | os.PathLike[str] | None = None,
     history_size: int | str | None = None,
@@ -95,11 +98,15 @@ def launch(
     `trusted_network` is set. `X-Forwarded-For` is believed from `trusted_proxies`, which are IP
     addresses or networks. Raises `WorkbenchError` for a bad option or a port that is in use.
 
+    Pages and extensions of `allow_origins` may call the API. `dictionary` is a file or a mapping
+    of pronunciations for every request.
+
     Unless `history` is False, requests' timings are kept on disk: in `history_dir`, within
     `history_size` (256MiB by default), and with their text only if `history_text` is set.
     """
     check_engine(engine)
-    access, owner = Access(api_key, public, trusted_network, trusted_proxies, share), Owner()
+    access = Access(api_key, public, trusted_network, trusted_proxies, share, allow_origins)
+    owner, words = Owner(), load_dictionary(dictionary)
     recording = HistoryOptions(history, history_dir, history_size, history_text)
     if earlier := _running.get(port):
         earlier.close()
@@ -109,9 +116,9 @@ def launch(
         blocks = page.make_blocks(has_key=access.key is not None)
         if space.is_zero_gpu():
             run_on_gpu = space.connect(blocks)
-            service: Service = ZeroGpuService(engine, access, metrics, recording, run_on_gpu)
+            service: Service = ZeroGpuService(engine, access, metrics, recording, run_on_gpu, words)
         else:
-            service = Service(engine, access, metrics, recording)
+            service = Service(engine, access, metrics, recording, words)
         cleanup.callback(service.close)
         api = build_app(service, page.STATIC_PATHS)
         shared = cleanup.enter_context(closing(SharedPageState(service)))

@@ -135,6 +135,7 @@ class PageUtterance:
                         stack.callback(self._answering.cancel)
                     speaking: AbstractAsyncContextManager[SpeechLike]
                     if is_simulated:
+                        options = self._service.with_dictionary(options)
                         speaking = speaking_for(self._engine, real, self._quota, text, options)
                     else:
                         speaking = self._service.speaking(self._socket, text, options)

@@ -27,6 +27,7 @@ from workbench.server.access import Access
 from workbench.server.history_options import HistoryOptions
 from workbench.server.request_log import ServedRequest
 from workbench.server.service import Service, SpeechLike
+from workbench.text.dictionary import SharedDictionary
 from workbench.ui.zerogpu.tokens import GpuTokens
 from workbench.ui.zerogpu.worker import GpuCall, GpuOutput, GpuUpdate
 from workbench.voicebank import store
@@ -37,9 +38,15 @@ RunOnGpu = Callable[[GpuCall, str | None], Generator[GpuOutput, None, None]]  # 
 
 class ZeroGpuService(Service):
     def __init__(
-        self, engine: Engine, access: Access, metrics: bool, history: HistoryOptions, run: RunOnGpu
+        self,
+        engine: Engine,
+        access: Access,
+        metrics: bool,
+        history: HistoryOptions,
+        run: RunOnGpu,
+        dictionary: SharedDictionary | None = None,
     ) -> None:
-        super().__init__(engine, access, metrics, history)
+        super().__init__(engine, access, metrics, history, dictionary)
         self._run, self.tokens = run, GpuTokens()
 
     def uses_gpu(self, model: str) -> bool:
