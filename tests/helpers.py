@@ -19,6 +19,17 @@ def cut_snr_db(reference, other):
     return snr_db(reference[:length], other[:length])
 
 
+def expand_g711(data, law):
+    """G.711's own tables, as arithmetic, so that FFmpeg does not check itself."""
+    code = np.frombuffer(data, np.uint8).astype(int) ^ (0xFF if law == "ulaw" else 0xD5)
+    exponent, step = code >> 4 & 7, code & 15
+    if law == "ulaw":
+        size = ((8 * step + 132) << exponent) - 132
+    else:
+        size = np.where(exponent, (16 * step + 264) << np.maximum(exponent - 1, 0), 16 * step + 8)
+    return np.where(code & 128, -size, size) / 32768
+
+
 def wait_until(condition, timeout_s=30):
     until_s = time.monotonic() + timeout_s
     while not (value := condition()):

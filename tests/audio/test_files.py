@@ -5,8 +5,9 @@ import av
 import numpy as np
 import pytest
 
+from tests.helpers import expand_g711, snr_db
 from workbench import AudioChunk, WorkbenchError
-from workbench.audio.encoder import encode_audio
+from workbench.audio.encoder import StreamEncoder, encode_audio
 from workbench.audio.files import AUDIO_SUFFIXES, write_speech
 
 
@@ -61,3 +62,42 @@ def test_a_bad_path_is_refused(tmp_path, name, message):
     (tmp_path / "folder.wav").mkdir()
     with pytest.raises(WorkbenchError, match=message):
         write_speech(tmp_path / name, tone(16000), 16000)
+
+
+@pytest.mark.parametrize(("law", "other"), [("ulaw", "alaw"), ("alaw", "ulaw")])
+@pytest.mark.parametrize(("keep_rate", "rate"), [(False, 8000), (True, 22050)])
+def test_g711_is_8_khz_unless_a_rate_was_asked_for(tmp_path, law, other, keep_rate, rate):
+    write_speech(path := tmp_path / f"a.{law}", tone(22050), 22050, keep_rate=keep_rate)
+    wanted = np.concatenate([chunk.samples for chunk in tone(rate)])
+    assert len(path.read_bytes()) == rate
+    assert snr_db(wanted, expand_g711(path.read_bytes(), law)) > 30
+    assert snr_db(wanted, expand_g711(path.read_bytes(), other)) < 10
+
+
+@pytest.mark.parametrize("law", ["ulaw", "alaw"])
+def test_a_stream_that_is_resampled_holds_back_under_5_ms(law):
+    encoder, given, sent = StreamEncoder(law, 22050), 0, 0
+    for chunk in tone(22050):
+        given, sent = given + len(chunk.samples), sent + len(encoder.add(chunk.samples))
+        assert given / 22050 - sent / 8000 < 0.005
+    assert sent + len(encoder.finish()) == 8000
+
+
+@pytest.mark.parametrize("ending", [".mp3", ".m4a", ".aac", ".opus"])
+def test_a_rate_that_a_codec_lacks_is_refused_only_if_it_was_asked_for(tmp_path, ending):
+    path = tmp_path / f"a{ending}"
+    with pytest.raises(WorkbenchError, match=r"no sample rate of 20000\. Give one of 8000, "):
+        write_speech(path, tone(20_000), 20_000, keep_rate=True)
+    assert not path.exists()
+    write_speech(path, tone(20_000), 20_000)
+    with av.open(path) as file:
+        assert sum(f.samples / f.rate for f in file.decode(audio=0)) == pytest.approx(1, abs=0.1)
+
+
+def test_save_keeps_a_rate_that_was_asked_for(make_toy, tmp_path):
+    engine = make_toy()
+    plain, wide = (engine.speak("Hello.", sample_rate=rate) for rate in (None, 20_000))
+    with pytest.raises(WorkbenchError, match="no sample rate of 20000"):
+        wide.save(tmp_path / "a.mp3")
+    assert plain.save(tmp_path / "a.alaw").stat().st_size == 6 * 640
+    assert wide.save(tmp_path / "a.alaw").stat().st_size == 6 * 1600

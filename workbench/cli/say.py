@@ -41,7 +41,8 @@ def say(
     ] = None,
     file: Annotated[Path | None, Option("--file", "-f", help="Read the text from a file.")] = None,
     output: Annotated[
-        Path | None, Option("--output", "-o", help=".wav, .mp3, .flac, .ogg, .opus, .m4a or .aac")
+        Path | None,
+        Option("--output", "-o", help=".wav, .mp3, .flac, .ogg, .opus, .m4a, .aac, .ulaw or .alaw"),
     ] = None,
     subtitles: Annotated[Path | None, Option(help="Also write this .srt or .vtt file.")] = None,
     dry_run: Annotated[
@@ -78,7 +79,7 @@ def say(
     from workbench.audio.files import check_paths, write_speech
 
     if output is not None and not dry_run:
-        check_paths(output, subtitles)
+        check_paths(output, subtitles, sample_rate)
         _check_not_overwritten([file, dictionary], [output, subtitles])
     elif not dry_run:
         raise WorkbenchError("There is nowhere to put the audio. Add -o FILE, such as -o out.wav.")
@@ -109,7 +110,8 @@ def say(
             pronunciations=entries,
             **context.meta["family_options"],
         )
-        write_speech(output, _with_progress(speech, len(source)), speech.sample_rate, subtitles)
+        chunks = _with_progress(speech, len(source))
+        write_speech(output, chunks, speech.sample_rate, subtitles, keep_rate=bool(sample_rate))
     metrics, is_noise = speech.metrics, engine.model in engine.bank.models.dummies
     if speech.finish_reason == "length":
         logging.warning("The model ran on past its text and was cut off. Try another --seed.")

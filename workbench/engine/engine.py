@@ -279,9 +279,8 @@ class Engine:
             text.stop_with(request)
         source = text if isinstance(text, str) else TextInput(request, text)
         simulated = self.simulated.label if self.simulated else ""
-        return Speech(
-            self, request, source, name in self.bank.models.dummies, simulated, speed or 1
-        )
+        is_noise = name in self.bank.models.dummies
+        return Speech(self, request, source, is_noise, simulated, speed or 1, bool(sample_rate))
 
     def ask(
         self,

@@ -42,6 +42,7 @@ class Speech:
         is_noise: bool,
         simulated: str = "",
         speed: float = 1.0,
+        keep_rate: bool = False,
     ) -> None:
         self._engine_ref = request.attach_reader(self, owner)
         self._request = request
@@ -57,6 +58,7 @@ class Speech:
         self._looping: weakref.ref[_ChunkIterator] | None = None  # the loop that has that cursor
         self.id, self.serial = request.id, request.serial
         self.sample_rate, self.language = request.sample_rate, request.language
+        self._keep_rate = keep_rate  # its sample rate was asked for, so `save` keeps it
 
     def __repr__(self) -> str:
         return f"<Speech {self.id!r}: {self.finish_reason or 'running'}>"
@@ -155,7 +157,7 @@ class Speech:
         """
         target = as_path(path, "The path")
         beside = None if subtitles is None else as_path(subtitles, "subtitles")
-        write_speech(target, self._whole(), self.sample_rate, beside)
+        write_speech(target, self._whole(), self.sample_rate, beside, self._keep_rate)
         return target
 
     def from_start(self) -> Iterator[AudioChunk]:

@@ -28,6 +28,9 @@ from workbench.server.unknown_fields import MAX_UNKNOWN_FIELDS, printable
 
 MAX_PRONUNCIATIONS = 1000
 Name = Annotated[str, Field(min_length=1, max_length=1000)]
+_FOR_EVERY_MODEL = set(
+    "speed volume level sample_rate normalize skip_code pronunciations realtime".split()
+)
 _SAMPLING = "For an autoregressive model."
 _Simulated = Annotated[
     str | None,
@@ -66,6 +69,9 @@ class SpeechFields(BaseModel):
     language: str = Field(
         "", max_length=40, description="An ISO code or an English name. By default, the voice's."
     )
+    volume: float = Field(1, ge=0, le=4, description="Multiplies the loudness.")
+    level: bool = Field(True, description="False gives the model's own loudness.")
+    skip_code: bool = Field(False, description="Leave code blocks out.")
     normalize: bool = Field(True, description="Spell out numbers, and take markup out.")
     pronunciations: dict[str, str] = Field(
         {}, max_length=MAX_PRONUNCIATIONS, description="Words or phrases, with their respellings."
@@ -93,6 +99,7 @@ class SpeechFields(BaseModel):
     speaker: Name | None = Field(None, description="vLLM-Omni's name for `voice`.")
     max_new_tokens: int | None = Field(None, ge=1, description="vLLM-Omni's for `max_frames`.")
     lang_code: str = Field("", max_length=40, description="Kokoro-FastAPI's, such as `a` or `b`.")
+    volume_multiplier: float = Field(1, ge=0, le=4, description="Kokoro-FastAPI's for `volume`.")
     normalization_options: NormalizationOptions = NormalizationOptions()
 
     _ignored: list[str] = PrivateAttr([])
@@ -112,6 +119,8 @@ class SpeechFields(BaseModel):
     @model_validator(mode="after")
     def _take_other_names(self) -> Self:
         self.voice = self.voice or self.speaker
+        if "volume" not in self.model_fields_set:
+            self.volume = self.volume_multiplier
         if "normalize" not in self.model_fields_set:
             self.normalize = self.normalization_options.normalize is not False
         return self
@@ -139,7 +148,6 @@ class SpeechFields(BaseModel):
                 "instructions",
                 None if instructions in ("", "None") else instructions,
             ),
-            "speed": ("speed", None if self.speed == 1 else self.speed),
             "lang_code": ("language", _unless_auto(KOKORO_LANGUAGES.get(letter, self.lang_code))),
             "language": ("language", _unless_auto(self.language)),
             "seed": ("seed", self.seed),
@@ -191,7 +199,7 @@ class SpeechFields(BaseModel):
                 self._ignore(service, [field])  # some of OpenAI's clients always send them
             else:  # the engine would refuse it too, but its error would not name the client's field
                 raise no_such_option(name, field)
-        options |= self.model_dump(include={"normalize", "pronunciations", "realtime"})
+        options |= self.model_dump(include=_FOR_EVERY_MODEL)
         voice = service.voice_aliases.resolve(name, self.voice)
         return {"model": name, "voice": voice, **options, **labels}
 
