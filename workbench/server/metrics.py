@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
+from typing import get_args
 
 from prometheus_client import (
     CollectorRegistry,
@@ -17,7 +18,7 @@ from prometheus_client.registry import Collector
 from workbench.engine.engine import Engine
 from workbench.engine.snapshot import ReplicaState
 from workbench.scheduler.playback import SMOOTH_UNDERRUN_S
-from workbench.scheduler.records import Arrival, Departure, Record, StepRecord
+from workbench.scheduler.records import Arrival, Departure, FinishReason, Record, StepRecord
 
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75, 1, 2, 5, 10, 30)
 _SIZES = (1, 2, 4, 8, 16, 32, 64, 128)
@@ -32,15 +33,19 @@ class _RequestTotals:
 
 
 @dataclass(frozen=True)
-class _WithLabels(Collector):
-    """Another collector's series, each with the same further labels."""
+class _Exported(Collector):
+    """Another collector's series, each with the same further labels.
+
+    It drops the `_created` times, which Prometheus would store as gauges with misleading names.
+    """
 
     source: Collector
     labels: dict[str, str]
 
     def collect(self) -> Iterator[Metric]:
         for metric in self.source.collect():
-            metric.samples = [s._replace(labels=s.labels | self.labels) for s in metric.samples]
+            kept = (s for s in metric.samples if not s.name.endswith("_created"))
+            metric.samples = [s._replace(labels=s.labels | self.labels) for s in kept]
             yield metric
 
 
@@ -66,15 +71,27 @@ class PrometheusMetrics(Collector):
         self._first = histogram("first_audio_seconds", "From submission to first chunk", _SECONDS)
         self._step = histogram("step_seconds", "The time of a step", _SECONDS, "phase")
         self._batch = histogram("batch_size", "Requests in a step", _SIZES, "phase")
+        self._models: set[str] = set()
+        self._add_model(_label(engine.model))
+
+    def _add_model(self, model: str) -> None:
+        """Start its series at 0, since `rate` misses the event that a series begins with."""
+        self._models.add(model)
+        for reason in get_args(FinishReason):
+            self._ended.labels(model, reason)
+        for metric in (self._stuttered, self._audio, self._underrun, self._first):
+            metric.labels(model)
 
     def render(self) -> bytes:
-        device, registry = self._engine.simulated, self._registry
-        own = _WithLabels(registry, {"simulated": device.label}) if device else registry
+        device = self._engine.simulated
+        own = _Exported(self._registry, {"simulated": device.label} if device else {})
         return generate_latest(own) + generate_latest(self._process)
 
     def record(self, record: Record) -> None:
         if isinstance(record, Arrival):
-            self._requests[record.serial] = _RequestTotals(_label(record.model), record.at_s)
+            if (model := _label(record.model)) not in self._models:
+                self._add_model(model)
+            self._requests[record.serial] = _RequestTotals(model, record.at_s)
         elif isinstance(record, StepRecord):
             self._record_step(record)
         elif isinstance(record, Departure) and (ended := self._requests.pop(record.serial, None)):
@@ -115,15 +132,22 @@ class PrometheusMetrics(Collector):
         queue = GaugeMetricFamily(
             "workbench_queue_depth", "Requests by their next step", labels=["model", "phase"]
         )
-        kv = GaugeMetricFamily(
-            "workbench_kv_tokens", "Tokens in the KV pool", labels=["model", "state"]
+        used, reserved, capacity = (
+            GaugeMetricFamily(f"workbench_kv_{name}_tokens", about, labels=["model"])
+            for name, about in [
+                ("used", "Tokens in the KV pool"),
+                ("reserved", "The most of the KV pool that the running requests could need"),
+                ("capacity", "The size of the KV pool"),
+            ]
         )
         for model, each in {_label(name): each for name, each in state.models.items()}.items():
             for phase, now in each.phases.items():
                 queue.add_metric([model, phase], now.queue_depth)
-            for kind in ("used", "reserved", "total") if each.kv else ():
-                kv.add_metric([model, kind], getattr(each.kv, f"{kind}_tokens"))
-        yield from (queue, kv)
+            if kv := each.kv:
+                used.add_metric([model], kv.used_tokens)
+                reserved.add_metric([model], kv.reserved_tokens)
+                capacity.add_metric([model], kv.total_tokens)
+        yield from (queue, used, reserved, capacity)
         if state.replicas:
             yield from _replica_metrics(state.replicas)
 
