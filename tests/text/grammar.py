@@ -45,11 +45,21 @@ _RULES = {
     "↵#␣{any} ↵-␣{any} ↵{d}.␣{any} ↵{roman}.␣{any} ↵{roman})␣{any} ↵>␣{any} ↵```↵{any} ↵---↵ "
     "{word}-↵{word} \x1b[{d}m :) 👍🏽 👨\u200d👩 {d}\ufe0f\u20e3 [[{word}]]",
     "pause": "[pause] [pause␣{number}s] [pause␣{int}ms] [PAUSE={number}] [pause",
+    "ipa": "wɜːd ˈeɪ␣bi kˈOk guide ɪ. ʃ!",
+    "kind": "characters digits cardinal ordinal telephone time currency fraction unit other "
+    "date date'␣format='dmy date'␣format='ym date'␣format='md date'␣format='d date'␣format='y",
+    "value": "{any} {number} {date} {time} {phone} {measure} {int}",
+    "instruction": "[voice:{letter}] [voice] [{any}](/{ipa}/) [[{ipa}]] [{word}](/{ipa}/)'s "
+    "<speak> </speak> <p> <s>{any}</s> <break/> <break␣time='{number}s'/> <{word}>{any} </{word}> "
+    "<sub␣alias='{any}'>{any}</sub> <sub␣alias='{word}'> <phoneme␣ph='{ipa}'>{any}</phoneme> "
+    "<say-as␣interpret-as='{kind}'>{value}</say-as> <say-as␣interpret-as='{kind}'>{value}</say-as> "
+    "<prosody␣rate='{number}%'>{any} </prosody> <voice␣name='{word}'>{any}</voice> "
+    '"{any}?"␣{word} ‘Go␣{any}!’␣Tom␣said. ↵*␣*␣*↵ ↵#↵ ↵===↵ <hr> <pre>{any}</pre>',
     "mark": ". , ; : ! ? … ... — - \" ' ( ) “ ” « » ¿ 。 ， 」 । ؟ & @ \\ < > _ { }",
     "odd": "\0 \x01 \x7f \x1b \x1c \x85 \xa0 \xad \u200b \u202e \ufeff \ufffd \uffff \ud800 \udfff "
     "\U0010ffff \U0001ccf7 \t \r",
     "any": "{word} {word} {word} {number} {sum} {date} {time} {money} {measure} {phone} {address} "
-    "{markup} {pause} {mark} {odd} {known} {mark}{any} {any}{mark}",
+    "{markup} {pause} {instruction} {instruction} {mark} {odd} {known} {mark}{any} {any}{mark}",
     "glue": "␣ ␣ ␣ ␣ ␣ ␣ ␣ ␣ .␣ ,␣ ↵ ↵↵ \r↵ {mark} {nothing} {nothing}",
     "nothing": "",
 }

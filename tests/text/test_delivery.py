@@ -1,28 +1,24 @@
 import pytest
 
-from workbench.text.preview import preview
+from tests.text.script import script
 from workbench.text.segmenter import Segmenter
 from workbench.text.segments import Delivery, Segment, TextRules
 
 ENGLISH, GERMAN = TextRules("en", 300), TextRules("de", 300)
 
 
-def script(text, normalize=True):
-    return [s.delivery or s.text for s in preview(text, "en", normalize, None) if not s.pause_s]
-
-
 @pytest.mark.parametrize("normalize", [True, False])
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("Hi. [voice:amy] Yes? [voice] Go.", ["Hi.", Delivery("amy"), "Yes?", Delivery(), "Go."]),
-        ("[voice:a][Voice: b c ]Hi[voice:default]", [Delivery("b c"), "Hi"]),
-        ("Go [voice:a] [voice] on. [voice:a] ...", ["Go on."]),
-        ("[voice:a]Go [voice:a]on.", [Delivery("a"), "Go on."]),
+        ("Hi. [voice:amy] Yes? [voice] Go.", "Hi. | {amy 1} | Yes? | {1} | Go."),
+        ("[voice:a][Voice: b c ]Hi[voice:default]", "{b c 1} | Hi"),
+        ("Go [voice:a] [voice] on. [voice:a] ...", "Go on."),
+        ("[voice:a]Go [voice:a]on.", "{a 1} | Go on."),
     ],
 )
 def test_a_change_is_given_only_before_words_that_it_changes(text, expected, normalize):
-    assert script(text, normalize) == script(iter(text), normalize) == expected
+    assert script(text, normalize=normalize) == (expected, [])
 
 
 def test_the_text_waits_for_the_rules_of_the_new_voice():

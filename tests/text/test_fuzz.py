@@ -53,14 +53,23 @@ RULES = st.builds(
     opening_chars=st.sampled_from([(15,), ()]),
     spells_out=st.sampled_from([True, True, True, False]),
     by_word=st.sampled_from([False, False, True]),
+    reads_ipa=st.booleans(),
+    sentence_gap_s=st.sampled_from([0.0, 0.25]),
 )
 
 
-def cut(pieces, rules=ENGLISH, normalize=True, pronunciations=None):
-    segmenter = Segmenter(rules, normalize, pronunciations)
+def cut(pieces, rules=ENGLISH, normalize=True, pronunciations=None, skip_code=False):
+    """A piece that is None flushes."""
+    segmenter, segments = Segmenter(rules, normalize, pronunciations, skip_code), []
     try:
-        segments = [segment for piece in pieces for segment in segmenter.feed(piece)]
-        return segments + segmenter.feed("", last=True)
+        for piece in pieces:
+            segments += segmenter.flush() if piece is None else segmenter.feed(piece)
+            if segmenter.is_waiting and piece and len(piece) % 2:  # at once, or some time later
+                segments += segmenter.resume(rules)
+        segments += segmenter.feed("", last=True)
+        while segmenter.is_waiting:
+            segments += segmenter.resume(rules)
+        return segments
     except WorkbenchError as error:
         assert "script" in str(error)  # noqa: PT017
         return []
@@ -71,20 +80,21 @@ def said(text, rules=ENGLISH):
 
 
 @examples(500)
-@example("$5*about", [], ENGLISH, True, None)
-@example("+-½ -$-5", [], TextRules("fr", 80), True, None)
-@example(f"1/{'東京' * 20}", [], ENGLISH, True, DICTIONARY)  # more digits than `int` takes
+@example("$5*about", [], ENGLISH, True, None, False)
+@example("+-½ -$-5", [], TextRules("fr", 80), True, None, False)
+@example(f"1/{'東京' * 20}", [], ENGLISH, True, DICTIONARY, False)  # more digits than `int` takes
 @given(
     TEXTS,
     st.lists(st.integers(0, 200)),
     RULES,
     st.sampled_from([True, True, False]),
     st.sampled_from([None, DICTIONARY]),
+    st.booleans(),
 )
 def test_any_cutting_gives_the_same_words_at_the_same_places(
-    text, cuts, rules, normalize, pronunciations
+    text, cuts, rules, normalize, pronunciations, skip_code
 ):
-    edges, options = [0, *sorted(cuts), 10**6], (rules, normalize, pronunciations)
+    edges, options = [0, *sorted(cuts), 10**6], (rules, normalize, pronunciations, skip_code)
     whole = cut([text], *options)
     assert cut(text, *options) == whole
     assert cut([text[a:b] for a, b in itertools.pairwise(edges)], *options) == whole
@@ -92,6 +102,22 @@ def test_any_cutting_gives_the_same_words_at_the_same_places(
     places = [at for segment in whole for word in segment.words for at in (word.start, word.end)]
     assert [0, *places, len(text)] == sorted([0, *places, len(text)])
     assert not any(re.search("[0-9\0\ud800-\udfff]", spell_in_chinese(s.text)) for s in whole)
+
+
+@examples(150)
+@given(TEXTS, st.lists(st.integers(0, 100), max_size=4), RULES, st.booleans())
+def test_flushes_keep_the_order_and_gaps_lie_between_words(text, cuts, rules, skip_code):
+    parts = [text[a:b] for a, b in itertools.pairwise([0, *sorted(cuts), 10**6])]
+    whole = cut([p for part in parts for p in (part, None)], rules, skip_code=skip_code)
+    assert cut([p for part in parts for p in (*part, None)], rules, skip_code=skip_code) == whole
+    places = [at for segment in whole for word in segment.words for at in (word.start, word.end)]
+    assert [0, *places, len(text)] == sorted([0, *places, len(text)])
+    kinds = "".join(
+        "w" if s.words else "g" if s.follows_speed else "p" * bool(s.pause_s) for s in whole
+    )
+    assert not re.search("(?<!w)g|gp", kinds)
+    has_change = any(segment.delivery for segment in whole)  # its words may all be unreadable
+    assert has_change or not kinds.endswith("g")
 
 
 @examples(300)
@@ -161,7 +187,9 @@ def work(text):
     try:
         for start in range(0, len(text), 128):
             segmenter.feed(text[start : start + 128])
-            held += len(segmenter._scanner._text) + len(segmenter._normalizer._coming)
+            while segmenter.is_waiting:
+                segmenter.resume(ENGLISH)
+            held += len(segmenter._scanner._cursor.text) + len(segmenter._normalizer._coming)
         segmenter.feed("", last=True)
     finally:
         sys.setprofile(None)
@@ -186,6 +214,7 @@ def work(text):
             "\u0301",
         ),
         *("$a ", "\\(", "\\frac{", "$x^2$ ", "a²"),
+        *("[a ", "[[ɪ", "](/", "<sub alias='a'>", "<prosody rate='99%'>a ", "<b1>a", '"a?" A '),
     ],
 )
 def test_work_grows_linearly(unit):

@@ -1,7 +1,7 @@
 """Text normalization: turns tokens into spoken words, and finds clause and sentence ends."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import regex
@@ -27,10 +27,12 @@ _DASH = regex.compile("(?:^|-)-$")
 
 
 class Normalizer:
-    def __init__(self, language: str, spells_out: bool, dictionary: Dictionary) -> None:
+    def __init__(
+        self, language: str, spells_out: bool, dictionary: Dictionary, past: Sequence[Token] = ()
+    ) -> None:
         self._dictionary = dictionary
         self.set_language(language, spells_out)
-        self._past: deque[Token] = deque(maxlen=3)
+        self._past: deque[Token] = deque(past, maxlen=3)
         self._coming: deque[Token | Break] = deque()
         self._awaited = ""  # the marks that would close the open quotations
         self._has_asked = False  # the latest word ended a question
@@ -61,13 +63,9 @@ class Normalizer:
         return done
 
     def _next_word(self) -> Word:
-        context = Context(self._past, self._coming, self._language, self._awaited, self._has_asked)
-        form = self._dictionary.read(context)
-        if form is None:
-            context.core = self._dictionary.respell_parts(context.core)
-            is_ordinary = len(context.core) <= MAX_ADDRESS_CHARS
-            form = self._read(context) if is_ordinary else SpokenForm(context.core)
-        tokens = [context.beyond(index) for index in range(form.count)]
+        form, tokens = self._choose_form(self._coming)
+        if own := next((n for n, token in enumerate(tokens) if token.form), 0):
+            form, tokens = self._choose_form([*tokens[:own], Break()])  # no rule takes an override
         for _ in tokens:
             self._coming.popleft()
 
@@ -81,11 +79,13 @@ class Normalizer:
             trail = trail.removeprefix(".")
         if first.is_label and not form.takes_period:
             trail = ","
-        elif spoken and not last.core:  # a dash that is read, as in "5 – 10"
+        elif spoken and not (last.core or last.form):  # a dash that is read, as in "5 – 10"
             trail = ""
         elif _DASH.search(spoken):
             spoken, trail = spoken.rstrip("-"), trail or "—"
         boundary, self._has_asked = _boundary_of(trail), "?" in trail
+        if last.goes_on:
+            boundary = min(boundary, Boundary.CLAUSE)
         if boundary is Boundary.SENTENCE:
             self._past.clear()
         else:
@@ -93,6 +93,16 @@ class Normalizer:
         spoken = lead + spoken if SAYABLE.search(spoken) else ""
         typed = " ".join(token.typed for token in tokens)
         return Word(spoken + trail, typed, first.start, last.end, boundary, form.ipa)
+
+    def _choose_form(self, coming: Sequence[Token | Break]) -> tuple[SpokenForm, list[Token]]:
+        """The next reading, and the tokens that it replaces."""
+        context = Context(self._past, coming, self._language, self._awaited, self._has_asked)
+        form = context.token.form or self._dictionary.read(context)
+        if form is None:
+            context.core = self._dictionary.respell_parts(context.core)
+            is_ordinary = len(context.core) <= MAX_ADDRESS_CHARS
+            form = self._read(context) if is_ordinary else SpokenForm(context.core)
+        return form, [context.beyond(index) for index in range(form.count)]
 
     def _follow_quotes(self, lead: str, core: str, trail: str) -> None:
         openers = lead + "".join(_GLUED_QUOTE.findall(core))

@@ -36,7 +36,7 @@ def preview(
     skip_code: bool = False,
 ) -> Iterator[Segment]:
     _check_language(language)
-    rules = TextRules(language, _MAX_CHARS)
+    rules = TextRules(language, _MAX_CHARS, reads_ipa=True)
     segmenter = Segmenter(rules, normalize, pronunciations, skip_code)
 
     def feed(piece: str, last: bool = False) -> Iterator[Segment]:

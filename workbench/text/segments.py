@@ -66,6 +66,8 @@ class TextRules:
     spells_out: bool = True  # false for a model that reads digits and symbols itself
     by_word: bool = False  # each word is a segment, for a model that reads as it speaks
     also_reads: tuple[str, ...] = ()  # more languages, whose scripts it accepts
+    reads_ipa: bool = False  # true for a model that is given phonemes
+    sentence_gap_s: float = 0.0  # added between sentences, for a model that leaves too little
 
 
 def join_words(words: Iterable[str]) -> str:

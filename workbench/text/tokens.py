@@ -14,6 +14,7 @@ CLAUSE_MARKS = ",;:—–，、；：،؛"
 SENTENCE_MARKS = ".!?…。！？．｡।॥۔؟։።"
 OPENERS = "\"'“‘„«‹({¿¡「『（《"
 CLOSERS = "\"'”’“»›)}」』）》"
+TRAILERS = CLAUSE_MARKS + SENTENCE_MARKS + CLOSERS
 CLOSING_QUOTES = str.maketrans("“‘", "”’")
 
 SAYABLE = regex.compile(r"[\p{L}\p{N}\p{Sc}%&+=@°§×÷]")
@@ -33,6 +34,18 @@ class NeedMoreText(Exception):
 
 
 @dataclass(frozen=True, slots=True)
+class Override:
+    """How markup asks for a stretch of the text to be read."""
+
+    text: str  # to read in its place; empty if there is only IPA
+    ipa: str = ""
+    kind: str = ""  # with `format`, from SSML's <say-as>
+    format: str = ""
+    typed: str = ""
+    is_possessive: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class Token:
     typed: str
     start: int
@@ -42,6 +55,9 @@ class Token:
     trail: str  # punctuation, closing quotes and brackets
     is_label: bool = False  # the number of a list item
     formula: tuple[str, str] | None = None  # one in `typed`: with its marks, and without them
+    override: Override | None = None
+    form: "SpokenForm | None" = None  # the override's reading, which no rule changes
+    goes_on: bool = False  # its `?` or `!` ends a quotation, and not the sentence
 
     @property
     def low(self) -> str:
@@ -56,7 +72,11 @@ class Block(IntEnum):
     """The unit of layout that a break ends. Each but `NONE` also ends a sentence."""
 
     NONE = 0
-    PARAGRAPH = 1
+    SENTENCE = 1
+    ITEM = 2
+    PARAGRAPH = 3
+    HEADING = 4
+    SCENE = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +97,7 @@ def make_token(typed: str, start: int = 0, end: int = 0, is_label: bool = False)
         text = _COMPATIBLE.sub(lambda match: unicodedata.normalize("NFKC", match[0]), text)
         text = _OTHER_DIGIT.sub(lambda match: _plain_digit(match[0]), text)
         text = _INNER_APOSTROPHE.sub("'", text).translate(_PLAIN_SIGNS)
-    body = text.rstrip(CLAUSE_MARKS + SENTENCE_MARKS + CLOSERS)
+    body = text.rstrip(TRAILERS)
     core = body.lstrip(OPENERS + "’")
     return Token(typed, start, end, body.removesuffix(core), core, text[len(body) :], is_label)
 
