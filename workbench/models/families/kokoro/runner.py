@@ -92,7 +92,7 @@ class KokoroStream(SegmentStream):
     def __init__(
         self, runner: Runner[Any], voice: KokoroVoice, espeak_voice: str, options: SpeechOptions
     ) -> None:
-        rules = TextRules(espeak_voice, MAX_SEGMENT_CHARS, _OPENING_CHARS)
+        rules = TextRules(espeak_voice, MAX_SEGMENT_CHARS, _OPENING_CHARS, reads_ipa=True)
         super().__init__(runner, rules, options)
         self.voice = voice
         self.waiting: deque[EncodedSegment] = deque()

@@ -34,6 +34,7 @@ from workbench.text.segments import Segment, TextRules
 
 _NOTHING = torch.empty(0)
 _OPENING_CHARS = (120,)
+_SENTENCE_GAP_S = 0.3  # the voices leave less after a sentence than at a comma
 _SYMBOL_MULTIPLE = 32
 _MAX_SYMBOL_FRAMES = 1000  # about 12 s; only damaged weights ask for more
 _CPU_WARM_SYMBOLS, _SYMBOLS_PER_CHAR = 512, 2
@@ -47,7 +48,13 @@ class PiperStream(SegmentStream):
     def __init__(
         self, runner: "PiperRunner", speaker: Tensor | None, options: SpeechOptions
     ) -> None:
-        rules = TextRules(runner.config.language_code, MAX_SEGMENT_CHARS, _OPENING_CHARS)
+        rules = TextRules(
+            runner.config.language_code,
+            MAX_SEGMENT_CHARS,
+            _OPENING_CHARS,
+            reads_ipa=runner.config.phoneme_type == "espeak",
+            sentence_gap_s=_SENTENCE_GAP_S,
+        )
         super().__init__(runner, rules, options)
         self._lookahead_frames, self.speaker = runner.vocoder.context, speaker
         self.latents = _NOTHING  # [frames, channels]: the prior's sample, flowed up to `generated`
