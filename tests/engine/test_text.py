@@ -10,7 +10,7 @@ from workbench.text.segmenter import MAX_TEXT_CHARS
 
 
 def test_a_pause_adds_that_much_silence_and_moves_the_later_words(piper):
-    plain = piper.speak("Stop here. Go on.", seed=1).result()
+    plain = piper.speak("Stop here. [pause 0] Go on.", seed=1).result()
     paused = piper.speak("Stop here. [pause 1500ms] Go on.", seed=1).result()
     added = len(paused.samples) - len(plain.samples)
     assert added == 1.5 * plain.sample_rate

@@ -30,6 +30,9 @@ def test_ipa_that_cannot_be_used_warns():
     line, [warning] = script("[so it is as we do go](/ɪ/)")
     assert line == "so it is as we do go"
     assert "at most 6 words" in warning
+    line, [warning] = script('<phoneme ph="t@m">Tom</phoneme>')
+    assert line == "Tom"
+    assert "'@', which is no IPA sound" in warning
 
 
 def test_a_model_with_no_phonemes_reads_the_word():

@@ -126,7 +126,7 @@ def test_depth_and_warnings_are_bounded():
     line, [warning] = script(f'<prosody rate="2">{opened}a{closed} b</prosody> c')
     assert line == "{2} | a b | {1} | c"
     assert "inside 32 others" in warning
-    assert len(script("".join(f"<t{n}/>a " for n in range(50)))[1]) == 21
+    assert len(script("".join(f"<t{n}/>a " for n in range(50)))[1]) == 31
 
 
 def test_subtitles_show_the_text_of_an_element():

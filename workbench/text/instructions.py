@@ -25,7 +25,7 @@ _VOICE = regex.compile(
 _ONLY_IN_IPA = r"æðŋθ\u0250-\u02BB\u02BD-\u02FF\u1D00-\u1DBF"
 _IS_IPA = regex.compile(f"[{_ONLY_IN_IPA}]")
 # The capitals are how Kokoro's makers write diphthongs.
-_SYMBOL = rf"[\p{{Ll}}\p{{M}}{_ONLY_IN_IPA}\u02BC\u01C0-\u01C3ⁿAIOQWY ,;:'’()‿↗↘→↓-]"
+_SYMBOL = rf"[\p{{Ll}}\p{{M}}{_ONLY_IN_IPA}\u02BC\u01C0-\u01C3ⁿAIOQTWY ,;:'’()‿↗↘→↓-]"
 _IPA = rf"(?:{_SYMBOL}|[.!?](?=\S| \])){{1,{MAX_IPA_CHARS}}}"
 _LABEL_WORD = r"[^\s\[\]\p{Cc}\p{Cs}]{1,40}"
 # No sentence ends inside it, so a link holds back at most six words, and no finished sentence.

@@ -9,7 +9,7 @@ from itertools import accumulate
 from rapidfuzz.distance import Levenshtein
 
 from workbench.text import espeak
-from workbench.text.segments import Segment, primary_language
+from workbench.text.segments import Boundary, Segment, primary_language
 from workbench.text.sounds import english, ipa
 
 _MARKS = {
@@ -78,8 +78,10 @@ def _clauses(segment: Segment, texts: list[str]) -> Iterator[tuple[range, str]]:
     for count, word in enumerate(segment.words, start=1):
         ending = _ENDING.search(word.spoken) if word.boundary else None
         is_full = sum(map(len, texts[first : count + 1])) > _MAX_CLAUSE_CHARS
-        if ending or is_full or count == len(segment.words):
-            mark = _MARKS[ending[1]] if ending else ""
+        mark = _MARKS[ending[1]] if ending else ""
+        if not mark and word.boundary is Boundary.CLAUSE:  # at a bracket
+            mark = ","
+        if mark or is_full or count == len(segment.words):
             has_space = mark in (",", ";", ":") or count < len(segment.words)
             yield range(first, count), f"{mark} " if has_space else mark
             first = count

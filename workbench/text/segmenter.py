@@ -16,6 +16,7 @@ from workbench.text.segments import Segment, TextRules
 from workbench.text.tokens import NOTHING, Break, Token
 
 MAX_TEXT_CHARS = 2_000_000
+_MAX_WARNINGS = 30  # some name a tag or a value, and so have no other limit
 _SILENCE_S = 0.25  # for a text with nothing to say
 
 _log = logging.getLogger(__name__)
@@ -118,6 +119,8 @@ class Segmenter:
         return self._script_filters[key].clean(token)
 
     def _warn(self, message: str) -> None:
+        if len(self.warnings) >= _MAX_WARNINGS and message not in self.warnings:
+            message = "More of the text was skipped or not understood."
         if message not in self.warnings:
             self.warnings.append(message)
             _log.warning(message)

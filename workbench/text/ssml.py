@@ -59,7 +59,6 @@ _CONTENT = {
 }
 _NO_CONTENT = regex.compile("(?P<text>)")
 _UNREADABLE = regex.compile(r"[\p{Cc}\p{Cs}\p{Co}\uFFFD]")
-_MAX_WARNINGS = 20
 
 
 class Ssml:
@@ -71,8 +70,7 @@ class Ssml:
         warn: Callable[[str], None],
     ) -> None:
         self._cursor, self._tokens, self._instructions = cursor, tokens, instructions
-        self._warn_always = warn
-        self._warnings: set[str] = set()
+        self._warn = warn
         self.in_document = False  # inside <speak>, where <s> is a sentence and any tag is a tag
         # What each open element replaced. Each has its own stack, so they may close in any order.
         self._outer: dict[str, list[Delivery]] = {"prosody": [], "voice": []}
@@ -128,12 +126,6 @@ class Ssml:
                 self._too_deep[name] = 0
                 del outer[1:]
                 self._close(name)
-
-    def _warn(self, message: str) -> None:
-        if len(self._warnings) < _MAX_WARNINGS:
-            self._warnings.add(message)
-        is_named = message in self._warnings
-        self._warn_always(message if is_named else "More tags or attributes were not understood.")
 
     def _bad_value(self, name: str, key: str, value: str, example: str) -> None:
         self._warn(f'Ignored {key}={value[:40]!r} of <{name}>. Write it as {key}="{example}".')
