@@ -37,7 +37,7 @@ def with_override_said(
     override = token.override
     text, ipa = override.text, _usable_ipa(override, rules, warn)
     if override.kind:
-        rewritten = say_as.rewrite(text, override.kind, override.format, rules.language, before.low)
+        rewritten = say_as.rewrite(text, override.kind, override.format, rules.language, before)
         if rewritten is None:
             warn(f"Some text could not be said as {override.kind}, and was read as usual.")
         text = rewritten or text

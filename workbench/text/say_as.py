@@ -9,9 +9,10 @@ from babel import Locale, UnknownLocaleError
 from babel.dates import format_date
 
 from workbench.text.english import numbers
-from workbench.text.other_languages import figures, ordinals
+from workbench.text.other_languages import figures, german
 from workbench.text.other_languages.cldr import find_language
 from workbench.text.segments import primary_language
+from workbench.text.tokens import NOTHING, Context, Token, make_token
 
 _ENGLISH_SIGNS = {
     ".": "dot",
@@ -43,12 +44,12 @@ _CLOCK = regex.compile(r"([01]?[0-9]|2[0-4])[.h]?([0-5][0-9])( ?[ap]\.?m\.?)?", 
 _LEAP_YEAR = 2000
 
 
-def rewrite(text: str, kind: str, form: str, language: str, word_before: str) -> str | None:
+def rewrite(text: str, kind: str, form: str, language: str, before: Token) -> str | None:
     """`form` is the element's `format`. None if the text is not of that kind."""
     if kind == "date":
         return _date(text, form, language)
     if kind == "ordinal":
-        return _ordinal(text, language, word_before)
+        return _ordinal(text, language, before)
     return _REWRITERS[kind](text, language)
 
 
@@ -100,7 +101,7 @@ def _cardinal(text: str, language: str) -> str | None:
     return figures.say(figure, known) if figure else None
 
 
-def _ordinal(text: str, language: str, word_before: str = "") -> str | None:
+def _ordinal(text: str, language: str, before: Token = NOTHING) -> str | None:
     if not (match := _ORDINAL.fullmatch(text)):
         return None
     number = int(regex.sub("[,. ]", "", match[1]))
@@ -110,7 +111,8 @@ def _ordinal(text: str, language: str, word_before: str = "") -> str | None:
     if not known:
         return None
     if known.code == "de":
-        return known.spell(number, ordinals.german_form(word_before))
+        context = Context([before], [make_token(text)], language, "", follows_a_question=False)
+        return known.spell(number, german.ordinal_form(context) or "ordinal")
     said = known.spell(number, "ordinal-masculine", "ordinal")
     return None if said == known.spell(number) else said
 
