@@ -60,6 +60,7 @@ def test_a_pause_keeps_its_length_at_any_speed_and_a_paragraph_does_not(engine):
 
     assert [gap_s(" [pause 1] ", speed) for speed in (0.5, 2)] == pytest.approx([1, 1], abs=0.001)
     assert gap_s("\n\n", 0.5) == pytest.approx(4 * gap_s("\n\n", 2), abs=0.001)
+    assert gap_s("\n\n", 2) > 0.05
 
 
 def test_volume_multiplies_and_never_clips(engine):

@@ -30,6 +30,9 @@ class StreamFilter:
         self._in_rate, self._ratio = in_rate, out_rate / in_rate / stretch
         stages = math.ceil(abs(math.log2(stretch)))  # beyond twofold, atempo skips samples
         self._filters = [("atempo", f"{stretch ** (1 / stages):.9f}") for _ in range(stages)]
+        if stretch > 1:  # told half the rate, atempo halves its window, and keeps short sounds
+            halve, restore = ("asetrate", str(in_rate // 2)), ("asetrate", str(in_rate))
+            self._filters = [halve, *self._filters, restore]
         self._frame = _STRETCH_FRAME if stages else None
         if limits_peaks:
             self._filters.append(("alimiter", _LIMITER))

@@ -32,11 +32,14 @@ class StreamOpener:
     _opened: int = 0
 
     def open(self, delivery: Delivery, frames_made: int = 0) -> Turn:
-        """The model is asked for as much of the speed as it can give, and the rest is stretched."""
+        """A speed that the model cannot give is made by stretching its audio.
+
+        Ordinary speech survives being sped up better than speech that is already hurried.
+        """
         given = self.options
         speed = min(max((given.speed or 1.0) * delivery.rate, SLOWEST), FASTEST)
         slowest, fastest = self.model.speed_range if "speed" in self.model.options else (1.0, 1.0)
-        own_speed = min(max(speed, slowest), fastest)
+        own_speed = max(speed, slowest) if speed <= fastest else 1.0
         changes = {
             "speed": None if own_speed == 1 else own_speed,
             "seed": None if given.seed is None else given.seed + self._opened,

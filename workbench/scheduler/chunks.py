@@ -9,7 +9,7 @@ from workbench.scheduler.work import Phase, RunnerSpec
 
 JITTER_S = 0.03  # allowed for threads and the operating system on every deadline
 CAUTION = 1.5  # a step may take this many times its predicted time
-STRETCH_DELAY_S = 0.07  # of the model's audio, that time-stretching holds back
+STRETCH_DELAY_S = 0.07  # the most of the model's audio that time-stretching holds back
 _CHUNKS_AHEAD = 4  # generation works ahead of the vocoder, to recompute its context less often
 _SHARED_CHUNK_S = 0.4  # the largest chunk while other requests wait to start
 _UNMEASURED_FIRST_CHUNK_S = 0.5  # for weights whose vocoder has not run yet
