@@ -20,8 +20,10 @@ from workbench.text.other_languages.cldr import Language, find_language
 from workbench.text.tokens import Context, SpokenForm
 
 _UNSAID = regex.compile(r"^https?://(?:www\.)?|(?<=[0-9])\*$")
-_ELIDED = regex.compile(r"\p{L}{1,6}'(?=[0-9]|[IVX]{2})")  # as in l'11 maggio
+_ELIDED = regex.compile(r"(\p{L}{1,6}')(?:(?=[0-9]|[IVX]{2})|(?=(\p{Ll}+)$))")  # as in l'11 maggio
 _NUMBER_SIGN = regex.compile(r"([Nn]\.?[°º]|Nr\.)(?=[0-9])")
+# A price or a height, with its sign for a decimal mark.
+_TWO_PARTS = regex.compile("([0-9]+€|1m(?=[5-9])|2m(?=[01]))([0-9]{2})")
 _MAX_TERMS = 8
 _WORD_RULES = (
     dates.read_weekday,
@@ -40,6 +42,7 @@ _NUMBER_RULES = (
     times.read,
     times.read_offset,
     phones.read,
+    symbols.read_times,
     symbols.read_address,
 )
 
@@ -65,7 +68,8 @@ def read(context: Context) -> SpokenForm:
 
 def _take_start(context: Context, language: Language) -> str:
     """Take from the token what is joined to the front of its last number, and give its words."""
-    if match := _ELIDED.match(context.core):
+    match = _ELIDED.match(context.core)
+    if match and (not match[2] or abbreviations.expand(f"{match[2]}.", language.code)):
         context.core = context.core[match.end() :]
         return match[0]
     if (match := _NUMBER_SIGN.match(context.core)) and (
@@ -78,6 +82,12 @@ def _take_start(context: Context, language: Language) -> str:
     if is_range and measures.find(name, language) and context.after().core == name:  # 5 €-9 €
         context.core = rest
         return f"{language.words.to} "
+    if match := _TWO_PARTS.fullmatch(context.core):
+        context.core = match[1]
+        if first := amounts.read(context, language):
+            context.core = match[2]
+            return f"{first.spoken} "
+        context.core = match[0]
     start = ""
     for _ in range(_MAX_TERMS):
         said, context.core = symbols.split_first(context.core, language)

@@ -10,7 +10,7 @@ from workbench.text.segments import primary_language
 from workbench.text.tokens import Context, SpokenForm
 
 # With a period, an entry is read only with its period. With ! it may also end a sentence,
-# and with # it is read only before a number.
+# with > it is read only before a number, and with < only after one.
 _SAID = {
     "de": """Dr. Doktor, Prof. Professor, Hr. Herr, Hrn. Herrn, Nr. Nummer, Str.! Straße,
         bzw. beziehungsweise, ca. circa, vgl. vergleiche, ggf. gegebenenfalls, evtl. eventuell,
@@ -19,49 +19,51 @@ _SAID = {
         z.T. zum Teil, u.U. unter Umständen, i.d.R. in der Regel, usw.! und so weiter,
         etc.! et cetera, Tel. Telefon, Jh.! Jahrhundert, v.Chr.! vor Christus,
         n.Chr.! nach Christus, MwSt.! Mehrwertsteuer, Mr. Mister, Mrs. Misses, Ms. Miss,
-        S.# Seite, Art.# Artikel, Kap.# Kapitel, Bd.# Band, Tab.# Tabelle, max. maximal,
-        min.# mindestens, mind. mindestens, bspw. beispielsweise, bzgl. bezüglich, gem. gemäß,
+        S.> Seite, Art.> Artikel, Kap.> Kapitel, Bd.> Band, Tab.> Tabelle, max.> maximal,
+        min.> mindestens, mind. mindestens, bspw. beispielsweise, bzgl. bezüglich, gem. gemäß,
         ggü. gegenüber, insb. insbesondere, lt. laut, geb. geboren, gest. gestorben, Aufl.! Auflage,
         Hrsg. Herausgeber, o.Ä.! oder Ähnliches, u.v.m.! und vieles mehr, v.a. vor allem,
         z.Zt. zur Zeit, s.o.! siehe oben, s.u.! siehe unten, Dipl.-Ing. Diplomingenieur,
-        St. Sankt, Hbf Hauptbahnhof, OG Obergeschoss, EL Esslöffel, TL Teelöffel""",
+        Hbf! Hauptbahnhof, OG< Obergeschoss, EL< Esslöffel, TL< Teelöffel""",
     "es": """Sr. señor, Sra. señora, Srta. señorita, Sres. señores, Dr. doctor, Dra. doctora,
         Dña. doña, Prof. profesor, Lic. licenciado, Ing. ingeniero, Ud.! usted, Uds.! ustedes,
         Vd.! usted, pág. página, págs. páginas, núm. número, n.o número, aprox.! aproximadamente,
         Av. avenida, Avda. avenida, tel. teléfono, EE.UU.! Estados Unidos, p.ej. por ejemplo,
         etc.! etcétera, a.C.! antes de Cristo, d.C.! después de Cristo, ext. extensión,
-        art.# artículo, cap.# capítulo, p.# página, pp.# páginas, vol.# volumen, fig.# figura,
-        s.# siglo, ss.# siglos, n° número, Da. doña, D.a doña, Sto. santo, Sta. santa,
+        art.> artículo, cap.> capítulo, p.> página, pp.> páginas, vol.> volumen, fig.> figura,
+        s.> siglo, ss.> siglos, n° número, D.a doña, Sto. santo, Sta. santa,
         Gral. general, Pza. plaza, Ctra. carretera, esq. esquina, dpto. departamento,
         depto. departamento, izq.! izquierda, dcha.! derecha, Cía.! compañía, máx.! máximo,
-        mín.! mínimo, hab.! habitantes, tfno. teléfono, c/ calle, s/n sin número""",
+        mín.! mínimo, hab.! habitantes, tfno. teléfono, c/ calle, s/n! sin número,
+        mdp! millones de pesos, mdd! millones de dólares""",
     "fr": """M. monsieur, MM. messieurs, Mme madame, Mmes mesdames, Mlle mademoiselle,
         Mlles mesdemoiselles, Dr docteur, Drs docteurs, Dre docteure, Dres docteures,
         Pr professeur, St saint, Ste sainte, bd boulevard, env. environ, cf. confer, n° numéro,
         p.ex. par exemple, c.-à-d. c'est-à-dire, etc.! et cetera, tél. téléphone,
         av.J.-C.! avant Jésus-Christ, apr.J.-C.! après Jésus-Christ, av. avenue,
-        p.# page, pp.# pages, art.# article, chap.# chapitre, vol.# volume, fig.# figure,
-        Mgr monseigneur, Cie compagnie, ex. exemple, max.! maximum, hab.! habitants,
-        RDV rendez-vous, rdv rendez-vous, SVP s'il vous plaît, svp s'il vous plaît,
-        24h/24 vingt-quatre heures sur vingt-quatre, 7j/7 sept jours sur sept""",
+        p.> page, pp.> pages, art.> article, chap.> chapitre, vol.> volume, fig.> figure,
+        Mgr monseigneur, Cie! compagnie, max.> maximum, hab.! habitants,
+        RDV! rendez-vous, rdv! rendez-vous, SVP! s'il vous plaît, svp! s'il vous plaît,
+        24h/24 vingt-quatre heures sur vingt-quatre, 7j/7 sept jours sur sept, 2nd second,
+        2nde seconde, 2de seconde""",
     "it": """Sig. signor, Sig.ra signora, Dott. dottor, Dott.ssa dottoressa, Prof. professor,
         Prof.ssa professoressa, Ing. ingegner, Avv. avvocato, pag. pagina, tel. telefono,
         ecc.! eccetera, es. esempio, a.C.! avanti Cristo, d.C.! dopo Cristo, n° numero,
         Sig.na signorina, Sigg. signori, Arch. architetto, On. onorevole, p.za piazza,
-        p.zza piazza, v.le viale, c.so corso, dip. dipartimento, art.# articolo, cap.# capitolo,
-        n.# numero, p.# pagina, pp.# pagine, vol.# volume, sec.# secolo, ca. circa,
+        p.zza piazza, v.le viale, c.so corso, dip. dipartimento, art.> articolo, cap.> capitolo,
+        n.> numero, p.> pagina, pp.> pagine, vol.> volume, sec.> secolo, ca. circa,
         cfr. confronta""",
     "pt": """Sr. senhor, Sra. senhora, Srta. senhorita, Dr. doutor, Dra. doutora, Prof. professor,
         Profa. professora, pág. página, Av. avenida, tel. telefone, n.o número, etc.! etcétera,
         p.ex. por exemplo, a.C.! antes de Cristo, d.C.! depois de Cristo, Ltda.! limitada,
-        art.# artigo, cap.# capítulo, p.# página, vol.# volume, séc. século, n° número, Sto. santo,
+        art.> artigo, cap.> capítulo, p.> página, vol.> volume, séc. século, n° número, Sto. santo,
         Sta. santa, Eng. engenheiro, Exmo. excelentíssimo, Exma. excelentíssima,
-        apto.# apartamento, aprox.! aproximadamente, ext.# extensão, máx.! máximo, mín.! mínimo""",
+        apto.> apartamento, aprox.! aproximadamente, ext.> extensão, máx.! máximo, mín.! mínimo""",
     "hi": """डॉ. डॉक्टर, प्रो. प्रोफ़ेसर, कि.मी. किलोमीटर, कि.ग्रा. किलोग्राम, ई.पू. ईसा पूर्व,
         इं. इंजीनियर, कु. कुमारी, पं. पंडित, स्व. स्वर्गीय, नं. नंबर, पृ. पृष्ठ""",
 }
 _LEFT_AS_TYPED = {
-    "de": "Fr sog",
+    "de": "Fr St sog",
     "nl": "dhr mevr dr prof bijv nr ca",
     "pl": "dr prof np ul tzw nr",
     "ru": "ул им др стр рис проф",
@@ -75,11 +77,11 @@ _MAX_TOKENS = 3
 
 @cache
 def _table(language: str) -> dict[str, tuple[str, str]]:
-    """Each one's words and its ! or #, also with a capital first letter."""
+    """Each one's words and its mark, also with a capital first letter."""
     table = {}
     for entry in filter(None, _SAID.get(language, "").split(",")):
         short, *words = entry.split()
-        key, said = short.rstrip("!#"), " ".join(words)
+        key, said = short.rstrip("!><"), " ".join(words)
         table[key] = table[key[0].upper() + key[1:]] = said, short.removeprefix(key)
         if language in ("es", "it", "pt"):
             table[key.lower()] = table[key]
@@ -102,7 +104,7 @@ def read(context: Context) -> SpokenForm | None:
     for count in range(1, _MAX_TOKENS + 1):
         token = context.beyond(count - 1)
         has_period = token.trail.startswith(".")
-        key += _plain(token.core)
+        key += _plain(token.core if count > 1 else context.core)
         if entry := table.get(key) or (table.get(f"{key}.") if has_period else None):
             found = *entry, count
         key += "."
@@ -113,8 +115,10 @@ def read(context: Context) -> SpokenForm | None:
     if found is None:
         return None
     said, flag, count = found
-    if flag == "#" and not _NUMBER.fullmatch(context.beyond(count).core):
+    if flag == ">" and not _NUMBER.fullmatch(context.beyond(count).core):
         return None
+    if flag == "<":
+        return SpokenForm(said) if context.before().core[-1:].isnumeric() else None
     if context.beyond(count - 1).trail != ".":
         return SpokenForm(said, count, takes_period=True)
     following = context.beyond(count)

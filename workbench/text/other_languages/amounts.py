@@ -8,7 +8,7 @@ from workbench.text.other_languages import figures, measures
 from workbench.text.other_languages.cldr import Language
 from workbench.text.other_languages.figures import FIGURE, Figure
 from workbench.text.other_languages.measures import Measure
-from workbench.text.tokens import Context, SpokenForm, Token
+from workbench.text.tokens import NOTHING, Context, SpokenForm, Token
 
 _AMOUNT = regex.compile(
     rf"(?:(?P<sign>[-+])?(?P<before>[^-+0-9¼-¾⅐-⅞]{{1,4}}?)\.?(?(sign)(?![-+])))?"
@@ -45,14 +45,19 @@ def read(context: Context, language: Language) -> SpokenForm | None:
     if match["low"] and not (low and language.words.to and not regex.match("0[0-9]", text)):
         return None
     amount = _Amount(figure, count + ahead, currency)
+    if match["before"] == "Fr" and context.after(amount.count).core in language.words.after_clock:
+        return None  # Friday
     if not _take_names(amount, match["after"], context, language):
         return None
     if not (spoken := _say(amount, low, context, language)):
         return None
     trail = context.beyond(amount.count - 1).trail
-    following = _after(context, amount.count, language).core if trail else ""
-    goes_on = trail.startswith(".–") or (following and not language.starts_a_sentence(following))
-    return SpokenForm(spoken, amount.count, takes_period=bool(goes_on))
+    following = _after(context, amount.count, language) if trail else NOTHING
+    is_noun = figures.is_noun(following, language) and not language.starts_a_sentence(
+        following.core
+    )
+    goes_on = is_noun or (bool(following.core) and not following.is_capitalised)
+    return SpokenForm(spoken, amount.count, takes_period=goes_on or trail.startswith(".–"))
 
 
 def _after(context: Context, count: int, language: Language) -> Token:
@@ -69,46 +74,61 @@ def _after(context: Context, count: int, language: Language) -> Token:
 
 def _take_names(amount: _Amount, joined: str, context: Context, language: Language) -> bool:
     """Add the scale and the measure that follow the figure. False if `joined` is neither."""
-    word = joined or _after(context, amount.count, language).core
-    size = 0 if joined else 1  # the tokens that `word` adds
-    if (match := _SCALED_MONEY.fullmatch(word)) and (scale := _scale(match[1], amount, language)):
-        amount.scale, word = scale, match[2]
-    elif scale := _scale(word, amount, language):
-        following = _after(context, amount.count + size, language).core
-        is_money = amount.measure or measures.find_currency(following, language)
-        if is_money or len(word) > 2:
-            amount.scale, amount.count, word, size = scale, amount.count + size, following, 1
-            if word in language.scales:  # a thousand million
-                amount.scale, amount.count = f"{scale} {word}", amount.count + 1
-                word = _after(context, amount.count, language).core
-    if word in ("°", "º") or context.beyond(amount.count - 1).core[-1:] in ("°", "º"):
-        letter = _after(context, amount.count + size, language).core
-        if letter in (*"CFKck",):
-            word, size = f"°{letter}", size + 1
-    if word.endswith("/100") and context.after(amount.count + size).core == "km":
-        word, size = f"{word}km", size + 1
+    word, size = _take_scale(amount, joined, context, language)
+    if word in ("°", "º", "l/100", "L/100"):  # a symbol in two tokens
+        whole = word + context.after(amount.count + size).core
+        word, size = (
+            (whole, size + 1) if whole != word and measures.find(whole, language) else (word, size)
+        )
     measure = measures.find(word, language)
     if amount.measure and measure and not (measure.unit or measure.currency):
         measure = replace(amount.measure, per=measure.per)
     elif amount.measure and not (measure and measure.currency and word.isupper()):
         measure = None  # but "$5 MXN" is in pesos
-    if measure and not _is_a_word(word, amount, context, language):
+    if measure and not _is_a_verb(word, amount, context, language):
         amount.measure, amount.count = measure, amount.count + size
-    elif amount.measure and size:
-        if word == language.words.of:
-            word = context.after(amount.count + 1).core
-        if word.lower() in language.currency_nouns:  # as in "$5 pesos"
+        return True
+    if size:
+        _take_currency_noun(amount, word, context, language)
+    return bool(size)
+
+
+def _take_scale(
+    amount: _Amount, joined: str, context: Context, language: Language
+) -> tuple[str, int]:
+    """Add the scale, if there is one. Gives the next word, and 1 if that is a token of its own."""
+    word, size = (joined, 0) if joined else (_after(context, amount.count, language).core, 1)
+    if (match := _SCALED_MONEY.fullmatch(word)) and (scale := _scale(match[1], amount, language)):
+        amount.scale = scale
+        return match[2], size
+    if not (scale := _scale(word, amount, language)):
+        return word, size
+    following = _after(context, amount.count + size, language).core
+    if not (len(word) > 2 or amount.measure or measures.find_currency(following, language)):
+        return word, size
+    amount.scale, amount.count = scale, amount.count + size
+    if following in language.scales:  # a thousand million
+        amount.scale, amount.count = f"{scale} {following}", amount.count + 1
+    return _after(context, amount.count, language).core, 1
+
+
+def _take_currency_noun(amount: _Amount, word: str, context: Context, language: Language) -> None:
+    """A name that is written out. It replaces a sign, as in "$5 pesos", and it may have cents."""
+    if amount.measure and word == language.words.of:
+        if context.after(amount.count + 1).low in language.currency_nouns:
             amount.measure = None
-    return bool(measure or size)
+    elif code := language.currency_nouns.get(word.lower()):
+        has_cents = len(amount.figure.decimals) == 2 and not amount.scale
+        amount.measure = Measure(currency=code) if has_cents else None
+        amount.count += has_cents
 
 
-def _is_a_word(word: str, amount: _Amount, context: Context, language: Language) -> bool:
-    """A symbol that is also a verb in Spanish and Italian, as in "2020 ha sido"."""
-    if word != "ha" or not language.words.of or amount.figure.decimals:
+def _is_a_verb(word: str, amount: _Amount, context: Context, language: Language) -> bool:
+    """As in "2020 ha sido"."""
+    if word not in language.cues.verbs or amount.figure.decimals:
         return False
-    return figures.is_noun(context.after(amount.count + 1), language) or _is_named(
-        amount, context, language
-    )
+    following = context.after(amount.count + 1)
+    return figures.is_noun(following, language) or _is_named(context, language)
 
 
 def _scale(word: str, amount: _Amount, language: Language) -> str:
@@ -118,7 +138,7 @@ def _scale(word: str, amount: _Amount, language: Language) -> str:
     return language.scale(size, amount.figure.value) if size else ""
 
 
-def _is_named(amount: _Amount, context: Context, language: Language) -> bool:
+def _is_named(context: Context, language: Language) -> bool:
     """Whether the number is a label or a year, which counts nothing."""
     before, cues = context.before(), language.cues
     if context.token.is_label or (before.core in cues.labels and before.trail in ("", ".")):
@@ -128,7 +148,7 @@ def _is_named(amount: _Amount, context: Context, language: Language) -> bool:
 
 def _counted_noun(amount: _Amount, context: Context, language: Language) -> str:
     following, figure = context.after(amount.count), amount.figure
-    if not figures.is_noun(following, language) or _is_named(amount, context, language):
+    if not figures.is_noun(following, language) or _is_named(context, language):
         return ""
     if figure.is_whole and len(figure.whole) == 4 and language.words.has_years_in_hundreds:
         return following.core if not context.core.isdecimal() else ""
@@ -156,6 +176,8 @@ def _say(amount: _Amount, low: Figure | None, context: Context, language: Langua
     is_score = not (amount.measure or amount.scale or low.sign) and low.value >= figure.value
     is_score &= len(low.whole) < 4 and bool(language.words.against)
     link = language.words.against if is_score else language.words.to
+    if len(low.whole) == 4 and f"{int(low.whole) + 1}"[2:] == figure.whole:  # a season
+        link = ""
     noun = "" if is_score else amount.scale or noun
     if noun and low == Figure("", "1") and language.words.one_in_ranges:
         return f"{language.words.one_in_ranges} {link} {said}"
@@ -169,6 +191,6 @@ def _number(
     is_bare = figure.is_whole and not (noun or figure.sign) and figure.whole in context.core
     if is_bare:
         return figures.whole_or_year(figure.whole, language)
-    if noun:
+    if noun in language.cues.plurals:
         figure = replace(figure, mark=language.decimal_mark)
     return figures.say(figure, language, noun, before)

@@ -16,7 +16,7 @@ from workbench.text.segments import primary_language
 
 _OWN_NUMBERS = ("de_CH", "fr_BE", "fr_CH", "pt_PT")
 _FIGURE = regex.compile(r"\d(?:[\d.,'’\s]*\d)?")
-_SAME_NAME = {"USD": "CAD", "GBP": "EGP"}  # the word that both have is the sign's name
+_SAME_NAME = {"USD": "CAD", "GBP": "EGP", "SEK": "DKK"}  # the word in both names is the sign's
 # Beside those that CLDR has for every language.
 _SIGNS = {"$": "USD", "¥": "JPY", "₽": "RUB", "₺": "TRY", "₴": "UAH", "zł": "PLN", "₡": "CRC"}
 _SIGNS |= {"₲": "PYG", "₦": "NGN", "฿": "THB", "Mex$": "MXN", "U$S": "USD", "$US": "USD"}
@@ -91,10 +91,10 @@ class Language:
         return {sign.lower(): code for sign, code in signs.items() if "$" in sign} | signs
 
     @cached_property
-    def currency_nouns(self) -> frozenset[str]:
-        """The common ones that a text may write out."""
-        codes, values = ("USD", "MXN", "BRL", "EUR"), (Decimal(1), Decimal(2))
-        return frozenset(self.currency(c, v, is_sign=True).lower() for c in codes for v in values)
+    def currency_nouns(self) -> dict[str, str]:
+        """The codes of the common ones that a text may write out, by their names in lower case."""
+        codes, values = ("USD", "MXN", "BRL", "EUR", "CHF"), (Decimal(1), Decimal(2))
+        return {self.currency(c, v, is_sign=True).lower(): c for c in codes for v in values}
 
     @cached_property
     def months(self) -> dict[str, int]:
@@ -127,7 +127,7 @@ class Language:
     def scale(self, size: int, value: Decimal) -> str:
         """The word for a thousand, a million and so on, after this value."""
         forms = self.locale.compact_decimal_formats["long"]
-        form = forms.get(self.locale.plural_form(value), {}) if size > 1000 else {}
+        form = forms.get(self.locale.plural_form(value), {}) if size > 1000 or value >= 2 else {}
         return _scale_word(form.get(str(size), forms["other"][str(size)]).pattern)
 
     @cached_property

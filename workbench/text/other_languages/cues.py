@@ -7,7 +7,7 @@ import regex
 
 
 class Cue:
-    """Whole words in any case. Each is a pattern, and spaces set them apart."""
+    """Whole words in any case, also after an elided article. Each is a pattern."""
 
     def __init__(self, words: str = "(?!)") -> None:
         self._words = words
@@ -17,7 +17,7 @@ class Cue:
         return regex.compile("|".join(self._words.split()), regex.I)
 
     def __contains__(self, word: str) -> bool:
-        return bool(self._pattern.fullmatch(word))
+        return bool(self._pattern.fullmatch(word.rpartition("'")[2]))
 
 
 _NONE = Cue()
@@ -28,6 +28,7 @@ class Cues:
     nouns: Cue = _NONE  # what a word that is counted looks like
     plurals: Cue = _NONE
     not_nouns: Cue = _NONE
+    verbs: Cue = _NONE  # that look like a unit's symbol
     feminine: Cue = _NONE  # nouns, by their endings
     masculine: Cue = _NONE  # the common exceptions
     neuter: Cue = _NONE
@@ -55,8 +56,11 @@ CUES = {
             """.*(?:e|ung|heit|keit|ion|schaft|tät|ik|zahl|zeit|person|nacht|frau|stadt|mark)
             .*(?:zwiebel|kartoffel|tafel|nummer|fahrt|tür|hand|mail|datei|antwort|nachricht)"""
         ),
-        masculine=Cue("name junge kunde ende auge .*käse gebäude gemälde .*ampere .*byte"),
-        neuter=Cue(".*(?:jahr|kilo|gramm|pfund|glas|prozent|dutzend|stück|chen|brot|bund) ei"),
+        masculine=Cue("name junge kunde euro dollar cent .*(?:käse|tag|monat|meter|liter|punkt)"),
+        neuter=Cue(
+            """.*(?:jahr|kilo|gramm|pfund|glas|prozent|dutzend|stück|chen|brot|bund|ampere|byte)
+            ei .*ende auge gebäude gemälde"""
+        ),
         before_times=Cue("um gegen"),
         measure_words=Cue("Euro Dollar Franken Prozent.* Punkte? .*meter Grad Sekunden"),
         before_days=Cue("am vom zum den dem der ab bis seit"),
@@ -64,7 +68,7 @@ CUES = {
         before_codes=Cue("tel telefon .*nummer hotline fax plz postleitzahl pin .*code"),
         labels=Cue(
             """abb abs absatz akt anlage art artikel band bd folge gleis kap kapitel klasse linie nr
-            nummer phase platz punkt raum schritt seite stufe szene teil typ zimmer §"""
+            nummer phase platz punkt raum schritt seite stufe szene teil typ version zimmer §"""
         ),
         ranked=Cue(
             """Jahrhunderts? Jh Platz Rang Stock OG Etage Klasse Auflage .*liga Geburtstag Quartal
@@ -96,6 +100,7 @@ CUES = {
             (?:regi|reuni|opini)(?:ón|ones) im[aá]gen(?:es)? flor(?:es)?"""
         ),
         masculine=Cue("(?:d[ií]a|.*[^ul]ma|mapa|planeta|.*ista|lempira|córdoba|balboa)s?"),
+        verbs=Cue("ha"),
         before_masculine=Cue("el del al un su este"),
         before_feminine=Cue("la una esta"),
         before_times=Cue("las?"),
@@ -107,7 +112,7 @@ CUES = {
         labels=Cue(
             """acto anexo art artículo año canal cap capítulo escena fase grupo habitación libro
             línea nivel n.?[º°] núm número parte paso puerta pág página sala tipo tomo título
-            vol volumen"""
+            versión vol volumen"""
         ),
         ranked=Cue("aniversario año curso grado lugar piso premio puesto semestre trimestre"),
         centuries=Cue("siglos? ss?"),
@@ -135,7 +140,7 @@ CUES = {
         before_codes=Cue("tél téléphone appele[rz] portable fax pin"),
         labels=Cue(
             """acte an annexe art article chambre chap chapitre ligne livre n[°o] niveau numéro page
-            partie phase porte salle scène titre tome type voie vol volume étape"""
+            partie phase porte salle scène titre tome type version voie vol volume étape"""
         ),
         centuries=Cue("siècles? s"),
         starters=Cue("Elle En Il La Le Les Mais Sa Ses Son Un Une"),
@@ -153,7 +158,8 @@ CUES = {
         ),
         feminine=Cue(".*a .*[sz]ione notte"),
         masculine=Cue(".*[^i]ma .*ista"),
-        before_masculine=Cue("il al del nel dal sul un suo (?:l|all|dell|nell|dall|sull)'"),
+        verbs=Cue("ha"),
+        before_masculine=Cue("il al del nel dal sul un suo"),
         before_feminine=Cue("la alla della nella dalla sulla una sua"),
         before_times=Cue("alle dalle ore le"),
         before_days=Cue("il dal al del"),
@@ -212,3 +218,4 @@ CUES = {
     ),
 }
 DATIVE = Cue("ab an aus bei in mit nach seit von vor zu")  # German prepositions
+ACCUSATIVE = Cue("durch für gegen ohne um")

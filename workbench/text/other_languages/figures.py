@@ -7,7 +7,7 @@ from decimal import Decimal
 import regex
 
 from workbench.text.other_languages.cldr import Language
-from workbench.text.other_languages.cues import DATIVE
+from workbench.text.other_languages.cues import ACCUSATIVE, DATIVE
 from workbench.text.other_languages.words import FEMININE, MASCULINE
 from workbench.text.tokens import Context, Token
 
@@ -127,6 +127,8 @@ def whole(digits: str, language: Language, noun: str = "", before: str = "") -> 
         is_female = False
     elif language.code == "de" and before in DATIVE:
         return language.spell(1, "cardinal-r" if is_female else "cardinal-m")
+    elif language.code == "de" and before in ACCUSATIVE and noun in language.cues.masculine:
+        return language.spell(1, "cardinal-n")
     return language.spell(int(digits), FEMININE if is_female else MASCULINE)
 
 
@@ -145,7 +147,8 @@ def is_noun(token: Token, language: Language) -> bool:
 
 def is_feminine(noun: str, language: Language) -> bool:
     """By its ending, which is right for most nouns."""
-    return noun in language.cues.feminine and noun not in language.cues.masculine
+    cues = language.cues
+    return noun in cues.feminine and noun not in cues.masculine and noun not in cues.neuter
 
 
 def _fraction(top: int, bottom: int, language: Language) -> str | None:

@@ -4,7 +4,7 @@ import regex
 
 from workbench.text.other_languages import figures, measures
 from workbench.text.other_languages.cldr import Language
-from workbench.text.other_languages.cues import DATIVE, Cue
+from workbench.text.other_languages.cues import ACCUSATIVE, DATIVE, Cue
 from workbench.text.other_languages.figures import Figure
 from workbench.text.tokens import Context, SpokenForm
 
@@ -18,11 +18,10 @@ _PREPOSITIONS = ("ab", "bis", "seit")  # a number after one may also end a sente
 _ORDINAL = "0?[1-9][0-9]{0,2}|1000"
 _ORDINALS = regex.compile(rf"(?:({_ORDINAL})\.([-–/]))?({_ORDINAL})")
 _COMPOUND = regex.compile(
-    r"([1-9][0-9]{0,8})(?:(?P<tail>ern?|er-\p{L}+|-?(?:fach|mal)\p{L}*|x)|-?(?P<percent>%-?ig\p{L}*)"
+    r"([1-9][0-9]{0,8})(?:(?P<tail>ern?|er-\p{L}+|-?(?:fach|mal)\p{L}*)|-?(?P<percent>%-?ig\p{L}*)"
     r"|-(?P<unit>[^-]+)(?P<rest>(?:-\p{L}+)+)|-(?P<word>\p{L}{3,}))"
 )
 _BEFORE_DATIVE_NAMES = Cue("aus bei mit nach seit unter von vor zu")
-_BEFORE_ACCUSATIVE_NAMES = Cue("durch für gegen ohne um")
 _TITLES = Cue("König(?:in)? Kaiser(?:in)? Papst Zar(?:in)? Herzog Kurfürst Queen Pharao")
 
 
@@ -31,8 +30,8 @@ def ordinal_form(context: Context) -> str | None:
     before = context.before()
     if before.low in ("bis", "und", "oder") and context.before(2).trail == ".":
         return _form_after(context.before(3).low) or "ordinal-n"
-    if before.low == "der" and context.before(2).low in DATIVE:
-        return "ordinal-n"
+    if before.low in ("der", "dieser", "jeder"):
+        return "ordinal-n" if context.before(2).low in DATIVE else "ordinal"
     if before.trail.endswith(",") and context.before(2).low in (
         "am",
         "vom",
@@ -66,7 +65,9 @@ def read_ordinals(
     is_inside = context.token.trail != "." or following.core[:1].islower()
     is_inside &= not context.token.is_label
     is_named = following.core in language.cues.ranked or following.low in language.months
+    is_last = not following.core or language.starts_a_sentence(following.core)
     is_cued = form and context.before().low not in _PREPOSITIONS
+    is_cued = is_cued and not (is_last and context.before().low == "die")  # "die 112" is a number
     if not (is_cued or is_inside or is_named or len(numbers) > 1):
         return None
     if not form and following.is_capitalised and figures.is_feminine(following.core, language):
@@ -74,8 +75,7 @@ def read_ordinals(
     elif not form and following.core in language.cues.neuter:
         form = "ordinal-s"
     said = f"{link} ".join(language.spell(number, form or "ordinal-r") for number in numbers)
-    goes_on = is_inside or (bool(following.core) and not language.starts_a_sentence(following.core))
-    return SpokenForm(said, takes_period=goes_on)
+    return SpokenForm(said, takes_period=is_inside or not is_last)
 
 
 def read_ruler(number: int, is_queen: bool, context: Context, language: Language) -> SpokenForm:
@@ -88,7 +88,7 @@ def read_ruler(number: int, is_queen: bool, context: Context, language: Language
         article = "der" if is_queen else "des"
     elif earlier.core in _BEFORE_DATIVE_NAMES:
         article = "der" if is_queen else "dem"
-    elif earlier.core in _BEFORE_ACCUSATIVE_NAMES and not is_queen:
+    elif earlier.core in ACCUSATIVE and not is_queen:
         article = "den"
     else:
         article = ""
@@ -102,11 +102,8 @@ def read_ruler(number: int, is_queen: bool, context: Context, language: Language
 
 
 def _compound(match: regex.Match[str], context: Context, language: Language) -> SpokenForm | None:
-    """As in 1990er, 3x, 20%ig, 1-jährig and 100-m-Lauf."""
+    """As in 1990er, 20%ig, 1-jährig and 100-m-Lauf."""
     number = "ein" if match[1] == "1" else figures.whole_or_year(match[1], language)
-    if match["tail"] == "x":
-        is_algebra = context.after().core in ("+", "-", "=") or context.before().core in ("+", "=")
-        return None if is_algebra else SpokenForm(f"{number}mal")
     if match["tail"]:
         return SpokenForm(number + match["tail"].lstrip("-"))
     if match["percent"]:

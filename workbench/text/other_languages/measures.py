@@ -20,7 +20,7 @@ _UNITS = {
     kg Kg KG кг किग्रा kilogram; g gr mass-gram; mg mass-milligram; µg μg microgram; t mass-tonne;
     lb lbs mass-pound; oz mass-ounce; l L volume-liter; ml mL milliliter; cl centiliter;
     dl dL deciliter; hl hectoliter; gal volume-gallon; qt volume-quart; yr duration-year;
-    h hr hrs Std duration-hour; min Min duration-minute; s Sek seg sec duration-second;
+    h hr hrs hs Std duration-hour; min Min duration-minute; s Sek seg sec duration-second;
     ms millisecond; km/h Km/h kmh kph speed-kilometer-per-hour; mph speed-mile-per-hour;
     m/s speed-meter-per-second; W power-watt; kW kilowatt; MW megawatt; GW gigawatt;
     kWh kwh energy-kilowatt-hour; V volt; mA milliampere; Ω electric-ohm; Hz frequency-hertz;
@@ -30,11 +30,12 @@ _UNITS = {
     for *symbols, key in [entry.split()]
     for symbol in symbols
 }
+_CENTS = ("ct", "Ct", "cts", "¢")
 _FUEL = "100km"
-WITH_PERIODS = ("Std", "Min", "Sek", "Fr", "Rs", "रु", "ptas")
+WITH_PERIODS = ("Std", "Min", "Sek", "Fr", "kr", "Rs", "रु", "ptas")
 # These codes are also words or acronyms. They are money only in capitals, and after a number.
 _ALSO_WORDS = frozenset(
-    """ALL AMD ANG BAM BOB BSD COP CUP CVE DOP ERN GEL GIP KES LAK MAD MOP MUR NAD PEN PHP RON
+    """ALL AMD ANG BAM BOB BSD COP CUP CVE DOP ERN GEL GIP ILS KES LAK MAD MOP MUR NAD PEN PHP RON
     SAR SDG SEK SOS TOP TRY VES YER""".split()
 )
 _CAPITALS_ONLY = ("ARS", "CAD", "HUF", "NOK", "RUB")
@@ -51,6 +52,8 @@ class Measure:
 
 def find_currency(text: str, language: Language, *, is_first: bool = False) -> Measure | None:
     code = text.upper()
+    if is_first and code == "FR" and language.locale.territory != "CH":  # Friday, in German
+        return None
     if text in language.currency_signs:
         return Measure(currency=language.currency_signs[text], written=text)
     if len(code) != 3 or code not in currency_codes() or code == "KGS":
@@ -65,6 +68,8 @@ def find_currency(text: str, language: Language, *, is_first: bool = False) -> M
 def find(text: str, language: Language) -> Measure | None:
     if text in _UNITS:
         return Measure(_UNITS[text], written=text)
+    if text in _CENTS and "EUR" in language.words.cents:
+        return Measure(currency="EUR", written=text)
     top, slash, per = text.partition("/")
     if not (slash and per):
         return find_currency(text, language)
@@ -81,6 +86,7 @@ def say(
     if figure.whole:
         figure = replace(figure, whole=figure.whole.lstrip("0") or "0")
     has_cents = measure.currency and len(figure.decimals) == 2 and not scale
+    has_cents = has_cents and measure.written not in _CENTS
     said = _with_cents(figure, measure, before, language) if has_cents else None
     said = said or _with_name(figure, scale, measure, before, language)
     if not (said and measure.per) or (measure.unit and measure.per in _UNITS):
@@ -99,6 +105,8 @@ def _pattern(measure: Measure, value: Decimal, language: Language) -> str:
         return language.unit(measure.unit, value, _UNITS.get(measure.per))
     if not measure.currency:
         return "{}"
+    if measure.written in _CENTS:
+        return "{} " + language.words.cents[measure.currency][value != 1]
     names_a_country = regex.fullmatch(r"[A-Z]{3}|(?i:.*\p{L}{2}.*\$|\$..|A\$)", measure.written)
     return "{} " + language.currency(measure.currency, value, is_sign=not names_a_country)
 

@@ -5,6 +5,7 @@ import regex
 from workbench.text.english.roman import value_of
 from workbench.text.other_languages import figures, german, ordinals
 from workbench.text.other_languages.cldr import Language
+from workbench.text.other_languages.cues import CUES
 from workbench.text.tokens import Context, SpokenForm
 
 _WRITTEN = regex.compile(r"([IVXLCDM]{1,15}|[ivxlcdm]{1,15})(\p{Ll}{0,4}|[º°ª])")
@@ -14,7 +15,7 @@ _ALSO_WORDS = ("IV", "VI", "XI", "XX", "XXX")
 
 def read(context: Context, language: Language) -> SpokenForm | None:
     parts = regex.split("[-–]", context.core)
-    if len(parts) > 2 or not all(map(_WRITTEN.fullmatch, parts)):
+    if language.code not in CUES or len(parts) > 2 or not all(map(_WRITTEN.fullmatch, parts)):
         return None
     forms = [_read_one(part, context, language) for part in parts]
     if len(forms) == 1:
@@ -46,6 +47,8 @@ def _read_one(text: str, context: Context, language: Language) -> SpokenForm | N
         return SpokenForm(figures.whole_or_year(str(number), language))
     if not (is_small and numeral.isupper()):
         return None
+    if len(numeral) > 1 and context.after().low in language.months:
+        return SpokenForm(language.spell(number))
     if form := _after_a_ruler(number, context, language):
         return form
     if len(numeral) > 1 and language.code == "de" and context.has_period:

@@ -3,8 +3,9 @@
 import regex
 
 from workbench.text.english import addresses
-from workbench.text.other_languages import figures
+from workbench.text.other_languages import figures, measures
 from workbench.text.other_languages.cldr import Language
+from workbench.text.other_languages.words import FEMININE
 from workbench.text.tokens import Context, SpokenForm, Token
 
 _SAME_SIGNS = {"x": "×", "*": "×", "·": "×", "/": "÷", ":": "÷", "~": "≈"}
@@ -42,6 +43,10 @@ def read_operator(context: Context, language: Language) -> SpokenForm | None:
         return None
     if sign == "x" and not before.core[-1].isdecimal():
         return None
+    if sign == "x" and words.has_x_scores and len(before.core + context.after().core) == 2:
+        following = context.after(2).core
+        if following != "=" and not measures.find(following, language):
+            return SpokenForm(words.against)
     return SpokenForm(words.plus if sign == "+" else words.signs[_SAME_SIGNS.get(sign, sign)])
 
 
@@ -63,6 +68,14 @@ def _read_dash(context: Context, language: Language) -> SpokenForm | None:
     return SpokenForm(said) if said else None
 
 
+def read_times(context: Context, language: Language) -> SpokenForm | None:
+    """As in "3x a day"."""
+    match, times = regex.fullmatch("([1-9][0-9]{0,3})[x×]", context.core), language.words.times
+    if not (match and times) or {context.before().core, context.after().core} & {*"+-="}:
+        return None
+    return SpokenForm(times[match[1] != "1"].format(language.spell(int(match[1]), FEMININE)))
+
+
 def split_first(text: str, language: Language) -> tuple[str, str]:
     """The words for what stands before a number, as in <5 or 3x4, and the rest of the text."""
     match, words = _FIRST.match(text), language.words
@@ -79,10 +92,11 @@ def split_first(text: str, language: Language) -> tuple[str, str]:
 
 def read_joined(context: Context, language: Language) -> SpokenForm | None:
     """Numbers with one kind of mark between them: a version, a list, a score or a law's number."""
-    match, words = _JOINED.fullmatch(context.core), language.words
+    text = regex.sub(r"(?<=^[1-9][0-9]?)\.(?=[0-9]{3}/)", "", context.core)
+    match, words = _JOINED.fullmatch(text), language.words
     if not (match and words.signs):
         return None
-    mark, numbers = match[1], regex.findall("[0-9]+", context.core)
+    mark, numbers = match[1], regex.findall("[0-9]+", text)
     is_pair, is_dated = len(numbers) == 2, any(map(_YEAR.fullmatch, numbers))
     if mark == "/" and is_pair and _YEAR.fullmatch(numbers[0]) and len(numbers[1]) in (2, 4):
         link = ""  # a season

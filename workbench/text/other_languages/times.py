@@ -34,12 +34,15 @@ def read(context: Context, language: Language) -> SpokenForm | None:
         return None  # a number, or so many hours
     if "." in match["last"] and not (meridiem or match["h"] or _is_cued(context, language)):
         return None
-    times = (_say(text, language) for text in (match["first"], match["last"]) if text)
+    following = context.after().core if count == 1 else ""
+    if not match["first"] and (duration := _duration(core, following, language)):
+        return SpokenForm(duration, 2)
+    has_word = following in words.after_clock
+    clock = (has_word and words.clock_with_word) or words.clock
+    times = (_say(text, clock, language) for text in (match["first"], match["last"]) if text)
     spoken = f" {words.to} ".join(times)
     if not meridiem:
-        return SpokenForm(
-            spoken, count + (count == 1 and context.after().core in words.after_clock)
-        )
+        return SpokenForm(spoken, count + has_word)
     hour = int(regex.split("[:.hH]", match["last"])[0]) % 12 + 12 * (meridiem[0] in "pP")
     period = get_period_id(time(hour, 1), locale=language.locale)
     widths = (
@@ -74,20 +77,38 @@ def _is_cued(context: Context, language: Language) -> bool:
     return bool(is_first) and context.after(3).core in language.words.after_clock
 
 
-def _say(text: str, language: Language) -> str:
+def _length(number: int, key: str, language: Language) -> str:
+    pattern = language.unit(key, Decimal(number))
+    return pattern.format(figures.whole(str(number), language, pattern.format("").strip()))
+
+
+def _duration(text: str, following: str, language: Language) -> str | None:
+    """As in "3:28 minutes", where the word names the first number's unit."""
+    if ":" not in text or not following or following in language.words.after_clock:
+        return None
+    numbers = [*map(int, regex.findall("[0-9]+", text))]
+    for first in range(len(_DURATIONS) - len(numbers) + 1):
+        if language.unit(_DURATIONS[first], Decimal(2)).format("").strip() == following:
+            parts = [
+                _length(n, key, language)
+                for n, key in zip(numbers, _DURATIONS[first:], strict=False)
+            ]
+            return f"{' '.join(parts[:-1])} {language.conjunction} {parts[-1]}"
+    return None
+
+
+def _say(text: str, clock: str, language: Language) -> str:
     words, parts = language.words, [*map(int, regex.findall("[0-9]+", text))]
     hour, minute, second = (*parts, 0, 0)[:3]
     said = {"h": language.spell(hour, words.hour_form), "and_": language.conjunction}
     said["m"] = language.spell(minute, words.minute_form)
     for number, key in zip((hour, minute, second), _DURATIONS, strict=True):
-        pattern = language.unit(key, Decimal(number))
-        number_said = figures.whole(str(number), language, pattern.replace("{}", "").strip())
-        said[f"{key.removeprefix('duration-')}s"] = pattern.replace("{}", number_said)
+        said[f"{key.removeprefix('duration-')}s"] = _length(number, key, language)
     if second:
         return words.long_clock.format(**said)
     if words.clock == "{h} {m}" and minute < 10:
         return f"{said['h']} {figures.by_digit(f'{minute:02}', language)}"
-    return (words.clock if minute else words.hour).format(**said)
+    return (clock if minute else words.hour).format(**said)
 
 
 def read_offset(context: Context, language: Language) -> SpokenForm | None:
