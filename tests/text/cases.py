@@ -8,5 +8,9 @@ def _parse(text, reading):
     return language, text, reading.split(" | ")
 
 
-_FILE = Path(__file__).with_name("readings.txt").read_text(encoding="utf-8")
-CASES = [_parse(*pair) for pair in re.findall(r"^(\S.*)\n    (.*)$", _FILE, re.M)]
+def read_cases(name):
+    text = Path(__file__).with_name(name).read_text(encoding="utf-8")
+    return [_parse(*pair) for pair in re.findall(r"^(\S.*)\n    (.*)$", text, re.M)]
+
+
+CASES = read_cases("readings.txt")

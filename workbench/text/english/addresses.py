@@ -9,12 +9,13 @@ _HOST = r"[\w-]+(?:\.[\w-]+)+"
 _DOMAINS = (
     "com|org|net|edu|gov|io|ai|co|dev|app|info|uk|de|fr|eu|ca|au|ly|tv|es|it|pt|br|mx|ch|nl|in"
 )
+_FILES = "csv|docx?|html|jpe?g|json|pdf|png|txt|xlsx?|zip"
 _PATH = r"(?:~|\.{0,2})/[\w.-]+(?:/[\w.-]*)+|[A-Z]:\\.+|(?:[\w.-]+/)+[\w-]+\.[a-z]\w*"
 _ADDRESS = regex.compile(
     r"(?i:[a-z]{2,6}://(?:www\.)?|www\.)(?P<said>[^?#]+)(?:[?#].*)?"
     rf"|(?:mailto:)?(?P<said>[\w.+%&'-]+@{_HOST}(?:/[^?#]*)?)"
     rf"|(?P<said>(?:[\w-]+\.)+(?:{_DOMAINS})(?:[:/][^?#]*)?)(?:[?#].*)?"
-    rf"|(?P<said>{_PATH})"
+    rf"|(?P<said>{_PATH}|@{_HOST}|[\w-]+\.(?:{_FILES}))"
 )
 _PIECE = regex.compile(r"[0-9]+|[\p{L}\p{M}']+|.")
 _SIGNS = {".": "dot", "/": "slash", "@": "at", "-": "dash", "_": "underscore", "+": "plus"}

@@ -27,6 +27,7 @@ _ORDINALS = re.compile(r"([0-9]+)(?:st|nd|rd|th)[-–]([0-9]+)(?:st|nd|rd|th)")
 _NAMED = re.compile("([0-9]+)('?)s")
 _FRACTION = re.compile(rf"[{VULGAR}]|[1-9]/[0-9]{{1,2}}")
 _FRACTION_WITH_SUFFIX = re.compile("([0-9]+/[0-9]+)(?:(?:st|nd|rd|th)s?|s)", re.I)
+_LETTERED_CODE = re.compile("(?:[A-Za-z]+[0-9]+)+[A-Za-z]*")
 _MIXED = re.compile(r"([0-9]+)-([1-9]/[0-9]{1,2})")
 _SCORE = re.compile(rf"({DECIMAL})/(5|10|20|100)")
 _IDIOMS = {"24/7": "twenty four seven", "50/50": "fifty fifty", "9/11": "nine eleven"}
@@ -49,6 +50,8 @@ def read_number(context: Context) -> SpokenForm | str | None:
         return f"{cardinal(match[1])}'s" if match[2] else plural(cardinal(match[1]))
     if core.isdecimal():
         return _read_whole(context)
+    if _LETTERED_CODE.fullmatch(core) and _follows_a_code_word(context):
+        return re.sub("[0-9]+", lambda match: f" {digits(match[0])} ", core)
     if match := _FRACTION_WITH_SUFFIX.fullmatch(core):
         return quantity(match[1])
     if "/" in core or _FRACTION.fullmatch(core):
@@ -73,13 +76,17 @@ def _read_whole(context: Context) -> SpokenForm | str:
     groups = [core, *(context.beyond(index).core for index in range(1, count))]
     if "000" in groups[1:]:  # thousands, set apart with spaces
         return SpokenForm(cardinal("".join(groups)), count)
-    cue = context.before(2) if before.low in ("is", "number") else before
-    is_code = cue.low in _BEFORE_CODES and len(core) >= 3 and not is_counted(context)
+    is_code = _follows_a_code_word(context) and len(core) >= 3 and not is_counted(context)
     is_code |= context.before(2).low == "ending" and context.before(3).low in _NUMBERED_THINGS
     is_zip = len(core) == 5 and re.fullmatch("[A-Z]{2}", before.core) and context.before(2).trail
     if is_code or is_zip or (len(core) >= 10 and not core.endswith("000")):
         return digits(core)
     return year(core) if _is_year(context, core) else cardinal(core)
+
+
+def _follows_a_code_word(context: Context) -> bool:
+    before = context.before()
+    return (context.before(2) if before.low in ("is", "number") else before).low in _BEFORE_CODES
 
 
 def _is_year(context: Context, text: str) -> bool:

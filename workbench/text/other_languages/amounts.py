@@ -40,6 +40,8 @@ def read(context: Context, language: Language) -> SpokenForm | None:
     else:
         figure, count = figures.with_neighbours(context, text, ahead, language)
     low = figures.parse(match["low"], language) if match["low"] else None
+    if low and regex.fullmatch("0[0-9]", low.whole):  # an hour or a day
+        low = replace(low, whole=low.whole[1])
     if figure is None or (match["before"] and not currency):
         return None
     if match["low"] and not (low and language.words.to and not regex.match("0[0-9]", text)):
@@ -125,7 +127,7 @@ def _take_currency_noun(amount: _Amount, word: str, context: Context, language: 
 
 def _is_a_verb(word: str, amount: _Amount, context: Context, language: Language) -> bool:
     """As in "2020 ha sido"."""
-    if word not in language.cues.verbs or amount.figure.decimals:
+    if word not in language.cues.homographs or amount.figure.decimals:
         return False
     following = context.after(amount.count + 1)
     return figures.is_noun(following, language) or _is_named(context, language)
@@ -174,7 +176,7 @@ def _say(amount: _Amount, low: Figure | None, context: Context, language: Langua
     if not (low and said):
         return said
     is_score = not (amount.measure or amount.scale or low.sign) and low.value >= figure.value
-    is_score &= len(low.whole) < 4 and bool(language.words.against)
+    is_score &= low.value < 200 and bool(language.words.against)
     link = language.words.against if is_score else language.words.to
     if len(low.whole) == 4 and f"{int(low.whole) + 1}"[2:] == figure.whole:  # a season
         link = ""

@@ -19,7 +19,8 @@ _FIGURE = regex.compile(r"\d(?:[\d.,'’\s]*\d)?")
 _SAME_NAME = {"USD": "CAD", "GBP": "EGP", "SEK": "DKK"}  # the word in both names is the sign's
 # Beside those that CLDR has for every language.
 _SIGNS = {"$": "USD", "¥": "JPY", "₽": "RUB", "₺": "TRY", "₴": "UAH", "zł": "PLN", "₡": "CRC"}
-_SIGNS |= {"₲": "PYG", "₦": "NGN", "฿": "THB", "Mex$": "MXN", "U$S": "USD", "$US": "USD"}
+_SIGNS |= {"₲": "PYG", "₦": "NGN", "฿": "THB", "৳": "BDT", "Mex$": "MXN"}
+_SIGNS |= dict.fromkeys(("U$S", "$US"), "USD")
 _SIGNS |= dict.fromkeys(("Rs", "rs", "₨", "रु"), "INR") | dict.fromkeys(("₧", "ptas"), "ESP")
 _SIGNS |= dict.fromkeys(("Fr", "fr"), "CHF") | {"kr": "SEK", "DM": "DEM"}
 
@@ -75,12 +76,11 @@ class Language:
     def currency(self, code: str, value: Decimal, is_sign: bool) -> str:
         """A sign names no country."""
         name: str = numbers.get_currency_name(code, value, self.locale)
-        if is_sign and self.words.currency_noun is not None:
-            return regex.split(r"[-\s]", name)[self.words.currency_noun]
-        if is_sign and code in _SAME_NAME:
+        words, noun = regex.split(r"[-\s]", name), self.words.currency_noun
+        if is_sign and code in _SAME_NAME and noun != 0:
             other = numbers.get_currency_name(_SAME_NAME[code], value, self.locale).lower()
-            return next((w for w in regex.split("[- ]", name) if w.lower() in other), name)
-        return name
+            return next((word for word in words if word.lower() in other), name)
+        return words[noun] if is_sign and noun is not None else name
 
     @cached_property
     def currency_signs(self) -> dict[str, str]:

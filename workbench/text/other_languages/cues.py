@@ -28,7 +28,7 @@ class Cues:
     nouns: Cue = _NONE  # what a word that is counted looks like
     plurals: Cue = _NONE
     not_nouns: Cue = _NONE
-    verbs: Cue = _NONE  # that look like a unit's symbol
+    homographs: Cue = _NONE  # words that look like a unit's symbol or a short month
     feminine: Cue = _NONE  # nouns, by their endings
     masculine: Cue = _NONE  # the common exceptions
     neuter: Cue = _NONE
@@ -100,7 +100,7 @@ CUES = {
             (?:regi|reuni|opini)(?:ón|ones) im[aá]gen(?:es)? flor(?:es)?"""
         ),
         masculine=Cue("(?:d[ií]a|.*[^ul]ma|mapa|planeta|.*ista|lempira|córdoba|balboa)s?"),
-        verbs=Cue("ha"),
+        homographs=Cue("ha"),
         before_masculine=Cue("el del al un su este"),
         before_feminine=Cue("la una esta"),
         before_times=Cue("las?"),
@@ -158,7 +158,7 @@ CUES = {
         ),
         feminine=Cue(".*a .*[sz]ione notte"),
         masculine=Cue(".*[^i]ma .*ista"),
-        verbs=Cue("ha"),
+        homographs=Cue("ha set"),
         before_masculine=Cue("il al del nel dal sul un suo"),
         before_feminine=Cue("la alla della nella dalla sulla una sua"),
         before_times=Cue("alle dalle ore le"),

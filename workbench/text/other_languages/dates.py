@@ -13,7 +13,7 @@ _DAY_FIRST = regex.compile(
 )
 _YEARLESS = regex.compile(r"(?P<d>[0-9]{1,2})(?P<mark>[./])(?P<m>[0-9]{1,2})(?P<y>)")
 _YEAR = "(?P<y>(?:19|20)[0-9]{2})"
-_DAYLESS = regex.compile(f"{_YEAR}-(?P<m>0[1-9])|(?P<m>0[1-9]|1[0-2](?=/))[-/]{_YEAR}")
+_DAYLESS = regex.compile(f"{_YEAR}-(?P<m>0[1-9])|(?P<m>0[1-9]|1[0-2](?!-..[05]0))[-/]{_YEAR}")
 _DAY = "(?:0?[1-9]|[12][0-9]|3[01])"
 _DAYS = regex.compile(f"{_DAY}(?:[-–/]{_DAY})*")
 _DECADE = regex.compile("((?:19|20)[0-9]0|[2-9]0)'?s")
@@ -140,6 +140,8 @@ def read_month(context: Context, language: Language) -> SpokenForm | None:
         return SpokenForm(language.month(month)) if is_dated else None
     following = context.beyond()
     is_a_noun = context.before().core in language.cues.before_masculine  # as "mar" is
+    if context.core in language.cues.homographs and not following.core[:1].isdecimal():
+        has_day &= context.before(2).core in language.cues.before_days
     if not (has_day or (following.core[:1].isdecimal() and not is_a_noun)):
         return None
     return SpokenForm(language.month(month), takes_period=_goes_on(context))

@@ -61,7 +61,7 @@ def form_before(context: Context, language: Language) -> str:
     following = context.after()
     is_noun = following.core.isalpha() and following.core not in language.cues.not_nouns
     is_short = is_noun and regex.fullmatch("(?:[2-9]?[13]|13)[.º°o]+|X*I(?:II)?", context.core)
-    return f"{MASCULINE}-adjective" if is_short and context.core != "XI" else MASCULINE
+    return f"{MASCULINE}-adjective" if is_short else MASCULINE
 
 
 def _is_degrees(context: Context, ending: str, language: Language) -> bool:

@@ -215,7 +215,8 @@ WORDS = {
         after_clock=("बजे",),
         has_years_in_hundreds=True,
         currency_noun=-1,
-        cents={"": ("सेंट", "सेंट"), "EUR": ("सेंट", "सेंट"), "INR": ("पैसा", "पैसे")},
+        cents={"": ("सेंट", "सेंट"), "EUR": ("सेंट", "सेंट"), "INR": ("पैसा", "पैसे")}
+        | {"GBP": ("पेनी", "पेंस")},
     ),
     "ca": Words(
         "coma",
