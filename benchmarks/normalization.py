@@ -57,7 +57,6 @@ def main(
     folder: Annotated[Path, typer.Argument(help="NeMo's tests/nemo_text_processing")],
     languages: str = ",".join(LANGUAGES),
 ) -> None:
-    logging.getLogger("workbench").setLevel(logging.ERROR)
     for language in languages.split(","):
         if not (cases := list(read_cases(folder, language))):
             raise typer.BadParameter(f"{folder} has no cases in {language}/data_text_normalization")
@@ -72,4 +71,5 @@ def main(
 
 
 if __name__ == "__main__":
+    logging.getLogger("workbench").setLevel(logging.ERROR)
     typer.run(main)

@@ -35,6 +35,7 @@ _SAID = {
         Gral. general, Pza. plaza, Ctra. carretera, esq. esquina, dpto. departamento,
         depto. departamento, izq.! izquierda, dcha.! derecha, Cía.! compañía, máx.! máximo,
         mín.! mínimo, hab.! habitantes, tfno. teléfono, c/ calle, s/n! sin número,
+        cda.< cucharada, cdas.< cucharadas, cdta.< cucharadita, cdtas.< cucharaditas,
         mdp! millones de pesos, mdd! millones de dólares""",
     "fr": """M. monsieur, MM. messieurs, Mme madame, Mmes mesdames, Mlle mademoiselle,
         Mlles mesdemoiselles, Dr docteur, Drs docteurs, Dre docteure, Dres docteures,
@@ -45,7 +46,7 @@ _SAID = {
         Mgr monseigneur, Cie! compagnie, max.> maximum, hab.! habitants,
         RDV! rendez-vous, rdv! rendez-vous, SVP! s'il vous plaît, svp! s'il vous plaît,
         24h/24 vingt-quatre heures sur vingt-quatre, 7j/7 sept jours sur sept, 2nd second,
-        2nde seconde, 2de seconde""",
+        c.< cuillère, 2nde seconde, 2de seconde""",
     "it": """Sig. signor, Sig.ra signora, Dott. dottor, Dott.ssa dottoressa, Prof. professor,
         Prof.ssa professoressa, Ing. ingegner, Avv. avvocato, pag. pagina, tel. telefono,
         ecc.! eccetera, es. esempio, a.C.! avanti Cristo, d.C.! dopo Cristo, n° numero,
@@ -112,17 +113,22 @@ def read(context: Context) -> SpokenForm | None:
             break
     if context.has_period and (street := _STREET.fullmatch(context.core)) and "Str." in table:
         found = f"{street[1]}traße", "!", 1
+    short, _, name = context.core.partition("-")
+    if name[:1].isupper() and short in ("St", "Ste") and short in table:
+        return SpokenForm(f"{table[short][0]}-{name}")
     if found is None:
         return None
     said, flag, count = found
     if flag == ">" and not _NUMBER.fullmatch(context.beyond(count).core):
         return None
-    if flag == "<":
-        return SpokenForm(said) if context.before().core[-1:].isnumeric() else None
+    if flag == "<" and not context.before().core[-1:].isnumeric():
+        return None
+    if said == "Jahrhundert" and context.before(2).low == "des":
+        said += "s"
     if context.beyond(count - 1).trail != ".":
         return SpokenForm(said, count, takes_period=True)
     following = context.beyond(count)
-    ends = not following.core or (flag == "!" and following.is_capitalised)
+    ends = not following.core or (flag in ("!", "<") and following.is_capitalised)
     return SpokenForm(said, count, takes_period=not ends)
 
 

@@ -55,10 +55,7 @@ def read(context: Context, language: Language) -> SpokenForm | None:
         return None
     trail = context.beyond(amount.count - 1).trail
     following = _after(context, amount.count, language) if trail else NOTHING
-    is_noun = figures.is_noun(following, language) and not language.starts_a_sentence(
-        following.core
-    )
-    goes_on = is_noun or (bool(following.core) and not following.is_capitalised)
+    goes_on = figures.continues_a_sentence(following, language)
     return SpokenForm(spoken, amount.count, takes_period=goes_on or trail.startswith(".–"))
 
 

@@ -21,6 +21,9 @@ class Cue:
 
 
 _NONE = Cue()
+_GREEK = (
+    "(?:.*(?:gra|ble|iste)|te|idio|cli|poe|dra|esque|sche|diplo|s[ií]nto|fantas|dile|aro|cine)mas?"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,7 +102,7 @@ CUES = {
             (?:noch|part|call|clas|tard|llav|seri|especi|fas|sed|nav|torr|fuent)es? ley(?:es)?
             (?:regi|reuni|opini)(?:ón|ones) im[aá]gen(?:es)? flor(?:es)?"""
         ),
-        masculine=Cue("(?:d[ií]a|.*[^ul]ma|mapa|planeta|.*ista|lempira|córdoba|balboa)s?"),
+        masculine=Cue(f"{_GREEK} (?:d[ií]a|mapa|planeta|.*ista|lempira|córdoba|balboa)s?"),
         homographs=Cue("ha"),
         before_masculine=Cue("el del al un su este"),
         before_feminine=Cue("la una esta"),
@@ -108,7 +111,10 @@ CUES = {
         before_days=Cue("el del al día"),
         before_years=Cue("en desde hasta año"),
         before_decades=Cue("los años"),
-        before_codes=Cue("tel tfno teléfono móvil celular ll[aá]m[ae].* whatsapp fax postal pin"),
+        before_codes=Cue(
+            """tel tfno teléfono móvil celular ll[aá]m[ae].* marca marque whatsapp fax postal pin
+            pedido"""
+        ),
         labels=Cue(
             """acto anexo art artículo año canal cap capítulo escena fase grupo habitación libro
             línea nivel n.?[º°] núm número parte paso puerta pág página sala tipo tomo título
@@ -131,13 +137,15 @@ CUES = {
         feminine=Cue(
             """.*(?:[st]ion|ée|ure|tte|[ae]nce|té|ine|lle|ie|ère|ute|onde|onne|aison)s?
             (?:page|nuit|femme|place|pièce|chambre|tasse|livre|pomme|gousse|tranche|boîte)s?
+            (?:victime|erreur|couleur|valeur|école|classe|carte|ligne|table|chose|phrase|porte)s?
+            rues? (?:étape|équipe|entreprise|réponse|commune|banque|langue|offre|visite|dose)s?
             fois voix"""
         ),
         masculine=Cue("(?:musée|lycée|côté|été|comité|traité|domaine|mille|silence|caractère)s?"),
         before_days=Cue("le du au"),
         before_years=Cue("en depuis dès"),
         before_decades=Cue("les des années"),
-        before_codes=Cue("tél téléphone appele[rz] portable fax pin"),
+        before_codes=Cue("tél téléphone appele[rz] portable fax pin commande dossier"),
         labels=Cue(
             """acte an annexe art article chambre chap chapitre ligne livre n[°o] niveau numéro page
             partie phase porte salle scène titre tome type version voie vol volume étape"""
@@ -157,7 +165,7 @@ CUES = {
             "a al alla che con da del della di e era ha il in la ma meno nella o per più su tra è"
         ),
         feminine=Cue(".*a .*[sz]ione notte"),
-        masculine=Cue(".*[^i]ma .*ista"),
+        masculine=Cue(f"{_GREEK} .*gramma .*ista"),
         homographs=Cue("ha set"),
         before_masculine=Cue("il al del nel dal sul un suo"),
         before_feminine=Cue("la alla della nella dalla sulla una sua"),
@@ -165,7 +173,7 @@ CUES = {
         before_days=Cue("il dal al del"),
         before_years=Cue("nel dal del al"),
         before_decades=Cue("anni"),
-        before_codes=Cue("tel telefono cellulare chiama.* fax cap pin"),
+        before_codes=Cue("tel telefono cellulare chiama.* fax cap pin ordine"),
         labels=Cue(
             """allegato art articolo atto binario canto cap capitolo fase libro linea livello n
             numero pag pagina parte scena tipo titolo tomo vol volume"""
@@ -191,14 +199,14 @@ CUES = {
             """.*as? .*[çs](?:ão|ões) .*dades? .*ge(?:m|ns) vez(?:es)? (?:mulh|colh)er(?:es)?
             (?:noit|part|tard|fas|equip|chav)es? fotos? mãos?"""
         ),
-        masculine=Cue("(?:dia|.*[^ul]ma|mapa|planeta|.*ista)s?"),
+        masculine=Cue(f"{_GREEK} (?:dia|mapa|planeta|.*ista)s?"),
         before_masculine=Cue("o do no ao pelo um seu"),
         before_feminine=Cue("a da na à pela uma sua"),
         before_times=Cue("às das"),
         before_days=Cue("dia em até"),
         before_years=Cue("em desde até ano"),
         before_decades=Cue("os anos"),
-        before_codes=Cue("tel telefone telemóvel celular lig(?:ue|ar) whatsapp fax cep pin"),
+        before_codes=Cue("tel telefone telemóvel celular lig(?:ue|ar) whatsapp fax cep pin pedido"),
         labels=Cue(
             """anexo art artigo ato cap capítulo cena dia fase inciso linha livro n.?[º°] nível
             número parte pág página sala tipo tomo título vol volume"""

@@ -53,14 +53,15 @@ def read_date(context: Context, language: Language) -> SpokenForm | None:
     if year:
         return SpokenForm(_FIELD.sub(field, pattern))
     spoken = _FIELD.sub(field, regex.sub("(?<=MMMM).*y.*", "", pattern))
-    return SpokenForm(spoken, takes_period="d." in pattern and _goes_on(context))
+    is_ordinal = "d." in pattern and context.token.trail.startswith(".")
+    return SpokenForm(spoken, takes_period=is_ordinal and _goes_on(context, language))
 
 
-def _goes_on(context: Context) -> bool:
+def _goes_on(context: Context, language: Language) -> bool:
     """Whether the token has a period that ends no sentence."""
     if not context.has_period or context.token.trail[1:2] in (",", ";", ":"):
         return context.has_period
-    return bool(context.beyond().core) and not context.beyond().is_capitalised
+    return figures.continues_a_sentence(context.beyond(), language)
 
 
 def _yearless(context: Context, language: Language) -> regex.Match[str] | None:
@@ -75,7 +76,7 @@ def _yearless(context: Context, language: Language) -> regex.Match[str] | None:
     if match["mark"] == "." and language.decimal_mark == ".":
         return None
     is_padded = match["m"][0] == "0" or match["d"][0] == "0"
-    is_improper = match["mark"] == "/" and int(match["d"]) > int(match["m"]) > 9
+    is_improper = match["mark"] == "/" and int(match["d"]) > max(int(match["m"]), 9)
     is_measured = context.after().core in ("%", "€") if is_cued else True
     return match if (is_padded or is_improper) and not is_measured else None
 
@@ -144,7 +145,7 @@ def read_month(context: Context, language: Language) -> SpokenForm | None:
         has_day &= context.before(2).core in language.cues.before_days
     if not (has_day or (following.core[:1].isdecimal() and not is_a_noun)):
         return None
-    return SpokenForm(language.month(month), takes_period=_goes_on(context))
+    return SpokenForm(language.month(month), takes_period=_goes_on(context, language))
 
 
 def read_weekday(context: Context, language: Language) -> SpokenForm | None:
@@ -156,7 +157,7 @@ def read_weekday(context: Context, language: Language) -> SpokenForm | None:
         if not language.words.to or names[0] == names[1]:
             return None
         said = f"{names[0]} {language.words.to} {names[1]}"
-        return SpokenForm(said, takes_period=_goes_on(context))
+        return SpokenForm(said, takes_period=_goes_on(context, language))
     is_counted = context.before().core[:1].isdecimal() and not context.before().trail
     if is_counted or context.token.trail not in ("", ".", ",", ".,"):
         return None

@@ -16,8 +16,9 @@ _MAX_DIGITS = 17  # a longer number is read digit by digit
 # Not with a year below, as in the number of a law.
 _FRACTION = regex.compile(
     "([1-9][0-9]{0,2})/(?!19..$|20(?!00)..$)"
-    "([2-9]|[1-9][0-9]{1,8}|[1-9][0-9]{0,2}(?:[.,][0-9]{3}){1,4})"
+    "([2-9]|[1-9][0-9]{1,8}|[1-9][0-9]{0,2}(?:[.,'][0-9]{3}){1,4})"
 )
+_UNFINISHED = regex.compile("(?:[-+]|1/)?[1-9][0-9]{0,2}(?:'[0-9]{3})*")
 _PART = regex.compile("[¼-¾⅐-⅞]|[1-9]/[0-9]{1,4}")
 _GROUPED = regex.compile(r"[1-9][0-9]{0,2}(?:([.,'])[0-9]{2,3}(?=\1))*+(?:(?(1)\1|[.,'])[0-9]{3})")
 
@@ -51,7 +52,7 @@ def parse(text: str, language: Language) -> Figure | None:
     if "/" in text:
         if not (match := _FRACTION.fullmatch(text)):
             return None
-        return Figure(sign, "", fraction=(int(match[1]), int(regex.sub("[.,]", "", match[2]))))
+        return Figure(sign, "", fraction=(int(match[1]), int(regex.sub("[.,']", "", match[2]))))
     marks = regex.findall("[.,']", text)
     if not marks or (marks != [language.decimal_mark] and _GROUPED.fullmatch(text)):
         return Figure(sign, regex.sub("[.,']", "", text))
@@ -66,7 +67,7 @@ def with_neighbours(
 ) -> tuple[Figure | None, int]:
     """The figure `at` tokens on, with thousands or a fraction after spaces, and its token count."""
     count = 1
-    while count < 7 and regex.fullmatch("[-+]?[1-9][0-9]{0,2}(?:'[0-9]{3})*", text):
+    while count < 7 and _UNFINISHED.fullmatch(text):
         if not regex.fullmatch("[0-9]{3}(?:[.,][0-9]+)?", group := context.after(at + count).core):
             break
         text, count = f"{text}'{group}", count + 1
@@ -143,6 +144,13 @@ def by_digit(digits: str, language: Language) -> str:
 
 def is_noun(token: Token, language: Language) -> bool:
     return token.core in language.cues.nouns and token.core not in language.cues.not_nouns
+
+
+def continues_a_sentence(token: Token, language: Language) -> bool:
+    """After an abbreviation's period. A German noun has a capital wherever it stands."""
+    if not token.is_capitalised:
+        return bool(token.core)
+    return is_noun(token, language) and not language.starts_a_sentence(token.core)
 
 
 def is_feminine(noun: str, language: Language) -> bool:

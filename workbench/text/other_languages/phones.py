@@ -46,7 +46,7 @@ def _is_cued(context: Context, language: Language) -> bool:
         word = context.before(distance).core
         if word in language.cues.before_codes:
             return not regex.fullmatch("(?:19|20)[0-9]{2}", context.core) or distance == 1
-        if len(word) > 4 or not regex.fullmatch(r"[\p{L}\p{M}]+", word):
+        if not regex.fullmatch(r"[\p{L}\p{M}]{1,4}|lautet", word):
             break
     return False
 
@@ -55,7 +55,10 @@ def _is_amount(context: Context, groups: list[str], language: Language) -> bool:
     """Whether the groups are an amount after all, as in +5 000 000 or "the phone, 1200 euros"."""
     if groups[-2:] == ["000", "000"]:
         return True
-    word = context.after(len(groups)).core
+    following = context.after(len(groups))
+    word = following.core
+    if word.islower() and word in language.cues.plurals and figures.is_noun(following, language):
+        return True
     return bool(measures.find(word, language)) or word.lower() in language.currency_nouns
 
 

@@ -10,6 +10,8 @@ from workbench.text.tokens import Context, SpokenForm, Token
 
 _SAME_SIGNS = {"x": "×", "*": "×", "·": "×", "/": "÷", ":": "÷", "~": "≈"}
 _JOINED = regex.compile(r"[vV]?[0-9]+(?:([.,:/])[0-9]+)(?:\1[0-9]+)*")
+# In a law's number and in a map's scale.
+_THOUSANDS = regex.compile(r"(?<=^[1-9][0-9]?)\.(?=[0-9]{3}/)|(?<=^1:[0-9.]{1,7})\.(?=000)")
 _YEAR = regex.compile("(?:1[89]|20)[0-9]{2}")
 _FIRST = regex.compile(r"(?P<sign>[<>≈~])|(?P<figure>[0-9]+(?:[.,][0-9]+)?)(?P<sign>[x×*+=÷])")
 
@@ -92,7 +94,7 @@ def split_first(text: str, language: Language) -> tuple[str, str]:
 
 def read_joined(context: Context, language: Language) -> SpokenForm | None:
     """Numbers with one kind of mark between them: a version, a list, a score or a law's number."""
-    text = regex.sub(r"(?<=^[1-9][0-9]?)\.(?=[0-9]{3}/)", "", context.core)
+    text = _THOUSANDS.sub("", context.core)
     match, words = _JOINED.fullmatch(text), language.words
     if not (match and words.signs):
         return None
