@@ -25,9 +25,10 @@ WORDS = """1 2 21 200 000 1914 2020 3,50 1.000 14.30 9:05 1/2 05/06 1-2 10% € 
 @pytest.mark.parametrize("code", LANGUAGES)
 def test_everyday_sentences(code):
     cases = [case for case in SENTENCES if case[0].startswith(code)]
-    said = [[fold(s, code) for s in spoken(text, language=language)] for language, text, _ in cases]
     assert len(cases) >= 20
-    assert said == [[fold(each, code) for each in reading] for _, _, reading in cases]
+    for language, text, reading in cases:
+        said = spoken(text, language=language)
+        assert [fold(each, code) for each in said] == [fold(each, code) for each in reading], text
 
 
 @examples(200)

@@ -113,8 +113,8 @@ def _with_period(context: Context) -> SpokenForm | None:
 def _calendar(context: Context) -> SpokenForm | str | None:
     core = context.core
     if core not in SHORT_MONTHS and core.title() in SHORT_MONTHS:  # in one case, beside its day
-        is_dated = context.token.trail in ("", ".") and _DAY.fullmatch(context.beyond().core)
-        if month_of(context.token) and (is_dated or _DAY.fullmatch(context.before().core)):
+        has_day = context.token.trail in ("", ".") and _DAY.fullmatch(context.beyond().core)
+        if month_of(context.token) and (has_day or _DAY.fullmatch(context.before().core)):
             return abbreviation(context, SHORT_MONTHS[core.title()], before_a_starter)
     if core in SHORT_MONTHS or core in _DAYS:
         following = context.beyond() if context.token.trail in ("", ".", ",", ".,") else None

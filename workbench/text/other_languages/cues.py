@@ -53,7 +53,7 @@ class Cues:
 
 CUES = {
     "de": Cues(
-        nouns=Cue(r"(?-i:\p{Lu})\p{L}+"),
+        nouns=Cue(r"(?-i:\p{Lu})[-\p{L}]+"),
         plurals=Cue(".+"),
         feminine=Cue(
             """.*(?:e|ung|heit|keit|ion|schaft|tät|ik|zahl|zeit|person|nacht|frau|stadt|mark)

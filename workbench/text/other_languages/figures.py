@@ -94,7 +94,7 @@ def say(figure: Figure, language: Language, noun: str = "", before: str = "") ->
             said.append(whole(figure.whole, language, noun="Teil"))  # "ein", and not "eins"
         elif figure.whole:
             said.append(whole(figure.whole, language, noun if is_feminine(noun, language) else ""))
-            part = last_part(figure.fraction, noun, language)
+            part = last_part(figure.fraction, noun, language) or part
         said.append(part)
     elif figure.decimals:
         point = words.period if figure.mark == "." and words.period else words.point

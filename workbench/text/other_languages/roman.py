@@ -32,13 +32,13 @@ def _read_one(text: str, context: Context, language: Language) -> SpokenForm | N
     before, cues = context.before(), language.cues
     is_small = bool(_SMALL.fullmatch(numeral.upper()))
     if ending:
-        form = ordinals.form_of(ending, language) if is_small else None
+        ordinal = ordinals.form_of(ending, language) if is_small else None
         is_french = language.code == "fr" and (number == 1) == ("r" in ending)
-        if not form or not (is_french or ending in "º°ª"):
+        if not ordinal or not (is_french or ending in "º°ª"):
             return None
         is_marked = numeral.isupper() or context.after().core in cues.centuries
         is_marked &= text != "vie"
-        return SpokenForm(language.spell(number, form)) if is_marked else None
+        return SpokenForm(language.spell(number, ordinal)) if is_marked else None
 
     is_near = before.trail in ("", ".")
     if is_small and is_near and before.core in cues.centuries:

@@ -22,8 +22,8 @@ _DURATIONS = ("duration-hour", "duration-minute", "duration-second")
 def read(context: Context, language: Language) -> SpokenForm | None:
     core, count, words = context.core, 1, language.words
     if words.has_spaced_clock and core.isdecimal() and context.after().core == "h":
-        is_timed = regex.fullmatch("[0-5][0-9]", context.after(2).core)
-        is_timed = is_timed and context.after(3).core != "min"
+        has_minutes = regex.fullmatch("[0-5][0-9]", context.after(2).core)
+        is_timed = has_minutes and context.after(3).core != "min"
         core, count = (f"{core}h{context.after(2).core}", 3) if is_timed else (core, 1)
     match = _TIMES.fullmatch(core)
     if match is None:
