@@ -53,6 +53,7 @@ PAGE = [
     {"type": "text", "text": "Hi there. And ", "last": False},
     {"type": "text", "text": "so on.", "last": True},
     {"type": "identify", "token": "t" * 32},
+    {"type": "played", "utterance": SPEAK["utterance"], "played_s": 0.3},
     {"type": "stop"},
     {"type": "crowd", "size": 1},
     {"type": "policy", "name": "round-robin"},

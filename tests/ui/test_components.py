@@ -82,8 +82,11 @@ def open_socket(web, component, **options):
 
 
 @pytest.mark.slow
-def test_a_generator_is_heard_before_it_ends_and_its_lane_is_marked(piper, launch, visit):
-    may_end = threading.Event()
+def test_a_generator_is_heard_before_it_ends_and_its_lane_is_marked(
+    piper, launch, visit, monkeypatch
+):
+    may_end, positions = threading.Event(), []
+    monkeypatch.setattr(workbench.Speech, "report_played", lambda _, at_s: positions.append(at_s))
 
     def reply(text):
         yield text
@@ -98,6 +101,7 @@ def test_a_generator_is_heard_before_it_ends_and_its_lane_is_marked(piper, launc
     page.wait_for_function(HEARD)
     expect(page.locator("[data-tile=first] b")).to_contain_text("s")
     assert page.locator("[data-chart=queue] .wb-plot").bounding_box()["height"] >= 100
+    wait_until(lambda: any(positions))
     may_end.set()
     expect(page.locator(".wb-token.heard").last).to_have_text("end")
     expect(page.locator(".wb-strip")).to_have_text("Hello there. Here is <b>more. And the end")

@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.helpers import TEXT, core_of, loop_of, wait_until
+from workbench.clock import clock
 from workbench.models.contract import Placement
 from workbench.scheduler.records import Departure
 
@@ -40,6 +41,22 @@ def test_audio_plays_without_gaps_and_the_clip_downloads(open_page):
     assert seconds == pytest.approx(sum(n["endS"] - n["startS"] for n in played), abs=1e-4)
     page.wait_for_function("audioContext.currentTime > played[1].startS")
     expect(page.locator("[data-tile=first] b")).to_have_text(re.compile(r"\d m?s"))
+
+
+@pytest.mark.slow
+def test_the_scheduler_has_the_players_true_position(open_page, piper):
+    page = open_page()
+    speak(page, "Hello there. [pause 2s] More. And", "As I type")
+    page.wait_for_function("played.length > 0")
+    page.evaluate("audioContext.suspend()")
+    (request,) = core_of(piper).scheduler.requests.values()
+    playback = request.playback
+    # The whole of the audio would have played by now, if the player had not been stopped.
+    wait_until(lambda: 2 < playback.produced_s < clock() - playback.started_s - 0.3)
+    wait_until(lambda: playback.buffered_s(clock()) > 1.5)
+    page.evaluate("audioContext.resume()")
+    wait_until(lambda: playback.buffered_s(clock()) == 0)
+    page.get_by_role("button", name="Stop").click()
 
 
 def test_tokens_are_received_then_committed_then_heard(open_page):

@@ -50,6 +50,14 @@ class AddText(PageModel):
     last: bool = False
 
 
+class Played(PageModel):
+    """How much of an utterance the browser has played."""
+
+    type: Literal["played"]
+    utterance: int
+    played_s: Annotated[FiniteFloat, Field(ge=0)]
+
+
 class Identify(PageModel):
     """The browser's secret, which identifies the voices that it has saved."""
 
@@ -239,6 +247,7 @@ LabMessage = LabStart | LabCancel | LabListen | LabOpen | LabExport | LabRecall
 PageMessage = (
     StartSpeech
     | AddText
+    | Played
     | Identify
     | StopSpeech
     | SetCrowd

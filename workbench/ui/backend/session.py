@@ -190,6 +190,8 @@ class PageSession:
             case messages.AddText() if self._utterance:
                 self._utterance.add_text(message.text, message.last)
                 await self._utterance.report_progress()
+            case messages.Played() if self._utterance:
+                self._utterance.report_played(message)
             case messages.Identify():
                 self._voices.identify(message.token)
             case messages.StopSpeech():

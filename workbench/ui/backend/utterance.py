@@ -23,7 +23,7 @@ from workbench.server.family_options import check_family_options
 from workbench.server.service import SpeechLike
 from workbench.server.socket_text import SocketText
 from workbench.text.dictionary_files import parse_pronunciations
-from workbench.ui.backend.messages import StartSpeech
+from workbench.ui.backend.messages import Played, StartSpeech
 from workbench.ui.backend.shared_state import SharedPageState
 from workbench.ui.backend.stand_in import speaking_for
 from workbench.ui.backend.voice_messages import BAKE_CHARS, UploadedClip
@@ -90,6 +90,10 @@ class PageUtterance:
             raise
         if last:
             self._text.close()
+
+    def report_played(self, message: Played) -> None:
+        if self._speech and message.utterance == self._number:
+            self._speech.report_played(message.played_s)
 
     def stop(self) -> None:
         self._task.cancel()

@@ -44,7 +44,14 @@ class _Watch(PageModel):
     type: Literal["watch"]
 
 
-_Message = _Play | _Watch | messages.Identify | messages.AboutRequest | messages.CancelQuestion
+_Message = (
+    _Play
+    | _Watch
+    | messages.Played
+    | messages.Identify
+    | messages.AboutRequest
+    | messages.CancelQuestion
+)
 _adapter: TypeAdapter[_Message] = TypeAdapter(Annotated[_Message, Field(discriminator="type")])
 
 
@@ -96,6 +103,9 @@ class ComponentSession:
                 self._stop(message.player)
                 if message.ticket is not None:
                     self._play(message.player, message.utterance, message.ticket)
+            case messages.Played():
+                for utterance, _ in self._playing.values():
+                    utterance.report_played(message)
             case _Watch():
                 self._watch()
             case messages.AboutRequest():

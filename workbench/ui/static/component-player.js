@@ -107,5 +107,11 @@ export class ComponentPlayer {
     const { utterance, hearing } = this.#listener;
     this.#ui.stop.disabled = !(hearing || this.#current);
     if (this.#hasStarted) this.#strip.show(utterance);
+    const current = this.#current;
+    if (current && hearing === current.serial) {
+      this.#listener.reportPosition((played_s) =>
+        this.#connection.send({ type: "played", utterance: current.utterance, played_s }),
+      );
+    }
   }
 }

@@ -3,6 +3,7 @@ import { Resampler } from "./resampler.js";
 import { SoundButton } from "./sound-button.js";
 
 const LEAD_S = 0.03; // between a chunk's arrival and its sound, when nothing is playing
+const REPORT_MS = 250;
 const MAX_CLIP_S = 30 * 60;
 
 export class Player {
@@ -14,6 +15,7 @@ export class Player {
   #chunks = [];
   #receivedS = 0;
   #endFrame = 0;
+  #reportedMs = 0;
 
   /**
    * Call during a click, since browsers start audio only then, and again once the rate is known.
@@ -82,6 +84,13 @@ export class Player {
 
   get bufferedS() {
     return this.#receivedS - this.positionS;
+  }
+
+  /** Gives `send` the position a few times a second, while there is sound left to play. */
+  reportPosition(send) {
+    if (this.bufferedS === 0 || performance.now() - this.#reportedMs < REPORT_MS) return;
+    this.#reportedMs = performance.now();
+    send(this.positionS);
   }
 
   /** Falls silent at once, and forgets the speech. */

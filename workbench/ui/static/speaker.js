@@ -285,10 +285,15 @@ export class Speaker {
     });
   }
 
-  /** Moves the read-along to where the player is. */
+  /** Moves the read-along to where the player is, and tells the scheduler. */
   #follow() {
     const current = this.#current;
     const { positionS, bufferedS } = this.#player;
+    if (!current.ended) {
+      this.#player.reportPosition((played_s) =>
+        this.#connection.send({ type: "played", utterance: this.#count, played_s }),
+      );
+    }
     while (current.words[0]?.end_s <= positionS) current.heard = current.words.shift().end_char;
     const word = current.words[0]?.start_s < positionS ? current.words[0] : null;
     if (current.ended && bufferedS === 0) {

@@ -31,6 +31,10 @@ export class Listener {
     return this.#player.bufferedS;
   }
 
+  reportPosition(send) {
+    this.#player.reportPosition(send);
+  }
+
   /** Call during a click that will lead to speech, since browsers start audio only then. */
   prepare() {
     this.#player.prepare();
