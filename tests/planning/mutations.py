@@ -37,6 +37,8 @@ SOUND = {
     f"{POOL}.kv_cache_bytes": SIZES,
     **{f"{POOL}.{key}": COUNTS for key in "max_total_tokens max_running_requests".split()},
     f"{POOL}.cuda_graph_max_bs": COUNTS,
+    f"{POOL}.cuda_graph_bs": ["[1]", "[1024]", "[4, 2, 4]", "[]"],
+    "shared": ["[{select: {engine: true}, engine: {mem_fraction_static: 0.5}}]", "[]"],
     **{
         f"stages.{stage}.{key}": values
         for stage in ("conditioning", "generation", "vocoder")

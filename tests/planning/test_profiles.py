@@ -6,6 +6,7 @@ import pytest
 from tests.planning.samples import THEIRS, VERSION_1, export_profile
 from workbench import WorkbenchError
 from workbench.planning.profiles import choose_profile, settings_for, shipped
+from workbench.planning.settings import PoolSettings
 from workbench.scheduler.work import Phase
 from workbench.sizes import GIB, as_setting, parse_amount
 
@@ -60,6 +61,64 @@ def test_sglang_omnis_file_loads_and_its_own_keys_are_listed(load):
         "stages.tts_generation.engine.attention_backend",
         "stages.vocoder.factory.max_batch_wait_ms",
     )
+
+
+def with_keys(keys, section="engine"):
+    return (
+        f"config_cls: A\nmodel_path: qwen3-tts\nstages: {{tts_engine: {{{section}: {{{keys}}}}}}}"
+    )
+
+
+@pytest.mark.parametrize(
+    ("section", "key"),
+    [
+        ("engine", "cuda_graph_max_bs_prefill"),
+        ("engine", "cuda_graph_bs_prefill"),
+        ("engine", "max_running_requests_cap"),
+        ("engine", "kv_cache_dtype"),
+        ("engine", "max_queued_requests"),
+        ("factory", "initial_max_batch_size"),
+        ("factory", "pre_lm_max_batch_size"),
+        ("factory", "total_gpu_memory_fraction"),
+        ("factory", "kv_cache_tokens"),
+    ],
+)
+def test_a_real_key_that_resembles_one_of_ours_is_no_misspelling(load, section, key):
+    assert load(with_keys(f"{key}: 8", section)).ignored == (f"stages.tts_engine.{section}.{key}",)
+
+
+@pytest.mark.parametrize("name", PoolSettings.model_fields)
+def test_any_one_slip_in_a_key_of_ours_is_refused(load, name):
+    dropped = (name[:at] + name[at + 1 :] for at in range(len(name)))
+    for key in (*dropped, f"{name}s", f"{name}_", name.upper(), name.replace("_", "-")):
+        with pytest.raises(WorkbenchError, match="Unknown key"):
+            load(with_keys(f"{key}: 8"))
+
+
+@pytest.mark.parametrize("end", ["", "_decode"])
+def test_the_graphs_keys_are_honoured_under_both_names_and_exported(load, end):
+    profile = load(with_keys(f"cuda_graph_bs{end}: [1, 3], cuda_graph_max_bs{end}: 3"))
+    assert profile.settings.pool == PoolSettings(cuda_graph_bs=(1, 3), cuda_graph_max_bs=3)
+    assert not profile.ignored
+    again = load(export_profile(profile.settings, {})).settings
+    assert settings_for(again, "qwen3-tts").pool == profile.settings.pool
+
+
+SHARED = """
+shared:
+  - {select: {engine: true}, engine: {mem_fraction_static: 0.5, max_running_requests: 9}}
+  - {select: {exclude: [tts_engine]}, factory: {max_batch_size: 7}, gpu: 0}
+"""
+
+
+def test_shared_keys_reach_their_stages_and_a_stages_own_win(load):
+    profile = load(THEIRS + SHARED)
+    settings = profile.settings
+    assert (settings.pool.mem_fraction_static, settings.pool.max_running_requests) == (0.6, 9)
+    assert [settings.stage(phase).factory.max_batch_size for phase in Phase] == [7, None, 4]
+    assert "stages.preprocessing.gpu" in profile.ignored
+    removal = (Phase.GENERATION, ("engine", "mem_fraction_static"), None)
+    assert profile.changed("voxtral-tts", [removal]).settings.pool.mem_fraction_static is None
 
 
 @pytest.mark.parametrize(
@@ -123,8 +182,13 @@ def test_version_1_is_read_whole_and_an_export_keeps_all_of_it(load):
         ('name: "\\ud800"', "not text"),
         ('voice: "a\\nb"', "voice is 'a.nb'"),
         (f"name: [&a {'x' * 5000}{', *a' * 5000}]", "aliases make it too long"),
+        (with_keys("cuda_graph_bs: [1], cuda_graph_bs_decode: [2]"), "are one key"),
+        (with_keys("cuda_graph_bs: [0]"), "cuda_graph_bs.0 is 0"),
+        (with_keys("mem_fraction_static: 0.5", "factory"), "under stages.tts_engine.factory"),
+        ("shared: [{gpu: 0}]", "each with a `select`"),
+        ("shared: [{select: {stages: [vocodr]}}]", "Unknown stage 'vocodr'"),
     ],
-    ids=range(28),
+    ids=range(33),
 )
 def test_refusals(load, text, complaint):
     with pytest.raises(WorkbenchError, match=complaint):

@@ -124,6 +124,19 @@ def test_the_large_qwen_has_a_frame_of_at_most_1500_kernels_and_the_planned_memo
     assert peak_bytes == pytest.approx(plan.peak_bytes - parts["runtime"], rel=0.05)
 
 
+def test_cuda_graph_bs_gives_generations_graphs_and_not_the_vocoders(tmp_path):
+    profile = {
+        "continuous_batch_sizes": [2, 8],
+        "chunks": {"max_s": 0.16},
+        "stages": {"generation": {"engine": {"cuda_graph_bs": [5, 3]}}},
+    }
+    with open_tiny("qwen3_tts", tmp_path, profile) as engine:
+        assert len(engine.speak("Hi.", max_frames=4).result().samples)
+        parts = vars(loaded_runner(engine)).values()
+        sizes = [part._batch_sizes for part in parts if hasattr(part, "_batch_sizes")]
+    assert sorted(sizes) == [[2, 8], [3, 5]]
+
+
 @pytest.fixture(scope="module")
 def qwen(tmp_path_factory):
     profile = {"continuous_batch_sizes": [1, 2, 4]}

@@ -160,6 +160,7 @@ class LoadedModels(RunnerCache):
                 pool_tokens=plan.pool_tokens,
                 sequences=plan.sequences,
                 buckets=plan.settings.continuous_batch_sizes,
+                decode_buckets=plan.settings.pool.cuda_graph_bs or (),
                 limits=tuple(self.split.limits[-1][phase] for phase in Phase),
             )
             runner = in_own_thread(lambda: wanted.load(placement))

@@ -68,6 +68,7 @@ class Placement:
     sequences: int = MAX_SEQUENCES
     buckets: tuple[int, ...] = ()  # the batch sizes of CUDA graphs, if not the usual ones
     limits: tuple[BatchLimits, ...] = ()  # each phase's largest step, to capture graphs up to
+    decode_buckets: tuple[int, ...] = ()  # for generation alone, in place of `buckets`
 
     @property
     def is_cpu(self) -> bool:

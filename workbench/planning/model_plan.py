@@ -108,7 +108,8 @@ class ModelMemoryPlan:
         if self.workers:
             asked = [1]
         elif self.footprint.kv and phase is Phase.GENERATION:
-            asked += [self.sequences, settings.pool.cuda_graph_max_bs]
+            largest_graph = max(settings.pool.cuda_graph_bs or (), default=None)
+            asked += [self.sequences, settings.pool.cuda_graph_max_bs, largest_graph]
             sizes = () if self.is_gpu else sizes  # a graph pads its batch up to a bucket instead
         size = min(filter(None, asked), default=None)
         requests, units = (size, size * each) if size else (limits.max_requests, limits.max_units)

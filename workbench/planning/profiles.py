@@ -17,6 +17,7 @@ from workbench.models.catalog import CATALOG, DEFAULT_MODEL, canonical_name, fin
 from workbench.planning import sglang
 from workbench.planning.settings import (
     PerModelSettings,
+    PoolSettings,
     Settings,
     SettingsSection,
     StageSettings,
@@ -68,7 +69,7 @@ class Profile:
             for section in sections:
                 part = _copy_section(part, section)
             part[key] = value
-            if value is None:
+            if value is None and not (phase and written.get("shared")):  # null overrides `shared`
                 del part[key]
         new = read_profile(written, "The profile").settings
         models = dict(zip(self.settings.models, new.models.values(), strict=True))
@@ -195,6 +196,11 @@ def read_profile(written: object, label: str) -> Profile:
     if "model" in written and "model_path" in written:
         raise WorkbenchError(f"{label} has both model and model_path. Give one of them.")
     ours = {"model" if k == "model_path" else k: v for k, v in written.items() if k != "config_cls"}
+    if shared := ours.pop("shared", None):
+        try:
+            ours["stages"] = sglang.with_shared(ours.get("stages"), shared)
+        except WorkbenchError as error:
+            raise WorkbenchError(f"{label} is wrong. {error}") from None
     key_filter = _KeyFilter(label, "config_cls" in written)
     try:
         settings = Settings.model_validate(key_filter.apply(ours, Settings, ""))
@@ -221,6 +227,10 @@ class _KeyFilter:
             return {} if part is None else part
         kept: dict[object, object] = {}
         for key, value in part.items():
+            if section is PoolSettings and (ours := sglang.ENGINE_ALIASES.get(key)):
+                if value is not None and part.get(ours) not in (None, value):
+                    raise self._error(f"{key} and {ours} are one key. Give it once.")
+                key = ours
             field = section.model_fields.get(key)
             if field is None and sglang.is_foreign(str(key), section, self._is_sglang_file):
                 self.ignored.append(f"{where}{key}"[:200])

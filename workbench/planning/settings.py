@@ -66,6 +66,7 @@ class PoolSettings(SettingsSection):
     max_total_tokens: Annotated[int, Field(ge=1, le=2**40), NotBoolean] | None = None
     max_running_requests: _BatchSize | None = None
     cuda_graph_max_bs: _BatchSize | None = None
+    cuda_graph_bs: Annotated[tuple[_BatchSize, ...], Field(max_length=256)] | None = None
 
 
 class BatchSettings(SettingsSection):

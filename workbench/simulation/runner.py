@@ -37,7 +37,8 @@ class SimulatedRunner(Runner[Any]):
             about.first_frames,
             model.times.starts_early,
         )
-        self._batch_sizes = sorted(placement.buckets)
+        self._batch_sizes = dict.fromkeys(Phase, sorted(placement.buckets))
+        self._batch_sizes[Phase.GENERATION] = sorted(placement.decode_buckets or placement.buckets)
         self._kept_voices: set[str] = set()  # whose prompts have pages in the pool
         self._spent_s = 0.0
         self.is_after_idle = False
@@ -51,7 +52,7 @@ class SimulatedRunner(Runner[Any]):
 
     def _spend(self, phase: Phase, units: Sequence[int], context_tokens: int = 0) -> None:
         times = self.model.times
-        size = step_size(phase, units, context_tokens, times.graphed, self._batch_sizes)
+        size = step_size(phase, units, context_tokens, times.graphed, self._batch_sizes[phase])
         if self.is_after_idle:
             size, self.is_after_idle = size._replace(after_idle=True), False
         self._spent_s += times.step_s(phase, size, self._rng.random())

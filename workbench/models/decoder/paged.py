@@ -65,7 +65,8 @@ class PagedBackend(Backend):
         self, limits: Mapping[Phase, BatchLimits], head_inputs: Sequence[Array]
     ) -> list[Phase]:
         largest = limits[Phase.GENERATION].max_requests
-        self._batch_sizes = size_buckets(largest, given=self._placement.buckets)
+        given = self._placement.decode_buckets or self._placement.buckets
+        self._batch_sizes = size_buckets(largest, given=given)
         self._widths = [self._max_width]
         if not self.kernels.is_fused:
             self._widths = size_buckets(self._max_width, given=_PLAIN_WIDTHS)

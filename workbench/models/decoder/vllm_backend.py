@@ -158,7 +158,8 @@ class VllmBackend(Backend):
     ) -> list[Phase]:
         """Only the heads are ours to capture. vLLM captures its backbone itself."""
         largest = limits[Phase.GENERATION].max_requests
-        self._batch_sizes = size_buckets(largest, given=self._placement.buckets)
+        given = self._placement.decode_buckets or self._placement.buckets
+        self._batch_sizes = size_buckets(largest, given=given)
         examples = ([pad_rows(array, n) for array in head_inputs] for n in self._batch_sizes)
         self._graphs.add(self._run_heads, examples)
         return [Phase.GENERATION]
