@@ -11,8 +11,9 @@ import av
 import numpy as np
 import pytest
 
+import workbench
 from tests.helpers import TEXT, snr_db, wait_until
-from tests.server.clients import endings, post, read_until, send
+from tests.server.clients import endings, post, read_until, send, under_uvicorn
 from tests.server.test_omni import PCM, audio_of, kinds, say, session
 from workbench.engine.speech import Speech
 from workbench.server import omni, omni_playback
@@ -201,6 +202,10 @@ def test_the_options_of_speak_reach_the_engine(address, piper, monkeypatch):
         "pronunciations": {"SQL": "sequel"},
         "normalize": False,
         "realtime": False,
+        "skip_code": True,
+        "volume": 0.5,
+        "level": False,
+        "sample_rate": 16_000,
         "speed": 1.5,
         "seed": 3,
     }
@@ -208,3 +213,21 @@ def test_the_options_of_speak_reach_the_engine(address, piper, monkeypatch):
         say(socket, "SQL.")
         assert audio_of(read_until(socket, "session.done"))
     assert calls[0].items() >= options.items()
+
+
+def test_an_autoregressive_model_takes_sampling_and_can_be_flushed_and_cut(monkeypatch):
+    text, sampling = "Let me look that up for you", {"temperature": 0.5, "top_k": 9, "top_p": 0.9}
+    with workbench.Engine("qwen3-tts", device="sim:H100") as engine:
+        calls, speak_ = [], engine.speak
+        monkeypatch.setattr(engine, "speak", lambda t, **o: calls.append(o) or speak_(t, **o))
+        with (
+            under_uvicorn(workbench.create_app(engine)) as address,
+            session(address, **TIMED, **sampling) as socket,
+        ):
+            send(socket, type="input.text", text=text)
+            send(socket, type="input.flush")
+            read_until(socket, "audio.chunk", lambda chunk: chunk["chunk_end_ms"] > 1200)
+            heard = cancel(socket, played_ms=1000)[-1]["heard"]
+    assert calls[0].items() >= sampling.items()
+    assert text.startswith(f"{heard} ")
+    assert 2 <= len(heard.split()) <= 5

@@ -21,6 +21,7 @@ from workbench.scheduler.playback import SMOOTH_UNDERRUN_S
 from workbench.scheduler.records import Arrival, Departure, FinishReason, Record, StepRecord
 
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75, 1, 2, 5, 10, 30)
+_STEP_SECONDS = (0.001, 0.0025, *_SECONDS)  # a GPU's steps take a few milliseconds
 _SIZES = (1, 2, 4, 8, 16, 32, 64, 128)
 
 
@@ -69,7 +70,7 @@ class PrometheusMetrics(Collector):
         self._audio = counter("audio_seconds", "Audio that has been made")
         self._underrun = counter("underrun_seconds", "Time that players would have waited")
         self._first = histogram("first_audio_seconds", "From submission to first chunk", _SECONDS)
-        self._step = histogram("step_seconds", "The time of a step", _SECONDS, "phase")
+        self._step = histogram("step_seconds", "The time of a step", _STEP_SECONDS, "phase")
         self._batch = histogram("batch_size", "Requests in a step", _SIZES, "phase")
         self._models: set[str] = set()
         self._add_model(_label(engine.model))
