@@ -15,12 +15,6 @@ from workbench.server.unknown_fields import check_can_ignore
 MAX_OPTION_CHARS = 4096
 
 
-async def check_option_names(service: Service, model: str, given: Mapping[str, object]) -> None:
-    """Refuse a name that no family declares. Others could be arguments of `engine.speak`."""
-    if given:
-        await in_thread(partial(_check_names, service, model, given))
-
-
 async def unknown_names(
     service: Service, model: str, given: Collection[str], own_fields: Collection[str]
 ) -> list[str]:
@@ -44,7 +38,7 @@ async def check_family_options(
     """The options to give to `engine.speak`. Another family's is an error, unless it is false."""
     if not given:
         return {}
-    await check_option_names(service, model, given)
+    await in_thread(partial(_check_names, service, model, given))
     family = service.models[model].family()
     own = {name: value for name, value in given.items() if name in family.family_options()}
     for name, value in given.items():
@@ -67,6 +61,7 @@ def no_such_option(model: str, field: str) -> WorkbenchError:
 
 
 def _check_names(service: Service, model: str, given: Mapping[str, object]) -> None:
+    """Refuse a name that no family declares. Others could be arguments of `engine.speak`."""
     own = service.models[model].family().family_options()
     for name in given:
         if name not in own and name not in family_options(service.models.values()):

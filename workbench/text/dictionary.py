@@ -31,7 +31,7 @@ class Dictionary:
     def __init__(self, entries: object) -> None:
         self._under: Dictionary | None = None
         if isinstance(entries, LayeredEntries):
-            entries, self._under = entries.own, entries.shared.parsed
+            self._under, entries = entries.shared.parsed, entries.own
         if not isinstance(entries, Mapping) or len(entries) > MAX_ENTRIES:
             raise WorkbenchError(
                 f"Pronunciations must map at most {MAX_ENTRIES:,} words to their respellings."
