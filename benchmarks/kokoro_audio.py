@@ -25,8 +25,7 @@ SENTENCES = [s for p in (*PROMPTS, *LONG_PROMPTS) for s in p.replace(". ", ".\n"
 
 
 def decoded_whole(engine: "workbench.Engine", text: str, **options: Any) -> "workbench.AudioChunk":
-    with patch("workbench.models.families.kokoro.runner._WHOLE_FRAMES", 10**6):
-        return engine.speak(text, **options).result()
+    return engine.speak(text, realtime=False, **options).result()
 
 
 def fidelity(engine: "workbench.Engine") -> Figures:

@@ -55,6 +55,7 @@ class _Session:
 
     def __init__(self, family: str, folder: Path, device: str, dtype: str) -> None:
         self._writes, self._used = family == LANGUAGE_MODEL, _USED_RESULTS.get(family)
+        self._has_two_decodes = family == "kokoro"  # for listeners, and for work with none
         options: dict[str, Any] = {"device": device, "dtype": dtype, "threaded": False}
         if self._writes:  # an engine needs a speech model too
             silence = from_function(lambda text: np.zeros(160, np.float32), sample_rate=16_000)
@@ -89,7 +90,10 @@ class _Session:
         if self._writes:
             return self.engine.ask(text, max_tokens=_FRAMES, temperature=1, top_k=20, seed=number)
         frames = _FRAMES if isinstance(self.runner, DecoderRunner) else None
-        return self.engine.speak(text, seed=number, max_frames=frames, realtime=False)
+        realtime = self._has_two_decodes and number > 0
+        return self.engine.speak(
+            text, seed=number, max_frames=frames, realtime=realtime, level=False
+        )
 
     def run(self, numbers: Sequence[int], reference: Sequence[Output] = ()) -> list[Output]:
         """Run those texts at once."""

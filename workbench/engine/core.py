@@ -12,7 +12,7 @@ from workbench.engine.history.stalls import StallWatcher
 from workbench.engine.loaded_models import LoadedModels
 from workbench.engine.loop import Loop
 from workbench.engine.output import AudioOptions
-from workbench.engine.request import Request, Turn, worst_bytes
+from workbench.engine.request import Request, Turn
 from workbench.engine.snapshot import Snapshot, take_snapshot
 from workbench.engine.speech import Speech
 from workbench.engine.text_queue import TextQueue
@@ -223,7 +223,7 @@ class EngineCore:
 
     def _add(self, request: Request, turn: Turn, text: TextQueue, audio: AudioOptions) -> Request:
         with self.table.lock:  # so that the budget cannot fall between the check and the rest
-            self.loaded_models.check_request(turn.stream, worst_bytes(turn, text))
+            self.loaded_models.check_request(turn, text)
             self.check_can_add(request.id)
             request.serial = request.serial or self.table.journal.next_serial()
             request.wait_until = self._stepper() or request.wait_until

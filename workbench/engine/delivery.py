@@ -11,7 +11,7 @@ from workbench.cancellation import WorkCancelled, cancelled_when
 from workbench.downloads import watched
 from workbench.engine.failures import as_failure
 from workbench.engine.loaded_models import LoadedModels
-from workbench.engine.request import Request, Turn, worst_bytes
+from workbench.engine.request import Request, Turn
 from workbench.errors import QueueFullError
 from workbench.models.contract import Model, Stream
 from workbench.models.options import FASTEST, SLOWEST, SpeechOptions
@@ -89,7 +89,7 @@ class DeliveryChanger:
             try:
                 request.text.resume(turn.stream.text_rules)
                 with request.table.lock:
-                    self._models.check_request(turn.stream, worst_bytes(turn, request.text))
+                    self._models.check_request(turn, request.text)
                     if not request.finish_reason:
                         request.begin_turn(turn)
             finally:

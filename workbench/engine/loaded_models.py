@@ -17,8 +17,10 @@ import torch
 from workbench.cancellation import acquired
 from workbench.engine.loop import Loop
 from workbench.engine.memory_profiler import measure
+from workbench.engine.request import Turn, worst_bytes
+from workbench.engine.text_queue import TextQueue
 from workbench.errors import DoesNotFitError, QueueFullError, WorkbenchError, one_line
-from workbench.models.contract import Loadable, Placement, Runner, RunnerCache, RunnerT, Stream
+from workbench.models.contract import Loadable, Placement, Runner, RunnerCache, RunnerT
 from workbench.models.footprint import Footprint
 from workbench.models.own_thread import in_own_thread
 from workbench.models.runtime.memory import (
@@ -38,6 +40,10 @@ from workbench.sizes import as_setting, show
 
 _log = logging.getLogger(__name__)
 _MOST_IDLE = 6  # idle runners that stay loaded, however large the budget
+_NOT_WHOLE = (
+    "The memory budget is too small to decode sentences whole, so the audio is a stream's "
+    "estimate. Raise the budget for the exact audio."
+)
 _runtimes: ContextVar[dict[str, int]] = ContextVar("runtimes")
 
 
@@ -260,18 +266,27 @@ class LoadedModels(RunnerCache):
             budget = replace(self.split.budget, others_bytes=0)
             return self._split(budget, self._unloadable()).least_bytes
 
-    def check_request(self, stream: Stream, worst_bytes: int) -> None:
-        """Refuse a request that could never be given enough memory."""
-        spec = stream.runner.spec
+    def check_request(self, turn: Turn, text: TextQueue) -> None:
+        """Refuse a request that could never be given enough memory.
+
+        A whole decode must leave enough for a listener, or the request streams instead.
+        """
+        stream, spec = turn.stream, turn.stream.runner.spec
+        beside_listener = self.split.request_bytes - stream.runner.footprint.worst_bytes()
+        if stream.whole_decode_bytes and worst_bytes(turn, text) > beside_listener:
+            stream.whole_decode_bytes = 0
+            if _NOT_WHOLE not in text.warnings:
+                text.warnings.append(_NOT_WHOLE)
+                _log.warning(_NOT_WHOLE)
         if spec.pool and stream.kv_most > spec.pool.tokens:
             raise WorkbenchError(
                 f"The request could come to {stream.kv_most:,} tokens, and the KV pool has "
                 f"{spec.pool.tokens:,}. "
                 "Shorten its prompt or its limit, or give the pool more memory."
             )
-        if worst_bytes > self.split.request_bytes:
+        if (needed := worst_bytes(turn, text)) > self.split.request_bytes:
             raise WorkbenchError(
-                f"The request could need {show(worst_bytes)} at once, and the budget leaves "
+                f"The request could need {show(needed)} at once, and the budget leaves "
                 f"{show(self.split.request_bytes)}. Raise its speed, or the memory budget."
             )
 

@@ -60,7 +60,7 @@ class RuleChecks:
 
     def _speak(self, text: Any = None, seed: int = 1, realtime: bool = True) -> Speech:
         chosen = seed if self._has_seed else None
-        return self._engine.speak(text or self._text, seed=chosen, realtime=realtime)
+        return self._engine.speak(text or self._text, seed=chosen, realtime=realtime, level=False)
 
     def _steps(self, speech: Speech) -> Iterator[None]:
         """Run the engine until the speech has ended, and pause after each step."""

@@ -57,6 +57,8 @@ class ModelStep:
         for group in filter(None, (prefills, others)):
             results = self._run_in_parts([(request, batch[request]) for request in group])
             outputs |= zip(group, results, strict=True)
+        if any(r.stream.whole_decode_bytes and _has_audio(outputs[r]) for r in others):
+            self.is_typical = False  # earlier steps made that audio
         for request in batch:
             try:
                 if is_conditioning and request not in prefills:
@@ -95,6 +97,10 @@ class ModelStep:
         if self.plan.spec.limits[phase].is_divisible:
             units = -(-units // 2)
         return self._run_in_parts([(request, units)], retries - 1)
+
+
+def _has_audio(output: _Output) -> bool:
+    return isinstance(output, AudioChunk) and len(output.samples) > 0
 
 
 def _pass_on_text(request: Request) -> None:

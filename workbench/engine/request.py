@@ -271,6 +271,7 @@ class Request(RequestState):
             needed_bytes=self._needed_bytes(held_bytes, kv_needed, following),
             kv_tokens=stream.kv_tokens,
             is_text_open=text.is_open,
+            decodes_whole=bool(stream.whole_decode_bytes),
             is_changing_voice=self._is_changing,
         )
 
@@ -283,7 +284,8 @@ class Request(RequestState):
             return held_bytes + footprint.passing_bytes(stream.to_generate, stream.to_vocode)
         if following is None or not following.words or self.output.frames_left:
             return 0
-        return min(self.worst_bytes, footprint.worst_bytes(self._speed, len(following.text)))
+        own = footprint.worst_bytes(self._speed, len(following.text), stream.whole_decode_bytes)
+        return min(self.worst_bytes, own)
 
     def finish_if_done(self) -> None:
         if self._last_reason and self.phase is None:
@@ -349,4 +351,4 @@ def worst_bytes(turn: Turn, text: TextQueue) -> int:
     """The most memory that any one of a request's segments could need."""
     footprint = turn.stream.runner.footprint
     longest = None if footprint.kv else text.longest_segment_chars  # a passage joins segments
-    return footprint.worst_bytes(turn.speed, longest)
+    return footprint.worst_bytes(turn.speed, longest, turn.stream.whole_decode_bytes)

@@ -120,6 +120,7 @@ class _StepSamples:
         self._generating: set[int] = set()
         self._segments: dict[int | None, list[int]] = defaultdict(list)
         self._heard: set[int] = set()
+        self._decoding_whole: set[int] = set()  # steps that give their audio take no time
         events = [event for frame in run.frames for event in frame["events"]]
         homes = {r[0]: e.get("replica") for e in events if e["kind"] == "step" for r in e["rows"]}
         unfinished: dict[int | None, set[int]] = defaultdict(set)
@@ -171,7 +172,8 @@ class _StepSamples:
             for serial, count in zip(serials, units, strict=True):
                 self._context[serial] += count
         size = step_size(phase, units, context, self.graphed)._replace(after_idle=after_idle)
-        self.steps[phase].append((size, seconds))
+        if not any(row[0] in self._decoding_whole and row[2] for row in step["rows"]):
+            self.steps[phase].append((size, seconds))
         self._add_rows(step, phase)
 
     def _units_run(self, phase: Phase, serial: int, planned: int) -> int:
@@ -194,7 +196,9 @@ class _StepSamples:
             if has_output and request.chunks and serial not in self._heard:
                 self._heard.add(serial)
                 self.reading_s.append(request.chunks[0][0] - step["end_s"])
-            if request.outcome == "finished":
+            if phase is Phase.VOCODER and not (audio_s or request.realtime):
+                self._decoding_whole.add(serial)
+            elif request.outcome == "finished":
                 self.units[phase] += units
             if phase is Phase.CONDITIONING and not self.footprint.kv:
                 self._segments[serial].append(units)

@@ -55,6 +55,7 @@ class VoiceData:
     tensors: Mapping[str, NDArray[np.float32]]
     language: str
     network: str = ""  # which weights it needs, in a family that has several
+    loudness_lufs: float | None = None  # of its raw speech, if `bake` has measured that
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,6 +98,9 @@ class Stream(ABC):
     has_run_on = False  # some of its text met the cap on runaway generation
     is_cut_short = False  # a limit has ended it, so the rest of its text is not wanted
     gain = 1.0  # the engine multiplies its samples by this, to give all voices one loudness
+    # If any, `vocode` decodes each segment whole, over steps that give no audio, and needs so many
+    # more bytes for each frame. `expect_no_listener` sets it. The engine clears it if it can't fit.
+    whole_decode_bytes = 0
 
     @property
     @abstractmethod

@@ -49,11 +49,12 @@ class Footprint:
     graphed: frozenset[Phase] = frozenset()  # the phases that a GPU runs as CUDA graphs
     captured: CapturedGraphs | None = None  # loading fills this in
 
-    def worst_bytes(self, speed: float = 1.0, chars: int | None = None) -> int:
-        """The most that a request needs at any point of one segment."""
+    def worst_bytes(self, speed: float = 1.0, chars: int | None = None, more_each: int = 0) -> int:
+        """The most that a request needs at any point of one segment, with `more_each` a frame."""
         audio_s = (1 + _SLOWEST * (chars or self.segment_chars) / CHARS_PER_S) / speed
         frames = round(audio_s / self.frame_s)
-        return self.stream_bytes + frames * self.frame_bytes + self.passing_bytes(frames, 0)
+        state = self.stream_bytes + frames * (self.frame_bytes + more_each)
+        return state + self.passing_bytes(frames, 0)
 
     def passing_bytes(self, to_generate: int, to_vocode: int) -> int:
         """What a request needs besides its state: its unread audio, and an oversized step."""

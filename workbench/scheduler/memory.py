@@ -30,7 +30,23 @@ class MemoryManager:
         """Those of `wanting` that get no memory yet.
 
         Memory is granted strictly in turn, so that a large request is not passed over for ever.
+        Whole decodes have a queue of their own, or they would take all of it from listeners.
         """
+        queued = set[RequestState]()
+        if whole := [r for r in wanting if r.backlog.decodes_whole and not r.claimed_bytes]:
+            running = sum(1 for r in everyone if r.backlog.decodes_whole and r.claimed_bytes)
+            places = max(0, (whole[0].spec.workers or 1) - running)
+            queued = set(_in_turn(whole, promoted, now_s)[places:])
+            wanting = [request for request in wanting if request not in queued]
+        return queued | self._lacking(wanting, everyone, now_s, promoted)
+
+    def _lacking(
+        self,
+        wanting: Sequence[RequestState],
+        everyone: Collection[RequestState],
+        now_s: float,
+        promoted: Collection[int],
+    ) -> set[RequestState]:
         free_bytes = math.inf
         if any(request.missing_bytes for request in wanting):  # else only KV pools are in question
             free_bytes = self.capacity_bytes - self.claimed_bytes - unread_bytes(everyone)

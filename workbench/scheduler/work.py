@@ -79,4 +79,5 @@ class Backlog:
     kv_needed: int = 0  # tokens of the pool that its next step must have set aside
     kv_tokens: int = 0  # in use
     is_text_open: bool = False  # more text may come
+    decodes_whole: bool = False  # its segments need many times the usual memory
     is_changing_voice: bool = False  # it has text, and waits for the stream that will speak it

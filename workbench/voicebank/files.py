@@ -11,8 +11,9 @@ from typing import Annotated
 import numpy as np
 import safetensors
 import safetensors.numpy
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
+from workbench.audio.loudness import Lufs
 from workbench.errors import WorkbenchError, one_line
 from workbench.files import replacing
 from workbench.models.contract import VoiceData
@@ -21,6 +22,8 @@ SUFFIX = ".safetensors"
 FORMAT, FORMAT_VERSION = "tts-workbench-voice", 1
 MAX_BYTES = 64_000_000
 _READ_ERRORS = (OSError, ValueError, TypeError, safetensors.SafetensorError)
+
+_LOUDNESS, _LOUDNESS_TYPE = "loudness_lufs", TypeAdapter[float | None](Lufs | None)
 
 _ShortText = Annotated[str, Field(max_length=1000)]
 
@@ -65,6 +68,8 @@ def write_voice(path: Path, voice: BakedVoice, *, overwrite: bool, saved_by: str
         saved_by=saved_by,
     )
     metadata = {"format": FORMAT, "format_version": str(FORMAT_VERSION), **header.model_dump()}
+    if data.loudness_lufs is not None:
+        metadata[_LOUDNESS] = repr(data.loudness_lufs)
     tensors = {key: np.ascontiguousarray(tensor) for key, tensor in data.tensors.items()}
     with replacing(path, overwrite=overwrite) as file:
         file.write(safetensors.numpy.save(tensors, metadata))
@@ -77,12 +82,13 @@ def read_voice(path: Path) -> BakedVoice:
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"it has more than {MAX_BYTES // 10**6} MB")
         with safetensors.safe_open(path, "numpy") as file:
-            header = _parse_header(file.metadata() or {}, path)
+            header = _parse_header(metadata := file.metadata() or {}, path)
+            lufs = _LOUDNESS_TYPE.validate_python(metadata.get(_LOUDNESS))
             keys = file.keys()
             if any(file.get_slice(key).get_dtype() != "F32" for key in keys):
                 raise ValueError("its tensors are not float32")
             tensors = {key: file.get_tensor(key) for key in keys}
-        data = VoiceData(tensors, header.language, header.network)
+        data = VoiceData(tensors, header.language, header.network, lufs)
         if not all(np.isfinite(tensor).all() for tensor in tensors.values()):
             raise ValueError("its tensors are not finite")
         if digest(data) != header.sha256:

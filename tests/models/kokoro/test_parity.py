@@ -14,6 +14,7 @@ from tests.helpers import loaded_runner, run_dry, runner_of, snr_db
 from workbench.models.families.kokoro.decoder import FrameLayout
 from workbench.models.families.kokoro.meter import MomentMeter
 from workbench.models.families.kokoro.model import HUB_ID
+from workbench.models.families.kokoro.phonemes import PhonemeIds
 from workbench.models.families.kokoro.source import HOP, Excitation, track_phase
 from workbench.models.families.kokoro.vocoder import Vocoder, VocoderInput
 from workbench.models.families.kokoro.voices import read_table
@@ -205,15 +206,19 @@ def test_the_source_is_the_same_in_any_window_and_batch(runner, graph):
     assert snr_db(whole, control) < 10
 
 
-def decode(vocoder, runs, timbres, monkeypatch, device=CPU):
-    """On the graph's own spectrum, whose phases are rounding noise wherever it is silent."""
+def use_the_graphs_spectrum(vocoder, monkeypatch, device, run_of=lambda run: run):
+    """Its phases are rounding noise wherever it is silent."""
 
     def source(runs, firsts, packing):
-        members = zip(runs, firsts, packing.filled, strict=True)
+        members = zip(map(run_of, runs), firsts, packing.filled, strict=True)
         rows = [run.spectrum.T[max(0, first) :][: len(filled)] for run, first, filled in members]
         return packing.pack(rows).to(device)
 
     monkeypatch.setattr(vocoder, "source", source)
+
+
+def decode(vocoder, runs, timbres, monkeypatch, device=CPU):
+    use_the_graphs_spectrum(vocoder, monkeypatch, device)
     stylings = vocoder.styling(torch.stack(timbres).to(device))
     inputs = [
         VocoderInput(r.latents.T.to(device), r, s) for r, s in zip(runs, stylings, strict=True)
@@ -231,9 +236,31 @@ def test_the_vocoder_whole_and_in_windows(runner, graph, monkeypatch):
         assert snr_db(run.audio[10:], clip[10:]) > 70  # the graph rescales its first ten samples
         assert snr_db(run.audio, control) < 15
     vocoder_input = inputs[0]
-    vocoder_input.moments, total = vocoder.measure(vocoder_input), vocoder_input.num_frames
+    vocoder_input.moments, total = vocoder.measure(vocoder_input)[1], vocoder_input.num_frames
     windows = [Window(start, min(start + 13, total), total) for start in range(0, total, 13)]
     assert snr_db(clips[0], torch.cat(vocoder(windows, [vocoder_input] * len(windows)))) > 70
+
+
+def spoken_by_the_engine(engine, runner, run, monkeypatch, realtime):
+    """The engine is given the graph's phonemes and its spectrum, and computes all the rest."""
+    module = "workbench.models.families.kokoro.runner"
+    monkeypatch.setattr(f"{module}.to_phoneme_ids", lambda *_: [PhonemeIds(run.ids, {})])
+    monkeypatch.setattr(f"{module}._limit", lambda x: x)
+    use_the_graphs_spectrum(runner.vocoder, monkeypatch, runner.device, lambda _: run)
+    return engine.speak("Hello.", voice="af_heart", level=False, realtime=realtime).result().samples
+
+
+def test_with_no_listener_the_engine_gives_the_graphs_audio(kokoro, runner, graph, monkeypatch):
+    run = graph[0]
+    # As if the sentence were longer: it takes several windows, and a stream estimates its moments.
+    monkeypatch.setattr("workbench.models.families.kokoro.whole_decode._WINDOW_FRAMES", 24)
+    monkeypatch.setattr("workbench.models.families.kokoro.runner._WHOLE_FRAMES", 24)
+    exact, streamed = (
+        spoken_by_the_engine(kokoro, runner, run, monkeypatch, realtime)
+        for realtime in (False, True)
+    )
+    assert snr_db(run.audio[10:], exact[10:]) > 70
+    assert snr_db(run.audio[10:], streamed[10:]) < 30
 
 
 @pytest.mark.parametrize(("dtype", "least_db"), [(torch.float32, 70), (torch.bfloat16, 20)])
@@ -270,11 +297,18 @@ def test_each_phase_on_a_gpu(on_gpu, graph, monkeypatch):
     clips, (first, second) = decode(vocoder, graph, timbres, monkeypatch, runner.device)
     for run, clip in zip(graph, clips, strict=True):
         assert snr_db(run.audio[10:], clip[10:]) > least_db
-    first.moments, total = vocoder.measure(first), second.num_frames
+    first.moments, total = vocoder.measure(first)[1], second.num_frames
     windows = [Window(20, 33, first.num_frames), Window(0, total, total)]
     part, whole = vocoder(windows, [first, second])  # one has its moments, and one has not
     assert snr_db(graph[0].audio[20 * 600 : 33 * 600], part.cpu()) > least_db
     assert snr_db(graph[1].audio[10:], whole.cpu()[10:]) > least_db
+
+
+@pytest.mark.gpu
+@pytest.mark.slow
+def test_with_no_listener_a_gpu_gives_the_graphs_audio(on_gpu, graph, monkeypatch):
+    exact = spoken_by_the_engine(on_gpu.engine, on_gpu.runner, graph[0], monkeypatch, False)
+    assert snr_db(graph[0].audio[10:], exact[10:]) > (70 if on_gpu.dtype == "float32" else 20)
 
 
 @pytest.mark.gpu

@@ -77,7 +77,7 @@ def test_speakers_share_batches_and_each_equals_onnxruntime(make_voice):
     with workbench.Engine(path, **options) as engine:
         assert engine.voices()[0].speakers == tuple(SPEAKERS)
         names = ["quiet", "quiet:second", "quiet:2"]
-        speeches = [engine.speak(SENTENCE, voice=name) for name in names]
+        speeches = [engine.speak(SENTENCE, voice=name, level=False) for name in names]
         limits = runner_of(speeches[0]).spec.limits  # a slow machine's first chunks are larger
         limits[Phase.VOCODER] = replace(limits[Phase.VOCODER], max_units=1024)
         assert len({step.phase for step in run_dry(engine) if len(step.rows) == 3}) == 3
@@ -101,7 +101,8 @@ def test_speakers_share_batches_and_each_equals_onnxruntime(make_voice):
 def test_other_phonemizers_equal_the_reference(make_voice, changes, text):
     path = make_voice(**changes)
     with workbench.Engine(path, device="cpu", dtype="float32") as engine:
-        assert snr_db(reference_audio(path, text), engine.speak(text).result().samples) > 60
+        audio = engine.speak(text, level=False).result().samples
+    assert snr_db(reference_audio(path, text), audio) > 60
 
 
 def test_speakers_blend_and_are_drawn_and_saved(make_voice):

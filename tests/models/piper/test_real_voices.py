@@ -29,7 +29,7 @@ def test_with_noise_off_it_equals_onnxruntime(voice, tmp_path):
     expected = reference_audio(path)
     for dtype, least_db in [("float32", 60), ("bfloat16", 35)]:
         with workbench.Engine(path, device="cpu", dtype=dtype) as engine:
-            audio = engine.speak(SENTENCE).result().samples
+            audio = engine.speak(SENTENCE, level=False).result().samples
         assert snr_db(expected, audio) > least_db
     assert cut_snr_db(reference_audio(path, noise_scale=0.1), audio) < 30
 
@@ -39,7 +39,7 @@ def test_torch_kernels_alone_equal_onnxruntime(voice_files, tmp_path, monkeypatc
     monkeypatch.setattr("workbench.models.kernels.conv._onednn_runs", lambda _: False)
     path = silence_noise(*voice_files, tmp_path)
     with workbench.Engine(path, device="cpu", dtype="float32") as engine:
-        audio = engine.speak(SENTENCE).result().samples
+        audio = engine.speak(SENTENCE, level=False).result().samples
     assert snr_db(reference_audio(path), audio) > 60
 
 

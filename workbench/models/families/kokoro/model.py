@@ -8,6 +8,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from workbench.audio.loudness import gain_for
 from workbench.errors import WorkbenchError, one_line
 from workbench.models.catalog import CATALOG
 from workbench.models.contract import Loadable, Model, Placement, Stream, Voice, VoiceData
@@ -16,6 +17,7 @@ from workbench.models.footprint import Footprint
 from workbench.models.languages import language_code
 from workbench.models.loading import hub
 from workbench.models.loading.model_files import FileList, ModelFiles
+from workbench.models.non_autoregressive.loudness_cache import cached_lufs
 from workbench.models.options import SpeechOptions
 from workbench.models.own_thread import in_own_thread
 from workbench.text.segments import primary_language
@@ -33,7 +35,7 @@ _ESPEAK = {"en": "en-us", "es": "es", "fr": "fr-fr", "hi": "hi", "it": "it", "pt
 class Kokoro(Model):
     options = frozenset({"language", "speed", "seed"})
     speed_range = 0.5, 1.25  # faster than this, it drops sounds
-    bake_version = 1
+    bake_version = 2
     voices_bytes = voices.LOADED_BYTES
 
     def __init__(self, name: str, source: str | None, voices_dir: Path | None) -> None:
@@ -100,15 +102,15 @@ class Kokoro(Model):
             raise WorkbenchError(
                 f"its tensors are {shapes}, and Kokoro needs {voices.VOICE_SHAPES}"
             )
-        return replace(baked, tensors={"table": baked.tensors["table"]})
+        return replace(baked, tensors={"table": baked.tensors["table"]}, loudness_lufs=None)
 
     def bake(self, data: VoiceData, placement: Placement) -> VoiceData:
         import torch
 
         runner, table = self._runner(placement), data.tensors["table"]
-        summaries, moments = in_own_thread(lambda: runner.calibrate(torch.tensor(table)))
+        summaries, moments, lufs = in_own_thread(lambda: runner.calibrate(torch.tensor(table)))
         tensors = {"table": table, "summaries": summaries.numpy(), "moments": moments.numpy()}
-        return replace(data, tensors=tensors)
+        return replace(data, tensors=tensors, loudness_lufs=lufs)
 
     def check_language(self, voice_language: str, asked: str) -> str:
         """Any voice can speak any of the languages, with its own accent."""
@@ -126,13 +128,19 @@ class Kokoro(Model):
         from workbench.models.families.kokoro.moments import MomentEstimator
         from workbench.models.families.kokoro.runner import KokoroVoice
 
+        if (lufs := baked.loudness_lufs) is None:  # the first release's files have none
+            runner, styles = self._runner(placement), baked.tensors["table"]
+            identity = "kokoro", styles.tobytes(), placement.dtype
+            lufs = cached_lufs(identity, lambda: runner.calibrate(torch.tensor(styles))[2])
+        gain = gain_for(lufs)
+
         def load() -> KokoroVoice:  # styles feed float32 layers, whatever the vocoder's type
             device = torch.device(placement.device)
             table, summaries, moments = (
                 torch.tensor(baked.tensors[k]) for k in voices.VOICE_SHAPES
             )
             estimator = MomentEstimator(summaries, moments, device)
-            return KokoroVoice(table.to(device), estimator, baked.language)
+            return KokoroVoice(table.to(device), estimator, baked.language, gain)
 
         return in_own_thread(load)
 

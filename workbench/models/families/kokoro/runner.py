@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from workbench.audio.chunk import AudioChunk, WordTime, time_word
+from workbench.audio.loudness import integrated_lufs
 from workbench.models.contract import Placement, Runner
 from workbench.models.families.kokoro.decoder import FrameLayout, LatentDecoder, Prosody
 from workbench.models.families.kokoro.encoder import TextEncoder
@@ -33,6 +33,7 @@ from workbench.models.families.kokoro.vocoder import Vocoder, VocoderInput
 from workbench.models.families.kokoro.voices import VOICE_SHAPES
 from workbench.models.families.kokoro.warm_up import warm_up_gpu
 from workbench.models.families.kokoro.weights import Weights
+from workbench.models.families.kokoro.whole_decode import WholeDecode, bytes_per_frame
 from workbench.models.layers.packing import separate
 from workbench.models.layers.staging import Staging
 from workbench.models.layers.windows import FRAME_MULTIPLE, Window
@@ -60,6 +61,7 @@ class KokoroVoice:
     table: Tensor  # a style for each number of phonemes
     estimator: MomentEstimator
     language: str
+    gain: float = 1.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,19 +92,24 @@ class KokoroStream(SegmentStream):
     """One request's state: parts that wait for generation, and the one that is being vocoded."""
 
     def __init__(
-        self, runner: Runner[Any], voice: KokoroVoice, espeak_voice: str, options: SpeechOptions
+        self, runner: "KokoroRunner", voice: KokoroVoice, espeak_voice: str, options: SpeechOptions
     ) -> None:
         rules = TextRules(espeak_voice, MAX_SEGMENT_CHARS, _OPENING_CHARS, reads_ipa=True)
         super().__init__(runner, rules, options)
-        self.voice = voice
+        self.voice, self.gain = voice, voice.gain
         self.waiting: deque[EncodedSegment] = deque()
         self.vocoder_input: VocoderInput | None = None
         self.position = self.stop = 0  # in frames of `vocoder_input`
+        self.whole_decode: WholeDecode | None = None
+        self._bytes_per_frame = bytes_per_frame(runner.vocoder)
+
+    def expect_no_listener(self) -> None:
+        self.whole_decode_bytes = self._bytes_per_frame
 
     def advance(self, frames: int) -> None:
         self.position += frames
         if self.position == self.stop:
-            self.vocoder_input = None
+            self.vocoder_input = self.whole_decode = None
 
     @property
     def to_generate(self) -> int:
@@ -114,12 +121,17 @@ class KokoroStream(SegmentStream):
 
     @property
     def held_bytes(self) -> int:
-        waiting = sum(part.prosody.nbytes + part.content.nbytes for part in self.waiting)
-        return waiting + (self.vocoder_input.nbytes if self.vocoder_input else 0)
+        """It counts the largest part's whole decode from the start, to keep that memory."""
+        held = sum(part.prosody.nbytes + part.content.nbytes for part in self.waiting)
+        frames = [part.num_frames for part in self.waiting]
+        if given := self.vocoder_input:
+            held, frames = held + given.nbytes, [*frames, given.num_frames]
+        return held + self.whole_decode_bytes * max(frames, default=0)
 
     def close(self) -> None:
         self.waiting.clear()
-        self.vocoder_input, self.position, self.stop = None, 0, 0
+        self.vocoder_input = self.whole_decode = None
+        self.position = self.stop = 0
 
 
 class KokoroRunner(Runner[KokoroStream]):
@@ -153,18 +165,21 @@ class KokoroRunner(Runner[KokoroStream]):
             stages = self.encoder, self.prosody, self.decoder, self.vocoder
             warm_up_gpu(*stages, self.spec.limits, self.device)
 
-    def calibrate(self, table: Tensor) -> tuple[Tensor, Tensor]:
-        """Decode `SENTENCES` whole, to give the examples for a voice's `MomentEstimator`."""
-        summaries, moments = [], []
+    def calibrate(self, table: Tensor) -> tuple[Tensor, Tensor, float]:
+        """Decode `SENTENCES` whole. Give a `MomentEstimator`'s examples, and the loudness."""
+        summaries, moments, clips = [], [], []
         with inference(self.device):
             for sentence in SENTENCES:
                 segment = next(preview(sentence, "en", True, None))
                 [parts] = self._encode([(segment, "en-us", table.to(self.device), 1.0)])
                 made = self._generate(parts, [0])
                 summaries.append(made.summaries[0])
-                moments.append(self.vocoder.measure(made.inputs[0]))
+                samples, measured = self.vocoder.measure(made.inputs[0])
+                moments.append(measured)
+                clips.append(_limit(samples))
             check_finite(torch.stack(moments).sum())
-            return torch.stack(summaries).cpu(), torch.stack(moments).cpu()
+            lufs = integrated_lufs(np.concatenate(to_samples(clips)), SAMPLE_RATE)
+            return torch.stack(summaries).cpu(), torch.stack(moments).cpu(), lufs
 
     def condition(self, batch: Sequence[tuple[KokoroStream, Segment]]) -> None:
         with inference(self.device):
@@ -262,6 +277,22 @@ class KokoroRunner(Runner[KokoroStream]):
         ]
 
     def vocode(self, batch: Sequence[tuple[KokoroStream, int]]) -> list[AudioChunk]:
+        streamed = [(stream, frames) for stream, frames in batch if not stream.whole_decode_bytes]
+        with inference(self.device):
+            windows = iter(self._stream(streamed) if streamed else ())
+            pieces = [
+                self._decode_whole(stream, frames) if stream.whole_decode_bytes else next(windows)
+                for stream, frames in batch
+            ]
+            samples = to_samples([*torch.split(_limit(torch.cat(pieces)), [*map(len, pieces)])])
+        return [
+            AudioChunk(piece, SAMPLE_RATE, stream.speak(len(piece) // FRAME_SAMPLES))
+            if len(piece)
+            else AudioChunk(piece, SAMPLE_RATE)
+            for (stream, _), piece in zip(batch, samples, strict=True)
+        ]
+
+    def _stream(self, batch: Sequence[tuple[KokoroStream, int]]) -> list[Tensor]:
         windows, inputs, kept = [], [], []
         for stream, frames in batch:
             vocoder_input = stream.vocoder_input
@@ -276,14 +307,18 @@ class KokoroRunner(Runner[KokoroStream]):
             windows.append(window)
             inputs.append(vocoder_input)
             kept.append(((stream.position - window.start) * FRAME_SAMPLES, frames * FRAME_SAMPLES))
-        with inference(self.device):
-            pieces = zip(self.vocoder(windows, inputs), kept, strict=True)
-            joined = _limit(torch.cat([piece.narrow(0, *span) for piece, span in pieces]))
-            samples = to_samples([*torch.split(joined, [length for _, length in kept])])
-        return [
-            AudioChunk(piece, SAMPLE_RATE, stream.speak(len(piece) // FRAME_SAMPLES))
-            for (stream, _), piece in zip(batch, samples, strict=True)
-        ]
+        pieces = zip(self.vocoder(windows, inputs), kept, strict=True)
+        return [piece.narrow(0, *span) for piece, span in pieces]
+
+    def _decode_whole(self, stream: KokoroStream, frames: int) -> Tensor:
+        """Give no samples until the decode is done. Its progress does not change its result."""
+        assert stream.vocoder_input is not None
+        if stream.whole_decode is None:
+            stream.whole_decode = WholeDecode(self.vocoder, stream.vocoder_input)
+        if (samples := stream.whole_decode.advance(frames)) is None:
+            return torch.empty(0, device=self.device)
+        start = stream.position
+        return samples[start * FRAME_SAMPLES : min(start + frames, stream.stop) * FRAME_SAMPLES]
 
 
 def _audible(energy: Array) -> range:

@@ -3,6 +3,7 @@
 Its 48 norms each take their moments over a whole segment, which a window cannot see. Given moments,
 it is a plain convolutional network, and its windows join exactly. `moments.py` estimates them.
 Given none, it measures them, and one window over the whole segment equals the reference decode.
+`whole_decode.py` gives that same audio in steps of a bounded size.
 """
 
 from collections.abc import Iterator
@@ -17,7 +18,7 @@ from workbench.models.families.kokoro.layers import StyleAffine, to_affine
 from workbench.models.families.kokoro.meter import MomentMeter
 from workbench.models.families.kokoro.source import FFT, HOP, Excitation, HarmonicSource
 from workbench.models.families.kokoro.weights import Weights, widen
-from workbench.models.kernels.conv import Upsample, make_conv
+from workbench.models.kernels.conv import Conv, Upsample, make_conv
 from workbench.models.kernels.snake import Snake
 from workbench.models.layers.packing import Packing
 from workbench.models.layers.staging import Staging
@@ -25,7 +26,7 @@ from workbench.models.layers.windows import Window, lay_out, pack_windows, repac
 
 _NAME = "decoder/decoder/generator"
 _STRIDES, _BLOCKS, _SLOPE = (10, 6), 3, 0.1
-_RATES = (2, 20, 120)  # rows a frame: of the latents, and in each stage
+RATES = (2, 20, 120)  # rows a frame: of the latents, and in each stage
 _OVERLAP = FFT // HOP // 2  # rows on each side that reach into a window's samples
 
 
@@ -44,7 +45,7 @@ class VocoderInput:
 
     @property
     def num_frames(self) -> int:
-        return len(self.latents) // _RATES[0]
+        return len(self.latents) // RATES[0]
 
 
 class _Norms:
@@ -85,11 +86,11 @@ class _Norms:
         return packing.clear(y)
 
 
-class _SnakeBlock:
+class SnakeBlock:
     def __init__(self, weights: Weights, name: str, dtype: torch.dtype) -> None:
         order = [(half, step) for step in range(3) for half in (1, 2)]
         self.norm_names = [f"{_NAME}/{name}/adain{half}.{step}" for half, step in order]
-        self._layers = [
+        self.layers = [
             (
                 Snake(
                     weights.tensor(f"{_NAME.replace('/', '.')}.{name}.alpha{half}.{step}").flatten()
@@ -98,16 +99,16 @@ class _SnakeBlock:
             )
             for half, step in order
         ]
-        self.reach = sum(conv.reach for _, conv in self._layers)
+        self.reach = sum(conv.reach for _, conv in self.layers)
 
     def __call__(
         self, x: Tensor, norms: _Norms, packing: Packing, onto: Tensor | None = None
     ) -> Tensor:
         y = x
-        for index, (snake, conv) in enumerate(self._layers):
+        for index, (snake, conv) in enumerate(self.layers):
             y = norms(y, snake, packing)
             if index % 2:
-                x = y = conv(y, add=x, onto=onto if index + 1 == len(self._layers) else None)
+                x = y = conv(y, add=x, onto=onto if index + 1 == len(self.layers) else None)
             else:
                 y = conv(y)
         return x
@@ -125,11 +126,11 @@ class _IstftStage:
         self.source_in = make_conv(
             widen(weight.flatten(1), 1)[:, :, None].to(dtype), bias.to(dtype)
         )
-        self.source_block = _SnakeBlock(weights, f"noise_res.{index}", dtype)
+        self.source_block = SnakeBlock(weights, f"noise_res.{index}", dtype)
         self.blocks = [
-            _SnakeBlock(weights, f"resblocks.{_BLOCKS * index + n}", dtype) for n in range(_BLOCKS)
+            SnakeBlock(weights, f"resblocks.{_BLOCKS * index + n}", dtype) for n in range(_BLOCKS)
         ]
-        self.reach = max(block.reach for block in self.blocks)
+        self.reach, self.channels = max(block.reach for block in self.blocks), len(bias)
 
     def norm_names(self) -> Iterator[str]:
         """List the norms in the order in which they run."""
@@ -138,11 +139,11 @@ class _IstftStage:
 
 class Vocoder:
     def __init__(self, weights: Weights, dtype: torch.dtype) -> None:
-        self._device, self._dtype = weights.device, dtype
+        self.device, self.dtype = weights.device, dtype
         self.source = HarmonicSource(weights)
-        self._stages = [_IstftStage(weights, index, dtype) for index in range(len(_STRIDES))]
+        self.stages = [_IstftStage(weights, index, dtype) for index in range(len(_STRIDES))]
         self.styling = StyleAffine(
-            weights, *(n for stage in self._stages for n in stage.norm_names())
+            weights, *(n for stage in self.stages for n in stage.norm_names())
         )
         weight, bias = weights.kernel(f"{_NAME}/conv_post")
         self._post = make_conv(widen(weight / _BLOCKS, 0, 32), widen(bias, 0, 32))
@@ -151,7 +152,7 @@ class Vocoder:
 
         self._margins: list[int] = []  # rows of context on each side, at each rate
         needed = _OVERLAP + self._post.reach
-        for stage in reversed(self._stages):
+        for stage in reversed(self.stages):
             self._margins.insert(0, needed + stage.reach)
             needed = -(-(self._margins[0] + 1 + stage.upsample.offset) // stage.upsample.stride)
         self._margins.insert(0, needed)
@@ -160,24 +161,23 @@ class Vocoder:
         """Samples for each window, in float32."""
         return self._decode(windows, inputs)[0]
 
-    def measure(self, given: VocoderInput) -> Tensor:
-        """Decode a segment that has no moments whole, and give those that it turns out to have."""
-        return self._decode([Window(0, given.num_frames, given.num_frames)], [given])[1][0]
+    def measure(self, given: VocoderInput) -> tuple[Tensor, Tensor]:
+        """Decode a segment that has no moments whole. Give its samples and its moments."""
+        [samples], moments = self._decode([Window(0, given.num_frames, given.num_frames)], [given])
+        return samples, moments[0]
 
     def _decode(
         self, windows: list[Window], inputs: list[VocoderInput]
     ) -> tuple[list[Tensor], Tensor]:
-        staging, reaches = Staging(self._device), [s.source_block.reach for s in self._stages]
-        packings = [self._lay_out(windows, level, 0, staging) for level in range(len(_RATES))]
+        staging, reaches = Staging(self.device), [s.source_block.reach for s in self.stages]
+        packings = [self._lay_out(windows, level, 0, staging) for level in range(len(RATES))]
         wide = [self._lay_out(windows, n, reach, staging) for n, reach in enumerate(reaches, 1)]
-        hops = lay_out(windows, _RATES[-1], self._spectrum_margin, staging, extra_rows=1)
         norms = _Norms(inputs, [*packings[1:], *wide])
 
-        firsts = [window.start * _RATES[-1] - self._spectrum_margin for window in windows]
-        spectrum = self.source([each.excitation for each in inputs], firsts, hops).to(self._dtype)
+        spectrum, hops = self._spectrum(windows, inputs, staging)
         latents, packing = [each.latents for each in inputs], packings[0]
-        x = pack_windows(windows, latents, _RATES[0], self._margins[0], packing).to(self._dtype)
-        for level, stage in enumerate(self._stages, start=1):
+        x = pack_windows(windows, latents, RATES[0], self._margins[0], packing).to(self.dtype)
+        for level, stage in enumerate(self.stages, start=1):
             before, packing = packing, packings[level]
             x = self._upsample(before.clear(x), windows, level, before, packing)
             x += self._excite(spectrum, hops, level, norms, wide[level - 1], packing)
@@ -186,21 +186,53 @@ class Vocoder:
                 total = block(x, norms, packing, onto=total)
             assert total is not None
             x = total
-        x = self._post(packing.clear(x).float(), 0.01)
-        return self._to_samples(x, packing), norms.moments
+        return self._to_samples(packing.clear(x), packing), norms.moments
+
+    # Each of these runs one part on one window, for a caller that keeps a whole segment's rows.
+
+    def source_rows(self, window: Window, level: int, given: VocoderInput) -> Tensor:
+        """The input of that stage's source block."""
+        staging, reach = Staging(self.device), self.stages[level - 1].source_block.reach
+        wide = self._lay_out([window], level, reach, staging)
+        x = self._source_input(*self._spectrum([window], [given], staging), level, wide)
+        return x[self._margins[level] + reach :]
+
+    def upsampled_rows(self, window: Window, level: int, rows: Tensor) -> Tensor:
+        """That stage's input, from all the `rows` of the level before it."""
+        staging = Staging(self.device)
+        before, packing = (self._lay_out([window], n, 0, staging) for n in (level - 1, level))
+        x = pack_windows([window], [rows], RATES[level - 1], self._margins[level - 1], before)
+        x = self._upsample(x.to(self.dtype), [window], level, before, packing)
+        return x[self._margins[level] :]
+
+    def convolved_rows(
+        self, window: Window, level: int, layer: tuple[Snake, Conv], rows: Tensor, affine: Tensor
+    ) -> Tensor:
+        """A block's layer, from all the `rows` before it and its norm's scale and shift."""
+        (snake, conv), margin = layer, self._margins[level]
+        packing = self._lay_out([window], level, 0, Staging(self.device))
+        [out] = packing.unpack(x := rows.new_empty(packing.rows, rows.shape[1]))
+        snake(rows[max(0, window.start * RATES[level] - margin) :][: len(out)], *affine, out)
+        return conv(packing.clear(x))[margin:]
+
+    def samples(self, window: Window, rows: Tensor) -> Tensor:
+        """The audio, from all the `rows` of the last stage."""
+        packing = self._lay_out([window], len(self.stages), 0, Staging(self.device))
+        x = pack_windows([window], [rows], RATES[-1], self._margins[-1], packing)
+        return self._to_samples(x, packing)[0]
 
     def _lay_out(
         self, windows: list[Window], level: int, more_margin: int, staging: Staging
     ) -> Packing:
         """The last stage has a row for each hop, and one for the segment's very end."""
-        margin, is_last = self._margins[level] + more_margin, level == len(self._stages)
-        return lay_out(windows, _RATES[level], margin, staging, extra_rows=1 if is_last else 0)
+        margin, is_last = self._margins[level] + more_margin, level == len(self.stages)
+        return lay_out(windows, RATES[level], margin, staging, extra_rows=1 if is_last else 0)
 
     def _upsample(
         self, x: Tensor, windows: list[Window], level: int, before: Packing, packing: Packing
     ) -> Tensor:
-        upsample, margin = self._stages[level - 1].upsample, self._margins[level]
-        is_last = level == len(self._stages)  # the last stage is shifted by one reflected row
+        upsample, margin = self.stages[level - 1].upsample, self._margins[level]
+        is_last = level == len(self.stages)  # the last stage is shifted by one reflected row
         spare = self._margins[level - 1] * upsample.stride - margin + upsample.offset
         spare -= 1 if is_last else 0
         x = repack(
@@ -214,7 +246,21 @@ class Vocoder:
     @property
     def _spectrum_margin(self) -> int:
         """The first stage, at its lower rate, reaches furthest."""
-        return (self._margins[1] + self._stages[0].source_block.reach + 1) * _STRIDES[1]
+        return (self._margins[1] + self.stages[0].source_block.reach + 1) * _STRIDES[1]
+
+    def _spectrum(
+        self, windows: list[Window], inputs: list[VocoderInput], staging: Staging
+    ) -> tuple[Tensor, Packing]:
+        hops = lay_out(windows, RATES[-1], self._spectrum_margin, staging, extra_rows=1)
+        firsts = [window.start * RATES[-1] - self._spectrum_margin for window in windows]
+        return self.source([each.excitation for each in inputs], firsts, hops).to(self.dtype), hops
+
+    def _source_input(self, spectrum: Tensor, hops: Packing, level: int, wide: Packing) -> Tensor:
+        stage, stride = self.stages[level - 1], RATES[-1] // RATES[level]
+        margin = self._margins[level] + stage.source_block.reach
+        skip = self._spectrum_margin - margin * stride - stride // 2
+        x = widen(spectrum[skip:].unfold(0, stage.source_taps, stride).flatten(1), 1)
+        return stage.source_in(repack(x, [span.start // stride for span in hops.spans], wide))
 
     def _excite(
         self,
@@ -226,16 +272,12 @@ class Vocoder:
         packing: Packing,
     ) -> Tensor:
         """`hops` is the spectrum's packing, and `wide` has the context that this block needs."""
-        stage, stride = self._stages[level - 1], _RATES[-1] // _RATES[level]
-        reach = stage.source_block.reach
-        skip = self._spectrum_margin - (self._margins[level] + reach) * stride - stride // 2
-        x = widen(spectrum[skip:].unfold(0, stage.source_taps, stride).flatten(1), 1)
-        x = stage.source_in(repack(x, [span.start // stride for span in hops.spans], wide))
-        x = stage.source_block(x, norms, wide)
-        return repack(x, [span.start + reach for span in wide.spans], packing)
+        block = self.stages[level - 1].source_block
+        x = block(self._source_input(spectrum, hops, level, wide), norms, wide)
+        return repack(x, [span.start + block.reach for span in wide.spans], packing)
 
     def _to_samples(self, x: Tensor, packing: Packing) -> list[Tensor]:
-        bins = FFT // 2 + 1
+        x, bins = self._post(x.float(), 0.01), FFT // 2 + 1
         magnitude, phase = x[:, :bins].exp(), x[:, bins : 2 * bins].sin()
         spectrum = torch.cat([magnitude * phase.cos(), magnitude * phase.sin()], 1)
         waves = packing.clear(spectrum) @ self._inverse  # [rows, FFT]

@@ -8,6 +8,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from workbench.audio.loudness import gain_for
 from workbench.errors import WorkbenchError, unknown_name
 from workbench.models.contract import Loadable, Model, Placement, Stream, Voice, VoiceData
 from workbench.models.families.piper import voices
@@ -122,10 +123,12 @@ class Piper(Model):
     def load_voice(self, baked: VoiceData, placement: Placement) -> object:
         import torch
 
+        from workbench.models.families.piper.loudness import loudness_lufs
+
         if not self.has_voice(baked.network) or ":" in baked.network:
             raise unknown_name("voice", baked.network, self._locations, "The saved voice needs it.")
-        table = self._runner(baked.network, placement).speakers
-        speaker = baked.tensors.get("speaker")
+        runner = self._runner(baked.network, placement)
+        table, speaker = runner.speakers, baked.tensors.get("speaker")
         found = None if speaker is None else speaker.shape
         needed = None if table is None else (table.shape[-1],)
         if found != needed:
@@ -133,17 +136,19 @@ class Piper(Model):
                 f"The speaker has the shape {found}, and {baked.network} needs {needed}."
             )
         vector = None if speaker is None else torch.tensor(speaker, device=placement.device)
-        return baked.network, vector
+        return baked.network, vector, gain_for(loudness_lufs(runner, vector, placement.dtype))
 
     def open(self, voice: object, options: SpeechOptions, placement: Placement) -> Stream:
         from workbench.models.families.piper.runner import PiperStream
 
         assert isinstance(voice, tuple)
-        network, speaker = voice
+        network, speaker, gain = voice
         runner = self._runner(network, placement)
         language = runner.config.language_code
         self.check_language(language, options.language or language, network)
-        return PiperStream(runner, speaker, options)
+        stream = PiperStream(runner, speaker, options)
+        stream.gain = gain
+        return stream
 
     def _runner(self, name: str, placement: Placement) -> "PiperRunner":
         download = cache(self._locations[name].files)

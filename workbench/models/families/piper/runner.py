@@ -96,6 +96,8 @@ class PiperRunner(Runner[PiperStream]):
             self.flow = Flow(weights)
             self.vocoder = Vocoder(weights, getattr(torch, placement.dtype))
             self.speakers = weights.speakers()
+            stat = path.stat()
+        self.weights_version = str(path.resolve()), stat.st_size, stat.st_mtime_ns
         if max(max(ids, default=0) for ids in config.phoneme_id_map.values()) >= (
             self.encoder.num_symbols
         ):
