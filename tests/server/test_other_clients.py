@@ -208,6 +208,7 @@ def declared_samples(data):
     return int.from_bytes(data[40:44], "little") // 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["wav", "flac"])
 def test_openais_sdk_gets_a_true_header_unless_it_streams(serve, make_toy, name):
     url, fields = f"http://{serve(make_toy())}/v1", ASK | {"response_format": name}

@@ -183,6 +183,7 @@ def test_a_replica_parses_the_servers_dictionary_once():
     assert [segment.text for segment in preview("foo bar", "en", True, first)] == ["one bar"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fields", [{"stream": False}, {"realtime": False}])
 def test_a_reply_that_is_not_waiting_for_the_engine_is_no_overload(
     serve, make_toy, monkeypatch, fields
