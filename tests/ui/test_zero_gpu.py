@@ -16,6 +16,7 @@ from benchmarks.harness import free_port
 from tests.helpers import TEXT, cut_snr_db, snr_db, wait_until
 from tests.models.qwen3_tts import tiny
 from tests.server.clients import post, read_until, send, streaming, visit
+from tests.server.test_omni import say, session
 from tests.ui.hosts import running
 from workbench.audio.encoder import StreamEncoder
 from workbench.lab.history.query import History
@@ -115,6 +116,15 @@ def test_a_gpu_model_runs_in_a_forked_worker_and_gives_the_engines_audio(space, 
     heard = np.frombuffer(reply.content, "<i2")
     assert snr_db(as_sent(same), heard) > 40
     assert cut_snr_db(as_sent(other), heard) < 20
+
+
+def test_a_cancel_on_the_socket_gives_what_was_heard_of_the_workers_audio(space):
+    with session(space[0], model=MODEL, response_format="pcm") as socket:
+        say(socket, "Hello there.")
+        read_until(socket, "session.done")
+        for played_ms, heard in [(0, ""), (10**6, "Hello there.")]:
+            send(socket, type="input.cancel", played_ms=played_ms)
+            assert read_until(socket, "input.cancelled")[-1]["heard"] == heard
 
 
 def test_a_page_pays_with_a_fresh_token_and_its_steps_reach_the_live_view(space):
