@@ -12,23 +12,33 @@ import json
 import logging
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from rapidfuzz.distance import Indel
 
 from workbench.errors import WorkbenchError
-from workbench.text import espeak
-from workbench.text.phonemes import phonemize
+from workbench.models.families.kokoro import phonemes as kokoro
+from workbench.text.phonemes import Phonemes, phonemize
 from workbench.text.preview import preview
+from workbench.text.segments import Segment, Word
+
+Transcriber = Callable[[Segment, str], Phonemes]
+_TRANSCRIBERS: dict[str, Transcriber] = {
+    "piper": phonemize,
+    "kokoro": kokoro.transcribe,
+    "espeak-alone": partial(phonemize, use_rules=False),
+}
 
 # One symbol for each sound, with what differs between accents and transcribers taken out.
 _PLAIN = {"eɪ": "A", "aɪ": "I", "aʊ": "W", "oʊ": "O", "əʊ": "O", "ɔɪ": "Y", "dʒ": "ʤ", "tʃ": "ʧ"}
 _PLAIN |= {"iə": "i", "eə": "ɛ", "ɪɹ": "i", "ɾ": "t", "ʔ": "t", "a": "æ", "ɒ": "ɑ", "ɔ": "ɑ"}
-_PLAIN |= {"'": "ˈ", **dict.fromkeys("ɚɜɐᵻɪ", "ə"), **dict.fromkeys("ːˌɹj01", "")}
-_SOUND = re.compile("|".join(_PLAIN))
+_PLAIN |= {"Q": "O", "T": "t", "ɪə": "i"}
+_PLAIN |= {"'": "ˈ", **dict.fromkeys("ɚɜɐᵻɪᵊ", "ə"), **dict.fromkeys("ːˌɹj01", "")}
+_SOUND = re.compile("|".join(sorted(_PLAIN, key=len, reverse=True)))
 _VOWELS = "AIWOYæɑɛəiuʊʌeo"
 
 
@@ -58,35 +68,32 @@ def nearest(ipa: str, transcriptions: dict[str, str]) -> str | None:
     return best[0] if len(best) == 1 else None
 
 
-def sounds_at(sentence: str, at: int, homograph: str, voice: str, espeak_alone: bool) -> str:
+def sounds_at(sentence: str, at: int, homograph: str, voice: str, transcribe: Transcriber) -> str:
     """The sounds of the word at a character, or nothing if it is not said."""
     for segment in preview(sentence, voice, True, None):
         for index, word in enumerate(segment.words):
             if word.start <= at < word.end:
-                phonemes = phonemize(segment, voice, use_rules=not espeak_alone)
+                phonemes = transcribe(segment, voice)
                 span = phonemes.spans[index]
-                return _part(
-                    phonemes.symbols[span.start : span.stop], word.spoken, homograph, voice
-                )
+                sounds = phonemes.symbols[span.start : span.stop].replace(" ", "")
+                before, _, after = word.spoken.lower().partition(homograph)
+                head, tail = (_length(rest, voice, transcribe) for rest in (before, after))
+                return sounds[head : len(sounds) - tail]
     return ""
 
 
-def _part(ipa: str, spoken: str, homograph: str, voice: str) -> str:
-    """Cut the sounds of the rest of a compound, such as "lead-free", from those of its part."""
-    before, _, after = spoken.lower().partition(homograph)
-    head, tail = (
-        len(espeak.to_ipa(text, voice).replace(" ", "")) if re.search(r"\w\w", text) else 0
-        for text in (before, after)
-    )
-    joined = ipa.replace(" ", "")
-    return joined[head : len(joined) - tail]
+def _length(text: str, voice: str, transcribe: Transcriber) -> int:
+    """How many symbols belong to the rest of a compound, such as "-free" in "lead-free"."""
+    if not re.search(r"\w\w", text):
+        return 0
+    return len(transcribe(Segment((Word(text, text, 0, 0),)), voice).symbols.replace(" ", ""))
 
 
 def main(
     folder: Annotated[Path, typer.Argument(help="The folder that holds wordids.tsv.")],
     split: Annotated[str, typer.Option(help="eval or train")] = "eval",
     voice: Annotated[str, typer.Option(help="en-us or en-gb")] = "en-us",
-    espeak_alone: Annotated[bool, typer.Option(help="Leave every choice to espeak-ng.")] = False,
+    phonemizer: Annotated[Literal["piper", "kokoro", "espeak-alone"], typer.Option()] = "piper",
     show_errors: bool = False,
 ) -> None:
     logging.disable(logging.WARNING)
@@ -98,7 +105,7 @@ def main(
         word, label, sentence = row["homograph"], row["wordid"], row["sentence"]
         at = len(sentence.encode()[: int(row["start"])].decode(errors="ignore"))
         try:
-            ipa = sounds_at(sentence, at, word, voice, espeak_alone)
+            ipa = sounds_at(sentence, at, word, voice, _TRANSCRIBERS[phonemizer])
         except WorkbenchError:  # too much of it is in another script
             ipa = ""
         is_right = bool(ipa) and nearest(ipa, transcriptions[word]) == label

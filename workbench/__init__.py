@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from workbench.lab.sizing import size
     from workbench.models.catalog import register_model
     from workbench.models.function.model import from_function
+    from workbench.models.pronounce import pronounce
     from workbench.scheduler.policies import register_policy
     from workbench.server.app import create_app
     from workbench.text.flush import FLUSH
@@ -55,6 +56,7 @@ __all__ = [
     "from_function",
     "launch",
     "plugins",
+    "pronounce",
     "register_model",
     "register_policy",
     "size",
@@ -84,6 +86,7 @@ _HOMES = {
     "create_app": "server.app",
     "launch": "ui.app",
     "from_function": "models.function.model",
+    "pronounce": "models.pronounce",
     "register_model": "models.catalog",
     "register_policy": "scheduler.policies",
     "size": "lab.sizing",

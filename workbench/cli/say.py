@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
@@ -27,6 +27,7 @@ from workbench.text.segments import Segment
 
 if TYPE_CHECKING:
     from workbench import AudioChunk, Speech
+    from workbench.models.contract import VoiceData
 
 _LONG_TEXT_CHARS = 1000
 _LANGUAGE_IN_NAME = re.compile(r"\b[a-z]{2,3}_[A-Z]{2}(?=-)")
@@ -47,6 +48,9 @@ def say(
     subtitles: Annotated[Path | None, Option(help="Also write this .srt or .vtt file.")] = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Print the words that would be said, and load no model.")
+    ] = False,
+    phonemes: Annotated[
+        bool, Option("--phonemes", help="With --dry-run, print each word's sounds too.")
     ] = False,
     dictionary: Annotated[
         Path | None, Option(help="A file of pronunciations, with lines like: nginx = engine ex")
@@ -78,6 +82,8 @@ def say(
     from workbench.audio.display import simulated_note
     from workbench.audio.files import check_paths, write_speech
 
+    if phonemes and not dry_run:
+        raise WorkbenchError("--phonemes only prints the sounds. Add --dry-run.")
     if output is not None and not dry_run:
         check_paths(output, subtitles, sample_rate)
         _check_not_overwritten([file, dictionary], [output, subtitles])
@@ -90,6 +96,16 @@ def say(
     check_length(len(source))
     if is_blank(source):
         raise empty_text()
+    if phonemes:
+        pairs = workbench.pronounce(
+            source,
+            **_speaker_of(voice, language, chosen),
+            normalize=normalize,
+            pronunciations=entries,
+            skip_code=skip_code,
+        )
+        print(json.dumps(pairs) if as_json else "\n".join(map("\t".join, pairs)))
+        return
     if output is None or dry_run:
         language = language or _language_of(voice or chosen.model or "", chosen.model)
         _print_words(preview(source, language, normalize, entries, skip_code), as_json)
@@ -145,19 +161,38 @@ def _print_words(segments: Iterable[Segment], as_json: bool) -> None:
 
 def _language_of(name: str, model: str | None) -> str:
     """A voice's language, from its saved file or its name, since a dry run opens no model."""
-    from workbench.models.catalog import CATALOG, DEFAULT_MODEL
     from workbench.models.families.kokoro.voices import language_of
+
+    name, saved = _main_voice(name, model)
+    match = _LANGUAGE_IN_NAME.search(name)
+    return saved.language if saved else match[0] if match else language_of(name)
+
+
+def _speaker_of(
+    voice: str | None, language: str | None, chosen: options.EngineOptions
+) -> dict[str, Any]:
+    """The arguments of `pronounce` for the model and the voice that would speak."""
+    model = chosen.model or "piper"
+    if voice:
+        voice, saved = _main_voice(voice, chosen.model)
+        if saved:
+            voice, language = saved.network or None, language or saved.language
+        if chosen.voices_dir and Path(chosen.voices_dir, f"{voice}.onnx").is_file():
+            model = str(chosen.voices_dir)
+    return {"model": model, "voice": voice, "language": language}
+
+
+def _main_voice(name: str, model: str | None) -> tuple[str, "VoiceData | None"]:
+    """A voice, or the largest part of a blend, with its data if it is a saved one."""
+    from workbench.models.catalog import CATALOG, DEFAULT_MODEL
     from workbench.voicebank import files, recipes, store
 
     if recipes.is_blend(name) and not os.path.exists(name):
         name = max(recipes.parse_blend(name), key=lambda part: part[1])[0]
-    match = _LANGUAGE_IN_NAME.search(name)
     saved = store.find(name, CATALOG.get(model or "", CATALOG[DEFAULT_MODEL]).family_name)
-    if not (saved or match or model in CATALOG):
+    if not (saved or _LANGUAGE_IN_NAME.search(name) or model in CATALOG):
         saved = store.find(name)
-    if saved:
-        return files.read_voice(saved).data.language
-    return match[0] if match else language_of(name)
+    return name, files.read_voice(saved).data if saved else None
 
 
 def _gather_text(words: list[str] | None, file: Path | None) -> str:

@@ -14,7 +14,7 @@ _MAX_HEADER_ROW = 10
 _REMARK = r"s?(?: ?\(.*\))?"  # as in "Words (as typed)"
 _WORD_HEADING = regex.compile(f"(?i)(?:word|term|phrase|text|name|written|original){_REMARK}")
 _RESPELLING_HEADING = regex.compile(
-    f"(?i)(?:respelling|pronunciation|replacement|spoken|alias|sounds like|say as){_REMARK}"
+    f"(?i)(?:respelling|pronunciation|ipa|replacement|spoken|alias|sounds like|say as){_REMARK}"
 )
 _SHORT_HEADINGS = ("say", "said", "reading")  # only beside a word heading: `sed = said` is an entry
 # A comment, a Markdown fence, or Excel's note of its separator.

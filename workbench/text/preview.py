@@ -34,9 +34,10 @@ def preview(
     normalize: bool,
     pronunciations: Mapping[str, str] | None,
     skip_code: bool = False,
+    opening_chars: tuple[int, ...] = (),
 ) -> Iterator[Segment]:
-    _check_language(language)
-    rules = TextRules(language, _MAX_CHARS, reads_ipa=True)
+    check_language(language)
+    rules = TextRules(language, _MAX_CHARS, opening_chars, reads_ipa=True)
     segmenter = Segmenter(rules, normalize, pronunciations, skip_code)
 
     def feed(piece: str, last: bool = False) -> Iterator[Segment]:
@@ -58,7 +59,7 @@ def preview(
     yield from feed("", last=True)
 
 
-def _check_language(language: object) -> None:
+def check_language(language: object) -> None:
     code = primary_language(language) if isinstance(language, str) else ""
     if code != "en" and not (2 <= len(code) <= 3 and espeak.has_language(code)):
         raise WorkbenchError(

@@ -78,6 +78,7 @@ _BEFORE_A_VERB = word_set(
 _PARTICLES = word_set("up down out off away back together apart how what whether why")
 _TIMES = word_set("day week month year time morning evening night season")  # "a record this year"
 _OPENERS = word_set("so now then ok okay yes yeah well hey go")
+_BEFORE_A_COMMAND = _SUBORDINATORS | _OPENERS | CONJUNCTIONS | {"to", "first"}
 
 
 def is_adverb(term: Term) -> bool:
@@ -112,7 +113,7 @@ def _left_score(term: Term, has_s: bool) -> float:
     is_possessive = low.endswith("'s") and low not in BE | MODALS
     if low in ARTICLES or is_possessive or term.gap_before == "' ":
         return -7
-    if not low or low in _OPENERS:
+    if not low or low in _OPENERS or (low in CONJUNCTIONS and not before.position):
         return _opening_score(term, has_s) + has_adverb
     if low in MODALS or low.endswith(("'ll", "'d")):
         if before.before.low in ARTICLES or has_s:
@@ -161,8 +162,8 @@ def _opening_score(term: Term, has_s: bool) -> float:
         if following.low in FINITE:
             return -3
         following = following.after
-    is_command = term.is_first or term.terms[0].low in _SUBORDINATORS | _OPENERS | {"to", "first"}
-    return (1.5 if term.after.text else 0) if is_command else -0.5
+    is_command = term.is_first or term.terms[0].low in _BEFORE_A_COMMAND
+    return (1 if term.after.text else 0) if is_command else -0.5
 
 
 def _coordinated_score(conjunction: Term, has_s: bool) -> float:

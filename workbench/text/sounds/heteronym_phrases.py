@@ -1,8 +1,8 @@
 """The phrases and topics that settle a heteronym's sound, whatever the grammar suggests.
 
 Each is a regular expression for whole words of the segment in lower case. In it, `_` is the
-heteronym, and `#` the heteronym with a capital inside a sentence. White space is one space, and
-is ignored beside `|`. A word's `USUAL` phrases are tried before its `OTHER` ones.
+heteronym, and `#` the heteronym with a capital inside a sentence. White space stands for a space
+or a hyphen, and is ignored beside `|`. A word's `USUAL` phrases are tried before its `OTHER` ones.
 """
 
 _BE = """(be|am|is|are|was|were|been|being|\\w+'(m|re)|(he|she|it)'s|seem\\w*|feel\\w*|felt|
@@ -11,6 +11,9 @@ _FISH = """fish\\w*|anglers?|trout|perch|pike|catfish|bluegill|crappie|walleye|s
     lures?|lakes?|ponds?|rivers?|species|caught|grilled|fillets?"""
 _METALS = """zinc|copper|tin|mercury|cadmium|arsenic|silver|iron|antimony|bismuth|nickel|ores?|
     alloys?|solder|toxic\\w*|smelt\\w*|metals?"""
+_OF_LEAD = """pipes?|paint|poisoning|acid|free|based|pencils?|shot|weights?|oxide|bullets?|levels?|
+    exposure|mines?|mining|crystal|balloon|sulf\\w+|shield\\w*|lined|content"""
+_FILES = "data|files?|contacts|settings|all|to|as|from"
 _ARCHERY = "arrows?|archer\\w*|strings?|violins?|cellos?|fiddles?|ribbons?|hair|quiver|swords?"
 _SHIPS = """ships?|boats?|vessels?|stern|hull|deck|torpedo\\w*|starboard|port|keel|submarines?|
     aft|waterline|sank|mast|anchor|guns?|yachts?|canoes?|amidships|audience|applause|curtsy"""
@@ -20,16 +23,19 @@ USUAL = {
     "bass": "_ (guitar\\w*|players?|drums?|lines?|clef|solos?|voice)|(double|on|electric) _",
     "bow": "_ (ties?|and arrows?|strings?|windows?|legged|street)|(tie|tied|ties) (\\w+ ){1,3}_",
     "close": """(?<!click )(?<!press )(?<!tap )_ to|_ by(?! \\w)|
-        _ (enough|friends?|calls?|together|behind|attention)|
+        _ (enough|friends?|calls?|together|behind|attention|contacts?|ties|relat\\w+|family|race|
+        inspection|examination|range|encounters?|ups?|one|but|air|combat|co\\w+tion)|
         (come|comes|came|coming|stay|keep \\w+|hold \\w+|up|too|so|very|how) _""",
     "dove": "(a|the) (\\w+ )?_",
-    "lead": "(to|will|would|can|could|may|might|the) _ (to|in|the|a)|_ (singer|vocal\\w*|role)",
+    "lead": f"""(will|would|can|could|may|might|must|take\\w*|took|the|a) _(?! ({_OF_LEAD})\\b)|
+        _ (us|me|them|him|you|the|singer|vocal\\w*|role)""",
     "live": """(go|goes|going|went|gone|broadcast\\w*|stream\\w*|air\\w*|perform\\w*|play\\w*|
         record\\w*|televised|shown|sung|sang) _|(watch|see|saw|do|hear)\\w* it _|
         (?<!to )_ (music|albums?|shows?|performances?|
         stream\\w*|concerts?|chat|demo|coverage|updates?|audience|action|versions?)""",
     "lives": f"({_OWNER}|the|saves?|saving|claim\\w*|cost|lost|nine|many|of|\\w+ed|daily|human) _",
-    "minute": "(a|one|per|last|every|each|this|any|the) _(?! (amount|quantit|detail|trace|partic))",
+    "minute": """(one|two|three|five|ten|\\w+teen|\\w+ty|per|last|every|each|any) _|
+        (a|this|the) _(?! (amount|quantit|detail|trace|partic|fraction))""",
     "polish": "(nail|shoe|furniture) _|_ (the|your|my|it|off|up)",
     "reading": "_ (rooms?|lists?|the|a)",
     "sake": "_s? of|for (\\S+ ){1,3}_|(\\w+'s|own|goodness|gods|heavens|name)'? _",
@@ -44,7 +50,7 @@ USUAL = {
 }
 OTHER = {
     "aged": "(the|an|his|her|my|their|our) _(?! (cheese|wine|beef|whisk))",
-    "axes": """(stone|hand|battle|war|bronze|iron|ice|pick|throwing|flint|with)[ -]_|
+    "axes": """(stone|hand|battle|war|bronze|iron|ice|pick|throwing|flint|with) _|
         swords?|knives|spears?|hammers?|weapons?|tools?|chop\\w*|saws?|picks|clubs|shovels|
         wood\\w*|trees?|sharpen\\w*|blades?|wield\\w*|armed|_ (\\w+ )?(jobs|staff)""",
     "bass": f"(sea|striped|largemouth|smallmouth|black|rock|spotted|white) _|{_FISH}",
@@ -60,18 +66,19 @@ OTHER = {
         (boston|glasgow|for|against|joined|at|with|to|from) _(?! [a-z]{5})|rangers|
         club|matche?s?|season|cup|goals?|football\\w*""",
     "close": """(the|its) _ of|(to|at) (a|the) _(?! (?!(in|on|with|of|and|by|after|when|at)\\b)\\w)|
-        (click|press|tap|select|choose|hit)( on)? _|_ (down|at (noon|midnight))""",
+        ^_ \\w+|(click|press|tap|select|choose|hit)( on)? _|_ (down|at (noon|midnight))""",
     "closer": "(door|deal|the team's|season|album) _(?! to)",
     "content": f"{_BE} _(?! (that|which|from|of|creat))|heart's _|_ (to (\\w+ )?(be|stay|let|sit))",
     "dove": "_ (into|in|under|off|down|for|through|behind|headfirst|deep|straight|right)",
+    "export": f"^_ ({_FILES})",
+    "import": f"^_ ({_FILES})",
     "invalid": """(an|the|his|her) _(?! (?!(and|for|in|who|from|by|with|to|at)\\b)\\w)|
         _ (mother|father|wife|husband|son|daughter|sister|aunt|chair|carriage|pension|soldiers?)""",
-    "lead": f"""_[ -](pipes?|paint|poisoning|acid|free|based|pencils?|shot|weights?|oxide|bullets?|
-        levels?|exposure|mines?|mining|crystal|balloon|sulf\\w+|shield\\w*|lined|content)|
-        (made of|molten|pencil|heavy as|contains?|containing|exposure to|levels? of) _|{_METALS}""",
+    "lead": f"""_ ({_OF_LEAD})|{_METALS}|
+        (made of|molten|pencil|heavy as|contains?|containing|exposure to|levels? of) _""",
     "learned": """(a|the|my|most|very|his|our|many|and) _ (man|men|friends?|scholars?|judges?|
         counsel|professors?|colleagues?|people)|_ (societ\\w+|journals?|professions?)""",
-    "live": "(?<!is )(?<!are )(?<!re )_ (in|here|there|near|alone|together|happily)",
+    "live": "let _|(?<!is )(?<!are )(?<!re )_ (in|here|there|near|alone|together|happily)",
     "lives": "_ (in|with|on|at|near|here|there|alone|next)",
     "minute": """_ (amounts?|quantit\\w+|details?|traces?|particles?|differences?|changes?|scale|
         fractions?|examination|sea|species|organisms?|hairs|teeth|size)|
@@ -83,17 +90,19 @@ OTHER = {
     "ravel": "#|^_",
     "reading": """(in|at|to|from|near|of|for|against|between|joined) #(?! (and writing|comp))|
         _(,)? (berkshire|pennsylvania|massachusetts|railroad|festival|station|abbey|f ?c)""",
+    "record": "^_ (audio|videos?|sound|now|new|calls?|messages?|voice|screen)",
     "row": """(had|have|having|caus\\w+|spark\\w+) (a|an|another) (\\w+ )?_(?! of)|
         (blazing|furious|bitter|diplomatic|political|family|almighty) _|_ (erupt\\w*|broke out)""",
     "sake": "_",
     "tear": """wear and _|_ (up|down|apart|off|open|away|out|into|through|in)|
         (ligament|muscle|acl|meniscus|cuff|tendon|hamstring|small|partial) _|
         ligaments?|knee|shoulder|injury|surgery|fabric|paper|on a _""",
+    "tears": "_ (up|down|apart|off|open|through)",
     "tearing": "eyes (\\w+ ){0,2}_|_ up(?! (the|a|an|my|your|his|her|its|our|their)\\b)",
     "upset": f"({_BE}|so|too|get\\w*|got|an?(?= _ stomach)) _",
     "used": "_ to",
-    "wind": f"""_ (up|down)(?! to)|(to|will|must|they|you) _|_ {_OWNER} way|
+    "wind": f"""(?<!the )_ (up|down)(?! to)|_ {_OWNER} way|
         ^_ (the|it|your)|(road|path|trail|river|route|street)s? (\\w+ )?_""",
     "wound": f"""_ (up|down|around|round|through|back|tight\\w*|{_OWNER} way)|
-        (tightly|loosely|wire|hand|be|is|are|was|were|been)[ -]_""",
+        (tightly|loosely|wire|hand|be|is|are|was|were|been) _""",
 }

@@ -32,6 +32,7 @@ _RARELY_VERBS = """
     perfume p'3:fju:m p3fj'u:m           pigment p'Igm@nt pIgm'Ent
     project pr'0dZEkt pr@dZ'Ekt          subject s'VbdZEkt s@bdZ'Ekt
     wind w'Ind w'aInd                    buffet b@f'eI|b'UfeI b'VfI2t
+    tears t'i@3z t'e@z
     dove d'Vv d'oUv                      moped m'oUpEd m'oUpt
     appropriate a#pr'oUprI2;-            conglomerate k@Ngl'0m3r-
     deliberate dI#l'Ib3r-                expatriate Eksp'eItrI2;-|Eksp'atrI2;-

@@ -20,6 +20,7 @@ _ALWAYS_OTHER = word_set(
 )
 # espeak-ng gives these verbs the noun's sounds before -ed and -ing.
 _VERB_FORM = re.compile("(decreas|discount|excus|frequent|impact|mouth|segment|subject)(ed|ing)")
+_BEFORE_THE_PRESENT = ("", "me", "us", "him", "them", "go", "good", "quick", "great", "easy")
 _REACH = 20  # terms on each side in which a phrase or a topic is sought
 _PAST = re.compile(
     r"\b(?:yesterday|ago|last (?:night|week|month|year|\w+day|summer|winter|time)|earlier|once|"
@@ -78,7 +79,8 @@ def _surroundings(term: Term) -> str:
     """The text around a term, with a control character, which no text has, in its place."""
     mark = ("\x02" if term.is_name else "\x01") + ("'s" if "'" in term.text else "")
     near = term.terms[max(0, term.position - _REACH) : term.position + _REACH]
-    return "".join((mark if each is term else each.low) + each.gap_after for each in near)
+    text = "".join((mark if each is term else each.low) + each.gap_after for each in near)
+    return text.replace("-", " ")
 
 
 def _is_past(term: Term) -> bool:
@@ -97,7 +99,7 @@ def _is_past(term: Term) -> bool:
         return earlier in grammar.HAVE
     if low in ("he", "she", "it"):
         return True
-    if term.is_name or (term.is_first or low in ("", "me", "us", "him", "them", "good", "quick")):
+    if term.is_name or (term.is_first or low in _BEFORE_THE_PRESENT):
         return False
     text = " ".join(each.low for each in term.terms[max(0, term.position - _REACH) :][: 2 * _REACH])
     if low in grammar.CONJUNCTIONS:

@@ -43,7 +43,7 @@ _DOUBLED = word_set(
 _COMPOUNDS = word_set(
     """b-ball b-boy b-boys b-box c-clamp c-class c-corp c-clef c-cup d-day f-factor g-guy m-mode
     p-pop s-shape s-shaped s-series s-state t-test t-tests t-top t-type t-tube t-table v-value
-    e-edition e-entry e-evidence a-axis"""
+    e-edition e-entry e-evidence a-axis r-rated n-node v-vector"""
 )
 _START = re.compile("[b-df-hj-np-tv-z]{1,3}|[aeiouy]")
 _BREAK = re.compile(r"[-—–] ?|(?:\.{2,}|…) ?")
@@ -106,9 +106,11 @@ def read_stammer(term: Term) -> str | None:
         return None
     if word.text.partition("'")[0] == "I":
         return "[[aI]]"
+    if term.text.isupper() and word.text.islower() and not term.is_first:  # "vitamin D-deficient"
+        return None
     if _START.fullmatch(word.low) or (start in ("a", "i") and term.gap_after != "-"):
         return None
     if start in _VOWELS:
-        return f"[[{_VOWELS[start]}]]"
+        return "[[oU]]" if word.low.startswith(("oh", "ok")) else f"[[{_VOWELS[start]}]]"
     onset = next((sound for at, sound in _ONSETS.items() if re.match(at, word.low)), start[0])
     return f"[[{onset}@]]"

@@ -2,12 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Container
+from collections.abc import Container, Sequence
 
 import regex
 
 from workbench.errors import WorkbenchError
 from workbench.text.espeak import TIE
+from workbench.text.segments import Word
 
 
 def _table(pairs: str) -> dict[str, str]:
@@ -65,12 +66,17 @@ def to_espeak_notation(ipa: str, is_english: bool, tied: bool) -> str:
     return _ONE_PHONEME.sub(lambda match: TIE.join(match[0]), sounds)
 
 
-def check_known(ipa: str, sounds: str, symbols: Container[str]) -> None:
-    """Refuse a user's `ipa` if the voice has no symbol for a vowel or consonant of its `sounds`."""
-    if missing := [letter for letter in _LETTER.findall(sounds) if letter not in symbols]:
-        raise WorkbenchError(
-            f"This voice cannot say {missing[0]!r}, in the IPA {ipa[:60]!r}. Use a similar sound."
-        )
+def check_known(
+    words: Sequence[Word], symbols: str, spans: Sequence[range], known: Container[str]
+) -> None:
+    """Refuse a user's IPA if a voice has no symbol for one of its vowels or consonants."""
+    for word, span in zip(words, spans, strict=True):
+        for letter in _LETTER.findall(symbols, span.start, span.stop) if word.ipa else ():
+            if letter not in known:
+                raise WorkbenchError(
+                    f"This voice cannot say {letter!r}, in the IPA {word.ipa[:60]!r}. "
+                    "Use a similar sound."
+                )
 
 
 def starts_with_a_vowel(sounds: str) -> bool:

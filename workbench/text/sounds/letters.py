@@ -42,6 +42,10 @@ _SHORT_WORDS = word_set(
 _ALSO_ACRONYMS = word_set("it us who led sat act era ad un ma pa doe dot eva")
 # Words that are acronyms only after an article, as in "the OR".
 _ALSO_NOUNS = word_set("or am us it un led who")
+_OFTEN_SHOUTED = (_SHORT_WORDS - _ALSO_ACRONYMS) | word_set(
+    """about does drop find from give hate have help hold join just keep kill leave like love make
+    move need open read said save send shut stop take tell that this touch want what will with"""
+)
 _LONG_ACRONYMS = word_set(
     """aarp aclu adsl afaik asap aspca eeoc espn fdic fwiw hdmi iaea icbm ieee ietf iirc imho ipcc
     isbn issn lapd naacp nasd ncaa nypd oecd ptsd rfid rsvp ucla ucsd ucsf uefi unhcr usaf usda usmc
@@ -59,7 +63,7 @@ _SAID = {
 }
 # A vowel, then consonants that end no English word, as in "ASTM".
 _UNSAYABLE = re.compile(
-    "[aeiou]+(?!(?:[lnrw]?[cst]h|[cfglnprsx]t|ght?h?|[lnrs]k|[lmrs]p|[lnr]d|[lrw][lmn]|ng(?:st)?|"
+    "[aeiou]+(?!(?:[lnrtw]?[cst]h|mph|[cfglnprsx]t|ght?h?|[lnrs]k|[lmrs]p|[lnr]d|[lrw][lmn]|ng(?:st)?|"
     r"([a-z])\1|.)s?$)[^aeiouy]{2,}"
 )
 _CAPITALS = re.compile(r"([A-Z]{2,})(s|'[sS])?")
@@ -77,7 +81,7 @@ _AFTER_A_LETTER = (
     | grammar.PREPOSITIONS
     | grammar.ARTICLES
     | word_set("and or to be if then equals times divided squared cubed versus comes stands means")
-) - word_set("will can must might may do near like no through")
+) - word_set("will can must might may do near like no through before after about around")
 _OPERATORS = word_set("plus minus over less greater slash")
 
 
@@ -90,7 +94,7 @@ def spell(letters: str, is_american: bool) -> str:
 def is_letter_a(term: Term) -> bool:
     """Whether an "a" is the letter, which espeak-ng always takes for the article."""
     typed, after = term.word.typed, term.after
-    if term.text == "A" and not re.search(r"(?<![\w.&/+])A(?![\w.&/+])", typed):
+    if term.text == "A" and not re.search(r"(?<![\w.&/+])A(?![\w&/+]|\.(?!\.))", typed):
         return True  # from an abbreviation or a code
     if term.text == "a" and re.search(r"(?<![^\W\d])(?<=\d)a\b|\ba\d", typed):
         return True
@@ -101,7 +105,7 @@ def is_letter_a(term: Term) -> bool:
         return _is_in_a_list(term) if has_more else not (is_cut_off or _ends_mid_sentence(term))
     if term.gap_after == "-":
         return term.text == "A" and term.gap_before != "-"
-    if after.gap_after != "-" and after.low in _AFTER_A_LETTER:
+    if after.gap_after != "-" and after.low in _AFTER_A_LETTER and after.after.low != "do":
         return True
     if after.low in _OPERATORS and (len(after.after.text) == 1 or not after.word.typed.isalpha()):
         return True
@@ -125,7 +129,7 @@ def _is_in_a_list(term: Term) -> bool:
 def read_capitals(term: Term, is_american: bool) -> str | None:
     """What espeak-ng should read for a word in capitals, or None to leave it as it is."""
     match = _CAPITALS.fullmatch(term.text)
-    if not match or match[1] not in term.word.typed:  # a respelling's capitals only mark stress
+    if not match or _marks_stress(term):
         return None
     letters, low = match[1], match[1].lower()
     if letters in _SAID:
@@ -142,10 +146,17 @@ def read_capitals(term: Term, is_american: bool) -> str | None:
     return f"[[{sounds}]]"
 
 
+def _marks_stress(term: Term) -> bool:
+    """Whether it is a syllable of a respelling such as "shiv-AWN"."""
+    return term.text not in term.word.typed and "-" in (term.gap_before, term.gap_after)
+
+
 def _is_a_word(term: Term, low: str) -> bool:
     if len(low) > 3:
         return low not in _LONG_ACRONYMS and not _UNSAYABLE.fullmatch(low)
     if low not in _SHORT_WORDS or (low in _ALSO_NOUNS and term.before.low in ("the", "an")):
+        return False
+    if low == "us" and term.is_first:
         return False
     if low == "am" and re.search(r"\d", term.before.word.typed):
         return False
@@ -163,7 +174,7 @@ def _is_shouted(term: Term) -> bool:
     return any(
         each is not term
         and each.text.isupper()
-        and (each.low in _SHORT_WORDS - _ALSO_ACRONYMS or "'" in each.text or is_all_capitals)
+        and (each.low in _OFTEN_SHOUTED or "'" in each.text or is_all_capitals)
         for each in near
     )
 

@@ -45,7 +45,7 @@ class Kokoro(Model):
         self._local: dict[str, Path] = {}
         for folder in filter(None, [self._weights and _root(self._weights), voices_dir]):
             self._local |= voices.local_voices(folder)
-        usable = [name for name in self._local if _espeak_voice(voices.language_of(name))]
+        usable = [name for name in self._local if espeak_voice(voices.language_of(name))]
         self.default_voice = usable[0] if usable and DEFAULT_VOICE not in usable else DEFAULT_VOICE
 
     @classmethod
@@ -69,7 +69,7 @@ class Kokoro(Model):
                 description=voices.describe(name),
             )
             for name in sorted({*voices.PUBLISHED, *self._local})
-            if _espeak_voice(voices.language_of(name))
+            if espeak_voice(voices.language_of(name))
         ]
 
     def _is_here(self, name: str) -> bool:
@@ -115,7 +115,7 @@ class Kokoro(Model):
     def check_language(self, voice_language: str, asked: str) -> str:
         """Any voice can speak any of the languages, with its own accent."""
         asked = language_code(asked)
-        if not _espeak_voice(asked):
+        if not espeak_voice(asked):
             raise WorkbenchError(
                 f"Kokoro cannot speak {asked[:40]!r} here, because espeak-ng does not give the "
                 f"phonemes that it needs. Give one of these as the language: {', '.join(_ESPEAK)}."
@@ -149,7 +149,7 @@ class Kokoro(Model):
 
         assert isinstance(voice, KokoroVoice)
         language = self.check_language(voice.language, options.language or voice.language)
-        return KokoroStream(self._runner(placement), voice, _espeak_voice(language), options)
+        return KokoroStream(self._runner(placement), voice, espeak_voice(language), options)
 
     def _runner(self, placement: Placement) -> "KokoroRunner":
         download = cache(self._download)
@@ -171,7 +171,7 @@ class Kokoro(Model):
         return locate(_WEIGHTS), locate(_VOCABULARY)
 
 
-def _espeak_voice(language: str) -> str:
+def espeak_voice(language: str) -> str:
     """Give espeak-ng's voice for a language, or "" if Kokoro cannot speak it."""
     if language.lower().replace("_", "-") in ("en-gb", "en-uk", "en-au", "en-nz", "en-ie"):
         return "en-gb"

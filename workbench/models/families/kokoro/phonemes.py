@@ -14,7 +14,9 @@ from workbench.models.families.kokoro.english import Reading, look_up, unlisted
 from workbench.text.espeak import TIE, each_to_ipa
 from workbench.text.phonemes import Phonemes, phonemize
 from workbench.text.segments import Segment
+from workbench.text.sounds.ipa import check_known
 
+OPENING_CHARS = (160,)  # the limit for a request's first segment
 MAX_PHONEMES = 510
 _PAD = 0
 
@@ -90,6 +92,7 @@ def to_phoneme_ids(
     segment: Segment, language: str, vocabulary: Mapping[str, int]
 ) -> list[PhonemeIds]:
     phonemes = transcribe(segment, language)
+    check_known(segment.words, phonemes.symbols, phonemes.spans, vocabulary)
     ids = [vocabulary[symbol] for symbol in phonemes.symbols if symbol in vocabulary]
     positions = [0, *accumulate(symbol in vocabulary for symbol in phonemes.symbols)]
     spans = [(positions[span.start], positions[span.stop]) for span in phonemes.spans]

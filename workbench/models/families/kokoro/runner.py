@@ -22,7 +22,7 @@ from workbench.models.families.kokoro.moments import (
     estimate_moments,
     summarise,
 )
-from workbench.models.families.kokoro.phonemes import PhonemeIds, to_phoneme_ids
+from workbench.models.families.kokoro.phonemes import OPENING_CHARS, PhonemeIds, to_phoneme_ids
 from workbench.models.families.kokoro.source import (
     FRAME_SAMPLES,
     SAMPLE_RATE,
@@ -47,7 +47,6 @@ from workbench.scheduler.work import Phase
 from workbench.text.preview import preview
 from workbench.text.segments import Boundary, Segment, TextRules
 
-_OPENING_CHARS = (160,)
 _WHOLE_FRAMES = 72  # a segment this short is decoded whole: estimated moments would be poor
 _MIN_LAST_FRAMES = 12  # a last window of fewer would be mostly context
 _AUDIBLE_ENERGY = -4.0
@@ -94,7 +93,7 @@ class KokoroStream(SegmentStream):
     def __init__(
         self, runner: "KokoroRunner", voice: KokoroVoice, espeak_voice: str, options: SpeechOptions
     ) -> None:
-        rules = TextRules(espeak_voice, MAX_SEGMENT_CHARS, _OPENING_CHARS, reads_ipa=True)
+        rules = TextRules(espeak_voice, MAX_SEGMENT_CHARS, OPENING_CHARS, reads_ipa=True)
         super().__init__(runner, rules, options)
         self.voice, self.gain = voice, voice.gain
         self.waiting: deque[EncodedSegment] = deque()

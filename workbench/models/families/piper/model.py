@@ -65,6 +65,12 @@ class Piper(Model):
             self._locations, self._index_is_stale = newest | self._locations, False
         return name in self._locations
 
+    def config(self, voice: str) -> VoiceConfig:
+        """A voice's settings. No weights are downloaded."""
+        if not self.has_voice(voice):
+            raise unknown_name("voice", voice, self._locations)
+        return self._locations[voice.partition(":")[0]].config()
+
     def read_voice(self, name: str) -> VoiceData:
         network, colon, speaker = name.partition(":")
         location, tensors = self._locations[network], {}

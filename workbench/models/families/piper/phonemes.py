@@ -13,6 +13,8 @@ from workbench.text.phonemes import Phonemes, phonemize
 from workbench.text.segments import Segment
 from workbench.text.sounds import ipa
 
+OPENING_CHARS = (120,)  # the limit for a request's first segment
+BUILT_IN_TYPES = ("espeak", "text")
 _START, _BLANK, _END = "^", "_", "$"
 _PIPER_EXTRAS = {"pinyin": "[zh]", "japanese": "[ja]", "thai": "[th]", "hebrew": ""}
 
@@ -28,7 +30,7 @@ class Phonemizer(Protocol):
 
 
 def make_phonemizer(name: str, config: VoiceConfig) -> Phonemizer:
-    if config.phoneme_type in ("espeak", "text"):
+    if config.phoneme_type in BUILT_IN_TYPES:
         return _BuiltInPhonemizer(config)
     if config.phoneme_type in _PIPER_EXTRAS:
         return _PiperTtsPhonemizer(name, config)
@@ -49,10 +51,7 @@ class _BuiltInPhonemizer:
 
     def __call__(self, segment: Segment) -> PhonemeIds:
         table = self._config.phoneme_id_map
-        phonemes = self._phonemize(segment)
-        for word, span in zip(segment.words, phonemes.spans, strict=True):
-            if word.ipa and self._config.phoneme_type == "espeak":
-                ipa.check_known(word.ipa, phonemes.symbols[span.start : span.stop], table)
+        phonemes = transcribe(segment, self._config)
         ids = [*table[_START], *table[_BLANK]]
         positions = []  # of each character's first id
         for symbol in self._symbol.findall(phonemes.symbols):
@@ -63,15 +62,19 @@ class _BuiltInPhonemizer:
         spans = [range(positions[span.start], positions[span.stop]) for span in phonemes.spans]
         return PhonemeIds(ids + table[_END], spans)
 
-    def _phonemize(self, segment: Segment) -> Phonemes:
-        if self._config.phoneme_type == "espeak":
-            return phonemize(segment, self._config.espeak.voice)
-        words = [unicodedata.normalize("NFD", word.spoken) for word in segment.words]
-        if not any(symbol.isupper() for symbol in self._config.phoneme_id_map):
-            words = [word.lower() for word in words]
-        ends = accumulate(len(word) + 1 for word in words)
-        spans = [range(end - 1 - len(word), end - 1) for word, end in zip(words, ends, strict=True)]
-        return Phonemes(" ".join(words), spans)
+
+def transcribe(segment: Segment, config: VoiceConfig) -> Phonemes:
+    """The symbols for a voice whose `phoneme_type` is `espeak` or `text`."""
+    if config.phoneme_type == "espeak":
+        phonemes = phonemize(segment, config.espeak.voice)
+        ipa.check_known(segment.words, phonemes.symbols, phonemes.spans, config.phoneme_id_map)
+        return phonemes
+    words = [unicodedata.normalize("NFD", word.spoken) for word in segment.words]
+    if not any(symbol.isupper() for symbol in config.phoneme_id_map):
+        words = [word.lower() for word in words]
+    ends = accumulate(len(word) + 1 for word in words)
+    spans = [range(end - 1 - len(word), end - 1) for word, end in zip(words, ends, strict=True)]
+    return Phonemes(" ".join(words), spans)
 
 
 class _PiperTtsPhonemizer:

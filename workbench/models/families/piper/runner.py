@@ -15,7 +15,7 @@ from workbench.models.families.piper.durations import DurationPredictor
 from workbench.models.families.piper.encoder import TextEncoder
 from workbench.models.families.piper.flow import ROW_MULTIPLE, Flow
 from workbench.models.families.piper.footprint import MAX_SEGMENT_CHARS, limits
-from workbench.models.families.piper.phonemes import PhonemeIds, make_phonemizer
+from workbench.models.families.piper.phonemes import OPENING_CHARS, PhonemeIds, make_phonemizer
 from workbench.models.families.piper.vocoder import Vocoder
 from workbench.models.families.piper.weights import Weights
 from workbench.models.kernels.noise import normal
@@ -33,7 +33,6 @@ from workbench.scheduler.work import Phase
 from workbench.text.segments import Segment, TextRules
 
 _NOTHING = torch.empty(0)
-_OPENING_CHARS = (120,)
 _SENTENCE_GAP_S = 0.3  # the voices leave less after a sentence than at a comma
 _SYMBOL_MULTIPLE = 32
 _MAX_SYMBOL_FRAMES = 1000  # about 12 s; only damaged weights ask for more
@@ -51,7 +50,7 @@ class PiperStream(SegmentStream):
         rules = TextRules(
             runner.config.language_code,
             MAX_SEGMENT_CHARS,
-            _OPENING_CHARS,
+            OPENING_CHARS,
             reads_ipa=runner.config.phoneme_type == "espeak",
             sentence_gap_s=_SENTENCE_GAP_S,
         )
