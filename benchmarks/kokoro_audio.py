@@ -4,6 +4,7 @@ import json
 import os
 import statistics
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 from unittest.mock import patch
 
@@ -19,6 +20,8 @@ from benchmarks.kokoro_files import kokoro_voices
 from benchmarks.listening import Listener, spectral_distance_db
 from workbench.lab.prompts import PROMPTS
 from workbench.models.families.kokoro.voices import read_table
+from workbench.scheduler.records import StepRecord
+from workbench.scheduler.work import Phase
 
 VOICES = ("af_heart", "am_michael", "bf_emma", "am_adam")
 SENTENCES = [s for p in (*PROMPTS, *LONG_PROMPTS) for s in p.replace(". ", ".\n").splitlines()]
@@ -74,13 +77,30 @@ def first_audio(engine: "workbench.Engine") -> Figures:
     }
 
 
+def no_listener(engine: "workbench.Engine") -> Figures:
+    """What the whole decode costs, and whether it holds up a listener."""
+    figures, text = {}, " ".join(LONG_PROMPTS[:3])
+    for name, realtime in (("streamed", True), ("whole", False)):
+        _, cursor = engine.records()
+        (speech := engine.speak(text, realtime=realtime)).result()
+        steps = [each for each in engine.records(cursor)[0] if isinstance(each, StepRecord)]
+        times = [step.end_s - step.start_s for step in steps if step.phase is Phase.VOCODER]
+        figures[f"{name}_x_realtime"] = speech.metrics.audio_s / (speech.metrics.total_s or 1)
+        figures[f"{name}_longest_vocoder_step_s"] = max(times)
+    with ThreadPoolExecutor(1) as pool:
+        file = pool.submit(decoded_whole, engine, text)
+        (listener := engine.speak(text)).result()
+        file.result()
+    return figures | {"underrun_beside_whole_s": listener.metrics.underrun_s}
+
+
 def main(device: Device = "cpu") -> None:
     with (
         tempfile.TemporaryDirectory() as home,
         patch.dict(os.environ, WORKBENCH_HOME=home),
         workbench.Engine("kokoro", device=device, voices_dir=kokoro_voices()) as engine,
     ):
-        figures = first_audio(engine) | fidelity(engine)
+        figures = first_audio(engine) | no_listener(engine) | fidelity(engine)
     print(json.dumps({"machine": describe(device), **figures}, indent=2))
 
 

@@ -88,6 +88,7 @@ def test_a_saved_voice_carries_its_loudness_to_another_machine(kokoro, tmp_path,
             read_voice(path)
 
 
+@pytest.mark.slow
 def test_a_piper_network_is_measured_again_only_when_its_file_changes(
     voice_files, tmp_path, cache, monkeypatch
 ):

@@ -18,6 +18,8 @@ from typer import Argument, Context, Option
 import workbench
 from workbench.cli import options
 from workbench.cli.groups import with_groups
+from workbench.cli.say_listen import Listening
+from workbench.defaults import DEFAULT_WHISPER
 from workbench.errors import WorkbenchError
 from workbench.text.dictionary_files import parse_pronunciations
 from workbench.text.files import decode_text, read_stream, read_text
@@ -71,6 +73,10 @@ def say(
     instructions: Annotated[
         str | None, Option(help="How to speak, for a model that takes instructions.")
     ] = None,
+    listen: Annotated[
+        bool, Option("--listen", help="Have Whisper list the sentences that it doubts.")
+    ] = False,
+    whisper_model: Annotated[str, Option(help="Whisper's hub id or folder.")] = DEFAULT_WHISPER,
     as_json: options.Json = False,
     *,
     chosen: options.EngineOptions,
@@ -89,6 +95,8 @@ def say(
         _check_not_overwritten([file, dictionary], [output, subtitles])
     elif not dry_run:
         raise WorkbenchError("There is nowhere to put the audio. Add -o FILE, such as -o out.wav.")
+    elif listen:
+        raise WorkbenchError("A dry run makes no audio to check. Leave out --listen or --dry-run.")
     entries = {}
     if dictionary:
         entries = parse_pronunciations(read_text(dictionary), repr(str(dictionary)))
@@ -110,6 +118,7 @@ def say(
         language = language or _language_of(voice or chosen.model or "", chosen.model)
         _print_words(preview(source, language, normalize, entries, skip_code), as_json)
         return
+    listening = Listening(whisper_model, chosen) if listen else None
     with workbench.Engine(voice=voice, **chosen.given()) as engine:
         speech = engine.speak(
             source,
@@ -127,6 +136,8 @@ def say(
             **context.meta["family_options"],
         )
         chunks = _with_progress(speech, len(source))
+        if listening:
+            chunks = listening.watch(speech, chunks, entries)
         write_speech(output, chunks, speech.sample_rate, subtitles, keep_rate=bool(sample_rate))
     metrics, is_noise = speech.metrics, engine.model in engine.bank.models.dummies
     if speech.finish_reason == "length":
@@ -138,6 +149,7 @@ def say(
         figures = {key: value for key, value in asdict(metrics).items() if key != "underrun_s"}
         figures |= {"x_realtime": x_realtime, "is_noise": is_noise}
         figures |= {"basis": device.basis if device else "measured", "is_simulated": bool(device)}
+        figures |= {"listening": listening.as_json()} if listening else {}
         print(json.dumps({"output": str(output), **figures}))
     else:
         sound = "noise from dummy weights" if is_noise else "audio"
@@ -145,6 +157,8 @@ def say(
         if device:
             sound, pace = "silence", f"a simulated {pace} ({device.label})"
         print(f"{output}: {metrics.audio_s:.1f} s of {sound}, at {pace}")
+        if listening:
+            print(listening.as_text())
 
 
 def _check_not_overwritten(inputs: list[Path | None], outputs: list[Path | None]) -> None:

@@ -1,7 +1,7 @@
 """The listening check: Whisper transcribes a run's audio, and its errors are counted."""
 
 import importlib.util
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import regex
@@ -21,7 +21,8 @@ from workbench.text.segments import primary_language
 SAMPLE_RATE = 16_000
 _WINDOW_S = 30  # of audio that Whisper takes at once
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"  # these count by the character
-_WORD = regex.compile(rf"[{_UNSPACED}]|[[\w']--[{_UNSPACED}]]+", regex.V1)
+_BRACKETS = regex.compile(r"[()\[\]<>]")
+_WORD = regex.compile(rf"\d+\.\d+|[{_UNSPACED}]|[[\w']--[{_UNSPACED}]]+", regex.V1)
 
 
 class WhisperMissingError(WorkbenchError):
@@ -71,14 +72,17 @@ class Whisper:
         tokens = self._model.generate(**features, num_beams=1, return_timestamps=is_long, **options)
         return str(self._processor.batch_decode(tokens, skip_special_tokens=True)[0]).strip()
 
-    def words(self, text: str, language: str) -> list[str]:
+    def words(
+        self, text: str, language: str, pronunciations: Mapping[str, str] | None = None
+    ) -> list[str]:
         """Normalized words, so that "$5" equals "five dollars", and "harbour" equals "harbor"."""
         try:
-            text = " ".join(spoken(text, language=language))
+            text = " ".join(spoken(text, language=language, pronunciations=pronunciations))
         except WorkbenchError:  # nothing to say, or a language that has no rules here
             text = text.strip()
-        if language == "en":
-            text = self._processor.tokenizer.normalize(text)
+        if primary_language(language) == "en":  # it would drop whatever is in brackets
+            text = self._processor.tokenizer.normalize(_BRACKETS.sub(" ", text))
+            text = regex.sub(r"\bone(?=\.\d)", "1", text)  # it writes 1.5 as "one.5"
         return _WORD.findall(text.lower())
 
 

@@ -16,7 +16,7 @@ _RESERVED = frozenset(
     stream_format type speaker stream_audio word_timestamps split_granularity max_new_tokens
     task_type initial_codec_chunk_frames file output subtitles dry_run dictionary json help profile
     memory voices_dir device dtype load_format backend priority tags sample_rate lang_code
-    normalization_options volume_multiplier volume level skip_code""".split()
+    normalization_options volume_multiplier volume level skip_code listen whisper_model""".split()
 )
 
 

@@ -96,6 +96,7 @@ def test_one_sentence_at_a_time_leaves_the_memory_to_listeners(engine):
     assert {speech.finish_reason for speech in (*files, listener)} == {"finished"}
 
 
+@pytest.mark.slow
 def test_a_budget_that_is_too_small_for_it_streams_and_says_so(engine, monkeypatch):
     roomy = engine.speak(TEXT, seed=1, realtime=False)
     assert not roomy.warnings

@@ -212,7 +212,8 @@ class Vocoder:
         (snake, conv), margin = layer, self._margins[level]
         packing = self._lay_out([window], level, 0, Staging(self.device))
         [out] = packing.unpack(x := rows.new_empty(packing.rows, rows.shape[1]))
-        snake(rows[max(0, window.start * RATES[level] - margin) :][: len(out)], *affine, out)
+        first, (scale, shift) = max(0, window.start * RATES[level] - margin), affine
+        snake(rows[first : first + len(out)], scale, shift, out)
         return conv(packing.clear(x))[margin:]
 
     def samples(self, window: Window, rows: Tensor) -> Tensor:
