@@ -33,7 +33,9 @@ _LABEL = rf"(?:(?:{_LABEL_WORD}(?<![.!?])|\p{{Lu}}\p{{L}}{{0,2}}\.)\s{{1,2}}){{0
 _WORD_WITH_IPA = regex.compile(rf"\[(?P<word>{_LABEL})\]\(/(?P<ipa>{_IPA})/\)")
 _IPA_ALONE = regex.compile(rf"\[\[/?(?P<ipa>{_IPA})/?\]\]")
 # IPA that the patterns above refused would otherwise be dropped as a link's address.
-LATE_IPA = regex.compile(rf"\]\(/[^/\[\]\n]{{0,2000}}?{_IS_IPA.pattern}[^/\[\]\n]{{0,2000}}/\)")
+LATE_IPA = regex.compile(
+    rf"\]\(/[^/\[\]\n{_ONLY_IN_IPA}]{{0,200}}+[{_ONLY_IN_IPA}][^/\[\]\n]{{0,2000}}+/\)"
+)
 IPA_NOT_USED = (
     f"Some IPA was not used. Write it as [word](/wɜːd/), with at most 6 words and {MAX_IPA_CHARS} "
     "IPA symbols."
