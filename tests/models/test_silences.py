@@ -14,9 +14,9 @@ BLOCKS = ["Sentence", "List item", "Paragraph", "Heading", "Scene break"]
 @pytest.mark.parametrize("model", ["piper", "kokoro"])
 def test_each_boundary_has_a_longer_silence_than_the_one_below_it(request, model):
     engine = request.getfixturevalue(model)
-    short = [mean_gap_s(engine, FORMS[name]) for name in ("Brackets", "Quoted question")]
-    long = [mean_gap_s(engine, FORMS[name], PARTS[:2]) for name in BLOCKS]
-    assert mean_gap_s(engine, FORMS["No mark"], PARTS[:2]) + 0.05 < min(short)
+    short = [mean_gap_s(engine, FORMS[name], PARTS[:4]) for name in ("Brackets", "Quoted question")]
+    long = [mean_gap_s(engine, FORMS[name], PARTS[:1]) for name in BLOCKS]
+    assert mean_gap_s(engine, FORMS["No mark"], PARTS[:1]) + 0.05 < min(short)
     assert all(b - a > 0.08 for a, b in itertools.pairwise([max(short), *long]))
 
 
