@@ -70,7 +70,7 @@ def test_it_shows_what_piper_is_given(piper, monkeypatch):
     given = given_to_the_model(piper, piper_phonemes, monkeypatch)
     assert given == shown() == shown(voice="en_US-ljspeech-medium")
     assert given != shown(language="en-us")
-    assert "ŋˈoʊ" in given
+    assert "ŋˈəʊ" in given
 
 
 @pytest.mark.slow

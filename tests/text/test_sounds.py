@@ -156,7 +156,7 @@ def test_a_chosen_word_keeps_its_sounds_among_any_others():
 @pytest.mark.parametrize(
     ("given", "expected"),
     [
-        ("təˈmɑːtəʊ", "təmˈɑːtəʊ"),
+        ("təˈmɑːtəʊ", "təmˈɑːtoʊ"),
         ("tə'mA.tO", "təmˈeɪtoʊ"),
         (",ɛn.dʒɪn'ɛks", "ˌɛndʒɪnˈɛks"),
         ("gri:n", "ɡɹˈiːn"),
@@ -167,12 +167,20 @@ def test_a_chosen_word_keeps_its_sounds_among_any_others():
     ],
 )
 def test_ipa_is_taken_as_people_write_it(given, expected):
-    assert to_espeak_notation(given, is_english=True, tied=False) == expected
+    assert to_espeak_notation(given, "en-us", tied=False) == expected
+
+
+@pytest.mark.parametrize("voice", ["en-us", "en-gb"])
+@pytest.mark.parametrize(
+    ("word", "given"), [("boat", "boʊt"), ("boat", "bəʊt"), ("cat", "kæt"), ("cat", "kat")]
+)
+def test_ipa_gets_the_symbols_of_the_voices_accent(voice, word, given):
+    assert to_espeak_notation(given, voice, tied=True) == espeak.to_ipa(word, voice, tied=True)
 
 
 def test_ipa_has_espeaks_ties_and_another_language_keeps_its_r():
-    assert to_espeak_notation("ˈdʒoʊk", True, tied=True) == espeak.to_ipa("joke", "en-us", True)
-    assert to_espeak_notation("ˈpero", is_english=False, tied=False) == "pˈero"
+    assert to_espeak_notation("ˈdʒoʊk", "en-us", tied=True) == espeak.to_ipa("joke", "en-us", True)
+    assert to_espeak_notation("ˈpero", "es", tied=False) == "pˈero"
 
 
 @pytest.mark.parametrize("voice", ["en-us", "en-gb", "de", "fr", "es", "ru", "hi"])

@@ -94,6 +94,11 @@ def has_language(code: str) -> bool:
     return _ask(code, "", []) is not None
 
 
+def is_american(voice: str) -> bool:
+    """espeak-ng's plain `en` is British."""
+    return voice.lower().startswith("en-us")
+
+
 def to_ipa(text: str, voice: str, tied: bool = False) -> str:
     """Phonemes, with a space between words and no punctuation. `voice` is such as `en-us`.
 

@@ -43,10 +43,10 @@ def phonemize(
     """
     is_english = primary_language(voice) == "en"
     words = [replace(word, spoken=word.spoken.translate(_ROUND_BRACKETS)) for word in segment.words]
-    is_american = voice.lower().startswith("en-us")
+    is_american = espeak.is_american(voice)
     rewritten = english.rewrite(words, is_american) if is_english and use_rules else {}
     given = {
-        index: ipa.to_espeak_notation(word.ipa, is_english, tied)
+        index: ipa.to_espeak_notation(word.ipa, voice, tied)
         for index, word in enumerate(words)
         if word.ipa
     }

@@ -7,8 +7,8 @@ from collections.abc import Container, Sequence
 import regex
 
 from workbench.errors import WorkbenchError
-from workbench.text.espeak import TIE
-from workbench.text.segments import Word
+from workbench.text.espeak import TIE, is_american
+from workbench.text.segments import Word, primary_language
 
 
 def _table(pairs: str) -> dict[str, str]:
@@ -37,6 +37,9 @@ _ENGLISH = {
     "e(?![\u0361ɪəː])": "ɛ",
     "(?<=[ˈˌ])([iuɑɔɜ])(?![\u0361ːɪə])": r"\1ː",
 }
+# A voice knows only its own accent's symbols for these vowels.
+_AMERICAN = {f"ə{TIE}?ʊ": "oʊ", "ɒ": "ɑː", f"a(?![{TIE}ɪʊː])": "æ"}
+_BRITISH = {f"o{TIE}?ʊ": "əʊ", "ɚ": "ə", "æ": "a", "ɾ": "t", "ᵻ": "ɪ"}
 _ONE_PHONEME = re.compile("a[ɪʊ]|[eɔ]ɪ|[oə]ʊ|eə|tʃ|dʒ")
 _STRESS_BEFORE_ONSET = re.compile(f"([ˈˌ])([^{_VOWELS}ˈˌ ]+)(?=[{_VOWELS}])")
 _FULL_VOWEL = re.compile(f"(?![əɚɐᵻ](?!{TIE}?ʊ))[{_VOWELS}]")
@@ -52,14 +55,15 @@ def problem_with(ipa: str) -> str:
     return "" if _LETTER.search(plain) else f"The IPA {ipa[:60]!r} has no sound in it."
 
 
-def to_espeak_notation(ipa: str, is_english: bool, tied: bool) -> str:
+def to_espeak_notation(ipa: str, voice: str, tied: bool) -> str:
     """Dictionaries mark stress before a syllable, and espeak-ng before its vowel."""
     if problem := problem_with(ipa):
         raise WorkbenchError(f"{problem} Correct it, or respell the word.")
     sounds = " ".join(map(_with_stress, _plain(ipa).split()))
     sounds = _STRESS_BEFORE_ONSET.sub(r"\2\1", sounds)
-    if is_english:
-        for pattern, replacement in _ENGLISH.items():
+    if primary_language(voice) == "en":
+        accent = _AMERICAN if is_american(voice) else _BRITISH
+        for pattern, replacement in (_ENGLISH | accent).items():
             sounds = re.sub(pattern.format(vowels=_VOWELS), replacement, sounds)
     if not tied:
         return sounds.replace(TIE, "")
