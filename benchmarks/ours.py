@@ -7,7 +7,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from benchmarks.harness import Figures, RequestTiming
+from workbench.audio.chunk import AudioChunk
 from workbench.scheduler.records import StepRecord
 
 
@@ -38,16 +41,18 @@ class Workbench:
             lateness.append(time.perf_counter() - start)
             speeches.append(self._engine.speak(prompt))
 
-        async def listen() -> None:
-            await asyncio.gather(*speeches)
+        async def listen() -> list[AudioChunk]:
+            return await asyncio.gather(*speeches)
 
-        asyncio.run(listen())
+        clips = asyncio.run(listen())
         wall_s = time.perf_counter() - start
         steps = [r for r in self._engine.records(cursor)[0] if isinstance(r, StepRecord)]
         metrics = [speech.metrics for speech in speeches]
+        # The gaps that the engine adds cost nothing, and the peers add none, so they do not count.
+        made_s = [np.count_nonzero(clip.samples) / clip.sample_rate for clip in clips]
         served = [
-            RequestTiming(late_s + (m.first_audio_s or 0), m.audio_s)
-            for m, late_s in zip(metrics, lateness, strict=True)
+            RequestTiming(late_s + (m.first_audio_s or 0), float(audio_s))
+            for m, late_s, audio_s in zip(metrics, lateness, made_s, strict=True)
         ]
         return served, {
             "smooth_share": sum(m.smooth for m in metrics) / len(metrics),

@@ -55,6 +55,12 @@ def test_say_takes_words_a_file_or_standard_input(run, tmp_path):
 
 
 @pytest.mark.slow
+def test_say_refuses_an_unknown_voice_in_a_book_before_it_starts(refusal):
+    book = f"{TEXT} " * 3000 + "[voice:nobody] The end."
+    assert "Unknown voice 'nobody'" in refusal("say", "-o", "book.wav", stdin=book.encode())
+
+
+@pytest.mark.slow
 def test_say_reports_progress_on_a_long_text(run):
     log = run("say", f"{TEXT} " * 12, "--speed", 4, "-o", "long.mp3")[1]
     assert "Speaking: 50%" in log

@@ -2,7 +2,7 @@
 
 import queue
 import threading
-from itertools import groupby
+from itertools import groupby, pairwise
 
 import numpy as np
 import pytest
@@ -170,7 +170,7 @@ def test_an_abort_gives_the_text_that_was_heard(engine):
     text = "It is **$5**.  Pay [pause 2] now, please."
     speech = engine.speak(text)
     words = speech.result().words
-    for before, word in zip(words, words[1:], strict=False):
+    for before, word in pairwise(words):
         assert speech.heard(word.start_s + 0.01) == text[: before.end_char]
         assert speech.heard(word.end_s - 0.01) == text[: word.end_char]
     assert (speech.heard(0), speech.abort(played_s=99), speech.abort()) == ("", text, None)
@@ -212,4 +212,4 @@ def test_the_scheduler_and_the_live_view_use_the_reported_position():
         [(serial, dry_at_s)] = FrameMaker(engine, now[0])()["reported"]
         assert (serial, dry_at_s) == (speech.serial, pytest.approx(speech.metrics.audio_s - 1))
         now[0] += 2
-        assert "reported" not in FrameMaker(engine)()
+        assert FrameMaker(engine)()["reported"] == []

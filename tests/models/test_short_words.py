@@ -71,8 +71,8 @@ def opening(text):
     return re.search(r"\w+", text.lower())[0]
 
 
-def assert_timed(clip):
-    assert [word.text for word in clip.words if word.end_s - word.start_s < 0.01] == []
+def assert_timed(clip, speed=1):
+    assert [word.text for word in clip.words if word.end_s - word.start_s < 0.01 / speed] == []
     edges = [edge for word in clip.words for edge in (word.start_s, word.end_s)]
     assert all(a <= b + 1e-9 for a, b in itertools.pairwise([0, *edges, clip.duration_s]))
 
@@ -116,7 +116,7 @@ def test_words_that_espeak_joins_each_keep_their_phonemes():
 @pytest.mark.parametrize("model", ["kokoro", "piper"])
 def test_no_word_has_a_time_of_zero_length(request, model, speed):
     speech = request.getfixturevalue(model).speak("I had a go. It was a cat.", speed=speed, seed=0)
-    assert_timed(speech.result())
+    assert_timed(speech.result(), speed)
 
 
 @examples(100)

@@ -23,7 +23,7 @@ from workbench.defaults import DEFAULT_WHISPER
 from workbench.errors import WorkbenchError
 from workbench.text.dictionary_files import parse_pronunciations
 from workbench.text.files import decode_text, read_stream, read_text
-from workbench.text.preview import preview
+from workbench.text.preview import preview, voices_named
 from workbench.text.segmenter import check_length, empty_text, is_blank
 from workbench.text.segments import Segment
 
@@ -120,6 +120,8 @@ def say(
         return
     listening = Listening(whisper_model, chosen) if listen else None
     with workbench.Engine(voice=voice, **chosen.given()) as engine:
+        for name in dict.fromkeys(voices_named(source, normalize, skip_code)):
+            engine.bank.baker().check_named(name)  # now, and not an hour into a book
         speech = engine.speak(
             source,
             language=language,

@@ -57,6 +57,7 @@ class FrameBuilder:
         frame: Frame = {
             **self._stats(state, steps, now_s, None),
             "dry": [(serial, round(dry_s, 4)) for serial, dry_s in state.dry_s.items()],
+            "reported": [],
             "replicas": replicas,
             "now_s": self._time(now_s),
             "policy": state.policy,
@@ -192,8 +193,8 @@ class FrameMaker(FrameBuilder):
         """A frame with the present state, and the events since the last call."""
         records, self._cursor = self._engine.records(self._cursor)
         frame = self.frame(self._engine.snapshot(), records, self._engine.clock())
-        if reported := self._engine.core.table.reported_dry_at_s():
-            frame["reported"] = [(serial, self._time(at_s)) for serial, at_s in reported.items()]
+        reported = self._engine.core.table.reported_dry_at_s()
+        frame["reported"] = [(serial, self._time(at_s)) for serial, at_s in reported.items()]
         return frame
 
 

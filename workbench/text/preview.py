@@ -4,8 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from workbench.errors import WorkbenchError
 from workbench.text import espeak
+from workbench.text.scanner import Scanner
 from workbench.text.segmenter import Segmenter, check_length, empty_text, is_blank
 from workbench.text.segments import Segment, TextRules, primary_language
+from workbench.text.tokens import Break
 
 _MAX_CHARS = 300
 _SLICE_CHARS = 4096
@@ -57,6 +59,18 @@ def preview(
     if not has_text:
         raise empty_text()
     yield from feed("", last=True)
+
+
+def voices_named(text: str, normalize: bool, skip_code: bool) -> Iterator[str]:
+    """Each voice that a text changes to."""
+    if "voice" not in text.lower():
+        return
+    scanner = Scanner(normalize, skip_code, warn=lambda _: None)
+    for start in range(0, len(text), _SLICE_CHARS):
+        end = start + _SLICE_CHARS
+        for item in scanner.feed(text[start:end], last=end >= len(text)):
+            if isinstance(item, Break) and item.delivery and item.delivery.voice:
+                yield item.delivery.voice
 
 
 def check_language(language: object) -> None:

@@ -25,6 +25,10 @@ _AFTER_THE_PRONOUN = frozenset(
     "am have do don't think know hope love want need believe mean feel guess see will can".split()
 )
 _NEVER_AFTER_THE_PRONOUN = frozenset("is has does of in at to from himself herself".split())
+_AFTER_INTRAVENOUS = frozenset(
+    """access antibiotics bag bolus catheter contrast dose drip drug drugs fluid fluids infusion
+    injection line lines medication medications push saline site therapy tubing""".split()
+)
 _HONORIFICS = frozenset("Mr Dr Prof Rev Sen Gov Gen Judge Senator".split())
 _NEVER_WORDS = re.compile("II|III|VII|XII|XIV|XVI|XIX|XXI|.{4,}|ii|iii|vii")
 
@@ -57,6 +61,8 @@ def read(context: Context) -> str | None:
         return ordinal(number)
     follows_a_name = before.is_capitalised and not before.trail and not before_a_starter(before)
     is_sequel = follows_a_name and len(text) > 1 and number < 30 and text != "XX"
+    if text == "IV" and is_sequel and context.after().low in _AFTER_INTRAVENOUS:
+        is_sequel = False
     if is_numbered or is_sequel or _NEVER_WORDS.fullmatch(text):
         return (year(number) if number > 1100 else cardinal(number)) + suffix
     return None
