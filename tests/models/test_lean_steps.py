@@ -1,6 +1,7 @@
 """What a step of Piper or Kokoro asks of a GPU, as the stand-in counts it."""
 
-from itertools import cycle, islice
+from contextlib import contextmanager
+from itertools import cycle, islice, pairwise
 
 import pytest
 
@@ -30,18 +31,32 @@ def engine(request):
             yield engine
 
 
+@contextmanager
+def skipping_arithmetic(runner):
+    with pytest.MonkeyPatch.context() as patch:
+        for method in ("generate", "vocode"):
+            patch.setitem(vars(runner), method, cuda.dry()(getattr(runner, method)))
+        yield
+
+
 def count(engine, size, members=MEMBERS):
     """Durations are real. The later phases skip their arithmetic."""
     members = islice(zip(cycle(members), cycle(VOICES[engine.model])), size)
     speeches = [
-        engine.speak(text, voice=voice, speed=speed, seed=seed, realtime=False)
+        engine.speak(text, voice=voice, speed=speed, seed=seed)
         for seed, ((text, speed), voice) in enumerate(members)
     ]
-    runner = runner_of(speeches[0])
-    with pytest.MonkeyPatch.context() as patch:
-        for method in ("generate", "vocode"):
-            patch.setitem(vars(runner), method, cuda.dry()(getattr(runner, method)))
+    with skipping_arithmetic(runner_of(speeches[0])):
         return count_calls([*map(request_of, speeches)])
+
+
+def count_with_no_listener(engine):
+    """Each step of one request."""
+    speech, counts = engine.speak(MEMBERS[-1][0], speed=0.9, realtime=False), [cuda.counts.copy()]
+    with skipping_arithmetic(runner_of(speech)):
+        counts += (cuda.counts.copy() for _ in iter(engine.step, None))
+    assert speech.finish_reason == "finished"
+    return [after - before for before, after in pairwise(counts)]
 
 
 @pytest.fixture(scope="module")
@@ -70,6 +85,12 @@ def test_a_step_has_few_copies_and_no_float64_or_tf32(engine, found, size):
         assert (counted["float64"], counted["tf32"]) == (0, 0), method
 
 
+def test_work_with_no_listener_waits_for_the_device_no_more_often(engine):
+    for counted in count_with_no_listener(engine):
+        assert blocking_copies(counted) <= 2
+        assert (counted["float64"], counted["tf32"]) == (0, 0)
+
+
 def test_a_step_waits_for_its_last_launch(engine, monkeypatch):
     speech, launch, syncs, phases = engine.speak("No.", speed=4), cuda._launch, [], set()
     monkeypatch.setattr(
@@ -93,6 +114,7 @@ def test_listeners_meet_only_the_convolutions_that_were_warmed(engine, monkeypat
     shapes.clear()
     for size in (1, 2, 5, 13):
         count(engine, size)
+    count_with_no_listener(engine)
     assert shapes
     assert shapes <= warmed
     assert len(warmed) < 700

@@ -89,7 +89,7 @@ def count_speech(engine, text=TEXT, **options):
     """Give `count_calls` for each of `SIZES`, on an engine with no thread."""
     found = {}
     for size in SIZES:
-        speeches = [engine.speak(text, seed=n, realtime=False, **options) for n in range(size)]
+        speeches = [engine.speak(text, seed=n, **options) for n in range(size)]
         found[size] = count_calls([*map(request_of, speeches)])
     return found
 

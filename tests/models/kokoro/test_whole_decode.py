@@ -120,3 +120,12 @@ class ChecksWithNoListener(RuleChecks):
 @pytest.mark.parametrize("check", CHECKS, ids=lambda check: check.__name__)
 def test_the_six_rules_hold_beside_listeners(engine, check):
     ChecksWithNoListener(engine).run(check)
+
+
+@pytest.mark.slow
+def test_a_calibration_from_history_counts_its_frames_once(voices_dir):
+    with workbench.Engine("kokoro", voices_dir=voices_dir, device="cpu") as engine:
+        for _ in range(3):
+            engine.speak(TEXT, realtime=False).result()
+        [model] = workbench.calibrate(engine.history()).models.values()
+    assert 0.9 < model.description.generated_share < 1.2

@@ -9,8 +9,11 @@ import torch
 from piper.train.vits.models import SynthesizerTrn
 
 import workbench
-from tests.helpers import cut_snr_db, run_dry, runner_of, snr_db
+from benchmarks.loudness import ffmpeg_lufs
+from tests.helpers import cut_snr_db, run_dry, runner_of, snr_db, stream_of
 from tests.models.piper.oracle import SENTENCE, reference_audio, silence_noise
+from workbench.audio.loudness import TARGET_LUFS
+from workbench.lab.prompts import PROMPTS
 from workbench.scheduler.work import Phase
 
 SPEAKERS = {"first": 0, "second": 1, "third": 2}
@@ -150,3 +153,13 @@ def test_a_damaged_voice_is_named(make_voice, damage, message):
         file.write_bytes(data)
     with pytest.raises(workbench.WorkbenchError, match=message):
         workbench.Engine(path, device="cpu")
+
+
+@pytest.mark.slow
+def test_each_speaker_blend_and_seed_has_a_gain_of_its_own(make_voice):
+    with workbench.Engine(make_voice(), device="cpu", dtype="float32") as engine:
+        voices = ["quiet:0", "quiet:1", "quiet:2", "quiet:0+quiet:2", "seed:1"]
+        speeches = [engine.speak(PROMPTS[0], voice=voice) for voice in voices]
+        for speech in speeches:
+            assert ffmpeg_lufs(speech.result()) == pytest.approx(TARGET_LUFS, abs=1.5)
+    assert len({stream_of(speech).gain for speech in speeches} - {1}) == len(voices)
