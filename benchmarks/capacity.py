@@ -32,15 +32,14 @@ _LOADS = (0.25, 0.5, 0.8, 1.0, 1.15, 1.4)  # of our capacity
 
 
 @contextmanager
-def plain_server(workers: int, threads: int, device: str) -> Iterator[workbench.Endpoint]:
-    port = free_port()
-    arguments = map(str, (port, workers, threads, device))
-    command = [sys.executable, "-m", "benchmarks.plain_server", *arguments]
-    with subprocess.Popen(command) as process:
+def serving(port: int, *arguments: object) -> Iterator[str]:
+    """Run a module that listens on `port`, and give its address."""
+    command = [sys.executable, "-m", *map(str, arguments)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         try:
             while process.poll() is None and not _is_open(port):
                 time.sleep(0.1)
-            yield workbench.Endpoint(f"http://127.0.0.1:{port}")
+            yield f"http://127.0.0.1:{port}"
         finally:
             process.kill()
 
@@ -54,8 +53,8 @@ def _search(target: Target, trial_s: float) -> CapacitySearch:
     return CapacitySearch(target, workbench.Load(), TARGET_S, trial_s, trials=6)
 
 
-def _show(name: str, run: Run) -> None:
-    smooth, well = percent(run.figures["smooth_share"]), percent(run.served_well(TARGET_S))
+def show_run(name: str, run: Run, target_s: float = TARGET_S) -> None:
+    smooth, well = percent(run.figures["smooth_share"]), percent(run.served_well(target_s))
     first, wait = (duration(p95(run, key)) for key in ("first_audio_s", "wait_s"))
     print(
         f"  {name:<34}{run.name:<16}p95 first audio {first:>8}, all waiting {wait:>8}, "
@@ -69,7 +68,7 @@ def _capacity(
 ) -> CapacityResult:
     found = _search(target, trial_s).run(ProgressTracker(), start)
     for run in found.runs:
-        _show(name, run)
+        show_run(name, run)
     print(f"{name}: {found.verdict}\n", flush=True)
     return found
 
@@ -90,13 +89,14 @@ def main(
                 curves[engine.policy].append(
                     search.trial(round(part * ours.rate, 2), ProgressTracker())
                 )
-                _show(engine.policy, curves[engine.policy][-1])
+                show_run(engine.policy, curves[engine.policy][-1])
     if peer and onnx_runs_on(device, "piper-tts"):
         peers = []
         for workers, threads in _ARRANGEMENTS:
-            with plain_server(workers, threads, device) as server:
+            port = free_port()
+            with serving(port, "benchmarks.plain_server", port, workers, threads, device) as url:
                 name = f"piper-tts, {workers} workers of {threads} threads"
-                peers.append(_capacity(name, server, trial_s, ours.rate / 4))
+                peers.append(_capacity(name, workbench.Endpoint(url), trial_s, ours.rate / 4))
         best = max(peers, key=lambda found: found.rate)
         if best.rate:  # on a slow machine, it misses the target even alone
             print(f"Workbench holds {ours.rate / best.rate:.1f} times the best of those.")
