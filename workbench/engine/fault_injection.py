@@ -35,6 +35,13 @@ def drive(requests: Sequence[Request], frames: int, call: Caller) -> list[Sample
     """
     audio: dict[Request, list[Samples]] = {request: [] for request in requests}
     while steps := {r: step for r in requests if (step := _next_step(r, frames))}:
+        pausing = [r for r, step in steps.items() if step[0] == "pause"]
+        for request in pausing:  # the engine makes a pause, and no runner sees it
+            request.act_on(request.text.segments[0])
+            request.text.take()
+            audio[request].append(request.output.take(request.output.frames_left).samples)
+        if pausing:
+            continue
         first, (method, _) = next(iter(steps.items()))
         most = first.spec.limits[PHASES[method]].max_requests
         members = [request for request, step in steps.items() if step[0] == method][:most]
@@ -65,7 +72,10 @@ def _next_step(request: Request, frames: int) -> tuple[str, object] | None:
         if request.spec.is_autoregressive:  # others can decode a whole segment, as a reference
             frames = min(frames, limits[Phase.VOCODER].max_units_each)
         return "vocode", min(frames, stream.to_vocode)
-    return ("condition", request.text.segments[0]) if backlog.to_condition else None
+    if not backlog.to_condition:
+        return None
+    segment = request.text.segments[0]
+    return "condition" if segment.words else "pause", segment
 
 
 class _Broken:
