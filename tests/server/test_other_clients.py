@@ -83,6 +83,13 @@ def test_instructions_are_ignored_only_under_one_of_openais_names(served):
     assert IGNORED not in ask(served, instructions="None", speed=1.0).headers
 
 
+def test_librechats_localai_provider_names_its_voice_as_the_model(served):
+    for name, expected in [("bo", ("second", "bo")), ("third", ("third", None))]:
+        asked = given_to_speak(served, model=name, voice=None, backend="piper")
+        assert (asked["model"], asked["voice"]) == expected
+    assert ask(served, model="bo", voice=None).status_code == 404
+
+
 def test_kokoro_fastapis_fields_are_honoured_or_named_and_logged_once(served, caplog):
     unused = "download_format, return_download_link, return_timing, allow_voice_tags, ssml, "
     unused += "voice_aliases, normalization_options.unit_normalization"

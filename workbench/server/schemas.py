@@ -174,6 +174,8 @@ class SpeechFields(BaseModel):
             raise WorkbenchError(
                 f"Over {MAX_UNKNOWN_FIELDS} fields are not this server's. Leave them out."
             )
+        if "backend" in given and not self.voice and not service.has_model(self.model):
+            self.model, self.voice = None, self.model  # as LibreChat's `localai` provider sends it
         model = service.resolve_model(self.model)
         unknown = await unknown_names(service, model, given, type(self).model_fields)
         self._ignored = []

@@ -112,6 +112,9 @@ class Service:
         if name not in self.models:
             raise unknown_name("model", name, self.models)
 
+    def has_model(self, name: str | None) -> bool:
+        return name is None or is_model_alias(name) or canonical_name(name) in self.models
+
     def resolve_model(self, name: str | None) -> str:
         """The model that an API client means. No name, or one of OpenAI's, means the default."""
         if name is None or is_model_alias(name):
