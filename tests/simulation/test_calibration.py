@@ -9,11 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import workbench
-from tests.helpers import run_dry
+from tests.helpers import run_dry, runner_of
 from tests.simulation.machines import BETWEEN, COSTS, toy_machine
 from workbench import Load, WorkbenchError
 from workbench.lab import search
 from workbench.lab.calibrate import fit_target, on_this_machine
+from workbench.lab.recorded_calibration import calibrate_from_mixed_run
 from workbench.lab.step_costs import fit_model
 from workbench.lab.targets import EngineTarget
 from workbench.scheduler.work import Phase
@@ -55,6 +56,22 @@ def test_a_runs_records_give_back_the_costs_that_made_them(toy_engine, replicas)
     assert found.between_steps.seconds.of(StepSize(3, 3)) == pytest.approx(BETWEEN.step, rel=0.06)
     assert found.description.chars_per_s == pytest.approx(12.5, rel=0.01)
     assert found.request_s == pytest.approx(0.002, abs=2e-4)
+
+
+def test_pauses_teach_neither_the_scheduler_nor_a_calibration_anything():
+    def learn(between):
+        engine = workbench.Engine("piper", device="sim:L4", threaded=False)
+        prompts = [between.join([f"{TEXT}."] * count) for count in (2, 3, 4)]
+        [run] = workbench.bench(engine, Load(rate=40, requests=30, prompts=prompts)).runs
+        costs = runner_of(engine.speak("Hi.")).costs
+        return calibrate_from_mixed_run(run, {"piper"}).models["piper"], costs.listener_share
+
+    (plain, share), (paused, paused_share) = learn(" [pause 0] "), learn(" [pause 2] ")
+    assert paused.description.chars_per_s == pytest.approx(plain.description.chars_per_s, rel=0.01)
+    for phase in Phase:
+        costs = (each.steps[phase].seconds.of(StepSize(1, 40)) for each in (plain, paused))
+        assert next(costs) == pytest.approx(next(costs), rel=0.1)
+    assert paused_share == pytest.approx(share, rel=0.25)
 
 
 def steps_of(engine, text):

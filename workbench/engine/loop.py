@@ -129,7 +129,7 @@ class Loop:
                 request.add_chunk(output)
             if backlog := request.measure_backlog():
                 audio_s = output.duration_s if isinstance(output, AudioChunk) else 0.0
-                progress[request] = Progress(backlog, audio_s)
+                progress[request] = Progress(backlog, audio_s, request in step.pauses)
             else:
                 request.close_stream()  # `end` left it open, since the step was using it
         if step.shrunk_to:

@@ -27,6 +27,7 @@ class ModelStep:
         self.plan, self.start_s, self._check_gpu = plan, start_s, check_gpu
         self.outputs: dict[Request, _Output] = {}  # empty until the step has run to its end
         self.is_typical = False  # whether its time says anything of what steps cost
+        self.pauses: list[Request] = []  # for which the model did nothing
         self.shrunk_to = 0  # the size of batch that it came down to, if memory ran out
 
     def run(self) -> None:
@@ -52,7 +53,7 @@ class ModelStep:
             prefills, pauses = [], [r for r in batch if r.output.frames_left]
         others = [r for r in batch if r not in prefills and r not in pauses]
         only_notes_text = is_conditioning and any(r.stream.wants_text for r in others)
-        self.is_typical = not (pauses or only_notes_text)
+        self.pauses, self.is_typical = pauses, bool(prefills or others) and not only_notes_text
         outputs = {request: self._pause(request) for request in pauses}
         for group in filter(None, (prefills, others)):
             results = self._run_in_parts([(request, batch[request]) for request in group])

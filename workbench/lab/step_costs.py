@@ -121,6 +121,8 @@ class _StepSamples:
         self._segments: dict[int | None, list[int]] = defaultdict(list)
         self._heard: set[int] = set()
         self._decoding_whole: set[int] = set()  # steps that give their audio take no time
+        self._pausing: set[int] = set()
+        self._paused_s: dict[int, float] = defaultdict(float)
         events = [event for frame in run.frames for event in frame["events"]]
         homes = {r[0]: e.get("replica") for e in events if e["kind"] == "step" for r in e["rows"]}
         unfinished: dict[int | None, set[int]] = defaultdict(set)
@@ -137,7 +139,8 @@ class _StepSamples:
                 was_busy = not own.isdisjoint(self._context)
                 if before and was_busy:
                     gaps.append((StepSize(len(before["rows"]), len(own)), gap_s))
-                self._add_step(event, after_idle=not was_busy and gap_s >= COLD_S)
+                if (step := self._without_pauses(event))["rows"]:
+                    self._add_step(step, after_idle=not was_busy and gap_s >= COLD_S)
                 last[home] = event
         if (run.load.tokens_per_s or streamed or run.is_history) and gaps:
             most_s = _TEXT_WAIT * median(gap_s for _, gap_s in gaps)
@@ -148,7 +151,21 @@ class _StepSamples:
                 segments = self._segments[request.serial] or [
                     text_length(request.text) if request.text else request.num_chars
                 ]
-                self.texts.append((StepSize(len(segments), max(1, sum(segments))), request.audio_s))
+                spoken_s = request.audio_s - self._paused_s[request.serial]
+                self.texts.append((StepSize(len(segments), max(1, sum(segments))), spoken_s))
+
+    def _without_pauses(self, step: StepEvent) -> StepEvent:
+        """A pause is conditioned as one character, and its audio comes with no generation."""
+        if self.footprint.kv:  # there, one unit may be the end of a prompt
+            return step
+        for serial, units, audio_s, *_ in step["rows"]:
+            if step["phase"] == "conditioning" and units == 1:
+                self._pausing.add(serial)
+            elif step["phase"] != "vocoder":
+                self._pausing.discard(serial)
+            elif serial in self._pausing:
+                self._paused_s[serial] += audio_s
+        return {**step, "rows": [row for row in step["rows"] if row[0] not in self._pausing]}
 
     def _add_step(self, step: StepEvent, after_idle: bool) -> None:
         phase, seconds = Phase(step["phase"]), step["end_s"] - step["start_s"]

@@ -54,6 +54,7 @@ class Progress:
 
     backlog: Backlog
     audio_s: float = 0.0
+    is_pause: bool = False  # it took none of the step's time
 
 
 class Scheduler(Generic[RequestT]):
@@ -286,14 +287,15 @@ class Scheduler(Generic[RequestT]):
         """Take in a step's results, and give its record, which is not yet in the journal.
 
         `progress` covers those of its requests that have not been removed.
-        Costs are learned from typical steps only: a pause takes no time to make. They include
+        Costs are learned from typical steps only, in which the model ran. They include
         `loop_s`, the time that the loop takes between two steps, which matters on a GPU.
         """
         self._stepping.remove(plan.spec)
         if is_typical and len(progress) == len(plan.batch):
-            units = max(sum(plan.batch.values()), _frames_made(plan, progress))
+            worked = {request: done for request, done in progress.items() if not done.is_pause}
+            units = max(sum(plan.batch[request] for request in worked), _frames_made(plan, worked))
             seconds = end_s - start_s + loop_s
-            self._costs[plan.spec].observe(plan.phase, units, len(plan.batch), seconds)
+            self._costs[plan.spec].observe(plan.phase, units, len(worked), seconds)
         rows, others_wait = [], self._others_wait()
         for request, units in plan.batch.items():
             request.in_flight = False

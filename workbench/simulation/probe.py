@@ -28,7 +28,7 @@ def describe_speech(open_stream: Callable[[], Stream], is_network: bool) -> Mode
             sample_rate=stream.runner.sample_rate,
             frame_multiple=spec.frame_multiple,
             first_frames=spec.first_frames,
-            text=replace(stream.text_rules, language="en", reads_ipa=False, sentence_gap_s=0),
+            text=replace(stream.text_rules, language="en", reads_ipa=False),
             voices_are_networks=is_network,
         )
     if not isinstance(stream, AutoregressiveStream):
