@@ -12,6 +12,7 @@ from starlette.responses import StreamingResponse
 from starlette.routing import Route
 
 from benchmarks.piper import load_piper_tts
+from workbench.models.families.piper.runner import SENTENCE_GAP_S
 
 
 def main(port: int, workers: int, threads: int, device: str) -> None:
@@ -21,8 +22,10 @@ def main(port: int, workers: int, threads: int, device: str) -> None:
         sentences = iter(voice.synthesize((await request.json())["input"]))
 
         async def audio() -> AsyncIterator[bytes]:
+            gap = b""
             while chunk := await asyncio.wrap_future(pool.submit(next, sentences, None)):
-                yield chunk.audio_int16_bytes
+                yield gap + chunk.audio_int16_bytes
+                gap = bytes(2 * round(SENTENCE_GAP_S * chunk.sample_rate))  # as Workbench leaves
 
         return StreamingResponse(audio(), media_type=f"audio/pcm;rate={voice.config.sample_rate}")
 

@@ -33,7 +33,7 @@ from workbench.scheduler.work import Phase
 from workbench.text.segments import Segment, TextRules
 
 _NOTHING = torch.empty(0)
-_SENTENCE_GAP_S = 0.3  # the voices leave less after a sentence than at a comma
+SENTENCE_GAP_S = 0.3  # the voices leave less after a sentence than at a comma
 _SYMBOL_MULTIPLE = 32
 _MAX_SYMBOL_FRAMES = 1000  # about 12 s; only damaged weights ask for more
 _CPU_WARM_SYMBOLS, _SYMBOLS_PER_CHAR = 512, 2
@@ -52,7 +52,7 @@ class PiperStream(SegmentStream):
             MAX_SEGMENT_CHARS,
             OPENING_CHARS,
             reads_ipa=runner.config.phoneme_type == "espeak",
-            sentence_gap_s=_SENTENCE_GAP_S,
+            sentence_gap_s=SENTENCE_GAP_S,
         )
         super().__init__(runner, rules, options)
         self._lookahead_frames, self.speaker = runner.vocoder.context, speaker
