@@ -66,7 +66,7 @@ def test_an_overload_is_cut_off_and_cannot_look_good():
     model = workbench.from_function(lambda text: time.sleep(0.02) or HUM, sample_rate=16_000)
     with workbench.Engine(model, device="cpu") as engine:
         load = workbench.Load(rate=400, requests=400, prompts=["Hi."])
-        run = serving._run(engine, load, time_s=0.7)
+        run = serving._run(engine, load, time_s=1.5)
     assert run.figures["first_audio_s"]["p95"] is not None  # of the few that ended
     for rate in (8, 20):
         at_rate = run.model_copy(update={"load": load.changed(rate=rate)})

@@ -173,8 +173,9 @@ def test_a_download_holds_up_neither_speech_nor_the_budget_nor_closing(make_toy,
 @pytest.mark.parametrize("phase", Phase)
 @pytest.mark.parametrize("error", [torch.OutOfMemoryError("CUDA out of memory"), MemoryError()])
 def test_a_failed_allocation_shrinks_the_batch_and_loses_nobody(engine, monkeypatch, phase, error):
-    expected, engine.policy = engine.speak(TEXT, seed=1).result().samples, "round-robin"
-    speeches = [engine.speak(TEXT, seed=1) for _ in range(5)]
+    text = TEXT.replace(". ", ". [pause 0] ")  # a gap joins a batch, and never reaches the runner
+    expected, engine.policy = engine.speak(text, seed=1).result().samples, "round-robin"
+    speeches = [engine.speak(text, seed=1) for _ in range(5)]
     run, failures = getattr(runner_of(speeches[0]), METHODS[phase]), []
 
     def cramped(batch):
