@@ -99,7 +99,7 @@ def main(
     ] = None,
     trial_s: float = 35,
     trials: int = 3,
-    pairs: Annotated[int, Option(help="Requests on each side, for the cost of HTTP.")] = 16,
+    pairs: Annotated[int, Option(help="Requests on each side, for the cost of HTTP.")] = 64,
     device: Device = "cpu",
 ) -> None:
     print(describe(device), flush=True)
@@ -107,7 +107,7 @@ def main(
     options = ["--port", port, "--model", "kokoro", "--device", device, "--voices-dir", voices]
     with (
         tempfile.TemporaryDirectory() as history,
-        serving(port, "workbench", *options, "--history-dir", history) as url,
+        serving(port, "workbench", *options, "--history-dir", history, "--no-log-requests") as url,
     ):
         if peer:
             ours, theirs = (Endpoint(each, model="kokoro") for each in (url, peer))
