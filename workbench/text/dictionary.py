@@ -2,6 +2,7 @@
 
 import json
 import math
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -42,7 +43,7 @@ class Dictionary:
             if _is_blank(value):
                 continue
             words = _checked(key, value)
-            form = _form(words, " ".join(value.split()))
+            form = _form(words, " ".join(unicodedata.normalize("NFC", value).split()))
             self._by_first[words[0].low].append((words, form))
             if _UNSPACED.fullmatch(key.strip()):
                 self._unspaced[key.strip()] = form.spoken
