@@ -81,3 +81,7 @@ def test_whatever_a_spreadsheet_writes_is_read_back(entries, separator):
     csv.writer(file, delimiter=separator).writerows(rows)
     expected = {" ".join(k.split()): " ".join(v.split()) for k, v in entries.items() if v.strip()}
     assert parse_pronunciations(file.getvalue(), "f") == expected
+
+
+def test_a_respelling_with_decomposed_accents_is_read_like_a_composed_one():
+    assert spoken("Hi Zoe.", pronunciations={"Zoe": "Zoe\u0308"}) == ["Hi Zo\u00eb."]

@@ -24,7 +24,7 @@ def test_each_large_family_works_in_the_page_the_route_and_the_lab(
     with workbench.Engine(tiny.for_rules(tmp_path), device="cpu") as engine:
         page = open_page(url=f"http://{(address := serve(engine))}/")
         expect(page.locator(".wb-speak .wb-note")).to_contain_text("random weights only")
-        speak(page, "Hello there.", "Token by token")
+        speak(page, "Hello there, and welcome. " * 4, "Token by token")  # over several frames
         expect(page.get_by_role("link", name="Download")).to_be_visible()
         page.wait_for_function(f"{traces('kv')}.length")
         page.close()

@@ -45,7 +45,8 @@ class Whisper:
 
         hf_logging: Any = transformers.logging
         hf_logging.set_verbosity_error()
-        hf_logging.disable_progress_bar()
+        had_bars = hf_logging.is_progress_bar_enabled()
+        hf_logging.disable_progress_bar()  # which hides those of our own downloads too
         try:
             self._processor: Any = transformers.WhisperProcessor.from_pretrained(model)
             self._model: Any = transformers.WhisperForConditionalGeneration.from_pretrained(
@@ -56,6 +57,9 @@ class Whisper:
                 f"Cannot load the Whisper model {model!r}: {one_line(error)}. "
                 "Check the connection, or give a folder."
             ) from error
+        finally:
+            if had_bars:
+                hf_logging.enable_progress_bar()
 
     def transcribe(self, samples: Samples, language: str = "en") -> str:
         is_long = len(samples) > _WINDOW_S * SAMPLE_RATE
