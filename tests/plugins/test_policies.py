@@ -250,11 +250,13 @@ def test_tuning_tries_a_plugin_passes_over_a_broken_one_and_says_what_the_profil
     engine.policy = lambda state: tried.add("broken")
     engine.policy = lambda state: tried.add("good") or deadline(state)
     engine.policy = shortest_first
+    name = engine.policy  # it has a number if the docs' example is still in memory
     load = workbench.Load(prompts=["Go on."])
     result = workbench.capacity(engine, load, trial_s=1, trials=1, tune=True)
     assert (tried, result.problem) == ({"broken", "good"}, "")
     assert "# The model toy is a plugin: register or install it first.\n" in result.profile
-    assert (engine.policy, engine.policy_error) == ("shortest_first", None)
+    assert (engine.policy, engine.policy_error) == (name, None)
+    assert name.startswith("shortest_first")
 
 
 def test_a_function_is_never_taken_for_a_later_one_of_its_name(make_toy):
