@@ -25,7 +25,7 @@ class ChunkLog:
     """The reader who is furthest ahead takes chunks from the request. Others find them here."""
 
     def __init__(self, request: Request, heard: HeardText, is_noise: bool, simulated: str) -> None:
-        self.heard = heard
+        self._heard = heard
         self._request, self._is_noise, self._simulated = request, is_noise, simulated
         self._lock = threading.Lock()
         self._chunks: dict[int, AudioChunk] = {}
@@ -72,7 +72,7 @@ class ChunkLog:
                 self._chunks[cursor.index] = replace(
                     chunk, is_noise=self._is_noise, simulated=self._simulated
                 )
-                self.heard.add(chunk)
+                self._heard.add(chunk)
                 self._is_long = self._end.at_s > KEPT_S
                 _advance(self._end, chunk)
             chunk = self._chunks[cursor.index]

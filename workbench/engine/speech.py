@@ -170,7 +170,7 @@ class Speech:
 
     def heard(self, played_s: float) -> str:
         """The text as it was typed, up to the last word of which half has been played."""
-        return self._log.heard.at(check_played(played_s))
+        return self.heard_text.at(check_played(played_s))
 
     def abort(self, played_s: float | None = None) -> str | None:
         """End it. With `played_s`, return the text that was `heard`, even if it had finished."""

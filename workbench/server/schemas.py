@@ -19,6 +19,7 @@ from workbench.engine.aio import in_thread
 from workbench.errors import WorkbenchError
 from workbench.labels import MAX_PRIORITY, MAX_TAG_CHARS, MAX_TAGS, check_tags
 from workbench.models.families.kokoro.voices import LANGUAGES as KOKORO_LANGUAGES
+from workbench.models.options import FASTEST, SLOWEST
 from workbench.server.aliases import is_model_alias
 from workbench.server.errors import HttpError
 from workbench.server.family_options import check_family_options, no_such_option, unknown_names
@@ -65,7 +66,7 @@ class SpeechFields(BaseModel):
         None, ge=8000, le=48_000, description="By default 24,000, or 8,000 for `ulaw` and `alaw`."
     )
     instructions: str = Field("", max_length=4096, description="How to speak, for some models.")
-    speed: float = Field(1, ge=0.25, le=4)
+    speed: float = Field(1, ge=SLOWEST, le=FASTEST)
     language: str = Field(
         "", max_length=40, description="An ISO code or an English name. By default, the voice's."
     )
