@@ -1,32 +1,20 @@
-import os
-import shutil
-import subprocess
-import sys
-
 import pytest
 import torch
 import torch.nn.functional as F
 
-from tests.helpers import need, snr_db
-from workbench.models.kernels import attention, build, conv, winograd
+from tests.helpers import snr_db
+from workbench.models.kernels import attention, conv, native, winograd
 from workbench.models.runtime.tensors import kept_bytes
 
 SHAPES = [(32, 32, 3, 1), (64, 32, 5, 6), (32, 64, 7, 12), (128, 128, 11, 5), (192, 768, 3, 1)]
 SHAPES += [(2048, 64, 1, 1), (48, 32, 1, 1), (1104, 96, 3, 1)]
 
 
-def need_compiler():
-    if torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
-        pytest.skip("needs an x86 CPU")
-    need(shutil.which("gcc"), "gcc")
-
-
-@pytest.fixture(params=["native", "AVX2", "oneDNN", "torch"])
+@pytest.fixture(params=[*native.supported(), "oneDNN", "torch"])
 def make(request):
     if request.param in ("oneDNN", "torch"):
         return conv.OneDnnConv if request.param == "oneDNN" else conv.TorchConv
-    need_compiler()
-    kernel = winograd.library(None if request.param == "native" else "AVX2")
+    kernel = winograd.library(request.param)
     return lambda *layer: winograd.WinogradConv(kernel, *layer)
 
 
@@ -67,10 +55,9 @@ def test_upsampling_equals_a_transposed_convolution(stride):
     assert snr_db(plain, layer(x)[layer.offset :][: len(plain)]) > 90
 
 
-@pytest.mark.parametrize("kernel", [None, "AVX2", "torch"])
+@pytest.mark.parametrize("kernel", [*native.supported(), "torch"])
 @pytest.mark.parametrize(("group", "size", "window"), [(3, 64, None), (1, 16, 21), (2, 128, 3)])
 def test_paged_attention_equals_the_plain_one(monkeypatch, kernel, group, size, window):
-    need_compiler()
     library = None if kernel == "torch" else attention.library(kernel)
     assert library or kernel == "torch"
     monkeypatch.setattr(attention, "library", lambda: library)
@@ -90,41 +77,3 @@ def test_paged_attention_equals_the_plain_one(monkeypatch, kernel, group, size, 
 
     assert snr_db(plain(window or 57), found) > 110
     assert snr_db(plain((window or 40) - 1), found) < 40
-
-
-def test_without_a_compiler_there_is_a_warning_and_no_library(monkeypatch, tmp_path, caplog):
-    monkeypatch.setenv("CC", "no-such-compiler")
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    assert build.load_library(winograd.SOURCE, "AVX2") is None
-    assert "Install gcc" in caplog.text
-
-
-def load_in_new_process(cache):
-    """A damaged library would kill the process that loads it."""
-    script = """if True:
-        from workbench.models.kernels import snake
-        assert snake.library()
-    """
-    environment = os.environ | {"XDG_CACHE_HOME": str(cache)}
-    subprocess.run([sys.executable, "-c", script], env=environment, check=True)
-
-
-def test_a_truncated_kernel_is_built_again(tmp_path):
-    need_compiler()
-    load_in_new_process(tmp_path)
-    [path] = tmp_path.rglob("*.so")
-    whole = path.read_bytes()
-    path.write_bytes(whole[: len(whole) // 2])
-    load_in_new_process(tmp_path)
-    assert path.stat().st_size == len(whole)
-
-
-def test_an_intact_kernel_is_not_built_again_and_needs_no_cache(monkeypatch, tmp_path):
-    need_compiler()
-    source = winograd.SOURCE.with_name("snake.c")
-    (tmp_path / "file").touch()
-    for cache in ("file", "folder"):  # the first cannot be written
-        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / cache))
-        assert build.load_library(source)
-    monkeypatch.delattr(build.subprocess, "run")
-    assert build.load_library(source)

@@ -86,7 +86,7 @@ def test_a_space_is_public_and_speaks_with_the_compiled_kernel(space, built):
         assert read_until(visitor, "hello")[-1]["is_public"]
     assert post(space).is_success
     [server] = [child for child in psutil.Process().children() if child.cwd() == str(built / "app")]
-    has_kernel = any("winograd" in region.path for region in server.memory_maps())
+    has_kernel = any("kernels-" in region.path for region in server.memory_maps())
     assert has_kernel == bool(winograd.library())
 
 

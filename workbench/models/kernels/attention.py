@@ -3,13 +3,12 @@
 import ctypes
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from pathlib import Path
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from workbench.models.kernels.build import load_library
+from workbench.models.kernels import native
 
 PAGE = 16  # positions
 
@@ -65,9 +64,17 @@ def _slots(tables: Tensor, positions: Tensor) -> Tensor:
 
 @cache
 def library(instructions: str | None = None) -> ctypes.CDLL | None:
-    if loaded := load_library(Path(__file__).with_suffix(".c"), instructions):
+    if loaded := native.library(instructions):
         loaded.attend.argtypes = [*[ctypes.c_void_p] * 6, *[ctypes.c_int64] * 6, ctypes.c_int]
-    return loaded
+    return loaded if loaded and _is_right(loaded) else None
+
+
+def _is_right(kernel: ctypes.CDLL) -> bool:
+    with torch.device("cpu"):
+        rows = Rows(torch.tensor([3, 45]), torch.tensor([[1, 0, 0], [3, 0, 2]]))
+    queries, (keys, values) = native.case(2, 2, 3, 32), native.case(2, 4 * PAGE, 2, 32)
+    expected = _gathered(queries[:, None], keys, values, rows.positions, rows.tables, 40)[:, 0]
+    return native.agrees("attention", _in_place(kernel, queries, keys, values, rows, 40), expected)
 
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor, rows: Rows, window: int | None) -> Tensor:
@@ -75,17 +82,23 @@ def attend(queries: Tensor, keys: Tensor, values: Tensor, rows: Rows, window: in
     window, (_, _, group, size) = window or 2**62, queries.shape
     suits = keys.is_cpu and keys.dtype == torch.float32 and group <= 16 and size % 16 == 0
     if suits and (kernel := library()):
-        out = queries.new_empty(queries.shape)
-        given = queries, keys, values, rows.positions, rows.row_tables, out
-        tensors = [tensor.contiguous() for tensor in given]
-        sizes = (*queries.shape, rows.tables.shape[1], window)
-        kernel.attend(*(t.data_ptr() for t in tensors), *sizes, torch.get_num_threads())
-        return out
+        return _in_place(kernel, queries, keys, values, rows, window)
     if rows.owners is None:
         return _gathered(queries[:, None], keys, values, rows.positions, rows.tables, window)[:, 0]
     grid, places = rows.grid
     out = _gathered(queries[grid], keys, values, rows.positions[grid[:, -1]], rows.tables, window)
     return out.flatten(0, 1)[places]
+
+
+def _in_place(
+    kernel: ctypes.CDLL, queries: Tensor, keys: Tensor, values: Tensor, rows: Rows, window: int
+) -> Tensor:
+    out = queries.new_empty(queries.shape)
+    given = queries, keys, values, rows.positions, rows.row_tables, out
+    tensors = [tensor.contiguous() for tensor in given]
+    sizes = (*queries.shape, rows.tables.shape[1], window)
+    kernel.attend(*(t.data_ptr() for t in tensors), *sizes, torch.get_num_threads())
+    return out
 
 
 def _gathered(

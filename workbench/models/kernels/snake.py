@@ -2,19 +2,26 @@
 
 import ctypes
 from functools import cache
-from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from workbench.models.kernels.build import load_library
+from workbench.models.kernels import native
 
 
 @cache
-def library() -> ctypes.CDLL | None:
-    if loaded := load_library(Path(__file__).with_suffix(".c")):
+def library(instructions: str | None = None) -> ctypes.CDLL | None:
+    if loaded := native.library(instructions):
         loaded.snake.argtypes = [*[ctypes.c_void_p] * 6, *[ctypes.c_int64] * 2, ctypes.c_int]
-    return loaded
+    return loaded if loaded and _is_right(loaded) else None
+
+
+def _is_right(kernel: ctypes.CDLL) -> bool:
+    x, (scale, shift, alpha, inverse) = native.case(70, 32), native.case(4, 32)
+    tensors = (x, out := torch.zeros_like(x), scale, shift, alpha, inverse)
+    kernel.snake(*(t.data_ptr() for t in tensors), *x.shape, torch.get_num_threads())
+    u = x * scale + shift
+    return native.agrees("Snake", out, u + (alpha * u).sin().square() * inverse)
 
 
 class Snake:

@@ -2,15 +2,14 @@
 
 import ctypes
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from workbench.models.kernels.build import load_library
+from workbench.models.kernels import native
 
-SOURCE = Path(__file__).with_suffix(".c")
 _MAX_CHANNELS = 16384
 # Points near one, paired with their reciprocals, keep the transforms well conditioned.
 _POINTS = (1, 2, 1 / 2, 3 / 4, 4 / 3, 1 / 4, 4)
@@ -26,10 +25,22 @@ class _CLayer(ctypes.Structure):
 
 @cache
 def library(instructions: str | None = None) -> ctypes.CDLL | None:
-    if loaded := load_library(SOURCE, instructions):
+    if loaded := native.library(instructions):
         pointers, rows = [ctypes.c_void_p] * 5, [ctypes.c_int64] * 2
         loaded.convolve.argtypes = [*pointers, *rows, ctypes.c_float, ctypes.c_int]
-    return loaded
+    return loaded if loaded and _is_right(loaded) else None
+
+
+def _is_right(kernel: ctypes.CDLL) -> bool:
+    x, add, bias = native.case(61, 32), native.case(61, 64), native.case(64)
+    weights = [native.case(64, 32, taps) for taps in (1, 3, 5, 11)]
+    found, expected = [], []
+    for weight in (*weights, weights[0].bfloat16().float()):
+        layer = WinogradConv(kernel, weight, bias, 2)
+        found.append(layer(x, 0.1, add))
+        signal = F.leaky_relu(x, 0.1).T.double()
+        expected.append(F.conv1d(signal, weight.double(), bias.double(), 1, layer.reach, 2).T + add)
+    return native.agrees("convolution", torch.cat(found), torch.cat(expected))
 
 
 def suits(weight: Tensor) -> bool:

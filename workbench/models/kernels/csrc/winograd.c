@@ -10,27 +10,18 @@
  * Evaluation points are ordered 0, infinity, +p1, -p1, +p2, ... A pair of points shares its even
  * and its odd terms, which halves the transforms. winograd.py builds the matrices.
  */
-#include <immintrin.h>
-#include <stdint.h>
-#include <stdlib.h>
+#include "runtime.h"
+#include "vector.h"
 
 /* CACHE_BYTES is the part of such a core's second-level cache that a block of tiles may take. */
 #if defined(__AVX512F__)
-#define larger _mm512_max_ps
-enum { LANES = 16, GROUP = 12, CACHE_BYTES = 800 << 10 };
-#elif defined(__AVX2__) && defined(__FMA__)
-#define larger _mm256_max_ps
-enum { LANES = 8, GROUP = 6, CACHE_BYTES = 320 << 10 };
+enum { GROUP = 12, CACHE_BYTES = 800 << 10 };
+#elif defined(__AVX2__)
+enum { GROUP = 6, CACHE_BYTES = 320 << 10 };
 #else
-#error "needs AVX2"
+enum { GROUP = 12, CACHE_BYTES = 512 << 10 };
 #endif
 enum { PANEL = 2 * LANES, MAX_SPAN = 16, MAX_BLOCK = 48, MAX_CHANNELS = 16384 };
-
-typedef float vec __attribute__((vector_size(4 * LANES), aligned(4)));
-typedef uint32_t bits __attribute__((vector_size(4 * LANES), aligned(4)));
-#define AT(pointer) (*(vec *)(pointer))
-#define INLINE static inline __attribute__((always_inline))
-#define UNROLL _Pragma("GCC unroll 16")
 
 typedef struct {
     const float *kernels; /* [out / PANEL][span][in][PANEL] */
@@ -50,7 +41,7 @@ typedef struct {
 
 static const float zeros[MAX_CHANNELS];
 
-int64_t panel_width(void) { return PANEL; }
+EXPORT int64_t panel_width(void) { return PANEL; }
 
 /* Floats between two tiles. Those a multiple of 2 KiB apart would share too few cache sets. */
 INLINE int64_t row_pitch(int64_t in) { return in % 512 ? in : in + 16; }
@@ -92,8 +83,7 @@ INLINE void spread(const Layer *layer, const Call *call, int64_t tile, float *to
 INLINE void multiply(const float *tiles, const float *kernel, float *to, const int64_t in,
                      const int count, const int is_half) {
     vec sums[GROUP][2] = {0};
-#pragma GCC unroll 4
-    for (int64_t c = 0; c < in; c++) {
+    UNROLL_BY(4) for (int64_t c = 0; c < in; c++) {
         const float *at = kernel + c * (is_half ? LANES : PANEL);
         const vec left = is_half ? (vec)(*(bits *)at << 16) : AT(at);
         const vec right = is_half ? (vec)(*(bits *)at & 0xffff0000u) : AT(at + LANES);
@@ -229,20 +219,31 @@ static Split split_call(const Layer *layer, const Call *call, int threads) {
     return split;
 }
 
-/* y = convolution(leaky(x, slope)) + bias + add + onto. Nonzero if memory ran out. */
-int convolve(const Layer *layer, const float *x, const float *add, const float *onto, float *y,
-             int64_t x_rows, int64_t y_rows, float slope, int threads) {
-    const Call call = {x, add, onto, y, x_rows, y_rows, slope};
-    const Split split = split_call(layer, &call, threads);
-    const size_t bytes = layer->span * (split.pitch + split.product_pitch) * sizeof(float);
-    int failed = 0;
-#pragma omp parallel num_threads(threads) reduction(| : failed)
-    {
-        float *scratch = aligned_alloc(64, bytes);
-        failed = !scratch;
-#pragma omp for schedule(guided) nowait
-        for (int64_t item = 0; item < split.blocks * split.parts; item++) {
-            if (failed) continue;
+typedef struct {
+    const Layer *layer;
+    Call call;
+    Split split;
+    int threads, failed;
+    int64_t next;
+} Job;
+
+static void work(int thread, void *context) {
+    Job *job = context;
+    const Layer *layer = job->layer;
+    const Call call = job->call;
+    const Split split = job->split;
+    float *scratch = allocate(layer->span * (split.pitch + split.product_pitch) * sizeof(float));
+    if (!scratch) {
+        __atomic_store_n(&job->failed, 1, __ATOMIC_RELAXED);
+        return;
+    }
+    /* Runs of neighbouring items, which get shorter towards the end. */
+    for (const int64_t items = split.blocks * split.parts;;) {
+        const int64_t left = items - __atomic_load_n(&job->next, __ATOMIC_RELAXED);
+        const int64_t count = left > job->threads ? left / job->threads : 1;
+        const int64_t first = take(&job->next, count);
+        if (first >= items) break;
+        for (int64_t item = first; item < first + count && item < items; item++)
             switch (layer->span) {
             case 1: run_item(layer, &call, &split, item, scratch, 1); break;
             case 4: run_item(layer, &call, &split, item, scratch, 4); break;
@@ -250,8 +251,15 @@ int convolve(const Layer *layer, const float *x, const float *add, const float *
             case 12: run_item(layer, &call, &split, item, scratch, 12); break;
             default: run_item(layer, &call, &split, item, scratch, MAX_SPAN);
             }
-        }
-        free(scratch);
     }
-    return failed;
+    release(scratch);
+}
+
+/* y = convolution(leaky(x, slope)) + bias + add + onto. Nonzero if memory ran out. */
+EXPORT int convolve(const Layer *layer, const float *x, const float *add, const float *onto,
+                    float *y, int64_t x_rows, int64_t y_rows, float slope, int threads) {
+    const Call call = {x, add, onto, y, x_rows, y_rows, slope};
+    Job job = {layer, call, split_call(layer, &call, threads), threads};
+    run_on_threads(threads, work, &job);
+    return job.failed;
 }
