@@ -1,18 +1,21 @@
 """What the server and an open page cost: start-up, idling, throughput, and the player's delay.
 
 It needs Chromium on the PATH. `--screenshot FILE` also saves the picture for the README.
+`--only-start` measures the start alone, and needs no browser.
 """
 
 import asyncio
 import json
 import math
 import multiprocessing
+import os
 import shutil
 import statistics
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from itertools import cycle, islice
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -39,19 +42,42 @@ AudioBufferSourceNode.prototype.start = function (at) {
 """
 
 
-def start_and_idle(device: str) -> Figures:
+@contextmanager
+def _started(device: str) -> Iterator[tuple[int, float]]:
+    """Gives a new server's process id, and the time that it took to answer `/health`."""
+    # pip compiles what it installs, so a user's start reads bytecode.
+    environment = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
     port, start_s = free_port(), time.perf_counter()
     command = [sys.executable, "-m", "workbench", "--port", str(port), "--device", device]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
-        while server.poll() is None:
-            with suppress(OSError), urlopen(f"http://127.0.0.1:{port}/health"):
-                break
-            time.sleep(0.05)
-        ready_s = time.perf_counter() - start_s
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, env=environment) as server:
+        try:
+            while server.poll() is None:
+                with suppress(OSError), urlopen(f"http://127.0.0.1:{port}/health"):
+                    break
+                time.sleep(0.02)
+            else:
+                raise RuntimeError("The server ended before it answered.")
+            yield server.pid, time.perf_counter() - start_s
+        finally:
+            server.terminate()
+
+
+def start_times(device: str, starts: int) -> Figures:
+    """One start before these fills the caches."""
+    times_s = []
+    for _ in range(1 + starts):
+        with _started(device) as (_, ready_s):
+            times_s.append(ready_s)
+    return {
+        "start_to_health_s": statistics.median(times_s[1:]),
+        "start_to_health_max_s": max(times_s[1:]),
+    }
+
+
+def idling(device: str) -> Figures:
+    with _started(device) as (pid, _):
         time.sleep(3)
-        idle = psutil.Process(server.pid).cpu_percent(interval=10) / 100
-        server.terminate()
-    return {"start_to_health_s": ready_s, "idle_cores": idle}
+        return {"idle_cores": psutil.Process(pid).cpu_percent(interval=10) / 100}
 
 
 def _watch(port: int, orders: Connection) -> None:
@@ -128,14 +154,10 @@ def photograph(page: Page, path: Path) -> None:
     page.screenshot(path=path)
 
 
-def main(
-    rounds: Annotated[int, typer.Option(min=2)] = 16,
-    screenshot: Path | None = None,
-    device: Device = "cpu",
-) -> None:
+def with_page(device: str, rounds: int, screenshot: Path | None) -> Figures:
     from workbench.ui.app import launch
 
-    figures, port = start_and_idle(device), free_port()
+    port = free_port()
     with workbench.Engine("piper", device=device) as engine:
         launch(engine, "127.0.0.1", port)
         with sync_playwright() as playwright:
@@ -143,10 +165,22 @@ def main(
             page = browser.new_page(viewport={"width": 1440, "height": 900}, color_scheme="dark")
             page.add_init_script(_NOTE_FIRST_SOUND)
             page.goto(f"http://127.0.0.1:{port}/")
-            figures |= player_delay(engine, page)
+            figures = player_delay(engine, page)
             if screenshot:
                 photograph(page, screenshot)
-        figures |= page_cost(engine, port, rounds)
+        return figures | page_cost(engine, port, rounds)
+
+
+def main(
+    rounds: Annotated[int, typer.Option(min=2)] = 16,
+    starts: Annotated[int, typer.Option(min=1)] = 5,
+    only_start: bool = False,
+    screenshot: Path | None = None,
+    device: Device = "cpu",
+) -> None:
+    figures = start_times(device, starts)
+    if not only_start:
+        figures |= idling(device) | with_page(device, rounds, screenshot)
     print(json.dumps({"machine": describe(device), **figures}, indent=2))
 
 

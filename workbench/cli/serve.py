@@ -15,6 +15,7 @@ from typer import Option
 import workbench
 from workbench.cli import options
 from workbench.cli.groups import Group, with_groups
+from workbench.cli.server_imports import import_server
 from workbench.cli.stopping import fail_promptly, until_stopped
 
 _WATCH_S = 0.5
@@ -115,6 +116,7 @@ def serve(
     AllowedOrigins(allow_origin or ())
     words = load_dictionary(dictionary)
     # The server's imports come before the engine, so that the memory budget counts them.
+    import_server(page)
     from workbench.audio.display import simulated_note
     from workbench.planning.runtime import record_server_baseline
     from workbench.server.app import serve_api

@@ -23,7 +23,8 @@ _PROBE_TIMEOUT_S = 300
 _PROBE = """
 import sys
 sys.path[:] = sys.argv[1:]
-import workbench.cli, workbench.ui.app
+from workbench.cli.server_imports import import_server
+import_server(page=True)
 from workbench.planning.runtime import record_server_baseline
 server = record_server_baseline()
 print(server.ram_bytes, server.cores)

@@ -2,21 +2,34 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
+from importlib.metadata import distribution
 from pathlib import Path
+from runpy import run_path
+from typing import TYPE_CHECKING
 
-import onnx
+import numpy as np
 import torch
-from onnx import numpy_helper
 from torch import Tensor
 
 from workbench.errors import WorkbenchError, one_line
 from workbench.models.runtime.memory import is_out_of_memory
 
+if TYPE_CHECKING:
+    import onnx
+
+
+@cache
+def _model_message() -> "type[onnx.ModelProto]":
+    """ONNX's schema alone. Its package imports ml_dtypes, which takes most of a second."""
+    schema = distribution("onnx").locate_file("onnx/onnx_ml_pb2.py")
+    message: type[onnx.ModelProto] = run_path(str(schema))["ModelProto"]
+    return message
+
 
 class OnnxFile:
     def __init__(self, path: Path, device: torch.device) -> None:
-        # External data would let a model file name any other file on the machine.
-        graph = onnx.load(path, format="protobuf", load_external_data=False).graph
+        graph = _model_message().FromString(path.read_bytes()).graph
         self.nodes, self.device = graph.node, device
         self._stored = {tensor.name: tensor for tensor in graph.initializer}
 
@@ -25,12 +38,18 @@ class OnnxFile:
 
     def tensor(self, name: str) -> Tensor:
         stored = self._stored[name]
-        if stored.data_location == onnx.TensorProto.EXTERNAL:
+        if stored.data_location == stored.EXTERNAL:  # it could name any file on the machine
             raise ValueError("its tensors are stored in other files")
-        return torch.tensor(numpy_helper.to_array(stored)).to(self.device, torch.float32)
+        if stored.data_type == stored.FLOAT and stored.HasField("raw_data"):
+            array = np.frombuffer(stored.raw_data, "<f4").reshape(tuple(stored.dims))
+        else:
+            from onnx import numpy_helper
+
+            array = numpy_helper.to_array(stored)
+        return torch.tensor(array).to(self.device, torch.float32)
 
 
-def conv_attribute(node: onnx.NodeProto, key: str) -> int:
+def conv_attribute(node: "onnx.NodeProto", key: str) -> int:
     """Give a convolution's `dilations` or `strides`."""
     return next((a.ints[0] for a in node.attribute if a.name == key), 1)
 

@@ -161,10 +161,11 @@ class Piper(Model):
 
         def load(where: Placement) -> "PiperRunner":
             from workbench.models.families.piper.runner import PiperRunner
+            from workbench.models.kernels import winograd
 
             weights, settings = download()
             runner = PiperRunner(self.name, weights, read_config(settings), where)
-            if where.is_cpu:
+            if where.is_cpu and not winograd.library():  # our kernels build nothing for a shape
                 runner.warm_up_cpu()
             return runner
 

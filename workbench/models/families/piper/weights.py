@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import onnx
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -15,6 +15,9 @@ from workbench.models.kernels.linear import Affine
 from workbench.models.kernels.norm import Norm
 from workbench.models.loading.onnx_file import OnnxFile, conv_attribute, loading
 from workbench.models.own_thread import in_own_thread
+
+if TYPE_CHECKING:
+    import onnx
 
 _SPEAKERS = "emb_g.weight"
 _FOLDS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -40,7 +43,7 @@ class Weights(OnnxFile):
         for node in self.nodes:
             self._identify(node)
 
-    def _identify(self, node: onnx.NodeProto) -> None:
+    def _identify(self, node: "onnx.NodeProto") -> None:
         inputs = node.input
         if node.op_type in ("Conv", "ConvTranspose"):
             name = inputs[2].removesuffix(".bias") if len(inputs) > 2 else "dec.conv_post"
