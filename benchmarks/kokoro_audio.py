@@ -1,9 +1,11 @@
-"""What streaming costs Kokoro's audio, and what baking saves on first audio."""
+"""What streaming costs Kokoro's audio, and what baking saves, and how well a blend is baked."""
 
 import json
 import os
 import statistics
 import tempfile
+import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 from unittest.mock import patch
@@ -24,6 +26,14 @@ from workbench.scheduler.records import StepRecord
 from workbench.scheduler.work import Phase
 
 VOICES = ("af_heart", "am_michael", "bf_emma", "am_adam")
+BLENDS = (
+    "af_heart+af_bella",  # near each other
+    "af_heart+am_adam",  # a woman and a man
+    "af_heart(2)+bm_george(1)",  # two accents
+    "bf_emma(4)+am_michael(1)",
+    "af_nicole+am_michael",  # one whispers
+    "af_bella+am_adam+bm_george+bf_emma",
+)
 SENTENCES = [s for p in (*PROMPTS, *LONG_PROMPTS) for s in p.replace(". ", ".\n").splitlines()]
 
 
@@ -77,6 +87,43 @@ def first_audio(engine: "workbench.Engine") -> Figures:
     }
 
 
+def streamed_distance_db(
+    engine: "workbench.Engine", texts: Sequence[str], voices: Sequence[object]
+) -> list[float]:
+    """Each voice's mean distance from the first one's whole decode, at the model's own level."""
+    distances = []
+    for text in texts:
+        whole = decoded_whole(engine, text, voice=voices[0], seed=0, level=False)
+        clips = (engine.speak(text, voice=v, seed=0, level=False).result() for v in voices)
+        distances.append([spectral_distance_db(whole.samples, clip.samples) for clip in clips])
+    return [statistics.mean(each) for each in zip(*distances, strict=True)]
+
+
+def blends(engine: "workbench.Engine") -> Figures:
+    """Blends that are baked from their parts, beside the same styles baked by decoding."""
+    baker, times_s, distances, errors_lu = engine.bank.baker(), [], [], []
+    for number, recipe in enumerate(BLENDS):
+        mixed = baker.bake(recipe)  # which bakes its parts
+        start_s = time.perf_counter()
+        engine.bank.bake("mixed", recipe, overwrite=True)
+        times_s.append(time.perf_counter() - start_s)
+        engine.bank.bake("decoded", mixed.tensors["table"], overwrite=True, language=mixed.language)
+        texts = SENTENCES[number :: len(BLENDS)]
+        distances.append(streamed_distance_db(engine, texts, ["mixed", "decoded"]))
+        decoded = baker.bake("decoded")
+        errors_lu.append(abs((mixed.loudness_lufs or 0) - (decoded.loudness_lufs or 0)))
+    from_parts, by_decoding = zip(*distances, strict=True)
+    return {
+        "blend_bake_s": statistics.median(times_s),
+        "blend_bake_max_s": max(times_s),
+        "blend_distance_mean_db": statistics.mean(from_parts),
+        "blend_distance_worst_blend_db": max(from_parts),
+        "decoded_blend_distance_mean_db": statistics.mean(by_decoding),
+        "decoded_blend_distance_worst_blend_db": max(by_decoding),
+        "blend_loudness_error_max_lu": max(errors_lu),
+    }
+
+
 def no_listener(engine: "workbench.Engine") -> Figures:
     """What the whole decode costs, and whether it holds up a listener."""
     figures, text = {}, " ".join(LONG_PROMPTS[:3])
@@ -94,13 +141,15 @@ def no_listener(engine: "workbench.Engine") -> Figures:
     return figures | {"underrun_beside_whole_s": listener.metrics.underrun_s}
 
 
-def main(device: Device = "cpu") -> None:
+def main(device: Device = "cpu", only_blends: bool = False) -> None:
     with (
         tempfile.TemporaryDirectory() as home,
         patch.dict(os.environ, WORKBENCH_HOME=home),
         workbench.Engine("kokoro", device=device, voices_dir=kokoro_voices()) as engine,
     ):
-        figures = first_audio(engine) | no_listener(engine) | fidelity(engine)
+        figures = blends(engine)
+        if not only_blends:
+            figures |= first_audio(engine) | no_listener(engine) | fidelity(engine)
     print(json.dumps({"machine": describe(device), **figures}, indent=2))
 
 

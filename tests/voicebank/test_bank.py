@@ -41,7 +41,9 @@ def test_a_blend_is_the_same_typed_saved_or_as_an_embedding(kokoro, bank, voices
     assert snr_db(typed, audio(kokoro, "Zoe\u0308 2")) > 70
     table = read_voice(home / "voices" / "kokoro" / "Zoë 2.safetensors").data.tensors["table"]
     np.testing.assert_allclose(table, (2 * heart + adam) / 3, atol=1e-6)
-    assert snr_db(typed, audio(kokoro, table)) > 70
+    exact = {"seed": 1, "level": False, "realtime": False}  # which uses no baked estimate
+    blend, raw = (kokoro.speak(TEXT, voice=v, **exact).result().samples for v in (BLEND, table))
+    assert snr_db(blend, raw) > 70
     assert cut_snr_db(typed, audio(kokoro, "af_heart")) < 10
 
 

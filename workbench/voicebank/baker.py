@@ -87,7 +87,7 @@ class Baker:
         raise self._unknown(voice)
 
     def check_named(self, voice: str) -> str:
-        """A text may name a listed voice, but no blend or seed: each of those would cost a bake."""
+        """A text may name a listed voice, but no blend or seed: each of those may cost a bake."""
         if self.folder.find(voice) or self.is_built_in(voice) or self.model.takes_any_name:
             return voice
         if recipes.is_blend(voice) or voice.startswith("seed:"):
@@ -163,14 +163,27 @@ class Baker:
         """Bake a name, a blend, a seed, a file that the model reads, or an embedding."""
         if not isinstance(voice, str):
             return self._compute(self.model.embed(voice))
-        voice = voice.strip()
-        if path := self.folder.find(voice):
+        return self._bake_recipe(voice.strip())
+
+    def _bake_recipe(self, recipe: str, use_saved: bool = True) -> VoiceData:
+        if use_saved and (path := self.folder.find(recipe)):
             return self.read(path).data
-        data = self._resolve(voice)
-        is_named = self.model.has_voice(voice) or voice in self.cards()
-        if is_named and self.model.bake_version:
-            return self._bake_through_cache(voice, data)
-        return self._compute(data) if self.model.bake_version else data
+        data = self._resolve(recipe, use_saved)
+        if not self.model.bake_version:
+            return data
+        if self.model.has_voice(recipe) or recipe in self.cards():
+            return self._bake_through_cache(recipe, data)
+        return self._bake_from_parts(recipe, data) or self._compute(data)
+
+    def _bake_from_parts(self, recipe: str, data: VoiceData) -> VoiceData | None:
+        """A part that is not yet baked is baked first, so the cache never changes the sound."""
+        if not isinstance(self.model, recipes.BlendsBaked):
+            return None
+        drawn = recipes.draw(recipe, self.model)
+        parts = drawn or recipes.parse_blend(recipe)
+        total = sum(weight for _, weight in parts)
+        baked = [(self._bake_recipe(name, not drawn), w / total) for name, w in parts if w]
+        return self.model.blend_baked(data, baked)
 
     def _compute(self, data: VoiceData) -> VoiceData:
         # One bake at a time, since listeners need the cores. The first may download the weights,
@@ -244,11 +257,12 @@ class Baker:
         stem = f"{self.family}-{self.model.bake_version}-{dtype}"
         folder = platformdirs.user_cache_path("tts-workbench") / "voices"
         path = folder / f"{stem}-{files.digest(data)[:24]}{files.SUFFIX}"
-        with suppress(WorkbenchError):
-            return self.read(path).data
-        baked = self._compute(data)
-        with suppress(WorkbenchError, OSError):  # a cache that cannot be written only costs time
-            os.makedirs(folder, exist_ok=True)
-            voice = files.BakedVoice(files.VoiceDetails(name=name, model=self.family), baked)
-            files.write_voice(path, voice, overwrite=True)
-        return baked
+        with self._loading.holding(path):  # blends that share a part bake it once
+            with suppress(WorkbenchError):
+                return self.read(path).data
+            baked = self._compute(data)
+            with suppress(WorkbenchError, OSError):  # an unwritable cache only costs time
+                os.makedirs(folder, exist_ok=True)
+                voice = files.BakedVoice(files.VoiceDetails(name=name, model=self.family), baked)
+                files.write_voice(path, voice, overwrite=True)
+            return baked

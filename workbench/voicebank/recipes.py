@@ -4,6 +4,7 @@ import math
 import random
 import re
 from collections.abc import Sequence
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -16,6 +17,16 @@ _SEED = re.compile(r"seed:([0-9]{1,20})")
 _DRAWN_PARTS = 3
 
 BlendParts = list[tuple[str, float]]  # names, with their weights
+
+
+@runtime_checkable
+class BlendsBaked(Protocol):
+    """A model whose bake is slow, and whose baked voices are enough to bake their blend."""
+
+    def blend_baked(
+        self, blended: VoiceData, parts: Sequence[tuple[VoiceData, float]]
+    ) -> VoiceData | None:
+        """Bake `blended` from its baked parts, whose weights add up to 1. None if it cannot."""
 
 
 def is_blend(recipe: str) -> bool:

@@ -3,10 +3,13 @@
 import json
 import os
 import random
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from workbench.audio.loudness import gain_for
 from workbench.errors import WorkbenchError, one_line
@@ -29,6 +32,7 @@ HUB_ID = CATALOG["kokoro"].hub_id
 DEFAULT_VOICE = "af_heart"
 _WEIGHTS, _VOCABULARY = "onnx/model.onnx", "tokenizer.json"
 _WEIGHTS_BYTES, _VOICE_BYTES = 326_000_000, 522_240
+_MOST_SPREAD_LU = 12.0  # in loudness, between parts whose baked data may be mixed
 _ESPEAK = {"en": "en-us", "es": "es", "fr": "fr-fr", "hi": "hi", "it": "it", "pt": "pt-br"}
 
 
@@ -111,6 +115,27 @@ class Kokoro(Model):
         summaries, moments, lufs = in_own_thread(lambda: runner.calibrate(torch.tensor(table)))
         tensors = {"table": table, "summaries": summaries.numpy(), "moments": moments.numpy()}
         return replace(data, tensors=tensors, loudness_lufs=lufs)
+
+    def blend_baked(
+        self, blended: VoiceData, parts: Sequence[tuple[VoiceData, float]]
+    ) -> VoiceData | None:
+        """Every voice is baked on the same sentences, so its examples mix one for one.
+
+        It takes parts of a known and similar loudness. A silent one would spoil the mean.
+        """
+        levels = [part.loudness_lufs for part, _ in parts if part.loudness_lufs is not None]
+        if len(levels) < len(parts) or max(levels) - min(levels) > _MOST_SPREAD_LU:
+            return None
+        weights = [weight for _, weight in parts]
+        summaries, moments = (
+            np.stack([part.tensors[key] for part, _ in parts]) for key in ("summaries", "moments")
+        )
+        moments[:, :, 1] = np.sqrt(moments[:, :, 1].clip(min=0))  # deviations mix, not variances
+        summaries, moments = (np.average(x, 0, weights).astype("f4") for x in (summaries, moments))
+        moments[:, 1] **= 2
+        tensors = {**blended.tensors, "summaries": summaries, "moments": moments}
+        lufs = max(float(np.average(levels, 0, weights)), min(levels))  # despite rounding
+        return replace(blended, tensors=tensors, loudness_lufs=lufs)
 
     def check_language(self, voice_language: str, asked: str) -> str:
         """Any voice can speak any of the languages, with its own accent."""
