@@ -5,6 +5,7 @@ import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import torch
 
@@ -128,3 +129,28 @@ def test_continuous_batching_wins_and_keeps_to_its_buckets(make_toy, profile, ca
 def test_a_profile_sets_the_ramp_of_chunks(make_toy, profile):
     engine = make_toy(profile=profile("chunks: {first_s: 0.24, growth: 3, max_s: 0.8}"))
     assert [len(chunk.samples) // 640 for chunk in engine.speak("a" * 50)][:4] == [3, 9, 10, 10]
+
+
+def test_the_least_budget_unloads_the_last_voice_that_spoke_and_keeps_the_default():
+    with workbench.Engine("piper", device="sim:H100", threaded=False) as engine:
+        alone = engine.snapshot().budget.least_bytes
+        engine.speak("Hi.", model="kokoro").result()
+        engine.memory = engine.snapshot().budget.least_bytes
+        assert (engine.memory, loaded(engine)) == (alone, {"piper"})
+
+
+@pytest.mark.parametrize("is_default_unloaded", [False, True])
+def test_a_smaller_model_never_leaves_the_default_voice_refused(is_default_unloaded, monkeypatch):
+    small = workbench.from_function(lambda text: np.zeros(2400), sample_rate=24_000, name="small")
+    with workbench.Engine("piper", threaded=False, **OPTIONS) as engine:
+        if is_default_unloaded:
+            monkeypatch.setattr("workbench.engine.loaded_models._MOST_IDLE", 1)
+        engine.speak("Hi.", model=small).result()
+        assert ("piper" in loaded(engine)) != is_default_unloaded
+        engine.memory = least = engine.snapshot().budget.least_bytes
+        with pytest.raises(workbench.WorkbenchError, match="counting the default voice"):
+            engine.memory = least - 1000
+        if not is_default_unloaded:
+            with pytest.raises(workbench.WorkbenchError, match="beside the default voice"):
+                engine.speak("Hi.", model=small)
+        assert engine.speak("Hi.").result().duration_s > 0

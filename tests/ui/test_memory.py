@@ -19,7 +19,6 @@ def _measured():
 def test_squeezing_the_budget_makes_requests_wait_for_memory(open_page, piper, monkeypatch):
     # A plan's margins grow with this process, so the engine's own least is made the low end.
     monkeypatch.setattr(runtime, "_baseline", runtime.ServerBaseline(0, 2))
-    piper.speak("Hi.").result()  # the crowd's voice, since another test may have left its own
     piper.ask("Why?", max_tokens=1).result()  # used last, but it is the voice that must stay
     page, whole = open_page(), piper.memory
     expect(page.locator(".wb-header")).to_contain_text("piper: continuous")

@@ -125,6 +125,7 @@ class EngineCore:
             return requests[0].spec
 
         spec = speak(1, realtime=True)
+        self.loaded_models.mark_default()
         batch = min(spec.limits[Phase.GENERATION].max_requests, self.scheduler.max_requests)
         if not self.placement.is_cpu and batch > 1:
             # A GPU's first steps set up its libraries, and only later ones show that up.

@@ -5,7 +5,7 @@ import logging
 import threading
 import traceback
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -29,13 +29,13 @@ from workbench.models.runtime.memory import (
     keep_heap_between_steps,
 )
 from workbench.planning.advice import advice_to_start
-from workbench.planning.budget import Budget, BudgetSplit, split_budget, with_kv_pool
+from workbench.planning.budget import Budget, BudgetSplit, split_budget, split_for_one, with_kv_pool
 from workbench.planning.model_plan import ModelMemoryPlan
 from workbench.planning.profiles import Profile, settings_for
 from workbench.planning.runtime import GPU_RUNTIME_BYTES, LATER_RAM_BYTES, DeviceMemory
 from workbench.planning.settings import Settings
 from workbench.scheduler.costs import RunnerCosts
-from workbench.scheduler.work import BatchLimits, Phase
+from workbench.scheduler.work import Phase
 from workbench.sizes import as_setting, show
 
 _log = logging.getLogger(__name__)
@@ -66,7 +66,7 @@ class LoadedRunner:
     runner: Runner[Any]
     plan: ModelMemoryPlan
     network: str
-    estimated_limits: Mapping[Phase, BatchLimits]  # before any budget or graph lowered them
+    estimate: Footprint  # before it was measured, and before a budget or graph lowered its limits
     pins: int = 0  # requests that are being opened on it
 
 
@@ -77,6 +77,8 @@ class LoadedModels(RunnerCache):
         super().__init__()
         self._loop, self._profile, self._is_gpu = loop, profile, device != "cpu"
         self.loaded = OrderedDict[tuple[str, str], LoadedRunner]()  # least recently used first
+        self._default_key = "", ""
+        self._default_footprints: Sequence[Footprint] = ()  # as estimated, and as measured
         self._load_lock = threading.Lock()
         self._pinned, self._cores = threading.local(), torch.get_num_threads()
         self._device, self._runtime_bytes = self._read_device(device)
@@ -130,6 +132,15 @@ class LoadedModels(RunnerCache):
                 runner = self._use(key)
         return runner
 
+    def mark_default(self) -> None:
+        """The runner that was used last has the default voice, which must always be able to speak.
+
+        Loading takes more memory than serving, so it stays while it could not load again.
+        """
+        with self._loop.table.lock:
+            self._default_key, entry = next(reversed(self.loaded.items()))
+            self._default_footprints = entry.estimate, entry.plan.footprint
+
     def _use(self, key: tuple[str, str]) -> Any:
         with self._loop.table.lock:
             if (entry := self.loaded.get(key)) is None:
@@ -142,12 +153,15 @@ class LoadedModels(RunnerCache):
 
     def _estimate(self, wanted: Loadable[Any]) -> ModelMemoryPlan:
         """A model that could never fit is refused before its download."""
-        estimate, given = wanted.estimate(wanted.placement), self._profile.settings
-        plan = ModelMemoryPlan.of(wanted.model, estimate, given, self._is_gpu, self._cores)
+        plan = self._plan(wanted.model, wanted.estimate(wanted.placement))
         if plan.warning:
             _log.warning(plan.warning)
         self._check_fits_alone(plan)
         return plan
+
+    def _plan(self, model: str, estimate: Footprint) -> ModelMemoryPlan:
+        given = self._profile.settings
+        return ModelMemoryPlan.of(model, estimate, given, self._is_gpu, self._cores)
 
     def _check_fits_alone(self, plan: ModelMemoryPlan) -> None:
         budget = self.split.budget
@@ -177,7 +191,7 @@ class LoadedModels(RunnerCache):
             runner.spec.audio_bytes_per_s = estimate.audio_bytes_per_s
             with self._loop.table.lock:
                 self.loaded[wanted.model, wanted.network] = LoadedRunner(
-                    runner, plan, wanted.network, estimate.limits
+                    runner, plan, wanted.network, estimate
                 )
         except Exception as error:
             if runner:
@@ -209,15 +223,11 @@ class LoadedModels(RunnerCache):
             return split_budget(budget, [*plans, sized(plans)], promised)
 
         with self._loop.table.lock:
-            kept, idle = list(self.loaded.values()), self._idle()
+            kept, idle = list(self.loaded.values()), self._unloadable(budget)
             busy = [entry for entry in kept if entry not in idle]
             self._check_fits_alone(plan)
             if (best := beside(busy)).problem:
-                names = ", ".join(entry.network or entry.plan.name for entry in busy)
-                raise QueueFullError(
-                    f"The model does not fit beside {names}, which has requests. {best.problem} "
-                    "Try again when they have ended, or raise the memory budget."
-                )
+                raise self._no_room(busy, best.problem)
             while idle:
                 found = beside(kept)
                 has_small_pool = (
@@ -236,16 +246,30 @@ class LoadedModels(RunnerCache):
         _collect(gone)
         return plan
 
+    def _no_room(self, kept: Sequence[LoadedRunner], problem: str) -> WorkbenchError:
+        if names := ", ".join(e.network or e.plan.name for e in kept if self.is_busy(e)):
+            return QueueFullError(
+                f"The model does not fit beside {names}, which has requests. {problem} "
+                "Try again when they have ended, or raise the memory budget."
+            )
+        return DoesNotFitError(
+            "The model does not fit beside the default voice, which could not load again in this "
+            f"budget. {problem} Raise the memory budget."
+        )
+
     def set_budget(self, memory: object) -> None:
-        """Requests keep their memory. Idle models may be unloaded, except the last that spoke."""
+        """Requests keep their memory. Idle models may be unloaded, and the default voice last."""
         budget = self._device.budget(memory, self._runtime_bytes)
         with self._load_lock:
             with self._loop.table.lock:
-                if (smallest := self._split(budget, self._unloadable())).problem:
+                if problem := next((s.problem for s in self._needs(budget) if s.problem), ""):
                     least = as_setting(self.least_bytes)
-                    raise WorkbenchError(f"{smallest.problem} What is loaded needs {least}.")
+                    raise WorkbenchError(
+                        f"{problem} What is loaded needs {least}, counting the default voice."
+                    )
                 gone: list[LoadedRunner] = []
-                for entry in self._unloadable():
+                default = self.loaded.get(self._default_key)
+                for entry in sorted(self._unloadable(budget), key=lambda each: each is default):
                     if self._split(budget, gone).problem:
                         gone.append(entry)
                 self._apply_split(budget, gone)
@@ -263,8 +287,8 @@ class LoadedModels(RunnerCache):
     def least_bytes(self) -> int:
         """The smallest budget that could be set now."""
         with self._loop.table.lock:
-            budget = replace(self.split.budget, others_bytes=0)
-            return self._split(budget, self._unloadable()).least_bytes
+            nothing = replace(self.split.budget, total_bytes=0, others_bytes=0)
+            return max(split.least_bytes for split in self._needs(nothing))
 
     def check_request(self, turn: Turn, text: TextQueue) -> None:
         """Refuse a request that could never be given enough memory.
@@ -297,12 +321,21 @@ class LoadedModels(RunnerCache):
     def is_busy(self, entry: LoadedRunner) -> bool:
         return bool(entry.pins) or self._loop.scheduler.is_in_use(entry.runner.spec)
 
-    def _idle(self) -> list[LoadedRunner]:
-        return [entry for entry in self.loaded.values() if not self.is_busy(entry)]
+    def _unloadable(self, budget: Budget) -> list[LoadedRunner]:
+        idle = {key: entry for key, entry in self.loaded.items() if not self.is_busy(entry)}
+        if any(split.problem for split in self._loading_default(budget)):
+            idle.pop(self._default_key, None)
+        return list(idle.values())
 
-    def _unloadable(self) -> list[LoadedRunner]:
-        latest = next((r for r in reversed(self.loaded.values()) if r.runner.spec.speaks), None)
-        return [entry for entry in self._idle() if entry is not latest]
+    def _loading_default(self, budget: Budget) -> Iterator[BudgetSplit]:
+        for footprint in self._default_footprints:
+            yield split_for_one(budget, self._plan(self._default_key[0], footprint))
+
+    def _needs(self, budget: Budget) -> Iterator[BudgetSplit]:
+        """All that must fit: what cannot be unloaded, and in its turn the default voice."""
+        yield self._split(budget, self._unloadable(budget))
+        if self._default_key not in self.loaded:
+            yield from self._loading_default(budget)
 
     def _promised_bytes(self) -> int:
         return max((r.worst_bytes for r in self._loop.table.requests.values()), default=0)

@@ -161,7 +161,7 @@ def fit_target(target: EngineTarget, runs: Sequence[Run]) -> CalibratedModel:
         entry = models.loaded[target.model, voice if description.voices_are_networks else ""]
     if entry.plan.workers:
         raise WorkbenchError(f"{target.name} is set to elastic, which cannot be simulated.")
-    footprint = replace(entry.plan.footprint, captured=None, limits=entry.estimated_limits)
+    footprint = replace(entry.plan.footprint, captured=None, limits=entry.estimate.limits)
     graphed = tuple(entry.runner.captured.limits) if entry.runner.captured else ()
     return fit_model(runs, description, footprint, graphed, PurePath(voice).name)
 
