@@ -11,7 +11,12 @@ import workbench
 from tests.helpers import assert_empty, request_of, run_dry, wait_until
 from tests.toy import Toy
 from workbench import FLUSH, WorkbenchError
+from workbench.engine.replicas.messages import Call, Update
+from workbench.engine.replicas.remote_request import RemoteRequest
+from workbench.engine.request import TextStatus
+from workbench.errors import QueueFullError
 from workbench.lab.frames import FrameMaker
+from workbench.models.options import SpeechOptions
 
 RATE, SIZES = 16_000, {"ann": 0.1, "bo": 0.2, "cy": 0.3}
 TEXT = "One two three. Four five six seven."
@@ -213,3 +218,21 @@ def test_the_scheduler_and_the_live_view_use_the_reported_position():
         assert (serial, dry_at_s) == (speech.serial, pytest.approx(speech.metrics.audio_s - 1))
         now[0] += 2
         assert FrameMaker(engine)()["reported"] == []
+
+
+def test_a_change_of_voice_that_can_start_no_thread_fails_clearly_here_and_on_a_replica(
+    monkeypatch,
+):
+    def refuse(_):
+        raise RuntimeError("can't start new thread")
+
+    with hummer() as engine, monkeypatch.context() as patch:
+        patch.setattr(threading.Thread, "start", refuse)
+        with pytest.raises(QueueFullError, match="no more threads"):
+            engine.speak("Hello. [voice:bo] Hi there.").result()
+        table, call = engine._table, Call("speak", engine.model, SpeechOptions(), {})
+        remote = RemoteRequest(table, "remote", 99, 0.0, call, engine.bank.baker())
+        with table.lock:
+            table.add(remote)
+            remote.apply(Update(99, [], [], [], TextStatus(), 0.0, None, None, wanted_voice="bo"))
+        assert (remote.finish_reason, type(remote.error)) == ("failed", QueueFullError)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from workbench.errors import WorkbenchError
 
 STREAM_RATE = 24_000  # OpenAI's sample rate, which clients get unless they ask for another
+LOWEST_RATE, HIGHEST_RATE = 8_000, 48_000  # that a request may ask for
 StreamFormat = Literal["mp3", "opus", "aac", "flac", "wav", "pcm", "ulaw", "alaw"]
 
 
@@ -45,7 +46,7 @@ def client_rate(name: StreamFormat, asked: int | None) -> int:
 def check_rate(name: str, rate: int) -> None:
     """Refuse a sample rate that the format's codec cannot take."""
     if (rates := _codec_rates(name)) and rate not in rates:
-        choices = ", ".join(str(each) for each in rates if 8000 <= each <= 48_000)
+        choices = ", ".join(str(each) for each in rates if LOWEST_RATE <= each <= HIGHEST_RATE)
         raise WorkbenchError(
             f"The format {name} has no sample rate of {rate}. Give one of {choices}, "
             "or choose wav or flac, which take any."

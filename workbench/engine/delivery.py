@@ -73,10 +73,7 @@ class DeliveryChanger:
             request.table.deferred.append(work)
             request.table.lock.notify_all()
             return
-        try:
-            threading.Thread(None, work, "workbench-voice", daemon=True).start()
-        except RuntimeError:
-            raise QueueFullError("The engine can start no more threads. Try again soon.") from None
+        start_voice_thread(work)
 
     def _change(self, request: Request, delivery: Delivery) -> None:
         with ending_on_failure(request):
@@ -95,6 +92,13 @@ class DeliveryChanger:
             finally:
                 if request.stream is not turn.stream:
                     turn.stream.close()
+
+
+def start_voice_thread(work: Callable[[], object]) -> None:
+    try:
+        threading.Thread(None, work, "workbench-voice", daemon=True).start()
+    except RuntimeError:
+        raise QueueFullError("The engine can start no more threads. Try again soon.") from None
 
 
 @contextmanager

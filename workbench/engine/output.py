@@ -8,8 +8,12 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from workbench.audio.chunk import AudioChunk, Samples, WordTime
+from workbench.audio.encoder import HIGHEST_RATE, LOWEST_RATE
 from workbench.audio.filters import StreamFilter, soft_limit
 from workbench.models.contract import Stream
+
+SampleRate = Annotated[int, Field(ge=LOWEST_RATE, le=HIGHEST_RATE)]
+Volume = Annotated[float, Field(ge=0, le=4)]
 
 
 class AudioOptions(BaseModel):
@@ -17,8 +21,8 @@ class AudioOptions(BaseModel):
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
-    sample_rate: Annotated[int, Field(ge=8_000, le=48_000)] | None = None
-    volume: Annotated[float, Field(ge=0, le=4)] = 1.0
+    sample_rate: SampleRate | None = None
+    volume: Volume = 1.0
     level: bool = True
 
 

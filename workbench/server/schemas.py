@@ -16,6 +16,7 @@ from pydantic import (
 
 from workbench.audio.encoder import StreamFormat, check_rate, client_rate
 from workbench.engine.aio import in_thread
+from workbench.engine.output import SampleRate, Volume
 from workbench.errors import WorkbenchError
 from workbench.labels import MAX_PRIORITY, MAX_TAG_CHARS, MAX_TAGS, check_tags
 from workbench.models.families.kokoro.voices import LANGUAGES as KOKORO_LANGUAGES
@@ -62,15 +63,15 @@ class SpeechFields(BaseModel):
         None, description="A name from `/v1/audio/voices`, a blend, `seed:N` or `default`."
     )
     response_format: StreamFormat = Field("mp3", description="All are mono.")
-    sample_rate: int | None = Field(
-        None, ge=8000, le=48_000, description="By default 24,000, or 8,000 for `ulaw` and `alaw`."
+    sample_rate: SampleRate | None = Field(
+        None, description="By default 24,000, or 8,000 for `ulaw` and `alaw`."
     )
     instructions: str = Field("", max_length=4096, description="How to speak, for some models.")
     speed: float = Field(1, ge=SLOWEST, le=FASTEST)
     language: str = Field(
         "", max_length=40, description="An ISO code or an English name. By default, the voice's."
     )
-    volume: float = Field(1, ge=0, le=4, description="Multiplies the loudness.")
+    volume: Volume = Field(1, description="Multiplies the loudness.")
     level: bool = Field(True, description="False gives the model's own loudness.")
     skip_code: bool = Field(False, description="Leave code blocks out.")
     normalize: bool = Field(True, description="Spell out numbers, and take markup out.")
@@ -100,7 +101,7 @@ class SpeechFields(BaseModel):
     speaker: Name | None = Field(None, description="vLLM-Omni's name for `voice`.")
     max_new_tokens: int | None = Field(None, ge=1, description="vLLM-Omni's for `max_frames`.")
     lang_code: str = Field("", max_length=40, description="Kokoro-FastAPI's, such as `a` or `b`.")
-    volume_multiplier: float = Field(1, ge=0, le=4, description="Kokoro-FastAPI's for `volume`.")
+    volume_multiplier: Volume = Field(1, description="Kokoro-FastAPI's for `volume`.")
     normalization_options: NormalizationOptions = NormalizationOptions()
 
     _ignored: list[str] = PrivateAttr([])

@@ -2,13 +2,13 @@
 
 from contextvars import copy_context
 from dataclasses import replace
-from threading import Thread
+from functools import partial
 from typing import Any
 
 from workbench.audio.chunk import AudioChunk
 from workbench.clock import clock
 from workbench.downloads import watched
-from workbench.engine.delivery import ending_on_failure
+from workbench.engine.delivery import ending_on_failure, start_voice_thread
 from workbench.engine.replicas.client import ReplicaClient
 from workbench.engine.replicas.messages import Call, Command, Update
 from workbench.engine.request import MAX_WAITING_CHARS, Request, TextStatus
@@ -135,8 +135,9 @@ class RemoteRequest(Request):
             self.finish(update.finish_reason, update.error)
         else:
             if update.wanted_voice is not None and self._baker:
-                work = [self._send_voice, self._baker, update.wanted_voice]
-                Thread(None, self._context.copy().run, "workbench-voice", work, daemon=True).start()
+                work = partial(self._send_voice, self._baker, update.wanted_voice)
+                with ending_on_failure(self):
+                    start_voice_thread(partial(self._context.copy().run, work))
             self.text_wanted.notify()
             self.output_ready.notify()
 

@@ -3,6 +3,7 @@
 import re
 
 from workbench.text.english.numbers import cardinal
+from workbench.text.english.roman import value_of
 from workbench.text.sounds import grammar
 from workbench.text.sounds.terms import Term, word_set
 
@@ -67,8 +68,7 @@ _UNSAYABLE = re.compile(
     r"([a-z])\1|.)s?$)[^aeiouy]{2,}"
 )
 _CAPITALS = re.compile(r"([A-Z]{2,})(s|'[sS])?")
-_NUMERAL = re.compile("(x{0,3})(ix|iv|v?i{0,3})")
-_UNITS = ["", "i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix"]
+_LARGEST_NUMERAL = 39  # larger ones have L, C, D or M, as words and acronyms do
 _LABELLED = word_set(
     """option plan vitamin grade type class group section appendix exhibit figure table column row
     point part letter model series team block building gate terminal hepatitis size answer choice
@@ -188,9 +188,11 @@ def _is_stressed_pronoun(term: Term) -> bool:
 
 def read_numeral(term: Term, is_american: bool) -> str | None:
     """A Roman numeral that the normalizer left. espeak-ng would say "roman" before it."""
-    match = _NUMERAL.fullmatch(term.low)
-    if not match or len(term.text) < 2 or term.text.istitle() or term.low == "xxx":
+    number = value_of(term.low.upper()) if term.low.isascii() else 0
+    if not 0 < number <= _LARGEST_NUMERAL:
+        return None
+    if len(term.text) < 2 or term.text.istitle() or term.low == "xxx":
         return None
     if len(term.text) == 2 and term.low != "ii":
         return f"[[{spell(term.text, is_american)}]]"
-    return cardinal(10 * len(match[1]) + _UNITS.index(match[2]))
+    return cardinal(number)
