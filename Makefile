@@ -7,7 +7,7 @@ PYTEST := OMP_WAIT_POLICY=passive $(BIN)/pytest -n 2 --dist loadfile
 ALONE := unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' sh env HF_HUB_OFFLINE=1
 BIOME := npx --yes @biomejs/biome@2.6.11
 
-.PHONY: run test test-standin test-full test-newest test-installs test-vllm test-ray soak goldens counts bench-counts bench-language bench-qwen bench-replicas lint lint-web
+.PHONY: run test test-standin test-full test-newest test-installs test-kernels test-vllm test-ray soak goldens counts bench-counts bench-language bench-qwen bench-replicas lint lint-web
 
 run: $(VENV)/.app
 	$(BIN)/workbench $(ARGS)
@@ -30,6 +30,10 @@ test-newest: $(VENV)/.dev
 # Each way to install it, in clean venvs made with $(PYTHON). They take several builds of torch.
 test-installs: $(VENV)/.dev
 	INSTALL_PYTHON=$(PYTHON) $(BIN)/pytest -m '' tests/installs tests/ui/test_installs.py tests/ui/test_space.py $(ARGS)
+
+# Each platform's wheel: ARM Linux's under qemu, and Windows' under Wine. See docs/kernels.md.
+test-kernels: $(VENV)/.dev
+	OMP_WAIT_POLICY=passive $(BIN)/pytest -n 2 --dist loadgroup -m slow tests/kernels $(ARGS)
 
 test-vllm: .venv-vllm/.ready
 	.venv-vllm/bin/pytest --confcutdir tests/vllm tests/vllm/test_*.py $(ARGS)

@@ -69,7 +69,7 @@ def main(
     alone: dict[str, Callable[[], Contestant]] = {"workbench": ours}
     burst = dict(alone)
     if device == "cpu":
-        alone["workbench, no compiler"] = partial(ours, native_kernels=False)
+        alone["workbench, torch's kernels"] = partial(ours, native_kernels=False)
     for kind in _FILES if onnx_runs_on(device, "kokoro-onnx") else ():
         alone[f"kokoro-onnx {kind}, {CORES} threads"] = partial(kokoro_onnx, kind, CORES, 1, device)
         burst[f"kokoro-onnx {kind}, {CORES} workers"] = partial(kokoro_onnx, kind, 1, CORES, device)

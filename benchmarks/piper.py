@@ -90,7 +90,7 @@ def main(
         "workbench, float32": partial(ours, dtype="float32")
     }
     if device == "cpu":
-        alone["workbench, float32, no compiler"] = partial(ours, False, dtype="float32")
+        alone["workbench, float32, torch's kernels"] = partial(ours, False, dtype="float32")
     if has_bfloat16(device):
         alone["workbench, bfloat16"] = partial(ours, dtype="bfloat16")
     for profile in ("elastic", "throughput"):

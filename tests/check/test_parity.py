@@ -82,7 +82,8 @@ def test_a_fault_of_batches_alone_fails(reference, monkeypatch):
 @pytest.mark.parametrize("error", [0, 0.003])
 def test_the_reference_has_none_of_the_c_kernels(machine, in_workers, error):
     in_workers(f"""
-from workbench.models.kernels.winograd import WinogradConv as Conv
+from workbench.models.kernels.winograd import WinogradConv as Conv, library
+library()  # its own test case would find the fault first
 call = Conv.__call__
 Conv.__call__ = lambda *given, **named: call(*given, **named).mul_(1 + {error})""")
     rows = run.check_parity(["piper", "qwen3-tts"], machine, 280, print)

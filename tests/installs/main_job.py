@@ -14,9 +14,9 @@ from pathlib import Path
 
 import av
 import numpy as np
-import torch
 
 import workbench
+from workbench.models.kernels import native, toolchain
 from workbench.models.kernels.winograd import WinogradConv
 
 readme, voices_dir = sys.argv[1:]
@@ -46,8 +46,9 @@ assert_audible("out.mp3")
 assert_audible("answer.mp3")
 
 with workbench.Engine("piper", voices_dir=voices_dir) as engine:
-    has_kernel = sys.platform == "linux" and "AVX" in torch.backends.cpu.get_cpu_capability()
+    has_kernel = bool(native.supported())
     assert any(type(thing) is WinogradConv for thing in gc.get_objects()) == has_kernel
+    assert not has_kernel or Path(native.library()._name).parent == toolchain.PREBUILT
     assert "Paris" in engine.ask("What is the capital of France?", temperature=0).result()
     for suffix in ("wav", "flac", "ogg", "opus", "m4a", "aac"):
         engine.speak("It is 21 degrees.").save(f"piper.{suffix}")

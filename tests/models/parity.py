@@ -4,7 +4,7 @@ from tests.helpers import loaded_runner
 
 
 def use_torch_kernels(monkeypatch):
-    """As on a CPU with no compiler."""
+    """As on a CPU that has no C kernels."""
     for kernel in ("winograd", "snake", "attention"):
         monkeypatch.setattr(f"workbench.models.kernels.{kernel}.library", lambda: None)
 

@@ -8,6 +8,7 @@ from tests.fake_hub import PIPER
 from tests.soak.plan import SHORT
 from workbench.models.catalog import CATALOG
 from workbench.models.families.piper.voices import indexed_voices
+from workbench.models.kernels import native, toolchain
 from workbench.models.loading import hub
 
 STALLED, DOWNLOADED = "en_US-stalled-medium", "en_US-downloaded-medium"
@@ -23,12 +24,18 @@ def publish_models(fake):
     fake.publish(kokoro, {name: hub.fetch(kokoro, name) for name in names})
 
 
+def load_cached_kernel():
+    """Pass over the installed libraries, as a tree that was never installed does."""
+    toolchain.PREBUILT /= "missing"
+    native.library()
+
+
 def truncate_kernel(cache):
     """Build it in `cache`, and cut it short. Give its path and the size that is left."""
-    script = "from workbench.models.kernels import winograd; winograd.library()"
+    script = "from tests.soak.files import load_cached_kernel as load; load()"
     environment = os.environ | {"XDG_CACHE_HOME": str(cache)}
     subprocess.run([sys.executable, "-c", script], env=environment, check=True)
     if not (path := next(cache.rglob("*.so"), None)):
-        raise RuntimeError("the soak needs gcc on Linux x86-64, to build the kernel")
+        raise RuntimeError("the soak needs Linux, and ziglang or gcc to build the kernels")
     os.truncate(path, size := path.stat().st_size // 2)
     return path, size

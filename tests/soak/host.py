@@ -24,6 +24,7 @@ import psutil
 
 import workbench
 from tests.soak import faults
+from tests.soak.files import load_cached_kernel
 from tests.soak.plan import (
     AFTER_AUDIO,
     FAILURES,
@@ -206,6 +207,7 @@ def main(port, references, voices):
     # The real limits are minutes, which is longer than a round.
     omni.IDLE_S, socket_text.TEXT_IDLE_S, connections.STALLED_S = 10.0, 12.0, 12.0
     service.ServerLimits = partial(service.ServerLimits, spooled_s=SPOOLED_S)
+    load_cached_kernel()
     count_bakes()
     for model, runner in ((Piper, PiperRunner), (Kokoro, KokoroRunner)):
         mark_streams(model)

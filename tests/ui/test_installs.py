@@ -90,7 +90,7 @@ def test_the_wheel_has_the_files_that_are_not_python(clone, folder, tmp_path):
     install(venv, "--constraints", clone / "requirements.txt", *tmp_path.glob("*.whl"))
 
     [installed] = folder.glob("lib/*/site-packages/workbench")
-    for pattern in ("ui/static/*", "models/kernels/*.c", "server/*.html"):
+    for pattern in ("ui/static/*", "models/kernels/csrc/*", "server/*.html"):
         names = [
             {path.name for path in top.glob(pattern)} for top in (ROOT / "workbench", installed)
         ]

@@ -13,7 +13,7 @@ from workbench.engine.engine import Engine
 from workbench.engine.loaded_models import LoadedModels
 from workbench.lab.hardware import cpu_name, read_hardware
 from workbench.models.contract import Runner
-from workbench.models.kernels import winograd
+from workbench.models.kernels import attention, native, snake, winograd
 from workbench.models.runtime.devices import choose_placement
 
 
@@ -22,6 +22,7 @@ def read_machine(device: str | None, dtype: str | None) -> Iterator[Machine]:
     found: dict[str, Any] = {**read_hardware(placement.device), "triton": None}
     found |= {"device": placement.device, "dtype": placement.dtype}
     found["device_name"] = found.get("gpu") or cpu_name()
+    found["instructions"] = native.chosen() if native.library() else None
     with suppress(Exception):  # a broken Triton is as good as none
         found["triton"] = import_module("triton").__version__
     if not placement.is_cpu:
@@ -41,11 +42,21 @@ def latest_runner(engine: Engine) -> Runner[Any]:
     return next(reversed(loaded_models(engine).loaded.values())).runner
 
 
+def _cpu_kernels() -> Kernels:
+    if not native.library():
+        reason = "the C kernels are turned off, or there are none for this machine"
+        return Kernels(kind="plain", reason=reason)
+    kernels = {"convolution": winograd, "attention": attention, "Snake": snake}
+    wrong = [name for name, module in kernels.items() if not module.library()]
+    return Kernels(
+        kind="C" if winograd.library() else "plain",
+        reason="; ".join(f"the C {name} kernel failed its test case" for name in wrong),
+    )
+
+
 def read_kernels(runner: Runner[Any], device: str) -> Kernels:
     if device == "cpu":
-        if winograd.library():
-            return Kernels(kind="C")
-        return Kernels(kind="plain", reason="the C kernels are turned off, or cannot be built here")
+        return _cpu_kernels()
     if (captured := runner.captured) is None:
         return Kernels(kind="plain", reason="this family has no fused kernels")
     return Kernels(

@@ -95,6 +95,7 @@ def _machine(machine: Machine) -> str:
         [
             f"Device: {device}, in {machine.dtype}",
             f"Host: {machine.cpu}, {show(machine.ram_bytes)} of RAM, {machine.system}",
+            f"C kernels for the CPU: {machine.instructions or 'none'}",
             ", ".join(f"{name} {v}" if v else f"no {name}" for name, v in versions.items()),
         ]
     )

@@ -21,6 +21,7 @@ class Machine(BaseModel):
     python: str
     torch: str
     triton: str | None
+    instructions: str | None = None  # the instruction set of the C kernels, if they are in use
 
 
 class Outcome(BaseModel):

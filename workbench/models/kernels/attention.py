@@ -66,7 +66,7 @@ def _slots(tables: Tensor, positions: Tensor) -> Tensor:
 def library(instructions: str | None = None) -> ctypes.CDLL | None:
     if loaded := native.library(instructions):
         loaded.attend.argtypes = [*[ctypes.c_void_p] * 6, *[ctypes.c_int64] * 6, ctypes.c_int]
-    return loaded if loaded and _is_right(loaded) else None
+    return native.checked(loaded, _is_right)
 
 
 def _is_right(kernel: ctypes.CDLL) -> bool:

@@ -9,8 +9,10 @@ import platform
 import shlex
 import subprocess
 import sys
+import sysconfig
 import tempfile
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 
 import platformdirs
@@ -20,32 +22,63 @@ from torch import Tensor
 from workbench.errors import WorkbenchError, one_line
 from workbench.files import replacing
 from workbench.models.kernels import toolchain
+from workbench.models.own_thread import in_own_thread
 
 _log = logging.getLogger(__name__)
 _CHECKSUM_BYTES = 32
-_MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
-_SLOWER = "so speech on the CPU will take about twice as long"
+_MACHINES = {"win-amd64": "x86_64", "arm64": "aarch64"}
+_VARIABLE = "WORKBENCH_NATIVE_KERNELS"
+
+
+def this_platform() -> str | None:
+    """Give this process's key in `toolchain.PLATFORMS`, if it has one."""
+    # Windows on ARM reports its own machine even to an x86 Python.
+    machine = sysconfig.get_platform() if sys.platform == "win32" else platform.machine()
+    here = sys.platform, _MACHINES.get(machine, machine)
+    known = {(each.system, each.machine): tag for tag, each in toolchain.PLATFORMS.items()}
+    return known.get(here)
 
 
 def supported() -> list[str]:
     """List the instruction sets that this CPU runs, the fastest first."""
-    machine, has = platform.machine().lower(), torch.cpu.get_capabilities()
+    if not (tag := this_platform()):
+        return []
     return [
         name
-        for name, (kind, _, needs) in toolchain.INSTRUCTION_SETS.items()
-        if kind == _MACHINES.get(machine, machine) and all(map(has.get, needs))
+        for name in toolchain.instruction_sets(tag)
+        if all(torch.cpu.get_capabilities()[n] for n in toolchain.INSTRUCTION_SETS[name].needs)
     ]
 
 
-def library(instructions: str | None = None) -> ctypes.CDLL | None:
-    """Give the library for an instruction set, by default the fastest that this CPU runs.
+def chosen() -> str | None:
+    """Name the instruction set to use: the fastest, unless `WORKBENCH_NATIVE_KERNELS` names one."""
+    wanted, names = os.environ.get(_VARIABLE), supported()
+    if wanted not in toolchain.INSTRUCTION_SETS:
+        return names[0] if names and wanted != "0" else None
+    if wanted not in names:
+        raise WorkbenchError(
+            f"{_VARIABLE} is {wanted}, which this CPU does not run. "
+            f"Unset it, or use one of: {', '.join([*names, '0'])}."
+        )
+    return wanted
 
-    None where there is none, or where `WORKBENCH_NATIVE_KERNELS=0` forbids it.
+
+def library(instructions: str | None = None) -> ctypes.CDLL | None:
+    """Give the library for an instruction set, by default the chosen one.
+
+    None where this CPU has none, where it cannot be loaded, or with `WORKBENCH_NATIVE_KERNELS=0`.
     """
-    if os.environ.get("WORKBENCH_NATIVE_KERNELS") == "0" or sys.platform not in toolchain.SYSTEMS:
-        return None
-    usable = [name for name in supported() if instructions in (None, name)]
-    return _load(usable[0]) if usable else None
+    tag, default = this_platform(), chosen()
+    if tag and default and instructions in (None, *supported()):
+        return _load(instructions or default, tag)
+    return None
+
+
+def checked(
+    loaded: ctypes.CDLL | None, is_right: Callable[[ctypes.CDLL], bool]
+) -> ctypes.CDLL | None:
+    """Give the library if a kernel passes its test case."""
+    return loaded if loaded and in_own_thread(partial(is_right, loaded)) else None
 
 
 def agrees(kernel: str, found: Tensor, expected: Tensor, tolerance: float = 1e-3) -> bool:
@@ -69,15 +102,19 @@ def case(*shape: int) -> Tensor:
 
 
 @cache
-def _load(instructions: str) -> ctypes.CDLL | None:
+def _load(instructions: str, tag: str) -> ctypes.CDLL | None:
     try:
-        loaded = _open(instructions)
+        loaded = _open(instructions, tag)
         python = ctypes.pythonapi  # its raw allocator needs no lock
         loaded.set_runtime(
             _torch().torch_parallel_for, python.PyMem_RawMalloc, python.PyMem_RawFree
         )
     except (OSError, AttributeError, subprocess.SubprocessError) as error:
-        _log.warning("The C kernels were not loaded (%s), %s.", one_line(error), _SLOWER)
+        _log.warning(
+            "The C kernels were not loaded (%s), so speech on the CPU will be slower. Install the "
+            "project with pip, which builds them, or install a compiler: pip install ziglang",
+            one_line(error),
+        )
         return None
     return loaded
 
@@ -89,8 +126,8 @@ def _torch() -> ctypes.CDLL:
     return ctypes.CDLL(torch._C.__file__)  # a search goes on into the libraries that it links to
 
 
-def _open(instructions: str) -> ctypes.CDLL:
-    name = toolchain.library_name(instructions)
+def _open(instructions: str, tag: str) -> ctypes.CDLL:
+    name = toolchain.library_name(instructions, tag)
     if (toolchain.PREBUILT / name).exists():
         return ctypes.CDLL(str(toolchain.PREBUILT / name))
     compiler = _compiler()
@@ -100,12 +137,12 @@ def _open(instructions: str) -> ctypes.CDLL:
         return ctypes.CDLL(str(target))
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         built = Path(folder, name)
-        toolchain.compile_library(instructions, built, compiler)
+        toolchain.compile_library(instructions, tag, built, compiler)
         return ctypes.CDLL(str(target if _cache(built.read_bytes(), target) else built))
 
 
 def _compiler() -> tuple[str, ...]:
-    if named := shlex.split(os.environ.get("CC", "")):
+    if named := shlex.split(os.environ.get("CC", ""), posix=sys.platform != "win32"):
         return tuple(named)
     return toolchain.ZIG if importlib.util.find_spec("ziglang") else ("gcc",)
 

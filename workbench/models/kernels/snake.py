@@ -13,7 +13,7 @@ from workbench.models.kernels import native
 def library(instructions: str | None = None) -> ctypes.CDLL | None:
     if loaded := native.library(instructions):
         loaded.snake.argtypes = [*[ctypes.c_void_p] * 6, *[ctypes.c_int64] * 2, ctypes.c_int]
-    return loaded if loaded and _is_right(loaded) else None
+    return native.checked(loaded, _is_right)
 
 
 def _is_right(kernel: ctypes.CDLL) -> bool:

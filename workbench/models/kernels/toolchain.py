@@ -4,8 +4,11 @@ The build hook loads this file by its path, so it imports only the standard libr
 """
 
 import hashlib
+import os
+import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -22,8 +25,10 @@ class InstructionSet(NamedTuple):
 
 
 _AVX2 = ("-mavx2", "-mfma")
-_AVX512 = (*_AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl")
-_AVX512 += ("-mprefer-vector-width=512",)  # or clang may split each vector in two
+_AVX512 = (
+    *(*_AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"),
+    "-mprefer-vector-width=512",  # or clang may split each vector in two
+)
 _HAS_AVX512 = ("avx512_f", "avx512_bw", "avx512_dq", "avx512_vl")
 INSTRUCTION_SETS = {  # the fastest first
     "avx512vnni": InstructionSet(
@@ -35,37 +40,65 @@ INSTRUCTION_SETS = {  # the fastest first
 }
 
 
-class System(NamedTuple):
+class Platform(NamedTuple):
+    system: str  # `sys.platform`
+    machine: str
     suffix: str
-    zig_target: str
     zig_flags: tuple[str, ...]
 
 
-SYSTEMS = {  # by `sys.platform`
-    "linux": System(".so", "linux-gnu", ("-nostdlib",)),
-    "darwin": System(".dylib", "macos.11.0", ()),
-    "win32": System(".dll", "windows-gnu", ()),
+PLATFORMS = {  # by the wheel's tag
+    "manylinux2014_x86_64": Platform(
+        "linux", "x86_64", ".so", ("--target=x86_64-linux-gnu", "-nostdlib")
+    ),
+    "manylinux2014_aarch64": Platform(
+        "linux", "aarch64", ".so", ("--target=aarch64-linux-gnu", "-nostdlib")
+    ),
+    "macosx_11_0_arm64": Platform("darwin", "aarch64", ".dylib", ("--target=aarch64-macos.11.0",)),
+    "win_amd64": Platform(
+        "win32",
+        "x86_64",
+        ".dll",
+        ("--target=x86_64-windows-gnu", "-nostdlib", "-DWINDOWS_WITHOUT_LIBC"),
+    ),
 }
-_FLAGS = ("-O2", "-shared", "-fPIC", "-ffreestanding", "-fvisibility=hidden")
-_FLAGS += ("-ffp-contract=fast", "-fno-math-errno", "-fno-strict-aliasing", "-fno-stack-protector")
+_FLAGS: tuple[str, ...] = (
+    *("-O2", "-shared", "-fPIC", "-ffreestanding", "-fvisibility=hidden", "-ffp-contract=fast"),
+    *("-fno-math-errno", "-fno-strict-aliasing", "-fno-stack-protector"),
+)
 
 
-def library_name(instructions: str, system: str = sys.platform) -> str:
+def instruction_sets(platform: str) -> list[str]:
+    machine = PLATFORMS[platform].machine
+    return [name for name, each in INSTRUCTION_SETS.items() if each.machine == machine]
+
+
+def library_name(instructions: str, platform: str) -> str:
     """Name a library by a hash of its sources and flags, so that a stale one is never found."""
-    recipe = repr((_FLAGS, INSTRUCTION_SETS[instructions], SYSTEMS[system]))
-    sources = [(path.name, path.read_text("utf-8")) for path in sorted(SOURCES.glob("*.[ch]"))]
-    digest = hashlib.sha256(repr((recipe, sources)).encode()).hexdigest()[:16]
-    return f"kernels-{instructions}-{digest}{SYSTEMS[system].suffix}"
+    flags = (*_FLAGS, *INSTRUCTION_SETS[instructions].flags, *PLATFORMS[platform].zig_flags)
+    sources = {path.name: path.read_text("utf-8") for path in SOURCES.glob("*.[ch]")}
+    digest = hashlib.sha256(ascii((flags, sorted(sources.items()))).encode()).hexdigest()[:16]
+    return f"kernels-{instructions}-{digest}{PLATFORMS[platform].suffix}"
 
 
 def compile_library(
-    instructions: str, output: Path, compiler: Sequence[str] = ZIG, system: str = sys.platform
+    instructions: str, platform: str, output: Path, compiler: Sequence[str] = ZIG
 ) -> None:
-    """Compile every source into one library. Only `ZIG` compiles for another machine or system."""
-    machine, flags, _ = INSTRUCTION_SETS[instructions]
-    command = [*compiler, *_FLAGS, *flags]
+    """Compile every source into one library, or raise `OSError` with the compiler's words.
+
+    Only `ZIG` compiles for another platform than the one that it runs on.
+    """
+    if not shutil.which(compiler[0]):
+        raise OSError(f"there is no compiler named {compiler[0]}")
+    command = [*compiler, *_FLAGS, *INSTRUCTION_SETS[instructions].flags]
     if compiler == ZIG:
-        _, target, zig_flags = SYSTEMS[system]
-        command += ["-target", f"{machine}-{target}", "-s", *zig_flags]
-    command += [*map(str, sorted(SOURCES.glob("*.c"))), "-o", str(output)]
-    subprocess.run(command, check=True, capture_output=True, timeout=600)
+        command += ["-s", *PLATFORMS[platform].zig_flags]
+    command += [*sorted(map(str, SOURCES.glob("*.c"))), "-o", str(output)]
+    with tempfile.TemporaryDirectory() as cache:  # the user's own may be read-only
+        variables = os.environ | {"ZIG_GLOBAL_CACHE_DIR": cache, "ZIG_LOCAL_CACHE_DIR": cache}
+        done = subprocess.run(
+            command, env=variables, capture_output=True, errors="replace", timeout=600
+        )
+    if done.returncode:
+        errors = [line for line in done.stderr.splitlines() if "error" in line]
+        raise OSError("\n".join(errors) or done.stderr or f"exit status {done.returncode}")

@@ -28,7 +28,7 @@ def library(instructions: str | None = None) -> ctypes.CDLL | None:
     if loaded := native.library(instructions):
         pointers, rows = [ctypes.c_void_p] * 5, [ctypes.c_int64] * 2
         loaded.convolve.argtypes = [*pointers, *rows, ctypes.c_float, ctypes.c_int]
-    return loaded if loaded and _is_right(loaded) else None
+    return native.checked(loaded, _is_right)
 
 
 def _is_right(kernel: ctypes.CDLL) -> bool:
