@@ -71,7 +71,7 @@ class Emulator:
 
 EMULATORS = {
     "manylinux2014_aarch64": Emulator(
-        command=("qemu-aarch64", "-cpu", "cortex-a72", "-L", str(_ARM_LIBC)),  # a Raspberry Pi 4's
+        command=("qemu-aarch64", "-cpu", "neoverse-n1", "-L", str(_ARM_LIBC)),
         python="bin/python",
         conda_platform="linux-aarch64",
         uv_platform="aarch64-manylinux_2_28",
@@ -87,7 +87,7 @@ EMULATORS = {
         torch="2.11.0",  # the oldest that is allowed
         # Wine 8 lacks calls that NumPy makes in the C library, and that OpenMP makes for affinity.
         variables={
-            "WINEDLLOVERRIDES": "ucrtbase=n",
+            "WINEDLLOVERRIDES": "ucrtbase=n,b",
             "KMP_AFFINITY": "disabled",
             "WINEDEBUG": "-all",
         },
