@@ -7,7 +7,7 @@ PYTEST := OMP_WAIT_POLICY=passive $(BIN)/pytest -n 2 --dist loadfile
 ALONE := unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' sh env HF_HUB_OFFLINE=1
 BIOME := npx --yes @biomejs/biome@2.6.11
 
-.PHONY: run test test-standin test-full test-newest test-installs test-kernels test-vllm test-ray soak goldens counts bench-counts bench-language bench-qwen bench-replicas lint lint-web
+.PHONY: run test test-standin test-full test-newest test-installs test-kernels test-vllm test-ray soak goldens counts bench-counts bench-language bench-pocket bench-qwen bench-replicas lint lint-web
 
 run: $(VENV)/.app
 	$(BIN)/workbench $(ARGS)
@@ -58,6 +58,9 @@ bench-counts: $(VENV)/.dev
 
 bench-language: .venv-vllm/.ready
 	.venv-vllm/bin/python -m benchmarks.language $(ARGS)
+
+bench-pocket: $(VENV)/.dev .venv-makers-pocket/.ready
+	$(BIN)/python -m benchmarks.pocket $(ARGS)
 
 bench-qwen: $(VENV)/.dev .venv-makers-qwen3_tts/.ready
 	$(BIN)/python -m benchmarks.qwen $(ARGS)

@@ -40,7 +40,7 @@ DTYPES = "bfloat16", "float32"
 REAL_WEIGHTS = [("piper", DEFAULT_VOICE), ("piper", "en_GB-cori-high"), ("kokoro", "af_heart")]
 MODELS = [
     *REAL_WEIGHTS,
-    *((name, "") for name in CATALOG.built_in if CATALOG[name].wants_gpu),
+    *((name, "") for name in CATALOG.built_in if name not in dict(REAL_WEIGHTS)),
     (DEFAULT_LANGUAGE_MODEL, ""),
 ]
 _TEXTS = "Hi there, at last.", "The boats lay still under a thin grey mist until the wind turned."
@@ -57,7 +57,10 @@ class _Samples:
         before, tokens = cuda.counts.copy(), [stream.kv_tokens for stream, _ in batch]
         getattr(self.runner, method)(batch)
         if method == "prefill":  # a prompt may be shorter than its stream expected
-            units = [stream.kv_tokens - had for (stream, _), had in zip(batch, tokens, strict=True)]
+            units = [
+                stream.kv_tokens - (had or getattr(stream, "cached_rows", 0))
+                for (stream, _), had in zip(batch, tokens, strict=True)
+            ]
         self.found[phase].append((step_size(phase, units, 0, self._graphed), cuda.counts - before))
 
     def run_all(self, phase, method, streams, wanted):
@@ -128,7 +131,8 @@ def _opener(engine):
 
 def count_speech(engine):
     samples, open_stream = _Samples(loaded_runner(engine)), _opener(engine)
-    if samples.runner.spec.pool:  # so that a prefill runs all the rows that it is given
+    # So that a prefill runs all the rows that it is given. It is never given a cached voice's.
+    if samples.runner.spec.pool and not open_stream().cached_rows:
         samples.runner.backend.pages.reuse = lambda _: []
     for size in _BATCHES if samples.runner.spec.pool else _SMALL_BATCHES:
         for text in _TEXTS:

@@ -20,7 +20,7 @@ from workbench.planning.planner import make_plan
 from workbench.planning.profiles import choose_profile
 
 pytestmark = pytest.mark.standin
-FAMILIES = ["qwen3_tts", "voxtral", "moss", "xtts", "chattts", "easymagpie"]
+FAMILIES = ["qwen3_tts", "voxtral", "moss", "xtts", "chattts", "easymagpie", "pocket"]
 TWO_SIZES = {"continuous_batch_sizes": [*counts.SIZES], "chunks": {"max_s": 0.32}}
 FEWEST_GRAPHS = {"continuous_batch_sizes": [2], "chunks": {"max_s": 0.16}}
 
@@ -53,7 +53,7 @@ def test_a_batch_of_32_asks_little_more_than_one(family, kernels, tmp_path, monk
         assert bool(runner.captured.fallbacks) == (kernels == "plain")
         found = counts.count_speech(engine, "Hi there, at last. " if family == "chattts" else "Hi.")
         assert {"prefill", "generate", "vocode"} <= set(found[32])
-        assert_lean(found, uploads=2 if family == "xtts" else 1)
+        assert_lean(found, uploads=2 if family in ("xtts", "pocket") else 1)
         assert not runner.graphs.misses
         if kernels == "fused":
             assert set(runner.captured.limits) == runner.footprint.graphed

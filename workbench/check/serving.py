@@ -22,7 +22,7 @@ from workbench.lab.prompts import PROMPTS
 from workbench.lab.run import Run
 from workbench.lab.scoring import percentiles
 from workbench.lab.targets import as_target
-from workbench.models.catalog import find_entry
+from workbench.models.catalog import find_model
 from workbench.models.loading.hub_errors import OfflineError
 from workbench.models.runtime.memory import read_memory
 from workbench.planning.planner import MemoryPlan, make_plan
@@ -148,7 +148,7 @@ def _load(setup: Setup, speed: Speed) -> Generator[Finding, None, Engine]:
                 f"Files of {speed.model} are not on this machine, and the check downloads nothing. "
                 f"Get them with `workbench say Hello --model {speed.model} -o hello.wav`."
             )
-            if not find_entry(speed.model).wants_gpu:  # only the large families have dummies
+            if not find_model(speed.model)[1].use_dummy_weights():
                 raise _CannotRunError(reason) from error
             yield Listening().ended("skipped", reason)
     else:

@@ -127,6 +127,18 @@ def _easymagpie() -> Files:
     return {"config.json": model, f"{CODEC_FOLDER}/config.json": codec | codec_filters}
 
 
+def _pocket() -> Files:
+    from workbench.models.families.pocket.releases import RELEASES
+
+    config = RELEASES["english"].config.model_dump()
+    sizes = {"d_model": _WIDTH, "dim_feedforward": _INNER, "num_heads": 2, "num_layers": 2}
+    config["flow_lm"] |= {"transformer": sizes, "flow": {"dim": _WIDTH, "depth": 2}}
+    config["flow_lm"]["lookup_table"]["n_bins"] = _TEXT_TOKENS
+    config["mimi"]["transformer"] = sizes | {"context": 40}
+    config["mimi"]["seanet"] |= {"dimension": _WIDTH, "n_filters": 32}
+    return {"config.yaml": config}  # JSON is YAML too
+
+
 def _write_configs(files: Callable[[], Files], folder: Path) -> None:
     for name, content in files().items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -171,6 +183,7 @@ WRITERS: dict[str, Callable[[Path], None]] = {
     "qwen3-tts": partial(_write_configs, _qwen),
     "piper": partial(_write_onnx, "piper"),
     "kokoro": partial(_write_onnx, "kokoro"),
+    "pocket-tts": partial(_write_configs, _pocket),
     LANGUAGE_MODEL: _write_language_model,
     "xtts-v2": partial(_write_configs, _xtts),
     "chattts": partial(_write_configs, _chattts),

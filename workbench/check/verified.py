@@ -57,7 +57,7 @@ def _folder() -> Path:
 def source_of(model: str) -> str:
     """The hub id or the full path of a model's weights."""
     if model in CATALOG:
-        return CATALOG[model].hub_id
+        return CATALOG[model].source
     return os.path.realpath(path) if os.path.exists(path := os.path.expanduser(model)) else model
 
 

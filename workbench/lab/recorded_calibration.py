@@ -101,7 +101,7 @@ def _fit(name: str, runs: Sequence[Run], placement: Placement) -> CalibratedMode
     is_default = name == runs[0].settings.get("model")
     voice = next(named, None) or (is_default and runs[0].settings.get("voice")) or counts.voice
     voice, entry = _one_line(voice).partition(":")[0], CATALOG[name]
-    footprint = entry.family().estimate(entry.hub_id, placement, voice)
+    footprint = entry.family().estimate(entry.source, placement, voice)
     description = counts.description
     if not runs[0].is_noise:
         description = description.with_real_weights()

@@ -33,6 +33,12 @@ class Entry:
     is_commercial: bool = True  # whether its weights' licence is known to allow that use
     more_repos: tuple[str, ...] = ()  # other hub repos that it needs, such as a codec's
     sizes_from: str = ""  # the source of its sizes, if not its released config
+    subfolder: str = ""  # of a hub repo that has several models
+
+    @property
+    def source(self) -> str:
+        """Where its weights are, as its family takes that."""
+        return f"{self.hub_id}/{self.subfolder}" if self.subfolder else self.hub_id
 
     @property
     def licence_notice(self) -> str:
@@ -62,6 +68,19 @@ def _qwen(suffix: str, variant: str, summary: str) -> Entry:
         verified="random weights only, against the reference code; not on real weights or a GPU",
         implementation="workbench.models.families.qwen3_tts.model:Qwen3Tts",
         wants_gpu=True,
+    )
+
+
+def _pocket(suffix: str, release: str, summary: str) -> Entry:
+    return Entry(
+        name=f"pocket-tts{suffix}",
+        description=f"Pocket TTS {summary}: 27 voices, and cloning on a CPU (experimental)",
+        hub_id="kyutai/pocket-tts-without-voice-cloning",
+        subfolder=f"languages/{release}",
+        licence="CC BY 4.0, and each voice has its own",
+        verified="random weights only, end to end against pocket-tts; not on real weights or a "
+        "GPU, so experimental",
+        implementation="workbench.models.families.pocket.model:Pocket",
     )
 
 
@@ -107,6 +126,15 @@ _BUILT_IN = {
             licence="Apache-2.0",
             verified="real weights on a CPU; not yet run on a GPU",
             implementation="workbench.models.families.kokoro.model:Kokoro",
+        ),
+        _pocket("", "english", "in English"),
+        *(
+            _pocket(f"-{language}", language, f"in {language.title()}")
+            for language in ("dutch", "french", "german", "italian", "portuguese", "spanish")
+        ),
+        *(
+            _pocket(f"-{size}m", f"english_{size}m_2026-10", f"in English, with {size}M parameters")
+            for size in (18, 7, 2)
         ),
         _qwen("", "0.6B-CustomVoice", "nine preset speakers"),
         _qwen("-base", "0.6B-Base", "clones a voice from a clip"),
@@ -219,7 +247,7 @@ def calling_plugin(entry: Entry, method: str) -> Iterator[None]:
 
 
 def hub_ids() -> dict[str, str]:
-    return {entry.name: entry.hub_id for entry in _BUILT_IN.values()}
+    return {entry.name: entry.source for entry in _BUILT_IN.values()}
 
 
 def canonical_name(source: str) -> str:

@@ -304,6 +304,7 @@ class Model(ABC):
     dummy_caveat = ""  # how its loaded dummy weights differ in size from the real ones
     blends = True  # false if a voice is a recording, so that two cannot be averaged
     takes_clips = False  # whether `embed` clones a `Clip`
+    takes_safetensors = False  # whether `embed` reads its makers' own voice files of that kind
     takes_any_name = False  # whether `read_voice` makes up a voice for an unknown name
 
     def __init__(self, name: str, source: str | None, voices_dir: Path | None) -> None:

@@ -222,7 +222,7 @@ def _place(profile: Profile, name: str, is_any_machine: bool) -> tuple[Placement
     entry = find_entry(name)
 
     def estimate(placement: Placement) -> Footprint:
-        source = entry.hub_id if name == entry.name else name
+        source = entry.source if name == entry.name else name
         with calling_plugin(entry, "estimate"):
             return entry.family().estimate(source, placement, given.voice or "")
 

@@ -129,14 +129,15 @@ class VoiceBank:
         _check_may_save(name, baker.folder, baker.is_built_in(name), overwrite)
         if isinstance(source, os.PathLike):
             source = as_path(source, "The source")
-            if source.suffix == files.SUFFIX:
-                raise WorkbenchError(f"{source.name} is already baked. Import it instead.")
-            if baker.model.takes_clips or source.suffix.lower() in clips.SUFFIXES:
+            if source.suffix.lower() == files.SUFFIX:
+                if not baker.model.takes_safetensors or files.read_header(source):
+                    raise WorkbenchError(f"{source.name} is already baked. Import it instead.")
+            elif baker.model.takes_clips or source.suffix.lower() in clips.SUFFIXES:
                 source = Clip.from_file(source, as_name(transcript, "The transcript"))
         if isinstance(source, Clip) and not baker.model.takes_clips:
             raise WorkbenchError(
                 f"{baker.name} cannot clone a voice from a clip. "
-                "Choose a model that can, such as qwen3-tts-base."
+                "Choose a model that can, such as pocket-tts or qwen3-tts-base."
             )
         if transcript and not isinstance(source, Clip):
             raise WorkbenchError(

@@ -88,7 +88,7 @@ class SimulatedCore(EngineCore):
         if known := self._known.get((baker.name, voice)):
             return known
         entry = self.bank.models.entries[baker.name]
-        source = entry.hub_id if baker.name == entry.name else baker.name
+        source = entry.source if baker.name == entry.name else baker.name
 
         def estimate(with_voice: str) -> Footprint:
             with calling_plugin(entry, "estimate"):

@@ -52,11 +52,12 @@ class AutoregressiveModel(Model, Generic[ConfigT, RunnerT]):
     runner_type: ClassVar[type[Any] | str]  # or its `module:Class`, to import torch late
     config_type: ClassVar[type[Any]]  # a pydantic model, for the first of the `settings` files
     released: ClassVar[Mapping[str, Any]] = {}  # their configs, by hub id in lower case
+    default_source: ClassVar[str] = ""  # a plugin's hub id or folder, for when it is just named
     languages: Collection[str]  # their codes
     detects_language = True  # whether it accepts the language "auto"
 
     def __init__(self, name: str, source: str | None, voices_dir: Path | None) -> None:
-        self.name, self.source = name, source or CATALOG[name].hub_id
+        self.name, self.source = name, source or CATALOG[name].source or self.default_source
         self.files = ModelFiles(self.source, self.file_list)
         self.is_dummy = False
 
@@ -122,7 +123,7 @@ class AutoregressiveModel(Model, Generic[ConfigT, RunnerT]):
     @classmethod
     def estimate(cls, source: str, placement: Placement, voice: str = "") -> Footprint:
         return cls._runner_class().estimate(
-            cls.describe(ModelFiles(source, cls.file_list)), placement
+            cls.describe(ModelFiles(source or cls.default_source, cls.file_list)), placement
         )
 
     def footprint(self, placement: Placement) -> Footprint:

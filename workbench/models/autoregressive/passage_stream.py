@@ -33,6 +33,7 @@ class PassageStream(Stream):
     max_length, target_length = (MAX_PASSAGE_LENGTH, 400)
     max_kv_tokens: int  # the longest prompt plus its most steps
     max_passage_frames = sys.maxsize  # the model's own limit, if it has one
+    cached_rows = 0  # of its prompts, which come as keys and values and need no prefill
     delay_steps = 0  # the most steps of a passage that complete no frame
     lookahead_frames = 0  # frames that the vocoder must see beyond those that it decodes
 
@@ -95,13 +96,13 @@ class PassageStream(Stream):
         for word in segment.words:
             self._add_word(word)
         if not self.text_rules.by_word:
-            self._close_passage()
+            self.close_passage()
 
     def _add_word(self, word: Word) -> None:
         gathers = self.text_rules.by_word
         before = self.passages[-1].text if self.passages else ""
         if gathers and text_length(before) + 1 + text_length(word.spoken) > self.max_length:
-            self._close_passage()
+            self.close_passage()
         if not self.passages or self.passages[-1].is_closed:
             self.passages.append(Passage())
         (passage := self.passages[-1]).add(word)
@@ -110,18 +111,19 @@ class PassageStream(Stream):
             and word.boundary is Boundary.SENTENCE
             and text_length(passage.text) >= self.target_length
         ):
-            self._close_passage()
+            self.close_passage()
         elif gathers:
             self.tokenize(passage)
 
-    def _close_passage(self) -> None:
+    def close_passage(self) -> None:
+        """End the text of the last passage, for a family whose `add` divides text its own way."""
         if self.passages and not (passage := self.passages[-1]).is_closed:
             passage.is_closed = True
             self.tokenize(passage)
 
     def flush(self) -> None:
         if self.passages and not self.passages[-1].is_closed:
-            self._close_passage()
+            self.close_passage()
             self.settle()
 
     def accept(self, output: StepOutput) -> None:
@@ -174,7 +176,7 @@ class PassageStream(Stream):
             return 0
         if passage.sequence:
             return passage.sequence.to_prefill
-        return self.prompt_rows(passage) if self.can_start(passage) else 0
+        return self.prompt_rows(passage) - self.cached_rows if self.can_start(passage) else 0
 
     @property
     def to_generate(self) -> int:

@@ -27,6 +27,8 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 
 
 class Backbone:
+    """A causal transformer of `layers`, with a last `norm` if it has one."""
+
     def __init__(
         self,
         shape: Shape,
@@ -70,10 +72,18 @@ class Backbone:
 
     def forward_whole(self, x: Tensor) -> Tensor:
         """Run one whole sequence, with a temporary cache."""
+        return self._whole(x)[0]
+
+    def keys_and_values(self, x: Tensor) -> Tensor:
+        """Run the start of a prompt, and give what `Prompt.cached` takes."""
+        return self._whole(x)[1][:, :, : len(x)]
+
+    def _whole(self, x: Tensor) -> tuple[Tensor, Tensor]:
         positions = torch.arange(len(x), device=x.device)
         tables = torch.arange(pages := -(-len(x) // PAGE), device=x.device)[None]
         rows = Rows(positions, tables, torch.zeros_like(positions), len(x))
-        return self(x, rows, self.new_cache(pages))
+        cache = self.new_cache(pages)
+        return self(x, rows, cache), cache
 
     def _forward(self, kernels: Kernels, x: Tensor, rows: Rows, cache: Tensor) -> Tensor:
         shape, count = self.shape, len(x)

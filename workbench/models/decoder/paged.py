@@ -31,7 +31,7 @@ from workbench.models.runtime.graphs import (
     pad_rows,
     size_buckets,
 )
-from workbench.models.runtime.transfers import Array, Download
+from workbench.models.runtime.transfers import Array, Download, upload
 from workbench.scheduler.work import BatchLimits, Phase
 
 _LEAST_PREFILL_ROWS = 16
@@ -189,10 +189,30 @@ class NativeBackend(PagedBackend):
             if not sequence.pages:
                 sequence.pages = self.pages.reuse(keys[sequence])
                 sequence.length = PAGE * len(sequence.pages)
+                if sequence.length + PAGE <= sequence.prompt.cached_rows:
+                    self._copy_cached([sequence])  # now, so that the rest of the batch shares it
+                    self.pages.keep(keys[sequence], sequence.pages[: sequence.length // PAGE])
+        if partly := [s for s, _ in batch if s.length < s.prompt.cached_rows]:
+            self._copy_cached(partly)
         if work := [(s, min(count, s.to_prefill)) for s, count in batch if s.to_prefill]:
             super().prefill(work)
         for sequence, _ in work:
             self.pages.keep(keys[sequence], sequence.pages[: sequence.length // PAGE])
+
+    def _copy_cached(self, sequences: Sequence[DecoderSequence]) -> None:
+        """Write what remains of each prompt's `cached` keys and values into its pages."""
+        tables = self._tables([(s, s.prompt.cached_rows - s.length) for s in sequences], [])
+        pieces, slots = [], []
+        for sequence, table in zip(sequences, tables, strict=True):
+            cached = sequence.prompt.cached
+            assert cached is not None
+            positions = np.arange(sequence.length, cached.shape[2])
+            pieces.append(cached[:, :, sequence.length :])
+            slots.append(table[positions // PAGE] * PAGE + positions % PAGE)
+        [index] = upload([np.concatenate(slots)], self._cache.device)
+        self._cache.index_copy_(2, index, torch.cat(pieces, 2))
+        for sequence in sequences:
+            sequence.length = sequence.prompt.cached_rows
 
     def _start_prefill(self, batch: list[tuple[DecoderSequence, int]]) -> Download:
         total = sum(count for _, count in batch)

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
+from workbench.errors import WorkbenchError
 from workbench.models.contract import Placement, Runner, StreamT
 from workbench.models.decoder.backbone import Backbone
 from workbench.models.decoder.backend import Backend, DecoderSequence, Heads
@@ -101,11 +102,16 @@ class DecoderRunner(Runner[StreamT], Generic[ConfigT, TokenizerT, StreamT]):
 
     def load_backend(self, read: WeightReader, shape: Shape, heads: Heads, max_tokens: int) -> None:
         """Read the backbone's weights, for sequences of at most `max_tokens`."""
-        rest = heads, self.placement, self.graphs, max_tokens
         if self.placement.backend == "vllm":
-            self.backend = VllmBackend(read, shape, *rest)
+            self.backend = VllmBackend(read, shape, heads, self.placement, self.graphs, max_tokens)
         else:
-            self.backend = NativeBackend(Backbone.read(read, shape), *rest)
+            self.use_backbone(Backbone.read(read, shape), heads, max_tokens)
+
+    def use_backbone(self, backbone: Backbone, heads: Heads, max_tokens: int) -> None:
+        """As `load_backend`, for a backbone whose weights have a layout of their own."""
+        if self.placement.backend != "native":
+            raise WorkbenchError("This model does not run on vLLM. Use the backend 'native'.")
+        self.backend = NativeBackend(backbone, heads, self.placement, self.graphs, max_tokens)
 
     def _add_graphs(self, limits: Mapping[Phase, BatchLimits]) -> list[Phase]:
         """Ask for the graphs of steps up to those limits, and give the phases that have them."""

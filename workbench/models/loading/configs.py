@@ -1,9 +1,10 @@
-"""A model's JSON settings, checked before any weight is read."""
+"""A model's settings, checked before any weight is read."""
 
 import json
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
+import yaml
 from pydantic import BaseModel, Field, ValidationError
 
 from workbench.errors import FaultError, WorkbenchError, one_line
@@ -13,7 +14,7 @@ from workbench.models.loading.hub_errors import HubAccessError
 T = TypeVar("T", bound=BaseModel)
 Size = Annotated[int, Field(gt=0, le=10**6)]
 Id = Annotated[int, Field(ge=0)]  # of a token or a code
-_MAX_JSON_BYTES = 50_000_000
+_MAX_JSON_BYTES, _MAX_YAML_BYTES = 50_000_000, 100_000
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -42,9 +43,18 @@ def peek(source: str, filename: str) -> dict[str, Any]:
         return {}
 
 
-def parse_config(kind: type[T], path: Path) -> T:
+def _read_yaml(path: Path) -> object:
     try:
-        return kind.model_validate(read_json(path))
+        with path.open("rb") as file:
+            return yaml.safe_load(file.read(_MAX_YAML_BYTES))
+    except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
+        raise WorkbenchError(f"Cannot read {str(path)!r}: {one_line(error)}.") from error
+
+
+def parse_config(kind: type[T], path: Path) -> T:
+    """Read a JSON or YAML file as a pydantic model. A `WorkbenchError` names what is wrong."""
+    try:
+        return kind.model_validate(_read_yaml(path) if path.suffix == ".yaml" else read_json(path))
     except ValidationError as error:
         errors = error.errors()
         first = next((e for e in errors if e["loc"] == ("model_type",)), errors[0])
@@ -55,5 +65,5 @@ def parse_config(kind: type[T], path: Path) -> T:
         )
         raise WorkbenchError(
             f"{str(path)!r} is not of a model that runs here: "
-            f"{'.'.join(map(str, first['loc']))} is {found}."
+            f"{'.'.join(map(str, first['loc'])) or 'its content'} is {found}."
         ) from None

@@ -1,12 +1,14 @@
 """The public contract for your own scheduling policies and models.
 
 `docs/policies.md` and `docs/adding-a-model.md` show their use. Importing this loads no torch.
+`workbench.plugins.toolkit` has the parts from which a fast family is built, and does load it.
 """
 
 from collections.abc import Iterable
 from typing import Any
 
 from workbench.audio.chunk import AudioChunk, WordTime, time_word
+from workbench.audio.clips import Clip
 from workbench.errors import RuleError, WorkbenchError
 from workbench.models.catalog import ModelName
 from workbench.models.contract import (
@@ -32,6 +34,7 @@ __all__ = [
     "AudioChunk",
     "BatchLimits",
     "Choice",
+    "Clip",
     "Demand",
     "Footprint",
     "KvPoolSpec",
