@@ -76,7 +76,8 @@ class PassageStream(Stream):
 
     @property
     def wants_text(self) -> bool:
-        return not self.is_cut_short and (len(self.passages) < 2 or not self.passages[-1].is_closed)
+        """It stops at two closed passages, even if the word that closed one has opened a third."""
+        return not self.is_cut_short and (len(self.passages) < 2 or not self.passages[1].is_closed)
 
     @contextmanager
     def rollback_text_on_error(self) -> Iterator[None]:

@@ -1,4 +1,4 @@
-"""Pocket TTS's dimensions and text rules, with the keys of the makers' YAML files."""
+"""Pocket TTS's options, and its config, with the keys of the makers' YAML files."""
 
 import math
 from typing import Annotated, Literal, Self
@@ -7,10 +7,19 @@ from pydantic import BaseModel, Field, model_validator
 
 from workbench.models.decoder.shape import Rope, Shape
 from workbench.models.loading.configs import Size
+from workbench.models.options import SpeechOptions
 
 _Small = Annotated[int, Field(gt=0, le=64)]
 _MAX_VOICE_ROWS = 380  # 30 s, with a pause and a first row
 _MAX_VOICE_BYTES = 60_000_000  # which a voice file can hold
+
+
+class PocketOptions(SpeechOptions):
+    by_sentence: bool = Field(
+        default=False,
+        title="Sentence by sentence",
+        description="Speak each sentence as soon as it ends, and not with those that follow it.",
+    )
 
 
 class Transformer(BaseModel):

@@ -10,7 +10,7 @@ from workbench.audio.clips import Clip
 from workbench.errors import WorkbenchError
 from workbench.models.autoregressive.model import AutoregressiveModel
 from workbench.models.contract import Placement, Voice, VoiceData
-from workbench.models.families.pocket.config import PocketConfig
+from workbench.models.families.pocket.config import PocketConfig, PocketOptions
 from workbench.models.families.pocket.files import (
     CONFIG,
     WEIGHTS,
@@ -44,6 +44,7 @@ class Pocket(AutoregressiveModel[PocketConfig, "PocketRunner"]):
     """Pocket TTS. Each set of weights speaks one language, in any of the voices."""
 
     options = frozenset({"language", "seed", "temperature", "max_frames"})
+    options_type = PocketOptions
     voices_bytes, default_source = VOICES_BYTES, OPEN_REPO
     blends = detects_language = False
     takes_clips = takes_safetensors = True

@@ -13,7 +13,7 @@ from workbench.models.decoder.prompt import NO_ID, Prompt, floats_as_ids
 from workbench.models.decoder.runner import AnyDecoderRunner, Row
 from workbench.models.families.pocket import encoder
 from workbench.models.families.pocket.codec import Codec
-from workbench.models.families.pocket.config import PocketConfig
+from workbench.models.families.pocket.config import PocketConfig, PocketOptions
 from workbench.models.families.pocket.footprint import estimate, passage_tokens
 from workbench.models.families.pocket.heads import Heads
 from workbench.models.families.pocket.text import TARGET_TOKENS, TextTokenizer, max_frames
@@ -22,7 +22,6 @@ from workbench.models.families.pocket.voices import State, dummy_state
 from workbench.models.loading.checkpoint import Checkpoint, open_checkpoint
 from workbench.models.loading.hub import Locate
 from workbench.models.loading.weight_reader import WeightReader
-from workbench.models.options import SpeechOptions
 from workbench.models.runtime.devices import check_finite, inference
 from workbench.models.runtime.transfers import Array
 from workbench.text.segments import Segment, TextRules
@@ -31,23 +30,17 @@ _LEAST_FRAMES = 6  # before speech starts, some voices signal the end
 
 
 class PocketStream(AutoregressiveStream[PocketConfig, TextTokenizer]):
-    """A passage's prompt is the voice, its text, and the start of speech.
-
-    A whole text's sentences are gathered into passages. A streamed sentence waits for no other.
-    """
+    """A passage's prompt is the voice, a few sentences, and the start of speech."""
 
     def __init__(
-        self, runner: AnyDecoderRunner, voice: Tensor, language: str, options: SpeechOptions
+        self, runner: AnyDecoderRunner, voice: Tensor, language: str, options: PocketOptions
     ) -> None:
         super().__init__(runner, TextRules(language, MAX_PASSAGE_LENGTH), options)
         config, temperature = self.runner.config, options.temperature
-        self.voice, self.cached_rows, self._is_whole = voice, voice.shape[2], False
+        self.voice, self.cached_rows, self._by_sentence = voice, voice.shape[2], options.by_sentence
         self.max_kv_tokens = self.cached_rows + passage_tokens(config)
         temperature = config.default_temperature if temperature is None else temperature
         self._deviation = np.float32(math.sqrt(min(temperature, 1e6)))
-
-    def expect_whole_text(self) -> None:
-        self._is_whole = True
 
     def add(self, segment: Segment) -> None:
         count = self.runner.tokenizer.count
@@ -58,7 +51,7 @@ class PocketStream(AutoregressiveStream[PocketConfig, TextTokenizer]):
                 self.passages.append(Passage())
             for word in words:
                 self.passages[-1].add(word)
-        if not self._is_whole:
+        if self._by_sentence:
             self.close_passage()
 
     def tokenize(self, passage: Passage) -> None:
@@ -112,7 +105,7 @@ class PocketRunner(AutoregressiveRunner[PocketConfig, TextTokenizer, PocketStrea
 
     def dummy_stream(self) -> PocketStream:
         voice = self.to_device(dummy_state("", self.config, 1))
-        return PocketStream(self, voice, "en", SpeechOptions(seed=0))
+        return PocketStream(self, voice, "en", PocketOptions(seed=0))
 
     def to_device(self, state: State) -> Tensor:
         keys, values = torch.tensor(state).unbind(1)
