@@ -45,7 +45,7 @@ class Codec:
         mean, deviation = (statistics.take(name, latent) for name in ("emb_mean", "emb_std"))
         self._project = to_linear((weight.float() * deviation, weight.float() @ mean))
         taps = read.take("upsample.convtr.convtr.weight", width, 1, 2 * stride)[:, 0]
-        self._own_taps, self._earlier_taps = taps.T.contiguous().split(stride)
+        self._own_taps, self._earlier_taps = torch.split(taps.T.contiguous(), stride)
         self._transformer = read_transformer(read.under("decoder_transformer"), shape)
 
         layers, size = read.under("decoder.model"), seanet.n_filters * 2 ** len(seanet.ratios)

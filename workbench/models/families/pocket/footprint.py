@@ -55,6 +55,7 @@ def estimate(config: PocketConfig, placement: Placement) -> Footprint:
     head_bytes = head * (matrix if size == 4 else 4) + 4 * model.lookup_table.n_bins * shape.hidden
     convolutions, tails, widest = _convolutions(mimi)
     ring = ring_tokens(codec, MAX_CHUNK_FRAMES * mimi.stride) * token_bytes(codec, placement)
+    row = row_bytes(shape, placement)
     plain = min(_LONGEST_PRESET_ROWS, config.max_voice_rows)
     return Footprint(
         weights=by_phase(
@@ -63,7 +64,7 @@ def estimate(config: PocketConfig, placement: Placement) -> Footprint:
             _parameters(codec) * (matrix + size) / 2
             + convolutions * size * (_TRANSFORMED if is_cpu else 1),
         ),
-        unit_bytes=by_phase(*[row_bytes(shape, placement)] * 2, 7 * widest * size),
+        unit_bytes=by_phase(row, row, 7 * widest * size),
         limits=batch_limits(placement, MAX_CHUNK_FRAMES),
         frame_s=1 / mimi.frame_rate,
         segment_chars=MAX_PASSAGE_LENGTH,

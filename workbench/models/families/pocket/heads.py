@@ -93,7 +93,7 @@ class Heads:
         """Give each row's latent, whether it signals the end, and its sum."""
         size, hidden = self._size, hidden.float()
         condition = self._condition(self._z_proj(hidden) if self._z_proj else hidden)
-        parts = self._modulations(F.silu(condition[:, :size])).split(size, 1)
+        parts = torch.split(self._modulations(F.silu(condition[:, :size])), size, 1)
         noise = normal(keys[:, None], self._counters) * deviations[:, None]
         x = self._input_proj(noise)
         for n, block in enumerate(self._blocks):
