@@ -20,6 +20,8 @@ _CONTAINERS = "wav,w64,aiff,caf,mp3,aac,mov,flac,ogg,matroska"
 
 @dataclass(frozen=True, slots=True)
 class Clip:
+    """A recording that a model's `embed` is given to clone. `samples` decodes it."""
+
     name: str
     data: bytes
     transcript: str = ""
