@@ -122,7 +122,10 @@ def test_the_smallest_budget_starts_on_any_install(tmp_path, voices_dir, model, 
     with serving(tmp_path, *flags, "--memory", least, **environment) as server:
         assert speaks(server)
         words = TEXT.split()
-        for count in (1, 2, 3, 5, 8, 12, 18, 27, 40):  # kernels keep something for each length
+        counts = [1, 2, 3, 5, 8, 12, 18, 27, 40]  # kernels keep something for each length
+        if model == "piper" and "voice" not in given and "WORKBENCH_NATIVE_KERNELS" in environment:
+            counts += range(4, 30, 2)  # torch's go on growing, and this voice is quick
+        for count in counts:
             assert speaks(server, " ".join(islice(cycle(words), count, 2 * count)), count / 10)
         assert_within(server, least)
 

@@ -27,7 +27,8 @@ def estimate(is_high: bool, placement: Placement) -> Footprint:
         weights = by_phase(35e6, 60e6, 150e6 if is_high else 16e6)
     elif placement.is_cpu:
         # As lengths are first met, oneDNN adds code for each, and a second layout of some weights.
-        weights = by_phase(38e6, 50e6, 245e6 if is_high else 45e6)
+        # These are for AVX-512, where it adds most, after enough lengths that it has stopped.
+        weights = by_phase(60e6, 75e6, 245e6 if is_high else 50e6)
         vocoder_bytes = 295e3 if is_high else 190e3
     return Footprint(
         weights=weights,
