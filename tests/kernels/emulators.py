@@ -4,6 +4,7 @@ import hashlib
 import os
 import shutil
 import subprocess
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from filelock import FileLock
 
 from tests.helpers import need
 from tests.installs.venvs import ROOT, read_pins, run, uv
+from workbench.models.kernels.toolchain import ZIG
 
 CACHE = platformdirs.user_cache_path("tts-workbench-emulators")
 _ARM_LIBC = Path("/usr/aarch64-linux-gnu")
@@ -48,6 +50,8 @@ class Emulator:
                 run(conda, "create", "--yes", "--quiet", *where, "-c", "conda-forge", "python=3.11")
             if not ready.exists():
                 self.install(folder / "packages", *wanted)
+                if self.command[0] == "wine":
+                    _add_random_library(folder / "python")
                 ready.touch()
         return folder
 
@@ -67,6 +71,16 @@ class Emulator:
         )
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
+
+
+def _add_random_library(folder):
+    """Rust extensions, such as pydantic's, import a function that Wine 8 has by an older name."""
+    with tempfile.TemporaryDirectory() as scratch:
+        sources = Path(scratch, "entry.c"), Path(scratch, "exports.def")
+        sources[0].write_text("int DllMainCRTStartup() { return 1; }")
+        sources[1].write_text("EXPORTS\nProcessPrng = advapi32.SystemFunction036\n")
+        target = ("--target=x86_64-windows-gnu", "-shared", "-nostdlib", "-O2", "-s")
+        run(*ZIG, *target, *sources, "-o", folder / "bcryptprimitives.dll")
 
 
 EMULATORS = {

@@ -1,13 +1,20 @@
 """What an installed wheel must do. It runs on the wheel's platform, with `test_kernels.py`."""
 
 import ctypes
+import importlib
+import pkgutil
 import threading
 from pathlib import Path
 
 import pytest
 import torch
 
-from workbench.models.kernels import attention, native, snake, toolchain, winograd
+from workbench.models import kernels
+from workbench.models.kernels import native, toolchain
+
+_names = [each.name for each in pkgutil.iter_modules(kernels.__path__) if not each.ispkg]
+_modules = [importlib.import_module(f"{kernels.__name__}.{name}") for name in _names]
+KERNELS = [module for module in _modules if hasattr(module, "library") and module is not native]
 
 
 def test_this_cpu_has_kernels():
@@ -17,7 +24,8 @@ def test_this_cpu_has_kernels():
 @pytest.mark.parametrize("instructions", native.supported())
 def test_each_library_came_built_and_its_kernels_pass_their_cases(instructions):
     assert Path(native.library(instructions)._name).parent == toolchain.PREBUILT
-    assert all(kernel.library(instructions) for kernel in (winograd, attention, snake))
+    assert len(KERNELS) >= 3
+    assert not [kernel for kernel in KERNELS if not kernel.library(instructions)]
 
 
 def test_torch_lends_its_threads():

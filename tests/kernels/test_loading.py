@@ -9,16 +9,17 @@ import torch
 import torch.nn.functional as F
 
 from tests.helpers import snr_db
+from tests.kernels.installed import KERNELS
 from workbench.check.machine import read_kernels, read_machine
 from workbench.errors import WorkbenchError
 from workbench.models.kernels import attention, conv, native, snake, toolchain, winograd
 
-KERNELS = (winograd, attention, snake)
 needs_kernels = pytest.mark.skipif(not native.chosen(), reason="needs the C kernels")
 
 
 def forget():
     native._load.cache_clear()
+    native.failed.clear()
     for kernel in KERNELS:
         kernel.library.cache_clear()
 
@@ -134,7 +135,8 @@ def test_a_wrong_build_is_found_and_torchs_kernels_are_used(tree, caplog):
     """Only the maximum is wrong, which Snake does not use."""
     with (tree / "vector.h").open("a") as header:
         header.write("#undef larger\n#define larger(a, b) ((a) * 30 + (b))\n")
-    assert [bool(kernel.library()) for kernel in KERNELS] == [False, False, True]
+    assert (winograd.library(), attention.library()) == (None, None)
+    assert snake.library()
     assert "The C convolution kernel differs from torch's" in caplog.text
     weight, bias, x = native.case(32, 32, 3), native.case(32), native.case(50, 32)
     expected = F.conv1d(x.T, weight, bias, padding=1).T
@@ -146,7 +148,8 @@ def test_a_wrong_build_is_found_and_torchs_kernels_are_used(tree, caplog):
 
 
 @pytest.mark.parametrize("wrong", [torch.nan, torch.inf, 1.01])
-def test_a_case_fails_on_one_wrong_value(wrong):
+def test_a_case_fails_on_one_wrong_value(wrong, monkeypatch):
+    monkeypatch.setattr(native, "failed", set())
     assert native.agrees("test", torch.ones(2), torch.ones(2))
     assert not native.agrees("test", torch.tensor([1, wrong]), torch.ones(2))
 
@@ -155,9 +158,9 @@ def test_a_case_fails_on_one_wrong_value(wrong):
 def test_the_cases_ignore_the_callers_settings_and_leave_its_thread_alone(monkeypatch):
     threads, agrees = set(), native.agrees
 
-    def noting(*arguments):
+    def noting(*arguments, **named):
         threads.add(threading.current_thread())
-        return agrees(*arguments)
+        return agrees(*arguments, **named)
 
     monkeypatch.setattr(native, "agrees", noting)
     forget()

@@ -54,7 +54,14 @@ def kernel_tests(folder):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / name, folder / name)
     only = "(installed or not (onednn or torch))"
-    return [*shlex.split(CIBUILDWHEEL["test-command"])[1:], "-q", "-k", only, "--timeout=900"]
+    return [
+        *shlex.split(CIBUILDWHEEL["test-command"])[1:],
+        "-q",
+        "-k",
+        only,
+        "--timeout=900",
+        "--durations=3",
+    ]
 
 
 @pytest.mark.parametrize("tag", [pytest.param(ARM, marks=arm), pytest.param(WINDOWS, marks=rest)])

@@ -13,7 +13,7 @@ from workbench.engine.engine import Engine
 from workbench.engine.loaded_models import LoadedModels
 from workbench.lab.hardware import cpu_name, read_hardware
 from workbench.models.contract import Runner
-from workbench.models.kernels import attention, native, snake, winograd
+from workbench.models.kernels import native, winograd
 from workbench.models.runtime.devices import choose_placement
 
 
@@ -46,12 +46,9 @@ def _cpu_kernels() -> Kernels:
     if not native.library():
         reason = "the C kernels are turned off, or there are none for this machine"
         return Kernels(kind="plain", reason=reason)
-    kernels = {"convolution": winograd, "attention": attention, "Snake": snake}
-    wrong = [name for name, module in kernels.items() if not module.library()]
-    return Kernels(
-        kind="C" if winograd.library() else "plain",
-        reason="; ".join(f"the C {name} kernel failed its test case" for name in wrong),
-    )
+    is_used = bool(winograd.library())
+    faults = [f"the C {name} kernel failed its test case" for name in sorted(native.failed)]
+    return Kernels(kind="C" if is_used else "plain", reason="; ".join(faults))
 
 
 def read_kernels(runner: Runner[Any], device: str) -> Kernels:

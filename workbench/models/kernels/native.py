@@ -28,6 +28,7 @@ _log = logging.getLogger(__name__)
 _CHECKSUM_BYTES = 32
 _MACHINES = {"win-amd64": "x86_64", "arm64": "aarch64"}
 _VARIABLE = "WORKBENCH_NATIVE_KERNELS"
+failed: set[str] = set()  # the kernels that have failed their test cases
 
 
 def this_platform() -> str | None:
@@ -86,6 +87,7 @@ def agrees(kernel: str, found: Tensor, expected: Tensor, tolerance: float = 1e-3
     error = float((found - expected).abs().max() / expected.abs().max())
     if error <= tolerance:
         return True
+    failed.add(kernel)
     _log.warning(
         "The C %s kernel differs from torch's on a test case (relative error %.2g), so torch's is "
         "used, which is slower. Please report this, with the output of `workbench check`.",
