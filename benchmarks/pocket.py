@@ -43,11 +43,15 @@ class Makers:
         return served, {"ram_bytes": ram_bytes}
 
 
-def ours(folder: str) -> Round:
-    contestant = Workbench(folder, device="cpu")
+def ours(folder: str, profile: str | None) -> Round:
+    """By default, the engine starts only as many streams as it can keep smooth."""
+    contestant = Workbench(folder, device="cpu", profile=profile)
+    name, loads = (
+        (f"workbench, {profile} profile", [_TOGETHER]) if profile else ("workbench", _BURSTS)
+    )
     served, _ = contestant.serve([TEXT] * 2)
     assert all(round(each.audio_s / FRAME_S) == FRAMES for each in served)
-    return lambda: {f"{load}|workbench": measure(contestant, _BURSTS[load]) for load in _BURSTS}
+    return lambda: {f"{load}|{name}": measure(contestant, _BURSTS[load]) for load in loads}
 
 
 def makers(folder: str, dtype: str, cores: int, together: bool) -> Round:
@@ -80,7 +84,8 @@ def main(
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run([*_PEER, "write", folder, TEXT, str(FRAMES)], check=True)
         contestants = [
-            partial(ours, folder),
+            partial(ours, folder, None),
+            partial(ours, folder, "throughput"),
             partial(makers, folder, "float32", cores, all_peers),
             partial(makers, folder, "int8", cores, True),
         ]

@@ -189,5 +189,6 @@ def test_every_card_names_voices_that_exist_and_every_model_has_cards(bank):
         assert (listed[name].kind, listed[name].model) == ("curated", card.model)
         for part, _ in recipes.parse_blend(card.recipe or name):
             assert bank.baker(card.model).model.has_voice(part)
-    unpublished = {"pocket-tts", "chattts", "moss-tts", "easymagpie"}  # their makers name no voices
+    unpublished = {"chattts", "moss-tts", "easymagpie"}  # their makers name no voices
+    unpublished.add("pocket-tts")  # a card has one language, and its voices have their model's
     assert {card.model for card in read_cards().values()} == families - unpublished

@@ -19,10 +19,21 @@ from workbench.models.layers.causal import ChunkBatch
 from workbench.models.loading.weight_reader import WeightReader
 
 TRIAL_PAGES = 4
+_GELU_SLOPE = torch.tensor(2 * math.sqrt(2 / math.pi))
+_GELU_CUBIC = 0.044715 * float(_GELU_SLOPE)
+
+
+def _tanh_gelu(x: Tensor) -> Tensor:
+    """On a CPU, torch's sigmoid is several times as fast as its tanh."""
+    if not x.is_cpu or x.dtype != torch.float32:
+        return F.gelu(x, approximate="tanh")
+    return torch.addcmul(_GELU_SLOPE, x, x, value=_GELU_CUBIC).mul_(x).sigmoid_().mul_(x)
+
+
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "silu": F.silu,
     "gelu": F.gelu,
-    "gelu_new": partial(F.gelu, approximate="tanh"),
+    "gelu_new": _tanh_gelu,
 }
 
 

@@ -17,6 +17,7 @@ from workbench.models.runtime.transfers import Array
 # What goes before a stream's first row, if not zeros. It is given the rows' distances back from
 # the first, and gives the rows of the first frame to put there.
 Pad = Callable[[Tensor], Tensor]
+_ROWS_MULTIPLE = 4  # so that shapes repeat
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +71,7 @@ class ChunkBatch:
         self._new: list[Tensor] = []
         self._layouts: dict[tuple[int, int], _Layout] = {}
         self.rate = 1  # rows for each frame. A layer that upsamples multiplies it
+        self.gap = 0  # spare rows before each chunk, which it multiplies too
 
     def _range(self, *ends: int) -> Tensor:
         return torch.arange(*ends, device=self._owners.device)
@@ -93,16 +95,41 @@ class ChunkBatch:
             self._layouts[self.rate, size] = _Layout(order, tails, window_starts, new_tails)
         return self._layouts[self.rate, size]
 
+    def _old_tails(self, x: Tensor, size: int) -> Tensor:
+        """Give the next layer's, as `[chunks, size, channels]`."""
+        if self._old is None:
+            return x.new_zeros(self._size, size, x.shape[1])
+        taken = sum(tail.shape[1] for tail in self._new)
+        return self._old[:, taken : taken + size * x.shape[1]].view(self._size, size, -1)
+
+    def open_gaps(self, x: Tensor, gap: int) -> Tensor:
+        """Put `gap` spare rows before each chunk. Until `close_gaps`, `fill_gaps` puts tails there.
+
+        That saves two copies of each layer's input, which counts in layers with few channels.
+        """
+        self.gap = gap
+        rows = round_up(len(x) + self._size * gap, _ROWS_MULTIPLE)
+        return x.index_select(0, self._layout(gap).order[:rows])
+
+    def fill_gaps(self, x: Tensor, size: int) -> Tensor:
+        """Write into `x`, before each chunk, the `size` rows that came before it."""
+        ends = self._range(1, self._size + 1).mul_(self.gap).add_(self._firsts, alpha=self.rate)
+        tails = ends[:, None] + self._range(-size, 0)
+        x[tails] = self._old_tails(x, size)
+        self._new.append(x[tails.add(self._counts[:, None], alpha=self.rate)].view(self._size, -1))
+        return x
+
+    def close_gaps(self, x: Tensor) -> Tensor:
+        gap, self.gap = self.gap, 0
+        rows = self._range(gap, gap + len(self._owners) * self.rate)
+        return x.index_select(0, rows.add_(self._row_owners(), alpha=gap))
+
     def with_tails(self, x: Tensor, size: int, pad: Pad | None = None) -> tuple[Tensor, Tensor]:
         """Put before each chunk the `size` rows that came before it. Spare rows end the result.
 
         Also give, for each row of `x`, the index of the row that is `size` before it.
         """
-        layout, taken = self._layout(size), sum(tail.shape[1] for tail in self._new)
-        if self._old is None:
-            tails = x.new_zeros(self._size, size, x.shape[1])
-        else:
-            tails = self._old[:, taken : taken + size * x.shape[1]].view(self._size, size, -1)
+        layout, tails = self._layout(size), self._old_tails(x, size)
         if pad:
             opening = x[self._firsts[:, None] * self.rate + pad(self._range(size, 0, -1))]
             tails = torch.where((self._starts == 0)[:, None, None], opening, tails)
@@ -130,6 +157,8 @@ class ChunkBatch:
 
 
 class CausalConv:
+    """A convolution whose weight is `[out, in, taps]`, and which sees no later row."""
+
     def __init__(
         self, weight: Tensor, bias: Tensor, dilation: int = 1, pad: Pad | None = None
     ) -> None:
@@ -146,6 +175,15 @@ class CausalConv:
         rows = self._conv(rows)  # which frees its input
         return rows[self._conv.reach :].index_select(0, starts)[:, : self._out]
 
+    def in_gaps(self, x: Tensor, chunks: ChunkBatch) -> tuple[Tensor, int]:
+        """Run on rows with open gaps, which it overwrites.
+
+        The result leaves out some first rows, which are in a gap. Give their number too.
+        """
+        skipped = self._context - self._conv.reach
+        y = self._conv(chunks.fill_gaps(x, self._context) if self._context else x)
+        return y[: len(x) - skipped, : self._out], skipped
+
 
 class CausalUpsample:
     """A transposed convolution trimmed on the right, as a plain one with `stride` rows in each."""
@@ -158,6 +196,7 @@ class CausalUpsample:
         self._stride = stride
 
     def __call__(self, x: Tensor, chunks: ChunkBatch) -> Tensor:
-        y = self._conv(x, chunks)
-        chunks.rate *= self._stride
+        """With open gaps, it must have at most twice as many taps as its stride."""
+        y = self._conv.in_gaps(x, chunks)[0] if chunks.gap else self._conv(x, chunks)
+        chunks.rate, chunks.gap = chunks.rate * self._stride, chunks.gap * self._stride
         return y.reshape(len(x) * self._stride, -1)

@@ -1,5 +1,6 @@
 """From latents to samples: Mimi's decoder, on a batch of chunks that each keep their state."""
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -23,7 +24,9 @@ class _Residual:
     pointwise: Linear
 
     def __call__(self, x: Tensor, chunks: ChunkBatch) -> Tensor:
-        return self.pointwise(F.elu_(self.conv(F.elu(x), chunks)), onto=x)
+        inner, skipped = self.conv.in_gaps(F.elu(x), chunks)
+        x[skipped:] = self.pointwise(F.elu_(inner), onto=x[skipped:])  # in place, it is no copy
+        return x
 
 
 def _read_residual(read: WeightReader, size: int, dilation: int, seanet: Seanet) -> _Residual:
@@ -65,7 +68,9 @@ class Codec:
             self._stages.append((upsample, residuals))
             index += depth + 2
         weight, self._last_bias = layers.affine(f"{index}.conv", 1, size, seanet.last_kernel_size)
-        self._last_taps = weight[0].contiguous()
+        self._last_taps = weight[0].T.contiguous()
+        widest = (seanet.residual_kernel_size - 1) * seanet.dilation_base ** (depth - 1)
+        self._gap = max(1, math.ceil(widest / seanet.ratios[0]))
 
     def __call__(self, codes: Tensor, chunks: ChunkBatch) -> Tensor:
         x = self._project(ids_as_floats(codes)).to(self._dtype)
@@ -73,12 +78,13 @@ class Codec:
         x = torch.addcmul(x[:, None] * self._own_taps, earlier, self._earlier_taps).flatten(0, 1)
         chunks.rate *= self._stride
         x = self._first(self._transformer.forward_chunks(x, chunks, MAX_CHUNK_FRAMES), chunks)
+        x = chunks.open_gaps(x, self._gap)
         for upsample, residuals in self._stages:
             x = upsample(F.elu_(x), chunks)
             for residual in residuals:
                 x = residual(x, chunks)
         # With one output, each tap is applied first, so that few channels need their tails.
-        by_tap = F.elu_(x) @ self._last_taps
+        by_tap = chunks.close_gaps((self._last_taps @ F.elu_(x).T).T)
         windows = chunks.windows(by_tap, by_tap.shape[1])
         samples = windows.diagonal(dim1=1, dim2=2).sum(1) + self._last_bias
         return samples.float() * (chunks.positions() / self._fade).clamp_(max=1)
