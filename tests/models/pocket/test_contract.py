@@ -2,6 +2,7 @@
 
 import ast
 import importlib
+import inspect
 import sys
 from pathlib import Path
 
@@ -63,3 +64,6 @@ def test_an_internal_name_would_show():
 def test_the_docs_name_all_of_the_toolkit():
     docs = (Path(workbench.__file__).parents[1] / "docs/adding-a-model.md").read_text("utf-8")
     assert [name for name in toolkit.__all__ if f"`{name}`" not in docs] == []
+    public = [getattr(toolkit, name) for name in toolkit.__all__]
+    defined = [each for each in public if inspect.isclass(each) or inspect.isfunction(each)]
+    assert [e for e in defined if (e.__doc__ or "(").removeprefix(e.__name__)[0] == "("] == []

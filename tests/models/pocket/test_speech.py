@@ -134,7 +134,7 @@ def test_a_bad_voice_file_is_refused(folders, tmp_path, change, message):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [("flow_lm: [", "Cannot read"), ("flow_lm: {}", r"flow_lm\.flow is missing")],
+    [("flow_lm: [", "Cannot read.*line 1"), ("flow_lm: {}", r"flow_lm\.flow is missing")],
 )
 def test_a_bad_config_is_refused(tmp_path, content, message):
     (tmp_path / "config.yaml").write_text(content)

@@ -30,6 +30,8 @@ def frame_cap(length: int, frame_s: float, is_dummy: bool = False) -> int:
 
 @dataclass(eq=False)
 class Passage:
+    """Its text, and how far its generation and its vocoding have come."""
+
     words: list[Word] = field(default_factory=list)
     text: str = ""
     is_closed: bool = False

@@ -18,6 +18,8 @@ from workbench.scheduler.work import BatchLimits
 
 
 class Codec(Protocol):
+    """A causal vocoder. Its `ChunkBatch` keeps all of its state."""
+
     groups: int  # the codes in a frame
 
     def __call__(self, codes: Tensor, chunks: ChunkBatch) -> Tensor:

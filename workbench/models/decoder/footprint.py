@@ -16,6 +16,7 @@ _DUMMY_SHARE = 0.25  # of RAM, which leaves room for the pool, for loading, and 
 
 
 def value_bytes(placement: Placement) -> int:
+    """Give the size of one value in the placement's dtype."""
     size: int = getattr(torch, placement.dtype).itemsize
     return size
 
@@ -32,6 +33,7 @@ def parameters(shape: Shape) -> int:
 
 
 def token_bytes(shape: Shape, placement: Placement) -> int:
+    """Give the size of one position's keys and values, in all layers."""
     return 2 * shape.layers * shape.kv_heads * shape.head_size * value_bytes(placement)
 
 

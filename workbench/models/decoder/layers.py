@@ -13,6 +13,8 @@ from workbench.models.loading.weight_reader import WeightReader
 
 @dataclass(frozen=True, slots=True)
 class DecoderLayer:
+    """Attention and an MLP, each after a norm. RoPE rotates the two halves of a head."""
+
     input_layernorm: Norm
     qkv_proj: Linear
     qk_norm: Norm | None  # with a row for each head of the queries, then of the keys

@@ -14,6 +14,8 @@ def _either(*names: str, default: Any = ...) -> Any:
 
 
 class Rope(BaseModel):
+    """Rotary position embeddings. With no `rope_theta`, nothing is rotated."""
+
     rope_type: Literal["default", "linear", "llama3"] = _either(
         "rope_type", "type", default="default"
     )
@@ -65,6 +67,8 @@ class DecoderConfig(BaseModel):
 
 @dataclass(frozen=True, slots=True)
 class Shape:
+    """A transformer's dimensions. `activation` is "silu", "gelu" or "gelu_new"."""
+
     layers: int
     hidden: int
     heads: int

@@ -48,7 +48,8 @@ def _read_yaml(path: Path) -> object:
         with path.open("rb") as file:
             return yaml.safe_load(file.read(_MAX_YAML_BYTES))
     except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
-        raise WorkbenchError(f"Cannot read {str(path)!r}: {one_line(error)}.") from error
+        problem = " ".join(str(error).split())[:400]  # its later lines say where
+        raise WorkbenchError(f"Cannot read {str(path)!r}: {problem}.") from error
 
 
 def parse_config(kind: type[T], path: Path) -> T:

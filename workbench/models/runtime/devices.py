@@ -88,6 +88,7 @@ def fatal_gpu_error(device: str, error: BaseException | None = None) -> str | No
 
 
 def check_finite(x: Tensor | NDArray[np.float32]) -> None:
+    """Raise an error that blames the model's file or the voice's, if a value is not finite."""
     if not (x.isfinite() if isinstance(x, Tensor) else np.isfinite(x)).all():
         raise FaultError(
             "The model gave values that are not numbers, so its file or the voice's is corrupt. "
