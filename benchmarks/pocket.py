@@ -17,7 +17,7 @@ from benchmarks.harness import Figures, RequestTiming, Round, measure, take_turn
 from benchmarks.ours import Workbench
 from benchmarks.report import Results, report
 
-STREAMS, FRAMES, FRAME_S = 16, 50, 0.08
+STREAMS, FRAMES, FRAME_S = 16, 40, 0.08
 TEXT = "The boats came home late on the evening tide, one after the other."
 _PEER = [".venv-makers-pocket/bin/python", "-m", "benchmarks.pocket_reference"]
 _ALONE, _TOGETHER = "one at a time", f"{STREAMS} at once"

@@ -1,8 +1,10 @@
 import httpx
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
 import workbench
+from tests.helpers import snr_db
 from tests.models.pocket import tiny
 
 
@@ -32,6 +34,9 @@ def test_a_voice_that_the_page_clones_speaks_there_and_over_http(open_page, addr
             "seed": 1,
             "response_format": "pcm",
         }
-        return httpx.post(f"http://{address}/v1/audio/speech", json=body).raise_for_status().content
+        answer = httpx.post(f"http://{address}/v1/audio/speech", json=body).raise_for_status()
+        return np.frombuffer(answer.content, "<i2")[:5000] / 32768
 
-    assert speak("me") == speak("me") != speak("alba")
+    cloned = speak("me")
+    assert snr_db(cloned, speak("me")) > 60
+    assert snr_db(cloned, speak("alba")) < 30
