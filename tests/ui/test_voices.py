@@ -129,7 +129,9 @@ def test_the_filter_knows_men_from_women_and_finds_other_models_voices(open_page
 
     cloners = page.locator("[data-ref=cloners]")
     expect(cloners).to_contain_text("piper cannot clone")
-    names = ["qwen3-tts-base", "qwen3-tts-1.7b-base", "xtts-v2", "moss-tts"]
+    pockets = "dutch french german italian portuguese spanish 18m 7m 2m".split()
+    names = ["pocket-tts", *(f"pocket-tts-{each}" for each in pockets)]
+    names += ["qwen3-tts-base", "qwen3-tts-1.7b-base", "xtts-v2", "moss-tts"]
     expect(cloners.get_by_role("button")).to_have_text(names)
     press(page, "xtts-v2")
     expect(page.get_by_role("button", name="Upload a clip")).to_be_visible()
