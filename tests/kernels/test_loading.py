@@ -61,7 +61,6 @@ AVX512 = (*AVX2, "avx512_f", "avx512_bw", "avx512_dq", "avx512_vl")
 @pytest.mark.parametrize(
     ("machine", "expected"),
     [
-        (("linux", "x86_64", *AVX512, "avx512_vnni"), "avx512vnni"),
         (("win32", "win-amd64", *AVX512), "avx512"),
         (("linux", "x86_64", *AVX2, "avx512_f"), "avx2"),
         (("linux", "x86_64", "avx2"), None),

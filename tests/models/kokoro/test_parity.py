@@ -12,6 +12,7 @@ import workbench
 from benchmarks.listening import spectral_distance_db
 from tests.helpers import loaded_runner, run_dry, runner_of, snr_db
 from workbench.models.families.kokoro.decoder import FrameLayout
+from workbench.models.families.kokoro.layers import run_together
 from workbench.models.families.kokoro.meter import MomentMeter
 from workbench.models.families.kokoro.model import HUB_ID
 from workbench.models.families.kokoro.phonemes import PhonemeIds
@@ -130,10 +131,11 @@ def test_the_pitch_has_the_same_bits_in_any_batch_on_any_threads(runner, graph, 
 
 
 @torch.inference_mode()
-def test_the_lstm_batch_that_a_gpu_uses_leaks_no_padding(runner):
-    lstm, layout = runner.prosody._lstm, FrameLayout([3, 17, 9], Staging(CPU))
-    x = torch.randn(layout.frames.rows, 640)
-    assert snr_db(lstm(x, layout.order), lstm.together(x, layout.order)) > 100
+def test_the_lstm_batch_that_a_gpu_uses_leaks_no_padding():
+    lstm, layout = torch.nn.LSTM(64, 32, bidirectional=True), FrameLayout([3, 17, 9], Staging(CPU))
+    x = torch.randn(layout.frames.rows, 64)
+    alone = layout.frames.pack([lstm(each)[0] for each in layout.frames.unpack(x)])
+    assert snr_db(alone, run_together(lstm, x, layout.order)) > 100
 
 
 def test_the_moments_that_a_gpu_takes_are_right_and_have_the_same_bits_in_any_batch():

@@ -11,6 +11,7 @@ from torch import Tensor
 from workbench.models.decoder.footprint import ring_tokens
 from workbench.models.decoder.layers import DecoderLayer, gpt2_layer, llama_layer
 from workbench.models.decoder.shape import Shape
+from workbench.models.kernels.activations import tanh_gelu
 from workbench.models.kernels.attention import PAGE, Rows
 from workbench.models.kernels.norm import Norm
 from workbench.models.kernels.plain import Kernels
@@ -19,21 +20,10 @@ from workbench.models.layers.causal import ChunkBatch
 from workbench.models.loading.weight_reader import WeightReader
 
 TRIAL_PAGES = 4
-_GELU_SLOPE = torch.tensor(2 * math.sqrt(2 / math.pi))
-_GELU_CUBIC = 0.044715 * float(_GELU_SLOPE)
-
-
-def _tanh_gelu(x: Tensor) -> Tensor:
-    """On a CPU, torch's sigmoid is several times as fast as its tanh."""
-    if not x.is_cpu or x.dtype != torch.float32:
-        return F.gelu(x, approximate="tanh")
-    return torch.addcmul(_GELU_SLOPE, x, x, value=_GELU_CUBIC).mul_(x).sigmoid_().mul_(x)
-
-
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "silu": F.silu,
     "gelu": F.gelu,
-    "gelu_new": _tanh_gelu,
+    "gelu_new": tanh_gelu,
 }
 
 

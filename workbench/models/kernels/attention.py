@@ -1,4 +1,4 @@
-"""Attention over a paged cache, in `attention.c` or in torch."""
+"""Writes a paged cache and attends over it, in `attention.c` or in torch."""
 
 import ctypes
 from dataclasses import dataclass, field
@@ -9,6 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from workbench.models.kernels import native
+from workbench.models.kernels.arguments import checked
+from workbench.models.kernels.norm import Norm
 
 PAGE = 16  # positions
 
@@ -34,6 +36,10 @@ class Rows:
     def slots(self) -> Tensor:
         """Each row's slot in the cache."""
         return _slots(self.row_tables, self.positions[:, None])[:, 0]
+
+    @cached_property
+    def highest_slot(self) -> int:
+        return int(self.slots.max())
 
     @cached_property
     def grid(self) -> tuple[Tensor, Tensor]:
@@ -66,6 +72,7 @@ def _slots(tables: Tensor, positions: Tensor) -> Tensor:
 def library(instructions: str | None = None) -> ctypes.CDLL | None:
     if loaded := native.library(instructions):
         loaded.attend.argtypes = [*[ctypes.c_void_p] * 6, *[ctypes.c_int64] * 6, ctypes.c_int]
+        loaded.store.argtypes = [*[ctypes.c_void_p] * 7, *[ctypes.c_int64] * 4]
     return native.checked(loaded, _is_right)
 
 
@@ -74,7 +81,65 @@ def _is_right(kernel: ctypes.CDLL) -> bool:
         rows = Rows(torch.tensor([3, 45]), torch.tensor([[1, 0, 0], [3, 0, 2]]))
     queries, (keys, values) = native.case(2, 2, 3, 32), native.case(2, 4 * PAGE, 2, 32)
     expected = _gathered(queries[:, None], keys, values, rows.positions, rows.tables, 40)[:, 0]
-    return native.agrees("attention", _in_place(kernel, queries, keys, values, rows, 40), expected)
+    found = _in_place(kernel, queries, keys, values, rows, 40)
+    heads, frequencies = native.case(2, 10, 32), native.case(16)
+    stored, wanted = (torch.stack([keys, values]) for _ in range(2))
+    rotated = _store_in_c(kernel, heads, frequencies, rows, *stored)
+    plain = _store_in_torch(heads, None, frequencies, rows, *wanted)
+    pairs = (found, expected), (rotated, plain), (stored, wanted)
+    return all(native.agrees("attention", *pair) for pair in pairs)
+
+
+def store(
+    heads: Tensor,
+    norm: Norm | None,
+    frequencies: Tensor | None,
+    rows: Rows,
+    keys: Tensor,
+    values: Tensor,
+) -> Tensor:
+    """See `Kernels.store`."""
+    suits = keys.is_cpu and keys.dtype == torch.float32 and keys.shape[2] % 32 == 0
+    suits = suits and keys.is_contiguous() and values.is_contiguous()
+    if suits and norm is None and frequencies is not None and (kernel := library()):
+        return _store_in_c(kernel, heads, frequencies, rows, keys, values)
+    return _store_in_torch(heads, norm, frequencies, rows, keys, values)
+
+
+def _store_in_torch(
+    heads: Tensor,
+    norm: Norm | None,
+    frequencies: Tensor | None,
+    rows: Rows,
+    keys: Tensor,
+    values: Tensor,
+) -> Tensor:
+    _, count, size = keys.shape
+    qk = norm(heads[:, :-count]) if norm else heads[:, :-count]
+    if frequencies is not None:
+        cos, sin = rows.rotation(frequencies, qk.dtype)
+        qk = torch.addcmul(qk * cos, qk.roll(size // 2, 2), sin)
+    keys[rows.slots], values[rows.slots] = qk[:, -count:], heads[:, -count:]
+    return qk[:, :-count].view(len(qk), count, -1, size)
+
+
+def _store_in_c(
+    kernel: ctypes.CDLL,
+    heads: Tensor,
+    frequencies: Tensor,
+    rows: Rows,
+    keys: Tensor,
+    values: Tensor,
+) -> Tensor:
+    (slots, count, size), (length, total, _) = keys.shape, heads.shape
+    if rows.highest_slot >= slots or values.shape != keys.shape or len(rows.slots) != length:
+        raise ValueError("rows were given slots that the cache does not have")
+    cos, sin = (checked(x, (length, 1, size)) for x in rows.rotation(frequencies, keys.dtype))
+    queries = heads.new_empty(length, count, total // count - 2, size)
+    given = checked(heads, (length, count * (queries.shape[2] + 2), size))
+    tensors = given, cos, sin, rows.slots.contiguous(), queries, keys, values
+    kernel.store(*(t.data_ptr() for t in tensors), length, total - 2 * count, count, size)
+    return queries
 
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor, rows: Rows, window: int | None) -> Tensor:

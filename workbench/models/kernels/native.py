@@ -107,10 +107,7 @@ def case(*shape: int) -> Tensor:
 def _load(instructions: str, tag: str) -> ctypes.CDLL | None:
     try:
         loaded = _open(instructions, tag)
-        python = ctypes.pythonapi  # its raw allocator needs no lock
-        loaded.set_runtime(
-            _torch().torch_parallel_for, python.PyMem_RawMalloc, python.PyMem_RawFree
-        )
+        loaded.set_runtime(_torch().torch_parallel_for)
     except (OSError, AttributeError, subprocess.SubprocessError) as error:
         _log.warning(
             "The C kernels were not loaded (%s), so speech on the CPU will be slower. Install the "

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from workbench.models.kernels import noise
-from workbench.models.kernels.attention import Rows, attend
+from workbench.models.kernels.attention import Rows, attend, store
 from workbench.models.kernels.linear import Linear
 from workbench.models.kernels.norm import Norm
 from workbench.models.kernels.snake import Snake
@@ -48,13 +48,7 @@ class Kernels:
         `heads` is `[rows, heads, size]`: those of the queries, the keys and then the values. The
         norm's weight has a row for each of the first two kinds.
         """
-        _, count, size = keys.shape
-        qk = norm(heads[:, :-count]) if norm else heads[:, :-count]
-        if frequencies is not None:
-            cos, sin = rows.rotation(frequencies, qk.dtype)
-            qk = torch.addcmul(qk * cos, qk.roll(size // 2, 2), sin)
-        keys[rows.slots], values[rows.slots] = qk[:, -count:], heads[:, -count:]
-        return qk[:, :-count].view(len(qk), count, -1, size)
+        return store(heads, norm, frequencies, rows, keys, values)
 
     def attend(
         self, queries: Tensor, keys: Tensor, values: Tensor, rows: Rows, window: int | None

@@ -27,6 +27,7 @@ def _is_right(kernel: ctypes.CDLL) -> bool:
 class Snake:
     def __init__(self, alpha: Tensor, beta: Tensor | None = None) -> None:
         self.alpha, self.inverse = alpha.contiguous(), 1 / (alpha if beta is None else beta)
+        self.terms = torch.stack([self.alpha, self.inverse])
         self._kernel = library() if alpha.is_cpu and len(alpha) % 16 == 0 else None
         self._unscaled = torch.ones_like(alpha), torch.zeros_like(alpha)
 

@@ -31,9 +31,6 @@ _AVX512 = (
 )
 _HAS_AVX512 = ("avx512_f", "avx512_bw", "avx512_dq", "avx512_vl")
 INSTRUCTION_SETS = {  # the fastest first
-    "avx512vnni": InstructionSet(
-        "x86_64", (*_AVX512, "-mavx512vnni"), (*_HAS_AVX512, "avx512_vnni")
-    ),
     "avx512": InstructionSet("x86_64", _AVX512, _HAS_AVX512),
     "avx2": InstructionSet("x86_64", _AVX2, ("avx2", "fma3")),
     "neon": InstructionSet("aarch64", (), ()),  # every 64-bit ARM CPU has it

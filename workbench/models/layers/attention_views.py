@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from workbench.models.kernels.self_attention import self_attend
 from workbench.models.layers.packing import Packing, row_numbers
 from workbench.models.layers.staging import Staging
 
@@ -51,15 +52,29 @@ class AttentionViews:
     """One view of the batch. On a CPU its padding costs more than a view for each member."""
 
     def __init__(self, packing: Packing) -> None:
-        groups = [[span] for span in packing.spans] if packing.staging.is_cpu else [packing.spans]
-        self.views = [AttentionView(spans, packing.staging) for spans in groups]
+        self._packing = packing
+        # A GPU's is made now, so that its arrays go up with the rest. A CPU seldom needs any.
+        self._views = (
+            [] if packing.staging.is_cpu else [AttentionView(packing.spans, packing.staging)]
+        )
 
     def attend(
-        self, qkv: Tensor, head_dim: int, attention: Callable[[Tensor, AttentionView], Tensor]
+        self,
+        qkv: Tensor,
+        head_dim: int,
+        attention: Callable[[Tensor, AttentionView], Tensor],
+        nearby: Tensor | None = None,
     ) -> Tensor:
-        """`attention` is given `[3, lanes, heads, longest, head_dim]`."""
+        """`attention` is given `[3, lanes, heads, longest, head_dim]`.
+
+        Where it can, `self_attend` runs in its place, so the two must mean the same.
+        """
+        spans, staging = self._packing.spans, self._packing.staging
+        if (out := self_attend(qkv, spans, head_dim, nearby)) is not None:
+            return out
+        self._views = self._views or [AttentionView([span], staging) for span in spans]
         out = qkv.new_zeros(len(qkv), qkv.shape[1] // 3)
-        for view in self.views:
+        for view in self._views:
             heads = torch.unflatten(view.gather(qkv), 2, (3, -1, head_dim)).permute(2, 0, 3, 1, 4)
             view.scatter(attention(heads, view), out)
         return out

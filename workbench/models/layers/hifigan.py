@@ -12,6 +12,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from workbench.models.kernels.activations import waveform
+from workbench.models.kernels.chain import Member, make_chain
 from workbench.models.kernels.conv import Conv, Upsample, make_conv
 from workbench.models.kernels.linear import Affine
 from workbench.models.layers.packing import Packing
@@ -84,16 +86,9 @@ class HifiGan:
             spare = self._margins[level - 1] * stride - self._margins[level]
             starts = [span.start * stride + offset + spare for span in packing.spans]
             packing = packings[level]
-            x = repack(x, starts, packing)
-            if stage.speaker is not None and speakers is not None:
-                packing.clear(x.add_(packing.spread(F.linear(speakers, *stage.speaker))))
-            x = stage(x, packing)
+            x = stage(x, starts, packing, speakers)
 
-        # One output channel would leave a convolution kernel's vector lanes idle.
-        by_tap = self._post @ F.leaky_relu_(x).float().T  # [taps, rows]
-        taps, rows = by_tap.shape
-        samples = by_tap.as_strided((taps, rows - taps + 1), (rows + 1, 1)).sum(0).tanh_()
-        margin, half = self._margins[-1], taps // 2
+        samples, margin, half = waveform(x, self._post), self._margins[-1], len(self._post) // 2
         return [samples[s.start + margin - half : s.stop - margin - half] for s in packing.spans]
 
 
@@ -107,14 +102,28 @@ class _HifiGanStage:
         weight, bias, stride = weights.upsample
         self.dtype = torch.float32 if len(bias) >= _FLOAT32_CHANNELS else dtype
         self.upsample = Upsample((weight / summed).to(self.dtype), bias.to(self.dtype), stride)
-        self.speaker = weights.speaker
+        self._speaker = weights.speaker
         self._blocks = [[tuple(map(self._conv, s)) for s in block] for block in weights.blocks]
         self.reach = max(sum(c.reach for step in block for c in step) for block in self._blocks)
+        self._chain = make_chain(self._blocks, _SLOPE)
 
     def _conv(self, given: ConvWeights) -> Conv:
         return make_conv(given.weight.to(self.dtype), given.bias.to(self.dtype), given.spacing)
 
-    def __call__(self, x: Tensor, packing: Packing) -> Tensor:
+    def __call__(
+        self, x: Tensor, starts: list[int], packing: Packing, speakers: Tensor | None
+    ) -> Tensor:
+        """Each member's span is at its start in `x`. Its first and last `reach` rows go wrong."""
+        has_speaker = self._speaker is not None and speakers is not None
+        if has_speaker or not self._chain:
+            x, starts = repack(x, starts, packing), [span.start for span in packing.spans]
+        if self._speaker is not None and speakers is not None:
+            packing.clear(x.add_(packing.spread(F.linear(speakers, *self._speaker))))
+        if self._chain:
+            wanted = packing.inner(self.reach)
+            shifts = (start - span.start for start, span in zip(starts, packing.spans, strict=True))
+            y = self._chain(x, [*map(Member, wanted, packing.filled, shifts)], packing.rows)
+            return packing.with_filled(wanted).clear(y)
         total = None
         for *steps, last in self._blocks:
             y = x

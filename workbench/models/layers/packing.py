@@ -90,6 +90,16 @@ class Packing:
         )
         return Packing(spans, filled, self.rows * factor, self.staging)
 
+    def inner(self, margin: int) -> list[range]:
+        """Give each member's filled rows, but for those within `margin` of its span's ends."""
+        return [
+            range(max(run.start, span.start + margin), min(run.stop, span.stop - margin))
+            for span, run in zip(self.spans, self.filled, strict=True)
+        ]
+
+    def with_filled(self, filled: Sequence[range]) -> "Packing":
+        return Packing(self.spans, filled, self.rows, self.staging)
+
     def stage(self, members: Iterable[Array | Sequence[int]]) -> Staged:
         """Pack an integer for each filled row on the host. Padding rows get 0."""
         packed = np.zeros(self.rows, np.int64)

@@ -62,7 +62,7 @@ def estimate(config: MagpieConfig, placement: Placement) -> Footprint:
             0,
             _generation_bytes(config, placement),
             # The CPU's kernels keep larger, transformed weights.
-            4 * weights * (1.4 if placement.is_cpu else 1),
+            4 * weights * (1.45 if placement.is_cpu else 1),
         ),
         unit_bytes=by_phase(
             row + scan, row + 2 * (memory + noise), 32 * widest * model.frame_stacking_factor

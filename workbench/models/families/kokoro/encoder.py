@@ -10,6 +10,7 @@ from torch import Tensor
 
 from workbench.models.families.kokoro.layers import EPSILON, SLOPE, Lstm, StyleAffine, TimeOrder
 from workbench.models.families.kokoro.weights import Weights
+from workbench.models.kernels.activations import tanh_gelu
 from workbench.models.kernels.linear import to_linear
 from workbench.models.layers.attention_views import AttentionView, AttentionViews
 from workbench.models.layers.packing import Packing
@@ -81,9 +82,9 @@ class _Albert:
         self._attention_norm = weights.norm(f"{_LAYER}/attention/LayerNorm", _BERT_EPSILON)
         self._mlp_norm = weights.norm(f"{_LAYER}/full_layer_layer_norm", _BERT_EPSILON)
         self._embedding_proj = weights.dense("encoder/bert/encoder/embedding_hidden_mapping_in")
-        self._qkv_proj = weights.dense(
-            *(f"{_LAYER}/attention/{n}" for n in ("query", "key", "value"))
-        )
+        q, k, v = (weights.linear(f"{_LAYER}/attention/{n}") for n in ("query", "key", "value"))
+        scale = (len(q[1]) // _BERT_HEADS) ** -0.5
+        self._qkv_proj = to_linear((q[0] * scale, q[1] * scale), k, v)
         self._o_proj = weights.dense(f"{_LAYER}/attention/dense")
         self._up_proj = weights.dense(f"{_LAYER}/ffn")
         self._down_proj = weights.dense(f"{_LAYER}/ffn_output")
@@ -96,18 +97,10 @@ class _Albert:
         for _ in range(_BERT_DEPTH):
             attended = views.attend(self._qkv_proj(x), x.shape[1] // _BERT_HEADS, _attend)
             x = self._attention_norm(self._o_proj(attended, add=x))
-            x = self._mlp_norm(self._down_proj(_gelu(self._up_proj(x)), add=x))
+            x = self._mlp_norm(self._down_proj(tanh_gelu(self._up_proj(x)), add=x))
         return self._output_proj(x)
 
 
 def _attend(heads: Tensor, view: AttentionView) -> Tensor:
     queries, keys, values = heads
-    return F.scaled_dot_product_attention(queries, keys, values, view.mask)
-
-
-def _gelu(x: Tensor) -> Tensor:
-    """On a CPU, torch's GELU rounds differently with the number of threads, and this does not."""
-    if not x.is_cpu:
-        return F.gelu(x, approximate="tanh")
-    inner = x.square().mul_(0.044715 * 0.7978845608).add_(0.7978845608).mul_(x)
-    return inner.tanh_().add_(1).mul_(x).mul_(0.5)
+    return F.scaled_dot_product_attention(queries, keys, values, view.mask, scale=1)

@@ -23,7 +23,7 @@ def limits(placement: Placement) -> dict[Phase, BatchLimits]:
 
 def estimate(placement: Placement) -> Footprint:
     # The CPU's kernels keep their weights transformed.
-    weights = by_phase(100e6, 218e6, 144e6) if placement.is_cpu else by_phase(75e6, 170e6, 80e6)
+    weights = by_phase(100e6, 222e6, 173e6) if placement.is_cpu else by_phase(75e6, 170e6, 80e6)
     return Footprint(
         weights=weights,
         unit_bytes=by_phase(35e3, 72e3, 510e3),

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from workbench.models.families.kokoro.meter import MomentMeter
 from workbench.models.families.kokoro.weights import Weights, widen
 from workbench.models.kernels.linear import to_linear
+from workbench.models.kernels.lstm import NativeLstm, make_lstm
 from workbench.models.layers.packing import Packing
 from workbench.models.runtime.devices import turn_off_tf32_in_lstms
 
@@ -38,7 +39,7 @@ class Lstm:
 
     def __init__(self, weights: Weights, name: str) -> None:
         inputs, hidden, biases = weights.stored(f"{name}/LSTM")[:3]
-        self._lstm = nn.LSTM(inputs.shape[2], hidden.shape[2], bidirectional=True, device="meta")
+        module = nn.LSTM(inputs.shape[2], hidden.shape[2], bidirectional=True, device="meta")
         state = {}
         for direction, suffix in enumerate(["_l0", "_l0_reverse"]):
             parts = (inputs[direction], hidden[direction], *biases[direction].chunk(2))
@@ -48,20 +49,24 @@ class Lstm:
                 # ONNX's order of the gates.
                 input_gate, output_gate, forget_gate, cell = part.chunk(4)
                 state[key + suffix] = torch.cat([input_gate, forget_gate, cell, output_gate])
-        self._lstm.load_state_dict(state, assign=True)
-        self._lstm.eval().flatten_parameters()  # in training, cuDNN keeps every step's gates
+        module.load_state_dict(state, assign=True)
+        module.eval().flatten_parameters()  # in training, cuDNN keeps every step's gates
+        self._lstm = make_lstm(module) or module
         if inputs.is_cuda:
             turn_off_tf32_in_lstms()
 
     def __call__(self, x: Tensor, order: TimeOrder) -> Tensor:
+        if isinstance(self._lstm, NativeLstm):
+            return self._lstm(x, order.packing.filled)
         if x.is_cpu:
             return order.packing.pack([self._lstm(each)[0] for each in order.packing.unpack(x)])
-        return self.together(x, order)
+        return run_together(self._lstm, x, order)
 
-    def together(self, x: Tensor, order: TimeOrder) -> Tensor:
-        given = nn.utils.rnn.PackedSequence(x.index_select(0, order.rows()), order.batch_sizes)
-        y = self._lstm(given)[0].data
-        return x.new_zeros(len(x), y.shape[1]).index_copy_(0, order.rows(), y)
+
+def run_together(lstm: nn.LSTM, x: Tensor, order: TimeOrder) -> Tensor:
+    given = nn.utils.rnn.PackedSequence(x.index_select(0, order.rows()), order.batch_sizes)
+    y = lstm(given)[0].data
+    return x.new_zeros(len(x), y.shape[1]).index_copy_(0, order.rows(), y)
 
 
 class StyleAffine:

@@ -9,13 +9,12 @@ Given none, it measures them, and one window over the whole segment equals the r
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from workbench.models.families.kokoro.layers import StyleAffine, to_affine
-from workbench.models.families.kokoro.meter import MomentMeter
+from workbench.models.families.kokoro.layers import StyleAffine
+from workbench.models.families.kokoro.snake_block import NAME, Norms, SnakeBlock
 from workbench.models.families.kokoro.source import FFT, HOP, Excitation, HarmonicSource
 from workbench.models.families.kokoro.weights import Weights, widen
 from workbench.models.kernels.conv import Conv, Upsample, make_conv
@@ -24,7 +23,6 @@ from workbench.models.layers.packing import Packing
 from workbench.models.layers.staging import Staging
 from workbench.models.layers.windows import Window, lay_out, pack_windows, repack
 
-_NAME = "decoder/decoder/generator"
 _STRIDES, _BLOCKS, _SLOPE = (10, 6), 3, 0.1
 RATES = (2, 20, 120)  # rows a frame: of the latents, and in each stage
 _OVERLAP = FFT // HOP // 2  # rows on each side that reach into a window's samples
@@ -48,80 +46,14 @@ class VocoderInput:
         return len(self.latents) // RATES[0]
 
 
-class _Norms:
-    """Applies each norm and its activation in turn, with each window's own moments."""
-
-    def __init__(self, inputs: list[VocoderInput], packings: list[Packing]) -> None:
-        """`packings` are all those that it will be called with."""
-        self._styling = torch.stack([each.styling for each in inputs])
-        self._channel = 0
-        # Where a member has none, its styling holds the place until they have been measured.
-        self.moments = torch.stack([s.styling if s.moments is None else s.moments for s in inputs])
-        known = {index for index, each in enumerate(inputs) if each.moments is not None}
-        self._affine = None
-        if len(known) == len(inputs):
-            self._affine = to_affine(self._styling, self.moments)
-        else:
-            self._meters = {each: MomentMeter(each, False, known) for each in packings}
-            is_known = np.array([each.moments is not None for each in inputs])
-            self._is_known = packings[0].staging.add(is_known[:, None, None])
-
-    def __call__(self, x: Tensor, snake: Snake, packing: Packing) -> Tensor:
-        channels = slice(self._channel, self._channel + x.shape[1])
-        self._channel = channels.stop
-        if self._affine is None:
-            moments = self.moments[..., channels]
-            torch.where(self._is_known(), moments, self._meters[packing](x), out=moments)
-            affine = to_affine(self._styling[..., channels], moments)
-        else:
-            affine = self._affine[..., channels]
-        y = torch.empty_like(x)
-        if x.is_cpu:  # the C kernel takes one scale and one shift
-            members = zip(packing.unpack(x), affine, packing.unpack(y), strict=True)
-            for member, (scale, shift), out in members:
-                snake(member, scale, shift, out)
-        else:
-            scale, shift = packing.spread(affine).unbind(1)
-            snake(x, scale, shift, y)
-        return packing.clear(y)
-
-
-class SnakeBlock:
-    def __init__(self, weights: Weights, name: str, dtype: torch.dtype) -> None:
-        order = [(half, step) for step in range(3) for half in (1, 2)]
-        self.norm_names = [f"{_NAME}/{name}/adain{half}.{step}" for half, step in order]
-        self.layers = [
-            (
-                Snake(
-                    weights.tensor(f"{_NAME.replace('/', '.')}.{name}.alpha{half}.{step}").flatten()
-                ),
-                weights.conv(f"{_NAME}/{name}/convs{half}.{step}", dtype),
-            )
-            for half, step in order
-        ]
-        self.reach = sum(conv.reach for _, conv in self.layers)
-
-    def __call__(
-        self, x: Tensor, norms: _Norms, packing: Packing, onto: Tensor | None = None
-    ) -> Tensor:
-        y = x
-        for index, (snake, conv) in enumerate(self.layers):
-            y = norms(y, snake, packing)
-            if index % 2:
-                x = y = conv(y, add=x, onto=onto if index + 1 == len(self.layers) else None)
-            else:
-                y = conv(y)
-        return x
-
-
 class _IstftStage:
     """Gives the sum of its blocks. The next layer's weights are divided to make it their mean."""
 
     def __init__(self, weights: Weights, index: int, dtype: torch.dtype) -> None:
-        weight, bias = weights.kernel(f"{_NAME}/ups.{index}", "ConvTranspose")
+        weight, bias = weights.kernel(f"{NAME}/ups.{index}", "ConvTranspose")
         weight = weight / _BLOCKS if index else weight
         self.upsample = Upsample(weight.to(dtype), bias.to(dtype), _STRIDES[index])
-        weight, bias = weights.kernel(f"{_NAME}/noise_convs.{index}")
+        weight, bias = weights.kernel(f"{NAME}/noise_convs.{index}")
         self.source_taps = weight.shape[2]  # so few channels are best as one matrix product
         self.source_in = make_conv(
             widen(weight.flatten(1), 1)[:, :, None].to(dtype), bias.to(dtype)
@@ -145,9 +77,9 @@ class Vocoder:
         self.styling = StyleAffine(
             weights, *(n for stage in self.stages for n in stage.norm_names())
         )
-        weight, bias = weights.kernel(f"{_NAME}/conv_post")
+        weight, bias = weights.kernel(f"{NAME}/conv_post")
         self._post = make_conv(widen(weight / _BLOCKS, 0, 32), widen(bias, 0, 32))
-        basis = weights.tensor(f"{_NAME.replace('/', '.')}.stft.istft.stft.inverse_basis")
+        basis = weights.tensor(f"{NAME.replace('/', '.')}.stft.istft.stft.inverse_basis")
         self._inverse = basis[:, 0] * (FFT // HOP)
 
         self._margins: list[int] = []  # rows of context on each side, at each rate
@@ -172,7 +104,8 @@ class Vocoder:
         staging, reaches = Staging(self.device), [s.source_block.reach for s in self.stages]
         packings = [self._lay_out(windows, level, 0, staging) for level in range(len(RATES))]
         wide = [self._lay_out(windows, n, reach, staging) for n, reach in enumerate(reaches, 1)]
-        norms = _Norms(inputs, [*packings[1:], *wide])
+        stylings, moments = [each.styling for each in inputs], [each.moments for each in inputs]
+        norms = Norms(stylings, moments, [*packings[1:], *wide])
 
         spectrum, hops = self._spectrum(windows, inputs, staging)
         latents, packing = [each.latents for each in inputs], packings[0]
@@ -183,7 +116,7 @@ class Vocoder:
             x += self._excite(spectrum, hops, level, norms, wide[level - 1], packing)
             total = None
             for block in stage.blocks:
-                total = block(x, norms, packing, onto=total)
+                total = block(x, norms, packing, stage.reach, onto=total)
             assert total is not None
             x = total
         return self._to_samples(packing.clear(x), packing), norms.moments
@@ -268,13 +201,13 @@ class Vocoder:
         spectrum: Tensor,
         hops: Packing,
         level: int,
-        norms: _Norms,
+        norms: Norms,
         wide: Packing,
         packing: Packing,
     ) -> Tensor:
         """`hops` is the spectrum's packing, and `wide` has the context that this block needs."""
         block = self.stages[level - 1].source_block
-        x = block(self._source_input(spectrum, hops, level, wide), norms, wide)
+        x = block(self._source_input(spectrum, hops, level, wide), norms, wide, block.reach)
         return repack(x, [span.start + block.reach for span in wide.spans], packing)
 
     def _to_samples(self, x: Tensor, packing: Packing) -> list[Tensor]:

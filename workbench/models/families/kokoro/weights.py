@@ -36,9 +36,8 @@ class Weights(OnnxFile):
             return weight, bias
         return self.stored(f"{name}/MatMul")[0].T, self.stored(f"{name}/Add")[0]
 
-    def dense(self, *names: str) -> Linear:
-        """Fuse linear layers that share an input."""
-        return to_linear(*map(self.linear, names))
+    def dense(self, name: str) -> Linear:
+        return to_linear(self.linear(name))
 
     def norm(self, name: str, epsilon: float) -> Norm:
         weight, bias = self.stored(f"{name}/LayerNormalization")

@@ -14,8 +14,9 @@ import torch
 from torch import Tensor
 
 from workbench.models.families.kokoro.layers import to_affine
+from workbench.models.families.kokoro.snake_block import SnakeBlock
 from workbench.models.families.kokoro.source import FRAME_SAMPLES
-from workbench.models.families.kokoro.vocoder import RATES, SnakeBlock, Vocoder, VocoderInput
+from workbench.models.families.kokoro.vocoder import RATES, Vocoder, VocoderInput
 from workbench.models.kernels.conv import Conv
 from workbench.models.kernels.snake import Snake
 from workbench.models.layers.windows import Window

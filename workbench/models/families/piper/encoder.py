@@ -1,7 +1,8 @@
 """The text encoder: a transformer whose attention has learned terms for nearby positions."""
 
 import math
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
 
 import torch
 import torch.nn.functional as F
@@ -14,7 +15,7 @@ from workbench.models.layers.attention_views import AttentionView, AttentionView
 from workbench.models.layers.packing import Packing
 from workbench.models.layers.staging import Staged
 
-_Nearby = dict[AttentionView, tuple[Tensor, Tensor]]
+_Nearby = Callable[[int], tuple[Tensor, Tensor]]
 
 
 class TextEncoder:
@@ -31,7 +32,7 @@ class TextEncoder:
         """Hidden states, and the prior's mean and log deviation: each `[rows, channels]`."""
         views, window = AttentionViews(packing), self._layers[0].window
         x = self._embedding[ids()]
-        nearby = {view: _nearby(view.longest, window, x.device) for view in views.views}
+        nearby = cache(partial(_nearby, window=window, device=x.device))
         for layer in self._layers:
             x = layer(x, packing, views, nearby)
         mean, log_deviation = F.linear(x, *self._prior).chunk(2, dim=1)
@@ -48,8 +49,8 @@ def _nearby(length: int, window: int, device: torch.device) -> tuple[Tensor, Ten
 class _EncoderLayer:
     def __init__(self, weights: Weights, index: int) -> None:
         attention = f"enc_p.encoder.attn_layers.{index}"
-        self._near_keys = weights[f"{attention}.emb_rel_k"][0]  # [2 * window + 1, head_dim]
-        self._near_values = weights[f"{attention}.emb_rel_v"][0]
+        self._near = torch.cat([weights[f"{attention}.emb_rel_{part}"] for part in "kv"])
+        self._near_keys, self._near_values = self._near  # each [2 * window + 1, head_dim]
         self.window, self._head_dim = len(self._near_keys) // 2, self._near_keys.shape[1]
         q, k, v = (weights.linear(f"{attention}.conv_{part}") for part in "qkv")
         scale = self._head_dim**-0.5
@@ -62,13 +63,15 @@ class _EncoderLayer:
     def __call__(
         self, x: Tensor, packing: Packing, views: AttentionViews, nearby: _Nearby
     ) -> Tensor:
-        attended = views.attend(self._qkv_proj(x), self._head_dim, partial(self._attend, nearby))
+        attended = views.attend(
+            self._qkv_proj(x), self._head_dim, partial(self._attend, nearby), self._near
+        )
         x = packing.clear(self._norms[0](self._o_proj(attended, onto=x)))
         hidden = packing.clear(self._up_conv(x))
         return self._norms[1](self._down_conv(hidden, slope=0.0, onto=x))
 
     def _attend(self, nearby: _Nearby, heads: Tensor, view: AttentionView) -> Tensor:
-        (q, k, v), (near, is_near) = heads.contiguous(), nearby[view]
+        (q, k, v), (near, is_near) = heads.contiguous(), nearby(view.longest)
         near = near.expand(*q.shape[:2], -1, -1)
         scores = (q @ k.mT).scatter_add_(3, near, q @ self._near_keys.T * is_near)
         shares = (scores if view.mask is None else scores.add_(view.mask)).softmax(3)

@@ -13,6 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from workbench.models.families.piper.weights import Weights
+from workbench.models.kernels.activations import gate
 from workbench.models.kernels.conv import make_conv
 from workbench.models.kernels.linear import Affine, to_linear
 from workbench.models.layers.packing import Packing, row_numbers
@@ -119,10 +120,7 @@ class _Coupling:
             ]
         for index, (conv, speaker_bias) in enumerate(zip(self.convs, speaker_biases, strict=True)):
             y = conv(packing.clear(x))
-            signal, gate = (
-                (y if speaker_bias is None else y.add_(speaker_bias)).sigmoid_().chunk(2, dim=1)
-            )
-            gated = (signal - 0.5).mul_(gate)
+            gated = gate(y if speaker_bias is None else y.add_(speaker_bias))
             shift = self._skips[index](gated, onto=shift)
             if index < len(self._residuals):
                 x = self._residuals[index](gated, onto=x)

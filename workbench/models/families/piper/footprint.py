@@ -24,7 +24,7 @@ def estimate(is_high: bool, placement: Placement) -> Footprint:
     weights = by_phase(28e6, 30e6, 57e6 if is_high else 7e6)
     vocoder_bytes = 200e3 if is_high else 145e3
     if placement.is_cpu and winograd.library():  # it keeps weights transformed, which is larger
-        weights = by_phase(35e6, 60e6, 150e6 if is_high else 16e6)
+        weights = by_phase(63e6, 60e6, 176e6 if is_high else 16e6)
     elif placement.is_cpu:
         # As lengths are first met, oneDNN adds code for each, and a second layout of some weights.
         # These are for AVX-512, where it adds most, after enough lengths that it has stopped.

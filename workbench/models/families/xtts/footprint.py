@@ -34,7 +34,7 @@ def estimate(config: XttsConfig, placement: Placement) -> Footprint:
             # Only baking uses the encoders, so they stay on the CPU.
             4 * _ENCODER_MATRICES * shape.hidden**2 + _SPEAKER_BYTES if placement.is_cpu else 0,
             (decoder.parameters(shape) + rows * shape.hidden) * size,
-            140e6 if placement.is_cpu else 70e6,  # the CPU's kernels keep them transformed
+            166e6 if placement.is_cpu else 70e6,  # the CPU's kernels keep them transformed
         ),
         unit_bytes=by_phase(decoder.row_bytes(shape, placement), 140e3, 2.25e6),
         limits=batch_limits(placement, _MAX_CHUNK_FRAMES, _CONTEXT_FRAMES),

@@ -1,26 +1,12 @@
 /* Attention over a paged cache, read in place. Each row is one query with its own pages.
  * A table of pages is a ring, so that a sliding window needs only the pages that it covers.
  */
+#include "functions.h"
 #include "runtime.h"
-#include "vector.h"
 
 enum { PAGE = 16, MAX_GROUP = 16 };
 
-#define PLUS(lane, x) (lane) + (x)
-#define TWICE_PLUS(lane, x) 2 * (lane) + (x)
-#define FLIPPED(lane, x) ((lane) ^ (x)) % LANES
-/* Lane n of the result is lane f(n, x) of `a` and `b`, laid end to end. */
-#ifdef __clang__
-#define SHUFFLE(a, b, f, x) __builtin_shufflevector(a, b, EACH_LANE(f, x))
-#else
-#define SHUFFLE(a, b, f, x) __builtin_shuffle(a, b, (ints){EACH_LANE(f, x)})
-#endif
-
 static const ints lanes = {EACH_LANE(PLUS, 0)};
-
-INLINE vec choose(ints mask, vec yes, vec no) {
-    return (vec)((mask & (ints)yes) | (~mask & (ints)no));
-}
 
 /* A query times LANES keys, one to a lane. */
 INLINE vec dots(const float *query, const float *keys, int64_t size, int64_t pitch) {
@@ -28,11 +14,7 @@ INLINE vec dots(const float *query, const float *keys, int64_t size, int64_t pit
     UNROLL for (int n = 0; n < LANES; n++) sums[n] = (vec){0};
     for (int64_t i = 0; i < size; i += LANES)
         UNROLL for (int n = 0; n < LANES; n++) sums[n] += AT(query + i) * AT(keys + n * pitch + i);
-    /* Sums of neighbouring lanes, as a binary tree whose leaves are the first LANES of `sums`. */
-    UNROLL for (int n = 0; n < LANES - 1; n++)
-        sums[LANES + n] = SHUFFLE(sums[2 * n], sums[2 * n + 1], TWICE_PLUS, 0) +
-                          SHUFFLE(sums[2 * n], sums[2 * n + 1], TWICE_PLUS, 1);
-    return sums[2 * LANES - 2];
+    return sum_each(sums);
 }
 
 /* In every lane. */
@@ -42,16 +24,6 @@ INLINE vec highest(vec x) {
     if (LANES > 4) x = larger(x, SHUFFLE(x, x, FLIPPED, 4));
     if (LANES > 8) x = larger(x, SHUFFLE(x, x, FLIPPED, 8));
     return x;
-}
-
-/* For x up to 0: a power of two, times a Taylor series for the rest. Tiny results are 0. */
-INLINE vec exponential(vec x) {
-    const ints power = __builtin_convertvector(x * 1.44269504f - 0.5f, ints);
-    const vec whole = __builtin_convertvector(power, vec);
-    const vec rest = x - whole * 0.693359375f + whole * 2.12194440e-4f;
-    vec sum = rest * (1.0f / 7) + 1;
-    UNROLL for (int term = 6; term; term--) sum = sum * rest * (1.0f / term) + 1;
-    return choose(x < -60, (vec){0}, sum * (vec)((power + 127) << 23));
 }
 
 typedef struct {
@@ -129,4 +101,28 @@ EXPORT void attend(const float *queries, const float *keys, const float *values,
     Job job = {queries, keys, values, positions, tables, out, rows, heads, group, size, pages, window,
                run};
     run_on_threads(threads, work, &job);
+}
+
+/* Rotate one head. `cosines` and `sines` are as long as it, and the first half's sines are negated. */
+INLINE void rotate(const float *head, const float *cosines, const float *sines, float *to,
+                   int64_t size) {
+    for (int64_t i = 0; i < size; i += LANES)
+        AT(to + i) = AT(head + i) * AT(cosines + i) + AT(head + (i + size / 2) % size) * AT(sines + i);
+}
+
+/* Apply RoPE to each row's queries and keys, and put its keys and values in its slot of the cache.
+ * A row of `given` has `count` heads of queries, then `heads` of keys and `heads` of values.
+ */
+EXPORT void store(const float *given, const float *cosines, const float *sines, const int64_t *slots,
+                  float *queries, float *keys, float *values, int64_t rows, int64_t count,
+                  int64_t heads, int64_t size) {
+    for (int64_t row = 0; row < rows; row++, cosines += size, sines += size) {
+        const int64_t slot = slots[row] * heads * size;
+        for (int64_t n = 0; n < count; n++, given += size, queries += size)
+            rotate(given, cosines, sines, queries, size);
+        for (int64_t n = 0; n < heads; n++, given += size)
+            rotate(given, cosines, sines, keys + slot + n * size, size);
+        for (int64_t i = 0; i < heads * size; i += LANES, given += LANES)
+            AT(values + slot + i) = AT(given);
+    }
 }

@@ -1,6 +1,5 @@
-/* Threads and memory, borrowed from the process. The kernels use no C library and no OpenMP. */
+/* Threads, borrowed from torch. The kernels use no C library and no OpenMP. */
 #pragma once
-#include <stddef.h>
 #include <stdint.h>
 
 /* Call `work` once for each `thread` from 0 to `threads - 1`, on torch's threads, and wait.
@@ -12,7 +11,3 @@ void run_on_threads(int threads, void (*work)(int thread, void *context), void *
 static inline int64_t take(int64_t *counter, int64_t count) {
     return __atomic_fetch_add(counter, count, __ATOMIC_RELAXED);
 }
-
-/* Memory that starts on a cache line, or null. `release` takes either. */
-void *allocate(size_t bytes);
-void release(void *memory);

@@ -1,10 +1,9 @@
-/* The Snake activation after a per-channel affine map, in one pass over memory.
- * With u = x * scale + shift, it gives u + sin(alpha * u)^2 * inverse.
- */
+#include "snake.h"
+
 #include "runtime.h"
 #include "vector.h"
 
-static inline vec sine_squared(vec angle) {
+INLINE vec sine_squared(vec angle) {
     /* Adding and taking away 1.5 * 2^23 rounds to a whole number. Pi is in two parts. */
     const vec turns = (angle * 0.318309886f + 12582912.0f) - 12582912.0f;
     const vec r = (angle - turns * 3.140625f) - turns * 9.67653590e-4f, s = r * r;
@@ -13,31 +12,33 @@ static inline vec sine_squared(vec angle) {
     return sine * sine;
 }
 
+void snake_row(const Snake *snake, const float *x, float *y, int64_t channels) {
+    const Snake given = *snake;
+    UNROLL_BY(4) for (int64_t c = 0; c < channels; c += LANES) {
+        const vec u = AT(x + c) * AT(given.scale + c) + AT(given.shift + c);
+        AT(y + c) = u + sine_squared(u * AT(given.alpha + c)) * AT(given.inverse + c);
+    }
+}
+
 enum { ROWS = 32 }; /* that a thread takes at a time */
 
 typedef struct {
+    Snake snake;
     const float *x;
     float *y;
-    const float *scale, *shift, *alpha, *inverse;
     int64_t rows, channels, next;
 } Job;
 
 static void work(int thread, void *context) {
-    Job *shared = context;
-    const float *x = shared->x, *scale = shared->scale, *shift = shared->shift;
-    const float *alpha = shared->alpha, *inverse = shared->inverse;
-    float *y = shared->y;
-    const int64_t rows = shared->rows, channels = shared->channels;
-    for (int64_t first; (first = take(&shared->next, ROWS)) < rows;)
-        for (int64_t row = first; row < first + ROWS && row < rows; row++)
-            for (int64_t c = 0, at = row * channels; c < channels; c += LANES, at += LANES) {
-                const vec u = AT(x + at) * AT(scale + c) + AT(shift + c);
-                AT(y + at) = u + sine_squared(u * AT(alpha + c)) * AT(inverse + c);
-            }
+    Job *job = context;
+    const int64_t rows = job->rows, channels = job->channels;
+    for (int64_t first; (first = take(&job->next, ROWS)) < rows;)
+        for (int64_t row = first; row < lesser(first + ROWS, rows); row++)
+            snake_row(&job->snake, job->x + row * channels, job->y + row * channels, channels);
 }
 
 EXPORT void snake(const float *x, float *y, const float *scale, const float *shift,
                   const float *alpha, const float *inverse, int64_t rows, int64_t channels,
                   int threads) {
-    run_on_threads(threads, work, &(Job){x, y, scale, shift, alpha, inverse, rows, channels, 0});
+    run_on_threads(threads, work, &(Job){{scale, shift, alpha, inverse}, x, y, rows, channels, 0});
 }

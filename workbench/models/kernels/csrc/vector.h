@@ -32,11 +32,11 @@ typedef uint32_t bits __attribute__((vector_size(4 * LANES), aligned(4)));
 #define INLINE static inline __attribute__((always_inline))
 #define PRAGMA(text) _Pragma(#text)
 
-/* UNROLL is for a loop of at most 16 turns, whose count is a constant once it is inlined. */
+/* UNROLL is for a loop of at most 32 turns, whose count is a constant once it is inlined. */
 #ifdef __clang__
 #define UNROLL PRAGMA(clang loop unroll(full))
 #else
-#define UNROLL PRAGMA(GCC unroll 16)
+#define UNROLL PRAGMA(GCC unroll 32)
 #endif
 #define UNROLL_BY(count) PRAGMA(GCC unroll count)
 
@@ -45,3 +45,6 @@ typedef uint32_t bits __attribute__((vector_size(4 * LANES), aligned(4)));
 #else
 #define EXPORT __attribute__((visibility("default")))
 #endif
+
+INLINE int64_t lesser(int64_t a, int64_t b) { return a < b ? a : b; }
+INLINE int64_t greater(int64_t a, int64_t b) { return a > b ? a : b; }

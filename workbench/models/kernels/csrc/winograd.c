@@ -1,265 +1,246 @@
 /* A one-dimensional fp32 convolution by Toom-Cook minimal filtering (Winograd).
  *
- * A tile of `span` input rows gives `span - taps + 1` output rows from `span` matrix products,
- * about a third of the direct method's. The input's leaky ReLU, the bias and the residual sums
+ * A tile of `span` input rows gives `span - taps + 1` output rows from `points` matrix products,
+ * a third or less of the direct method's. The input's leaky ReLU, the bias and the residual sums
  * are fused into the transforms, so a layer is one pass over memory.
  *
  * A span of one is a plain matrix product. No row's result depends on how many rows there are, or
  * how many threads, which the usual libraries do not promise.
  *
- * Evaluation points are ordered 0, infinity, +p1, -p1, +p2, ... A pair of points shares its even
- * and its odd terms, which halves the transforms. winograd.py builds the matrices.
+ * Points are ordered 0, infinity, +p1, -p1, +p2, ... A pair of points shares its even and its odd
+ * terms, which halves the transforms. toom_cook.py builds the matrices.
  */
+#include "winograd.h"
+
+#include "products.h"
 #include "runtime.h"
-#include "vector.h"
 
-/* CACHE_BYTES is the part of such a core's second-level cache that a block of tiles may take. */
-#if defined(__AVX512F__)
-enum { GROUP = 12, CACHE_BYTES = 800 << 10 };
-#elif defined(__AVX2__)
-enum { GROUP = 6, CACHE_BYTES = 320 << 10 };
-#else
-enum { GROUP = 12, CACHE_BYTES = 512 << 10 };
-#endif
-enum { PANEL = 2 * LANES, MAX_SPAN = 16, MAX_BLOCK = 48, MAX_CHANNELS = 16384 };
-
-typedef struct {
-    const float *kernels; /* [out / PANEL][span][in][PANEL] */
-    const float *spread;  /* [span][span] */
-    const float *gather;  /* [tile][span] */
-    const float *bias;    /* [out] */
-    int64_t in, out, span, tile, dilation, reach;
-    int64_t is_half; /* kernels are bfloat16, a panel's two halves interleaved; span 1 only */
-} Layer;
-
-typedef struct {
-    const float *x, *add, *onto; /* the last two may be null; `onto` may be `y` */
-    float *y;
-    int64_t x_rows, y_rows;
-    float slope;
-} Call;
+enum { MAX_POINTS = 28, MAX_BLOCK = 48, MAX_CHANNELS = 16384, MAX_THREADS = 128 };
+enum { CACHED_BYTES = 400 << 10 }; /* of weights, which stay in a core's cache between blocks */
 
 static const float zeros[MAX_CHANNELS];
 
 EXPORT int64_t panel_width(void) { return PANEL; }
+EXPORT int64_t workspace_floats(void) { return WORKSPACE_FLOATS; }
 
-/* Floats between two tiles. Those a multiple of 2 KiB apart would share too few cache sets. */
-INLINE int64_t row_pitch(int64_t in) { return in % 512 ? in : in + 16; }
+/* A call is cut into blocks of tiles. An item of work is one panel of one block. */
+typedef struct {
+    int64_t tiles, block, items;
+    int64_t pitch, product_pitch; /* floats between two points */
+} Split;
 
-/* A dilated convolution is `dilation` plain ones, interleaved. */
-INLINE int64_t first_row(const Layer *layer, int64_t tile) {
-    return tile / layer->dilation * layer->tile * layer->dilation + tile % layer->dilation;
+/* The block whose input a thread has transformed. */
+typedef struct {
+    int64_t index, count, firsts[MAX_BLOCK]; /* each tile's first output row */
+    float *points, *products, *ring; /* the last has the latest rows that have had their Snake */
+} Block;
+
+static Split split_call(const Layer *layer, const Call *call) {
+    const int64_t rows = call->written.stop - call->written.start;
+    const int64_t stride = layer->tile * layer->dilation, width = layer->points * layer->in;
+    const int64_t tiles = rows / stride * layer->dilation + lesser(rows % stride, layer->dilation);
+    /* Weights that overflow the cache are read once for each block, so their blocks are larger. */
+    int64_t most = width * layer->out * sizeof(float) > CACHED_BYTES ? MAX_BLOCK : 12;
+    while (most > GROUP && (width + 2 * MAX_POINTS * PANEL) * most > BLOCK_FLOATS) most -= GROUP;
+    const int64_t blocks = (tiles + most - 1) / most;
+    int64_t block = blocks ? (tiles + blocks - 1) / blocks : 1;
+    const int64_t padded = (block + GROUP - 1) / GROUP * GROUP;
+    if (blocks > 4) block = padded;
+    /* One spare cache line keeps the points out of each other's cache sets. */
+    return (Split){tiles, block, (tiles + block - 1) / block * (layer->out / PANEL),
+                   padded * layer->in + 16, padded * PANEL + 16};
 }
 
-/* One tile of the input, at every point. `pitch` floats lie between two points. */
-INLINE void spread(const Layer *layer, const Call *call, int64_t tile, float *to, int64_t pitch,
-                   const int span) {
-    const float *rows[MAX_SPAN], *matrix = layer->spread;
-    const int64_t in = layer->in, first = first_row(layer, tile) - layer->reach;
+/* One tile of the input, at every point. A row of it is at `row & mask` in `from`. */
+INLINE void spread(const Layer *layer, const Call *call, const float *from, int64_t mask,
+                   int64_t first, float *to, int64_t pitch, const int span, const int points) {
+    const float *rows[MAX_POINTS], *matrix = layer->spread;
+    const int64_t in = layer->in;
     const float slope = call->slope;
     UNROLL for (int j = 0; j < span; j++) {
-        int64_t row = first + j * layer->dilation;
-        rows[j] = row >= 0 && row < call->x_rows ? call->x + row * in : zeros;
+        const int64_t row = first - layer->reach + j * layer->dilation;
+        const int is_read = row >= call->read.start && row < call->read.stop;
+        rows[j] = is_read ? from + (row & mask) * in : zeros;
     }
-    for (int64_t c = 0; c < in; c += LANES) {
-        vec x[MAX_SPAN];
-        UNROLL for (int j = 0; j < span; j++) x[j] = larger(AT(rows[j] + c), AT(rows[j] + c) * slope);
-        if (span == 1) AT(to + c) = x[0];
-        UNROLL for (int point = 0; point < span - 1; point += 2) {
-            const float *even_terms = matrix + point * span;
-            const float *odd_terms = point ? even_terms : matrix + span;
-            vec even = {0}, odd = {0};
-            UNROLL for (int j = 0; j < span; j += 2) {
-                if (!point || j) even += even_terms[j] * x[j];
-                if (!point || j + 2 < span) odd += odd_terms[j + 1] * x[j + 1];
+    UNROLL_BY(1) for (int64_t c = 0; c < in; c += LANES, to += LANES * GROUP) {
+        vec x[MAX_POINTS];
+        UNROLL for (int j = 0; j < span; j++) x[j] = AT(rows[j] + c);
+        if (slope != 1) UNROLL for (int j = 0; j < span; j++) x[j] = larger(x[j], x[j] * slope);
+        if (span == 1) {
+            AT(to) = x[0];
+            continue;
+        }
+        vec zero = matrix[0] * x[0], infinity = matrix[span + 1] * x[1];
+        UNROLL for (int j = 2; j < span; j += 2) {
+            zero += matrix[j] * x[j];
+            infinity += matrix[span + j + 1] * x[j + 1];
+        }
+        AT(to) = zero, AT(to + pitch) = infinity;
+        UNROLL_BY(1) for (int point = 2; point < points; point += 2) {
+            const float *terms = matrix + point * span;
+            vec odd = terms[1] * x[1], even = terms[2] * x[2];
+            UNROLL for (int j = 3; j < span - 1; j += 2) {
+                odd += terms[j] * x[j];
+                even += terms[j + 1] * x[j + 1];
             }
-            AT(to + point * pitch + c) = point ? even + odd : even;
-            AT(to + (point + 1) * pitch + c) = point ? even - odd : odd;
+            AT(to + point * pitch) = even + odd;
+            AT(to + (point + 1) * pitch) = even - odd;
         }
-    }
-}
-
-/* [count][in] times [in][PANEL], with the whole result in registers. */
-INLINE void multiply(const float *tiles, const float *kernel, float *to, const int64_t in,
-                     const int count, const int is_half) {
-    vec sums[GROUP][2] = {0};
-    UNROLL_BY(4) for (int64_t c = 0; c < in; c++) {
-        const float *at = kernel + c * (is_half ? LANES : PANEL);
-        const vec left = is_half ? (vec)(*(bits *)at << 16) : AT(at);
-        const vec right = is_half ? (vec)(*(bits *)at & 0xffff0000u) : AT(at + LANES);
-        __builtin_prefetch(at + 32 * PANEL);
-        if (LANES == 16 && !is_half) __builtin_prefetch(at + 32 * PANEL + LANES);
-        UNROLL for (int t = 0; t < count; t++) {
-            sums[t][0] += tiles[t * row_pitch(in) + c] * left;
-            sums[t][1] += tiles[t * row_pitch(in) + c] * right;
-        }
-    }
-    UNROLL for (int t = 0; t < count; t++) {
-        AT(to + t * PANEL) = sums[t][0];
-        AT(to + t * PANEL + LANES) = sums[t][1];
-    }
-}
-
-INLINE void multiply_block(const float *tiles, const float *kernel, float *to, const int64_t in,
-                           int64_t count, const int is_half) {
-    for (; count > 0; count -= GROUP, tiles += GROUP * row_pitch(in), to += GROUP * PANEL) {
-        if (count > 2 * GROUP / 3) multiply(tiles, kernel, to, in, GROUP, is_half);
-        else if (count > GROUP / 3) multiply(tiles, kernel, to, in, 2 * GROUP / 3, is_half);
-        else multiply(tiles, kernel, to, in, GROUP / 3, is_half);
-    }
-}
-
-/* A constant width turns the twelve row addresses into offsets from one register. */
-#define WIDTH(in, is_half) case in: multiply_block(tiles, kernel, to, in, count, is_half); break;
-
-static void multiply_any(const float *tiles, const float *kernel, float *to, int64_t in,
-                         int64_t count) {
-    switch (in) {
-        WIDTH(32, 0) WIDTH(64, 0) WIDTH(128, 0) WIDTH(192, 0) WIDTH(256, 0)
-        WIDTH(768, 0) WIDTH(1024, 0) WIDTH(1104, 0) WIDTH(2048, 0)
-    default: multiply_block(tiles, kernel, to, in, count, 0);
-    }
-}
-
-static void multiply_half(const float *tiles, const float *kernel, float *to, int64_t in,
-                          int64_t count) {
-    switch (in) {
-        WIDTH(576, 1) WIDTH(1024, 1) WIDTH(1536, 1) WIDTH(2048, 1) WIDTH(3072, 1)
-    default: multiply_block(tiles, kernel, to, in, count, 1);
     }
 }
 
 /* One tile of one panel of the output, from its products at every point. */
-INLINE void gather(const Layer *layer, const Call *call, int64_t tile, int64_t column,
-                   const float *from, int64_t pitch, const int span) {
-    const int64_t first = first_row(layer, tile), size = layer->tile, step = layer->dilation;
-    const int64_t out = layer->out, y_rows = call->y_rows;
-    const float *add = call->add, *onto = call->onto, *matrix = layer->gather;
+INLINE void gather(const Layer *layer, const Call *call, int64_t first, int64_t column,
+                   const float *from, int64_t pitch, const int points) {
+    const int64_t size = layer->tile, step = layer->dilation * layer->out;
+    const int64_t end = call->written.stop * layer->out;
+    const float *add = call->add, *onto = call->onto;
     float *y = call->y;
-    for (int64_t c = column; c < column + PANEL; c += LANES, from += LANES) {
-        vec sums[MAX_SPAN / 2], differences[MAX_SPAN / 2], bias = AT(layer->bias + c);
-        UNROLL for (int pair = 1; pair < span / 2; pair++) {
-            vec plus = AT(from + 2 * pair * pitch), minus = AT(from + (2 * pair + 1) * pitch);
+    UNROLL_BY(1) for (int64_t c = column; c < column + PANEL; c += LANES, from += LANES) {
+        vec sums[MAX_POINTS / 2], differences[MAX_POINTS / 2];
+        UNROLL for (int pair = 1; pair < points / 2; pair++) {
+            const vec plus = AT(from + 2 * pair * pitch), minus = AT(from + (2 * pair + 1) * pitch);
             sums[pair] = plus + minus;
             differences[pair] = plus - minus;
         }
-        UNROLL for (int j = 0; j < (span > 1 ? span - 1 : 1); j++) {
-            if (j == size || first + j * step >= y_rows) break;
-            int64_t at = (first + j * step) * out + c;
-            vec value = j ? bias : bias + AT(from);
-            if (span > 1 && j == size - 1) value += AT(from + pitch);
-            UNROLL for (int pair = 1; pair < span / 2; pair++)
-                value += matrix[j * span + 2 * pair] * (j % 2 ? differences[pair] : sums[pair]);
-            if (add) value += AT(add + at);
-            if (onto) value += AT(onto + at);
-            AT(y + at) = value;
-        }
-    }
-}
-
-/* How a call is cut into items: blocks of tiles, times parts of the output channels. */
-typedef struct {
-    int64_t tiles, block, blocks, parts, pitch, product_pitch;
-} Split;
-
-/* One of `slices` equal slices of some floats. A prefetch past the end of memory does no harm. */
-INLINE void prefetch(const float *base, int64_t start, int64_t floats, int64_t slice,
-                     int64_t slices) {
-    const int64_t each = floats / slices;
-    const uintptr_t from = (uintptr_t)base + (start + slice * each) * sizeof(float);
-    for (uintptr_t at = from; at < from + each * sizeof(float); at += 64)
-        __builtin_prefetch((const void *)at, 0, 2);
-}
-
-INLINE void run_item(const Layer *layer, const Call *call, const Split *split, int64_t item,
-                     float *points, const int span) {
-    const int64_t in = layer->in, out = layer->out, panels = out / PANEL, pitch = split->pitch;
-    const int64_t first = item % split->blocks * split->block, part = item / split->blocks;
-    const int64_t count = split->tiles - first < split->block ? split->tiles - first : split->block;
-    const int64_t padded = (count + GROUP / 3 - 1) / (GROUP / 3) * (GROUP / 3);
-    float *products = points + span * pitch;
-    for (int64_t t = 0; t < padded; t++)
-        spread(layer, call, first + t, points + t * row_pitch(in), pitch, span);
-    for (int64_t p = panels * part / split->parts; p < panels * (part + 1) / split->parts; p++) {
-        for (int point = 0; point < span; point++) {
-            if (split->parts == 1) {
-                /* The products leave memory idle, so they fetch what the transforms need next. */
-                const int64_t slice = p * span + point, slices = panels * span;
-                const int64_t here = first * layer->tile, rows = count * layer->tile;
-                const int64_t ahead = here + rows + layer->reach + layer->tile * layer->dilation;
-                prefetch(call->x, ahead * in, rows * in, slice, slices);
-                prefetch(call->y, (here + rows) * out, rows * out, slice, slices);
-                if (call->add) prefetch(call->add, (here + rows) * out, rows * out, slice, slices);
+        const vec bias = AT(layer->bias + c);
+        const float *terms = layer->gather;
+        int64_t at = first * layer->out + c;
+        UNROLL_BY(1) for (int64_t j = 0; j < size && at < end; j += 2, terms += 2 * points) {
+            vec values[2] = {j ? bias : bias + AT(from), bias};
+            UNROLL for (int pair = 1; pair < points / 2; pair++) {
+                values[0] += terms[2 * pair] * sums[pair];
+                values[1] += terms[points + 2 * pair] * differences[pair];
             }
-            if (span == 1 && layer->is_half)
-                multiply_half(points, layer->kernels + p * in * LANES, products, in, count);
-            else
-                multiply_any(points + point * pitch,
-                             layer->kernels + (p * span + point) * in * PANEL,
-                             products + point * split->product_pitch, in, count);
+            UNROLL for (int n = 0; n < (points > 1 ? 2 : 1); n++, at += step) {
+                if (j + n == size || at >= end) break;
+                if (points > 1 && j + n == size - 1) values[n] += AT(from + pitch);
+                if (add) values[n] += AT(add + at);
+                if (onto) values[n] += AT(onto + at);
+                AT(y + at) = values[n];
+            }
         }
-        for (int64_t t = 0; t < count; t++)
-            gather(layer, call, first + t, p * PANEL, products + t * PANEL, split->product_pitch,
-                   span);
     }
 }
 
-static Split split_call(const Layer *layer, const Call *call, int threads) {
-    const int64_t in = layer->in, stride = layer->tile * layer->dilation;
-    /* Kernels that overflow the cache are divided among the threads, and read seldom. */
-    const int large = layer->span * in * layer->out * sizeof(float) > 1 << 19;
-    const int fits = layer->span * in * MAX_BLOCK * sizeof(float) <= CACHE_BYTES;
-    Split split = {.tiles = (call->y_rows + stride - 1) / stride * layer->dilation};
-    split.block = large && fits ? MAX_BLOCK : in > 32 ? 24 : 12;
-    split.blocks = (split.tiles + split.block - 1) / split.block;
-    split.parts = large && split.blocks < 4 * threads ? threads : 1;
-    /* One spare cache line keeps the points out of each other's cache sets. */
-    split.pitch = split.block * row_pitch(in) + 16;
-    split.product_pitch = split.block * PANEL + 16;
-    return split;
+/* Fetch `floats` from each of some rows. A prefetch past the end of memory does no harm. */
+INLINE void prefetch(const float *from, int64_t pitch, int64_t rows, int64_t floats) {
+    for (int64_t row = 0; row < rows; row++, from += pitch)
+        for (int64_t at = 0; at < floats; at += LINE / sizeof(float))
+            __builtin_prefetch(from + at, 0, 2);
+}
+
+/* The products leave memory idle, so they fetch the next weights and what the transforms need. */
+static void multiply_panel(const Layer *layer, const Call *call, const Split *split,
+                           const Block *block, int64_t panel) {
+    const int64_t in = layer->in, out = layer->out, points = layer->points, count = block->count;
+    const int64_t floats = in * (layer->is_half ? LANES : PANEL), panels = out / PANEL;
+    const int64_t groups = (count + GROUP - 1) / GROUP, products = points * groups;
+    const int64_t lines = (4 * floats / in * sizeof(float) / LINE + groups - 1) / groups;
+    const int64_t first = block->firsts[0], stride = layer->tile * layer->dilation;
+    const int64_t rows = block->firsts[count - 1] + stride - layer->dilation + 1 - first;
+    const int64_t each_y = (rows + products - 1) / products;
+    const int64_t each_x = (rows * in / 16 / (products * panels) + 1) * 16;
+    const float *next_x = call->x + (first + rows + layer->reach) * in + panel * products * each_x;
+    int64_t at = first * out + panel * PANEL;
+    for (int64_t point = 0; point < points; point++) {
+        const int64_t slab = panel * points + point;
+        const float *next = layer->kernels + (slab + 1 == panels * points ? 0 : slab + 1) * floats;
+        Ahead ahead = {(const char *)next, lines};
+        for (int64_t t = 0; t < count; t += GROUP, ahead.next += lines * LINE * in / 4) {
+            /* The next block of a wide matrix product would push the weights out of the cache. */
+            if (points > 1 || in <= 256) prefetch(next_x, 0, 1, each_x);
+            prefetch(call->y + at, out, each_y, PANEL);
+            if (call->add) prefetch(call->add + at, out, each_y, PANEL);
+            next_x += each_x, at += each_y * out;
+            multiply(block->points + point * split->pitch + t * in, layer->kernels + slab * floats,
+                     block->products + point * split->product_pitch + t * PANEL, in,
+                     lesser(GROUP, count - t), layer->is_half, ahead);
+        }
+    }
+}
+
+INLINE void run_spanned(const Layer *layer, const Call *call, const Split *split, Block *block,
+                        int64_t item, const int span, const int points) {
+    const int64_t panels = layer->out / PANEL, index = item / panels, panel = item % panels;
+    if (block->index != index) {
+        const int64_t first = index * split->block, dilation = layer->dilation;
+        block->index = index, block->count = lesser(split->block, split->tiles - first);
+        /* A dilated convolution is `dilation` plain ones, interleaved. */
+        int64_t base = call->written.start + first / dilation * layer->tile * dilation;
+        int64_t activated = greater(call->read.start, base - layer->reach);
+        const int64_t in = layer->in, length = (span - 1) * dilation + 1;
+        const int64_t mask = call->snake ? -1ull >> __builtin_clzll(length) : -1;
+        for (int64_t t = 0, phase = first % dilation; t < block->count; t++) {
+            const int64_t stop = lesser(call->read.stop, base + phase - layer->reach + length);
+            for (; call->snake && activated < stop; activated++)
+                snake_row(call->snake, call->x + activated * in,
+                          block->ring + (activated & mask) * in, in);
+            block->firsts[t] = base + phase;
+            spread(layer, call, call->snake ? block->ring : call->x, mask, base + phase,
+                   block->points + row_offset(t, in), split->pitch, span, points);
+            if (++phase == dilation) phase = 0, base += layer->tile * dilation;
+        }
+    }
+    multiply_panel(layer, call, split, block, panel);
+    for (int64_t t = 0; t < block->count; t++)
+        gather(layer, call, block->firsts[t], panel * PANEL, block->products + t * PANEL,
+               split->product_pitch, points);
+}
+
+static void run_item(const Layer *layer, const Call *call, const Split *split, Block *block,
+                     int64_t item) {
+    switch (layer->span) {
+    case 1: run_spanned(layer, call, split, block, item, 1, 1); break;
+    case 4: run_spanned(layer, call, split, block, item, 4, 4); break;
+    case 8: run_spanned(layer, call, split, block, item, 8, 8); break;
+    case 12: run_spanned(layer, call, split, block, item, 12, 12); break;
+    case 16: run_spanned(layer, call, split, block, item, 16, 16); break;
+    default: run_spanned(layer, call, split, block, item, 24, MAX_POINTS);
+    }
+}
+
+INLINE void start(Block *block, const Layer *layer, const Split *split, float *workspace) {
+    block->index = -1, block->ring = workspace + BLOCK_FLOATS;
+    block->points = workspace, block->products = workspace + layer->points * split->pitch;
+}
+
+void convolve_on_one_thread(const Layer *layer, const Call *call, float *workspace) {
+    const Split split = split_call(layer, call);
+    Block block;
+    start(&block, layer, &split, workspace);
+    for (int64_t item = 0; item < split.items; item++) run_item(layer, call, &split, &block, item);
 }
 
 typedef struct {
     const Layer *layer;
     Call call;
     Split split;
-    int threads, failed;
-    int64_t next;
+    float *workspace;
+    int threads;
+    struct {
+        _Alignas(LINE) int64_t next;
+    } shares[MAX_THREADS];
 } Job;
 
+/* A thread does its own share of the items, which are neighbours, and then helps the others. */
 static void work(int thread, void *context) {
     Job *job = context;
-    const Layer *layer = job->layer;
-    const Call call = job->call;
-    const Split split = job->split;
-    float *scratch = allocate(layer->span * (split.pitch + split.product_pitch) * sizeof(float));
-    if (!scratch) {
-        __atomic_store_n(&job->failed, 1, __ATOMIC_RELAXED);
-        return;
+    Block block;
+    start(&block, job->layer, &job->split, job->workspace + (int64_t)thread * WORKSPACE_FLOATS);
+    for (int n = 0; n < job->threads; n++) {
+        const int share = (thread + n) % job->threads;
+        const int64_t stop = job->split.items * (share + 1) / job->threads;
+        for (int64_t item; (item = take(&job->shares[share].next, 1)) < stop;)
+            run_item(job->layer, &job->call, &job->split, &block, item);
     }
-    /* Runs of neighbouring items, which get shorter towards the end. */
-    for (const int64_t items = split.blocks * split.parts;;) {
-        const int64_t left = items - __atomic_load_n(&job->next, __ATOMIC_RELAXED);
-        const int64_t count = left > job->threads ? left / job->threads : 1;
-        const int64_t first = take(&job->next, count);
-        if (first >= items) break;
-        for (int64_t item = first; item < first + count && item < items; item++)
-            switch (layer->span) {
-            case 1: run_item(layer, &call, &split, item, scratch, 1); break;
-            case 4: run_item(layer, &call, &split, item, scratch, 4); break;
-            case 8: run_item(layer, &call, &split, item, scratch, 8); break;
-            case 12: run_item(layer, &call, &split, item, scratch, 12); break;
-            default: run_item(layer, &call, &split, item, scratch, MAX_SPAN);
-            }
-    }
-    release(scratch);
 }
 
-/* y = convolution(leaky(x, slope)) + bias + add + onto. Nonzero if memory ran out. */
-EXPORT int convolve(const Layer *layer, const float *x, const float *add, const float *onto,
-                    float *y, int64_t x_rows, int64_t y_rows, float slope, int threads) {
-    const Call call = {x, add, onto, y, x_rows, y_rows, slope};
-    Job job = {layer, call, split_call(layer, &call, threads), threads};
-    run_on_threads(threads, work, &job);
-    return job.failed;
+EXPORT void convolve(const Layer *layer, const Call *call, float *workspace, int threads) {
+    Job job;
+    job.layer = layer, job.call = *call, job.workspace = workspace;
+    job.split = split_call(layer, call);
+    job.threads = lesser(lesser(threads, MAX_THREADS), job.split.items);
+    for (int n = 0; n < job.threads; n++) job.shares[n].next = job.split.items * n / job.threads;
+    run_on_threads(job.threads, work, &job);
 }
