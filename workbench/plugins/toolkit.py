@@ -22,6 +22,7 @@ from workbench.models.decoder.layers import DecoderLayer
 from workbench.models.decoder.prompt import NO_ID, Prompt, floats_as_ids, ids_as_floats
 from workbench.models.decoder.runner import AnyDecoderRunner, Row
 from workbench.models.decoder.shape import Rope, Shape
+from workbench.models.kernels.activations import elu
 from workbench.models.kernels.conv import Conv, make_conv
 from workbench.models.kernels.linear import Affine, Linear, to_linear
 from workbench.models.kernels.noise import make_key, normal, uniform
@@ -75,6 +76,7 @@ __all__ = [
     "batch_limits",
     "check_finite",
     "dummy_encoder",
+    "elu",
     "floats_as_ids",
     "ids_as_floats",
     "in_own_thread",

@@ -10,6 +10,7 @@ from torch import Tensor
 from workbench.models.decoder.prompt import ids_as_floats
 from workbench.models.families.pocket.config import Mimi, Seanet
 from workbench.models.families.pocket.transformer import read_transformer
+from workbench.models.kernels.activations import elu
 from workbench.models.kernels.linear import Linear, to_linear
 from workbench.models.layers.causal import CausalConv, CausalUpsample, ChunkBatch
 from workbench.models.loading.weight_reader import WeightReader
@@ -24,8 +25,8 @@ class _Residual:
     pointwise: Linear
 
     def __call__(self, x: Tensor, chunks: ChunkBatch) -> Tensor:
-        inner, skipped = self.conv.in_gaps(F.elu(x), chunks)
-        x[skipped:] = self.pointwise(F.elu_(inner), onto=x[skipped:])  # in place, it is no copy
+        inner, skipped = self.conv.in_gaps(elu(x), chunks)
+        x[skipped:] = self.pointwise(elu(inner), onto=x[skipped:])  # in place, it is no copy
         return x
 
 
@@ -70,7 +71,8 @@ class Codec:
         weight, self._last_bias = layers.affine(f"{index}.conv", 1, size, seanet.last_kernel_size)
         self._last_taps = weight[0].T.contiguous()
         widest = (seanet.residual_kernel_size - 1) * seanet.dilation_base ** (depth - 1)
-        self._gap = max(1, math.ceil(widest / seanet.ratios[0]))
+        last = (seanet.last_kernel_size - 1) / math.prod(seanet.ratios)
+        self._gap = max(1, math.ceil(max(widest / seanet.ratios[0], last)))
 
     def __call__(self, codes: Tensor, chunks: ChunkBatch) -> Tensor:
         x = self._project(ids_as_floats(codes)).to(self._dtype)
@@ -80,11 +82,12 @@ class Codec:
         x = self._first(self._transformer.forward_chunks(x, chunks, MAX_CHUNK_FRAMES), chunks)
         x = chunks.open_gaps(x, self._gap)
         for upsample, residuals in self._stages:
-            x = upsample(F.elu_(x), chunks)
+            x = upsample(elu(x), chunks)
             for residual in residuals:
                 x = residual(x, chunks)
-        # With one output, each tap is applied first, so that few channels need their tails.
-        by_tap = chunks.close_gaps((self._last_taps @ F.elu_(x).T).T)
-        windows = chunks.windows(by_tap, by_tap.shape[1])
-        samples = windows.diagonal(dim1=1, dim2=2).sum(1) + self._last_bias
+        # One output would leave a convolution's vector lanes idle, so each tap is applied alone.
+        taps = len(self._last_taps)
+        by_tap = self._last_taps @ chunks.fill_gaps(elu(x), taps - 1).T
+        summed = by_tap.as_strided((taps, len(x) - taps + 1), (len(x) + 1, 1)).sum(0)
+        samples = chunks.close_gaps(F.pad(summed, (taps - 1, 0))) + self._last_bias
         return samples.float() * (chunks.positions() / self._fade).clamp_(max=1)

@@ -20,7 +20,7 @@ from workbench.models.footprint import Footprint, by_phase
 from workbench.scheduler.work import Phase
 
 _LONGEST_PRESET_ROWS = 176
-_TRANSFORMED = 2  # the CPU's kernels keep a convolution's weights in a larger form
+_TRANSFORMED = 2.15  # the CPU's kernels keep a convolution's weights in a larger form
 
 
 def passage_tokens(config: PocketConfig, text_tokens: int = MAX_TEXT_TOKENS) -> int:
