@@ -9,7 +9,7 @@ from tests.models.qwen3_tts import tiny
 from workbench.engine.loaded_models import sharing_runtimes
 from workbench.planning.planner import least_memory_bytes, make_plan
 from workbench.planning.profiles import choose_profile
-from workbench.planning.runtime import LATER_RAM_BYTES, server_baseline
+from workbench.planning.runtime import later_ram_bytes, server_baseline
 from workbench.planning.yaml_files import to_yaml
 from workbench.sizes import MIB
 
@@ -61,7 +61,9 @@ def test_the_planned_profile_of_the_least_budget_starts_and_speaks(tmp_path, qwe
     assert found.fits
     file.write_text(found.planned_profile)
     # This process holds more than a new server does.
-    with sharing_runtimes({"cpu": server_baseline().ram_bytes + LATER_RAM_BYTES}):
+    with sharing_runtimes(
+        {"cpu": server_baseline().ram_bytes + later_ram_bytes(server_baseline().cores)}
+    ):
         engine = workbench.Engine(file)
     with engine:
         assert engine.memory == least

@@ -47,7 +47,7 @@ def assert_within(server, budget_bytes):
     if sys.platform == "linux":
         status = Path(f"/proc/{server.pid}/status").read_text()
         kib = {name: int(size) for name, size in re.findall(r"(\w+):\s*(\d+) kB", status)}
-        mapped_allowance = runtime._LIBRARY_BYTES + runtime.LATER_RAM_BYTES
+        mapped_allowance = runtime._LIBRARY_BYTES + runtime.later_ram_bytes(2)
         assert 1024 * (kib["VmHWM"] - kib["RssFile"]) + mapped_allowance < budget_bytes
 
 

@@ -32,7 +32,7 @@ from workbench.planning.advice import advice_to_start
 from workbench.planning.budget import Budget, BudgetSplit, split_budget, split_for_one, with_kv_pool
 from workbench.planning.model_plan import ModelMemoryPlan
 from workbench.planning.profiles import Profile, settings_for
-from workbench.planning.runtime import GPU_RUNTIME_BYTES, LATER_RAM_BYTES, DeviceMemory
+from workbench.planning.runtime import GPU_RUNTIME_BYTES, DeviceMemory, later_ram_bytes
 from workbench.planning.settings import Settings
 from workbench.scheduler.costs import RunnerCosts
 from workbench.scheduler.work import Phase
@@ -90,7 +90,8 @@ class LoadedModels(RunnerCache):
         """The device's memory, and the bytes of it that the runtime takes."""
         with self.using_device():
             now = DeviceMemory.read(device)
-        runtime = now.held_bytes + (GPU_RUNTIME_BYTES if self._is_gpu else LATER_RAM_BYTES)
+        later = GPU_RUNTIME_BYTES if self._is_gpu else later_ram_bytes(self._cores)
+        runtime = now.held_bytes + later
         counted = _runtimes.get({}).setdefault(device, runtime)
         other_engines = max(0, runtime - counted)
         return replace(now, obtainable_bytes=now.obtainable_bytes - other_engines), counted

@@ -30,8 +30,8 @@ from workbench.planning.model_plan import ModelMemoryPlan
 from workbench.planning.profiles import Profile, settings_for
 from workbench.planning.runtime import (
     GPU_RUNTIME_BYTES,
-    LATER_RAM_BYTES,
     DeviceMemory,
+    later_ram_bytes,
     server_baseline,
 )
 from workbench.planning.settings import DEVICES
@@ -182,7 +182,8 @@ def _prepare(profile: Profile) -> tuple[Placement, Budget, ModelMemoryPlan]:
     placement, footprint = _place(profile, name, is_any_machine=isinstance(amount, int))
     runtime = GPU_RUNTIME_BYTES
     if placement.is_cpu:
-        runtime = round((1 + _RUNTIME_MARGIN) * server_baseline().ram_bytes) + LATER_RAM_BYTES
+        server = server_baseline()
+        runtime = round((1 + _RUNTIME_MARGIN) * server.ram_bytes) + later_ram_bytes(server.cores)
     if isinstance(amount, int):
         budget = Budget(amount, runtime)
     else:

@@ -16,7 +16,8 @@ from workbench.sizes import MIB, parse_amount, show, to_bytes
 from workbench.text.files import decode_text
 
 GPU_RUNTIME_BYTES = 600 * MIB  # CUDA's context, and its libraries' own buffers
-LATER_RAM_BYTES = 70 * MIB  # libraries' code and tables that load on first use
+_LATER_BYTES = 62 * MIB  # libraries' code and tables that load on first use
+_WORKSPACE_BYTES = 4 * MIB  # of the CPU's kernels, for each thread
 _LIBRARY_BYTES = 110 * MIB  # libraries' mapped code, just after the imports
 _NOMINAL_EXCESS = 1.125  # a "24 GiB" card or machine can report as little as 22
 _PROBE_TIMEOUT_S = 300
@@ -87,6 +88,11 @@ class ServerBaseline:
 
 _baseline: ServerBaseline | None = None
 _probe_lock = threading.Lock()
+
+
+def later_ram_bytes(cores: int) -> int:
+    """Give the RAM that a process takes when it first speaks, whatever the model."""
+    return _LATER_BYTES + cores * _WORKSPACE_BYTES
 
 
 def record_server_baseline() -> ServerBaseline:
