@@ -54,16 +54,15 @@ def ours(folder: str, profile: str | None) -> Round:
     return lambda: {f"{load}|{name}": measure(contestant, _BURSTS[load]) for load in loads}
 
 
-def makers(folder: str, dtype: str, cores: int, together: bool) -> Round:
+def makers(folder: str, dtype: str, cores: int) -> Round:
     start = partial(subprocess.Popen, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-    processes = [start([*_PEER, dtype, folder]) for _ in range(cores if together else 1)]
+    processes = [start([*_PEER, dtype, folder]) for _ in range(cores)]
     Makers(processes, 1).serve([TEXT] * len(processes))
     arrangements = {
         (_ALONE, "1 torch thread, its default"): Makers(processes[:1], 1),
         (_ALONE, f"{cores} torch threads"): Makers(processes[:1], cores),
+        (_TOGETHER, f"{cores} processes"): Makers(processes, 1),
     }
-    if together:
-        arrangements[_TOGETHER, f"{cores} processes"] = Makers(processes, 1)
 
     def play() -> dict[str, Figures]:
         rows = {}
@@ -77,7 +76,6 @@ def makers(folder: str, dtype: str, cores: int, together: bool) -> Round:
 
 def main(
     rounds: int = 3,
-    all_peers: bool = typer.Option(False, help=f"Also run float32 with {STREAMS} at once."),
     as_json: bool = typer.Option(False, "--json"),
 ) -> None:
     cores = len(psutil.Process().cpu_affinity())
@@ -86,8 +84,8 @@ def main(
         contestants = [
             partial(ours, folder, None),
             partial(ours, folder, "throughput"),
-            partial(makers, folder, "float32", cores, all_peers),
-            partial(makers, folder, "int8", cores, True),
+            partial(makers, folder, "float32", cores),
+            partial(makers, folder, "int8", cores),
         ]
         rows = take_turns(contestants, rounds)
     results: Results = {load: {} for load in _BURSTS}

@@ -64,7 +64,7 @@ def test_the_stalest_idle_model_goes_and_never_one_with_a_request():
 
 def test_a_stages_own_share_unloads_nobody_and_bounds_the_least_budget(profile):
     path = profile(
-        "stages: {vocoder: {total_reserve_bytes: 36MiB}, generation: {gpu_memory_fraction: 0.015}}"
+        "stages: {vocoder: {total_reserve_bytes: 28MiB}, generation: {gpu_memory_fraction: 0.015}}"
     )
     with workbench.Engine(path, **OPTIONS) as engine:
         assert engine.snapshot().models["piper"].max_batch["vocoder"] < 8

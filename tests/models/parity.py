@@ -1,12 +1,13 @@
 """What the golden tests of every autoregressive family do."""
 
 from tests.helpers import loaded_runner
+from tests.kernels.installed import KERNELS
 
 
 def use_torch_kernels(monkeypatch):
     """As on a CPU that has no C kernels."""
-    for kernel in ("winograd", "snake", "attention"):
-        monkeypatch.setattr(f"workbench.models.kernels.{kernel}.library", lambda: None)
+    for kernel in KERNELS:
+        monkeypatch.setattr(kernel, "library", lambda: None)
 
 
 def record_frames(engine, monkeypatch):

@@ -140,6 +140,17 @@ def test_a_chain_equals_its_layers_on_each_member_alone(instructions, seed):
         fast(x[:-3], members, end)
 
 
+@pytest.mark.parametrize(
+    ("channels", "taps", "dilation", "suits"),
+    [(128, 7, 12, True), (256, 3, 1, False), (32, 4, 1, False), (128, 7, 100, False)],
+)
+def test_a_chain_refuses_what_its_buffers_cannot_hold(
+    instructions, channels, taps, dilation, suits
+):
+    layer, _ = random_layer(winograd.library(instructions), channels, taps, dilation)
+    assert bool(chain.make_chain([[(layer,)]], 0.1)) == suits
+
+
 def test_the_lstm_equals_torchs_on_each_member_alone(instructions):
     module, x = torch.nn.LSTM(48, 64, bidirectional=True), 3 * torch.randn(40, 48)
     spans = [range(1), range(3, 20), range(20, 38)]

@@ -235,7 +235,7 @@ def test_the_least_budget_follows_what_this_install_really_imports(tmp_path, mon
 def test_an_elastic_plan_counts_the_servers_cores_and_its_profile_keeps_them(monkeypatch):
     def on(cores, text="elastic: true\ndevice: cpu"):
         monkeypatch.setattr(runtime, "_baseline", runtime.ServerBaseline(350 * MIB, cores))
-        return plan_text(text, "1GiB")
+        return plan_text(text, "1.25GiB")
 
     assert (on(2).fits, on(64).fits, on(64, on(2).planned_profile).fits) == (True, False, True)
 

@@ -11,6 +11,7 @@ import torch
 import workbench
 from benchmarks.listening import spectral_distance_db
 from tests.helpers import loaded_runner, run_dry, runner_of, snr_db
+from tests.models.parity import use_torch_kernels
 from workbench.models.families.kokoro.decoder import FrameLayout
 from workbench.models.families.kokoro.layers import run_together
 from workbench.models.families.kokoro.meter import MomentMeter
@@ -268,11 +269,18 @@ def test_with_no_listener_the_engine_gives_the_graphs_audio(kokoro, runner, grap
 @pytest.mark.parametrize(("dtype", "least_db"), [(torch.float32, 70), (torch.bfloat16, 20)])
 @torch.inference_mode()
 def test_the_vocoder_on_torch_kernels(graph, monkeypatch, dtype, least_db):
-    monkeypatch.setattr("workbench.models.kernels.winograd.library", lambda: None)
-    monkeypatch.setattr("workbench.models.kernels.snake.library", lambda: None)
+    use_torch_kernels(monkeypatch)
     vocoder = Vocoder(Weights(hub.fetch(HUB_ID, "onnx/model.onnx"), CPU), dtype)
     [clip], _ = decode(vocoder, graph[1:], [graph[1].timbre], monkeypatch)
     assert snr_db(graph[1].audio[10:], clip[10:]) > least_db
+
+
+@pytest.mark.slow
+@torch.inference_mode()
+def test_conditioning_and_generation_on_torch_kernels(graph, voices_dir, monkeypatch):
+    use_torch_kernels(monkeypatch)
+    with workbench.Engine("kokoro", device="cpu", voices_dir=voices_dir, threaded=False) as engine:
+        test_conditioning_and_generation_in_one_batch(loaded_runner(engine), graph)
 
 
 @pytest.fixture(scope="module", params=["float32", "bfloat16"])

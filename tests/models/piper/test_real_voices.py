@@ -6,6 +6,7 @@ from piper import PiperVoice
 
 import workbench
 from tests.helpers import TEXT, cut_snr_db, runner_of, snr_db
+from tests.models.parity import use_torch_kernels
 from tests.models.piper.oracle import SENTENCE, reference_audio, silence_noise
 from workbench.lab.prompts import PROMPTS
 from workbench.models.families.piper.voices import VERIFIED, indexed_voices
@@ -35,7 +36,7 @@ def test_with_noise_off_it_equals_onnxruntime(voice, tmp_path):
 
 
 def test_torch_kernels_alone_equal_onnxruntime(voice_files, tmp_path, monkeypatch):
-    monkeypatch.setattr("workbench.models.kernels.winograd.library", lambda: None)
+    use_torch_kernels(monkeypatch)
     monkeypatch.setattr("workbench.models.kernels.conv._onednn_runs", lambda _: False)
     path = silence_noise(*voice_files, tmp_path)
     with workbench.Engine(path, device="cpu", dtype="float32") as engine:

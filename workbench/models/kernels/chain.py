@@ -47,11 +47,12 @@ def make_chain(blocks: Sequence[Sequence[Sequence[Conv]]], slope: float) -> "Res
     fast = [[[c for c in step if isinstance(c, WinogradConv)] for step in b] for b in blocks]
     if fast != [[*map(list, block)] for block in blocks] or not (kernel := library()):
         return None
-    widths = {n for b in fast for s in b for c in s for n in (c.in_channels, c.out_channels)}
-    if len(widths) > 1 or max(widths) > _MAX_CHANNELS:
+    convs = [conv for block in fast for step in block for conv in step]
+    widths = {width for conv in convs for width in (conv.in_channels, conv.out_channels)}
+    if len(widths) > 1 or max(widths) > _MAX_CHANNELS or any(conv.extra_rows for conv in convs):
         return None
     chain = ResidualChain(kernel, fast, slope)
-    return chain if chain.most_rows >= chain.reach else None
+    return chain if chain.most_rows >= 2 * chain.reach else None  # see `_pieces`
 
 
 class ResidualChain:
@@ -82,10 +83,13 @@ class ResidualChain:
         return y
 
     def _pieces(self, members: Sequence[Member], threads: int) -> Iterator[tuple[int, ...]]:
-        """Cut each member into equal pieces, the same number for each thread."""
+        """Cut each member into equal pieces, the same number for each thread.
+
+        None is shorter than its own context, unless the member is. So one may have twice `reach`.
+        """
         for wanted, filled, shift in members:
             count = -(-len(wanted) // (self.most_rows * threads)) * threads
-            count = min(count, max(len(wanted) // max(1, self.reach), 1))
+            count = max(1, min(count, len(wanted) // max(1, self.reach)))
             edges = (wanted.start + len(wanted) * n // count for n in range(count + 1))
             yield from ((*piece, filled.start, filled.stop, shift) for piece in pairwise(edges))
 

@@ -59,8 +59,8 @@ def _is_right(kernel: ctypes.CDLL) -> bool:
 def suits(weight: Tensor) -> bool:
     out, channels, taps = weight.shape
     fits = out % 32 == 0 and channels % 16 == 0 and channels <= _MAX_CHANNELS and taps <= 11
-    fits = fits and channels * len(matrices(_choose_span(weight), taps)[0]) <= _MAX_TILE
-    return fits and weight.is_cpu and weight.dtype == torch.float32
+    fits = fits and weight.is_cpu and weight.dtype == torch.float32
+    return fits and channels * len(matrices(_choose_span(weight), taps)[0]) <= _MAX_TILE
 
 
 def _choose_span(weight: Tensor) -> int:
@@ -82,7 +82,7 @@ class WinogradConv:
     def __init__(self, kernel: ctypes.CDLL, weight: Tensor, bias: Tensor, dilation: int) -> None:
         self.kernel, (self.out_channels, self.in_channels, taps) = kernel, weight.shape
         self.reach = dilation * (taps // 2)
-        self._extra_rows = 2 * self.reach - dilation * (taps - 1)
+        self.extra_rows = 2 * self.reach - dilation * (taps - 1)
         span, width = _choose_span(weight), kernel.panel_width()
         spread, evaluate, gather = matrices(span, taps)
         panels = weight.reshape(-1, width, self.in_channels, taps).permute(0, 3, 2, 1)
@@ -109,7 +109,7 @@ class WinogradConv:
         self, x: Tensor, slope: float = 1.0, add: Tensor | None = None, onto: Tensor | None = None
     ) -> Tensor:
         rows = x.shape[0]
-        shape = (rows + self._extra_rows, self.out_channels)
+        shape = (rows + self.extra_rows, self.out_channels)
         x = checked(x, (rows, self.in_channels))
         add = None if add is None else checked(add, shape)
         y = x.new_empty(shape) if onto is None else checked(onto, shape)

@@ -22,9 +22,10 @@ def estimate(is_high: bool, placement: Placement) -> Footprint:
     from workbench.models.kernels import winograd  # listing voices needs no torch
 
     weights = by_phase(28e6, 30e6, 57e6 if is_high else 7e6)
-    vocoder_bytes = 200e3 if is_high else 145e3
+    encoder_bytes, vocoder_bytes = 80e3, 200e3 if is_high else 145e3
     if placement.is_cpu and winograd.library():  # it keeps weights transformed, which is larger
         weights = by_phase(63e6, 60e6, 176e6 if is_high else 16e6)
+        encoder_bytes, vocoder_bytes = 35e3, 110e3 if is_high else 100e3
     elif placement.is_cpu:
         # As lengths are first met, oneDNN adds code for each, and a second layout of some weights.
         # These are for AVX-512, where it adds most, after enough lengths that it has stopped.
@@ -32,7 +33,7 @@ def estimate(is_high: bool, placement: Placement) -> Footprint:
         vocoder_bytes = 295e3 if is_high else 190e3
     return Footprint(
         weights=weights,
-        unit_bytes=by_phase(80e3, 9e3, vocoder_bytes),
+        unit_bytes=by_phase(encoder_bytes, 11e3, vocoder_bytes),
         loading_bytes=round(250e6 if is_high else 140e6) if placement.is_cpu else 0,
         limits=limits(placement),
         frame_s=_FRAME_SAMPLES / _SAMPLE_RATE,

@@ -56,8 +56,9 @@ EXPORT void elu(const float *x, float *y, int64_t rows, int64_t width, int threa
 
 static void waveform_rows(int thread, void *context) {
     const Job job = *(Job *)context;
-    for (int64_t next = first_row(&job, thread); next < first_row(&job, thread + 1); next += LANES) {
-        const int64_t first = lesser(next, first_row(&job, thread + 1) - LANES);
+    const int64_t stop = first_row(&job, thread + 1);
+    for (int64_t next = first_row(&job, thread); next < stop; next += LANES) {
+        const int64_t first = lesser(next, stop - LANES);
         vec sums[2 * LANES - 1];
         UNROLL for (int n = 0; n < LANES; n++) sums[n] = (vec){0};
         for (int64_t at = 0; at < job.taps * job.width; at += LANES)

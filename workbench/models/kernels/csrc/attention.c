@@ -103,19 +103,21 @@ EXPORT void attend(const float *queries, const float *keys, const float *values,
     run_on_threads(threads, work, &job);
 }
 
-/* Rotate one head. `cosines` and `sines` are as long as it, and the first half's sines are negated. */
+/* Rotate one head. `cosines` and `sines` are as long as it, with the first half's sines negated. */
 INLINE void rotate(const float *head, const float *cosines, const float *sines, float *to,
                    int64_t size) {
-    for (int64_t i = 0; i < size; i += LANES)
-        AT(to + i) = AT(head + i) * AT(cosines + i) + AT(head + (i + size / 2) % size) * AT(sines + i);
+    for (int64_t i = 0; i < size; i += LANES) {
+        const vec partner = AT(head + (i < size / 2 ? i + size / 2 : i - size / 2));
+        AT(to + i) = AT(head + i) * AT(cosines + i) + partner * AT(sines + i);
+    }
 }
 
 /* Apply RoPE to each row's queries and keys, and put its keys and values in its slot of the cache.
  * A row of `given` has `count` heads of queries, then `heads` of keys and `heads` of values.
  */
-EXPORT void store(const float *given, const float *cosines, const float *sines, const int64_t *slots,
-                  float *queries, float *keys, float *values, int64_t rows, int64_t count,
-                  int64_t heads, int64_t size) {
+EXPORT void store(const float *given, const float *cosines, const float *sines,
+                  const int64_t *slots, float *queries, float *keys, float *values, int64_t rows,
+                  int64_t count, int64_t heads, int64_t size) {
     for (int64_t row = 0; row < rows; row++, cosines += size, sines += size) {
         const int64_t slot = slots[row] * heads * size;
         for (int64_t n = 0; n < count; n++, given += size, queries += size)

@@ -1,4 +1,4 @@
-/* The recurrent half of a bidirectional LSTM. Each direction of each member is one thread's work. */
+/* The recurrent half of a bidirectional LSTM. One thread runs each direction of a member. */
 #include "functions.h"
 #include "products.h"
 #include "runtime.h"
