@@ -16,6 +16,7 @@ from workbench.models.kernels import (
     winograd,
 )
 from workbench.models.runtime.tensors import kept_bytes
+from workbench.planning.runtime import later_ram_bytes
 
 SHAPES = [(32, 32, 3, 1), (64, 32, 5, 6), (32, 64, 7, 12), (128, 128, 11, 5), (192, 768, 3, 1)]
 SHAPES += [(2048, 64, 1, 1), (48, 32, 1, 1), (1104, 96, 3, 1), (16, 32, 9, 2), (48, 64, 7, 1)]
@@ -269,3 +270,9 @@ def test_paged_attention_equals_the_plain_one(monkeypatch, kernel, group, size, 
 
     assert snr_db(plain(window or 57), found) > 110
     assert snr_db(plain((window or 40) - 1), found) < 40
+
+
+@pytest.mark.parametrize("instructions", native.supported())
+def test_the_planner_allows_each_core_the_workspace_that_the_kernels_take(instructions):
+    taken = 4 * winograd.library(instructions).workspace_floats()
+    assert later_ram_bytes(3) - later_ram_bytes(2) == taken

@@ -23,11 +23,12 @@ from workbench.models.decoder.prompt import NO_ID, Prompt, floats_as_ids, ids_as
 from workbench.models.decoder.runner import AnyDecoderRunner, Row
 from workbench.models.decoder.shape import Rope, Shape
 from workbench.models.kernels.activations import elu
-from workbench.models.kernels.conv import Conv, make_conv
+from workbench.models.kernels.conv import Conv, filter_to_one, make_conv
 from workbench.models.kernels.linear import Affine, Linear, to_linear
 from workbench.models.kernels.noise import make_key, normal, uniform
 from workbench.models.kernels.norm import Norm
 from workbench.models.layers.causal import CausalConv, CausalUpsample, ChunkBatch
+from workbench.models.layers.seanet import SeanetEncoder
 from workbench.models.loading.checkpoint import Checkpoint, open_checkpoint
 from workbench.models.loading.configs import Size, parse_config
 from workbench.models.loading.hub import Locate, Repo, locator
@@ -68,6 +69,7 @@ __all__ = [
     "Repo",
     "Rope",
     "Row",
+    "SeanetEncoder",
     "Shape",
     "Signature",
     "Size",
@@ -77,6 +79,7 @@ __all__ = [
     "check_finite",
     "dummy_encoder",
     "elu",
+    "filter_to_one",
     "floats_as_ids",
     "ids_as_floats",
     "in_own_thread",

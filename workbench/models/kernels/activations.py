@@ -11,6 +11,7 @@ from torch import Tensor
 
 from workbench.models.kernels import native
 from workbench.models.kernels.arguments import checked
+from workbench.models.kernels.conv import filter_to_one
 
 _LEAST_ROWS = 16  # of a waveform, for each thread
 
@@ -21,7 +22,7 @@ def library(instructions: str | None = None) -> ctypes.CDLL | None:
         common: list[Any] = [*[ctypes.c_void_p] * 2, *[ctypes.c_int64] * 2, ctypes.c_int]
         loaded.gate.argtypes = loaded.gelu.argtypes = loaded.elu.argtypes = common
         loaded.waveform.argtypes = [*common, ctypes.c_void_p, ctypes.c_int64]
-    return native.checked(loaded, _is_right)
+    return native.if_right(loaded, _is_right)
 
 
 def _is_right(kernel: ctypes.CDLL) -> bool:
@@ -93,6 +94,4 @@ def _waveform(kernel: ctypes.CDLL, x: Tensor, taps: Tensor) -> Tensor:
 
 
 def _plain_waveform(x: Tensor, taps: Tensor) -> Tensor:
-    """One output channel would leave a convolution kernel's vector lanes idle."""
-    by_tap = taps @ F.leaky_relu_(x).float().T
-    return by_tap.as_strided((len(taps), len(x) - len(taps) + 1), (len(x) + 1, 1)).sum(0).tanh_()
+    return filter_to_one(F.leaky_relu_(x).float(), taps).tanh_()

@@ -16,7 +16,7 @@ _local = threading.local()
 def large_tensor(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
     """Give an empty tensor in numpy's memory, for which Linux is asked to use huge pages.
 
-    Weights are read about an eighth faster from those than from torch's memory.
+    Reading large weights then misses the TLB less often.
     """
     size = math.prod(shape) * dtype.itemsize
     memory = np.empty(size + _LINE, np.uint8)

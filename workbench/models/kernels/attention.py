@@ -73,7 +73,7 @@ def library(instructions: str | None = None) -> ctypes.CDLL | None:
     if loaded := native.library(instructions):
         loaded.attend.argtypes = [*[ctypes.c_void_p] * 6, *[ctypes.c_int64] * 6, ctypes.c_int]
         loaded.store.argtypes = [*[ctypes.c_void_p] * 7, *[ctypes.c_int64] * 4]
-    return native.checked(loaded, _is_right)
+    return native.if_right(loaded, _is_right)
 
 
 def _is_right(kernel: ctypes.CDLL) -> bool:

@@ -31,7 +31,7 @@ def library(instructions: str | None = None) -> ctypes.CDLL | None:
     if loaded := winograd.library(instructions):
         pointers, sizes = [ctypes.c_void_p] * 5, [ctypes.c_int64] * 3
         loaded.run_chain.argtypes = [*pointers, *sizes, ctypes.c_float, ctypes.c_int]
-    return native.checked(loaded, _is_right)
+    return native.if_right(loaded, _is_right)
 
 
 def _is_right(kernel: ctypes.CDLL) -> bool:

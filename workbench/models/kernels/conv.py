@@ -43,6 +43,14 @@ def make_conv(weight: Tensor, bias: Tensor, dilation: int = 1) -> Conv:
     return TorchConv(weight, bias, dilation)
 
 
+def filter_to_one(x: Tensor, taps: Tensor) -> Tensor:
+    """Filter `[rows, channels]` to one channel with `[taps, channels]`, without padding.
+
+    One output would leave a convolution kernel's vector lanes idle, so each tap is applied alone.
+    """
+    return (taps @ x.T).as_strided((len(taps), len(x) - len(taps) + 1), (len(x) + 1, 1)).sum(0)
+
+
 def convolve(
     x: Tensor,
     weight: Tensor,

@@ -17,7 +17,7 @@ _MAX_SIZE = 512
 def library(instructions: str | None = None) -> ctypes.CDLL | None:
     if loaded := winograd.library(instructions):
         loaded.lstm.argtypes = [*[ctypes.c_void_p] * 4, *[ctypes.c_int64] * 2, ctypes.c_int]
-    return native.checked(loaded, _is_right)
+    return native.if_right(loaded, _is_right)
 
 
 def _is_right(kernel: ctypes.CDLL) -> bool:

@@ -75,7 +75,7 @@ def library(instructions: str | None = None) -> ctypes.CDLL | None:
     return None
 
 
-def checked(
+def if_right(
     loaded: ctypes.CDLL | None, is_right: Callable[[ctypes.CDLL], bool]
 ) -> ctypes.CDLL | None:
     """Give the library if a kernel passes its test case."""

@@ -14,7 +14,7 @@ from workbench.models.kernels.arguments import checked, checked_spans, workspace
 def library(instructions: str | None = None) -> ctypes.CDLL | None:
     if loaded := native.library(instructions):
         loaded.self_attend.argtypes = [*[ctypes.c_void_p] * 5, *[ctypes.c_int64] * 4, ctypes.c_int]
-    return native.checked(loaded, _is_right)
+    return native.if_right(loaded, _is_right)
 
 
 def _is_right(kernel: ctypes.CDLL) -> bool:

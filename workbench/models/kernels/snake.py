@@ -1,7 +1,7 @@
 """The Snake activation, `u + sin(alpha * u)² / beta`, of `u = x * scale + shift`."""
 
 import ctypes
-from functools import cache
+from functools import cache, cached_property
 
 import torch
 from torch import Tensor
@@ -13,7 +13,7 @@ from workbench.models.kernels import native
 def library(instructions: str | None = None) -> ctypes.CDLL | None:
     if loaded := native.library(instructions):
         loaded.snake.argtypes = [*[ctypes.c_void_p] * 6, *[ctypes.c_int64] * 2, ctypes.c_int]
-    return native.checked(loaded, _is_right)
+    return native.if_right(loaded, _is_right)
 
 
 def _is_right(kernel: ctypes.CDLL) -> bool:
@@ -27,9 +27,13 @@ def _is_right(kernel: ctypes.CDLL) -> bool:
 class Snake:
     def __init__(self, alpha: Tensor, beta: Tensor | None = None) -> None:
         self.alpha, self.inverse = alpha.contiguous(), 1 / (alpha if beta is None else beta)
-        self.terms = torch.stack([self.alpha, self.inverse])
         self._kernel = library() if alpha.is_cpu and len(alpha) % 16 == 0 else None
         self._unscaled = torch.ones_like(alpha), torch.zeros_like(alpha)
+
+    @cached_property
+    def terms(self) -> Tensor:
+        """Its part of what `WinogradConv.after_snake` takes."""
+        return torch.stack([self.alpha, self.inverse])
 
     def unscaled(self, x: Tensor) -> Tensor:
         self(x, *self._unscaled, out := torch.empty_like(x))

@@ -36,7 +36,7 @@ class _CCall(ctypes.Structure):
 def library(instructions: str | None = None) -> ctypes.CDLL | None:
     if loaded := native.library(instructions):
         loaded.convolve.argtypes = [*[ctypes.c_void_p] * 3, ctypes.c_int]
-    return native.checked(loaded, _is_right)
+    return native.if_right(loaded, _is_right)
 
 
 def _is_right(kernel: ctypes.CDLL) -> bool:

@@ -11,6 +11,7 @@ from workbench.models.decoder.prompt import ids_as_floats
 from workbench.models.families.pocket.config import Mimi, Seanet
 from workbench.models.families.pocket.transformer import read_transformer
 from workbench.models.kernels.activations import elu
+from workbench.models.kernels.conv import filter_to_one
 from workbench.models.kernels.linear import Linear, to_linear
 from workbench.models.layers.causal import CausalConv, CausalUpsample, ChunkBatch
 from workbench.models.loading.weight_reader import WeightReader
@@ -85,9 +86,7 @@ class Codec:
             x = upsample(elu(x), chunks)
             for residual in residuals:
                 x = residual(x, chunks)
-        # One output would leave a convolution's vector lanes idle, so each tap is applied alone.
-        taps = len(self._last_taps)
-        by_tap = self._last_taps @ chunks.fill_gaps(elu(x), taps - 1).T
-        summed = by_tap.as_strided((taps, len(x) - taps + 1), (len(x) + 1, 1)).sum(0)
-        samples = chunks.close_gaps(F.pad(summed, (taps - 1, 0))) + self._last_bias
+        before = len(self._last_taps) - 1
+        summed = filter_to_one(chunks.fill_gaps(elu(x), before), self._last_taps)
+        samples = chunks.close_gaps(F.pad(summed, (before, 0))) + self._last_bias
         return samples.float() * (chunks.positions() / self._fade).clamp_(max=1)

@@ -81,7 +81,10 @@ class FolderFiles:
 
 
 def _fingerprint(path: Path) -> int:
-    """Tell weights apart by a part of one tensor. Loading reports a file that cannot be read."""
+    """Tell weights apart by a part of one tensor. Loading reports a file that cannot be read.
+
+    safetensors' own reader needs torch for bfloat16, and voices are listed without torch.
+    """
     with suppress(OSError, ValueError, LookupError, TypeError), path.open("rb") as file:
         size = min(int.from_bytes(file.read(8), "little"), _MAX_HEADER_BYTES)
         start, end = json.loads(file.read(size))[_FIRST_WEIGHT]["data_offsets"]

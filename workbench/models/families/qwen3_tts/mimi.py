@@ -1,7 +1,5 @@
 """A clip's codes, from the codec's encoder, which is Mimi's. It runs only when a voice is baked."""
 
-from collections.abc import Callable
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -10,65 +8,31 @@ from workbench.models.decoder.backbone import Backbone
 from workbench.models.decoder.layers import llama_layer
 from workbench.models.families.qwen3_tts.config import CodecEncoderConfig
 from workbench.models.kernels.conv import convolve
+from workbench.models.layers.seanet import SeanetEncoder
 from workbench.models.loading.weight_reader import WeightReader
-
-_Module = Callable[[Tensor], Tensor]  # of `[channels, time]`
-
-
-def _causal(
-    read: WeightReader,
-    name: str,
-    *shape: int,
-    stride: int = 1,
-    dilation: int = 1,
-    is_last: bool = False,
-) -> _Module:
-    weights = read.affine(f"{name}.conv", *shape, biased=not is_last)
-
-    def run(x: Tensor) -> Tensor:
-        padding = (dilation * (shape[2] - 1) + 1 - stride, -x.shape[1] % stride)
-        padded = F.pad(x[None], padding, "replicate" if is_last else "constant")
-        return convolve(padded, *weights, [stride], dilation=[dilation])[0]
-
-    return run
-
-
-def _residual(read: WeightReader, size: int, dilation: int, config: CodecEncoderConfig) -> _Module:
-    inner = size // config.compress
-    first = _causal(read, "block.1", inner, size, config.residual_kernel_size, dilation=dilation)
-    second = _causal(read, "block.3", size, inner, 1)
-    return lambda x: x + second(F.elu(first(F.elu(x))))
 
 
 class MimiEncoder:
     def __init__(self, read: WeightReader, config: CodecEncoderConfig) -> None:
-        convs, size, hidden = read.under("encoder.layers"), config.num_filters, config.hidden_size
-        layers = self._layers = [_causal(convs, "0", size, 1, config.kernel_size)]
-        for ratio in reversed(config.upsampling_ratios):
-            for n in range(config.num_residual_layers):
-                layers.append(
-                    _residual(
-                        convs.under(str(len(layers))), size, config.dilation_growth_rate**n, config
-                    )
-                )
-            layers += [
-                F.elu,
-                _causal(convs, str(len(layers) + 1), 2 * size, size, 2 * ratio, stride=ratio),
-            ]
-            size *= 2
-        layers += [
-            F.elu,
-            _causal(convs, str(len(layers) + 1), hidden, size, config.last_kernel_size),
-        ]
+        hidden = config.hidden_size
+        self._convs = SeanetEncoder(
+            read.under("encoder.layers"),
+            filters=config.num_filters,
+            width=hidden,
+            ratios=config.upsampling_ratios,
+            taps=(config.kernel_size, config.residual_kernel_size, config.last_kernel_size),
+            residual_layers=config.num_residual_layers,
+            dilation_base=config.dilation_growth_rate,
+            compress=config.compress,
+        )
 
         # No sliding window: the transformers version that the reference code uses ignores it.
         shape = config.shape(epsilon=config.norm_eps)
         blocks = (read.under(f"encoder_transformer.layers.{n}") for n in range(shape.layers))
-        backbone = Backbone(
+        self._transformer = Backbone(
             shape, [llama_layer(b, shape, scaled=True, plain=True) for b in blocks], None
         )
-        layers.append(lambda x: backbone.forward_whole(x.T.contiguous()).T)
-        layers.append(_causal(read, "downsample", hidden, hidden, 4, stride=2, is_last=True))
+        self._downsample = read.take("downsample.conv.weight", hidden, hidden, 4)
 
         counts = {"semantic": config.num_semantic_quantizers}
         counts["acoustic"] = config.num_quantizers - counts["semantic"]
@@ -79,9 +43,8 @@ class MimiEncoder:
 
     def __call__(self, samples: Tensor, groups: int) -> Tensor:
         """Give a clip's codes, `[frames, groups]`."""
-        x = samples[None]
-        for layer in self._layers:
-            x = layer(x)
+        x = self._transformer.forward_whole(self._convs(samples)).T[None]
+        x = convolve(F.pad(x, (2, x.shape[2] % 2), "replicate"), self._downsample, None, [2])[0]
         codes: list[Tensor] = []
         for projection, books in self._quantizers:
             left = x.T if projection is None else x.T @ projection.T
