@@ -27,7 +27,7 @@ def test_a_voice_is_baked_exported_removed_imported_and_spoken(run, refusal, voi
 def test_a_clip_is_cloned_and_dummy_weights_say_that_they_are_noise(run, refusal, tmp_path):
     tiny.write_settings(tmp_path / "qwen", *tiny.configs("0.6B-Base"))
     model, clip = ["--model", "qwen", "--load-format", "dummy"], write_clip(tmp_path / "a.wav")
-    assert "such as qwen3-tts-base" in refusal("voices", "bake", "me", clip)
+    assert "such as pocket-tts or qwen3-tts-base" in refusal("voices", "bake", "me", clip)
     clip = clip.rename(tmp_path / "memo")
     run("voices", "bake", "me", clip, "--transcript", "The tide.", *model)
     assert "noise" in run("say", "Hi there.", "--voice", "me", "-o", "b.wav", *model)[0]

@@ -242,6 +242,7 @@ def test_an_elastic_plan_counts_the_servers_cores_and_its_profile_keeps_them(mon
 
 def test_a_plan_for_this_machine_leaves_out_what_other_programs_hold(monkeypatch):
     monkeypatch.setattr(runtime, "free_bytes", lambda _: MIB)
+    monkeypatch.setattr(runtime, "_held_ram_bytes", lambda: 350 * MIB)  # whatever ran before
     monkeypatch.setattr(runtime, "read_memory", lambda _: Memory("ram", MIB, None, 16 * GIB))
     monkeypatch.setattr(runtime, "_baseline", runtime.ServerBaseline(350 * MIB, 2))
     assert "for other programs" in plan("piper", None, device="cpu").problem

@@ -148,7 +148,7 @@ def _load(setup: Setup, speed: Speed) -> Generator[Finding, None, Engine]:
                 f"Files of {speed.model} are not on this machine, and the check downloads nothing. "
                 f"Get them with `workbench say Hello --model {speed.model} -o hello.wav`."
             )
-            if not find_model(speed.model)[1].use_dummy_weights():
+            if not _has_dummy_weights(speed.model):
                 raise _CannotRunError(reason) from error
             yield Listening().ended("skipped", reason)
     else:
@@ -162,6 +162,13 @@ def _load(setup: Setup, speed: Speed) -> Generator[Finding, None, Engine]:
         speed.notes.append(f"These are dummy weights, which make noise and not speech. {caveat}")
     speed.load_s = clock() - start_s
     return engine
+
+
+def _has_dummy_weights(name: str) -> bool:
+    try:
+        return find_model(name)[1].use_dummy_weights()
+    except OfflineError:  # even its list of voices is a download
+        return False
 
 
 def _choose_loads(engine: Engine, notes: list[str]) -> list[Load]:
