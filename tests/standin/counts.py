@@ -20,7 +20,8 @@ from workbench.scheduler.work import Phase
 
 SIZES = 1, 32
 TEXT = "Hi there."
-MODELS = "qwen3-tts-1.7b voxtral-tts moss-tts xtts-v2 chattts easymagpie piper kokoro".split()
+MODELS = "qwen3-tts-1.7b voxtral-tts moss-tts xtts-v2 chattts easymagpie".split()
+MODELS += ["pocket-tts", "piper", "kokoro"]
 _FRAMES = 4  # of a chunk
 
 
