@@ -31,6 +31,7 @@ BLENDS = (
     "af_heart+am_adam",  # a woman and a man
     "af_heart(2)+bm_george(1)",  # two accents
     "bf_emma(4)+am_michael(1)",
+    "am_michael+bf_emma",  # quieter than its parts suggest
     "af_nicole+am_michael",  # one whispers
     "af_bella+am_adam+bm_george+bf_emma",
 )
