@@ -79,6 +79,7 @@ class LoadedModels(RunnerCache):
         self.loaded = OrderedDict[tuple[str, str], LoadedRunner]()  # least recently used first
         self._default_key = "", ""
         self._default_footprints: Sequence[Footprint] = ()  # as estimated, and as measured
+        self._default_splits: dict[Budget, list[BudgetSplit]] = {}  # for the last budget asked
         self._load_lock = threading.Lock()
         self._pinned, self._cores = threading.local(), torch.get_num_threads()
         self._device, self._runtime_bytes = self._read_device(device)
@@ -141,6 +142,7 @@ class LoadedModels(RunnerCache):
         with self._loop.table.lock:
             self._default_key, entry = next(reversed(self.loaded.items()))
             self._default_footprints = entry.estimate, entry.plan.footprint
+            self._default_splits = {}
 
     def _use(self, key: tuple[str, str]) -> Any:
         with self._loop.table.lock:
@@ -328,9 +330,12 @@ class LoadedModels(RunnerCache):
             idle.pop(self._default_key, None)
         return list(idle.values())
 
-    def _loading_default(self, budget: Budget) -> Iterator[BudgetSplit]:
-        for footprint in self._default_footprints:
-            yield split_for_one(budget, self._plan(self._default_key[0], footprint))
+    def _loading_default(self, budget: Budget) -> list[BudgetSplit]:
+        """It is kept, since every snapshot asks, with the table locked."""
+        if budget not in self._default_splits:
+            plans = (self._plan(self._default_key[0], each) for each in self._default_footprints)
+            self._default_splits = {budget: [split_for_one(budget, plan) for plan in plans]}
+        return self._default_splits[budget]
 
     def _needs(self, budget: Budget) -> Iterator[BudgetSplit]:
         """All that must fit: what cannot be unloaded, and in its turn the default voice."""
@@ -351,7 +356,7 @@ class LoadedModels(RunnerCache):
         self, budget: Budget, gone: list[LoadedRunner], coming: Sequence[ModelMemoryPlan] = ()
     ) -> None:
         with self._loop.table.lock:
-            self.split = self._split(budget, gone, coming)
+            self.split, self._default_splits = self._split(budget, gone, coming), {}
             for entry in gone:
                 del self.loaded[entry.plan.name, entry.network]
                 entry.runner.unload()
