@@ -59,14 +59,15 @@ def test_gpu_memory_moves_with_an_allocation():
 
 @pytest.mark.gpu
 @pytest.mark.parametrize(
-    ("dtype", "least_db"), [("float32", 60), pytest.param("bfloat16", 35, marks=pytest.mark.slow)]
+    ("dtype", "least_db", "fastest"),
+    [("float32", 60, 2), pytest.param("bfloat16", 35, 1.25, marks=pytest.mark.slow)],
 )
-def test_a_gpu_speaks_as_the_cpu_does(piper, dtype, least_db):
+def test_a_gpu_speaks_as_the_cpu_does(piper, dtype, least_db, fastest):
     """In one batch, in which the two short texts share a lane of attention.
 
-    The speeds are the model's own: in time stretching, rounding can move a splice.
+    bfloat16 keeps to the model's own speeds: in time stretching, its rounding can move a splice.
     """
-    members = [("The harbour was quiet.", 1, 1), ("No.", 2, 0.8), ("Yes.", 3, 1.25)]
+    members = [("The harbour was quiet.", 1, 1), ("No.", 2, 0.8), ("Yes.", 3, fastest)]
     options = {"device": "cuda", "dtype": dtype, "policy": "round-robin", "threaded": False}
     with workbench.Engine("piper", **options) as engine:
         speeches = [engine.speak(text, seed=seed, speed=speed) for text, seed, speed in members]
