@@ -64,9 +64,10 @@ def loaded_runner(engine, model=None):
 
 def assert_empty(engine):
     state = engine.snapshot()
-    assert (state.active, state.reserved_bytes) == (0, 0)
-    assert (state.waiting_for_memory, state.budget.parts["requests"]) == (0, 0)
+    assert (state.active, state.reserved_bytes, state.waiting_for_memory) == (0, 0, 0)
     assert all(phase.queue_depth == 0 for phase in state.phases.values())
+    # A request that ends during a step keeps its memory until the step is over.
+    wait_until(lambda: not engine.snapshot().budget.parts["requests"])
 
 
 def request_of(speech):

@@ -36,6 +36,22 @@ def open_streams(monkeypatch):
     return streams
 
 
+def test_a_request_that_ends_during_a_step_keeps_its_memory_until_the_step_is_over(
+    make_toy, open_streams, monkeypatch
+):
+    engine, has_begun, go_on = make_toy(), threading.Event(), threading.Event()
+    monkeypatch.setattr(toy.ToyRunner, "generate", lambda *_: has_begun.set() or go_on.wait(30))
+    speech = engine.speak(TEXT)
+    assert has_begun.wait(30)
+    engine.abort(speech.id)
+    state, still_open = engine.snapshot(), len(open_streams)
+    go_on.set()
+    assert (state.active, still_open) == (0, 1)
+    assert state.budget.parts["requests"] > 0
+    assert_empty(engine)
+    assert not open_streams
+
+
 def test_an_id_is_refused_while_it_is_live(make_toy, open_streams):
     engine = make_toy(threaded=False)
     first = engine.speak(TEXT, request_id="a")

@@ -138,8 +138,6 @@ def fuzz(request, served):
                 assert not faults, faults[0]
 
         run()
-        # A request that is aborted in a step keeps its claim until the step is over.
-        wait_until(lambda: not engine.snapshot().budget.parts["requests"])
         assert_empty(engine)
 
     return fuzz_
