@@ -1,7 +1,6 @@
 """How well a calibration predicts traffic that it has not seen, on the machine that made it."""
 
 import json
-import math
 import statistics
 import sys
 from collections.abc import Callable, Iterator
@@ -96,7 +95,7 @@ def validate(model: str, device: str, seconds: float, repeats: int) -> Iterator[
                     "figure": figure,
                     "measured": measured,
                     "predicted": predicted,
-                    "error": predicted / mean - 1 if mean else math.inf,
+                    "error": predicted / mean - 1 if mean else None,
                     "spread": (max(measured) - min(measured)) / mean if measured[1:] else None,
                 }
 
@@ -136,6 +135,8 @@ def _print_table(rows: list[_Row]) -> None:
 
 
 def _cell(row: _Row) -> str:
+    if row["error"] is None:  # the real search missed the target at every load that it tried
+        return "too high"
     return f"{row['error']:+.0%}" + ("" if row["spread"] is None else f" ({row['spread']:.0%})")
 
 
