@@ -44,6 +44,7 @@ def test_the_app_serves_on_loopback_and_stops_on_ctrl_c(start):
     assert (process.wait(20), process.stderr.read()) == (0, b"")
 
 
+@pytest.mark.slow
 def test_say_takes_words_a_file_or_standard_input(run, tmp_path):
     (tmp_path / "in.txt").write_text(TEXT)
     report = json.loads(run("say", TEXT, "-o", "a.wav", "--seed", 1, "--json")[0])
@@ -83,6 +84,7 @@ def test_an_interrupted_say_leaves_the_old_file(start, tmp_path, stop):
     assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("out.wav", b"old")]
 
 
+@pytest.mark.slow
 def test_models_and_their_voices_are_listed(run):
     assert "not yet run on a GPU" in json.loads(run("models", "--json")[0])[0]["verified"]
     assert "piper" in run("models")[0]

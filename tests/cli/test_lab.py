@@ -27,6 +27,7 @@ def test_bench_records_and_replay_serves_with_no_model(run, start, tmp_path):
     assert server.wait(20) == 0
 
 
+@pytest.mark.slow
 def test_servers_are_compared_and_searched(run):
     with speech_server(lambda _: [0.02, tone(1)]) as server:
         table = run("compare", server.url, server.url, "--requests", 4, WORKBENCH_API_KEY="k")[0]
@@ -69,6 +70,7 @@ def test_ctrl_c_keeps_what_was_measured(start, tmp_path):
         ("replay old.csv", "not a recorded run"),
     ],
 )
+@pytest.mark.slow
 def test_refusals(refusal, tmp_path, arguments, words):
     (tmp_path / "old.csv").write_text("old")
     assert words in refusal(*arguments.split())

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 
+@pytest.mark.slow
 def test_plan_exits_by_its_answer_and_writes_a_repair(start, run, refusal, tmp_path):
     greedy = ["plan", "voxtral-tts", "--memory", "24GiB", "--mem-fraction-static", "0.93"]
     process = start(*greedy, "--json", "-o", "fixed.yaml", HF_HUB_OFFLINE="1")

@@ -66,6 +66,7 @@ def test_a_squeezed_engine_queues_stays_in_its_budget_and_sounds_the_same(engine
     assert waits.count(True) == waits.count(False) > 0
 
 
+@pytest.mark.slow
 def test_long_requests_that_are_read_one_by_one_do_not_lock_each_other_out(engine):
     squeeze(engine)
     speeches = [engine.speak(" ".join(PROMPTS[:8])) for _ in range(4)]

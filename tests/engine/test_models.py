@@ -36,6 +36,7 @@ def profile(tmp_path):
     return write
 
 
+@pytest.mark.slow
 def test_the_stalest_idle_model_goes_and_never_one_with_a_request():
     with workbench.Engine("piper", threaded=False, **OPTIONS) as engine:
         first = engine.speak(TEXT, seed=1)

@@ -199,6 +199,7 @@ def test_an_engine_speaks_a_traces_models_unless_one_is_under_test(trace, simula
     assert models(["kokoro", "kokoro"]) == (["piper", "piper"], 1)
 
 
+@pytest.mark.slow
 def test_capacity_is_a_multiple_of_the_busiest_stretch(trace, tmp_path):
     engine = workbench.Engine("qwen3-tts-1.7b", device="sim:L4", threaded=False)
     load = trace([*range(0, 7200, 60), *[3630] * 8])

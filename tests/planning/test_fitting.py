@@ -51,6 +51,7 @@ def any_settings(draw, has_pool):
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("has_pool", [False, True], ids=["piper", "qwen"])
+@pytest.mark.slow
 def test_the_planned_profile_of_the_least_budget_starts_and_speaks(tmp_path, qwen, has_pool, seed):
     draw, file, least = random.Random(seed), tmp_path / "p.yaml", None
     while least is None or least > 4096 * MIB:

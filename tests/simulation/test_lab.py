@@ -92,6 +92,7 @@ def test_capacity_follows_the_machine_and_the_replicas(toy_engine):
     assert holds(toy_machine(slower=3)) < 0.45 * one
 
 
+@pytest.mark.slow
 def test_tuning_finds_a_better_policy_and_leaves_the_engine_as_it_was(toy_engine):
     engine = toy_engine(policy="fcfs")
     load = Load(prompts=["Ten chars."])
@@ -143,6 +144,7 @@ def size_toy(listeners, gpu, **options):
     return workbench.size("toy", gpu, listeners, **options)
 
 
+@pytest.mark.slow
 def test_size_counts_devices_from_what_one_holds(toy_engine):
     found = size_toy(500, toy_machine(slower=4))
     [card] = found.cards

@@ -63,6 +63,7 @@ def requests_in(lab):
     return len(Result.open(downloaded(lab, "Keep the run")).runs[0].requests)
 
 
+@pytest.mark.slow
 def test_a_reload_and_back_keep_the_tab_the_form_and_the_result(open_page, serve, make_toy):
     page = open_page(url=(url := f"http://{serve(make_toy())}/"))
     lab = show_lab(page)
@@ -188,6 +189,7 @@ def test_a_public_server_keeps_nothing_at_home_and_a_bad_folder_loses_no_job(hom
     assert KeptResults(is_temporary=False).keep(result) is None
 
 
+@pytest.mark.slow
 def test_a_server_with_no_history_keeps_no_result_at_home(open_page, serve, make_toy, home):
     page = open_page(url=f"http://{serve(make_toy(), history=False)}/")
     start_bench(lab := show_lab(page), 2)

@@ -252,6 +252,7 @@ def test_memory_and_drawing_stay_bounded_and_a_paused_picture_is_kept(stage):
     assert timeline(stage).locator("path").count() < 3000
 
 
+@pytest.mark.slow
 def test_speech_and_the_tiles_go_on_while_the_page_is_paused(open_page):
     page = open_page()
     expect_axis(page, "-12 s", "now")

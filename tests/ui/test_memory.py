@@ -57,6 +57,7 @@ def upload(page, text):
     page.get_by_label("Profile", exact=True).set_input_files(file)
 
 
+@pytest.mark.slow
 def test_the_planner_repairs_a_profile_and_the_settings_export(open_page, download, tmp_path):
     page = open_page()
     page.get_by_role("radio", name="fcfs").check()

@@ -38,6 +38,7 @@ def test_a_visitor_is_told_of_the_link_whose_token_then_leaves_the_address(open_
         pytest.param("k", True, marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
 def test_a_notebook_on_another_site_shows_the_owners_page(browser, piper, key, has_socket):
     with (
         workbench.launch(piper, port=free_port(), api_key=key) as app,

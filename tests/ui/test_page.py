@@ -122,6 +122,7 @@ def test_gpu_memory_is_drawn_from_the_devices_readings(open_page, piper, fake_gp
     assert dict(latest).items() >= {"allocated": 3, "reserved": 5, "total": 24}.items()
 
 
+@pytest.mark.slow
 def test_an_error_is_shown_and_the_page_goes_on(open_page):
     page = open_page()
     speak(page, "  ")
@@ -140,6 +141,7 @@ def test_it_fits_one_screen_in_light_and_dark(open_page, scheme, text):
     expect(page.locator(".wb")).to_have_css("color", f"rgb({text})")
 
 
+@pytest.mark.slow
 def test_it_works_on_a_phone(open_page):
     page = open_page(390, 844, is_mobile=True, has_touch=True)
     page.get_by_role("button", name="Speak").tap()
@@ -169,6 +171,7 @@ def test_the_tabs_are_one_stop_and_follow_the_arrow_keys(open_page):
     expect(page.get_by_role("button", name="Use via API")).to_be_focused()
 
 
+@pytest.mark.slow
 def test_a_blend_that_fails_says_so_beside_its_button(open_page):
     page = open_page()
     page.get_by_role("tab", name="Voices").click()
@@ -178,6 +181,7 @@ def test_a_blend_that_fails_says_so_beside_its_button(open_page):
     expect(page.locator(".wb-blend .error")).to_contain_text("cannot be blended")
 
 
+@pytest.mark.slow
 def test_an_underrun_shows_while_it_lasts_and_a_wait_for_text_does_not(open_page, piper):
     page = open_page()
     smooth = page.locator("[data-tile=smooth] b")

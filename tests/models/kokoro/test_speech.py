@@ -47,6 +47,7 @@ def test_phonemes_are_in_kokoros_own_set(vocabulary, language, text, symbols):
     assert "".join(names[number] for number in phonemes.ids[1:-1]) == symbols
 
 
+@pytest.mark.slow
 def test_too_many_phonemes_are_spoken_in_parts_and_no_word_is_lost(kokoro, vocabulary):
     text = "WWW " * 20
     parts = phoneme_ids(text, "en-us", vocabulary)

@@ -38,6 +38,7 @@ def test_smollm2_equals_transformers(make_toy, smol):
 
 @pytest.mark.parametrize("kernels", ["native", "torch"])
 @pytest.mark.parametrize("kind", tiny.SHAPES)
+@pytest.mark.slow
 def test_each_shape_equals_transformers(make_toy, tmp_path, monkeypatch, kind, kernels):
     if kernels == "torch":
         for kernel in ("winograd", "attention"):
@@ -77,6 +78,7 @@ def test_a_wrong_rotary_base_would_show(make_toy, tmp_path):
         tiny.check_alone_and_in_a_changing_batch(make_toy(threaded=False), model, tmp_path)
 
 
+@pytest.mark.slow
 def test_a_system_prompt_a_history_and_a_penalty(piper, smol):
     history = [{"role": "user", "content": "I am Ann."}, {"role": "assistant", "content": "Hi!"}]
     messages = [

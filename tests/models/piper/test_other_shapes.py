@@ -101,6 +101,7 @@ def test_speakers_share_batches_and_each_equals_onnxruntime(make_voice):
         ({"espeak": {"voice": "es"}, "language": {"code": "es_ES"}}, "El perro corre rápido."),
     ],
 )
+@pytest.mark.slow
 def test_other_phonemizers_equal_the_reference(make_voice, changes, text):
     path = make_voice(**changes)
     with workbench.Engine(path, device="cpu", dtype="float32") as engine:
