@@ -61,6 +61,7 @@ def test_a_batch_of_32_asks_little_more_than_one(family, kernels, tmp_path, monk
 
 
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.slow
 def test_bfloat16_is_the_default_and_is_as_loud_as_float32(family, tmp_path):
     """A code that rounds differently changes all that follows, so samples do not compare."""
 

@@ -52,6 +52,7 @@ def test_each_shape_equals_transformers(make_toy, tmp_path, monkeypatch, kind, k
 @pytest.mark.gpu
 @pytest.mark.usefixtures("gpu_kernels")
 @pytest.mark.parametrize("kind", tiny.SHAPES)
+@pytest.mark.slow
 def test_cuda_graphs_equal_transformers(tmp_path, kind):
     model = tiny.build(tmp_path, kind, tokenizer=False)
     Tokenizer(WordLevel({"?": 0}, "?")).save(str(tmp_path / "tokenizer.json"))
