@@ -82,6 +82,8 @@ def expect_axis(page, first, last):
 
 
 def points(page, name, chart="timeline", axis="x"):
+    """The graphs follow a key or a click in the next frame, so it waits for that."""
+    page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
     found = page.evaluate(f"name => {traces(chart)}.find((t) => t.name === name).{axis}", name)
     return [each for each in found if each is not None]
 
